@@ -1,0 +1,23 @@
+export { type ApiResponse, bodyOf, sendRequest } from './api.js';
+export { type Binaries, fetchBinaries } from './binaries.js';
+export { type Cluster, type ClusterOptions, startCluster } from './cluster.js';
+export { afterExit, type Flags } from './daemon.js';
+export { createExecHelper, type ExecHelper, execCredential, type HelperAnswer } from './exec-helper.js';
+export { findProgram } from './find-program.js';
+export { installCondaPackages } from './install.js';
+export { certificateUser, type KubeconfigParts, kubeconfigText } from './kubeconfig.js';
+export { type Listener, listen } from './listen.js';
+export { freePort } from './ports.js';
+export { clusterRoleBinding, grant } from './rbac.js';
+export { startRelay } from './relay.js';
+export { type Running, type RunOptions, type RunResult, run, start, stdoutOf } from './run.js';
+export { CLI, createScratch, type Scratch } from './scratch.js';
+export {
+  type FakeServer,
+  sendJson,
+  signLoopbackCertificate,
+  startFakeServer,
+  startHttpServer,
+  startSilentListener,
+} from './servers.js';
+export { until } from './until.js';

@@ -1,0 +1,43 @@
+import { connect, createServer, type NetConnectOpts, type Socket } from 'node:net';
+import { type Listener, type ListenOptions, listen } from './listen.js';
+
+export interface RelayOptions extends ListenOptions {
+  /** Added to every exchange, half in each direction, and once more for TCP's own handshake. */
+  readonly roundTripMs?: number;
+}
+
+/** A URL on loopback, or a function that says where each new connection goes. */
+export type RelayTarget = string | (() => NetConnectOpts);
+
+/** Passes bytes through untouched, so the target's certificate holds. `connections()` counts TLS handshakes. */
+export function startRelay(target: RelayTarget, options: RelayOptions = {}): Promise<Listener> {
+  const { roundTripMs = 0 } = options;
+  const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
+    const upstream = connect({ ...addressOf(target), allowHalfOpen: true, noDelay: true });
+    upstream.on('error', () => client.destroy());
+    client.on('close', () => setTimeout(() => upstream.destroySoon(), roundTripMs * 2));
+    if (roundTripMs === 0) return void client.pipe(upstream).pipe(client);
+    pipeLate(client, upstream, roundTripMs / 2, performance.now() + roundTripMs);
+    pipeLate(upstream, client, roundTripMs / 2, 0);
+  });
+  return listen(server, 'https', options);
+}
+
+function addressOf(target: RelayTarget): NetConnectOpts {
+  if (typeof target === 'function') return target();
+  const { hostname, port } = new URL(target);
+  return { host: hostname, port: Number(port) };
+}
+
+/** Delays each chunk by the same time and keeps their order: latency, with no limit on bandwidth. */
+function pipeLate(from: Socket, to: Socket, delayMs: number, opensAt: number): void {
+  let previous: Promise<unknown> = Promise.resolve();
+  const later = (action: () => void): void => {
+    const wait = delayMs + Math.max(0, opensAt - performance.now());
+    const due = new Promise((resolve) => setTimeout(resolve, wait));
+    previous = previous.then(() => due).then(action);
+  };
+  from.on('data', (chunk) => later(() => to.write(chunk) || from.pause()));
+  from.on('end', () => later(() => to.end()));
+  to.on('drain', () => from.resume());
+}

@@ -1,0 +1,28 @@
+import { fetchBinaries, findProgram, run, startHttpServer } from '../../lab/index.js';
+import { findConda } from '../../lab/install.js';
+import { whyNoNode } from '../../lab/node/needs.js';
+
+async function whyNoBubblewrap() {
+  if (!findProgram('bwrap')) return 'bubblewrap is not installed';
+  const { code, stderr } = await run('bwrap', ['--ro-bind', '/', '/', 'true']);
+  return code === 0 ? undefined : `bubblewrap cannot run here (${stderr.trim()})`;
+}
+
+function whyNoIpv6() {
+  return startHttpServer(() => {}, { host: '::1' }).then(
+    (listener) => listener.close(),
+    () => 'this machine has no ::1',
+  );
+}
+
+/** Fetches the binaries before any test's clock runs, and finds out what this machine lacks. */
+export default async function setup(project) {
+  const binaries = await fetchBinaries();
+  project.provide('missing', {
+    'controller-manager': binaries.controllerManager ? undefined : "the lab's binaries include no controller manager",
+    node: await whyNoNode(binaries),
+    bubblewrap: await whyNoBubblewrap(),
+    conda: findConda() ? undefined : 'none of micromamba, mamba and conda is installed',
+    ipv6: await whyNoIpv6(),
+  });
+}
