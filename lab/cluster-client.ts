@@ -56,6 +56,7 @@ export interface ClusterClient {
 export async function createClusterClient(
   { scratch, binaries, identities }: Site,
   server: string,
+  adminFile = 'admin.kubeconfig',
 ): Promise<ClusterClient> {
   const { ca, admin, staticTokens, signingKey } = identities;
   const cluster = { server, 'certificate-authority-data': btoa(ca.cert) };
@@ -66,7 +67,7 @@ export async function createClusterClient(
       file,
       kubeconfigText({ ...parts, user: parts.user ?? adminUser, cluster: { ...cluster, ...parts.cluster } }),
     );
-  const kubeconfig = await writeKubeconfig({ file: 'admin.kubeconfig' });
+  const kubeconfig = await writeKubeconfig({ file: adminFile });
 
   const withKubeconfig = (options?: KubectlOptions): RunOptions => ({
     ...options,

@@ -71,6 +71,7 @@ export async function completeCluster(
   apiServer: ApiServer,
   options: ClusterOptions,
   teardown: Teardown,
+  managerKubeconfig?: string,
 ): Promise<Cluster> {
   teardown.defer(() => apiServer.stop());
   const client = await createClusterClient(site, apiServer.url);
@@ -78,7 +79,7 @@ export async function completeCluster(
   teardown.defer(() => gate.close());
   if (options.controllerManager) {
     const flags = options.controllerManager === true ? {} : options.controllerManager;
-    const manager = startControllerManager(site, client.kubeconfig, flags);
+    const manager = startControllerManager(site, managerKubeconfig ?? client.kubeconfig, flags);
     teardown.defer(() => manager.stop());
     await manager.until('the controller manager', () => controllersHaveRun(client));
   }

@@ -7,6 +7,8 @@ export { findProgram } from './find-program.js';
 export { installCondaPackages } from './install.js';
 export { certificateUser, type KubeconfigParts, kubeconfigText } from './kubeconfig.js';
 export { type Listener, listen } from './listen.js';
+export { FAULTS, type Fault, type FaultName, type NodeSettings } from './node/faults.js';
+export { type NodeLab, startNode } from './node/node.js';
 export { freePort } from './ports.js';
 export { clusterRoleBinding, grant } from './rbac.js';
 export { startRelay } from './relay.js';

@@ -2,7 +2,7 @@ import type { Binaries } from '../binaries.js';
 import { findProgram } from '../find-program.js';
 import { run } from '../run.js';
 
-const PROGRAMS = [
+export const PROGRAMS = [
   'containerd',
   'containerd-shim-runc-v2',
   'ctr',

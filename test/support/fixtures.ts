@@ -1,5 +1,13 @@
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
-import { type Cluster, type ClusterOptions, createScratch, type Scratch, startCluster } from '../../lab/index.js';
+import {
+  type Cluster,
+  type ClusterOptions,
+  createScratch,
+  type NodeLab,
+  type Scratch,
+  startCluster,
+  startNode,
+} from '../../lab/index.js';
 
 /** Closes, stops or removes a thing when the current test ends: `const relay = await owned(startRelay(url))`. */
 export async function owned<T extends object>(pending: T | Promise<T>): Promise<T> {
@@ -24,4 +32,9 @@ export function useStarted<T extends { stop(): Promise<unknown> }>(start: () => 
 /** One real cluster for the tests of this file or `describe`. */
 export function useCluster(options?: ClusterOptions): Cluster {
   return useStarted(() => startCluster(options));
+}
+
+/** One cluster with a real kubelet for the tests of this `describeNeeding(['node'], ...)`. */
+export function useNode(options?: Pick<ClusterOptions, 'controllerManager'>): NodeLab {
+  return useStarted(() => startNode(options));
 }
