@@ -1,0 +1,19 @@
+import { credentialCodes } from './credential.js';
+import { generalCodes } from './general.js';
+import { kubeconfigCodes } from './kubeconfig.js';
+import { networkCodes, tlsCodes } from './network.js';
+import { apiCodes } from './api.js';
+
+/** Every code with its meaning, by area. A code names one cause and is never reused or removed. */
+export const catalogue = {
+  general: generalCodes,
+  kubeconfig: kubeconfigCodes,
+  credential: credentialCodes,
+  network: networkCodes,
+  tls: tlsCodes,
+  api: apiCodes,
+} as const;
+
+type Catalogue = typeof catalogue;
+
+export type ErrorCode = { [Area in keyof Catalogue]: keyof Catalogue[Area] }[keyof Catalogue];

@@ -1,0 +1,63 @@
+import { closeSync, constants, createReadStream, fstatSync, openSync, readFileSync } from 'node:fs';
+import { KubecredError, systemCode } from './error.js';
+import { readUpTo } from './streams.js';
+import { printable } from './text.js';
+
+export const MIB = 1024 * 1024;
+
+const REASONS: Readonly<Record<string, string>> = {
+  ENOENT: 'no such file',
+  ENOTDIR: 'a part of its path is not a directory',
+  EACCES: 'permission denied',
+  EPERM: 'permission denied',
+  EISDIR: 'it is a directory',
+  ELOOP: 'its symbolic links form a loop',
+  ENAMETOOLONG: 'the name is too long',
+  EROFS: 'the file system is read-only',
+  ENOSPC: 'the disk is full',
+  EFBIG: 'it is over the size limit',
+};
+
+/** Why a file operation failed, in a few plain words. */
+export function fileProblem(error: unknown): string {
+  const code = systemCode(error) ?? 'unknown error';
+  return REASONS[code] ?? code;
+}
+
+/**
+ * Reads a file, a pipe or a device, and fails with the code `EFBIG` as soon as it passes `limit` bytes.
+ * An ordinary file is read synchronously: they are small or about to be parsed, and the thread pool costs more.
+ */
+export async function readLimited(file: string, limit: number): Promise<Buffer> {
+  const tooLarge = (): Error => Object.assign(new Error('over the size limit'), { code: 'EFBIG' });
+  const fd = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const stats = fstatSync(fd);
+    if (stats.size > limit) throw tooLarge();
+    if (stats.isFile()) return readFileSync(fd);
+    const stream = createReadStream(file, { highWaterMark: MIB });
+    const { bytes, complete } = await readUpTo(stream, limit).finally(() => stream.destroy());
+    if (!complete) throw tooLarge();
+    return bytes;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/**
+ * Replaces a file in one step, so a crash leaves the old one or the new one. A symbolic link is followed.
+ * Without `mode`, an existing file keeps its mode and owner.
+ */
+export async function writeAtomic(file: string, content: string | Buffer, mode?: number): Promise<void> {
+  const { default: write } = await import('write-file-atomic');
+  await write(file, content, { mode }).catch((error: unknown) => {
+    throw unwritable(file, error);
+  });
+}
+
+export function unwritable(file: string, cause: unknown): KubecredError {
+  return new KubecredError('file-unwritable', `cannot write ${file}: ${fileProblem(cause)}`, {
+    fix: `Check that you may write to ${printable(file)} and to its directory.`,
+    cause,
+  });
+}

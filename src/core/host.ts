@@ -1,0 +1,76 @@
+import type { LookupFunction } from 'node:net';
+import path from 'node:path';
+
+export interface Clock {
+  /** Milliseconds since the epoch. */
+  now(): number;
+  /** Calls back once after `ms`, without keeping the process alive. Returns a function that cancels the call. */
+  after(ms: number, callback: () => void): () => void;
+}
+
+/** A step that kubecred takes. The message never holds a secret. */
+export interface TraceEvent {
+  readonly step: 'kubeconfig' | 'credential' | 'network' | 'tls' | 'request';
+  readonly message: string;
+}
+
+/** Everything that kubecred takes from its surroundings. */
+export interface Host {
+  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly cwd: string;
+  readonly platform: NodeJS.Platform;
+  readonly clock: Clock;
+  /** Whether a helper may be given standard input. By default, when that is a terminal. */
+  readonly interactive: boolean;
+  /** Where a pod's service account is mounted. */
+  readonly serviceAccountDir: string;
+  /** Resolves host names, in place of the system's resolver. */
+  readonly lookup?: LookupFunction;
+  readonly onEvent?: (event: TraceEvent) => void;
+  /** Receives what a helper writes to stderr, such as a login prompt. By default it goes on to this process's. */
+  readonly onHelperStderr: (chunk: Uint8Array) => void;
+}
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  after(ms, callback) {
+    // Node fires a longer timer at once, so a long wait is a chain of timers.
+    let timer: NodeJS.Timeout;
+    const wait = (left: number): void => {
+      const next = left > LONGEST_TIMER_MS ? (): void => wait(left - LONGEST_TIMER_MS) : callback;
+      timer = setTimeout(next, Math.min(Math.max(left, 0), LONGEST_TIMER_MS)).unref();
+    };
+    wait(ms);
+    return () => clearTimeout(timer);
+  },
+};
+
+export function createHost(overrides: Partial<Host> = {}): Host {
+  return {
+    ...overrides,
+    env: overrides.env ?? process.env,
+    cwd: overrides.cwd ?? process.cwd(),
+    platform: overrides.platform ?? process.platform,
+    clock: overrides.clock ?? systemClock,
+    get interactive(): boolean {
+      // Asked only when a helper runs. Unlike process.stdin, isatty leaves the descriptor as it is.
+      return overrides.interactive ?? process.getBuiltinModule('node:tty').isatty(0);
+    },
+    serviceAccountDir: overrides.serviceAccountDir ?? '/var/run/secrets/kubernetes.io/serviceaccount',
+    onHelperStderr: overrides.onHelperStderr ?? ((chunk): void => void process.stderr.write(chunk)),
+  };
+}
+
+/** The path rules of the host's platform. */
+export function pathsOf(host: Pick<Host, 'platform'>): path.PlatformPath {
+  return host.platform === 'win32' ? path.win32 : path.posix;
+}
+
+/** A non-empty variable. On Windows its name matches in any case. */
+export function envOf(host: Pick<Host, 'env' | 'platform'>, name: string): string | undefined {
+  const sameName = (key: string): boolean => key.toUpperCase() === name.toUpperCase();
+  const key = host.platform === 'win32' ? Object.keys(host.env).find(sameName) : name;
+  return (key && host.env[key]) || undefined;
+}

@@ -1,0 +1,46 @@
+// Control characters, line separators, and the marks that reorder or hide text on a terminal.
+const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Cs}]/gu;
+const NAMED_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
+
+function escapeCharacter(character: string): string {
+  const hex = (character.codePointAt(0) ?? 0).toString(16);
+  return NAMED_ESCAPES[character] ?? (hex.length <= 2 ? `\\x${hex.padStart(2, '0')}` : `\\u{${hex}}`);
+}
+
+/** Makes outside text safe for one line of a terminal: control characters are escaped and the length is bounded. */
+export function printable(text: string, limit = 1000): string {
+  const shown = text.length > limit ? `${text.slice(0, limit)}...` : text;
+  return shown.replace(UNPRINTABLE, escapeCharacter);
+}
+
+/** As {@link printable}, but line breaks and tabs stay. */
+export function printableLines(text: string, limit = 4000): string {
+  const shown = text.length > limit ? `${text.slice(0, limit)}...` : text;
+  return shown.replace(/[^\n\t]+/g, (part) => printable(part, Infinity));
+}
+
+/** A name inside a sentence. */
+export function quote(name: string): string {
+  return `"${printable(name, 200)}"`;
+}
+
+/** One word of a suggested POSIX shell command, whatever it holds. */
+export function shellQuote(word: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
+  if (word.search(UNPRINTABLE) < 0) return `'${word.replaceAll("'", `'\\''`)}'`;
+  const asBytes = (character: string): string =>
+    [...Buffer.from(character)].map((byte) => `\\${byte.toString(8).padStart(3, '0')}`).join('');
+  return `$'${word.replace(/['\\]/g, '\\$&').replace(UNPRINTABLE, asBytes)}'`;
+}
+
+/** A suggested command that can be pasted. */
+export function shellCommand(...words: readonly string[]): string {
+  return words.map(shellQuote).join(' ');
+}
+
+/** Names in a sentence, with the tail of a long list counted and not shown. */
+export function listNames(names: Iterable<string>, limit = 8): string {
+  const all = [...names];
+  const shown = all.slice(0, limit).map(quote).join(', ');
+  return all.length > limit ? `${shown} and ${all.length - limit} more` : shown || 'none';
+}

@@ -1,0 +1,35 @@
+import { statSync } from 'node:fs';
+import { decodeLeniently } from '../core/encoding.js';
+import { MIB, readLimited } from '../core/files.js';
+import { envOf, type Host, pathsOf } from '../core/host.js';
+
+/** The login that Kubernetes mounts into a pod. */
+export interface PodAccount {
+  readonly server: string;
+  readonly tokenFile: string;
+  /** Absent when not mounted: the server is then verified against the system's roots. */
+  readonly certificateAuthority?: string;
+  readonly namespace?: string;
+}
+
+function isFile(file: string): boolean {
+  try {
+    return statSync(file).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Returns nothing outside a pod, and in a pod with no token mounted. */
+export async function loadPodAccount(host: Host): Promise<PodAccount | undefined> {
+  const [address, port] = [envOf(host, 'KUBERNETES_SERVICE_HOST'), envOf(host, 'KUBERNETES_SERVICE_PORT')];
+  const mounted = (name: string): string => pathsOf(host).join(host.serviceAccountDir, name);
+  if (!address || !port || !isFile(mounted('token'))) return undefined;
+  const namespace = await readLimited(mounted('namespace'), MIB).then(decodeLeniently, () => '');
+  return {
+    server: `https://${address.includes(':') ? `[${address}]` : address}:${port}`,
+    tokenFile: mounted('token'),
+    certificateAuthority: isFile(mounted('ca.crt')) ? mounted('ca.crt') : undefined,
+    namespace: envOf(host, 'POD_NAMESPACE') ?? (namespace.trim() || undefined),
+  };
+}

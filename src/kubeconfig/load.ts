@@ -1,0 +1,82 @@
+import { KubecredError, systemCode } from '../core/error.js';
+import { fileProblem, MIB, readLimited } from '../core/files.js';
+import { envOf, type Host } from '../core/host.js';
+import { printable, shellCommand } from '../core/text.js';
+import { loadPodAccount, type PodAccount } from './in-cluster.js';
+import { type Location, locateKubeconfig } from './locate.js';
+import { type MergedKubeconfig, mergeKubeconfigs } from './merge.js';
+import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from './parse.js';
+
+const MAX_KUBECONFIG_BYTES = 64 * MIB;
+
+/** All that is read from disk in order to choose a cluster and a login. */
+export interface Kubeconfig extends MergedKubeconfig {
+  readonly location: Location;
+  readonly pod?: PodAccount;
+}
+
+/** Returns nothing for a file that does not exist. */
+export async function readKubeconfigBytes(file: string): Promise<Buffer | undefined> {
+  try {
+    return await readLimited(file, MAX_KUBECONFIG_BYTES);
+  } catch (error) {
+    const code = systemCode(error);
+    if (code === 'ENOENT') return undefined;
+    if (code === 'EFBIG') {
+      throw new KubecredError('kubeconfig-too-large', 'the kubeconfig is over the limit of 64 MiB', {
+        origin: { file },
+        fix: 'Check that this is the file you meant. If it is, split it and list the parts in KUBECONFIG.',
+      });
+    }
+    throw new KubecredError('kubeconfig-unreadable', `cannot read the kubeconfig: ${fileProblem(error)}`, {
+      origin: { file },
+      fix:
+        code === 'EISDIR'
+          ? 'Name a file inside the directory.'
+          : `See who owns it, and get a copy that you may read:\n  ${shellCommand('ls', '-ld', file)}`,
+      cause: error,
+    });
+  }
+}
+
+export async function loadKubeconfigFile(file: string): Promise<KubeconfigFile | undefined> {
+  const bytes = await readKubeconfigBytes(file);
+  return bytes && parseKubeconfig(decodeKubeconfig(bytes, file).text, file);
+}
+
+/** Says every place that was tried. */
+export function notFoundError({ source, paths }: Location): KubecredError {
+  const from = { option: 'as asked', KUBECONFIG: 'from KUBECONFIG', home: 'since KUBECONFIG is not set' }[source];
+  return new KubecredError('kubeconfig-not-found', 'no kubeconfig was found', {
+    evidence: [
+      ...paths.slice(0, 20).map((path) => `Tried ${path} (${from}): no such file`),
+      ...(source === 'option' ? [] : ['No service account of a pod is available']),
+    ],
+    fix: 'Name an existing file with --kubeconfig or KUBECONFIG, or pass --server, --certificate-authority and --token-file.',
+  });
+}
+
+/** A kubeconfig's own text, or its base64, in place of its path. Reported as a path, it would show its secrets. */
+function refuseContent(value: string | undefined, { source }: Location): void {
+  const looksLikeContent = /(?:apiVersion|clusters|users|token)"?:[\s"[]|^(?:YXBpVmVyc2lv|LS0tC|ewo|eyJ)[\w+/=\s]{80,}$/;
+  if (!value || !looksLikeContent.test(value)) return;
+  const holder = source === 'option' ? 'the kubeconfig option' : 'KUBECONFIG';
+  throw new KubecredError('kubeconfig-content-as-path', `${holder} holds the content of a kubeconfig, not its path`, {
+    fix: 'Write the content to a file that only you can read, decoding it first if it is base64, and name that file.',
+  });
+}
+
+/** Reads and merges the files that kubectl would. Only a file named by the option has to exist. */
+export async function loadKubeconfig(options: { readonly kubeconfig?: string }, host: Host): Promise<Kubeconfig> {
+  const location = locateKubeconfig(options.kubeconfig, host);
+  refuseContent(options.kubeconfig || envOf(host, 'KUBECONFIG'), location);
+  const files: KubeconfigFile[] = [];
+  for (const path of location.paths) {
+    const file = await loadKubeconfigFile(path);
+    if (!file) continue;
+    host.onEvent?.({ step: 'kubeconfig', message: `read ${printable(path)}` });
+    files.push(file);
+  }
+  if (location.source === 'option' && files.length === 0) throw notFoundError(location);
+  return { ...mergeKubeconfigs(files), location, pod: await loadPodAccount(host) };
+}

@@ -1,0 +1,35 @@
+import { existsSync } from 'node:fs';
+import { envOf, type Host, pathsOf } from '../core/host.js';
+
+/** The one source of kubeconfig files in effect. */
+export interface Location {
+  readonly source: 'option' | 'KUBECONFIG' | 'home';
+  /** Absolute paths in order of precedence. They need not exist. */
+  readonly paths: readonly string[];
+}
+
+/** The directory that holds `.kube`. On Windows, the first candidate with a kubeconfig wins. */
+export function homeOf(host: Host): string | undefined {
+  if (host.platform !== 'win32') return envOf(host, 'HOME');
+  const [drive, homePath] = [envOf(host, 'HOMEDRIVE'), envOf(host, 'HOMEPATH')];
+  const [home, profile] = [envOf(host, 'HOME'), envOf(host, 'USERPROFILE')];
+  const onDrive = drive && homePath && drive + homePath;
+  const withConfig = [home, onDrive, profile].find((dir) => dir && existsSync(pathsOf(host).join(dir, '.kube', 'config')));
+  return withConfig ?? [home, profile, onDrive].find((dir) => dir && existsSync(dir)) ?? home ?? profile ?? onDrive;
+}
+
+export function locateKubeconfig(explicit: string | undefined, host: Host): Location {
+  const paths = pathsOf(host);
+  const absolute = (file: string): string => paths.resolve(host.cwd, file);
+  if (explicit) return { source: 'option', paths: [absolute(explicit)] };
+  const list = envOf(host, 'KUBECONFIG');
+  if (list) return { source: 'KUBECONFIG', paths: [...new Set(splitPathList(list, host).map(absolute))] };
+  // With no home, kubectl too looks below the working directory.
+  return { source: 'home', paths: [absolute(paths.join(homeOf(host) ?? '', '.kube', 'config'))] };
+}
+
+/** The non-empty entries of a list such as KUBECONFIG. On Windows, quotes protect a semicolon and are dropped. */
+export function splitPathList(list: string, host: Pick<Host, 'platform'>): string[] {
+  if (host.platform !== 'win32') return list.split(':').filter(Boolean);
+  return (list.match(/(?:"[^"]*"?|[^;"])+/g) ?? []).map((entry) => entry.replaceAll('"', '')).filter(Boolean);
+}

@@ -1,0 +1,88 @@
+import { constructFromEvents, type Event, parseEvents, YAMLException } from 'js-yaml';
+import { MIB } from '../core/files.js';
+import { hasRunawayAliases, hasTooManyValues, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES } from './yaml-limits.js';
+import { createLineFinder, type YamlPath } from './yaml-lines.js';
+import { KUBERNETES_SCHEMA } from './yaml-schema.js';
+
+export interface YamlDocument {
+  readonly value: unknown;
+  /** The first document's text, as a strict parser accepts it. Its lines are those of the input. */
+  readonly text: string;
+  /** The documents after the first, unread. */
+  readonly rest: string;
+  lineOf(path: YamlPath): number;
+}
+
+/** Why text is not YAML. The reason never quotes the text. */
+export interface YamlProblem {
+  readonly problem: 'syntax' | 'too-complex';
+  readonly reason: string;
+  readonly line?: number;
+}
+
+const LEADING_LINE = /(?:[ \t\r]*(?:#[^\n]*)?|%[^\n]*)\n/y;
+const UNDER_INDENTED = 'deficient indentation';
+// Each repair of indentation parses the text again. This bounds the characters parsed in all.
+const REPAIR_BUDGET = 32 * MIB;
+
+function firstDocumentEnd(text: string): number {
+  let start = 0;
+  for (LEADING_LINE.lastIndex = 0; LEADING_LINE.test(text); ) start = LEADING_LINE.lastIndex;
+  const marker = /\n(?:---|\.\.\.)(?=\s|$)/g;
+  marker.lastIndex = start;
+  const found = marker.exec(text);
+  return found ? found.index + 1 : text.length;
+}
+
+/**
+ * Go accepts a closing `]`, or the rest of a quoted string, at any indentation, and people write them so. The
+ * specification does not. White space means nothing there, so such lines are moved right.
+ */
+function parseLeniently(input: string): { text: string; events: Event[] } {
+  let text = input;
+  let first: YAMLException | undefined;
+  for (let spent = 0; ; spent += text.length) {
+    try {
+      return { text, events: parseEvents(text, { maxDepth: MAX_DEPTH }) };
+    } catch (error) {
+      if (!(error instanceof YAMLException)) throw error;
+      first ??= error;
+      const position = error.reason === UNDER_INDENTED ? error.mark?.position : undefined;
+      if (position === undefined || position >= text.length || spent > REPAIR_BUDGET) throw first;
+      const lineStart = text.lastIndexOf('\n', position - 1) + 1;
+      text = `${text.slice(0, lineStart)}${' '.repeat(32)}${text.slice(lineStart)}`;
+    }
+  }
+}
+
+function describe(error: unknown): YamlProblem {
+  if (!(error instanceof YAMLException)) return { problem: 'syntax', reason: 'it cannot be parsed' };
+  const line = error.mark && error.mark.line + 1;
+  if (error.reason.includes('maxDepth')) {
+    return { problem: 'too-complex', reason: `it nests deeper than the limit of ${MAX_DEPTH} levels`, line };
+  }
+  if (error.reason === UNDER_INDENTED) {
+    return { problem: 'syntax', reason: 'a bracket or quote opened before this line is not closed', line };
+  }
+  // Some reasons end by quoting an alias or a tag, which may be a token that starts with * or !.
+  return { problem: 'syntax', reason: error.reason.replace(/\s*(?:"|!<|: ).*/s, ''), line };
+}
+
+/** Reads the first document of YAML or JSON text, as kubectl does. */
+export function parseYaml(input: string): YamlDocument | YamlProblem {
+  const tooComplex = (reason: string): YamlProblem => ({ problem: 'too-complex', reason });
+  const end = firstDocumentEnd(input);
+  if (hasTooManyValues(input)) return tooComplex(`it has more than the limit of ${MAX_VALUES} lines and values`);
+  try {
+    const { text, events } = parseLeniently(input.slice(0, end));
+    if (hasRunawayAliases(text, events)) {
+      return tooComplex(`its aliases expand past the limit of ${MAX_ALIAS_BYTES / MIB} MiB`);
+    }
+    // The alias limit bounds merge keys too.
+    const options = { source: text, schema: KUBERNETES_SCHEMA, json: true, maxTotalMergeKeys: -1 };
+    const [value] = constructFromEvents(events, options);
+    return { value, text, rest: input.slice(end), lineOf: createLineFinder(text, events) };
+  } catch (error) {
+    return describe(error);
+  }
+}
