@@ -18,7 +18,7 @@ await build({
   external: [
     '@peculiar/x509',
     'cross-spawn',
-    'openid-client',
+    'diff',
     'pidtree',
     'prom-client',
     'reflect-metadata',

@@ -1,28 +1,35 @@
 import type { Readable } from 'node:stream';
 
 /**
- * Collects a stream until it ends or passes `limit` bytes. Past the limit, `bytes` holds all that was taken and the
- * stream is left paused, for the caller to destroy or to go on with.
+ * Collects a stream until it ends, passes `limit` bytes, or has taken `patienceMs`. If it has not ended, `bytes` holds
+ * all that was taken and the stream is left paused, for the caller to destroy or to go on with.
  */
-export function readUpTo(stream: Readable, limit: number): Promise<{ bytes: Buffer; complete: boolean }> {
+export function readUpTo(
+  stream: Readable,
+  limit: number,
+  patienceMs?: number,
+): Promise<{ bytes: Buffer; complete: boolean }> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
     const finish = (complete: boolean): void => {
+      clearTimeout(timer);
+      if (!complete) stream.pause();
       stream.off('data', take).off('end', end).off('close', closedEarly);
       resolve({ bytes: Buffer.concat(chunks, size), complete });
     };
     const take = (chunk: Buffer): void => {
       chunks.push(chunk);
       size += chunk.length;
-      if (size <= limit) return;
-      stream.pause();
-      finish(false);
+      if (size > limit) finish(false);
     };
     const end = (): void => finish(true);
-    const closedEarly = (): void =>
+    const closedEarly = (): void => {
+      clearTimeout(timer);
       reject(stream.errored ?? Object.assign(new Error('closed early'), { code: 'ECONNRESET' }));
+    };
+    const timer = patienceMs ? setTimeout(finish, patienceMs, false) : undefined;
     if (stream.destroyed) closedEarly();
-    else stream.on('data', take).on('end', end).on('error', reject).on('close', closedEarly);
+    else stream.on('data', take).on('end', end).on('error', reject).on('close', closedEarly).resume();
   });
 }

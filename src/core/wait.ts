@@ -24,7 +24,7 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
 export interface Deadline {
   readonly signal: AbortSignal;
   /** Stops the timer and lets go of the parent signals. */
-  release(): void;
+  readonly release: () => void;
 }
 
 /**

@@ -16,7 +16,13 @@ export function notEditable(file: string, reason: string): KubecredError {
 export function editYaml(text: string, file: string, change: (document: Document) => void): string {
   const { text: first, rest } = parseKubeconfigYaml(text, file);
   // With every scalar read as text, none changes its spelling on the way back.
-  const options = { schema: 'failsafe', compat: 'yaml-1.1', merge: true, uniqueKeys: false, logLevel: 'silent' } as const;
+  const options = {
+    schema: 'failsafe',
+    compat: 'yaml-1.1',
+    merge: true,
+    uniqueKeys: false,
+    logLevel: 'silent',
+  } as const;
   const isJson = /^\s*\{\s*"/.test(first);
   const document: Document = parseDocument(first, { ...options, ...(isJson && { schema: 'core' }) });
   if (document.errors.length > 0) throw notEditable(file, 'it uses a form of YAML that cannot be written back');
@@ -38,7 +44,9 @@ export function childOf(document: Document, parent: unknown, key: string): unkno
   const map = resolve(parent);
   if (!isMap(map)) return undefined;
   const pairsNamed = (name: string): unknown[] =>
-    map.items.filter((pair) => (pair.key as Scalar).source === name || String(pair.key) === name).map((pair) => pair.value);
+    map.items
+      .filter((pair) => (pair.key as Scalar).source === name || String(pair.key) === name)
+      .map((pair) => pair.value);
   const own = pairsNamed(key);
   if (own.length > 0) return resolve(own.at(-1));
   const merged = pairsNamed('<<').flatMap((source) => (isSeq(source) ? source.items : [source]));

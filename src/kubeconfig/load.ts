@@ -58,7 +58,8 @@ export function notFoundError({ source, paths }: Location): KubecredError {
 
 /** A kubeconfig's own text, or its base64, in place of its path. Reported as a path, it would show its secrets. */
 function refuseContent(value: string | undefined, { source }: Location): void {
-  const looksLikeContent = /(?:apiVersion|clusters|users|token)"?:[\s"[]|^(?:YXBpVmVyc2lv|LS0tC|ewo|eyJ)[\w+/=\s]{80,}$/;
+  const looksLikeContent =
+    /(?:apiVersion|clusters|users|token)"?:[\s"[]|^(?:YXBpVmVyc2lv|LS0tC|ewo|eyJ)[\w+/=\s]{80,}$/;
   if (!value || !looksLikeContent.test(value)) return;
   const holder = source === 'option' ? 'the kubeconfig option' : 'KUBECONFIG';
   throw new KubecredError('kubeconfig-content-as-path', `${holder} holds the content of a kubeconfig, not its path`, {

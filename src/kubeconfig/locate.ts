@@ -14,7 +14,9 @@ export function homeOf(host: Host): string | undefined {
   const [drive, homePath] = [envOf(host, 'HOMEDRIVE'), envOf(host, 'HOMEPATH')];
   const [home, profile] = [envOf(host, 'HOME'), envOf(host, 'USERPROFILE')];
   const onDrive = drive && homePath && drive + homePath;
-  const withConfig = [home, onDrive, profile].find((dir) => dir && existsSync(pathsOf(host).join(dir, '.kube', 'config')));
+  const withConfig = [home, onDrive, profile].find(
+    (dir) => dir && existsSync(pathsOf(host).join(dir, '.kube', 'config')),
+  );
   return withConfig ?? [home, profile, onDrive].find((dir) => dir && existsSync(dir)) ?? home ?? profile ?? onDrive;
 }
 

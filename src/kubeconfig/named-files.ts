@@ -21,12 +21,16 @@ export async function readNamedFile(kind: Kind, file: string, origin: Origin | u
     const problem = systemCode(error) === 'EFBIG' ? `it is over the limit of ${mebibytes} MiB` : fileProblem(error);
     // People paste the secret itself where its path belongs.
     const isContent = file.includes('-----BEGIN') || /[\w+=-]{100}|LS0tLS1CRUdJTi/.test(file);
-    throw new KubecredError(`${kind}-unreadable`, `cannot read the ${label}${isContent ? '' : ` ${file}`}: ${problem}`, {
-      origin,
-      fix: isContent
-        ? 'The value looks like the content of a file. Give its path, or use the field for inline data.'
-        : 'Correct the path, or restore the file. A path in a kubeconfig is relative to that kubeconfig, and ~ is not expanded.',
-    });
+    throw new KubecredError(
+      `${kind}-unreadable`,
+      `cannot read the ${label}${isContent ? '' : ` ${file}`}: ${problem}`,
+      {
+        origin,
+        fix: isContent
+          ? 'The value looks like the content of a file. Give its path, or use the field for inline data.'
+          : 'Correct the path, or restore the file. A path in a kubeconfig is relative to that kubeconfig, and ~ is not expanded.',
+      },
+    );
   }
 }
 

@@ -67,7 +67,10 @@ function kindOf(value: unknown): string {
 /** The issue's `input` and `received` quote the file, so only its path and our own message are used. */
 function typeError(issue: v.BaseIssue<unknown>, document: YamlDocument, file: string): KubecredError {
   const path = (issue.path ?? []).map(({ key }) => (typeof key === 'number' ? key : String(key)));
-  const field = path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${key}`)).join('').slice(1);
+  const field = path
+    .map((key) => (typeof key === 'number' ? `[${key}]` : `.${key}`))
+    .join('')
+    .slice(1);
   const origin = { file, line: document.lineOf(path) };
   if (issue.message === NOT_BASE64) {
     const isPem = String(issue.input).includes('-----BEGIN');
@@ -141,8 +144,8 @@ export function parseKubeconfig(text: string, file: string): KubeconfigFile {
     file,
     document,
     currentContext: config['current-context'],
-    clusters: indexEntries('cluster', config.clusters, document, file),
-    users: indexEntries('user', config.users, document, file),
-    contexts: indexEntries('context', config.contexts, document, file),
+    clusters: indexEntries<'cluster', ClusterFields>('cluster', config.clusters, document, file),
+    users: indexEntries<'user', UserFields>('user', config.users, document, file),
+    contexts: indexEntries<'context', ContextFields>('context', config.contexts, document, file),
   };
 }

@@ -17,7 +17,9 @@ const fields = <Entries extends v.ObjectEntries>(
   entries: Entries,
 ): v.GenericSchema<unknown, v.InferOutput<v.ObjectSchema<Entries, undefined>>> =>
   v.pipe(v.unknown(), v.check(isMapping, 'a map'), v.object(entries)) as never;
-const mapOf = <Value extends v.GenericSchema>(value: Value): v.GenericSchema<unknown, Map<string, v.InferOutput<Value>>> =>
+const mapOf = <Value extends v.GenericSchema>(
+  value: Value,
+): v.GenericSchema<unknown, Map<string, v.InferOutput<Value>>> =>
   v.nullish(
     v.pipe(
       isMap,

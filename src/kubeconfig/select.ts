@@ -71,11 +71,15 @@ export function noServerError(config: Kubeconfig, { context, cluster }: Selectio
     });
   }
   const isEmpty = config.contexts.size === 0;
-  return new KubecredError('no-current-context', isEmpty ? 'the kubeconfig defines no context' : 'no context is selected', {
-    origin: { file: first.file },
-    evidence: isEmpty ? [] : [`Defined contexts: ${listNames(config.contexts.keys())}`],
-    fix: isEmpty
-      ? "Get a kubeconfig from your cluster's provider, or make one with kubecred new."
-      : 'Pass --context, or choose one for good:\n  kubectl config use-context NAME',
-  });
+  return new KubecredError(
+    'no-current-context',
+    isEmpty ? 'the kubeconfig defines no context' : 'no context is selected',
+    {
+      origin: { file: first.file },
+      evidence: isEmpty ? [] : [`Defined contexts: ${listNames(config.contexts.keys())}`],
+      fix: isEmpty
+        ? "Get a kubeconfig from your cluster's provider, or make one with kubecred new."
+        : 'Pass --context, or choose one for good:\n  kubectl config use-context NAME',
+    },
+  );
 }

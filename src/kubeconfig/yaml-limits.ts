@@ -28,7 +28,8 @@ export function hasRunawayAliases(text: string, events: readonly Event[]): boole
   let total = 0;
   let added = 0;
   for (const event of events) {
-    const anchor = 'anchorStart' in event && event.anchorStart >= 0 ? text.slice(event.anchorStart, event.anchorEnd) : '';
+    const anchor =
+      'anchorStart' in event && event.anchorStart >= 0 ? text.slice(event.anchorStart, event.anchorEnd) : '';
     if (event.type === EVENT_ID.ALIAS) {
       total += sizes.get(anchor) ?? 0;
       added += sizes.get(anchor) ?? 0;

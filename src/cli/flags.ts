@@ -1,0 +1,79 @@
+import { type Command, Option } from 'commander';
+import type { ConnectOptions } from '../client/options.js';
+import { parseDuration } from '../core/duration.js';
+import { usageError } from '../core/error.js';
+import type { TraceEvent } from '../core/host.js';
+import { redact } from '../core/redact.js';
+import { colorsFor } from './output.js';
+
+interface ConnectionFlags extends Omit<ConnectOptions, 'asGroups' | 'host'> {
+  readonly asGroup?: string[];
+  readonly verbose?: boolean;
+}
+
+/** The parser of a flag that may be repeated. */
+export function repeated(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}
+
+/** The parser of a flag that takes a duration. It gives milliseconds. */
+export function duration(flag: string): (value: string) => number {
+  return (value) => parseDuration(value, flag);
+}
+
+/** Adds examples to a command's help. */
+export function addExamples(command: Command, ...examples: readonly string[]): Command {
+  return command.addHelpText('after', `\nExamples:\n${examples.map((line) => `  ${line}`).join('\n')}`);
+}
+
+/** kubectl's connection flags, which every command takes before or after its arguments. */
+export function addConnectionFlags(program: Command): void {
+  program
+    .option('--kubeconfig <file>', 'the kubeconfig, in place of KUBECONFIG')
+    .option('--context <name>', 'the context to use')
+    .option('--cluster <name>', "in place of the context's cluster")
+    .option('--user <name>', "in place of the context's user")
+    .option('-n, --namespace <name>', "in place of the context's namespace")
+    .option('-s, --server <url>', 'the address of the API server')
+    .option('--certificate-authority <file>', "the server's CA")
+    .option('--client-certificate <file>', 'a client certificate')
+    .option('--client-key <file>', 'its key')
+    .option('--token-file <file>', 'a file that holds a bearer token')
+    .option('--tls-server-name <name>', "the name in the server's certificate")
+    .option('--insecure-skip-tls-verify', 'do not verify the server')
+    .option('--as <user>', 'a user to impersonate')
+    .option('--as-group <group>', 'a group to impersonate (repeatable)', repeated)
+    .option('--as-uid <uid>', 'a uid to impersonate')
+    .option('--request-timeout <duration>', 'the limit for a request, such as 10s', duration('--request-timeout'))
+    .option('--exec-timeout <duration>', 'the limit for a helper (default: 3m)', duration('--exec-timeout'))
+    .option('-v, --verbose', 'trace each step, with secrets masked');
+  for (const name of ['token', 'password']) {
+    program.addOption(new Option(`--${name} [value]`).hideHelp()).on(`option:${name}`, () => {
+      const fix = 'Put the token in a file that only you can read, and use --token-file FILE.';
+      throw usageError(`there is no --${name} flag, since arguments show in ps and in shell history`, fix);
+    });
+  }
+}
+
+/** Accepts kubectl's spellings that commander lacks: `-n=x`, `-v=6`, and `=true` or `=false` on the boolean flag. */
+export function normalizeArguments(args: readonly string[]): string[] {
+  const end = args.includes('--') ? args.indexOf('--') : args.length;
+  const own = args.slice(0, end).flatMap((arg) => {
+    const skipsTls = /^--insecure-skip-tls-verify=(true|false)$/i.exec(arg)?.[1];
+    if (skipsTls) return skipsTls.toLowerCase() === 'true' ? ['--insecure-skip-tls-verify'] : [];
+    return /^--?v=?\d+$/.test(arg) ? ['-v'] : (/^(-[a-z])=(.*)$/is.exec(arg)?.slice(1) ?? [arg]);
+  });
+  return [...own, ...args.slice(end)];
+}
+
+function trace({ step, message }: TraceEvent): void {
+  const line = `${String(Math.round(performance.now())).padStart(6)}ms ${step.padEnd(10)} ${redact(message)}`;
+  process.stderr.write(`${colorsFor(process.stderr).dim(line)}\n`);
+}
+
+/** The connection flags given anywhere on the command line, as the options of `connect`. */
+export function connectOptions(command: Command): ConnectOptions {
+  if (command.parent) return connectOptions(command.parent);
+  const { asGroup, verbose, ...flags } = command.opts<ConnectionFlags>();
+  return { ...flags, asGroups: asGroup, host: verbose ? { onEvent: trace } : {} };
+}

@@ -1,0 +1,73 @@
+import picocolors from 'picocolors';
+import type { KubecredError, Origin } from '../core/error.js';
+import { printable } from '../core/text.js';
+
+export type Colors = ReturnType<typeof picocolors.createColors>;
+
+/** Colour goes to a terminal only, unless NO_COLOR or FORCE_COLOR says otherwise. */
+export function colorsFor(stream: NodeJS.WriteStream): Colors {
+  const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
+  const wanted = FORCE_COLOR ? FORCE_COLOR !== '0' : stream.isTTY && TERM !== 'dumb';
+  return picocolors.createColors(Boolean(wanted) && !NO_COLOR);
+}
+
+/** Only a terminal gets wrapped lines, so that a pipe can be searched. */
+export function widthOf(stream: NodeJS.WriteStream): number {
+  return stream.isTTY && stream.columns > 0 ? Math.max(stream.columns, 40) : Infinity;
+}
+
+/** Breaks prose at spaces. A line that starts with two spaces is there to be pasted, and stays whole. */
+export function wrap(text: string, width: number): string[] {
+  return text.split('\n').flatMap((line) => {
+    if (line.length <= width || line.startsWith('  ')) return [line];
+    const lines: string[] = [];
+    for (const word of line.split(' ')) {
+      const last = lines.at(-1);
+      if (last !== undefined && last.length + word.length < width) lines[lines.length - 1] = `${last} ${word}`;
+      else lines.push(word);
+    }
+    return lines;
+  });
+}
+
+export function formatOrigin({ file, line }: Origin): string {
+  return printable(line ? `${file}:${line}` : file);
+}
+
+/** A result. */
+export function print(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+/** Progress or advice, which never mixes with results. */
+export function note(text: string): void {
+  process.stderr.write(`${wrap(text, widthOf(process.stderr)).join('\n')}\n`);
+}
+
+export function warn(text: string): void {
+  note(`${colorsFor(process.stderr).yellow('warning:')} ${text}`);
+}
+
+export function printError({ message, code, origin, evidence, fix }: KubecredError): void {
+  const { red, bold, dim } = colorsFor(process.stderr);
+  const width = widthOf(process.stderr);
+  const indented = (text: string): string[] => wrap(text, width - 2).map((line) => `  ${line}`);
+  const lines = [
+    wrap(`error: ${message} [${code}]`, width)
+      .join('\n')
+      .replace('error:', red(bold('error:'))),
+    ...(origin ? [dim(`  at ${formatOrigin(origin)}`)] : []),
+    ...evidence.flatMap(indented),
+    indented(`fix: ${fix}`).join('\n').replace('fix:', bold('fix:')),
+  ];
+  process.stderr.write(`${lines.join('\n')}\n`);
+}
+
+/** Columns padded to their widest cell, as kubectl prints them. Cells must be printable, and may be coloured. */
+export function formatTable(rows: readonly (readonly string[])[]): string {
+  const { stripVTControlCharacters } = process.getBuiltinModule('node:util');
+  const size = (cell = ''): number => stripVTControlCharacters(cell).length;
+  const widths = (rows[0] ?? []).map((_, column) => rows.reduce((most, row) => Math.max(most, size(row[column])), 0));
+  const pad = (cell: string, column: number): string => cell + ' '.repeat((widths[column] ?? 0) - size(cell));
+  return rows.map((row) => row.map(pad).join('   ').trimEnd()).join('\n');
+}

@@ -1,0 +1,75 @@
+import { Command, CommanderError } from 'commander';
+import { type KubecredError, toKubecredError, usageError } from '../core/error.js';
+import { VERSION } from '../core/version.js';
+import { addConnectionFlags, addExamples, normalizeArguments } from './flags.js';
+import { printError } from './output.js';
+
+/** Each file of `commands/` gives its command arguments, flags, examples and an action. */
+type Load = () => Promise<{ define(command: Command): void }>;
+
+const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[] = [
+  ['request', 'send one request to the API server', () => import('./commands/request.js')],
+];
+
+async function define(command: Command): Promise<void> {
+  const load = COMMANDS.find(([name]) => name === command.name())?.[2];
+  (await load?.())?.define(command);
+}
+
+/** Commands start as a name and a summary. Only the one that is called is loaded. */
+function createProgram(): Command {
+  const program = new Command('kubecred')
+    .description('Log in to Kubernetes as kubectl does, and learn exactly why when it fails.')
+    .version(VERSION, '--version', 'print the version')
+    .helpOption('-h, --help', 'show this help')
+    .helpCommand(false)
+    .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
+    .configureOutput({ outputError: () => {} })
+    .exitOverride();
+  addConnectionFlags(program);
+  for (const [name, summary] of COMMANDS) program.command(name).summary(summary);
+  return addExamples(
+    program,
+    'kubecred doctor',
+    'kubecred request /version --context prod',
+    'kubecred run -- fluxctl sync',
+  );
+}
+
+/** The program with every command loaded, for completion and for the record of the public surface. */
+export async function loadWholeProgram(): Promise<Command> {
+  const program = createProgram();
+  await Promise.all(program.commands.map(define));
+  return program;
+}
+
+/** An unknown flag may come with a secret attached, which is cut off. */
+function fromCommander({ message }: CommanderError, called: string): KubecredError {
+  const [summary = '', ...suggestion] = message.replace(/^error: /, '').split('\n');
+  const withoutValue = summary
+    .replace(/^(unknown option '(?:--[^=']*|-.)).*'$/, "$1'")
+    .replace(/(too many arguments.*?\d+ \w+ but got \d+).*/, '$1');
+  const hint = suggestion.join(' ').replace(/^\((.*)\)$/, '$1 ');
+  return usageError(withoutValue, `${hint}See how it is used:\n  ${called} --help`);
+}
+
+/** Sets the exit code: 0 for success, 1 for a failure and 2 for bad usage, unless the command has set its own. */
+export async function runProgram(args: readonly string[]): Promise<void> {
+  let called = 'kubecred';
+  const program = createProgram().hook('preSubcommand', (_program, command) => {
+    called += ` ${command.name()}`;
+    return define(command);
+  });
+  try {
+    const words = args[0] === 'help' ? [...args.slice(1), '--help'] : args;
+    await program.parseAsync(normalizeArguments(words), { from: 'user' });
+  } catch (thrown) {
+    if (thrown instanceof CommanderError && /^commander\.(?:help|version)/.test(thrown.code)) {
+      process.exitCode = thrown.exitCode === 0 ? 0 : 2;
+      return;
+    }
+    const error = thrown instanceof CommanderError ? fromCommander(thrown, called) : toKubecredError(thrown);
+    printError(error);
+    process.exitCode = error.code === 'usage' ? 2 : 1;
+  }
+}

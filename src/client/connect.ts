@@ -1,0 +1,31 @@
+import type { Target } from '../kubeconfig/target.js';
+import { createFetch } from './fetch.js';
+import type { ConnectOptions } from './options.js';
+import { openSession } from './session.js';
+import { createUpgrade, type Upgrade } from './upgrade.js';
+
+/** A client for one cluster. It is safe to share: any number of requests may run at once. */
+export interface Connection {
+  /** The server, the login and the namespace that were chosen. Printing it shows no secret. */
+  readonly target: Target;
+  /** The standard `fetch`, logged in. It takes a path, or a URL within the cluster. */
+  readonly fetch: typeof fetch;
+  readonly upgrade: Upgrade;
+  /** Ends every request, watch and helper. An idle connection keeps no process alive, so this is optional at exit. */
+  close(): Promise<void>;
+}
+
+/**
+ * Finds the cluster as kubectl does, or else the pod's own service account. The files that it names are read at once;
+ * a helper runs and a connection opens at the first request.
+ *
+ * @example
+ * const kube = await connect({ context: 'prod' });
+ * const pods = await (await kube.fetch('/api/v1/pods')).json();
+ * await kube.close();
+ */
+export async function connect(options?: ConnectOptions): Promise<Connection> {
+  const session = await openSession(options);
+  const { target } = session;
+  return { target, fetch: createFetch(session), upgrade: createUpgrade(session), close: () => session.close() };
+}

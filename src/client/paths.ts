@@ -1,0 +1,22 @@
+import { KubecredError } from '../core/error.js';
+import type { Route } from '../transport/route.js';
+
+function foreignUrlError({ origin, prefix }: Route, url: URL | undefined): KubecredError {
+  const shown = url && url.origin !== origin ? url.origin : 'that URL';
+  return new KubecredError('foreign-url', `${shown} is outside the cluster at ${origin}${prefix}`, {
+    fix: 'Pass a path such as /api/v1/pods. For another server, connect to it separately.',
+  });
+}
+
+/**
+ * The path and query to send for a path below the server, or for a full URL. Anything that leads elsewhere is refused,
+ * another path of the same host included: behind one address there may be many clusters.
+ */
+export function resolvePath(route: Route, input: string): string {
+  const { origin, prefix } = route;
+  const isFull = /^(?:[a-z][a-z\d+.-]*:)?\/\//i.test(input);
+  const written = isFull ? input : `${origin}${prefix}${input.startsWith('/') ? '' : '/'}${input}`;
+  const url = URL.parse(written, origin) ?? undefined;
+  if (url?.origin !== origin || !`${url.pathname}/`.startsWith(`${prefix}/`)) throw foreignUrlError(route, url);
+  return url.pathname + url.search;
+}

@@ -1,0 +1,41 @@
+import * as v from 'valibot';
+import { type ApiCall, callApi } from './api.js';
+import type { Session } from './session.js';
+
+type Bounds = Pick<ApiCall, 'signal' | 'timeout'>;
+
+const identitySchema = v.object({
+  username: v.string(),
+  uid: v.optional(v.string()),
+  groups: v.nullish(v.array(v.string()), []),
+});
+const accessSchema = v.object({ allowed: v.boolean(), reason: v.optional(v.string()) });
+
+export type Identity = v.InferOutput<typeof identitySchema>;
+
+export interface ResourceAttributes {
+  readonly verb: string;
+  readonly resource: string;
+  readonly group?: string;
+  readonly subresource?: string;
+  readonly name?: string;
+  /** Absent, the question is about every namespace. */
+  readonly namespace?: string;
+}
+
+/** Who the server takes the caller for. Before Kubernetes 1.28 this is `not-found`. */
+export async function whoAmI(session: Session, bounds?: Bounds): Promise<Identity> {
+  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
+  const call = { ...bounds, path: '/apis/authentication.k8s.io/v1/selfsubjectreviews', body };
+  return (await callApi(session, call, v.object({ status: v.object({ userInfo: identitySchema }) }))).status.userInfo;
+}
+
+export async function canI(
+  session: Session,
+  resourceAttributes: ResourceAttributes,
+  bounds?: Bounds,
+): Promise<v.InferOutput<typeof accessSchema>> {
+  const body = { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } };
+  const call = { ...bounds, path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', body };
+  return (await callApi(session, call, v.object({ status: accessSchema }))).status;
+}

@@ -1,0 +1,92 @@
+import { createHost, type Host } from '../core/host.js';
+import { createDeadline } from '../core/wait.js';
+import type { CredentialCache } from '../credentials/cache.js';
+import { createCredentials } from '../credentials/sources.js';
+import { loadKubeconfig } from '../kubeconfig/load.js';
+import { readNamedFile } from '../kubeconfig/named-files.js';
+import { resolveTarget } from '../kubeconfig/resolve.js';
+import type { Target } from '../kubeconfig/target.js';
+import { createPool, type Pool } from '../transport/pool.js';
+import { type Route, resolveRoute } from '../transport/route.js';
+import { type FollowedReply, type FollowedRequest, follow, requestTimeoutError } from './follow.js';
+import { type ConnectOptions, checkOptions } from './options.js';
+import { resolvePath } from './paths.js';
+import { createSend, type Send } from './send.js';
+
+/** A logged-in client on Node's own streams. The public `Connection`, the CLI and the gateway all stand on it. */
+export interface Session {
+  readonly target: Target;
+  readonly route: Route;
+  readonly host: Host;
+  readonly credentials: CredentialCache;
+  readonly pool: Pool;
+  /** One request with the login and the replay after a 401, and nothing else. `path` includes `route.prefix`. */
+  readonly send: Send;
+  /** Adds gzip, redirects, Retry-After and the request timeout. `path` is below the server, or a full URL. */
+  request(request: FollowedRequest): Promise<FollowedReply>;
+  close(): Promise<void>;
+}
+
+export interface SessionOptions extends Pick<ConnectOptions, 'requestTimeout' | 'execTimeout'> {
+  /** Milliseconds for each step of opening a connection. */
+  readonly dialTimeout?: number;
+  /** In place of the target's own. The session closes it. */
+  readonly credentials?: CredentialCache;
+}
+
+/** Reads, runs and opens nothing until the first request. */
+export function createSession(target: Target, host: Host, options: SessionOptions = {}): Session {
+  const { requestTimeout = 0, credentials = createCredentials(target, host, options.execTimeout) } = options;
+  const route = resolveRoute(target.endpoint, host);
+  const pool = createPool(route, host, options.dialTimeout);
+  const send = createSend(target, pool, credentials, host);
+
+  const request = async (given: FollowedRequest): Promise<FollowedReply> => {
+    const outgoing = { ...given, path: resolvePath(route, given.path) };
+    if (requestTimeout === 0) return follow(send, route, outgoing);
+    // Logging in has a time limit of its own.
+    await credentials.get(given.signal);
+    const timedOut = (): Error => requestTimeoutError(route, requestTimeout);
+    const { signal, release } = createDeadline(requestTimeout, timedOut, given.signal);
+    try {
+      const reply = await follow(send, route, { ...outgoing, signal });
+      if (reply.socket) release();
+      else reply.body.on('close', release);
+      return reply;
+    } catch (error) {
+      release();
+      throw error;
+    }
+  };
+
+  const close = (): Promise<void> => {
+    pool.close();
+    return credentials.close();
+  };
+  return { target, route, host, credentials, pool, send, request, close };
+}
+
+/** Reads the files that the target names, so that a bad one fails at once. No helper runs, and nothing is dialled. */
+export async function checkFiles({ target, pool, credentials }: Session): Promise<void> {
+  const { certificateAuthority, certificate } = target.unsentFiles ?? {};
+  const unsent = { ca: certificateAuthority, 'client-certificate': certificate?.cert, 'client-key': certificate?.key };
+  for (const kind of ['ca', 'client-certificate', 'client-key'] as const) {
+    const source = unsent[kind];
+    if (source && 'file' in source) await readNamedFile(kind, source.file, source.origin);
+  }
+  await pool.trust();
+  if (!target.auth.exec && !target.auth.oidc) await credentials.get();
+}
+
+/** Finds the cluster and the login as kubectl does. */
+export async function openSession(options: ConnectOptions = {}): Promise<Session> {
+  checkOptions(options);
+  const host = createHost(options.host);
+  const target = resolveTarget(await loadKubeconfig(options, host), options, host);
+  const session = createSession(target, host, {
+    requestTimeout: options.requestTimeout,
+    execTimeout: options.execTimeout,
+  });
+  await checkFiles(session);
+  return session;
+}

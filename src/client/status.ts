@@ -1,0 +1,50 @@
+import { STATUS_CODES } from 'node:http';
+import * as v from 'valibot';
+import type { ErrorCode } from '../core/codes/index.js';
+import { parseJson } from '../core/encoding.js';
+import { KubecredError } from '../core/error.js';
+import { redact } from '../core/redact.js';
+import { printable, shellCommand } from '../core/text.js';
+import type { Session } from './session.js';
+
+const statusSchema = v.object({ kind: v.literal('Status'), message: v.string() });
+
+const KINDS: Readonly<Record<number, readonly [ErrorCode, string]>> = {
+  403: ['forbidden', 'Ask an administrator for that right, or use another context.'],
+  404: ['not-found', 'Check the path, the name and the namespace.'],
+  409: ['conflict', 'Read the object again, and apply the change to its current version.'],
+};
+
+/** Outside text with the session's own credential masked, in case a server echoes it. */
+export function withoutSecrets(session: Pick<Session, 'credentials'>, text: string): string {
+  const { token, basic } = session.credentials.state().credential ?? {};
+  return redact(
+    text,
+    [token, basic?.password].flatMap((secret) => secret?.reveal() ?? []),
+  );
+}
+
+/** The error for an answer that is not a success. */
+export function statusError(
+  session: Pick<Session, 'target' | 'credentials'>,
+  status: number,
+  body: Buffer,
+): KubecredError {
+  const text = body.toString('utf8', 0, 64 * 1024);
+  const parsed = v.safeParse(statusSchema, parseJson(text));
+  const said = printable(withoutSecrets(session, parsed.success ? parsed.output.message : text.trim()), 600);
+  const name = STATUS_CODES[status] ?? 'Error';
+  const { context, auth } = session.target;
+  const doctor = shellCommand('kubecred', 'doctor', ...(context ? ['--context', context] : []));
+  const [code, fix] =
+    status === 401
+      ? (['unauthorized', `Log in again. To find out why it was refused:\n  ${doctor}`] as const)
+      : (KINDS[status] ?? ['api-error', status < 500 ? 'Correct the request.' : 'Try again, or check the API server.']);
+  const inSummary = parsed.success && said && said !== name;
+  return new KubecredError(code, `the server answered ${status} ${name}${inSummary ? `: ${said}` : ''}`, {
+    status,
+    origin: status === 401 ? auth.origin : undefined,
+    evidence: parsed.success || !said ? [] : [`It said: ${said}`],
+    fix,
+  });
+}

@@ -1,0 +1,31 @@
+import type { Secret } from '../core/secret.js';
+import type { AuthSpec } from '../kubeconfig/target.js';
+import type { ClientCertificate } from '../pki/certificates.js';
+
+/** What one request presents. With no field set, the request is anonymous. */
+export interface Credential {
+  readonly token?: Secret;
+  readonly basic?: AuthSpec['basic'];
+  readonly certificate?: ClientCertificate;
+  readonly expiresAt?: Date;
+}
+
+/** Why a credential is being fetched. */
+export interface Occasion {
+  /** Nobody is waiting, so nobody may be asked anything. */
+  readonly background?: boolean;
+  /** The credential that is due for renewal, or that the server refused. */
+  readonly replacing?: Credential;
+}
+
+/** Fetches a credential each time it is called. Its cache never calls it twice at once. */
+export type CredentialSource = (signal: AbortSignal, occasion?: Occasion) => Promise<Credential>;
+
+/** Whether a server would see no difference. */
+export function sameCredential(first: Credential, second: Credential): boolean {
+  return first.token?.reveal() === second.token?.reveal() && first.certificate?.cert === second.certificate?.cert;
+}
+
+export function earliest(...moments: readonly (Date | undefined)[]): Date | undefined {
+  return moments.reduce((first, moment) => (first && (!moment || first <= moment) ? first : moment), undefined);
+}

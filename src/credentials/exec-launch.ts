@@ -1,0 +1,91 @@
+import { closeSync, openSync, readSync } from 'node:fs';
+import { KubecredError } from '../core/error.js';
+import { envOf, type Host } from '../core/host.js';
+import { quote, shellCommand } from '../core/text.js';
+import type { ExecSpec } from '../kubeconfig/target.js';
+import { findCommand } from './find-command.js';
+
+/** What `spawn` is given. */
+export interface Launch {
+  readonly file: string;
+  readonly args: readonly string[];
+  readonly argv0?: string;
+  readonly windowsVerbatimArguments?: boolean;
+}
+
+export function notExecutableError(spec: ExecSpec, reason: string, fix: string): KubecredError {
+  const summary = `the helper ${quote(spec.command)} cannot be started: ${reason}`;
+  return new KubecredError('exec-not-executable', summary, { origin: spec.origin, fix });
+}
+
+function notFoundError(spec: ExecSpec, host: Host): KubecredError {
+  const isPath = /[\\/]/.test(spec.command);
+  // Words after a space are arguments in the wrong place, and may be secret.
+  const [name = '', ...others] = isPath ? spec.command.split(/ (?=-)/) : spec.command.split(' ');
+  const shown = others.length > 0 ? `${name} ...` : name;
+  return new KubecredError(
+    'exec-not-found',
+    `the helper ${quote(shown)} ${isPath ? 'does not exist' : 'is not on PATH'}`,
+    {
+      origin: spec.origin,
+      evidence: [
+        ...(isPath ? [] : [`PATH is ${envOf(host, 'PATH') ?? 'not set'}`]),
+        ...(others.length > 0 ? ['No shell splits the command at spaces: arguments belong under args'] : []),
+      ],
+      fix: spec.installHint?.trim() ?? 'Install it, or write its full path in exec.command.',
+    },
+  );
+}
+
+/** The C library would hand such a file to a shell. Go refuses it. */
+function isScriptWithoutInterpreter(file: string): boolean {
+  const start = Buffer.alloc(256);
+  try {
+    const fd = openSync(file, 'r');
+    const head = start.subarray(0, readSync(fd, start));
+    closeSync(fd);
+    return !head.includes(0) && head.toString('latin1', 0, 2) !== '#!';
+  } catch {
+    return false;
+  }
+}
+
+/** The helper's file, or the reason why it cannot run. Nothing is started. */
+export function locateHelper(spec: ExecSpec, host: Host): string {
+  const found = findCommand(spec.command, host);
+  if (!found) throw notFoundError(spec, host);
+  const { file, state } = found;
+  if (state === 'relative') {
+    throw new KubecredError(
+      'exec-relative-path',
+      `the helper ${quote(spec.command)} is only in a relative entry of PATH`,
+      {
+        origin: spec.origin,
+        evidence: [`It would be ${file}, and another program from another directory`],
+        fix: 'If you trust that file, write its full path in exec.command.',
+      },
+    );
+  }
+  if (state === 'not-runnable') {
+    const fix = `If it is the right file, allow it to run:\n  ${shellCommand('chmod', '+x', file)}`;
+    throw notExecutableError(spec, 'it is not an executable file', fix);
+  }
+  if (host.platform !== 'win32' && isScriptWithoutInterpreter(file)) {
+    throw notExecutableError(spec, 'it does not start with #!', 'Make this its very first line:\n  #!/bin/sh');
+  }
+  return file;
+}
+
+/** No shell is involved, except for a Windows batch file, which only cmd.exe can run. */
+export async function planLaunch(
+  file: string,
+  command: string,
+  args: readonly string[],
+  host: Pick<Host, 'env' | 'platform'>,
+): Promise<Launch> {
+  if (host.platform !== 'win32' || !/\.(?:cmd|bat)$/i.test(file)) return { file, args, argv0: command };
+  const { default: escape } = await import('cross-spawn/lib/util/escape.js');
+  const line = [escape.batchCommand(file), ...args.map((arg) => escape.batchArgument(arg))].join(' ');
+  const shell = envOf(host, 'ComSpec') ?? 'cmd.exe';
+  return { file: shell, args: ['/d', '/e:on', '/v:off', '/s', '/c', `"${line}"`], windowsVerbatimArguments: true };
+}

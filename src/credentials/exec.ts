@@ -1,0 +1,123 @@
+import { stripVTControlCharacters } from 'node:util';
+import { formatDuration, formatMoment } from '../core/duration.js';
+import { amend, KubecredError, systemCode } from '../core/error.js';
+import type { Host } from '../core/host.js';
+import { redact } from '../core/redact.js';
+import { printable, quote } from '../core/text.js';
+import { readPem } from '../kubeconfig/named-files.js';
+import type { Endpoint, ExecSpec } from '../kubeconfig/target.js';
+import { toBase64 } from '../kubeconfig/write.js';
+import type { Credential, CredentialSource } from './credential.js';
+import { locateHelper, notExecutableError, planLaunch } from './exec-launch.js';
+import { parseExecOutput } from './exec-output.js';
+import { type ProcessResult, runProcess } from './exec-process.js';
+import { checkHelperPolicy } from './kuberc.js';
+
+const DEFAULT_TIMEOUT_MS = 3 * 60_000;
+const SECRET_NAME = /secret|token|passw|key|credential/i;
+
+async function execInfo(spec: ExecSpec, endpoint: Endpoint, interactive: boolean): Promise<string> {
+  const { certificateAuthority } = endpoint;
+  const cluster = spec.provideClusterInfo && {
+    server: endpoint.server,
+    'tls-server-name': endpoint.tlsServerName,
+    'insecure-skip-tls-verify': endpoint.insecure || undefined,
+    'certificate-authority-data': certificateAuthority && toBase64(await readPem('ca', certificateAuthority)),
+    'proxy-url': endpoint.proxyUrl?.reveal(),
+    'disable-compression': endpoint.disableCompression || undefined,
+    config: spec.clusterConfig ? JSON.parse(spec.clusterConfig.reveal()) : null,
+  };
+  const { apiVersion } = spec;
+  return JSON.stringify({ kind: 'ExecCredential', apiVersion, spec: { cluster: cluster || undefined, interactive } });
+}
+
+/** The values given to a helper that it may well repeat in an error message. */
+export function secretsOf(spec: ExecSpec, host: Pick<Host, 'env'>): string[] {
+  const args = spec.args.map((arg) => arg.reveal());
+  const fromArgs = args.flatMap((arg, index) => {
+    const [, name = '', value] = /^(-[^=]*)(?:=(.*))?$/s.exec(arg) ?? [];
+    return SECRET_NAME.test(name) ? (value ?? args[index + 1] ?? []) : [];
+  });
+  const variables = [...Object.entries(host.env), ...spec.env.map(({ name, value }) => [name, value.reveal()])];
+  return [...fromArgs, ...variables.flatMap(([name = '', value]) => (SECRET_NAME.test(name) && value) || [])];
+}
+
+function lastWords({ stderr, stdout }: ProcessResult, spec: ExecSpec, host: Host): string[] {
+  const printedToken = /"token"\s*:\s*"([^"]+)/.exec(stdout.toString())?.[1] ?? stdout.toString().trim();
+  const masked = redact(stripVTControlCharacters(stderr), [...secretsOf(spec, host), printedToken]);
+  const lines = masked.split(/\r?\n/).filter((line) => line.trim());
+  return lines.slice(-8).map((line) => `It said: ${printable(line.trim(), 400)}`);
+}
+
+function readResult(result: ProcessResult, spec: ExecSpec, timeout: number): Credential {
+  const helper = `the helper ${quote(spec.command)}`;
+  const { origin } = spec;
+  if (result.end === 'timeout') {
+    throw new KubecredError('exec-timeout', `${helper} ran past its time limit of ${formatDuration(timeout)}`, {
+      origin,
+      fix: 'Run it by hand to see what it waits for. To allow more time, set --exec-timeout or execTimeout.',
+    });
+  }
+  if (result.end === 'too-large') {
+    throw new KubecredError('exec-output-too-large', `${helper} printed more than the limit of 1 MiB`, {
+      origin,
+      fix: 'Check its command and args: a credential takes a few kilobytes.',
+    });
+  }
+  if (result.code === 0) return parseExecOutput(result.stdout, spec);
+  const how = result.signal ? `was ended by ${result.signal}` : `failed with exit code ${result.code}`;
+  throw new KubecredError('exec-failed', `${helper} ${how}`, {
+    origin,
+    fix: 'Most often its own login has run out. Log in with that tool again, then retry.',
+  });
+}
+
+/** Runs a kubeconfig's helper as kubectl does, within limits on time and output. */
+export function createExecSource(
+  spec: ExecSpec,
+  endpoint: Endpoint,
+  host: Host,
+  timeout = DEFAULT_TIMEOUT_MS,
+): CredentialSource {
+  return async (signal, { background = false } = {}) => {
+    await checkHelperPolicy(spec.command, host);
+    const interactive = spec.interactiveMode !== 'Never' && !background && host.interactive;
+    const file = locateHelper(spec, host);
+    if (spec.interactiveMode === 'Always' && !interactive) {
+      throw new KubecredError('exec-needs-terminal', `the helper ${quote(spec.command)} needs a terminal`, {
+        origin: spec.origin,
+        evidence: ['Its interactiveMode is Always, and standard input is not a terminal'],
+        fix: 'Run this from a terminal. If the helper can do without one, write:\n  interactiveMode: IfAvailable',
+      });
+    }
+    const env = {
+      ...host.env,
+      ...Object.fromEntries(spec.env.map(({ name, value }) => [name, value.reveal()])),
+      KUBERNETES_EXEC_INFO: await execInfo(spec, endpoint, interactive),
+    };
+    const args = spec.args.map((arg) => arg.reveal());
+    const launch = await planLaunch(file, spec.command, args, host);
+    signal.throwIfAborted();
+    host.onEvent?.({ step: 'credential', message: `running ${printable(file)}` });
+    // Node's error lists the arguments, so only its code is used.
+    const result = await runProcess(launch, { host, env, interactive, timeout, signal }).catch((error: unknown) => {
+      const code = systemCode(error);
+      throw code === 'ENOENT'
+        ? notExecutableError(spec, 'its interpreter is missing', 'Check its #! line, and that it has Unix line ends.')
+        : notExecutableError(
+            spec,
+            `the system said ${code}`,
+            'Check that it is built for this system, and may run here.',
+          );
+    });
+    signal.throwIfAborted();
+    try {
+      const credential = readResult(result, spec, timeout);
+      const expiry = credential.expiresAt ? formatMoment(credential.expiresAt, host.clock.now()) : 'at no stated time';
+      host.onEvent?.({ step: 'credential', message: `got a credential that expires ${expiry}` });
+      return credential;
+    } catch (error) {
+      throw error instanceof KubecredError ? amend(error, { evidence: lastWords(result, spec, host) }) : error;
+    }
+  };
+}

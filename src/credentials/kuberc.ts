@@ -1,0 +1,85 @@
+import * as v from 'valibot';
+import { decodeLeniently } from '../core/encoding.js';
+import { KubecredError, type Origin, systemCode } from '../core/error.js';
+import { fileProblem, MIB, readLimited } from '../core/files.js';
+import { envOf, type Host, pathsOf } from '../core/host.js';
+import { quote } from '../core/text.js';
+import { homeOf } from '../kubeconfig/locate.js';
+import { isMapping } from '../kubeconfig/schema.js';
+import { parseYaml } from '../kubeconfig/yaml.js';
+import { findCommand } from './find-command.js';
+
+interface Policy {
+  readonly allowed: readonly string[];
+  readonly name: 'DenyAll' | 'Allowlist';
+  readonly origin: Origin;
+}
+
+const text = v.nullish(v.string(), '');
+const preferenceSchema = v.object({
+  credentialPluginPolicy: text,
+  credentialPluginAllowlist: v.nullish(v.array(v.object({ command: text, name: text }))),
+});
+
+function invalid(reason: string, origin: Origin): KubecredError {
+  return new KubecredError('kuberc-invalid', `no helper may run, since kuberc ${reason}`, {
+    origin,
+    fix: 'Set credentialPluginPolicy to AllowAll or DenyAll, or to Allowlist with a credentialPluginAllowlist of "- command: NAME".',
+  });
+}
+
+function parsePolicy(value: unknown, origin: Origin, host: Host): Policy | undefined {
+  const parsed = v.safeParse(preferenceSchema, value);
+  if (!parsed.success) throw invalid('has a helper policy of the wrong shape', origin);
+  const { credentialPluginPolicy, credentialPluginAllowlist: list } = parsed.output;
+  const name = credentialPluginPolicy || 'AllowAll';
+  if (name !== 'AllowAll' && name !== 'DenyAll' && name !== 'Allowlist') {
+    throw invalid(`names the unknown policy ${quote(name)}`, origin);
+  }
+  if (name !== 'Allowlist' && list) throw invalid(`has an allowlist under the policy ${name}`, origin);
+  if (name === 'Allowlist' && !list?.length) throw invalid('has the policy Allowlist with no entries', origin);
+  const allowed = (list ?? []).map((entry) => entry.command || entry.name);
+  if (allowed.some((entry) => pathsOf(host).normalize(entry) !== entry || /.[\\/]$/.test(entry))) {
+    throw invalid('has an allowlist entry that is blank, or not a clean path', origin);
+  }
+  return name === 'AllowAll' ? undefined : { name, allowed, origin };
+}
+
+/** Nothing, if every helper may run. A policy that cannot be read allows none. */
+async function loadPolicy(host: Host): Promise<Policy | undefined> {
+  const named = envOf(host, 'KUBERC');
+  if (named === 'off' || envOf(host, 'KUBECTL_KUBERC')?.toLowerCase() === 'false') return undefined;
+  const paths = pathsOf(host);
+  const file = paths.resolve(host.cwd, named ?? paths.join(homeOf(host) ?? '', '.kube', 'kuberc'));
+  let rest = await readLimited(file, MIB).then(decodeLeniently, (error: unknown) => {
+    // A home that is absent or closed to this user holds no policy of theirs.
+    if (!named && (/^ENO(?:ENT|TDIR)$/.test(systemCode(error) ?? '') || !findCommand(file, host))) return '';
+    throw invalid(`cannot be read: ${fileProblem(error)}`, { file });
+  });
+  for (let linesBefore = 0; rest.trim(); ) {
+    const document = parseYaml(rest);
+    if ('problem' in document) {
+      throw invalid(`is not YAML: ${document.reason}`, { file, line: linesBefore + (document.line ?? 1) });
+    }
+    const { value } = document;
+    if (isMapping(value) && ('credentialPluginPolicy' in value || 'credentialPluginAllowlist' in value)) {
+      return parsePolicy(value, { file, line: linesBefore + document.lineOf(['credentialPluginPolicy']) }, host);
+    }
+    linesBefore += document.text.split('\n').length - 1;
+    rest = document.rest;
+  }
+  return undefined;
+}
+
+/** Throws unless the user's kuberc lets this helper run. It is read afresh each time. */
+export async function checkHelperPolicy(command: string, host: Host): Promise<void> {
+  const policy = await loadPolicy(host);
+  if (!policy) return;
+  const file = findCommand(command, host)?.file;
+  if (policy.allowed.some((entry) => entry === command || (file && findCommand(entry, host)?.file === file))) return;
+  const reason = policy.name === 'DenyAll' ? 'the kuberc policy is DenyAll' : 'it is not on the kuberc allowlist';
+  throw new KubecredError('exec-denied', `the helper ${quote(command)} may not run: ${reason}`, {
+    origin: policy.origin,
+    fix: `If you trust it, use the policy Allowlist and add to credentialPluginAllowlist:\n  - command: ${JSON.stringify(command)}`,
+  });
+}

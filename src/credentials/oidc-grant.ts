@@ -1,0 +1,103 @@
+// Two plain requests. OIDC libraries verify the new ID token and throw if they dislike it, which would lose a refresh
+// token that has already been rotated. kubectl leaves that judgement to the API server, and so does this.
+import * as v from 'valibot';
+import { parseJson } from '../core/encoding.js';
+import { KubecredError } from '../core/error.js';
+import { MIB } from '../core/files.js';
+import type { Host } from '../core/host.js';
+import { redact } from '../core/redact.js';
+import { Secret } from '../core/secret.js';
+import { readUpTo } from '../core/streams.js';
+import { withDeadline } from '../core/wait.js';
+import type { OidcSpec } from '../kubeconfig/target.js';
+import type { Outgoing } from '../transport/exchange.js';
+import { createPool } from '../transport/pool.js';
+import { basicAuthorization } from '../transport/proxy.js';
+import { resolveRoute } from '../transport/route.js';
+
+export interface OidcTokens {
+  readonly idToken?: string;
+  readonly refreshToken?: string;
+}
+
+// Three requests in all stay within the time that others wait for the kubeconfig's lock.
+const TIMEOUT_MS = 14_000;
+
+const text = v.fallback(v.optional(v.string()), undefined);
+const answerSchema = v.fallback(
+  v.object({ token_endpoint: text, id_token: text, refresh_token: text, error: text, error_description: text }),
+  {},
+);
+type Answer = v.InferOutput<typeof answerSchema> & { readonly status: number };
+
+export function refreshFailed(spec: OidcSpec, ...evidence: string[]): KubecredError {
+  return new KubecredError('oidc-refresh-failed', `the id-token could not be refreshed at ${spec.issuer}`, {
+    origin: spec.origin,
+    evidence,
+    fix: 'Check idp-issuer-url, and idp-certificate-authority if the issuer has a private CA. Then try again.',
+  });
+}
+
+/** The issuer is reached with its own CA, never the cluster's. */
+async function ask(spec: OidcSpec, address: string, request: Omit<Outgoing, 'path'>, host: Host): Promise<Answer> {
+  const url = URL.canParse(address) ? new URL(address) : undefined;
+  if (url?.protocol !== 'https:' && !(url?.protocol === 'http:' && spec.issuer.startsWith('http:'))) {
+    throw refreshFailed(spec, 'The issuer or its token endpoint is not an https URL');
+  }
+  const { certificateAuthority } = spec;
+  const endpoint = { server: url.origin, certificateAuthority, insecure: false, disableCompression: true };
+  const pool = createPool(resolveRoute(endpoint, host), host);
+  const timedOut = (): Error => new Error(`no answer within ${TIMEOUT_MS / 1000}s`);
+  try {
+    return await withDeadline(TIMEOUT_MS, timedOut, request.signal, async (signal) => {
+      const headers = { accept: 'application/json', ...request.headers };
+      const { status, body } = await pool.send({ ...request, path: url.pathname + url.search, headers, signal });
+      return { ...v.parse(answerSchema, parseJson((await readUpTo(body, MIB)).bytes.toString())), status };
+    });
+  } catch (error) {
+    request.signal?.throwIfAborted();
+    throw refreshFailed(spec, `Reaching ${url.host}: ${error instanceof Error ? error.message : 'unknown error'}`);
+  } finally {
+    pool.close();
+  }
+}
+
+export async function discoverTokenEndpoint(spec: OidcSpec, host: Host, signal: AbortSignal): Promise<string> {
+  const address = `${spec.issuer.replace(/\/$/, '')}/.well-known/openid-configuration`;
+  const { status, token_endpoint: endpoint } = await ask(spec, address, { method: 'GET', signal }, host);
+  if (status === 200 && endpoint) return endpoint;
+  throw refreshFailed(spec, `Its discovery document names no token endpoint (HTTP ${status})`);
+}
+
+/** Spends the refresh token. It takes no signal: an answer that is not waited for would be lost for good. */
+export async function requestTokens(
+  spec: OidcSpec,
+  endpoint: string,
+  refresh: string,
+  host: Host,
+): Promise<OidcTokens> {
+  const secret = spec.clientSecret?.reveal() ?? '';
+  const post = (fields: Record<string, string>, authorization?: string): Promise<Answer> => {
+    const body = Buffer.from(
+      String(new URLSearchParams({ grant_type: 'refresh_token', refresh_token: refresh, ...fields })),
+    );
+    const headers = { 'content-type': 'application/x-www-form-urlencoded', authorization };
+    return ask(spec, endpoint, { method: 'POST', headers, body }, host);
+  };
+  // Issuers differ on where the client's identity goes. As in Go, the header is tried first.
+  const login = { username: encodeURIComponent(spec.clientId), password: new Secret(encodeURIComponent(secret)) };
+  let answer = await post({}, basicAuthorization(login));
+  if (answer.status >= 400 && answer.status < 500 && answer.error !== 'invalid_grant') {
+    answer = await post({ client_id: spec.clientId, ...(secret && { client_secret: secret }) });
+  }
+  if (answer.status === 200 && !answer.error) return { idToken: answer.id_token, refreshToken: answer.refresh_token };
+
+  const words = [answer.status, answer.error, answer.error_description].filter(Boolean).join(' ');
+  const said = `It answered: ${redact(words, [refresh, secret])}`;
+  if (answer.status >= 500 || answer.status === 429 || !answer.error) throw refreshFailed(spec, said);
+  throw new KubecredError('oidc-refresh-rejected', `${spec.issuer} refused the refresh token`, {
+    origin: spec.origin,
+    evidence: [said],
+    fix: 'Log in again with the tool that wrote this entry. A refresh token often works once, so a copy of the file spoils it.',
+  });
+}

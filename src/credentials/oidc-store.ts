@@ -1,0 +1,41 @@
+import { access, constants, realpath } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { encodeText } from '../core/encoding.js';
+import { unwritable, writeAtomic } from '../core/files.js';
+import { editYaml, entryMap, notEditable, setText } from '../kubeconfig/edit.js';
+import { loadKubeconfigFile, readKubeconfigBytes } from '../kubeconfig/load.js';
+import { decodeKubeconfig } from '../kubeconfig/parse.js';
+import type { OidcSpec } from '../kubeconfig/target.js';
+import type { OidcTokens } from './oidc-grant.js';
+
+/** The tokens in the file at this moment. Nothing if the entry is gone, or now belongs to another issuer or client. */
+export async function loadTokens({ origin, user, issuer, clientId }: OidcSpec): Promise<OidcTokens | undefined> {
+  const config = (await loadKubeconfigFile(origin.file))?.users.get(user)?.fields['auth-provider']?.config;
+  if (config?.get('idp-issuer-url') !== issuer || config.get('client-id') !== clientId) return undefined;
+  return { idToken: config.get('id-token') || undefined, refreshToken: config.get('refresh-token') || undefined };
+}
+
+async function withTokens({ origin: { file }, user }: OidcSpec, tokens: OidcTokens): Promise<Buffer> {
+  const { text, encoding } = decodeKubeconfig((await readKubeconfigBytes(file)) ?? Buffer.alloc(0), file);
+  const edited = editYaml(text, file, (document) => {
+    const config = entryMap(document, 'user', user, 'auth-provider', 'config');
+    if (!config) throw notEditable(file, 'the user has no auth-provider to save tokens to');
+    if (tokens.idToken) setText(config, 'id-token', tokens.idToken);
+    if (tokens.refreshToken) setText(config, 'refresh-token', tokens.refreshToken);
+  });
+  return encodeText(edited, encoding);
+}
+
+/** Fails as {@link saveTokens} would, so that no refresh token is spent when its successor could not be kept. */
+export async function checkSavable(spec: OidcSpec): Promise<void> {
+  await withTokens(spec, {});
+  const { file } = spec.origin;
+  await realpath(file)
+    .then((real) => Promise.all([real, dirname(real)].map((path) => access(path, constants.W_OK))))
+    .catch((error: unknown) => Promise.reject(unwritable(file, error)));
+}
+
+/** The caller holds the file's lock. */
+export async function saveTokens(spec: OidcSpec, tokens: OidcTokens): Promise<void> {
+  await writeAtomic(spec.origin.file, await withTokens(spec, tokens));
+}

@@ -1,0 +1,79 @@
+import { KubecredError } from '../core/error.js';
+import type { Host } from '../core/host.js';
+import { withLock } from '../kubeconfig/lock.js';
+import type { OidcSpec } from '../kubeconfig/target.js';
+import { jwtTime, parseJwt } from '../pki/jwt.js';
+import type { Credential, CredentialSource } from './credential.js';
+import { discoverTokenEndpoint, type OidcTokens, refreshFailed, requestTokens } from './oidc-grant.js';
+import { checkToken } from './static.js';
+
+// kubectl's margin.
+const EXPIRY_MARGIN_MS = 10_000;
+const LOG_IN_AGAIN = 'Log in again with the tool that wrote this entry.';
+
+/** The kubeconfig's `oidc` auth-provider. Rotated tokens are saved to the file that holds the user. */
+export function createOidcSource(spec: OidcSpec, host: Host): CredentialSource {
+  const { origin } = spec;
+  let tokens: OidcTokens = { idToken: spec.idToken?.reveal(), refreshToken: spec.refreshToken?.reveal() };
+  // Set while the file still holds a spent refresh token, because saving its successor failed.
+  let unsavedAfter: string | undefined;
+
+  const toCredential = (idToken: string): Credential => ({
+    token: checkToken(idToken, 'the id-token', origin),
+    expiresAt: jwtTime(idToken, 'exp'),
+  });
+
+  const usable = (unwanted: Credential | undefined): Credential | undefined => {
+    const { idToken, refreshToken } = tokens;
+    if (!idToken) return undefined;
+    if (!parseJwt(idToken)) {
+      throw new KubecredError('oidc-invalid', 'the id-token is not a JWT', {
+        origin,
+        fix: `${LOG_IN_AGAIN} With a refresh-token, it is enough to remove the id-token.`,
+      });
+    }
+    const isFresh = (jwtTime(idToken, 'exp')?.getTime() ?? 0) - EXPIRY_MARGIN_MS > host.clock.now();
+    const isWanted = idToken !== unwanted?.token?.reveal() || !refreshToken;
+    return isFresh && isWanted ? toCredential(idToken) : undefined;
+  };
+
+  const refreshTokenOrFail = (): string => {
+    if (tokens.refreshToken) return tokens.refreshToken;
+    const state = tokens.idToken ? 'the id-token has expired' : 'there is no id-token';
+    throw new KubecredError('oidc-expired', `${state}, and there is no refresh-token`, { origin, fix: LOG_IN_AGAIN });
+  };
+
+  return async (signal, { replacing } = {}) => {
+    const atHand = replacing || unsavedAfter ? undefined : usable(undefined);
+    if (atHand) return atHand;
+    const store = await import('./oidc-store.js');
+    // Another program may have refreshed, and so spent the refresh token that was read at the start.
+    const reread = async (): Promise<Credential | undefined> => {
+      const saved = await store.loadTokens(spec);
+      if (saved && (!unsavedAfter || saved.refreshToken !== unsavedAfter)) [tokens, unsavedAfter] = [saved, undefined];
+      return unsavedAfter ? undefined : usable(replacing);
+    };
+    const save = async (): Promise<void> => {
+      await store.saveTokens(spec, tokens);
+      unsavedAfter = undefined;
+    };
+    const refresh = async (): Promise<Credential> => {
+      if (unsavedAfter && !(await reread()) && unsavedAfter) await save();
+      const theirs = await reread();
+      if (theirs) return theirs;
+      const spent = refreshTokenOrFail();
+      await store.checkSavable(spec);
+      host.onEvent?.({ step: 'credential', message: 'refreshing the OIDC id-token' });
+      const granted = await requestTokens(spec, await discoverTokenEndpoint(spec, host, signal), spent, host);
+      tokens = { idToken: granted.idToken ?? tokens.idToken, refreshToken: granted.refreshToken ?? spent };
+      unsavedAfter = spent;
+      await save();
+      if (granted.idToken) return toCredential(granted.idToken);
+      throw refreshFailed(spec, 'Its answer has no id_token: the first login must ask for the openid scope');
+    };
+    const theirs = await reread();
+    if (theirs) return theirs;
+    refreshTokenOrFail();
+    return withLock(origin.file, refresh, signal);
+  };
+}

@@ -1,0 +1,84 @@
+import { setMaxListeners } from 'node:events';
+import http from 'node:http';
+import type { Socket } from 'node:net';
+import { callbackify } from 'node:util';
+import { KubecredError } from '../core/error.js';
+import type { Host } from '../core/host.js';
+import { createDeadline } from '../core/wait.js';
+import type { ClientCertificate } from '../pki/certificates.js';
+import { type DialOptions, dial } from './dial.js';
+import { type DialingOptions, exchange, type Outgoing, type Reply } from './exchange.js';
+import { createTlsSettings } from './handshake.js';
+import type { Route } from './route.js';
+import { followTrust, type Trust } from './trust.js';
+
+/** Keep-alive connections to one server. Idle ones keep no process alive. */
+export interface Pool {
+  /** The CA in force. It fails if none could ever be read. */
+  trust(): Promise<Trust>;
+  /** A changed certificate or CA gets new connections, while requests on the old ones run to their end. */
+  send(request: Outgoing, certificate?: ClientCertificate): Promise<Reply>;
+  /** Ends every connection, busy or not. */
+  close(): void;
+}
+
+// Under the 60 s after which common load balancers drop a connection.
+const IDLE_TIMEOUT_MS = 50_000;
+const MAX_IDLE_SOCKETS = 64;
+const NO_TRUST: Trust = { anchors: [] };
+
+export function closedError(): KubecredError {
+  return new KubecredError('connection-closed', 'the connection has been closed', { fix: 'Call connect() again.' });
+}
+
+function retire(agent: http.Agent): void {
+  agent.keepSocketAlive = () => false;
+  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+}
+
+export function createPool(route: Route, host: Host, dialTimeout?: number): Pool {
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const sockets = new Set<Socket>();
+  const usesTls = route.secure || route.proxy?.scheme === 'https';
+  const verifies = usesTls && !route.endpoint.insecure;
+  const trust = verifies
+    ? followTrust(route.endpoint.certificateAuthority, host)
+    : async (): Promise<Trust> => NO_TRUST;
+  let current: { agent: http.Agent; trust: Trust; cert?: string } | undefined;
+
+  const open = async (options: DialOptions): Promise<Socket> => {
+    const { signal, release } = createDeadline(0, closedError, closing.signal, options.signal);
+    const socket = await dial(route, { ...options, signal }).finally(release);
+    sockets.add(socket.on('close', () => sockets.delete(socket)));
+    if (closing.signal.aborted) socket.destroy(closedError());
+    return socket;
+  };
+
+  // A plain agent serves for https too, since `dial` hands it sockets that are already secured.
+  const createAgent = (tls: DialOptions['tls']): http.Agent => {
+    const options = { keepAlive: true, keepAliveMsecs: 30_000, maxFreeSockets: MAX_IDLE_SOCKETS };
+    const createConnection = callbackify(({ dialSignal }: DialingOptions) =>
+      open({ host, tls, signal: dialSignal, timeout: dialTimeout }),
+    );
+    return Object.assign(new http.Agent({ ...options, timeout: IDLE_TIMEOUT_MS }), { createConnection });
+  };
+
+  return {
+    trust,
+    async send(request, certificate) {
+      const trusted = await trust();
+      closing.signal.throwIfAborted();
+      if (current?.trust !== trusted || current.cert !== certificate?.cert) {
+        const agent = createAgent(usesTls ? createTlsSettings(trusted, certificate) : undefined);
+        if (current) retire(current.agent);
+        current = { agent, trust: trusted, cert: certificate?.cert };
+      }
+      return exchange(current.agent, route, request);
+    },
+    close() {
+      closing.abort(closedError());
+      for (const socket of sockets) socket.destroy(closedError());
+    },
+  };
+}
