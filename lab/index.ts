@@ -9,7 +9,9 @@ export { certificateUser, type KubeconfigParts, kubeconfigText } from './kubecon
 export { type Listener, listen } from './listen.js';
 export { FAULTS, type Fault, type FaultName, type NodeSettings } from './node/faults.js';
 export { type NodeLab, startNode } from './node/node.js';
+export { type OidcIssuer, startOidcIssuer, unsignedJwt } from './oidc-issuer.js';
 export { freePort } from './ports.js';
+export { type Proxy, startHttpProxy, startSocksProxy } from './proxies.js';
 export { clusterRoleBinding, grant } from './rbac.js';
 export { startRelay } from './relay.js';
 export { type Running, type RunOptions, type RunResult, run, start, stdoutOf } from './run.js';
