@@ -1,4 +1,5 @@
 import { credentialCodes } from './credential.js';
+import { gatewayCodes } from './gateway.js';
 import { generalCodes } from './general.js';
 import { kubeconfigCodes } from './kubeconfig.js';
 import { networkCodes, tlsCodes } from './network.js';
@@ -12,6 +13,7 @@ export const catalogue = {
   network: networkCodes,
   tls: tlsCodes,
   api: apiCodes,
+  gateway: gatewayCodes,
 } as const;
 
 type Catalogue = typeof catalogue;

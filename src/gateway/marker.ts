@@ -1,0 +1,100 @@
+import { stat } from 'node:fs/promises';
+import * as v from 'valibot';
+import { KubecredError } from '../core/error.js';
+import { quote } from '../core/text.js';
+import { loadKubeconfigFile } from '../kubeconfig/load.js';
+import type { Entry } from '../kubeconfig/parse.js';
+import type { ClusterFields } from '../kubeconfig/schema.js';
+import { inlinePem } from '../kubeconfig/settings.js';
+import type { Endpoint, Target } from '../kubeconfig/target.js';
+import { Secret } from '../core/secret.js';
+import { toBase64 } from '../kubeconfig/write.js';
+
+// kubectl keeps a cluster's extensions when it rewrites, flattens or minifies a file, so the mark travels with copies.
+const EXTENSION = 'kubecred/gateway';
+
+const markerSchema = v.object({
+  version: v.literal(1),
+  /** `run` lasts as long as one command. */
+  by: v.picklist(['run', 'agent']),
+  /** The kubeconfig files that the entry was derived from, in order of precedence. */
+  sources: v.nullish(v.array(v.string()), []),
+  upstream: v.object({
+    server: v.string(),
+    'certificate-authority': v.optional(v.string()),
+    'certificate-authority-data': v.optional(v.string()),
+    'tls-server-name': v.optional(v.string()),
+    'insecure-skip-tls-verify': v.optional(v.boolean()),
+    'proxy-url': v.optional(v.string()),
+  }),
+});
+
+export type Marker = v.InferOutput<typeof markerSchema>;
+
+/** The `extensions` of a cluster whose server is a gateway in front of `endpoint`. They hold no secret. */
+export function markCluster(endpoint: Endpoint, by: Marker['by'], sources: readonly string[]): unknown[] {
+  const ca = endpoint.certificateAuthority;
+  const proxy = endpoint.proxyUrl && new URL(endpoint.proxyUrl.reveal());
+  const upstream = {
+    server: endpoint.server,
+    'certificate-authority': ca && 'file' in ca ? ca.file : undefined,
+    // People paste a key beside its certificate.
+    'certificate-authority-data': ca && 'data' in ca ? toBase64(onlyCertificates(ca.data.reveal())) : undefined,
+    'tls-server-name': endpoint.tlsServerName,
+    'insecure-skip-tls-verify': endpoint.insecure || undefined,
+    'proxy-url': proxy && `${proxy.protocol}//${proxy.host}`,
+  };
+  return [{ name: EXTENSION, extension: { version: 1, by, sources: [...sources], upstream } satisfies Marker }];
+}
+
+export function onlyCertificates(pem: string): string {
+  return (pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\r?\n?/g) ?? []).join('');
+}
+
+function isLoopback(server: string): boolean {
+  return /^https:\/\/127\.0\.0\.1:\d+\/?$/.test(server);
+}
+
+/** Whether the cluster's server is a gateway. One that was pointed elsewhere by hand keeps its mark, and is not. */
+export function isDerived({ fields }: Entry<ClusterFields>): boolean {
+  return isLoopback(fields.server) && fields.extensions.some((item) => item?.name === EXTENSION);
+}
+
+/** Returns nothing for an ordinary cluster. */
+export function parseMarker(cluster: Entry<ClusterFields>): Marker | undefined {
+  if (!isDerived(cluster)) return undefined;
+  const parsed = v.safeParse(
+    markerSchema,
+    cluster.fields.extensions.find((item) => item?.name === EXTENSION)?.extension,
+  );
+  if (parsed.success) return parsed.output;
+  const summary = `the cluster ${quote(cluster.name)} is a kubecred gateway, and its real address cannot be read`;
+  throw new KubecredError('gateway-marker-invalid', summary, {
+    origin: cluster.originOf('extensions'),
+    fix: 'Name the original kubeconfig with --kubeconfig. If a newer kubecred wrote this one, upgrade.',
+  });
+}
+
+/**
+ * The address and CA to write into a kubeconfig or a Secret for others. That is the target's own, unless the target is
+ * a gateway of `kubecred run` or `kubecred agent`: then it is the API server behind it. A proxy comes without its login.
+ */
+export async function loadUpstream({ endpoint, cluster: name }: Target): Promise<Endpoint> {
+  // A server given by an option has no origin. A pipe cannot be read twice.
+  const file = isLoopback(endpoint.server) && endpoint.origin?.file;
+  if (!file || !(await stat(file).catch(() => undefined))?.isFile()) return endpoint;
+  const cluster = (await loadKubeconfigFile(file))?.clusters.get(name);
+  const upstream = cluster && parseMarker(cluster)?.upstream;
+  if (!upstream) return endpoint;
+  const origin = cluster.originOf('extensions');
+  const { 'certificate-authority': caFile, 'certificate-authority-data': caData, 'proxy-url': proxy } = upstream;
+  return {
+    server: upstream.server,
+    certificateAuthority: caData ? inlinePem(caData, origin) : caFile ? { file: caFile, origin } : undefined,
+    insecure: upstream['insecure-skip-tls-verify'] ?? false,
+    tlsServerName: upstream['tls-server-name'],
+    proxyUrl: proxy ? new Secret(proxy) : undefined,
+    disableCompression: false,
+    origin,
+  };
+}
