@@ -16,7 +16,7 @@ export function loginOf(url: URL): AuthSpec['basic'] {
 }
 
 /** The address is not quoted in these errors, since a malformed one may hold a password anywhere. */
-function parseServer(written: string, origin: Origin | undefined): { server: string; login: AuthSpec['basic'] } {
+export function parseServer(written: string, origin: Origin | undefined): { server: string; login: AuthSpec['basic'] } {
   const invalid = (reason: string): KubecredError =>
     new KubecredError('server-invalid', `the server address ${reason}`, {
       origin,

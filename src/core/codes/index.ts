@@ -1,6 +1,7 @@
 import { credentialCodes } from './credential.js';
 import { gatewayCodes } from './gateway.js';
 import { generalCodes } from './general.js';
+import { issueCodes } from './issue.js';
 import { kubeconfigCodes } from './kubeconfig.js';
 import { networkCodes, tlsCodes } from './network.js';
 import { apiCodes } from './api.js';
@@ -14,6 +15,7 @@ export const catalogue = {
   tls: tlsCodes,
   api: apiCodes,
   gateway: gatewayCodes,
+  issue: issueCodes,
 } as const;
 
 type Catalogue = typeof catalogue;

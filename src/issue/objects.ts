@@ -1,0 +1,125 @@
+import * as v from 'valibot';
+import { apiPath, callApi } from '../client/api.js';
+import type { Session } from '../client/session.js';
+import { amend, hasCode, KubecredError } from '../core/error.js';
+import { quote, shellCommand } from '../core/text.js';
+import { MANAGED_BY, type Manifest } from './plan.js';
+
+/** Enough to find an object. */
+export type ObjectRef = Pick<Manifest, 'apiVersion' | 'kind' | 'metadata'>;
+
+const textMap = v.optional(v.record(v.string(), v.string()));
+const storedSchema = v.looseObject({
+  metadata: v.looseObject({
+    name: v.string(),
+    uid: v.string(),
+    resourceVersion: v.string(),
+    deletionTimestamp: v.optional(v.string()),
+    labels: textMap,
+    annotations: textMap,
+  }),
+});
+
+export type StoredObject = v.InferOutput<typeof storedSchema>;
+
+/** A run of writes, which knows what it has made so far. */
+export interface Writer {
+  readonly session: Session;
+  readonly signal?: AbortSignal;
+  readonly created: ObjectRef[];
+}
+
+/** For kinds whose plural is regular. */
+export function collectionPath({ apiVersion, kind, metadata: { namespace } }: ObjectRef): string {
+  const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
+  return `${root}${namespace ? apiPath`/namespaces/${namespace}` : ''}/${kind.toLowerCase()}s`;
+}
+
+export function objectPath(object: ObjectRef): string {
+  return collectionPath(object) + apiPath`/${object.metadata.name}`;
+}
+
+export function describeObject({ kind, metadata: { name, namespace } }: ObjectRef): string {
+  return `${kind} ${quote(name)}${namespace ? ` in ${quote(namespace)}` : ''}`;
+}
+
+/** A kubectl command about the object, to paste. It names the session's context, which need not be the current one. */
+export function kubectlCommand({ target }: Pick<Session, 'target'>, verb: string, object: ObjectRef): string {
+  const { name, namespace } = object.metadata;
+  const where = [...(namespace ? ['-n', namespace] : []), ...(target.context ? ['--context', target.context] : [])];
+  return shellCommand('kubectl', ...verb.split(' '), object.kind.toLowerCase(), name, ...where);
+}
+
+/** Returns nothing for an object that does not exist. */
+export async function loadObject(
+  session: Session,
+  object: ObjectRef,
+  signal?: AbortSignal,
+): Promise<StoredObject | undefined> {
+  return callApi(session, { path: objectPath(object), signal }, storedSchema).catch((error: unknown) => {
+    if (hasCode(error, 'not-found')) return undefined;
+    throw error;
+  });
+}
+
+/** Runs `work`, and adds to its error every object that it had created by then. */
+export async function withWriter<T>(
+  session: Session,
+  signal: AbortSignal | undefined,
+  work: (writer: Writer) => Promise<T>,
+): Promise<T> {
+  const created: ObjectRef[] = [];
+  try {
+    return await work({ session, signal, created });
+  } catch (error) {
+    if (!(error instanceof KubecredError) || created.length === 0) throw error;
+    throw amend(error, { evidence: created.map((object) => `Already created: ${describeObject(object)}`) });
+  }
+}
+
+export async function createObject({ session, signal, created }: Writer, object: Manifest): Promise<StoredObject> {
+  const stored = await callApi(session, { path: collectionPath(object), body: object, signal }, storedSchema);
+  const { apiVersion, kind, metadata } = object;
+  created.push({ apiVersion, kind, metadata });
+  return stored;
+}
+
+/** True if `stored` has all of `wanted`. The server adds defaults, and others may add subjects or rules. */
+function covers(stored: unknown, wanted: unknown): boolean {
+  if (typeof wanted !== 'object' || wanted === null) return wanted === undefined || stored === wanted;
+  if (typeof stored !== 'object' || stored === null) return Object.keys(wanted).length === 0;
+  if (!Array.isArray(wanted))
+    return Object.entries(wanted).every(([key, part]) => covers(Reflect.get(stored, key), part));
+  return Array.isArray(stored) && wanted.every((item) => stored.some((candidate) => covers(candidate, item)));
+}
+
+function mismatch(stored: StoredObject, wanted: Manifest): string | undefined {
+  if (stored.metadata.deletionTimestamp) return 'is being deleted';
+  // Its owner would not know that deleting it revokes a login, and we would advise deleting it.
+  if (wanted.kind === 'Secret' && stored.metadata.labels?.[MANAGED_BY] !== 'kubecred')
+    return 'was not made by kubecred';
+  const field = Object.keys(wanted).find((key) => key !== 'metadata' && !covers(stored[key], wanted[key]));
+  return field && `differs in its ${field}`;
+}
+
+/**
+ * Creates the object, or reuses one that says the same. Nothing is ever updated. It reads first, so that a rerun
+ * needs no right to create.
+ */
+export async function ensureObject(writer: Writer, object: Manifest): Promise<StoredObject> {
+  const { session, signal } = writer;
+  const found = await loadObject(session, object, signal).catch((error: unknown) => {
+    if (!hasCode(error, 'forbidden')) throw error;
+  });
+  const stored =
+    found ??
+    (await createObject(writer, object).catch((error: unknown) => {
+      if (!hasCode(error, 'conflict')) throw error;
+      return callApi(session, { path: objectPath(object), signal }, storedSchema);
+    }));
+  const problem = mismatch(stored, object);
+  if (!problem) return stored;
+  throw new KubecredError('object-mismatch', `${describeObject(object)} exists, but ${problem}`, {
+    fix: `Look at it, and run this again once it is gone:\n  ${kubectlCommand(session, 'describe', object)}`,
+  });
+}
