@@ -5,4 +5,8 @@ export type { ErrorCode } from './core/codes/index.js';
 export { KubecredError, type Origin } from './core/error.js';
 export type { Clock, Host, TraceEvent } from './core/host.js';
 export type { Secret } from './core/secret.js';
+export type { Report } from './doctor/diagnose.js';
+export type { Finding, Hop } from './doctor/finding.js';
+export { diagnose } from './doctor/index.js';
+export type { DiagnoseOptions } from './doctor/options.js';
 export type { Target } from './kubeconfig/target.js';

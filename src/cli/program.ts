@@ -8,6 +8,7 @@ import { printError } from './output.js';
 type Load = () => Promise<{ define(command: Command): void }>;
 
 const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[] = [
+  ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
 ];
 

@@ -1,5 +1,6 @@
 import { credentialCodes } from './credential.js';
 import { gatewayCodes } from './gateway.js';
+import { doctorCodes } from './doctor.js';
 import { generalCodes } from './general.js';
 import { issueCodes } from './issue.js';
 import { kubeconfigCodes } from './kubeconfig.js';
@@ -14,6 +15,7 @@ export const catalogue = {
   network: networkCodes,
   tls: tlsCodes,
   api: apiCodes,
+  doctor: doctorCodes,
   gateway: gatewayCodes,
   issue: issueCodes,
 } as const;

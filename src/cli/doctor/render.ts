@@ -1,0 +1,110 @@
+import { formatDuration } from '../../core/duration.js';
+import { printable, quote } from '../../core/text.js';
+import type { ContextResult } from '../../doctor/context.js';
+import type { Examination } from '../../doctor/diagnose.js';
+import type { Finding } from '../../doctor/finding.js';
+import { type Colors, formatOrigin, formatTable, wrap } from '../output.js';
+
+export interface Style {
+  readonly colors: Colors;
+  readonly width: number;
+  /** Shows the evidence of passes too, and with --all the contexts that are healthy. */
+  readonly verbose: boolean;
+}
+
+const MARKS = {
+  pass: ['✓', 'green'],
+  warn: ['!', 'yellow'],
+  fail: ['✗', 'red'],
+  skip: ['-', 'dim'],
+} as const;
+const SUMMARY_COLUMN = 14;
+const DETAIL_COLUMN = 4;
+
+const isProblem = ({ status }: Finding): boolean => status === 'warn' || status === 'fail';
+const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? '' : 's'}`;
+
+function renderFinding(finding: Finding, { colors, width, verbose }: Style): string[] {
+  const { status, hop, summary, code, origin, evidence, fix } = finding;
+  const [mark, color] = MARKS[status];
+  const emphasis = { pass: String, skip: colors.dim, warn: colors.bold, fail: colors.bold }[status];
+  const head = wrap(summary, width - SUMMARY_COLUMN).map((line, index) => {
+    const label = index === 0 ? colors[color](`${mark} ${hop}`.padEnd(SUMMARY_COLUMN)) : ' '.repeat(SUMMARY_COLUMN);
+    return label + emphasis(line);
+  });
+  const inner = width - DETAIL_COLUMN;
+  const facts = status === 'pass' && !verbose ? [] : evidence;
+  const details = [
+    ...(code ? wrap(`[${code}]${origin ? ` at ${formatOrigin(origin)}` : ''}`, inner).map(colors.dim) : []),
+    ...facts.flatMap((fact) => wrap(fact.trim(), inner - 2).map((line, index) => `${index ? ' ' : '·'} ${line}`)),
+    ...(fix ? wrap(`Fix: ${fix}`, inner) : []).map((line) =>
+      line.startsWith('  ') ? colors.cyan(line) : line.replace(/^Fix:/, colors.bold),
+    ),
+  ];
+  return [...head, ...details.map((line) => ' '.repeat(DETAIL_COLUMN) + line)];
+}
+
+function renderContext(context: string, findings: readonly Finding[], style: Style): string {
+  const heading = context ? [style.colors.bold(`Context ${quote(context)}`)] : [];
+  return [...heading, ...findings.flatMap((finding) => renderFinding(finding, style))].join('\n');
+}
+
+/** Cuts out the middle, since long names such as ARNs differ at their end. */
+function shorten(text: string, size: number): string {
+  return text.length <= size ? text : `${text.slice(0, size >> 2)}…${text.slice((size >> 2) + 1 - size)}`;
+}
+
+function renderTable(contexts: readonly ContextResult[], { colors, width }: Style): string {
+  const rows = contexts.map(({ context, findings, username, expiresAt }) => {
+    const worst = findings.find(({ status }) => status === 'fail') ?? findings.find(isProblem);
+    const left = expiresAt && expiresAt.getTime() - Date.now();
+    const expiry = left === undefined ? '-' : left > 0 ? `in ${formatDuration(left)}` : 'expired';
+    const verdict = worst ? `${MARKS[worst.status][0]} ${worst.code}` : username ? '✓ ok' : '- not verified';
+    const color = worst ? MARKS[worst.status][1] : username ? 'green' : 'dim';
+    return {
+      context: context || '(files)',
+      identity: printable(username ?? '-', 200),
+      expiry,
+      verdict,
+      color,
+    } as const;
+  });
+  const widest = (key: keyof (typeof rows)[number]): number => Math.max(8, ...rows.map((row) => row[key].length));
+  const room = Math.max(width - widest('expiry') - widest('verdict') - 9, 24);
+  const forContext = Math.max(room - widest('identity'), Math.min(widest('context'), Math.ceil(room / 2)));
+  const forIdentity = room - Math.min(forContext, widest('context'));
+  return formatTable([
+    ['CONTEXT', 'IDENTITY', 'EXPIRES', 'VERDICT'].map(colors.bold),
+    ...rows.map(({ context, identity, expiry, verdict, color }) => [
+      shorten(context, forContext),
+      shorten(identity, forIdentity),
+      expiry,
+      colors[color](verdict),
+    ]),
+  ]);
+}
+
+function renderVerdict({ report: { findings }, repairs }: Examination, offersFix: boolean): string {
+  const having = (wanted: Finding['status']): number => findings.filter(({ status }) => status === wanted).length;
+  const problems = [
+    ...(having('fail') > 0 ? [count(having('fail'), 'failure')] : []),
+    ...(having('warn') > 0 ? [count(having('warn'), 'warning')] : []),
+  ];
+  if (problems.length === 0) return `No problem found${having('skip') > 0 ? ' in what could be checked' : ''}.`;
+  const offer = offersFix && repairs.length > 0 ? ' Add --fix to see what doctor can repair; it asks first.' : '';
+  return `${problems.join(' and ')}.${offer}`;
+}
+
+export function renderExamination(
+  examination: Examination,
+  style: Style,
+  { all = false, fix = false }: { readonly all?: boolean; readonly fix?: boolean },
+): string {
+  const hasTable = all && examination.contexts.some(({ context }) => context);
+  const sections = examination.contexts.flatMap(({ context, findings }) => {
+    const shown = hasTable && !style.verbose ? findings.filter(isProblem) : findings;
+    return shown.length > 0 ? [renderContext(context, shown, style)] : [];
+  });
+  const table = hasTable ? [renderTable(examination.contexts, style)] : [];
+  return [...sections, ...table, wrap(renderVerdict(examination, !fix), style.width).join('\n')].join('\n\n');
+}

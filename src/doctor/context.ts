@@ -1,0 +1,54 @@
+import type { Credential } from '../credentials/credential.js';
+import type { Kubeconfig } from '../kubeconfig/load.js';
+import { examineConnection } from './connection.js';
+import { examineCredential } from './credential/examine.js';
+import { examineIdentity } from './identity/examine.js';
+import { examineSelection } from './kubeconfig/selection.js';
+import { createLedger, type Filed, type Ledger } from './ledger.js';
+import type { Observation } from './observation.js';
+import { examinePermission } from './permission.js';
+import { createFixedSession } from './session.js';
+import type { Run, Visit } from './visit.js';
+
+export interface ContextResult extends Filed {
+  /** Who the server takes the caller for. */
+  readonly username?: string;
+  readonly expiresAt?: Date;
+}
+
+/** The hops that need both a credential and a connection. */
+async function examineAccess(visit: Visit, credential: Credential, ledger: Ledger): Promise<ContextResult> {
+  const session = createFixedSession(visit, credential);
+  try {
+    const { username, accepted } = await examineIdentity(visit, session, credential, ledger);
+    if (!accepted) return { ...ledger.close('not checked, since you are not logged in'), username };
+    ledger.add('permission', ...(await examinePermission(visit, session, username)));
+    return { ...ledger.close('not checked'), username };
+  } finally {
+    await session.close();
+  }
+}
+
+/** Takes the steps that `connect` takes, one at a time, and goes on past a failure wherever the next hop allows. */
+export async function examineContext(
+  run: Run,
+  config: Kubeconfig,
+  aboutFiles: readonly Observation[] = [],
+): Promise<ContextResult> {
+  const ledger = createLedger(run.options.context || config.currentContext);
+  ledger.add('kubeconfig', ...aboutFiles);
+  const chosen = await examineSelection(run, config, ledger);
+  if (!chosen) return ledger.close('the kubeconfig cannot be used');
+  const visit = { ...run, config, selection: chosen.selection, target: chosen.target };
+
+  const { credential, observations } = await examineCredential(visit, chosen.userError);
+  ledger.add('credential', ...observations);
+  ledger.hide(credential?.token?.reveal(), credential?.basic?.password.reveal());
+  const { expiresAt } = credential ?? {};
+
+  const isConnected = await examineConnection(visit, credential, ledger);
+  if (run.options.offline) return { ...ledger.close('not checked offline'), expiresAt };
+  if (!isConnected) return { ...ledger.close('not checked, since there is no connection'), expiresAt };
+  if (!credential) return ledger.close('not checked, since there is no credential');
+  return { ...(await examineAccess(visit, credential, ledger)), expiresAt };
+}

@@ -1,0 +1,49 @@
+import * as v from 'valibot';
+import { apiPath, callApi } from '../client/api.js';
+import type { Session } from '../client/session.js';
+import { KubecredError } from '../core/error.js';
+import { attempt } from './observation.js';
+import type { Right } from './right.js';
+import { boundsOf } from './session.js';
+import type { Visit } from './visit.js';
+
+const resourcesSchema = v.object({
+  resources: v.array(
+    v.object({
+      name: v.string(),
+      singularName: v.nullish(v.string(), ''),
+      namespaced: v.boolean(),
+      shortNames: v.nullish(v.array(v.string()), []),
+    }),
+  ),
+});
+const groupsSchema = v.object({
+  groups: v.array(v.object({ name: v.string(), preferredVersion: v.object({ version: v.string() }) })),
+});
+
+export interface ServedResource {
+  readonly resource: string;
+  readonly group: string;
+  readonly namespaced: boolean;
+}
+
+/** Reads `deploy` as kubectl does: the resource `deployments` of the group `apps`. The core group comes first. */
+export async function findResource(visit: Visit, session: Session, right: Right): Promise<ServedResource | undefined> {
+  const search = async (group: string, path: string): Promise<ServedResource | undefined> => {
+    const list = await attempt(() => callApi(session, { ...boundsOf(visit), path }, resourcesSchema));
+    // One broken extension must not hide the other groups.
+    if (list instanceof KubecredError) return group ? undefined : Promise.reject(list);
+    const found = list.resources.find(({ name, singularName, shortNames }) =>
+      [name, singularName, ...shortNames].includes(right.resource),
+    );
+    return found && { resource: found.name, group, namespaced: found.namespaced };
+  };
+  const inCore = right.group ? undefined : await search('', '/api/v1');
+  if (inCore) return inCore;
+  const { groups } = await callApi(session, { ...boundsOf(visit), path: '/apis' }, groupsSchema);
+  const searches = groups
+    .filter(({ name }) => !right.group || `${name}.`.startsWith(`${right.group}.`))
+    .slice(0, 300)
+    .map(({ name, preferredVersion }) => search(name, apiPath`/apis/${name}/${preferredVersion.version}`));
+  return (await Promise.all(searches)).find(Boolean);
+}

@@ -1,0 +1,45 @@
+import { type ConnectOptions, checkOptions } from '../client/options.js';
+import { usageError } from '../core/error.js';
+import { parseRight } from './right.js';
+
+export interface DiagnoseOptions extends ConnectOptions {
+  /** Examines every context, and not only the selected one. */
+  readonly all?: boolean;
+  /** Runs no helper and opens no connection, for a file that you do not trust. */
+  readonly offline?: boolean;
+  /** Rights that must be held, each as `VERB:RESOURCE`: `list:pods`, `create:pods/exec`, `get:/healthz`. */
+  readonly canI?: readonly string[];
+  /** The node whose kubelet is examined. */
+  readonly node?: string;
+  /** A pod through whose log the kubelet is examined. */
+  readonly pod?: string;
+  /** The path of the API server's manifest or systemd unit, to narrow down a kubelet fault. */
+  readonly apiserverFlags?: string;
+  /** The path of the kubelet's config file or systemd unit, to narrow down a kubelet fault. */
+  readonly kubeletConfig?: string;
+  /** Milliseconds for each step on the network. Ten seconds by default. */
+  readonly requestTimeout?: number;
+  /** Milliseconds that a helper may run. By default three minutes at a terminal, and 20 seconds elsewhere. */
+  readonly execTimeout?: number;
+  /** Ends the examination, which then rejects with the signal's reason. */
+  readonly signal?: AbortSignal;
+}
+
+export function checkDiagnoseOptions(options: DiagnoseOptions): void {
+  checkOptions(options);
+  const expect = (name: keyof DiagnoseOptions, expected: string, fits: (value: unknown) => boolean): void => {
+    if ((options[name] ?? undefined) === undefined || fits(options[name])) return;
+    throw usageError(`the option ${name} must be ${expected}`, `Pass ${expected}, or leave it out.`);
+  };
+  const isText = (value: unknown): boolean => typeof value === 'string';
+  for (const name of ['all', 'offline'] as const) expect(name, 'true or false', (value) => typeof value === 'boolean');
+  for (const name of ['node', 'pod', 'apiserverFlags', 'kubeletConfig'] as const) expect(name, 'a string', isText);
+  expect('canI', 'a list of strings', (value) => Array.isArray(value) && value.every(isText));
+  options.canI?.forEach(parseRight);
+  // One server or login laid over every context would send credentials to clusters that they are not for.
+  const single = (['context', 'cluster', 'user', 'server', 'tokenFile'] as const).find((name) => options[name]);
+  if (options.all && single) {
+    const flag = single === 'tokenFile' ? 'token-file' : single;
+    throw usageError(`--all cannot be combined with --${flag}`, 'Leave one of the two out.');
+  }
+}
