@@ -4,6 +4,7 @@ import { doctorCodes } from './doctor.js';
 import { generalCodes } from './general.js';
 import { issueCodes } from './issue.js';
 import { kubeconfigCodes } from './kubeconfig.js';
+import { kubeletCodes } from './kubelet.js';
 import { networkCodes, tlsCodes } from './network.js';
 import { apiCodes } from './api.js';
 
@@ -15,6 +16,7 @@ export const catalogue = {
   network: networkCodes,
   tls: tlsCodes,
   api: apiCodes,
+  kubelet: kubeletCodes,
   doctor: doctorCodes,
   gateway: gatewayCodes,
   issue: issueCodes,

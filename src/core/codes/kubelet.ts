@@ -1,0 +1,38 @@
+export const kubeletCodes = {
+  'kubelet-caller-forbidden': "The API server does not let the caller read the pod's logs. No kubelet was asked.",
+  'kubelet-anonymous':
+    'The kubelet takes the API server for system:anonymous, and what is missing on which side is not known.',
+  'kubelet-unauthorized': "The kubelet does not accept the API server's identity (401), and the reason is not known.",
+  'kubelet-client-certificate-missing': 'The API server has no client certificate, or no key, to show to kubelets.',
+  'kubelet-client-certificate-expired':
+    "The API server's client certificate for kubelets has expired or is not valid yet.",
+  'kubelet-client-certificate-usage': "The API server's certificate for kubelets is not for client authentication.",
+  'kubelet-client-ca-missing': 'The kubelet has no client CA, so it ignores every client certificate.',
+  'kubelet-client-ca-mismatch': "The kubelet's client CA did not sign the API server's client certificate.",
+  'kubelet-forbidden': "The kubelet knows the API server's user, but that user may not use the kubelet API.",
+  'kubelet-serving-certificate-missing': 'The kubelet has no serving certificate, as when its request is not approved.',
+  'kubelet-serving-no-ip': 'The kubelet is called by IP address, and its serving certificate holds none.',
+  'kubelet-serving-name-mismatch': "The kubelet's serving certificate is for other names or addresses.",
+  'kubelet-serving-untrusted': "The API server does not trust the signer of the kubelet's serving certificate.",
+  'kubelet-serving-expired': "The kubelet's serving certificate has expired or is not valid yet.",
+  'kubelet-connection-refused': "The kubelet's port refuses the API server's connections.",
+  'kubelet-timeout': 'The kubelet did not answer the API server in time.',
+  'kubelet-unreachable': "The API server has no route to the kubelet's port, or its packets are dropped.",
+  'kubelet-tunnel-down': 'The tunnel or proxy through which the API server reaches nodes does not lead to the node.',
+  'kubelet-name-unresolved': "The API server cannot resolve the node's host name.",
+  'kubelet-no-address': 'The node has no address of a type that the API server uses.',
+  'kubelet-node-missing': "The pod's node is not registered in the cluster.",
+  'kubelet-review-failed': 'The kubelet cannot ask the API server who is authorized, and the reason is not known.',
+  'kubelet-review-forbidden': "The kubelet's own user may not create SubjectAccessReviews.",
+  'kubelet-credential-expired': "The kubelet's own client certificate has expired.",
+  'kubelet-kubeconfig-missing': 'The kubelet is started without --kubeconfig.',
+  'kubelet-pod-unknown': 'The kubelet does not know a pod that is assigned to its node.',
+  'kubelet-debug-handlers-off': 'The kubelet has its endpoints for logs, exec and port-forward switched off.',
+  'kubelet-error': 'The call from the API server to the kubelet failed for another reason.',
+  'kubelet-always-allow': "The kubelet's authorization mode is AlwaysAllow, so it checks nobody's rights.",
+  'kubelet-anonymous-allowed': 'Callers without credentials are granted rights on the kubelet API.',
+  'kubelet-settings-unreadable':
+    'The file given as --apiserver-flags or --kubelet-config is absent, unreadable or over 1 MiB.',
+  'kubelet-settings-invalid':
+    'The file given as --apiserver-flags or --kubelet-config holds no settings of that program.',
+} as const;

@@ -1,0 +1,148 @@
+import * as v from 'valibot';
+import { apiPath } from '../../client/api.js';
+import { KubecredError } from '../../core/error.js';
+import { printable } from '../../core/text.js';
+import { type Claim, warn } from '../finding.js';
+import { wholeIdentity } from './advice.js';
+import type { Inquiry } from './inquiry.js';
+import { reviewAccess } from './reviews.js';
+import type { Settings } from './settings/settings.js';
+import { ANONYMOUS } from './symptom.js';
+
+const configzSchema = v.object({
+  kubeletconfig: v.object({
+    authentication: v.optional(v.object({ anonymous: v.optional(v.object({ enabled: v.optional(v.boolean()) })) })),
+    authorization: v.optional(v.object({ mode: v.optional(v.string()) })),
+  }),
+});
+
+const NOBODY = { user: ANONYMOUS, groups: ['system:unauthenticated'] };
+const READ_PROXY = 'get proxy';
+const FURTHER_RIGHTS = ['create proxy', 'get log', 'get pods', 'get configz', 'get stats', 'get metrics'];
+
+interface Grant {
+  readonly right: string;
+  readonly reason: string;
+}
+
+/** How well a kubelet is guarded. A field is absent where that could not be learned. */
+export interface Exposure {
+  readonly source?: string;
+  readonly anonymous?: boolean;
+  readonly mode?: string;
+  readonly file?: Settings;
+  readonly grants?: readonly Grant[];
+}
+
+async function findGrants(
+  inquiry: Inquiry,
+  name: string | undefined,
+  rights: readonly string[],
+): Promise<Grant[] | undefined> {
+  const reviews = await Promise.all(
+    rights.map(async (words) => {
+      const [verb = '', subresource] = words.split(' ');
+      const review = await reviewAccess(inquiry, NOBODY, { verb, resource: 'nodes', subresource, name });
+      return review && { ...review, right: `${verb} nodes/${subresource}` };
+    }),
+  );
+  return reviews.every((review) => review !== undefined) ? reviews.filter(({ allowed }) => allowed) : undefined;
+}
+
+/** The running kubelet's own word comes before the user's file. Its /flagz is no use: it ignores the config file. */
+export async function loadExposure(
+  inquiry: Inquiry,
+  node: string | undefined,
+  file: Settings | undefined,
+): Promise<Exposure> {
+  const [configz, grants] = await Promise.all([
+    node === undefined
+      ? undefined
+      : inquiry.glean({ path: apiPath`/api/v1/nodes/${node}/proxy/configz` }, configzSchema),
+    findGrants(inquiry, node, [READ_PROXY]),
+  ]);
+  const running = configz?.kubeletconfig;
+  const guard = running
+    ? {
+        source: "The kubelet's /configz",
+        anonymous: running.authentication?.anonymous?.enabled,
+        mode: running.authorization?.mode,
+      }
+    : exposureOf(file);
+  const further = guard.anonymous && grants?.length === 0 ? await findGrants(inquiry, node, FURTHER_RIGHTS) : undefined;
+  return { ...guard, file, grants: further ?? grants };
+}
+
+export function exposureOf(file: Settings | undefined): Exposure {
+  const anonymous = file?.get('anonymous-auth')?.value;
+  return {
+    source: file?.source,
+    anonymous: anonymous ? anonymous === 'true' : undefined,
+    mode: file?.get('authorization-mode')?.value,
+    file,
+  };
+}
+
+function alwaysAllow(inquiry: Inquiry, kubelet: string, { source, anonymous, file }: Exposure): KubecredError {
+  const who = anonymous ? 'anyone who reaches its port' : 'anyone with a valid credential';
+  const state = anonymous === undefined ? '' : `, and anonymous access ${anonymous ? 'on' : 'off'}`;
+  return new KubecredError('kubelet-always-allow', `${kubelet} lets ${who} run commands in its pods`, {
+    evidence: [`${source} has the authorization mode AlwaysAllow${state}`],
+    origin: file?.get('authorization-mode')?.origin,
+    fix: [
+      'First give the API server an identity, unless it has one, or logs and exec will stop working:',
+      wholeIdentity(inquiry),
+      '4. Restart each kubelet with --authorization-mode=Webhook and --anonymous-auth=false, or in its configuration file:',
+      '  authentication:\n    anonymous:\n      enabled: false\n  authorization:\n    mode: Webhook',
+    ].join('\n'),
+  });
+}
+
+function anonymousAllowed(inquiry: Inquiry, { source, anonymous }: Exposure, grants: readonly Grant[]): KubecredError {
+  const bindings = new Set(grants.flatMap(({ reason }) => /ClusterRoleBinding "([^"]+)"/.exec(reason)?.[1] ?? []));
+  const edits = [...bindings].map((name) => inquiry.command('kubectl', 'edit', `clusterrolebinding/${name}`));
+  return new KubecredError(
+    'kubelet-anonymous-allowed',
+    'callers without credentials are granted rights on the kubelet API',
+    {
+      evidence: [
+        `${ANONYMOUS} may ${grants.map(({ right }) => right).join(', ')}`,
+        ...new Set(grants.flatMap(({ reason }) => (reason ? [printable(reason, 300)] : []))),
+        ...(anonymous === undefined
+          ? []
+          : [
+              `${source} has anonymous access ${anonymous ? 'on' : 'off, but other kubelets or the API server may have it on'}`,
+            ]),
+      ],
+      fix: [
+        'First give the API server an identity, unless it has one, or logs and exec will stop working:',
+        wholeIdentity(inquiry),
+        `4. Take ${ANONYMOUS} and system:unauthenticated out of what grants the rights${edits.length > 0 ? ':' : '.'}`,
+        ...edits,
+      ].join('\n'),
+    },
+  );
+}
+
+/** Warnings about the two workarounds that make logs work by opening the kubelet. */
+export function judgeExposure(inquiry: Inquiry, kubelet: string, exposure: Exposure): Claim[] {
+  // An API server that authorizes everything says yes without a reason, and lets no anonymous caller in itself.
+  const grants = exposure.grants?.filter(({ reason }) => exposure.anonymous === true || reason !== '') ?? [];
+  return [
+    ...(exposure.mode === 'AlwaysAllow' ? [alwaysAllow(inquiry, kubelet, exposure)] : []),
+    ...(grants.length > 0 ? [anonymousAllowed(inquiry, exposure, grants)] : []),
+  ].map(warn);
+}
+
+/** Evidence for a kubelet that works: how it is guarded, and what was not checked. */
+export function describeExposure({ source, anonymous, mode, grants }: Exposure): string[] {
+  const unchecked = [
+    ...(mode ? [] : ["the kubelet's authorization mode"]),
+    ...(grants ? [] : [`the rights of ${ANONYMOUS}`]),
+  ];
+  const state = anonymous === undefined ? '' : `, and anonymous access ${anonymous ? 'on' : 'off'}`;
+  return [
+    ...(mode && mode !== 'AlwaysAllow' ? [`${source} has the authorization mode ${printable(mode, 50)}${state}`] : []),
+    ...(unchecked.length > 0 ? [`Could not be checked: ${unchecked.join(', and ')}`] : []),
+  ];
+}

@@ -1,0 +1,62 @@
+import * as v from 'valibot';
+import { type ApiCall, askApi } from '../../client/api.js';
+import type { Session } from '../../client/session.js';
+import { parseJson } from '../../core/encoding.js';
+import { hasCode, KubecredError } from '../../core/error.js';
+import { MIB } from '../../core/files.js';
+import { shellCommand } from '../../core/text.js';
+
+export interface Answer {
+  readonly status: number;
+  readonly body: Buffer;
+}
+
+type Question = Pick<ApiCall, 'path' | 'body' | 'headers' | 'limit'>;
+
+/** The questions of one examination. Once one has timed out the rest fail at once, so a hang costs one wait. */
+export interface Inquiry {
+  readonly session: Session;
+  /** Milliseconds for each answer. */
+  readonly timeout: number;
+  /** Any status is a result. */
+  ask(question: Question): Promise<Answer>;
+  /** For evidence that is good to have: nothing, unless the answer is a success of this shape. */
+  glean<Schema extends v.GenericSchema>(question: Question, schema: Schema): Promise<v.InferOutput<Schema> | undefined>;
+  /** A line of a fix that runs a program against the context under examination. */
+  command(program: 'kubectl' | 'kubecred', ...words: readonly string[]): string;
+}
+
+export function parseAnswer<Schema extends v.GenericSchema>(
+  { status, body }: Answer,
+  schema: Schema,
+): v.InferOutput<Schema> | undefined {
+  const parsed = status < 300 ? v.safeParse(schema, parseJson(body.toString())) : undefined;
+  return parsed?.success ? parsed.output : undefined;
+}
+
+/** Lets a failed question pass as no answer. An abort is no failure of the question, and goes on. */
+export function unanswered(error: unknown): undefined {
+  if (!(error instanceof KubecredError)) throw error;
+  return undefined;
+}
+
+export function createInquiry(session: Session, timeout: number, signal: AbortSignal | undefined): Inquiry {
+  let timedOut: Error | undefined;
+  const ask = async (question: Question): Promise<Answer> => {
+    if (timedOut) throw timedOut;
+    try {
+      return await askApi(session, { limit: 16 * MIB, ...question, timeout, signal });
+    } catch (error) {
+      if (hasCode(error, 'request-timeout')) timedOut = error;
+      throw error;
+    }
+  };
+  const { context } = session.target;
+  return {
+    session,
+    timeout,
+    ask,
+    glean: (question, schema) => ask(question).then((answer) => parseAnswer(answer, schema), unanswered),
+    command: (program, ...words) => `  ${shellCommand(program, ...words, ...(context ? ['--context', context] : []))}`,
+  };
+}

@@ -1,0 +1,46 @@
+import { apiPath } from '../../client/api.js';
+import { withoutSecrets } from '../../client/status.js';
+import { hasCode } from '../../core/error.js';
+import type { Inquiry } from './inquiry.js';
+import type { PodRef } from './subject.js';
+import { parseSymptom, type Symptom } from './symptom.js';
+
+async function probe(inquiry: Inquiry, path: string, pod?: string): Promise<Symptom> {
+  try {
+    const { status, body } = await inquiry.ask({ path, limit: 64 * 1024 });
+    const symptom = parseSymptom(status, body.toString(), pod);
+    const { said, user } = symptom;
+    const mask = (text: string): string => withoutSecrets(inquiry.session, text);
+    return { ...symptom, said: mask(said), user: user && mask(user) };
+  } catch (error) {
+    if (hasCode(error, 'request-timeout')) return { kind: 'silent', said: '' };
+    throw error;
+  }
+}
+
+/**
+ * Asks for none of a pod's log, which takes the whole path of `kubectl logs`. `unverified` has the API server overlook
+ * the kubelet's certificate for this one empty answer, to show what the next fault would be.
+ */
+export async function probeLog(inquiry: Inquiry, pod: PodRef, unverified = false): Promise<Symptom> {
+  const { namespace, name, container } = pod;
+  const query = new URLSearchParams({
+    tailLines: '0',
+    limitBytes: '1',
+    ...(container && { container }),
+    ...(unverified && { insecureSkipTLSVerifyBackend: 'true' }),
+  });
+  const symptom = await probe(
+    inquiry,
+    `${apiPath`/api/v1/namespaces/${namespace}/pods/${name}/log`}?${query.toString()}`,
+    name,
+  );
+  // A caller who may not read the pod learns its containers from the refusal.
+  const offered = container ? undefined : /choose one of: \[([\w-]+)/.exec(symptom.said)?.[1];
+  return offered ? probeLog(inquiry, { ...pod, container: offered }, unverified) : symptom;
+}
+
+/** For a node with no pod to try. Unlike /healthz, this path needs the same rights and handlers as logs do. */
+export function probeNode(inquiry: Inquiry, node: string): Promise<Symptom> {
+  return probe(inquiry, apiPath`/api/v1/nodes/${node}/proxy/containerLogs/default/kubecred-doctor-no-such-pod/none`);
+}

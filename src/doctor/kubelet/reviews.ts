@@ -1,0 +1,25 @@
+import * as v from 'valibot';
+import type { ResourceAttributes } from '../../client/reviews.js';
+import type { Inquiry } from './inquiry.js';
+
+const reviewSchema = v.object({ status: v.object({ allowed: v.boolean(), reason: v.optional(v.string(), '') }) });
+
+export interface User {
+  readonly user: string;
+  readonly groups: readonly string[];
+}
+
+/** Whether someone else may do a thing. Nothing if the caller may not ask. A review is never stored. */
+export async function reviewAccess(
+  inquiry: Inquiry,
+  who: User,
+  resourceAttributes: ResourceAttributes,
+): Promise<v.InferOutput<typeof reviewSchema>['status'] | undefined> {
+  const body = {
+    apiVersion: 'authorization.k8s.io/v1',
+    kind: 'SubjectAccessReview',
+    spec: { ...who, resourceAttributes },
+  };
+  return (await inquiry.glean({ path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body }, reviewSchema))
+    ?.status;
+}
