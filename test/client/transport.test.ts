@@ -1,0 +1,119 @@
+import { createServer } from 'node:net';
+import * as tls from 'node:tls';
+import { describe, expect, test } from 'vitest';
+import { freePort, listen, signLoopbackCertificate, startFakeServer, startHttpProxy, startHttpServer, startSilentListener, startSocksProxy } from '../../lab/index.js';
+import { createSession } from '../../src/client/session.js';
+import { createHost } from '../../src/core/host.js';
+import { createAuthority, signCertificate } from '../../src/pki/create.js';
+import { chooseProxy } from '../../src/transport/proxy.js';
+import { connectTo, createTestClock, echoLogin, failureOf } from '../support/client.js';
+import { owned, testScratch } from '../support/fixtures.js';
+
+const authority = await createAuthority({ commonName: 'test-ca' });
+const trusting = (server) => ({ server, 'certificate-authority-data': btoa(authority.cert) });
+const DAY = 86_400_000;
+
+async function reach(cluster, host = {}) {
+  return (await connectTo(await testScratch(), { cluster }, { host })).fetch('/');
+}
+const codeOf = async (cluster, host?) => (await failureOf(reach(cluster, host))).code;
+const failingLookup = (code) => (_name, _options, done) => done(Object.assign(new Error(code), { code }));
+
+describe('a failure names its cause', () => {
+  test('on the network', async () => {
+    const named = trusting('https://cluster.invalid');
+    expect(await codeOf(named, { lookup: failingLookup('ENOTFOUND') })).toBe('dns-failed');
+    expect(await codeOf(named, { lookup: failingLookup('ENETUNREACH') })).toBe('network-unreachable');
+    expect(await codeOf(trusting(`https://127.0.0.1:${await freePort()}`))).toBe('connection-refused');
+    const banner = await owned(listen(createServer((socket) => socket.end('SSH-2.0\r\n')), 'http'));
+    expect(await codeOf({ server: banner.url })).toBe('not-http');
+  });
+
+  test('when a step never ends', async () => {
+    const dialSlowly = async (server, lookup?) => {
+      const { target } = await connectTo(await testScratch(), { cluster: trusting(server) });
+      const session = await owned(createSession(target, createHost({ env: {}, lookup }), { dialTimeout: 500 }));
+      return (await failureOf(session.request({ method: 'GET', path: '/' }))).code;
+    };
+    expect(await dialSlowly('https://cluster.invalid', () => {})).toBe('connection-timeout');
+    expect(await dialSlowly((await owned(startSilentListener())).url)).toBe('tls-timeout');
+  });
+
+  test.each([
+    ['tls-name-mismatch', { commonName: '127.0.0.1', ipAddresses: [], dnsNames: ['other'] }],
+    ['tls-certificate-expired', { notBefore: new Date(Date.now() - 2 * DAY), notAfter: new Date(Date.now() - DAY) }],
+    ['tls-certificate-not-yet-valid', { notBefore: new Date(Date.now() + DAY), notAfter: new Date(Date.now() + 2 * DAY) }],
+    ['tls-certificate-invalid', { usage: 'client' }],
+  ])('in the certificate: %s', async (code, options) => {
+    const usual = { commonName: 'server', usage: 'server', ipAddresses: ['127.0.0.1'] };
+    const certificate = await signCertificate(authority, { ...usual, ...options });
+    let requests = 0;
+    const server = await owned(startFakeServer(() => requests++, { authority, certificate }));
+    expect(await codeOf(server.cluster)).toBe(code);
+    expect(requests).toBe(0);
+  });
+
+  test('in the handshake', async () => {
+    const remade = await owned(startFakeServer(echoLogin, { authority: await createAuthority({ commonName: 'test-ca' }) }));
+    expect(await failureOf(reach(trusting(remade.url)))).toMatchObject({
+      code: 'tls-unknown-authority',
+      evidence: expect.arrayContaining([expect.stringContaining('The names agree but the keys do not')]),
+    });
+    const plain = await owned(startHttpServer(echoLogin));
+    expect(await codeOf(trusting(`https://${plain.address}`))).toBe('tls-not-tls');
+    const rude = await owned(listen(createServer((socket) => socket.resume().end()), 'https'));
+    expect(await codeOf(trusting(rude.url))).toBe('tls-handshake-failed');
+    const { cert, key } = await signLoopbackCertificate(authority);
+    const strict = await owned(listen(tls.createServer({ cert, key: key.reveal(), requestCert: true }), 'https'));
+    expect(await codeOf(trusting(strict.url))).toBe('tls-client-rejected');
+  });
+
+  test.each([startHttpProxy, startSocksProxy])('at a proxy (%#), and never shows its password', async (start) => {
+    const server = await owned(startFakeServer(echoLogin, { authority }));
+    const proxy = await owned(start({ targets: [server.url], auth: 'user:p@ss/word' }));
+    const through = (login, address = server.url) => ({ ...trusting(address), 'proxy-url': proxy.url.replace('//', `//${login}`) });
+    expect((await reach(through('user:p%40ss%2Fword@'))).status).toBe(200);
+    const refused = await failureOf(reach(through('user:sample-secret@')));
+    expect(refused.code).toBe('proxy-auth-required');
+    expect(JSON.stringify(refused) + refused.message).not.toContain('sample-secret');
+    expect(await codeOf(through(''))).toBe('proxy-auth-required');
+    expect(await codeOf(through('user:p%40ss%2Fword@', `https://127.0.0.1:${await freePort()}`))).toBe('proxy-refused');
+    await proxy.close();
+    expect(await codeOf(through(''))).toBe('proxy-unreachable');
+  });
+});
+
+test('a rotated CA file is picked up, and an unusable one is passed over', async () => {
+  const [scratch, clock, server] = [await testScratch(), createTestClock(), await owned(startFakeServer(echoLogin))];
+  const cluster = { server: server.url, 'certificate-authority': await scratch.write('ca.crt', authority.cert) };
+  const kube = await connectTo(scratch, { cluster }, { host: { clock } });
+  expect((await failureOf(kube.fetch('/'))).code).toBe('tls-unknown-authority');
+  for (const content of [server.authority.cert, 'half writ']) {
+    await scratch.write('ca.crt', content);
+    clock.advance(1000);
+    expect(await (await kube.fetch('/')).json()).toBeNull();
+  }
+  expect(server.connections()).toBe(2);
+});
+
+test.each([
+  ['https://a.corp.test', '', true],
+  ['https://a.corp.test', '*', false],
+  ['https://a.corp.test', 'x, CORP.test', false],
+  ['https://acorp.test', 'corp.test', true],
+  ['https://corp.test', '.corp.test', true],
+  ['https://a.corp.test', '*.corp.test', false],
+  ['https://corp.test:6443', 'corp.test:443', true],
+  ['https://corp.test', 'corp.test:443', false],
+  ['https://10.1.2.3', '10.0.0.0/8', false],
+  ['https://11.1.2.3', '10.0.0.0/8,11.1.2.3/99,3', true],
+  ['https://[fd00::1]:6443', 'fd00::/8', false],
+  ['https://[fd00::1]:6443', '[fd00:0::1]:6443', false],
+  ['https://LOCALHOST', '', false],
+  ['https://127.8.8.8', '', false],
+  ['https://0.0.0.0', '', true],
+  ['http://corp.test', '', false],
+])('%s with NO_PROXY=%s goes through HTTPS_PROXY: %s', (server, list, proxied) => {
+  const proxy = chooseProxy({ server }, { platform: 'linux', env: { https_proxy: 'proxy.test:3128', no_proxy: list } });
+  expect(proxy?.port).toBe(proxied ? 3128 : undefined);
+});
