@@ -1,4 +1,5 @@
-import { type Document, isAlias, isMap, isSeq, parseDocument, Scalar, type YAMLMap } from 'yaml';
+import { isDeepStrictEqual } from 'node:util';
+import { type SchemaOptions, type Document, isAlias, isMap, isSeq, parseDocument, Scalar, type YAMLMap } from 'yaml';
 import { KubecredError } from '../core/error.js';
 import { parseKubeconfigYaml } from './parse.js';
 
@@ -14,23 +15,31 @@ export function notEditable(file: string, reason: string): KubecredError {
  * further documents stay, and JSON stays JSON. This module is slow to load: import it on demand.
  */
 export function editYaml(text: string, file: string, change: (document: Document) => void): string {
-  const { text: first, rest } = parseKubeconfigYaml(text, file);
-  // With every scalar read as text, none changes its spelling on the way back.
-  const options = {
-    schema: 'failsafe',
-    compat: 'yaml-1.1',
-    merge: true,
-    uniqueKeys: false,
-    logLevel: 'silent',
-  } as const;
+  const { text: first, rest, value } = parseKubeconfigYaml(text, file);
   const isJson = /^\s*\{\s*"/.test(first);
-  const document: Document = parseDocument(first, { ...options, ...(isJson && { schema: 'core' }) });
-  if (document.errors.length > 0) throw notEditable(file, 'it uses a form of YAML that cannot be written back');
+  // With numbers read as text, none changes its spelling on the way back.
+  const schema: SchemaOptions = isJson ? { schema: 'core' } : { schema: 'failsafe', customTags: ['bool', 'null'] };
+  const document: Document = parseDocument(first, { ...schema, merge: true, uniqueKeys: false, logLevel: 'silent' });
+  const format = (): string =>
+    isJson
+      ? `${JSON.stringify(document, null, /^[ \t]+/m.exec(first)?.[0])}\n`
+      : document.toString({
+          lineWidth: 0,
+          flowCollectionPadding: false,
+          indentSeq: !/^- /m.test(first),
+          // For new values only: what was read keeps its own style.
+          defaultStringType: 'QUOTE_DOUBLE',
+          defaultKeyType: 'PLAIN',
+        });
+  // Two parsers are at work here. If they disagree on any value, the file is left alone.
+  if (
+    document.errors.length > 0 ||
+    !isDeepStrictEqual(parseKubeconfigYaml(format(), file).value ?? null, value ?? null)
+  ) {
+    throw notEditable(file, 'it uses a form of YAML that cannot be written back');
+  }
   change(document);
-  const edited = isJson
-    ? `${JSON.stringify(document, null, /^[ \t]+/m.exec(first)?.[0])}\n`
-    : document.toString({ lineWidth: 0, flowCollectionPadding: false, indentSeq: !/^- /m.test(first) });
-  return (first.includes('\r\n') ? edited.replaceAll('\n', '\r\n') : edited) + rest;
+  return (first.includes('\r\n') ? format().replaceAll('\n', '\r\n') : format()) + rest;
 }
 
 /** A string that every YAML reader takes for text. */

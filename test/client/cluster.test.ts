@@ -175,7 +175,15 @@ describe('kubecred request', () => {
   test('creates from standard input, patches, and deletes', async () => {
     const created = await request([`${PATH}/configmaps`, '-d', '@-'], { input: '{"metadata":{"name":"cli"}}' });
     expect(JSON.parse(created.stdout).metadata.name).toBe('cli');
-    const patched = await request([`${PATH}/configmaps/cli`, '-X', 'patch', '-d', '{"data":{"a":"é"}}', '-H', 'Accept: application/yaml']);
+    const patched = await request([
+      `${PATH}/configmaps/cli`,
+      '-X',
+      'patch',
+      '-d',
+      '{"data":{"a":"é"}}',
+      '-H',
+      'Accept: application/yaml',
+    ]);
     expect(patched.stdout).toContain('a: é');
     expect(await request([`${PATH}/configmaps/cli`, '-XDELETE', '-d', '{}'])).toMatchObject({ code: 0, stderr: '' });
   });

@@ -64,8 +64,12 @@ describe('fetch', () => {
   });
 
   test("an abort ends the wait or the body with the signal's reason, and frees the connection", async () => {
-    const { kube, server } = await connectToFake((request, response) => request.url === '/body' && hold(request, response));
-    await expect(kube.fetch('/head', { signal: AbortSignal.timeout(200) })).rejects.toMatchObject({ name: 'TimeoutError' });
+    const { kube, server } = await connectToFake(
+      (request, response) => request.url === '/body' && hold(request, response),
+    );
+    await expect(kube.fetch('/head', { signal: AbortSignal.timeout(200) })).rejects.toMatchObject({
+      name: 'TimeoutError',
+    });
     const controller = new AbortController();
     const body = (await kube.fetch('/body', { signal: controller.signal })).text();
     controller.abort();
@@ -101,7 +105,12 @@ describe('fetch', () => {
     const bodies = [];
     const { kube } = await connectToFake(async (request, response) => {
       bodies.push(await text(request));
-      sendJson(response, request.url === '/busy' ? 429 : 503, {}, request.url === '/busy' ? { 'retry-after': '0' } : {});
+      sendJson(
+        response,
+        request.url === '/busy' ? 429 : 503,
+        {},
+        request.url === '/busy' ? { 'retry-after': '0' } : {},
+      );
     });
     expect((await kube.fetch('/busy', { method: 'POST', body: 'x' })).status).toBe(429);
     expect((await kube.fetch('/down')).status).toBe(503);
@@ -110,7 +119,9 @@ describe('fetch', () => {
 
   test('sends a read again when its idle connection turns out dead, but never a write', async () => {
     const used = new WeakSet();
-    const { kube } = await connectToFake(({ socket }, response) => (used.has(socket) ? socket.destroy() : used.add(socket) && response.end('ok')));
+    const { kube } = await connectToFake(({ socket }, response) =>
+      used.has(socket) ? socket.destroy() : used.add(socket) && response.end('ok'),
+    );
     for (const _ of [1, 2]) expect(await (await kube.fetch('/')).text()).toBe('ok');
     expect((await failureOf(kube.fetch('/', { method: 'POST' }))).code).toBe('connection-lost');
   });
@@ -128,7 +139,14 @@ describe('credentials go to their own cluster only', () => {
     const [server, other] = [await owned(startFakeServer(echo)), await owned(startFakeServer(echo))];
     const cluster = { ...server.cluster, server: `${server.url}/clusters/a/` };
     const kube = await connectTo(await testScratch(), { cluster, user: { token: 'sample' } });
-    const elsewhere = [other.url, `//${other.address}/`, `${server.url}/clusters/ab`, '/../b', '/%2e%2e/b', `http://${server.address}/clusters/a`];
+    const elsewhere = [
+      other.url,
+      `//${other.address}/`,
+      `${server.url}/clusters/ab`,
+      '/../b',
+      '/%2e%2e/b',
+      `http://${server.address}/clusters/a`,
+    ];
     for (const url of elsewhere) expect((await failureOf(kube.fetch(url))).code, url).toBe('foreign-url');
     expect((await (await kube.fetch(`@${other.address}`)).json()).url).toBe(`/clusters/a/@${other.address}`);
     expect(other.connections()).toBe(0);
@@ -188,7 +206,9 @@ describe('upgrade', () => {
   test('gives the raw socket with the bytes that came with the answer, and close() ends it', async () => {
     const { kube, server } = await connectToFake(undefined, { token: 'sample' });
     server.server.on('upgrade', ({ headers }, socket) => {
-      socket.write(`HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: ${headers.upgrade}\r\n\r\n${headers.authorization}`);
+      socket.write(
+        `HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: ${headers.upgrade}\r\n\r\n${headers.authorization}`,
+      );
     });
     const { socket, headers } = await kube.upgrade('/exec');
     expect(headers.get('upgrade')).toBe('websocket');

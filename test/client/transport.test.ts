@@ -1,7 +1,16 @@
 import { createServer } from 'node:net';
 import * as tls from 'node:tls';
 import { describe, expect, test } from 'vitest';
-import { freePort, listen, signLoopbackCertificate, startFakeServer, startHttpProxy, startHttpServer, startSilentListener, startSocksProxy } from '../../lab/index.js';
+import {
+  freePort,
+  listen,
+  signLoopbackCertificate,
+  startFakeServer,
+  startHttpProxy,
+  startHttpServer,
+  startSilentListener,
+  startSocksProxy,
+} from '../../lab/index.js';
 import { createSession } from '../../src/client/session.js';
 import { createHost } from '../../src/core/host.js';
 import { createAuthority, signCertificate } from '../../src/pki/create.js';
@@ -25,7 +34,12 @@ describe('a failure names its cause', () => {
     expect(await codeOf(named, { lookup: failingLookup('ENOTFOUND') })).toBe('dns-failed');
     expect(await codeOf(named, { lookup: failingLookup('ENETUNREACH') })).toBe('network-unreachable');
     expect(await codeOf(trusting(`https://127.0.0.1:${await freePort()}`))).toBe('connection-refused');
-    const banner = await owned(listen(createServer((socket) => socket.end('SSH-2.0\r\n')), 'http'));
+    const banner = await owned(
+      listen(
+        createServer((socket) => socket.end('SSH-2.0\r\n')),
+        'http',
+      ),
+    );
     expect(await codeOf({ server: banner.url })).toBe('not-http');
   });
 
@@ -42,7 +56,10 @@ describe('a failure names its cause', () => {
   test.each([
     ['tls-name-mismatch', { commonName: '127.0.0.1', ipAddresses: [], dnsNames: ['other'] }],
     ['tls-certificate-expired', { notBefore: new Date(Date.now() - 2 * DAY), notAfter: new Date(Date.now() - DAY) }],
-    ['tls-certificate-not-yet-valid', { notBefore: new Date(Date.now() + DAY), notAfter: new Date(Date.now() + 2 * DAY) }],
+    [
+      'tls-certificate-not-yet-valid',
+      { notBefore: new Date(Date.now() + DAY), notAfter: new Date(Date.now() + 2 * DAY) },
+    ],
     ['tls-certificate-invalid', { usage: 'client' }],
   ])('in the certificate: %s', async (code, options) => {
     const usual = { commonName: 'server', usage: 'server', ipAddresses: ['127.0.0.1'] };
@@ -54,14 +71,21 @@ describe('a failure names its cause', () => {
   });
 
   test('in the handshake', async () => {
-    const remade = await owned(startFakeServer(echoLogin, { authority: await createAuthority({ commonName: 'test-ca' }) }));
+    const remade = await owned(
+      startFakeServer(echoLogin, { authority: await createAuthority({ commonName: 'test-ca' }) }),
+    );
     expect(await failureOf(reach(trusting(remade.url)))).toMatchObject({
       code: 'tls-unknown-authority',
       evidence: expect.arrayContaining([expect.stringContaining('The names agree but the keys do not')]),
     });
     const plain = await owned(startHttpServer(echoLogin));
     expect(await codeOf(trusting(`https://${plain.address}`))).toBe('tls-not-tls');
-    const rude = await owned(listen(createServer((socket) => socket.resume().end()), 'https'));
+    const rude = await owned(
+      listen(
+        createServer((socket) => socket.resume().end()),
+        'https',
+      ),
+    );
     expect(await codeOf(trusting(rude.url))).toBe('tls-handshake-failed');
     const { cert, key } = await signLoopbackCertificate(authority);
     const strict = await owned(listen(tls.createServer({ cert, key: key.reveal(), requestCert: true }), 'https'));
@@ -71,7 +95,10 @@ describe('a failure names its cause', () => {
   test.each([startHttpProxy, startSocksProxy])('at a proxy (%#), and never shows its password', async (start) => {
     const server = await owned(startFakeServer(echoLogin, { authority }));
     const proxy = await owned(start({ targets: [server.url], auth: 'user:p@ss/word' }));
-    const through = (login, address = server.url) => ({ ...trusting(address), 'proxy-url': proxy.url.replace('//', `//${login}`) });
+    const through = (login, address = server.url) => ({
+      ...trusting(address),
+      'proxy-url': proxy.url.replace('//', `//${login}`),
+    });
     expect((await reach(through('user:p%40ss%2Fword@'))).status).toBe(200);
     const refused = await failureOf(reach(through('user:sample-secret@')));
     expect(refused.code).toBe('proxy-auth-required');

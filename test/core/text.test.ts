@@ -8,12 +8,21 @@ import { Secret } from '../../src/core/secret.js';
 import { printable, shellCommand } from '../../src/core/text.js';
 import { fc } from '../support/property.js';
 
-const anyText = fc.string({ unit: fc.oneof(fc.constantFrom(...'\'"\\$`! \n\x1b\u202e~#=*'), fc.string({ unit: 'binary', maxLength: 1 })) });
+const anyText = fc.string({
+  unit: fc.oneof(
+    fc.constantFrom(...'\'"\\$`! \n\x1b\u202e~#=*'.split('')),
+    fc.string({ unit: 'binary', maxLength: 1 }),
+  ),
+});
 const word = fc.stringMatching(/^[a-z]{12,20}[0-9]{2}$/);
 
 test('a Secret never prints', () => {
   const holder = { secret: new Secret('sample-secret') };
-  const shown = [String(holder.secret), JSON.stringify(holder), inspect(holder, { showHidden: true, customInspect: false })];
+  const shown = [
+    String(holder.secret),
+    JSON.stringify(holder),
+    inspect(holder, { showHidden: true, customInspect: false }),
+  ];
   expect(shown.join()).not.toContain('sample-secret');
   expect(holder.secret.reveal()).toBe('sample-secret');
 });
@@ -68,7 +77,9 @@ test('bash reads any suggested command back as the same words', () => {
 });
 
 test('durations are read and written as in kubectl', () => {
-  expect(['90', '1h30m', '1.5s', '2d'].map((text) => parseDuration(text, 'it'))).toEqual([90_000, 5_400_000, 1500, 172_800_000]);
+  expect(['90', '1h30m', '1.5s', '2d'].map((text) => parseDuration(text, 'it'))).toEqual([
+    90_000, 5_400_000, 1500, 172_800_000,
+  ]);
   for (const text of ['', '-1s', '1 h', '1y']) expect(() => parseDuration(text, 'it')).toThrow('not a duration');
   expect([500, 61_000, 3_600_000, 90_000_000].map(formatDuration)).toEqual(['500ms', '1m 1s', '1h', '1d 1h']);
 });

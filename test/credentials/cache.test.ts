@@ -17,7 +17,10 @@ function setUp(answer: (occasion) => number | undefined | Promise<number> = () =
   const source = async (_signal, occasion) => {
     const number = runs.push(occasion);
     const life = await answer(occasion);
-    return { token: new Secret(`t${number}`), expiresAt: life === undefined ? undefined : new Date(clock.now() + life) };
+    return {
+      token: new Secret(`t${number}`),
+      expiresAt: life === undefined ? undefined : new Date(clock.now() + life),
+    };
   };
   const cache = createCredentialCache(source, 'login', createHost({ clock }));
   const pass = async (ms) => {
@@ -89,7 +92,10 @@ describe('a program that polls each second for an hour', () => {
     const { cache, pass, runs } = setUp(() => Promise.reject(broken()));
     for (let second = 0; second < 3600; second++) await failureOf(cache.get()).then(() => pass(1000));
     expect(runs).toHaveLength(20);
-    expect(await failureOf(cache.get())).toMatchObject({ code: 'exec-failed', evidence: [expect.stringContaining('next is allowed in')] });
+    expect(await failureOf(cache.get())).toMatchObject({
+      code: 'exec-failed',
+      evidence: [expect.stringContaining('next is allowed in')],
+    });
   });
 
   test('runs a login that the server keeps refusing 21 times', async () => {

@@ -43,9 +43,19 @@ test.each([
   ['exec-not-executable', 'interpreter is missing', '#!/bin/sh\r\necho\r\n'],
   ['exec-not-executable', 'not an executable file', GOOD, { mode: 0o600 }],
   ['exec-not-found', 'is not on PATH', GOOD, { exec: { command: 'helper --token sample-secret' } }],
-  ['exec-relative-path', 'relative entry', GOOD, { exec: { command: 'helper' }, options: { host: { env: { PATH: '.' } } } }],
+  [
+    'exec-relative-path',
+    'relative entry',
+    GOOD,
+    { exec: { command: 'helper' }, options: { host: { env: { PATH: '.' } } } },
+  ],
   ['exec-needs-terminal', 'needs a terminal', GOOD, { exec: { interactiveMode: 'Always' } }],
-  ['exec-failed', 'exit code 1', 'echo "$@" $A_KEY >&2; false', { exec: { args: ['--secret', 'sample-secret'], env: [{ name: 'A_KEY', value: 'sample-key' }] } }],
+  [
+    'exec-failed',
+    'exit code 1',
+    'echo "$@" $A_KEY >&2; false',
+    { exec: { args: ['--secret', 'sample-secret'], env: [{ name: 'A_KEY', value: 'sample-key' }] } },
+  ],
 ])('%s: %s, with its line and no secret', async (code, words, script, settings?) => {
   const error = await failureOf((await withScript(script, settings)).login());
   expect(error).toMatchObject({ code, message: expect.stringContaining(words), origin: { line: expect.any(Number) } });
@@ -103,23 +113,40 @@ test.each([
   const settings = { exec: { command: 'helper' }, files: { 'home/.kube/kuberc': kuberc }, options: { host: { env } } };
   const { scratch, login } = await withScript(GOOD, settings);
   await scratch.link('helper', scratch.path('helper'));
-  expect(await login().then(() => 'runs', (error) => error.code)).toBe(outcome);
+  expect(
+    await login().then(
+      () => 'runs',
+      (error) => error.code,
+    ),
+  ).toBe(outcome);
 });
 
 describe('on Windows', () => {
   const host = { platform: 'win32', cwd: 'C:\\work', env: { Path: 'C:\\a;"C:\\b;c"', PATHEXT: '.EXE;.CMD' } };
-  const among = (...files) => (file) => (files.includes(file) ? 'runnable' : 'absent');
+  const among =
+    (...files) =>
+    (file) =>
+      files.includes(file) ? 'runnable' : 'absent';
 
   test('a helper is found through PATHEXT, and never in the current folder', () => {
-    expect(findCommand('az', host, among('C:\\work\\az.exe', 'C:\\a\\az', 'C:\\b;c\\az.cmd'))?.file).toBe('C:\\b;c\\az.cmd');
+    expect(findCommand('az', host, among('C:\\work\\az.exe', 'C:\\a\\az', 'C:\\b;c\\az.cmd'))?.file).toBe(
+      'C:\\b;c\\az.cmd',
+    );
     expect(findCommand('az', host, among('C:\\work\\az.exe'))).toBeUndefined();
-    expect(findCommand('.\\az', host, among('C:\\work\\az.exe'))).toEqual({ file: 'C:\\work\\az.exe', state: 'runnable' });
+    expect(findCommand('.\\az', host, among('C:\\work\\az.exe'))).toEqual({
+      file: 'C:\\work\\az.exe',
+      state: 'runnable',
+    });
   });
 
   test('a .cmd helper runs through cmd.exe with its arguments as text, and an .exe directly', async () => {
     const launch = await planLaunch('C:\\My Tools\\az.cmd', 'az', ['a&b', 'say "hi"'], host);
     expect(launch).toMatchObject({ file: 'cmd.exe', windowsVerbatimArguments: true });
     expect(launch.args.at(-1)).toBe('""C:\\My Tools\\az.cmd" "a&b" "say ""hi""""');
-    expect(await planLaunch('C:\\az.exe', 'az', ['a&b'], host)).toEqual({ file: 'C:\\az.exe', args: ['a&b'], argv0: 'az' });
+    expect(await planLaunch('C:\\az.exe', 'az', ['a&b'], host)).toEqual({
+      file: 'C:\\az.exe',
+      args: ['a&b'],
+      argv0: 'az',
+    });
   });
 });

@@ -8,7 +8,7 @@ import { connect } from '../../src/index.js';
 import { echoLogin, failureOf, hostOf } from '../support/client.js';
 import { owned, testScratch } from '../support/fixtures.js';
 
-async function setUp({ config = {}, handler = echoLogin, issuer: given = undefined } = {}) {
+async function setUp({ config = {}, handler = echoLogin, issuer: given } = {}) {
   const scratch = await testScratch();
   const [server, issuer] = [await owned(startFakeServer(handler)), await owned(given ?? startOidcIssuer())];
   const provider = {
@@ -42,7 +42,7 @@ test('saving the new tokens keeps comments, unknown fields, the mode and the sym
   const { scratch, file, content, login } = await setUp();
   const token = (await login()).replace('Bearer ', '');
   const expected = content.replace('refresh-1', '"refresh-2"').replace(/id-token: .*/, `id-token: "${token}"`);
-  expect((await readFile(file, 'utf8')).replace('%YAML 1.1\n---\n', '')).toBe(expected);
+  expect(await readFile(file, 'utf8')).toBe(expected);
   expect((await stat(file)).mode & 0o777).toBe(0o640);
   expect((await lstat(scratch.path('config'))).isSymbolicLink()).toBe(true);
   expect(existsSync(scratch.path('config.lock'))).toBe(false);

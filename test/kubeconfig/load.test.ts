@@ -18,7 +18,8 @@ const [ca, other] = [await createAuthority({ commonName: 'a' }), await createAut
 const config = (user = {}, cluster = {}) => kubeconfigText({ cluster: { server, ...cluster }, user });
 const GOOD = config({ token: 'sample-secret' });
 const pair = (cert, key) => config({ 'client-certificate-data': btoa(cert), 'client-key-data': btoa(key) });
-const exec = (fields) => config({ exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'a', ...fields } });
+const exec = (fields) =>
+  config({ exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'a', ...fields } });
 const LAUGHS = Array.from({ length: 12 }, (_, n) => `a${n + 1}: &a${n + 1} [${`*a${n},`.repeat(9)}]`).join('\n');
 
 async function load(content, options = {}) {
@@ -61,7 +62,9 @@ test.each([
   const error = await failureOf(load(content));
   expect(error).toMatchObject({ code, origin: { file: expect.stringMatching(/config$/), line: expect.any(Number) } });
   expect(error.fix).not.toBe('');
-  expect(inspect(error, { depth: 9 })).not.toMatch(new RegExp(`sample-secret|${ca.key.reveal().slice(30, 60).replace(/\W/g, '.')}`));
+  expect(inspect(error, { depth: 9 })).not.toMatch(
+    new RegExp(`sample-secret|${ca.key.reveal().slice(30, 60).replace(/\W/g, '.')}`),
+  );
 });
 
 test.each([
@@ -109,7 +112,9 @@ test('merging gives each name to the first file that has it, whole', () => {
     users: fc.uniqueArray(fc.record({ name, user }), { selector: (entry) => entry.name }),
   });
   const property = fc.property(fc.array(file, { maxLength: 5 }), (files) => {
-    const merged = mergeKubeconfigs(files.map((content, index) => parseKubeconfig(JSON.stringify(content), `/${index}`)));
+    const merged = mergeKubeconfigs(
+      files.map((content, index) => parseKubeconfig(JSON.stringify(content), `/${index}`)),
+    );
     const all = files.flatMap(({ users }, index) => users.map((entry) => ({ ...entry, file: `/${index}` })));
     expect(new Set(merged.users.keys())).toEqual(new Set(all.map((entry) => entry.name)));
     for (const [key, entry] of merged.users) {
@@ -125,8 +130,14 @@ describe('on Windows', () => {
   const windows = (env) => createHost({ platform: 'win32', cwd: 'C:\\work', env });
 
   test('KUBECONFIG is split at semicolons, and the home is USERPROFILE', () => {
-    expect(locateKubeconfig(undefined, windows({ KubeConfig: 'D:\\a;;b;"C:\\c;d"' })).paths).toEqual(['D:\\a', 'C:\\work\\b', 'C:\\c;d']);
-    expect(locateKubeconfig(undefined, windows({ USERPROFILE: 'C:\\Users\\a' })).paths).toEqual(['C:\\Users\\a\\.kube\\config']);
+    expect(locateKubeconfig(undefined, windows({ KubeConfig: 'D:\\a;;b;"C:\\c;d"' })).paths).toEqual([
+      'D:\\a',
+      'C:\\work\\b',
+      'C:\\c;d',
+    ]);
+    expect(locateKubeconfig(undefined, windows({ USERPROFILE: 'C:\\Users\\a' })).paths).toEqual([
+      'C:\\Users\\a\\.kube\\config',
+    ]);
   });
 
   test('paths are relative to their own file, and a command only with a backslash', () => {

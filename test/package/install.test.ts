@@ -11,7 +11,8 @@ const scratch = await createScratch();
 afterAll(() => scratch.remove());
 
 // npm alone keeps the real environment, for its registry settings and its cache.
-const tool = (command, args, cwd) => stdoutOf(run(command, args, { cwd, env: process.env, timeoutMs: INSTALL_TIMEOUT_MS }));
+const tool = (command, args, cwd) =>
+  stdoutOf(run(command, args, { cwd, env: process.env, timeoutMs: INSTALL_TIMEOUT_MS }));
 const install = (args, cwd) => tool('npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...args], cwd);
 
 // A repository of the work tree as it stands, so that no build disturbs the dist that other tests are running.
@@ -20,7 +21,17 @@ beforeAll(async () => {
   const files = await tool('git', ['ls-files', '-z', '--cached', '--others', '--exclude-standard'], ROOT);
   const deleted = (await tool('git', ['ls-files', '-z', '--deleted'], ROOT)).split('\0');
   for (const file of files.split('\0')) if (!deleted.includes(file)) await cp(ROOT + file, `${source}/${file}`);
-  const commit = ['-c', 'user.name=test', '-c', 'user.email=test@invalid', '-c', 'commit.gpgsign=false', 'commit', '-qm', 'Snapshot'];
+  const commit = [
+    '-c',
+    'user.name=test',
+    '-c',
+    'user.email=test@invalid',
+    '-c',
+    'commit.gpgsign=false',
+    'commit',
+    '-qm',
+    'Snapshot',
+  ];
   for (const args of [['init', '-q'], ['add', '.'], commit]) await tool('git', args, source);
 });
 
@@ -54,7 +65,8 @@ test.each([
     await tool(`${ROOT}node_modules/.bin/tsc`, ['--strict', '--module', 'nodenext', '--types', 'node', 'main.ts'], cwd);
     expect(await stdoutOf(scratch.run('node', ['main.js'], options))).toBe('200 true true\n');
 
-    const adapter = "import('kubecred/client-node').then((m) => m.createKubeConfig()).catch((e) => console.log(e.code))";
+    const adapter =
+      "import('kubecred/client-node').then((m) => m.createKubeConfig()).catch((e) => console.log(e.code))";
     expect(await stdoutOf(scratch.run('node', ['-e', adapter], options))).toBe('client-node-missing\n');
   },
   INSTALL_TIMEOUT_MS,

@@ -1,5 +1,12 @@
 import { type ConnectOptions, connect, KubecredError } from '../../src/index.js';
-import { type Handler, type KubeconfigParts, kubeconfigText, type Scratch, sendJson, startFakeServer } from '../../lab/index.js';
+import {
+  type Handler,
+  type KubeconfigParts,
+  kubeconfigText,
+  type Scratch,
+  sendJson,
+  startFakeServer,
+} from '../../lab/index.js';
 import { owned, testScratch } from './fixtures.js';
 
 /** Surroundings that lead nowhere but the scratch folder. */
