@@ -32,7 +32,7 @@ export interface Writer {
 /** For kinds whose plural is regular. */
 export function collectionPath({ apiVersion, kind, metadata: { namespace } }: ObjectRef): string {
   const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
-  return `${root}${namespace ? apiPath`/namespaces/${namespace}` : ''}/${kind.toLowerCase()}s`;
+  return `${root}${namespace ? apiPath`/namespaces/${namespace}` : ''}/${kind.toLowerCase().replace(/y$/, 'ie')}s`;
 }
 
 export function objectPath(object: ObjectRef): string {

@@ -30,7 +30,8 @@ function inRange(address: string, range: string): boolean {
   return list.check(address, family);
 }
 
-function matchesEntry({ hostname, port }: Address, entry: string): boolean {
+/** Whether one entry of a list such as NO_PROXY covers the address. */
+export function matchesEntry({ hostname, port }: Address, entry: string): boolean {
   if (entry === '*') return true;
   if (entry.includes('/') || isIP(entry)) return inRange(hostname, entry);
   const [, bracketed, plain, entryPort] = /^(?:\[(.*)\]|([^:]*))(?::(\d+))?$/.exec(entry) ?? [];

@@ -33,6 +33,8 @@ export function connectTimeoutError(route: Route, ms?: number): KubecredError {
 
 /** Why a TCP connection could not be made. */
 export function connectError(route: Route, cause: unknown): KubecredError {
+  // The host's own resolver has refused the address.
+  if (cause instanceof KubecredError) return cause;
   // With several addresses for one name, Node reports each attempt.
   const code = systemCode(cause instanceof AggregateError ? cause.errors[0] : cause) ?? 'unknown error';
   const details = { origin: route.endpoint.origin, cause };

@@ -5,6 +5,7 @@ import { generalCodes } from './general.js';
 import { issueCodes } from './issue.js';
 import { kubeconfigCodes } from './kubeconfig.js';
 import { kubeletCodes } from './kubelet.js';
+import { linkCodes } from './link.js';
 import { networkCodes, tlsCodes } from './network.js';
 import { apiCodes } from './api.js';
 
@@ -20,6 +21,7 @@ export const catalogue = {
   doctor: doctorCodes,
   gateway: gatewayCodes,
   issue: issueCodes,
+  link: linkCodes,
 } as const;
 
 type Catalogue = typeof catalogue;
