@@ -10,3 +10,4 @@ export type { Finding, Hop } from './doctor/finding.js';
 export { diagnose } from './doctor/index.js';
 export type { DiagnoseOptions } from './doctor/options.js';
 export type { Target } from './kubeconfig/target.js';
+export * from './issue/index.js';

@@ -10,6 +10,8 @@ type Load = () => Promise<{ define(command: Command): void }>;
 const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[] = [
   ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
+  ['issue', 'give a service account, a user or the API server a login', () => import('./commands/issue.js')],
+  ['new', 'write a kubeconfig from an address and files', () => import('./commands/new.js')],
 ];
 
 async function define(command: Command): Promise<void> {

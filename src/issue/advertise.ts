@@ -36,7 +36,7 @@ export function parseHttpsServer(written: string, flag: string): string {
   throw usageError(`${flag} holds a login, and secrets are not taken from arguments`, fix);
 }
 
-function isLocal(server: string): boolean {
+export function isLocal(server: string): boolean {
   const { hostname } = addressOf(new URL(server));
   return isLoopback(hostname) || hostname === '0.0.0.0' || hostname === '::';
 }

@@ -6,6 +6,8 @@ export interface ContextSpec {
   readonly clusterName?: string;
   readonly userName?: string;
   readonly namespace?: string;
+  /** The context's. */
+  readonly extensions?: readonly unknown[];
   /** Fields as a kubeconfig spells them. Those that are `undefined` are left out. */
   readonly cluster: Readonly<Record<string, unknown>>;
   readonly user: Readonly<Record<string, unknown>>;
@@ -40,9 +42,9 @@ export function formatKubeconfig(contexts: readonly ContextSpec[], currentContex
     apiVersion: 'v1',
     kind: 'Config',
     'current-context': currentContext,
-    contexts: named.map(({ name, clusterName, userName, namespace }) => ({
+    contexts: named.map(({ name, clusterName, userName, namespace, extensions }) => ({
       name,
-      context: { cluster: clusterName, user: userName, namespace },
+      context: { cluster: clusterName, user: userName, namespace, extensions },
     })),
     clusters: named.map(({ clusterName, cluster }) => ({ name: clusterName, cluster })),
     users: named.map(({ userName, user }) => ({ name: userName, user })),

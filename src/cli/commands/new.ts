@@ -1,0 +1,32 @@
+import type { Command } from 'commander';
+import { newKubeconfig } from '../../issue/new.js';
+import type { NewKubeconfigOptions } from '../../issue/options.js';
+import { addExamples, connectOptions } from '../flags.js';
+import { interruptible } from '../interrupt.js';
+import { addOutputFlags, outOf, printKubeconfig, printWarnings } from '../issued.js';
+import { note } from '../output.js';
+
+export function define(command: Command): void {
+  addOutputFlags(command)
+    .description(
+      'Write a complete kubeconfig from --server, --certificate-authority and --token-file or --client-certificate, without contacting the server. --context, --cluster and --user name its entries.',
+    )
+    .option('--embed', 'copy the files into the kubeconfig, in place of naming them')
+    .option('--from-auth-file <file>', 'convert a legacy kubernetes_auth file')
+    .option('--dry-run', 'print the kubeconfig with its secrets masked, and write nothing')
+    .action((flags: Omit<NewKubeconfigOptions, 'server'>) =>
+      interruptible(async (signal) => {
+        const { server = '', ...connection } = connectOptions(command);
+        const written = await newKubeconfig({ ...connection, ...flags, server, out: outOf(flags), signal });
+        printKubeconfig(flags.dryRun ? { ...written, file: undefined } : written);
+        if (flags.dryRun) note('Dry run: nothing was written.');
+        printWarnings(written);
+      }),
+    );
+  addExamples(
+    command,
+    'kubecred new --server https://10.0.0.1:6443 --certificate-authority ca.crt --token-file token --out proxy.yaml',
+    'kubecred new --server URL --certificate-authority ca.crt --client-certificate me.crt --client-key me.key --embed',
+    'kubecred new --server URL --from-auth-file ~/.kubernetes_auth --context prod --merge',
+  );
+}

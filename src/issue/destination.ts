@@ -1,0 +1,90 @@
+import { encodeText } from '../core/encoding.js';
+import { KubecredError } from '../core/error.js';
+import { type Host, pathsOf } from '../core/host.js';
+import { Secret } from '../core/secret.js';
+import { parseMarker } from '../gateway/marker.js';
+import { loadKubeconfigFile } from '../kubeconfig/load.js';
+import { locateKubeconfig } from '../kubeconfig/locate.js';
+import { withLock } from '../kubeconfig/lock.js';
+import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
+import { formatLogin, isEarlierRun, type Login } from './login.js';
+import type { OutputOptions } from './options.js';
+import { ensureDirectoryOf, fileExistsError, isBlank, loadReplaced, writePrivate } from './private-file.js';
+
+/** The file that a new kubeconfig goes to. */
+export interface Destination {
+  readonly file: string;
+  readonly merge: boolean;
+  readonly force: boolean;
+  /** False for one file of several, where a new current context would hide that of another. */
+  readonly select: boolean;
+}
+
+/** As kubectl chooses: the first file that exists. A gateway's file is rewritten at will, so its source stands in. */
+async function findKubeconfigInUse(paths: readonly string[]): Promise<string | undefined> {
+  for (const path of paths) {
+    const config = await loadKubeconfigFile(path);
+    if (!config) continue;
+    const marker = [...config.clusters.values()].map(parseMarker).find(Boolean);
+    return marker?.sources[0] ?? path;
+  }
+  return paths.at(-1);
+}
+
+/** Returns nothing when the kubeconfig is only to be returned. */
+export async function resolveDestination(
+  { out, merge = false, force = false, kubeconfig }: OutputOptions & { readonly kubeconfig?: string },
+  host: Host,
+): Promise<Destination | undefined> {
+  if (out) return { file: pathsOf(host).resolve(host.cwd, out), merge, force, select: true };
+  const paths = merge ? locateKubeconfig(kubeconfig, host).paths : [];
+  const file = await findKubeconfigInUse(paths);
+  return file === undefined ? undefined : { file, merge, force, select: paths.length === 1 };
+}
+
+function parseIfKubeconfig(bytes: Buffer, file: string): KubeconfigFile | undefined {
+  try {
+    return parseKubeconfig(decodeKubeconfig(bytes, file).text, file);
+  } catch (error) {
+    if (error instanceof KubecredError) return undefined;
+    throw error;
+  }
+}
+
+function checkOverwrite(bytes: Buffer, file: string, login: Login): void {
+  const config = parseIfKubeconfig(bytes, file);
+  if (!config || config.contexts.size + config.clusters.size + config.users.size === 0) {
+    throw fileExistsError(file, 'this command did not write it', 'Choose another path, or replace it with --force.');
+  }
+  const [name = ''] = config.contexts.keys();
+  const isAlone = [config.contexts, config.clusters, config.users].every(({ size }) => size === 1);
+  if (isAlone && !config.document.rest && isEarlierRun(config, name, login)) return;
+  throw fileExistsError(file, 'holds other logins', 'Add to it with --merge, or replace it with --force.');
+}
+
+/** What the file is to hold. It writes nothing, so it also serves as a check before anything is issued. */
+export async function planKubeconfig(destination: Destination, login: Login): Promise<string | Buffer> {
+  const { file, merge, force } = destination;
+  const bytes = await loadReplaced(file);
+  if (isBlank(bytes)) return formatLogin(login);
+  if (merge) {
+    const { text, encoding } = decodeKubeconfig(bytes, file);
+    return encodeText((await import('./merge.js')).mergeLogin(text, login, destination), encoding);
+  }
+  if (!force) checkOverwrite(bytes, file, login);
+  return formatLogin(login);
+}
+
+/** Writes the login, if it has a destination, and returns it as a kubeconfig of its own. */
+export async function saveKubeconfig(
+  destination: Destination | undefined,
+  login: Login,
+  signal?: AbortSignal,
+): Promise<Secret> {
+  if (destination) {
+    const { file } = destination;
+    await ensureDirectoryOf(file);
+    await withLock(file, async () => writePrivate(file, await planKubeconfig(destination, login)), signal);
+  }
+  return new Secret(formatLogin(login));
+}

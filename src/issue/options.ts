@@ -1,0 +1,120 @@
+import { type ConnectOptions, checkOptions } from '../client/options.js';
+import { usageError } from '../core/error.js';
+import type { Secret } from '../core/secret.js';
+import type { Grants, Manifest } from './plan.js';
+
+export interface OutputOptions {
+  /** The kubeconfig to write, with mode 0600. Without it and `merge`, the text is only returned. */
+  readonly out?: string;
+  /** Adds to `out`, or else to the kubeconfig in use, and keeps all its other entries. */
+  readonly merge?: boolean;
+  /** Replaces a file, or with `merge` an entry, that an earlier run of the same call did not write. */
+  readonly force?: boolean;
+  /** Checks and plans. Nothing is created, minted or written. */
+  readonly dryRun?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+/** The options of `connect` choose the cluster and the administrator who issues. */
+export interface IssueOptions extends ConnectOptions, OutputOptions, Grants {
+  readonly name: string;
+  /** Milliseconds, 10 minutes at least. The server may grant less. */
+  readonly duration?: number;
+  /** The address to write, in place of the context's. */
+  readonly advertiseServer?: string;
+  /** The name of the new context, cluster and user. */
+  readonly contextName?: string;
+}
+
+export interface IssueServiceAccountOptions extends IssueOptions {
+  /** The API server's own by default. */
+  readonly audiences?: readonly string[];
+  /** Keeps the token in this file, which the kubeconfig names as its `tokenFile`. */
+  readonly tokenOut?: string;
+}
+
+export interface SigningOptions {
+  /** The path of a client CA's certificate. With `caKey` it signs here, and not through the cluster. */
+  readonly caCert?: string;
+  readonly caKey?: string;
+  /** Milliseconds to wait for the cluster's signer. 20 s by default. */
+  readonly signTimeout?: number;
+}
+
+export interface IssueUserOptions extends IssueOptions, SigningOptions {
+  readonly groups?: readonly string[];
+}
+
+export interface IssueKubeletClientOptions
+  extends ConnectOptions,
+    SigningOptions,
+    Pick<IssueOptions, 'duration' | 'force' | 'dryRun' | 'signal'> {
+  /** The directory for the certificate, its key and its CA. */
+  readonly out: string;
+}
+
+/** `context`, `cluster` and `user` name the new entries. `kubeconfig` is what `merge` adds to without `out`. */
+export interface NewKubeconfigOptions extends Omit<ConnectOptions, 'requestTimeout' | 'execTimeout'>, OutputOptions {
+  readonly server: string;
+  /** Copies the files into the kubeconfig, in place of naming them. */
+  readonly embed?: boolean;
+  /** The path of a legacy `kubernetes_auth` file. Other options win over its settings. */
+  readonly fromAuthFile?: string;
+}
+
+export interface WrittenKubeconfig {
+  /** The new context alone, as a whole kubeconfig. */
+  readonly kubeconfig?: Secret;
+  readonly context: string;
+  /** The absolute path that was written, or in a dry run would be. */
+  readonly file?: string;
+  readonly warnings: readonly string[];
+}
+
+export interface IssuedCredential {
+  /** Who the server takes the holder for. */
+  readonly username: string;
+  /** All that the login needs on the cluster, whether it was created or found. */
+  readonly objects: readonly Manifest[];
+  /** Those of `objects` that this call created. */
+  readonly created: readonly Manifest[];
+  /** Milliseconds that were asked for. */
+  readonly duration: number;
+  /** Absent in a dry run. `lifetime` is in milliseconds, and may be less than `duration`. */
+  readonly granted?: { readonly lifetime: number; readonly expiresAt: Date };
+  /** kubectl commands that revoke a token, or take the rights from a certificate, which cannot be revoked. */
+  readonly revoke: readonly string[];
+  readonly warnings: readonly string[];
+}
+
+export interface IssuedKubeconfig extends IssuedCredential, WrittenKubeconfig {}
+
+export interface IssuedKubeletClient extends IssuedCredential {
+  /** By name, without the dashes. */
+  readonly apiServerFlags: Readonly<Record<string, string>>;
+  /** To lay over a KubeletConfiguration. */
+  readonly kubeletConfig: Readonly<Record<string, unknown>>;
+  /** The same, for a kubelet that has no configuration file. */
+  readonly kubeletFlags: Readonly<Record<string, string>>;
+}
+
+const isText = (value: unknown): boolean => typeof value === 'string' && value !== '' && !value.includes('\0');
+
+const TYPES: readonly (readonly [expected: string, fits: (value: unknown) => boolean, names: string])[] = [
+  ['text that is not empty', isText, 'out tokenOut advertiseServer contextName caCert caKey fromAuthFile'],
+  ['a list of names', (value) => Array.isArray(value) && value.every(isText), 'roles clusterRoles groups audiences'],
+  ['true or false', (value) => typeof value === 'boolean', 'merge force dryRun clusterWide embed'],
+  ['a positive number of milliseconds', (value) => typeof value === 'number' && value > 0, 'signTimeout'],
+];
+
+/** For callers without types, and for a shell variable that was empty. `dryRun: 'true'` must not mint. */
+export function checkIssueOptions(options: ConnectOptions): void {
+  checkOptions(options);
+  for (const [expected, fits, names] of TYPES) {
+    const name = names.split(' ').find((key) => {
+      const value: unknown = Reflect.get(options, key);
+      return value !== undefined && !fits(value);
+    });
+    if (name) throw usageError(`the option ${name} must be ${expected}`, `Pass ${expected}, or leave it out.`);
+  }
+}

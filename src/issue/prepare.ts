@@ -1,0 +1,57 @@
+import { openSession, type Session } from '../client/session.js';
+import type { Endpoint } from '../kubeconfig/target.js';
+import { clusterFields, loadAdvertisedCluster } from './advertise.js';
+import { type Destination, planKubeconfig, resolveDestination } from './destination.js';
+import type { Login } from './login.js';
+import { checkName } from './names.js';
+import { type Writer, withWriter } from './objects.js';
+import type { IssueOptions, OutputOptions } from './options.js';
+import type { ConnectOptions } from '../client/options.js';
+import type { Manifest } from './plan.js';
+import { resolveProofEndpoint } from './prove.js';
+import { checkNamespace, checkRoles } from './roles.js';
+
+export interface Prepared {
+  /** Still without a credential. */
+  readonly login: Login;
+  readonly destination?: Destination;
+  /** Where to prove the credential. */
+  readonly endpoint: Endpoint;
+  readonly warnings: readonly string[];
+}
+
+export interface Holder {
+  readonly username: string;
+  /** For the name of the context. */
+  readonly shortName: string;
+  readonly objects: readonly Manifest[];
+}
+
+/** Runs `work` as the administrator that the options choose. */
+export async function asAdministrator<T>(
+  options: ConnectOptions & Pick<OutputOptions, 'signal'>,
+  work: (writer: Writer) => Promise<T>,
+): Promise<T> {
+  const session = await openSession(options);
+  return withWriter(session, options.signal, work).finally(() => session.close());
+}
+
+export function createdAmong(objects: readonly Manifest[], { created }: Writer): Manifest[] {
+  return objects.filter(({ metadata }) => created.some((object) => object.metadata === metadata));
+}
+
+/** Every check that needs no write, so that bad input leaves nothing behind. */
+export async function prepareLogin(session: Session, options: IssueOptions, holder: Holder): Promise<Prepared> {
+  const { signal, contextName } = options;
+  const { namespace } = session.target;
+  if (contextName !== undefined) checkName('text', 'context', contextName);
+  const cluster = await loadAdvertisedCluster(session, options.advertiseServer);
+  const name = contextName ?? `${holder.shortName}@${session.target.cluster || new URL(cluster.server).hostname}`;
+  const login = { name, namespace, subject: holder.username, cluster: clusterFields(cluster), user: {} };
+  const destination = await resolveDestination(options, session.host);
+  if (destination) await planKubeconfig(destination, login);
+  if (holder.objects.some(({ metadata }) => metadata.namespace)) await checkNamespace(session, namespace, signal);
+  await checkRoles(session, namespace, options, signal);
+  const { endpoint, warnings } = await resolveProofEndpoint(session, cluster, signal);
+  return { login, destination, endpoint, warnings: [...cluster.warnings, ...warnings] };
+}

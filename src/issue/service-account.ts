@@ -1,0 +1,95 @@
+import * as v from 'valibot';
+import { callApi } from '../client/api.js';
+import type { Session } from '../client/session.js';
+import { hasCode, usageError } from '../core/error.js';
+import { pathsOf } from '../core/host.js';
+import type { Secret } from '../core/secret.js';
+import { listNames } from '../core/text.js';
+import { parseJwt } from '../pki/jwt.js';
+import { saveKubeconfig } from './destination.js';
+import { checkName, deriveName } from './names.js';
+import { ensureObject, kubectlCommand, type Writer } from './objects.js';
+import { checkIssueOptions, type IssuedKubeconfig, type IssueServiceAccountOptions } from './options.js';
+import { planHandle, planServiceAccount, serviceAccountUser } from './plan.js';
+import { asAdministrator, createdAmong, prepareLogin } from './prepare.js';
+import { checkReplaceable, writePrivate } from './private-file.js';
+import { type Proof, proveCredential } from './prove.js';
+import { checkDuration, mintToken } from './token.js';
+
+const DAY_MS = 86_400_000;
+
+const reviewSchema = v.object({
+  status: v.object({ user: v.optional(v.object({ username: v.optional(v.string()) })) }),
+});
+
+/** A token for other audiences only is no login, so the administrator asks the server about it. Returns warnings. */
+async function proveToken(
+  session: Session,
+  token: Secret,
+  audiences: readonly string[],
+  proof: Omit<Proof, 'auth' | 'fix'>,
+): Promise<string[]> {
+  const fix =
+    audiences.length > 0
+      ? "Add an --audience that is among the API server's --api-audiences, or leave --audience out."
+      : 'Use an address that leads straight to this API server. A proxy with logins of its own may refuse tokens.';
+  try {
+    await proveCredential(session, { ...proof, auth: { token }, fix });
+    return [];
+  } catch (error) {
+    if (audiences.length === 0 || !hasCode(error, 'new-credential-rejected')) throw error;
+    const body = {
+      apiVersion: 'authentication.k8s.io/v1',
+      kind: 'TokenReview',
+      spec: { token: token.reveal(), audiences },
+    };
+    const call = { path: '/apis/authentication.k8s.io/v1/tokenreviews', body, signal: proof.signal };
+    const review = await callApi(session, call, reviewSchema).catch(() => undefined);
+    if (review?.status.user?.username !== proof.username) throw error;
+    return [
+      `The token is valid for the audience ${listNames(audiences)} only: the API server refuses it as a login. ${fix}`,
+    ];
+  }
+}
+
+async function issue(writer: Writer, options: IssueServiceAccountOptions, duration: number): Promise<IssuedKubeconfig> {
+  const { session, signal } = writer;
+  const { name, audiences = [], tokenOut } = options;
+  const { namespace } = session.target;
+  const { roles, clusterRoles, clusterWide } = options;
+  const { account, bindings } = planServiceAccount({ name, namespace, roles, clusterRoles, clusterWide });
+  // One handle for all runs: a timer leaves no litter, and one deletion revokes every token.
+  const handle = planHandle(deriveName([name, 'tokens']), namespace);
+  const objects = [account, ...bindings, handle];
+  const username = serviceAccountUser(namespace, name);
+  const holder = { username, shortName: `${name}.${namespace}`, objects };
+  const { login, destination, endpoint, warnings } = await prepareLogin(session, options, holder);
+  const tokenFile = tokenOut && pathsOf(session.host).resolve(session.host.cwd, tokenOut);
+  if (tokenFile && tokenFile === destination?.file) {
+    throw usageError('the token and the kubeconfig cannot share a file', 'Give --token-out a path of its own.');
+  }
+  if (tokenFile) await checkReplaceable(tokenFile, options.force, (text) => parseJwt(text.trim())?.sub === username);
+  const revoke = [kubectlCommand(session, 'delete', handle)];
+  const plan = { username, objects, duration, revoke, context: login.name, file: destination?.file };
+  if (options.dryRun) return { ...plan, created: [], warnings };
+
+  const { uid } = (await ensureObject(writer, account)).metadata;
+  for (const binding of bindings) await ensureObject(writer, binding);
+  const boundTo = (await ensureObject(writer, handle)).metadata;
+  const spec = { namespace, name, uid, duration, audiences, boundTo };
+  const { token, ...granted } = await mintToken(session, spec, { signal });
+  const limits = await proveToken(session, token, audiences, { endpoint, username, signal });
+  if (tokenFile) await writePrivate(tokenFile, token.reveal());
+  const user = tokenFile ? { tokenFile } : { token: token.reveal() };
+  const kubeconfig = await saveKubeconfig(destination, { ...login, user }, signal);
+  return { ...plan, created: createdAmong(objects, writer), granted, kubeconfig, warnings: [...warnings, ...limits] };
+}
+
+export async function issueServiceAccount(options: IssueServiceAccountOptions): Promise<IssuedKubeconfig> {
+  checkIssueOptions(options);
+  const { name, duration = DAY_MS, audiences = [] } = options;
+  checkName('subdomain', 'service account', name);
+  for (const audience of audiences) checkName('text', 'audience', audience);
+  checkDuration(duration);
+  return asAdministrator(options, (writer) => issue(writer, options, duration));
+}

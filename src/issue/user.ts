@@ -1,0 +1,52 @@
+import { toBase64 } from '../kubeconfig/write.js';
+import { planCertificate } from './certificate.js';
+import { saveKubeconfig } from './destination.js';
+import { checkName } from './names.js';
+import { ensureObject, kubectlCommand, type Writer } from './objects.js';
+import { checkIssueOptions, type IssuedKubeconfig, type IssueUserOptions } from './options.js';
+import { planBindings } from './plan.js';
+import { asAdministrator, createdAmong, prepareLogin } from './prepare.js';
+import { checkDuration } from './token.js';
+
+const MONTH_MS = 30 * 86_400_000;
+const MASTERS = 'The group system:masters bypasses RBAC: only replacing the CA takes its rights away before expiry.';
+
+async function issue(writer: Writer, options: IssueUserOptions, duration: number): Promise<IssuedKubeconfig> {
+  const { session, signal } = writer;
+  const { name } = options;
+  const groups = [...new Set(options.groups)];
+  const bindings = planBindings({ kind: 'User', name }, session.target.namespace, options);
+  const signing = await planCertificate(writer, { ...options, groups, duration });
+  const objects = [...signing.requests, ...bindings];
+  const prepared = await prepareLogin(session, options, { username: name, shortName: name, objects });
+  const { login, destination } = prepared;
+  const plan = {
+    username: name,
+    objects,
+    duration,
+    revoke: bindings.map((binding) => kubectlCommand(session, 'delete', binding)),
+    context: login.name,
+    file: destination?.file,
+    warnings: [...prepared.warnings, ...(groups.includes('system:masters') ? [MASTERS] : [])],
+  };
+  if (options.dryRun) return { ...plan, created: [] };
+
+  // The certificate comes first: unsaved, it is nothing, whereas a binding would stay.
+  const { certificate, granted } = await signing.issue(prepared.endpoint);
+  for (const binding of bindings) await ensureObject(writer, binding);
+  const user = {
+    'client-certificate-data': toBase64(certificate.cert),
+    'client-key-data': toBase64(certificate.key.reveal()),
+  };
+  const kubeconfig = await saveKubeconfig(destination, { ...login, user }, signal);
+  return { ...plan, created: createdAmong(objects, writer), granted, kubeconfig };
+}
+
+export async function issueUser(options: IssueUserOptions): Promise<IssuedKubeconfig> {
+  checkIssueOptions(options);
+  const { name, groups = [], duration = MONTH_MS } = options;
+  checkName('text', 'user', name);
+  for (const group of groups) checkName('text', 'group', group);
+  checkDuration(duration);
+  return asAdministrator(options, (writer) => issue(writer, options, duration));
+}
