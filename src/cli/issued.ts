@@ -7,6 +7,9 @@ import type { IssuedCredential, OutputOptions, WrittenKubeconfig } from '../issu
 import { formatYaml } from '../kubeconfig/write.js';
 import { note, warn } from './output.js';
 
+// The cluster's signer counts a long certificate's life from its start, which it puts five minutes back.
+const SLACK_MS = { token: 2000, certificate: 6 * 60_000 };
+
 export function addOutputFlags(command: Command): Command {
   return command
     .option('--out <file>', 'write the kubeconfig here, with mode 0600 (default: standard output)')
@@ -44,9 +47,9 @@ export function printGrant(issued: IssuedCredential, what: 'token' | 'certificat
   }
   if (granted) {
     const shorter =
-      granted.lifetime < duration - 1000 ? `, shorter than the ${formatDuration(duration)} asked for` : '';
+      granted.lifetime < duration - SLACK_MS[what] ? `, shorter than the ${formatDuration(duration)} asked for` : '';
     const until = formatMoment(granted.expiresAt, Date.now()).replace(/ \(.*/, '');
-    note(`The server accepts the ${what} as ${quote(username)}.`);
+    note(`The server confirms that the ${what} is that of ${quote(username)}.`);
     note(`Lifetime granted: ${formatDuration(granted.lifetime)}${shorter}. It expires at ${until}.`);
   }
   if (!objects.some(({ kind }) => kind.endsWith('Binding'))) {

@@ -6,10 +6,10 @@ import { loadUpstream } from '../gateway/marker.js';
 import { parseCertificates } from '../pki/certificates.js';
 import { loadAdvertisedCluster } from './advertise.js';
 import { planCertificate } from './certificate.js';
-import { ensureObject, kubectlCommand, type Writer } from './objects.js';
+import { ensureObject, type Writer } from './objects.js';
 import { checkIssueOptions, type IssuedKubeletClient, type IssueKubeletClientOptions } from './options.js';
 import { planBindings } from './plan.js';
-import { asAdministrator, createdAmong } from './prepare.js';
+import { asAdministrator, createdAmong, deletions } from './prepare.js';
 import { checkReplaceable, writePrivate } from './private-file.js';
 import { checkRoles } from './roles.js';
 import { checkDuration } from './token.js';
@@ -72,7 +72,7 @@ async function issue(
   const signing = await planCertificate(writer, { ...options, name: USER, groups: [], duration });
   await checkRoles(session, 'default', GRANTS, signal);
   const objects = [...signing.requests, ...bindings];
-  const revoke = bindings.map((binding) => kubectlCommand(session, 'delete', binding));
+  const revoke = deletions(bindings, session, options);
   const plan = { username: USER, objects, duration, revoke, ...settingsFor(...files) };
   if (options.dryRun) return { ...plan, created: [], warnings: [] };
 

@@ -60,7 +60,7 @@ export function mergeLogin(text: string, login: Login, { file, force, select }: 
   if (changed.length === 0) return text;
   try {
     const merged = editYaml(text, file, (document) => {
-      const source = parseDocument(fresh, { schema: document.schema.name });
+      const source = parseDocument(fresh, document.options);
       for (const kind of changed) putEntry(document, source, kind, names[kind]);
       if (select && before.contexts.size === 0 && !before.currentContext && isMap(document.contents)) {
         setText(document.contents, 'current-context', login.name);

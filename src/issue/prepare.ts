@@ -1,12 +1,14 @@
+import type { ConnectOptions } from '../client/options.js';
 import { openSession, type Session } from '../client/session.js';
+import { pathsOf } from '../core/host.js';
+import { shellCommand } from '../core/text.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { clusterFields, loadAdvertisedCluster } from './advertise.js';
 import { type Destination, planKubeconfig, resolveDestination } from './destination.js';
 import type { Login } from './login.js';
 import { checkName } from './names.js';
-import { type Writer, withWriter } from './objects.js';
+import { kubectlCommand, type Writer, withWriter } from './objects.js';
 import type { IssueOptions, OutputOptions } from './options.js';
-import type { ConnectOptions } from '../client/options.js';
 import type { Manifest } from './plan.js';
 import { resolveProofEndpoint } from './prove.js';
 import { checkNamespace, checkRoles } from './roles.js';
@@ -34,6 +36,14 @@ export async function asAdministrator<T>(
 ): Promise<T> {
   const session = await openSession(options);
   return withWriter(session, options.signal, work).finally(() => session.close());
+}
+
+/** Commands that delete the objects from the cluster that the options chose. */
+export function deletions(objects: readonly Manifest[], session: Session, { kubeconfig }: ConnectOptions): string[] {
+  const chosen = kubeconfig
+    ? ` ${shellCommand('--kubeconfig', pathsOf(session.host).resolve(session.host.cwd, kubeconfig))}`
+    : '';
+  return objects.map((object) => kubectlCommand(session, 'delete', object) + chosen);
 }
 
 export function createdAmong(objects: readonly Manifest[], { created }: Writer): Manifest[] {

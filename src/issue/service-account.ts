@@ -8,10 +8,10 @@ import { listNames } from '../core/text.js';
 import { parseJwt } from '../pki/jwt.js';
 import { saveKubeconfig } from './destination.js';
 import { checkName, deriveName } from './names.js';
-import { ensureObject, kubectlCommand, type Writer } from './objects.js';
+import { ensureObject, type Writer } from './objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueServiceAccountOptions } from './options.js';
 import { planHandle, planServiceAccount, serviceAccountUser } from './plan.js';
-import { asAdministrator, createdAmong, prepareLogin } from './prepare.js';
+import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
 import { checkReplaceable, writePrivate } from './private-file.js';
 import { type Proof, proveCredential } from './prove.js';
 import { checkDuration, mintToken } from './token.js';
@@ -69,7 +69,7 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
     throw usageError('the token and the kubeconfig cannot share a file', 'Give --token-out a path of its own.');
   }
   if (tokenFile) await checkReplaceable(tokenFile, options.force, (text) => parseJwt(text.trim())?.sub === username);
-  const revoke = [kubectlCommand(session, 'delete', handle)];
+  const revoke = deletions([handle], session, options);
   const plan = { username, objects, duration, revoke, context: login.name, file: destination?.file };
   if (options.dryRun) return { ...plan, created: [], warnings };
 

@@ -2,10 +2,10 @@ import { toBase64 } from '../kubeconfig/write.js';
 import { planCertificate } from './certificate.js';
 import { saveKubeconfig } from './destination.js';
 import { checkName } from './names.js';
-import { ensureObject, kubectlCommand, type Writer } from './objects.js';
+import { ensureObject, type Writer } from './objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueUserOptions } from './options.js';
 import { planBindings } from './plan.js';
-import { asAdministrator, createdAmong, prepareLogin } from './prepare.js';
+import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
 import { checkDuration } from './token.js';
 
 const MONTH_MS = 30 * 86_400_000;
@@ -24,7 +24,7 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
     username: name,
     objects,
     duration,
-    revoke: bindings.map((binding) => kubectlCommand(session, 'delete', binding)),
+    revoke: deletions(bindings, session, options),
     context: login.name,
     file: destination?.file,
     warnings: [...prepared.warnings, ...(groups.includes('system:masters') ? [MASTERS] : [])],

@@ -82,7 +82,9 @@ function formatSettings({ apiServerFlags, kubeletConfig, kubeletFlags }: IssuedK
 }
 
 export function define(command: Command): void {
-  command.description('Give a component, a job or a person a login of its own, with only the rights that you name.');
+  command
+    .description('Give a component, a job or a person a login of its own, with only the rights that you name.')
+    .helpCommand(false);
   addExamples(
     command,
     'kubecred issue serviceaccount ci -n shop --clusterrole edit --out ci.yaml',
