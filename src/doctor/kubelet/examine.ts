@@ -1,13 +1,14 @@
+import { resolve } from 'node:path';
 import type { Session } from '../../client/session.js';
 import { statusError } from '../../client/status.js';
 import { amend, KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import { type Claim, fail, pass, skip } from '../finding.js';
-import { explain } from './explain.js';
 import { describeExposure, exposureOf, judgeExposure, loadExposure } from './exposure.js';
 import { type Fault, nameKubelet } from './fault.js';
 import { createInquiry, type Inquiry } from './inquiry.js';
 import { probeLog, probeNode } from './probe.js';
+import type { Program, Settings } from './settings/settings.js';
 import { resolveSubject, type Subject } from './subject.js';
 import type { Symptom } from './symptom.js';
 
@@ -107,8 +108,10 @@ async function judge(fault: Fault, isPodNamed: boolean, guard: readonly string[]
       );
       return [fail(kind === 'not-found' ? amend(error, { fix: `Choose one of those listed by:\n${list}` }) : error)];
     }
-    default:
+    default: {
+      const { explain } = await import('./explain.js');
       return (await explain(fault, kind)).map(fail);
+    }
   }
 }
 
@@ -124,11 +127,30 @@ async function examine(inquiry: Inquiry, options: KubeletOptions, files: Files):
   return [...verdict, ...judgeExposure(inquiry, nameKubelet(chosen), exposure)];
 }
 
+/** A file that cannot be used is a failure of its own, and the examination goes on without it. */
+async function loadFiles(
+  { session, timeout }: Inquiry,
+  options: KubeletOptions,
+): Promise<{ files: Files; problems: Claim[] }> {
+  const problems: Claim[] = [];
+  const load = async (program: Program, file: string | undefined): Promise<Settings | undefined> => {
+    if (file === undefined) return undefined;
+    const { loadSettings } = await import('./settings/load.js');
+    const path = resolve(session.host.cwd, file);
+    return loadSettings(program, path, timeout, options.signal).catch(
+      (error: unknown) => void problems.push(asClaim(error)),
+    );
+  };
+  const apiServer = await load('kube-apiserver', options.apiserverFlags);
+  return { files: { apiServer, kubelet: await load('kubelet', options.kubeletConfig) }, problems };
+}
+
 /**
  * Checks the call that the API server makes to one kubelet for logs, exec and port-forward. It talks to the API server
  * only, and changes nothing. It rejects only when the signal fires.
  */
 export async function examineKubelet(session: Session, options: KubeletOptions = {}): Promise<Claim[]> {
   const inquiry = createInquiry(session, options.timeout || DEFAULT_TIMEOUT_MS, options.signal);
-  return examine(inquiry, options, {}).catch((error: unknown) => [asClaim(error)]);
+  const { files, problems } = await loadFiles(inquiry, options);
+  return [...problems, ...(await examine(inquiry, options, files).catch((error: unknown) => [asClaim(error)]))];
 }

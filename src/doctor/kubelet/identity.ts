@@ -163,8 +163,9 @@ export async function explainIdentity(fault: Fault): Promise<KubecredError> {
       : undefined;
   const code = cause?.code ?? (isAnonymous ? 'kubelet-anonymous' : 'kubelet-unauthorized');
   const found = cause ? causes.map(({ evidence }) => evidence) : describeDoubt(isAnonymous, hasCertificate, hasCa);
+  const caveats = [fault.apiServer?.caveat, hasCa ? undefined : kubelet?.caveat].filter((line) => line !== undefined);
   return faultError(fault, code, cause ? `${what}: ${cause.because}` : what, {
-    evidence: [...inPlace, ...files.notes, ...found],
+    evidence: [...inPlace, ...files.notes, ...found, ...caveats],
     origin: cause?.origin,
     fix: fix ?? whole,
   });

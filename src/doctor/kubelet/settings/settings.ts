@@ -14,6 +14,8 @@ export interface Settings {
   readonly source: string;
   /** Whether the paths in it may be opened. Those that a server names never are. */
   readonly isLocal: boolean;
+  /** What the source leaves open, as a line of evidence. */
+  readonly caveat?: string;
   /** Nothing if the source cannot tell, as when a unit takes its flags from a file that is not here. */
   get(flag: string): Setting | undefined;
 }

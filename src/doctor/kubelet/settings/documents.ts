@@ -1,0 +1,46 @@
+import { KubecredError, type Origin } from '../../../core/error.js';
+import { parseYaml } from '../../../kubeconfig/yaml.js';
+import { type Manifest, valueAt, within } from './manifest.js';
+
+const MAX_DOCUMENTS = 100;
+
+export function isYaml(text: string): boolean {
+  return (
+    /^[ \t]*(?:\{[ \t]*)?["']?(?:apiVersion|kind|kubeletconfig|authentication|authorization|spec|containers)["']?[ \t]*:/m.test(
+      text,
+    ) || /^\s*\{\s*"/.test(text)
+  );
+}
+
+function invalid(reason: string, origin: Origin): KubecredError {
+  return new KubecredError('kubelet-settings-invalid', `${origin.file} is not valid YAML or JSON: ${reason}`, {
+    origin,
+    fix: 'Correct the file, or pass the one that the program really reads.',
+  });
+}
+
+function parseStream(text: string, file: string, firstLine: number): Manifest[] {
+  const manifests: Manifest[] = [];
+  for (let rest = text, offset = firstLine - 1; rest.trim() !== ''; ) {
+    const before = offset;
+    const parsed = parseYaml(rest.replace(/^\.\.\.(?=\s|$)/, ''));
+    if ('problem' in parsed) throw invalid(parsed.reason, { file, line: parsed.line && parsed.line + before });
+    if (manifests.length === MAX_DOCUMENTS)
+      throw invalid(`it has more than the limit of ${MAX_DOCUMENTS} documents`, { file });
+    manifests.push({ value: parsed.value, originOf: (path) => ({ file, line: parsed.lineOf(path) + before }) });
+    offset += parsed.text.split('\n').length - 1;
+    rest = parsed.rest;
+  }
+  return manifests;
+}
+
+/** Every object of a YAML or JSON file: each document, each item of a list, and what kubeadm's ConfigMap holds. */
+export function parseManifests(text: string, file: string): Manifest[] {
+  return parseStream(text, file, 1).flatMap((manifest) => {
+    const items = valueAt(manifest.value, ['items']);
+    if (Array.isArray(items)) return items.map((_, index) => within(manifest, ['items', index]));
+    const embedded = valueAt(manifest.value, ['data', 'kubelet']);
+    if (typeof embedded !== 'string') return [manifest];
+    return parseStream(embedded, file, (manifest.originOf(['data', 'kubelet'])?.line ?? 0) + 1);
+  });
+}
