@@ -26,7 +26,7 @@ export interface NodeSettings {
   readonly serving: CertificateFiles | 'self-signed' | 'bootstrap';
   readonly debugHandlers: boolean;
   /** Who the kubelet is to the API server. `none` is no --kubeconfig. */
-  readonly kubeletIdentity: 'node' | 'no-reviews' | 'rejected' | 'none';
+  readonly kubeletIdentity: 'node' | 'no-reviews' | 'rejected' | 'expired' | 'none';
   readonly kubelet: 'running' | 'stopped' | 'frozen';
   /** Laid over the kubelet's other flags, and over the top level of its configuration file. */
   readonly kubeletFlags: Flags;
@@ -37,7 +37,7 @@ export function healthySettings(pki: NodePki): NodeSettings {
   return {
     clientCertificate: pki.client,
     servingCaFile: pki.ca.certFile,
-    addressTypes: 'InternalIP',
+    addressTypes: 'InternalIP,ExternalIP,Hostname',
     apiServerFlags: {},
     boundUser: KUBELET_CLIENT_USER,
     anonymous: false,
@@ -83,6 +83,7 @@ export const FAULTS = {
   'serving-wrong-ip': (pki) => ({ serving: pki.servingWrongIp }),
   'serving-wrong-ca': (pki) => ({ serving: pki.servingWrongCa }),
   'serving-expired': (pki) => ({ serving: pki.servingExpired }),
+  'serving-wrong-eku': (pki) => ({ serving: pki.servingForClients }),
   'serving-csr-pending': () => ({ serving: 'bootstrap' }),
 
   'kubelet-down': () => ({ kubelet: 'stopped' }),
@@ -98,6 +99,7 @@ export const FAULTS = {
 
   'kubelet-no-sar': () => ({ kubeletIdentity: 'no-reviews' }),
   'kubelet-cred-rejected': () => ({ kubeletIdentity: 'rejected' }),
+  'kubelet-cred-expired': () => ({ kubeletIdentity: 'expired' }),
   // The kubelet exits, since its webhooks need a client.
   'no-kubeconfig': () => ({ kubeletIdentity: 'none' }),
   // The kubelet runs, and drops the pod.

@@ -11,7 +11,7 @@ import { whyNoNode } from './needs.js';
 import { NODE_OBJECTS, POD_NAME, POD_PORT } from './objects.js';
 import { createNodePki, type NodePki } from './pki.js';
 import { startRuntime } from './runtime.js';
-import { createSwitchboard, KUBELET_HEALTH_PORT } from './switchboard.js';
+import { createSwitchboard, KUBELET_HEALTH_PORT, KUBELET_PORT } from './switchboard.js';
 
 export interface NodeLab extends Cluster {
   readonly nodeName: string;
@@ -21,6 +21,8 @@ export interface NodeLab extends Cluster {
    * line of its stdin with "got LINE".
    */
   readonly podName: string;
+  /** A Unix socket that leads to the kubelet's own port. */
+  readonly kubeletSocket: string;
   readonly pki: NodePki;
   /** Paths that always hold the settings in force. The flags are written as systemd units. */
   readonly files: { readonly apiServerFlags: string; readonly kubeletFlags: string; readonly kubeletConfig: string };
@@ -42,7 +44,7 @@ export async function startNode(options: Pick<ClusterOptions, 'controllerManager
   return withTeardown(async (teardown) => {
     const { site: outside, tokens, webhookPort } = await prepareSite(teardown);
     const { scratch } = outside;
-    const expose = [...API_SERVER_PORTS, KUBELET_HEALTH_PORT, POD_PORT];
+    const expose = [...API_SERVER_PORTS, KUBELET_PORT, KUBELET_HEALTH_PORT, POD_PORT];
     const namespaces = await startNamespaces(scratch, { expose, admit: webhookPort }, teardown);
     const site = { ...outside, launcher: namespaces.launcher };
     const pki = await createNodePki(site);
@@ -79,6 +81,7 @@ export async function startNode(options: Pick<ClusterOptions, 'controllerManager
       nodeName: NODE_NAME,
       nodeAddress: NODE_ADDRESS,
       podName: POD_NAME,
+      kubeletSocket: namespaces.socketTo(KUBELET_PORT),
       pki,
       files: {
         apiServerFlags: scratch.path(API_SERVER_UNIT_FILE),

@@ -9,9 +9,9 @@ export const KUBELET_CLIENT_USER = 'kube-apiserver-kubelet-client';
 type Name =
   | 'ca'
   | 'otherCa'
-  | 'node'
+  | `node${'' | 'Expired'}`
   | `client${'' | 'Expired' | 'ForServers'}`
-  | `serving${'' | 'Expired' | 'NoIp' | 'WrongIp' | 'WrongCa'}`;
+  | `serving${'' | 'Expired' | 'NoIp' | 'WrongIp' | 'WrongCa' | 'ForClients'}`;
 
 /** The good and the faulty certificates of the hop from the API server to the kubelet. */
 export type NodePki = Readonly<Record<Name, KeyPairFiles>>;
@@ -22,6 +22,7 @@ export async function createNodePki({ scratch, identities: { ca } }: Site): Prom
     writeKeyPair(scratch, file, await signCertificate(authority, options));
   const expired = { notBefore: new Date('2020-01-01'), notAfter: new Date('2021-01-01') };
   const client = { commonName: KUBELET_CLIENT_USER, usage: 'client' } as const;
+  const node = { commonName: `system:node:${NODE_NAME}`, organizations: ['system:nodes'], usage: 'client' } as const;
   const serving = {
     commonName: NODE_NAME,
     usage: 'server',
@@ -31,11 +32,8 @@ export async function createNodePki({ scratch, identities: { ca } }: Site): Prom
   return {
     ca,
     otherCa,
-    node: await sign('node', {
-      commonName: `system:node:${NODE_NAME}`,
-      organizations: ['system:nodes'],
-      usage: 'client',
-    }),
+    node: await sign('node', node),
+    nodeExpired: await sign('node-expired', { ...node, ...expired }),
     client: await sign('kubelet-client', client),
     clientExpired: await sign('kubelet-client-expired', { ...client, ...expired }),
     clientForServers: await sign('kubelet-client-for-servers', { ...client, usage: 'server' }),
@@ -43,6 +41,7 @@ export async function createNodePki({ scratch, identities: { ca } }: Site): Prom
     servingExpired: await sign('kubelet-expired', { ...serving, ...expired }),
     servingNoIp: await sign('kubelet-no-ip', { ...serving, ipAddresses: [] }),
     servingWrongIp: await sign('kubelet-wrong-ip', { ...serving, ipAddresses: ['192.0.2.99'] }),
+    servingForClients: await sign('kubelet-for-clients', { ...serving, usage: 'client' }),
     servingWrongCa: await sign('kubelet-wrong-ca', serving, otherCa),
   };
 }

@@ -15,6 +15,7 @@ import type { Namespaces } from './namespaces.js';
 import { NO_REVIEWS_USER, POD_GREETING, POD_NAME, POD_PORT } from './objects.js';
 import type { NodePki } from './pki.js';
 
+export const KUBELET_PORT = 10250;
 export const KUBELET_HEALTH_PORT = 10248;
 
 export interface NodeParts {
@@ -64,7 +65,8 @@ export function createSwitchboard({ site, pki, namespaces, apiServers, admin }: 
 
   async function kubeconfigFor(identity: NodeSettings['kubeletIdentity']): Promise<string | undefined> {
     if (identity === 'none') return undefined;
-    const pair = identity === 'node' ? pki.node : await admin.issueCertificate(NO_REVIEWS_USER);
+    const own = identity === 'expired' ? pki.nodeExpired : pki.node;
+    const pair = identity === 'no-reviews' ? await admin.issueCertificate(NO_REVIEWS_USER) : own;
     const user = identity === 'rejected' ? { token: 'not-a-token' } : certificateUser(pair);
     return admin.writeKubeconfig({
       file: 'kubelet.kubeconfig',
@@ -95,7 +97,7 @@ export function createSwitchboard({ site, pki, namespaces, apiServers, admin }: 
       () => daemon.log().includes('Starting to listen') && answers(KUBELET_HEALTH_PORT, '/healthz'),
     );
     if (identity === 'none') await daemon.until('the pod to go', async () => !(await answers(POD_PORT, '/')));
-    else if (identity !== 'rejected')
+    else if (identity === 'node' || identity === 'no-reviews')
       await daemon.until('the kubelet to find its pod', () => /SyncLoop ADD.*default\/demo/.test(daemon.log()));
     if (settings.serving === 'bootstrap') {
       await daemon.until('the request', async () =>

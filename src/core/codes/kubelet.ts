@@ -15,6 +15,8 @@ export const kubeletCodes = {
   'kubelet-serving-name-mismatch': "The kubelet's serving certificate is for other names or addresses.",
   'kubelet-serving-untrusted': "The API server does not trust the signer of the kubelet's serving certificate.",
   'kubelet-serving-expired': "The kubelet's serving certificate has expired or is not valid yet.",
+  'kubelet-serving-invalid':
+    "The kubelet's serving certificate cannot be used for another reason, such as its key usage.",
   'kubelet-connection-refused': "The kubelet's port refuses the API server's connections.",
   'kubelet-timeout': 'The kubelet did not answer the API server in time.',
   'kubelet-unreachable': "The API server has no route to the kubelet's port, or its packets are dropped.",

@@ -2,21 +2,26 @@ import type { Inquiry } from './inquiry.js';
 
 export const KUBELET_LOG = '  journalctl -u kubelet -n 50';
 
-const CLIENT_CA = `  authentication:
-    x509:
-      clientCAFile: /path/to/ca.crt`;
+/** Where the advised command writes. It prints the settings with their full paths. */
+const OUT = 'kubelet-client';
 
-export const RESTART_WITH_CLIENT_CA = `each kubelet with the CA that signed that certificate: as --client-ca-file, or in its configuration file:\n${CLIENT_CA}`;
+export function issueCommand(inquiry: Inquiry): string {
+  return inquiry.command('kubecred', 'issue', 'kubelet-client', '--out', OUT);
+}
 
-/** All that the API server needs to be let in by a kubelet. Any one part alone changes nothing that a user sees. */
+export function clientCaSetting(file: string): string {
+  return `as --client-ca-file, or in its configuration file:\n  authentication:\n    x509:\n      clientCAFile: ${file}`;
+}
+
+/** All that the API server needs to be let in by a kubelet. With any part missing, logs still fail. */
 export function wholeIdentity(inquiry: Inquiry): string {
   return [
     '1. Issue a client certificate for the API server, and bind its user to the ClusterRole system:kubelet-api-admin. One command does both:',
-    inquiry.command('kubecred', 'issue', 'kubelet-client', '--out', 'kubelet-client'),
-    '2. Restart each API server with that certificate and its key:',
-    '  --kubelet-client-certificate=/path/to/kubelet-client.crt',
-    '  --kubelet-client-key=/path/to/kubelet-client.key',
-    `3. Restart ${RESTART_WITH_CLIENT_CA}`,
+    issueCommand(inquiry),
+    `2. Restart each kubelet with the CA that signed it, ${clientCaSetting('/path/to/kubelet-client-ca.crt')}`,
+    '3. Restart each API server with the certificate and its key:',
+    '  --kubelet-client-certificate=/path/to/apiserver-kubelet-client.crt',
+    '  --kubelet-client-key=/path/to/apiserver-kubelet-client.key',
   ].join('\n');
 }
 

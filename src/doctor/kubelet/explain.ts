@@ -17,6 +17,7 @@ const EXPLANATIONS = {
   'name-mismatch': serving.explainNameMismatch,
   untrusted: serving.explainUntrusted,
   expired: serving.explainExpired,
+  unusable: serving.explainUnusable,
   'no-certificate': serving.explainNoCertificate,
   refused: reach.explainRefused,
   silent: reach.explainSilent,
@@ -32,7 +33,7 @@ const EXPLANATIONS = {
 
 type Kind = keyof typeof EXPLANATIONS;
 
-const UNVERIFIABLE: readonly Kind[] = ['no-ip', 'name-mismatch', 'untrusted', 'expired'];
+const UNVERIFIABLE: readonly Kind[] = ['no-ip', 'name-mismatch', 'untrusted', 'expired', 'unusable'];
 
 function isExplained(kind: Symptom['kind']): kind is Kind {
   return kind in EXPLANATIONS;

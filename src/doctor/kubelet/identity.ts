@@ -4,7 +4,7 @@ import { formatMoment } from '../../core/duration.js';
 import type { KubecredError, Origin } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { formatName, notAfter, notBefore } from '../../pki/certificates.js';
-import { bindCommand, RESTART_WITH_CLIENT_CA, wholeIdentity } from './advice.js';
+import { bindCommand, clientCaSetting, issueCommand, wholeIdentity } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import { loadCertificates } from './settings/certificates.js';
 import { findApiServerSettings } from './settings/cluster.js';
@@ -70,7 +70,7 @@ async function inspectFiles({ inquiry, apiServer, kubelet }: Fault): Promise<{ c
   const { file, origin } = client;
   const fix = [
     'Issue a new client certificate (with kubeadm: kubeadm certs renew apiserver-kubelet-client):',
-    inquiry.command('kubecred', 'issue', 'kubelet-client', '--out', 'kubelet-client'),
+    issueCommand(inquiry),
     `Point --${CERTIFICATE} and --${KEY} at it, and restart each API server: its open connections keep the old one.`,
   ].join('\n');
   const validity = { code: 'kubelet-client-certificate-expired', origin } as const;
@@ -157,7 +157,7 @@ export async function explainIdentity(fault: Fault): Promise<KubecredError> {
   const onlyCa = !isAnonymous && causes.length === 1 && cause?.code === NO_CLIENT_CA.code && hasCertificate;
   const whole = `The API server needs an identity that kubelets accept. Do each step that is not in place:\n${wholeIdentity(inquiry)}`;
   const fix = onlyCa
-    ? `The API server has a client certificate. Restart ${RESTART_WITH_CLIENT_CA}`
+    ? `Restart each kubelet with the CA that signed the API server's client certificate, ${clientCaSetting('/path/to/ca.crt')}`
     : causes.length === 1
       ? cause?.fix
       : undefined;

@@ -6,6 +6,8 @@ import { type Fault, faultError, nameKubelet } from './fault.js';
 import { nodeSchema } from './subject.js';
 
 const ADDRESS_TYPES = '--kubelet-preferred-address-types';
+/** kubeadm's choice. */
+const USUAL_TYPES = ['InternalIP', 'ExternalIP', 'Hostname'];
 
 /** Evidence, if the node is known to be out of order. Ready proves nothing: it lags, and needs a node controller. */
 export async function readiness({ inquiry, subject: { node } }: Fault): Promise<string[]> {
@@ -92,24 +94,22 @@ export function explainUnresolved(fault: Fault): KubecredError {
   const name = /\blookup ([^\s:]+)/.exec(fault.symptom.said)?.[1] ?? '';
   return faultError(fault, 'kubelet-name-unresolved', `the API server cannot resolve the node's name ${quote(name)}`, {
     origin: fault.apiServer?.get(ADDRESS_TYPES.slice(2))?.origin,
-    fix: `Add the name to the API server's DNS, or restart each API server so that it prefers IP addresses:\n  ${ADDRESS_TYPES}=InternalIP,ExternalIP,Hostname`,
+    fix: `Add the name to the API server's DNS, or restart each API server so that it prefers IP addresses:\n  ${ADDRESS_TYPES}=${USUAL_TYPES.join(',')}`,
   });
 }
 
 export function explainNoAddress(fault: Fault): KubecredError {
-  const has = ['InternalIP', 'ExternalIP', 'InternalDNS', 'ExternalDNS', 'Hostname'].filter((type) =>
-    fault.symptom.said.includes(type),
-  );
+  const { said } = fault.symptom;
+  const types = [...USUAL_TYPES, ...['InternalDNS', 'ExternalDNS'].filter((type) => said.includes(type))];
   return faultError(
     fault,
     'kubelet-no-address',
     `the API server finds no address to use for ${nameKubelet(fault.subject)}`,
     {
       origin: fault.apiServer?.get(ADDRESS_TYPES.slice(2))?.origin,
-      fix:
-        has.length > 0
-          ? `Restart each API server with the types of address that the node has:\n  ${ADDRESS_TYPES}=${has.join(',')}`
-          : 'The node reports no address. Restart its kubelet with --node-ip, or check the cloud controller manager that sets it.',
+      fix: types.some((type) => said.includes(type))
+        ? `Restart each API server with a type of address that the node has:\n  ${ADDRESS_TYPES}=${types.join(',')}`
+        : 'The node reports no address. Restart its kubelet with --node-ip, or check the cloud controller manager that sets it.',
     },
   );
 }

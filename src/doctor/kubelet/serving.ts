@@ -82,6 +82,12 @@ export function explainExpired(fault: Fault): KubecredError {
   });
 }
 
+export function explainUnusable(fault: Fault): KubecredError {
+  return faultError(fault, 'kubelet-serving-invalid', `the API server cannot accept ${certificateOf(fault)}`, {
+    fix: reissue(fault, 'that is for server authentication'),
+  });
+}
+
 /** What became of the node's newest request for a serving certificate. */
 async function adviseOnRequest(inquiry: Inquiry, node: string | undefined): Promise<{ seen: string; fix: string }> {
   const path = `/apis/certificates.k8s.io/v1/certificatesigningrequests?fieldSelector=${encodeURIComponent(`spec.signerName=${SIGNER}`)}`;

@@ -11,6 +11,7 @@ const TRANSPORT = [
   ['name-mismatch', /certificate is valid for |not valid for any names|legacy Common Name/],
   ['untrusted', /signed by unknown authority/],
   ['expired', /x509: certificate has expired or is not yet valid/],
+  ['unusable', /x509: /],
   ['no-certificate', /remote error: (?:tls: )?internal error/],
   ['unauthorized', /remote error: (?:tls: )?(?:(?:bad|expired|unknown) certificate|certificate required)/],
   ['unresolved', /\blookup \S+(?: on \S+)?: /],
