@@ -1,4 +1,5 @@
 import { closeSync, constants, createReadStream, fstatSync, openSync, readFileSync } from 'node:fs';
+import { chmod, stat, writeFile } from 'node:fs/promises';
 import { KubecredError, systemCode } from './error.js';
 import { readUpTo } from './streams.js';
 import { printable } from './text.js';
@@ -50,7 +51,13 @@ export async function readLimited(file: string, limit: number): Promise<Buffer> 
  */
 export async function writeAtomic(file: string, content: string | Buffer, mode?: number): Promise<void> {
   const { default: write } = await import('write-file-atomic');
-  await write(file, content, { mode }).catch((error: unknown) => {
+  // The library takes a short write for a whole one, so on a full disk it would put half a file in place.
+  // It awaits this hook, although its types do not say so.
+  const fill: (temporary: string) => unknown = async (temporary) => {
+    await chmod(temporary, (await stat(temporary)).mode | constants.S_IWUSR);
+    await writeFile(temporary, content);
+  };
+  await write(file, '', { mode, tmpfileCreated: fill }).catch((error: unknown) => {
     throw unwritable(file, error);
   });
 }
