@@ -1,5 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type SchemaOptions, type Document, isAlias, isMap, isSeq, parseDocument, Scalar, type YAMLMap } from 'yaml';
+import {
+  type SchemaOptions,
+  type Document,
+  isAlias,
+  isMap,
+  isSeq,
+  parseDocument,
+  type Range,
+  Scalar,
+  visit,
+  type YAMLMap,
+} from 'yaml';
 import { KubecredError } from '../core/error.js';
 import { parseKubeconfigYaml } from './parse.js';
 
@@ -8,6 +19,24 @@ export function notEditable(file: string, reason: string): KubecredError {
     origin: { file },
     fix: 'Have kubectl write it out plainly, and use that copy:\n  kubectl config view --raw',
   });
+}
+
+// Left bare between quotes, these are refused by kubectl or taken for a line break.
+const MISREAD_BY_GO = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
+
+function escapeForGo(text: string): string {
+  if (text.search(MISREAD_BY_GO) < 0) return text;
+  const spans: Range[] = [];
+  visit(parseDocument(text, { uniqueKeys: false, logLevel: 'silent' }), {
+    Scalar(_key, { type, range }) {
+      if (type === Scalar.QUOTE_DOUBLE && range) spans.push(range);
+    },
+  });
+  return text.replace(MISREAD_BY_GO, (character, at: number) =>
+    spans.some(([start, end]) => start < at && at < end)
+      ? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
+      : character,
+  );
 }
 
 /**
@@ -39,7 +68,8 @@ export function editYaml(text: string, file: string, change: (document: Document
     throw notEditable(file, 'it uses a form of YAML that cannot be written back');
   }
   change(document);
-  return (first.includes('\r\n') ? format().replaceAll('\n', '\r\n') : format()) + rest;
+  const edited = escapeForGo(format());
+  return (first.includes('\r\n') ? edited.replaceAll('\n', '\r\n') : edited) + rest;
 }
 
 /** A string that every YAML reader takes for text. */
