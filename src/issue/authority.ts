@@ -6,6 +6,7 @@ import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { type Host, pathsOf } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import { formatName, notAfter, parseCertificates, parsePrivateKey } from '../pki/certificates.js';
+import { tidyPem } from './material.js';
 import type { SigningOptions } from './options.js';
 
 /** A CA whose key is at hand. */
@@ -24,7 +25,7 @@ function invalid(summary: string, file: string | undefined, fix = FIX): Kubecred
 
 async function read(file: string, flag: string): Promise<string> {
   try {
-    return decodeLeniently(await readLimited(file, MIB));
+    return tidyPem(decodeLeniently(await readLimited(file, MIB)));
   } catch (error) {
     // People paste the key itself where its path belongs.
     const isContent = /-----BEGIN|LS0tLS1CRUdJTi/.test(file);

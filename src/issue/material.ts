@@ -31,6 +31,11 @@ interface Source {
   readonly inline: readonly [field: string, value: string];
 }
 
+/** PEM as it is after a paste from YAML or a save with bare carriage returns, made fit to parse. */
+export function tidyPem(text: string): string {
+  return text.replace(/\r\n?/g, '\n').replace(/^[ \t]+/gm, '');
+}
+
 /** kubecred reads more than Go does, and the kubeconfig has to work in kubectl. */
 async function whyNotByPath({ file, text, field }: Source): Promise<string | undefined> {
   if (/^\/(?:dev\/(?:stdin|fd\/)|proc\/self\/)/.test(file) || !(await stat(file)).isFile())
@@ -69,7 +74,7 @@ export function combine(...parts: readonly Material[]): Material {
 
 export async function loadCa(file: string, { embed, host }: Reading): Promise<Material> {
   const text = await readNamedFile('ca', file, undefined);
-  const pem = (await loadTrust({ data: new Secret(text), origin: { file } }, host)).anchors.join('');
+  const pem = (await loadTrust({ data: new Secret(tidyPem(text)), origin: { file } }, host)).anchors.join('');
   const latest = parseCertificates(pem).reduce((most, ca) => Math.max(most, notAfter(ca).getTime()), 0);
   return combine(
     await referToPem('certificate-authority', file, text, pem, embed),
@@ -81,7 +86,7 @@ export async function loadCertificate(certFile: string, keyFile: string, { embed
   const certText = await readNamedFile('client-certificate', certFile, undefined);
   const keyText = keyFile === certFile ? certText : await readNamedFile('client-key', keyFile, undefined);
   const origins = { cert: { file: certFile }, key: { file: keyFile } };
-  const { certificate, expiresAt } = parseClientCertificate(certText, keyText, origins);
+  const { certificate, expiresAt } = parseClientCertificate(tidyPem(certText), tidyPem(keyText), origins);
   return combine(
     await referToPem('client-certificate', certFile, certText, certificate.cert, embed),
     await referToPem('client-key', keyFile, keyText, certificate.key.reveal(), embed),

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { CLI } from '../../lab/index.js';
+import { CLI, unsignedJwt } from '../../lab/index.js';
 import { encodeText } from '../../src/core/encoding.js';
 import { newKubeconfig } from '../../src/index.js';
+import { createAuthority } from '../../src/pki/create.js';
 import { failed, modeOf, NEW, offlineDesk, read, SERVER, succeeded, view } from './support.js';
 
 const NAME = 'cluster.test:6443';
@@ -51,6 +52,20 @@ describe('new', () => {
     const { user, warnings } = await convert({ token: encodeText('abc\r\n', as) }, { tokenFile: 'token' });
     expect(user).toEqual({ token: 'abc' });
     expect(warnings).toContain('byte order mark');
+  });
+
+  test.each([
+    ['indented', (pem) => pem.replace(/^/gm, '    ')],
+    ['with bare carriage returns', (pem) => pem.replaceAll('\n', '\r')],
+  ])('embeds a clean copy of a CA that is %s', async (_, mangle) => {
+    const { cert } = await createAuthority({ commonName: 'pasted' });
+    const { cluster } = await convert({ 'ca.crt': mangle(cert) }, { certificateAuthority: 'ca.crt' });
+    expect(atob(cluster['certificate-authority-data'])).toBe(cert);
+  });
+
+  test('warns of a token that has expired', async () => {
+    const { warnings } = await convert({ token: unsignedJwt({ exp: 86_400 }) }, { tokenFile: 'token' });
+    expect(warnings).toContain('The token expired 1970-01-02');
   });
 
   test('embeds a token that comes through a pipe', async () => {

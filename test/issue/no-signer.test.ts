@@ -5,6 +5,7 @@ import { createScratch, startCluster, until } from '../../lab/index.js';
 import { issueUser } from '../../src/index.js';
 import { createAuthority, signCertificate } from '../../src/pki/create.js';
 import { useStarted } from '../support/fixtures.js';
+import { createCaWith, signRequest } from './pki.js';
 import { desk, failed, read, succeeded, view, words } from './support.js';
 import { pendingRequests } from './user.js';
 
@@ -12,11 +13,21 @@ const DAY = 86_400_000;
 
 // Clients have a CA of their own here, apart from the one that vouches for the server.
 const clientCa = await createAuthority({ commonName: 'client-ca', notAfter: new Date(Date.now() + 10 * DAY) });
+const otherCas = {
+  RSA: await createCaWith(
+    { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256', modulusLength: 2048, publicExponent: Uint8Array.of(1, 0, 1) },
+    'pkcs1',
+  ),
+  Ed25519: await createCaWith({ name: 'Ed25519' }, 'pkcs8'),
+};
 const keys = await createScratch();
 afterAll(() => keys.remove());
 const cluster = useStarted(async () => {
   const started = await startCluster();
-  const both = await keys.write('both.crt', started.ca.cert + clientCa.cert);
+  const both = await keys.write(
+    'both.crt',
+    [started.ca, clientCa, ...Object.values(otherCas)].map(({ cert }) => cert).join(''),
+  );
   await started.restartApiServer({ 'client-ca-file': both });
   return started;
 });
@@ -73,6 +84,12 @@ test('a CA at hand signs: backdated, and for no longer than it lasts itself', as
   expect(certificate.validTo).toBe(new X509Certificate(clientCa.cert).validTo);
 });
 
+test.each(Object.keys(otherCas))('a CA with an %s key signs', async (type) => {
+  const { cli, whoami } = await deskWith(otherCas[type]);
+  succeeded(await cli(`issue user bob ${SIGNED} --out config`));
+  expect((await whoami('config')).username).toBe('bob');
+});
+
 test('an intermediate CA is sent along, and is the one that kubelets are told to trust', async () => {
   const intermediate = await signCertificate(clientCa, { commonName: 'intermediate', isAuthority: true });
   const { cli, scratch } = await deskWith(intermediate);
@@ -84,7 +101,7 @@ test("kubelets are told to trust the signer's CA, where that is not the server's
   const { cli, scratch } = await desk(cluster);
   const pending = cli('issue kubelet-client --out pki --sign-timeout 50s');
   const request = await approvedRequest();
-  request.status.certificate = btoa(await signRequest(atob(request.spec.request)));
+  request.status.certificate = btoa(await signRequest(clientCa, atob(request.spec.request)));
   await cluster.request(
     'PUT',
     `/apis/certificates.k8s.io/v1/certificatesigningrequests/${request.metadata.name}/status`,
@@ -93,24 +110,6 @@ test("kubelets are told to trust the signer's CA, where that is not the server's
   succeeded(await pending);
   expect(new X509Certificate(read(scratch.path('pki/kubelet-client-ca.crt'))).subject).toBe('CN=client-ca');
 });
-
-/** Plays a signer outside the controller manager. */
-async function signRequest(pem: string) {
-  const x509 = await import('@peculiar/x509');
-  const { subjectName, publicKey } = new x509.Pkcs10CertificateRequest(pem);
-  const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-  const pkcs8 = x509.PemConverter.decodeFirst(clientCa.key.reveal());
-  const certificate = await x509.X509CertificateGenerator.create({
-    subject: subjectName,
-    issuer: new x509.X509Certificate(clientCa.cert).subjectName,
-    notBefore: new Date(Date.now() - DAY),
-    notAfter: new Date(Date.now() + DAY),
-    publicKey,
-    signingKey: await crypto.subtle.importKey('pkcs8', pkcs8, algorithm, false, ['sign']),
-    signingAlgorithm: algorithm,
-  });
-  return certificate.toString('pem');
-}
 
 test('a certificate from a CA that the server does not trust is not saved', async () => {
   const { cli, scratch } = await deskWith(await createAuthority({ commonName: 'stranger' }));
