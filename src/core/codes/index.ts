@@ -1,3 +1,4 @@
+import { clientNodeCodes } from './client-node.js';
 import { credentialCodes } from './credential.js';
 import { gatewayCodes } from './gateway.js';
 import { doctorCodes } from './doctor.js';
@@ -22,6 +23,7 @@ export const catalogue = {
   gateway: gatewayCodes,
   issue: issueCodes,
   link: linkCodes,
+  'client-node': clientNodeCodes,
 } as const;
 
 type Catalogue = typeof catalogue;
