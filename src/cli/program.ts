@@ -5,18 +5,21 @@ import { addConnectionFlags, addExamples, normalizeArguments } from './flags.js'
 import { printError } from './output.js';
 
 /** Each file of `commands/` gives its command arguments, flags, examples and an action. */
-type Load = () => Promise<{ define(command: Command): void }>;
+type Load = () => Promise<{ define(command: Command, loadWholeProgram: () => Promise<Command>): void }>;
 
+/** A command with no summary is not listed in the help. */
 const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[] = [
   ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
   ['issue', 'give a service account, a user or the API server a login', () => import('./commands/issue.js')],
   ['new', 'write a kubeconfig from an address and files', () => import('./commands/new.js')],
+  ['completion', 'print a completion script for a shell', () => import('./commands/completion.js')],
+  ['complete', '', () => import('./commands/complete.js')],
 ];
 
 async function define(command: Command): Promise<void> {
   const load = COMMANDS.find(([name]) => name === command.name())?.[2];
-  (await load?.())?.define(command);
+  (await load?.())?.define(command, loadWholeProgram);
 }
 
 /** Commands start as a name and a summary. Only the one that is called is loaded. */
@@ -30,7 +33,7 @@ function createProgram(): Command {
     .configureOutput({ outputError: () => {} })
     .exitOverride();
   addConnectionFlags(program);
-  for (const [name, summary] of COMMANDS) program.command(name).summary(summary);
+  for (const [name, summary] of COMMANDS) program.command(name, { hidden: !summary }).summary(summary);
   return addExamples(
     program,
     'kubecred doctor',
