@@ -9,8 +9,7 @@ import type { Scratch } from '../scratch.js';
 export const IMAGE = 'lab.invalid/busybox:1';
 export const RUNTIME_SOCKET = '/run/containerd/containerd.sock';
 
-const APPLETS =
-  'sh sleep echo cat id httpd tar gzip dd head tail ls mkdir rm test true false wc yes env sha256sum stty';
+const APPLETS = 'sh sleep echo cat id httpd tar dd head tail ls mkdir rm test true false wc yes env sha256sum stty';
 
 /** containerd with the one image, inside the node's namespaces. */
 export async function startRuntime({ scratch, binaries, launcher }: Site): Promise<Daemon> {

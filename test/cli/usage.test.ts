@@ -29,7 +29,10 @@ test("--version is the package's, and help exits 0", async () => {
   const scratch = await testScratch();
   const { version } = JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8'));
   expect(await scratch.cli(['--version'])).toMatchObject({ code: 0, stdout: `${version}\n` });
-  expect(await scratch.cli(['help', 'request'])).toMatchObject({ code: 0, stdout: expect.stringContaining('--method') });
+  expect(await scratch.cli(['help', 'request'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('--method'),
+  });
 });
 
 test('the help of every command has examples, and fits 80 columns', async () => {
@@ -49,9 +52,18 @@ test('kubectl runs it as a plugin, and -v traces each step with no secret', asyn
   const helper = await owned(createExecHelper(scratch, { token: 'sample-secret' }));
   const user = { exec: { ...helper.user.exec, args: ['--key', 'sample-secret'] } };
   await scratch.write('config', kubeconfigText({ cluster: server.cluster, user }));
-  const result = await scratch.run('kubectl', ['cred', '--kubeconfig=config', 'request', '/a?b=sample-secret', '-v', '-n=x']);
+  const result = await scratch.run('kubectl', [
+    'cred',
+    '--kubeconfig=config',
+    'request',
+    '/a?b=sample-secret',
+    '-v',
+    '-n=x',
+  ]);
   expect(result).toMatchObject({ code: 0, stdout: '"Bearer sample-secret"' });
-  expect(result.stderr).toMatch(/kubeconfig +read.*credential +running.*network +connecting.*tls +TLS.*request +GET \/a\?\.\.\.: 200/s);
+  expect(result.stderr).toMatch(
+    /kubeconfig +read.*credential +running.*network +connecting.*tls +TLS.*request +GET \/a\?\.\.\.: 200/s,
+  );
   expect(result.stderr).not.toContain('sample-secret');
 });
 
@@ -69,7 +81,10 @@ describe('completion', () => {
   test.each([
     [['do'], ['doctor']],
     [['doctor', '--off'], ['--offline']],
-    [['doctor', '--context', ''], [ARN, 'dev']],
+    [
+      ['doctor', '--context', ''],
+      [ARN, 'dev'],
+    ],
     [['--context=d'], ['dev']],
     [['request', '-n', ''], ['team']],
     [['link', 'add', 'x', '--remote-kubeconfig', 'other', '--remote-context', ''], ['far']],
@@ -85,7 +100,8 @@ describe('completion', () => {
   test('leaves file names to the shell, and has a script for each shell', async () => {
     const scratch = await testScratch();
     expect((await scratch.cli(['complete', '--', '--kubeconfig', ''])).stdout).toBe(':0\n');
-    for (const shell of ['zsh', 'fish', 'powershell']) expect((await scratch.cli(['completion', shell])).stdout).toContain('complete');
+    for (const shell of ['zsh', 'fish', 'powershell'])
+      expect((await scratch.cli(['completion', shell])).stdout).toContain('complete');
     const { stdout } = await scratch.cli(['completion', 'bash']);
     expect((await scratch.run('bash', ['-c', `${stdout}\ncomplete -p kubecred`])).stdout).toContain('-o default');
   });

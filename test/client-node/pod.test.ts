@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { mkdir, readFile } from 'node:fs/promises';
 import { PassThrough, Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import * as k8s from '@kubernetes/client-node';
@@ -53,7 +52,7 @@ describeNeeding(['node'], 'client-node with a real pod', () => {
     const scratch = await testScratch();
     const helper = await owned(createExecHelper(scratch, () => node.tokens.mint()));
     const kc = await configFor(scratch, { cluster: node.gate.cluster, user: helper.user });
-    await exec(kc, ['sh', '-c', 'echo copied > /tmp/file']);
+    await exec(kc, ['true']);
 
     node.tokens.revokeAll();
     const large = 'x'.repeat(2 << 20);
@@ -66,9 +65,9 @@ describeNeeding(['node'], 'client-node with a real pod', () => {
     socket.close();
 
     node.tokens.revokeAll();
-    await mkdir(scratch.path('copy'));
-    await new k8s.Cp(kc).cpFromPod('default', node.podName, '', 'file', scratch.path('copy'), '/tmp');
-    await until(async () => (await readFile(scratch.path('copy/file'), 'utf8')) === 'copied\n');
+    await scratch.write('copy/file', 'copied');
+    await new k8s.Cp(kc).cpToPod('default', node.podName, '', scratch.path('copy'), '/tmp');
+    await until(async () => (await exec(kc, ['cat', '/tmp/file'])) === 'copied');
 
     node.tokens.revokeAll();
     const [page, request] = [sink(), new PassThrough()];

@@ -1,0 +1,57 @@
+import { readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+
+/** One declaration of a `.d.ts` file. tsc writes each from the start of a line, with its members indented. */
+const DECLARATION = /^(?:export )?(?:declare )?(?:interface|class|type|function|const) (\w+).*(?:\n(?: .*|[}\]].*))*/gm;
+
+function read(file: string): string {
+  return readFileSync(file, 'utf8').replace(/^ *\/\*\*[\s\S]*?\*\/\n/gm, '');
+}
+
+/** Where a name that `file` uses is declared, and how. Nothing for a name of Node or of another package. */
+function find(file: string, name: string): { file: string; text: string } | undefined {
+  const source = read(file);
+  const text = [...source.matchAll(DECLARATION)].find((match) => match[1] === name)?.[0];
+  if (text) return { file, text };
+  const from = new RegExp(
+    `^(?:import|export) (?:type )?\\{[^}]*\\b${name}\\b[^}]*\\} from '(\\.[^']*)\\.js'`,
+    'm',
+  ).exec(source)?.[1];
+  return from ? find(join(dirname(file), `${from}.d.ts`), name) : undefined;
+}
+
+/** The names that an entry point exports, types included. */
+export function exportedNames(file: string): string[] {
+  const source = read(file);
+  const listed = [...source.matchAll(/^export (?:type )?\{([^}]*)\}/gm)].flatMap(([, names = '']) => names.split(','));
+  const declared = [...source.matchAll(/^export (?:declare )?\w+ (\w+)/gm)].map(([, name = '']) => name);
+  return [...listed.map((name) => name.replace(/\btype /, '').trim()), ...declared].filter(Boolean);
+}
+
+/** `Type.member: type`, where the members of a nested object carry their whole path. */
+function describeMembers(name: string, lines: readonly string[]): string[] {
+  const path = [name];
+  return lines.flatMap((line) => {
+    const [, indent = '', member = '', key = ''] = /^( +)(?:readonly )?((\w+).*)/.exec(line) ?? [];
+    if (!member) return [];
+    path.splice(indent.length / 4, Infinity, key);
+    return `${path.slice(0, -1).join('.')}.${member}`;
+  });
+}
+
+/** One line for each declaration and each member, for these names and for every type that they mention. */
+export function describeDeclarations(file: string, names: readonly string[], seen = new Set<string>()): string[] {
+  return names.flatMap((name) => {
+    const found = find(file, name);
+    // The codes have a record of their own.
+    if (!found || name === 'ErrorCode' || seen.has(found.file + name)) return [];
+    seen.add(found.file + name);
+    const lines = found.text.replace(/^(?:export )?(?:declare )?/, '').split('\n');
+    const mentioned = found.text.match(/\b[A-Z]\w+/g) ?? [];
+    return [
+      lines[0]?.replace(/ \{$/, '') ?? '',
+      ...describeMembers(name, lines.slice(1)),
+      ...describeDeclarations(found.file, mentioned, seen),
+    ];
+  });
+}
