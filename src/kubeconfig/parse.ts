@@ -42,6 +42,24 @@ export function decodeKubeconfig(bytes: Buffer, file: string): NonNullable<Retur
   });
 }
 
+const SUSPECTS: readonly (readonly [RegExp, string])[] = [
+  [/^\s*```/, 'is a Markdown code fence'],
+  [/^\s*\/\//, 'is a // comment, which neither YAML nor JSON has'],
+  [/^(?:<{7}|={7}|>{7})/, 'is the mark of a merge conflict'],
+  [/[\u00a0\u202f]/, 'holds a non-breaking space, as text copied from a web page may'],
+];
+
+/** A parser often stumbles a few lines after the cause, and its words for these mean little. */
+function suspectsNear(text: string, line: number): string[] {
+  const first = Math.max(line - 4, 1);
+  return text
+    .split('\n', line)
+    .slice(first - 1)
+    .flatMap((content, index) =>
+      SUSPECTS.flatMap(([shape, words]) => (shape.test(content) ? `Line ${first + index} ${words}` : [])),
+    );
+}
+
 export function parseKubeconfigYaml(text: string, file: string): YamlDocument {
   const parsed = parseYaml(text);
   if (!('problem' in parsed)) return parsed;
@@ -54,6 +72,7 @@ export function parseKubeconfigYaml(text: string, file: string): YamlDocument {
   }
   throw new KubecredError('kubeconfig-syntax', `the kubeconfig has a syntax error: ${parsed.reason}`, {
     origin,
+    evidence: suspectsNear(text, parsed.line ?? 1),
     fix: 'Correct that line. Indent with spaces, and quote a value that holds ": " or starts with a symbol.',
   });
 }

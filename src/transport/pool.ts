@@ -7,6 +7,7 @@ import type { Host } from '../core/host.js';
 import { createDeadline } from '../core/wait.js';
 import type { ClientCertificate } from '../pki/certificates.js';
 import { type DialOptions, dial } from './dial.js';
+import { createDialQueue, type DialQueue } from './dial-queue.js';
 import { type DialingOptions, exchange, type Outgoing, type Reply } from './exchange.js';
 import { createTlsSettings } from './handshake.js';
 import type { Route } from './route.js';
@@ -45,7 +46,7 @@ export function createPool(route: Route, host: Host, dialTimeout?: number): Pool
   const trust = verifies
     ? followTrust(route.endpoint.certificateAuthority, host)
     : async (): Promise<Trust> => NO_TRUST;
-  let current: { agent: http.Agent; trust: Trust; cert?: string } | undefined;
+  let current: { agent: http.Agent; queue: DialQueue; trust: Trust; cert?: string } | undefined;
 
   const open = async (options: DialOptions): Promise<Socket> => {
     const { signal, release } = createDeadline(0, closedError, closing.signal, options.signal);
@@ -56,12 +57,16 @@ export function createPool(route: Route, host: Host, dialTimeout?: number): Pool
   };
 
   // A plain agent serves for https too, since `dial` hands it sockets that are already secured.
-  const createAgent = (tls: DialOptions['tls']): http.Agent => {
+  const createAgent = (tls: DialOptions['tls']): { agent: http.Agent; queue: DialQueue } => {
     const options = { keepAlive: true, keepAliveMsecs: 30_000, maxFreeSockets: MAX_IDLE_SOCKETS };
-    const createConnection = callbackify(({ dialSignal }: DialingOptions) =>
-      open({ host, tls, signal: dialSignal, timeout: dialTimeout }),
+    const agent = new http.Agent({ ...options, timeout: IDLE_TIMEOUT_MS });
+    const queue = createDialQueue(() => Object.keys(agent.freeSockets).length > 0);
+    const createConnection = callbackify(({ dialSignal: signal }: DialingOptions) =>
+      queue.track(open({ host, tls, signal, timeout: dialTimeout }), signal),
     );
-    return Object.assign(new http.Agent({ ...options, timeout: IDLE_TIMEOUT_MS }), { createConnection });
+    // Not at once: the socket's last request is still being taken off it.
+    agent.on('free', () => queueMicrotask(queue.advance));
+    return { agent: Object.assign(agent, { createConnection }), queue };
   };
 
   return {
@@ -70,11 +75,12 @@ export function createPool(route: Route, host: Host, dialTimeout?: number): Pool
       const trusted = await trust();
       closing.signal.throwIfAborted();
       if (current?.trust !== trusted || current.cert !== certificate?.cert) {
-        const agent = createAgent(usesTls ? createTlsSettings(trusted, certificate) : undefined);
+        const next = createAgent(usesTls ? createTlsSettings(trusted, certificate) : undefined);
         if (current) retire(current.agent);
-        current = { agent, trust: trusted, cert: certificate?.cert };
+        current = { ...next, trust: trusted, cert: certificate?.cert };
       }
-      return exchange(current.agent, route, request);
+      const { agent, queue } = current;
+      return queue.admit(() => exchange(agent, route, request), request.signal);
     },
     close() {
       closing.abort(closedError());

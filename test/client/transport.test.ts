@@ -10,6 +10,7 @@ import {
   startHttpServer,
   startSilentListener,
   startSocksProxy,
+  until,
 } from '../../lab/index.js';
 import { createSession } from '../../src/client/session.js';
 import { createHost } from '../../src/core/host.js';
@@ -143,4 +144,27 @@ test.each([
 ])('%s with NO_PROXY=%s goes through HTTPS_PROXY: %s', (server, list, proxied) => {
   const proxy = chooseProxy({ server }, { platform: 'linux', env: { https_proxy: 'proxy.test:3128', no_proxy: list } });
   expect(proxy?.port).toBe(proxied ? 3128 : undefined);
+});
+
+describe('a burst of requests', () => {
+  test('opens 32 connections at a time, and all share the failure of one', async () => {
+    const silent = await owned(startSilentListener());
+    const kube = await connectTo(await testScratch(), { cluster: trusting(silent.url) });
+    const controller = new AbortController();
+    const failures = Array.from({ length: 200 }, () => failureOf(kube.fetch('/')));
+    const impatient = kube.fetch('/', { signal: controller.signal });
+    await until(() => silent.connections() >= 32);
+    controller.abort();
+    await expect(impatient).rejects.toMatchObject({ name: 'AbortError' });
+    silent.dropConnections();
+    expect(new Set((await Promise.all(failures)).map(({ code }) => code))).toEqual(new Set(['tls-handshake-failed']));
+    expect(silent.connections()).toBe(32);
+  });
+
+  test('is not held up by any number of open watches', async () => {
+    const server = await owned(startFakeServer((_request, response) => response.flushHeaders()));
+    const kube = await connectTo(await testScratch(), { cluster: server.cluster });
+    await Promise.all(Array.from({ length: 100 }, () => kube.fetch('/')));
+    expect(server.openConnections()).toBe(100);
+  });
 });

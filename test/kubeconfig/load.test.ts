@@ -150,3 +150,11 @@ describe('on Windows', () => {
     expect(resolve(exec({ command: './az.cmd' })).exec.command).toBe('./az.cmd');
   });
 });
+
+test.each([
+  ['Line 1 is a Markdown code fence', `\`\`\`yaml\n${GOOD}\`\`\`\n`],
+  ['Line 2 holds a non-breaking space', GOOD.replace('kind: ', 'kind:\u00a0')],
+  ['Line 1 is a // comment', '// mine\n{\n  "kind": "Config"\n}\n'],
+])('a syntax error names its cause: %s', async (words, content) => {
+  expect((await failureOf(load(content))).evidence.join()).toContain(words);
+});
