@@ -78,3 +78,16 @@ export async function explainReviewFailed(fault: Fault): Promise<KubecredError> 
     ].join('\n'),
   });
 }
+
+/** The kubelet asked the API server about the API server's own user, and was told no. */
+export function explainForbidden(fault: Fault): KubecredError {
+  const { inquiry, subject, symptom } = fault;
+  const user = symptom.user === undefined ? '' : ` ${quote(symptom.user)}`;
+  return faultError(fault, 'kubelet-forbidden', `the API server's user${user} may not use ${nameKubelet(subject)}`, {
+    fix: [
+      "The user is the common name of the API server's --kubelet-client-certificate. Check that, and bind it:",
+      bindCommand(inquiry, 'system:kubelet-api-admin', symptom.user ?? 'USER'),
+      'A kubelet remembers a refusal for 30 s by default.',
+    ].join('\n'),
+  });
+}

@@ -1,9 +1,7 @@
 import { resolve } from 'node:path';
 import type { Session } from '../../client/session.js';
-import { statusError } from '../../client/status.js';
-import { amend, KubecredError } from '../../core/error.js';
-import { printable, quote } from '../../core/text.js';
-import { type Claim, fail, pass, skip } from '../finding.js';
+import { KubecredError } from '../../core/error.js';
+import { type Claim, fail } from '../finding.js';
 import { describeExposure, exposureOf, judgeExposure, loadExposure } from './exposure.js';
 import { type Fault, nameKubelet } from './fault.js';
 import { createInquiry, type Inquiry } from './inquiry.js';
@@ -11,6 +9,7 @@ import { probeLog, probeNode } from './probe.js';
 import type { Program, Settings } from './settings/settings.js';
 import { resolveSubject, type Subject } from './subject.js';
 import type { Symptom } from './symptom.js';
+import { judge } from './verdict.js';
 
 export interface KubeletOptions {
   readonly node?: string;
@@ -20,6 +19,8 @@ export interface KubeletOptions {
   readonly apiserverFlags?: string;
   /** The path of the kubelet's configuration file, or of a file with its flags. */
   readonly kubeletConfig?: string;
+  /** The kubeconfig that the user named, for the commands in a fix. */
+  readonly kubeconfig?: string;
   readonly signal?: AbortSignal;
   /** Milliseconds for each answer. Only one such wait is ever spent. */
   readonly timeout?: number;
@@ -49,70 +50,6 @@ async function probe(
   if (isPodNamed || node === undefined || !isUseless) return { subject, symptom };
   const direct = await probeNode(inquiry, node);
   return direct.kind === 'caller-forbidden' ? { subject, symptom } : { subject: { node }, symptom: direct };
-}
-
-function ownRights({ inquiry, subject, symptom }: Fault, isPodNamed: boolean): Claim {
-  const evidence = [`The API server itself refused you, and asked no kubelet: ${printable(symptom.said, 400)}`];
-  if (!isPodNamed || !subject.pod) {
-    const lacking = subject.pod
-      ? 'may read neither pods/log nor nodes/proxy'
-      : 'may not read nodes/proxy, and no pod was found to try';
-    return skip(`you ${lacking}`, [...evidence, 'With --pod, the right to read its log is enough']);
-  }
-  const { namespace, name } = subject.pod;
-  const kubectl = (...words: string[]): string => inquiry.command('kubectl', 'create', ...words, '-n', namespace);
-  return fail(
-    new KubecredError('kubelet-caller-forbidden', `you may not read the log of pod ${quote(name)}`, {
-      evidence,
-      fix: [
-        'Ask an administrator for that right:',
-        kubectl('role', 'read-logs', '--verb=get', '--resource=pods,pods/log'),
-        kubectl(
-          'rolebinding',
-          'read-logs',
-          '--role=read-logs',
-          `--user=${/User "(.*)" cannot /.exec(symptom.said)?.[1] ?? 'USER'}`,
-        ),
-      ].join('\n'),
-    }),
-  );
-}
-
-async function judge(fault: Fault, isPodNamed: boolean, guard: readonly string[]): Promise<Claim[]> {
-  const { inquiry, subject, symptom } = fault;
-  const { kind, status = 0, said } = symptom;
-  switch (kind) {
-    case 'works': {
-      const tried = subject.pod
-        ? `the log of pod ${subject.pod.namespace}/${subject.pod.name}`
-        : "a log through the node's proxy";
-      return [pass(`the API server can use ${nameKubelet(subject)}`, [`Asked for ${tried}`, ...guard])];
-    }
-    case 'unscheduled':
-      return [skip(`pod ${quote(subject.pod?.name ?? '')} is not scheduled, so it has no kubelet`)];
-    case 'not-proxied':
-      return [skip("the API server does not proxy to this node's address", ['Name a pod on it with --pod'])];
-    case 'caller-forbidden':
-      return [ownRights(fault, isPodNamed)];
-    case 'caller-unauthorized':
-    case 'not-found': {
-      const error = statusError(
-        inquiry.session,
-        status,
-        Buffer.from(JSON.stringify({ kind: 'Status', message: said })),
-      );
-      const list = inquiry.command(
-        'kubectl',
-        'get',
-        ...(subject.pod ? ['pods', '-n', subject.pod.namespace] : ['nodes']),
-      );
-      return [fail(kind === 'not-found' ? amend(error, { fix: `Choose one of those listed by:\n${list}` }) : error)];
-    }
-    default: {
-      const { explain } = await import('./explain.js');
-      return (await explain(fault, kind)).map(fail);
-    }
-  }
 }
 
 async function examine(inquiry: Inquiry, options: KubeletOptions, files: Files): Promise<Claim[]> {
@@ -150,7 +87,7 @@ async function loadFiles(
  * only, and changes nothing. It rejects only when the signal fires.
  */
 export async function examineKubelet(session: Session, options: KubeletOptions = {}): Promise<Claim[]> {
-  const inquiry = createInquiry(session, options.timeout || DEFAULT_TIMEOUT_MS, options.signal);
+  const inquiry = createInquiry(session, { ...options, timeout: options.timeout || DEFAULT_TIMEOUT_MS });
   const { files, problems } = await loadFiles(inquiry, options);
   return [...problems, ...(await examine(inquiry, options, files).catch((error: unknown) => [asClaim(error)]))];
 }

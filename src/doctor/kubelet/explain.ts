@@ -1,7 +1,7 @@
 import { amend, type KubecredError } from '../../core/error.js';
-import { explainReviewFailed } from './delegation.js';
+import { explainForbidden, explainReviewFailed } from './delegation.js';
 import type { Explain, Fault } from './fault.js';
-import { explainForbidden, explainIdentity } from './identity.js';
+import { explainIdentity } from './identity.js';
 import { unanswered } from './inquiry.js';
 import { probeLog } from './probe.js';
 import * as reach from './reach.js';
@@ -44,8 +44,8 @@ async function lookBehind({ inquiry, subject, symptom }: Fault, kind: Kind): Pro
   if (kind === 'review-failed' && symptom.user === ANONYMOUS) return { ...symptom, kind: 'anonymous' };
   if (!subject.pod || !UNVERIFIABLE.includes(kind)) return undefined;
   const next = await probeLog(inquiry, subject.pod, true).catch(unanswered);
-  // Before Kubernetes 1.17 the certificate is checked all the same.
-  return next && !UNVERIFIABLE.some((other) => other === next.kind) ? next : undefined;
+  // An old API server checks the certificate all the same.
+  return next?.status !== undefined && !UNVERIFIABLE.some((other) => other === next.kind) ? next : undefined;
 }
 
 /** The fault's cause, and then those that it hides, so that one restart can cure them all. */

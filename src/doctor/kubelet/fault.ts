@@ -1,6 +1,6 @@
 import type { ErrorCode } from '../../core/codes/index.js';
-import { type ErrorDetails, KubecredError } from '../../core/error.js';
 import { formatDuration } from '../../core/duration.js';
+import { type ErrorDetails, KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import type { Inquiry } from './inquiry.js';
 import type { Settings } from './settings/settings.js';
@@ -23,22 +23,22 @@ export function nameKubelet({ node, pod }: Subject): string {
   return `the kubelet of ${node === undefined ? `pod ${quote(pod?.name ?? '')}` : quote(node)}`;
 }
 
+export function nameProbe({ pod }: Subject): string {
+  return pod ? `the log of pod ${pod.namespace}/${pod.name}` : "a log through the node's proxy";
+}
+
+function describe({ subject, symptom: { kind, status, said, waited = 0 } }: Fault): string[] {
+  const asking = `Asking for ${nameProbe(subject)}`;
+  if (status === undefined)
+    return [`${asking} got no answer in ${formatDuration(waited)}, though the API server had just answered`];
+  const answer = `${asking} gave ${status}: ${printable(said, 400) || '(no text)'}`;
+  // An answer that is not recognised may come from anything on the way.
+  return kind === 'other'
+    ? [answer]
+    : [answer, "Your own login is fine: what fails is the API server's call to the kubelet"];
+}
+
 /** An error whose evidence starts with what was seen, and with who was calling whom. */
 export function faultError(fault: Fault, code: ErrorCode, summary: string, details: ErrorDetails): KubecredError {
-  const { inquiry, subject, symptom } = fault;
-  const asked = subject.pod
-    ? `the log of pod ${subject.pod.namespace}/${subject.pod.name}`
-    : "a log through the node's proxy";
-  const seen =
-    symptom.status === undefined
-      ? [
-          `Asking for ${asked} got no answer in ${formatDuration(inquiry.timeout)}, though the API server had just answered`,
-        ]
-      : [
-          `Asking for ${asked} gave ${symptom.status}: ${printable(symptom.said, 400) || '(no text)'}`,
-          ...(symptom.kind === 'other'
-            ? []
-            : ["Your own login is fine: what fails is the API server's call to the kubelet"]),
-        ];
-  return new KubecredError(code, summary, { ...details, evidence: [...seen, ...(details.evidence ?? [])] });
+  return new KubecredError(code, summary, { ...details, evidence: [...describe(fault), ...(details.evidence ?? [])] });
 }

@@ -11,9 +11,11 @@ export interface Answer {
   readonly body: Buffer;
 }
 
+const GRACE_MS = 1000;
+
 type Question = Pick<ApiCall, 'path' | 'body' | 'headers' | 'limit'>;
 
-/** The questions of one examination. Once one has timed out the rest fail at once, so a hang costs one wait. */
+/** The questions of one examination. After one has timed out the rest share a moment, so a hang costs one wait. */
 export interface Inquiry {
   readonly session: Session;
   /** Milliseconds for each answer. */
@@ -40,23 +42,30 @@ export function unanswered(error: unknown): undefined {
   return undefined;
 }
 
-export function createInquiry(session: Session, timeout: number, signal: AbortSignal | undefined): Inquiry {
-  let timedOut: Error | undefined;
+export function createInquiry(
+  session: Session,
+  options: { readonly timeout: number; readonly signal?: AbortSignal; readonly kubeconfig?: string },
+): Inquiry {
+  const { timeout, signal, kubeconfig } = options;
+  let hang: { readonly error: Error; readonly graceEnds: number } | undefined;
   const ask = async (question: Question): Promise<Answer> => {
-    if (timedOut) throw timedOut;
+    const left = hang ? Math.ceil(hang.graceEnds - performance.now()) : timeout;
+    if (hang && left <= 0) throw hang.error;
     try {
-      return await askApi(session, { limit: 16 * MIB, ...question, timeout, signal });
+      return await askApi(session, { limit: 16 * MIB, ...question, timeout: left, signal });
     } catch (error) {
-      if (hasCode(error, 'request-timeout')) timedOut = error;
+      if (hasCode(error, 'request-timeout'))
+        hang ??= { error, graceEnds: performance.now() + Math.min(GRACE_MS, timeout / 4) };
       throw error;
     }
   };
   const { context } = session.target;
+  const where = [...(kubeconfig ? ['--kubeconfig', kubeconfig] : []), ...(context ? ['--context', context] : [])];
   return {
     session,
     timeout,
     ask,
     glean: (question, schema) => ask(question).then((answer) => parseAnswer(answer, schema), unanswered),
-    command: (program, ...words) => `  ${shellCommand(program, ...words, ...(context ? ['--context', context] : []))}`,
+    command: (program, ...words) => `  ${shellCommand(program, ...words, ...where)}`,
   };
 }

@@ -6,6 +6,7 @@ import type { PodRef } from './subject.js';
 import { parseSymptom, type Symptom } from './symptom.js';
 
 async function probe(inquiry: Inquiry, path: string, pod?: string): Promise<Symptom> {
+  const started = performance.now();
   try {
     const { status, body } = await inquiry.ask({ path, limit: 64 * 1024 });
     const symptom = parseSymptom(status, body.toString(), pod);
@@ -13,8 +14,8 @@ async function probe(inquiry: Inquiry, path: string, pod?: string): Promise<Symp
     const mask = (text: string): string => withoutSecrets(inquiry.session, text);
     return { ...symptom, said: mask(said), user: user && mask(user) };
   } catch (error) {
-    if (hasCode(error, 'request-timeout')) return { kind: 'silent', said: '' };
-    throw error;
+    if (!hasCode(error, 'request-timeout')) throw error;
+    return { kind: 'silent', said: '', waited: performance.now() - started };
   }
 }
 
@@ -41,6 +42,11 @@ export async function probeLog(inquiry: Inquiry, pod: PodRef, unverified = false
 }
 
 /** For a node with no pod to try. Unlike /healthz, this path needs the same rights and handlers as logs do. */
-export function probeNode(inquiry: Inquiry, node: string): Promise<Symptom> {
-  return probe(inquiry, apiPath`/api/v1/nodes/${node}/proxy/containerLogs/default/kubecred-doctor-no-such-pod/none`);
+export async function probeNode(inquiry: Inquiry, node: string): Promise<Symptom> {
+  const proxy = apiPath`/api/v1/nodes/${node}/proxy`;
+  const symptom = await probe(inquiry, `${proxy}/containerLogs/default/kubecred-doctor-no-such-pod/none`);
+  if (symptom.status !== 404 || symptom.kind === 'works') return symptom;
+  // What stands in for a kubelet, as on a virtual node, may word its 404 otherwise.
+  const health = await probe(inquiry, `${proxy}/healthz`);
+  return health.kind === 'works' ? { ...health, kind: 'untried' } : health;
 }

@@ -1,10 +1,9 @@
 import * as v from 'valibot';
 import { apiPath } from '../../client/api.js';
-import { statusError } from '../../client/status.js';
-import { amend, usageError } from '../../core/error.js';
+import { usageError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { type Claim, skip } from '../finding.js';
-import { type Answer, type Inquiry, parseAnswer } from './inquiry.js';
+import { type Inquiry, parseAnswer } from './inquiry.js';
 
 export interface PodRef {
   readonly namespace: string;
@@ -61,19 +60,11 @@ function parseName(text: string, kind: 'pod' | 'node'): string[] {
   throw usageError(`${quote(text)} is not the name of a ${kind}`, `Write --${kind} ${forms}.`);
 }
 
-/** A refusal is a result here, since the caller may still have the right that matters. */
-function check(inquiry: Inquiry, answer: Answer, listing: readonly string[]): void {
-  if (answer.status < 300 || answer.status === 403) return;
-  const error = statusError(inquiry.session, answer.status, answer.body);
-  if (answer.status !== 404) throw error;
-  throw amend(error, { fix: `Choose one of those listed by:\n${inquiry.command('kubectl', 'get', ...listing)}` });
-}
-
 async function namedPod(inquiry: Inquiry, text: string, node: string | undefined): Promise<Subject | Claim> {
   const [name = '', namespace = inquiry.session.target.namespace] = parseName(text, 'pod').reverse();
   const answer = await inquiry.ask({ path: apiPath`/api/v1/namespaces/${namespace}/pods/${name}` });
-  check(inquiry, answer, ['pods', '-n', namespace]);
   const pod = parseAnswer(answer, podSchema);
+  // The right to read its log may be there all the same. If not, or if there is no such pod, the log says so.
   if (!pod) return { pod: { namespace, name } };
   const { nodeName } = pod.spec;
   if (!nodeName) return skip(`pod ${quote(name)} is not scheduled, so it has no kubelet`);
@@ -121,7 +112,8 @@ export async function resolveSubject(
   const answer = await inquiry.ask({ path: `/api/v1/nodes?limit=${CANDIDATES}` });
   const nodes = parseAnswer(answer, nodesSchema)?.items;
   if (!nodes) {
-    const reason = answer.status === 403 ? 'you may not list nodes' : `the server lists no nodes (${answer.status})`;
+    const reason =
+      answer.status === 403 ? 'you may not list nodes' : `the server gave no list of nodes (${answer.status})`;
     return skip(`no running pod was found to try, and ${reason}`, ['Name a pod with --pod, or a node with --node']);
   }
   const chosen = (nodes.find(isReady) ?? nodes[0])?.metadata.name;

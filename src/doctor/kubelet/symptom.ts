@@ -31,7 +31,7 @@ export interface Symptom {
     | 'unscheduled'
     | 'caller-forbidden'
     | 'caller-unauthorized'
-    | 'not-proxied'
+    | 'untried'
     | 'anonymous'
     | 'forbidden'
     | 'review-failed'
@@ -44,6 +44,8 @@ export interface Symptom {
   /** Absent if nothing came back. */
   readonly status?: number;
   readonly said: string;
+  /** Milliseconds, if nothing came back. */
+  readonly waited?: number;
   /** Who the kubelet took the API server for. */
   readonly user?: string;
 }
@@ -69,7 +71,9 @@ export function parseSymptom(status: number, body: string, pod?: string): Sympto
 
   if (verdict === 'Authorization error') return seen('review-failed');
   if (verdict) return seen(user === ANONYMOUS ? 'anonymous' : 'forbidden');
-  if (status === 403) return seen('caller-forbidden');
+  // An API server of 1.6 or before refuses in plain text too, and so may a proxy before it.
+  if (status === 403)
+    return seen(isRelayed && (pod || said.startsWith('Forbidden')) ? 'forbidden' : 'caller-forbidden');
   if (status === 401) return seen(isRelayed ? 'unauthorized' : 'caller-unauthorized');
   if (isRelayed && (status === 405 || said.includes('Debug endpoints are disabled'))) return seen('debug-off');
   if (status === 404 && pod) {
@@ -83,9 +87,11 @@ export function parseSymptom(status: number, body: string, pod?: string): Sympto
     return seen(/^pod "\S+" does not exist/.test(said) ? 'works' : parsed.success ? 'not-found' : 'other');
   if (status === 400 && /^container "\S+" in pod "\S+" is /.test(said)) return seen('works');
   if (said.includes('does not have a host assigned')) return seen('unscheduled');
-  if (said.includes('address not allowed')) return seen('not-proxied');
+  if (said.includes('address not allowed')) return seen('untried');
   if (/no preferred addresses found|host IP unknown; known addresses/.test(said)) return seen('no-address');
-  const transport = TO_KUBELET.test(said) ? TRANSPORT.find(([, wording]) => wording.test(said)) : undefined;
+  // The URL holds the names of the pod and its namespace, which may be any words.
+  const error = said.replace(/https?:\/\/\S+/g, '');
+  const transport = TO_KUBELET.test(said) ? TRANSPORT.find(([, wording]) => wording.test(error)) : undefined;
   if (transport) return seen(transport[0]);
   return seen(status === 504 ? 'silent' : 'other');
 }

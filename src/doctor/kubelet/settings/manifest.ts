@@ -58,7 +58,10 @@ export function containerFlags(program: Program, manifest: Manifest): Flags | un
     const written = [...wordsOf('command'), ...wordsOf('args')];
     // The image's own entry point may be the program.
     const isProgram = isNameOf(program, container.name) || isNameOf(program, container.image);
-    const scripts = withScripts(isProgram ? [{ text: program, origin: written[0]?.origin }, ...written] : written);
+    const scripts = withScripts([
+      { text: isProgram ? program : 'entry-point', origin: written[0]?.origin },
+      ...written,
+    ]);
     const env = container.env.flatMap(({ name, value }): [string, Word][] =>
       typeof value === 'string' ? [[name, { text: value }]] : [],
     );

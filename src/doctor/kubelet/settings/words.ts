@@ -45,7 +45,7 @@ export function splitWord({ text, origin }: Word): Word[] {
 /** The commands that this one hands to a shell with `-c`, or else itself. */
 export function withScripts(command: Command): Command[] {
   const at = command.findIndex(
-    ({ text }, index) => /^-[a-z]*c[a-z]*$/.test(text) && /\s/.test(command[index + 1]?.text ?? ''),
+    ({ text }, index) => /^-[a-z]{0,8}c[a-z]{0,8}$/.test(text) && /\s/.test(command[index + 1]?.text ?? ''),
   );
   const script = at < 0 ? undefined : command[at + 1];
   return script ? parseCommands(script.text, script.origin) : [command];
