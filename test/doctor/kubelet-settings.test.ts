@@ -130,6 +130,7 @@ const indented = (text) => text.replace(/^(?=.)/gm, '    ');
 describe("the kubelet's settings are read from", () => {
   test.for([
     ['its configuration', sample('kubelet.yaml'), OPEN],
+    ['a Markdown block', `\`\`\`yaml\n${sample('kubelet.yaml')}\`\`\`\n`, OPEN],
     ['JSON', sample('kubelet.json'), OPEN],
     ['/configz', `{"kubeletconfig":${sample('kubelet.json')}}`, OPEN],
     ["kubeadm's ConfigMap", `kind: ConfigMap\ndata:\n  kubelet: |\n${indented(sample('kubelet.yaml'))}`, OPEN],
@@ -219,6 +220,9 @@ test.for([
   ],
   ["the kubelet's own misleading /flagz", 'kubelet', 'kubelet flagz\nanonymous-auth:true', 'shows defaults'],
   ['damaged YAML', 'kubelet', 'kind: A\n---\nkind: B\ntoken: [hunter22\nb: c: d', 'not valid YAML'],
+  ['a no-break space', 'kubelet', sample('kubelet.yaml').replace('kind: ', 'kind:\u00a0'), 'no-break space'],
+  ['a comment in JSON', 'kubelet', `// mine\n${sample('kubelet.json')}`, 'a // comment'],
+  ['a misspelled mode', 'kubelet', sample('kubelet.yaml').replace('AlwaysAllow', 'alwaysallow'), 'mode "alwaysallow"'],
   ['an archive', 'kubelet', Buffer.from('1f8b0800fffe0000', 'hex'), 'holds no settings'],
 ])('%s is refused with the cause', async ([, program, content, says]) => {
   const error = await load(program, content).catch((thrown) => thrown);

@@ -36,5 +36,5 @@ export const kubeletCodes = {
   'kubelet-settings-unreadable':
     'The file given as --apiserver-flags or --kubelet-config is absent, unreadable or over 1 MiB.',
   'kubelet-settings-invalid':
-    'The file given as --apiserver-flags or --kubelet-config holds no settings of that program.',
+    'The file given as --apiserver-flags or --kubelet-config is damaged, or holds no settings of that program.',
 } as const;

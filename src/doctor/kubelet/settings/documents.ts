@@ -1,5 +1,5 @@
 import { KubecredError, type Origin } from '../../../core/error.js';
-import { parseYaml } from '../../../kubeconfig/yaml.js';
+import { parseYaml, type YamlProblem } from '../../../kubeconfig/yaml.js';
 import { type Manifest, valueAt, within } from './manifest.js';
 
 const MAX_DOCUMENTS = 100;
@@ -19,12 +19,21 @@ function invalid(reason: string, origin: Origin): KubecredError {
   });
 }
 
+function syntaxError({ reason, line }: YamlProblem, text: string, file: string, linesBefore: number): KubecredError {
+  // The parser stumbles some way after what a web page or a chat left behind, and cannot name it.
+  const rows = text.split('\n', line);
+  const suspect = rows.findIndex((row) => /^[^#\u00a0]*\u00a0|^\s*\/\//.test(row));
+  if (suspect < 0) return invalid(reason, { file, line: line && line + linesBefore });
+  const what = rows[suspect]?.includes('\u00a0') ? 'a no-break space (U+00A0)' : 'a // comment';
+  return invalid(`it holds ${what}`, { file, line: suspect + 1 + linesBefore });
+}
+
 function parseStream(text: string, file: string, firstLine: number): Manifest[] {
   const manifests: Manifest[] = [];
   for (let rest = text, offset = firstLine - 1; rest.trim() !== ''; ) {
     const before = offset;
     const parsed = parseYaml(rest.replace(/^\.\.\.(?=\s|$)/, ''));
-    if ('problem' in parsed) throw invalid(parsed.reason, { file, line: parsed.line && parsed.line + before });
+    if ('problem' in parsed) throw syntaxError(parsed, rest, file, before);
     if (manifests.length === MAX_DOCUMENTS)
       throw invalid(`it has more than the limit of ${MAX_DOCUMENTS} documents`, { file });
     manifests.push({ value: parsed.value, originOf: (path) => ({ file, line: parsed.lineOf(path) + before }) });

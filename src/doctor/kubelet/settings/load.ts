@@ -2,6 +2,7 @@ import { readdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { KubecredError, systemCode } from '../../../core/error.js';
 import { fileProblem, MIB, readLimited } from '../../../core/files.js';
+import { quote } from '../../../core/text.js';
 import { abortable, withDeadline } from '../../../core/wait.js';
 import { type Flags, settingOf } from './flags.js';
 import { KUBELET_FIELDS } from './manifest.js';
@@ -56,6 +57,15 @@ async function followConfiguration(command: Flags): Promise<Flags | undefined> {
   return { ...first, values: new Map(layers.flatMap(({ values }) => [...values])) };
 }
 
+/** A mode that is misspelled must not pass for a strict one. */
+function checkMode(mode: Setting | undefined): void {
+  if (!mode || /^(?:Webhook|AlwaysAllow)$|[$%{]/.test(mode.value)) return;
+  throw new KubecredError('kubelet-settings-invalid', `a kubelet has no authorization mode ${quote(mode.value)}`, {
+    origin: mode.origin,
+    fix: 'Write it exactly so:\n  authorization:\n    mode: Webhook',
+  });
+}
+
 async function kubeletSettings(file: string, { command, configuration: given }: Source): Promise<Settings> {
   const configuration = given ?? (command && (await followConfiguration(command)));
   const hasUnseenFile = !configuration && ['config', 'config-dir'].some((flag) => command?.values.get(flag)?.value);
@@ -66,6 +76,7 @@ async function kubeletSettings(file: string, { command, configuration: given }: 
     if (configuration) return settingOf(configuration, flag, DEFAULTS[flag]?.file);
     return command && settingOf(command, flag, DEFAULTS[flag]?.flags);
   };
+  checkMode(get('authorization-mode'));
   const followed = given ? undefined : configuration?.origin?.file;
   const unseen = hasUnseenFile
     ? `${file} names a configuration file that could not be read on this machine`

@@ -79,7 +79,8 @@ export function configurationFlags(outer: Manifest, isComplete: boolean): Flags 
   const values = new Map<string, Setting>();
   for (const [flag, path] of Object.entries(FIELDS)) {
     const parsed = v.safeParse(scalar, valueAt(manifest.value, path));
-    if (parsed.success) values.set(flag, { value: parsed.output, origin: manifest.originOf(path) });
+    if (parsed.success && parsed.output !== '')
+      values.set(flag, { value: parsed.output, origin: manifest.originOf(path) });
   }
   const isWhole = isWrapped || kind === 'KubeletConfiguration';
   // With no kind it is an excerpt, which shows what it holds and no more.

@@ -22,9 +22,12 @@ const LOGGED_FLAG = 'FLAG: --';
 
 const kubeadmSchema = v.object({ apiVersion: v.pipe(v.string(), v.startsWith('kubeadm.k8s.io/')) });
 
-/** Text with plain line ends. A process's own `cmdline` has NULs between its arguments. */
+/** Text with plain line ends, and no Markdown fence. A process's own `cmdline` has NULs between its arguments. */
 export function toText(bytes: Buffer): string {
-  return decodeLeniently(bytes).replace(/\r\n?/g, '\n').replaceAll('\0', ' ');
+  return decodeLeniently(bytes)
+    .replace(/\r\n?/g, '\n')
+    .replace(/^```\w*$/gm, '')
+    .replaceAll('\0', ' ');
 }
 
 /** A file that the user's file names, if it is on this machine. */
