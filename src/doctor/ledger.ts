@@ -12,6 +12,7 @@ export interface Filed {
 /** Collects what is seen of one context, in any order. */
 export interface Ledger {
   add(hop: Hop, ...observations: readonly Observation[]): void;
+  has(hop: Hop, status: Finding['status']): boolean;
   /** Values to mask wherever a server or a helper has repeated them. */
   hide(...secrets: readonly (string | undefined)[]): void;
   /** With a reason, every hop of which nothing was said is skipped for it. */
@@ -24,9 +25,11 @@ export function createLedger(name: string): Ledger {
   const secrets: string[] = [];
   const safe = (text: string): string => redact(text, secrets);
 
+  const has: Ledger['has'] = (hop, wanted) => byHop.get(hop)?.some(({ status }) => status === wanted) ?? false;
+
   const toFinding = (hop: Hop, observation: Observation): Finding => {
     const { code, summary, evidence, fix, origin, unlessAccepted } = observation;
-    const isRefuted = unlessAccepted && byHop.get('identity')?.some(({ status }) => status === 'pass');
+    const isRefuted = unlessAccepted && has('identity', 'pass');
     return {
       context,
       hop,
@@ -43,6 +46,7 @@ export function createLedger(name: string): Ledger {
     add(hop, ...observations) {
       if (observations.length > 0) byHop.set(hop, [...(byHop.get(hop) ?? []), ...observations]);
     },
+    has,
     hide: (...values) => void secrets.push(...values.flatMap((value) => value?.trim() || [])),
     close(reason) {
       const findings = HOPS.flatMap((hop) =>

@@ -57,7 +57,7 @@ export function notFoundError({ source, paths }: Location): KubecredError {
 }
 
 /** A kubeconfig's own text, or its base64, in place of its path. Reported as a path, it would show its secrets. */
-function refuseContent(value: string | undefined, { source }: Location): void {
+export function refuseContent(value: string | undefined, { source }: Location): void {
   const looksLikeContent =
     /(?:apiVersion|clusters|users|token)"?:[\s"[]|^(?:YXBpVmVyc2lv|LS0tC|ewo|eyJ)[\w+/=\s]{80,}$/;
   if (!value || !looksLikeContent.test(value)) return;

@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { usageError } from '../../core/error.js';
 import { type Examination, examine } from '../../doctor/diagnose.js';
 import type { DiagnoseOptions } from '../../doctor/options.js';
 import { createIndicator } from '../doctor/progress.js';
@@ -9,6 +10,9 @@ import { colorsFor, print, widthOf } from '../output.js';
 
 interface Flags extends DiagnoseOptions {
   readonly output: 'text' | 'json';
+  readonly fix?: boolean;
+  readonly yes?: boolean;
+  readonly dryRun?: boolean;
 }
 
 async function examineVisibly(options: DiagnoseOptions, repairing: boolean): Promise<Examination> {
@@ -21,12 +25,25 @@ async function examineVisibly(options: DiagnoseOptions, repairing: boolean): Pro
   }
 }
 
-async function runDoctor({ output, ...flags }: Flags, command: Command, signal: AbortSignal): Promise<void> {
+async function runDoctor(
+  { output, fix, yes, dryRun, ...flags }: Flags,
+  command: Command,
+  signal: AbortSignal,
+): Promise<void> {
+  if (!fix && (yes || dryRun)) throw usageError(`${yes ? '--yes' : '--dry-run'} goes with --fix`, 'Add --fix.');
   const options = { ...connectOptions(command), ...flags, signal };
-  const examination = await examineVisibly(options, false);
-  const { stdout } = process;
+  const { stdout, stderr } = process;
+  const examineOnce = (): Promise<Examination> => examineVisibly(options, fix ?? false);
+  const stream = output === 'json' ? stderr : stdout;
+  const examination = fix
+    ? await (await import('../doctor/fix.js')).repairInRounds(examineOnce, { yes, dryRun, stream, signal })
+    : await examineOnce();
   const style = { colors: colorsFor(stdout), width: widthOf(stdout), verbose: Boolean(options.host?.onEvent) };
-  print(output === 'json' ? JSON.stringify(examination.report, null, 2) : renderExamination(examination, style, flags));
+  print(
+    output === 'json'
+      ? JSON.stringify(examination.report, null, 2)
+      : renderExamination(examination, style, { all: flags.all, fix }),
+  );
   if (!examination.report.ok) process.exitCode = 1;
 }
 
@@ -40,12 +57,16 @@ export function define(command: Command): void {
     .option('--pod <name>', 'examine the kubelet through the log of this pod')
     .option('--apiserver-flags <file>', "the API server's manifest or systemd unit")
     .option('--kubelet-config <file>', "the kubelet's config file or systemd unit")
+    .option('--fix', 'repair what can safely be repaired, after showing a diff and asking')
+    .addOption(new Option('-y, --yes', 'with --fix: do not ask').conflicts('dryRun'))
+    .option('--dry-run', 'with --fix: show the diff and change nothing')
     .addOption(new Option('-o, --output <format>', 'the form of the report').choices(['text', 'json']).default('text'))
     .action((flags: Flags) => interruptible((signal) => runDoctor(flags, command, signal)));
   addExamples(
     command,
     'kubecred doctor',
     'kubecred doctor --context prod --can-i create:deployments -n shop',
+    'kubecred doctor --fix',
     'kubecred doctor --all -o json',
     'kubecred doctor --offline --kubeconfig downloaded.yaml',
   );

@@ -1,0 +1,48 @@
+import { printable } from '../../core/text.js';
+import type { Examination } from '../../doctor/diagnose.js';
+import { applyPlan } from '../../doctor/repair/apply.js';
+import { type Plan, planRepairs } from '../../doctor/repair/plan.js';
+import { confirm } from '../confirm.js';
+import { colorsFor, note, widthOf, wrap } from '../output.js';
+
+export interface FixOptions {
+  readonly yes?: boolean;
+  readonly dryRun?: boolean;
+  /** Where the diff goes: stdout, unless that is kept for JSON. */
+  readonly stream: NodeJS.WriteStream;
+  readonly signal: AbortSignal;
+}
+
+// One repair can bring the next fault to light, as when a decoded file has a misspelt key.
+const MOST_ROUNDS = 6;
+
+function showPlan({ file, summaries, diff }: Plan, stream: NodeJS.WriteStream): void {
+  const { bold, dim, red, green } = colorsFor(stream);
+  const paint = (line: string): string => ({ '-': red, '+': green, '@': dim })[line.charAt(0)]?.(line) ?? line;
+  const steps = summaries.flatMap((summary) => wrap(`· ${printable(summary)}`, widthOf(stream)));
+  stream.write(`${[bold(`Repair ${printable(file)}:`), ...steps, ...diff.map(paint)].join('\n')}\n\n`);
+}
+
+/** Shows, asks, repairs and examines again, until nothing is left to repair. Returns the last examination. */
+export async function repairInRounds(examine: () => Promise<Examination>, options: FixOptions): Promise<Examination> {
+  const { yes, dryRun, stream, signal } = options;
+  let examination = await examine();
+  for (let round = 0; round < MOST_ROUNDS; round++) {
+    const plans = await planRepairs(examination.repairs);
+    const hasProblem = examination.report.findings.some(({ code }) => code);
+    if (plans.length === 0 && round === 0 && hasProblem)
+      note('There is nothing here that doctor can repair by itself.\n');
+    if (plans.length === 0) break;
+    for (const plan of plans) showPlan(plan, stream);
+    if (dryRun || !(yes || (await confirm('Make these changes?', signal)))) {
+      note(`Nothing ${round === 0 ? '' : 'more '}was changed.\n`);
+      break;
+    }
+    for (const plan of plans) {
+      const backup = await applyPlan(plan, signal);
+      note(`Repaired ${printable(plan.file)}${backup ? `\nThe old file is kept as ${printable(backup)}` : ''}\n`);
+    }
+    examination = await examine();
+  }
+  return examination;
+}

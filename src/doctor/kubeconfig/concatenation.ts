@@ -1,0 +1,24 @@
+import { KubecredError } from '../../core/error.js';
+
+/** Finds kubeconfigs that were joined with cat or >>, by their repeated lists. */
+export function explainConcatenation(text: string, file: string): KubecredError | undefined {
+  const lineAt = (offset: number): number => text.slice(0, offset).split('\n').length;
+  const firstAt = new Map<string, number>();
+  for (const { 1: key = '', index } of text.matchAll(/^(?: {2,4}"(?=\w+": \[))?(clusters|contexts|users)"?:/gm)) {
+    const first = firstAt.get(key);
+    firstAt.set(key, index);
+    if (first === undefined) continue;
+    const hasDocuments = /^---\s*$/m.test(text.slice(first, index));
+    return new KubecredError('kubeconfig-concatenated', 'several kubeconfigs were joined in one file', {
+      origin: { file, line: lineAt(index) },
+      evidence: [
+        `"${key}" stands on line ${lineAt(first)} and again on line ${lineAt(index)}`,
+        hasDocuments
+          ? 'Only the first is used: kubectl reads nothing after ---'
+          : 'At best the last is used: a repeated key replaces the one before it',
+      ],
+      fix: 'Save each part in a file of its own, make their names differ, and merge them:\n  (umask 077; KUBECONFIG=a.yaml:b.yaml kubectl config view --flatten > all.yaml)',
+    });
+  }
+  return undefined;
+}

@@ -1,0 +1,123 @@
+import { lstatSync } from 'node:fs';
+import { amend, KubecredError } from '../../core/error.js';
+import { envOf, type Host, pathsOf } from '../../core/host.js';
+import { quote, shellCommand } from '../../core/text.js';
+import { notFoundError } from '../../kubeconfig/load.js';
+import { homeOf, type Location } from '../../kubeconfig/locate.js';
+import { contentOf, isFile, namesIn } from '../disk.js';
+import { nearestName } from '../nearest.js';
+import { RUN_OUTSIDE, sandboxOf, sudoCaller } from '../surroundings.js';
+import { legacyAuthError } from './legacy.js';
+import { setKubeconfigCommand } from './path-list.js';
+
+interface Place {
+  readonly file: string;
+  readonly whose: string;
+}
+
+const DISTRIBUTIONS: readonly Place[] = [
+  { file: '/etc/rancher/k3s/k3s.yaml', whose: 'written by k3s' },
+  { file: '/etc/rancher/rke2/rke2.yaml', whose: 'written by RKE2' },
+  { file: '/etc/kubernetes/admin.conf', whose: 'written by kubeadm' },
+  { file: '/etc/kubernetes/cluster-admin.kubeconfig', whose: 'written by NixOS' },
+  { file: '/var/lib/k0s/pki/admin.conf', whose: 'written by k0s' },
+  { file: '/var/snap/microk8s/current/credentials/client.config', whose: 'written by MicroK8s' },
+];
+
+/** The files of a folder that are kubeconfigs by their content. */
+export function kubeconfigsIn(dir: string, host: Host, name = /./): string[] {
+  const files = namesIn(dir).flatMap((entry) => (name.test(entry) ? pathsOf(host).join(dir, entry) : []));
+  return files.filter((file) => !file.endsWith('.bak') && /^\s*"?clusters"?:/m.test(contentOf(file).toString()));
+}
+
+function placesInSandboxes(home: string, host: Host): Place[] {
+  const { join } = pathsOf(host);
+  const snaps = namesIn(join(home, 'snap')).flatMap((snap) =>
+    namesIn(join(home, 'snap', snap))
+      .reverse()
+      .map((revision) => ({
+        file: join(home, 'snap', snap, revision, '.kube/config'),
+        whose: `in the private home of the snap ${snap}`,
+      })),
+  );
+  const apps = namesIn(join(home, '.var/app')).map((app) => ({
+    file: join(home, '.var/app', app, '.kube/config'),
+    whose: `in the private home of the Flatpak ${app}`,
+  }));
+  return [...snaps, ...apps];
+}
+
+/** The likeliest come first. */
+function findPlaces({ paths: tried }: Location, host: Host): Place[] {
+  const paths = pathsOf(host);
+  const home = homeOf(host) ?? host.cwd;
+  const caller = sudoCaller(host);
+  const named = (whose: string, files: readonly string[]): Place[] => files.map((file) => ({ file, whose }));
+  const similar = tried.slice(0, 20).flatMap((path) => {
+    const beside = kubeconfigsIn(paths.dirname(path), host).map((file) => paths.basename(file));
+    const name = nearestName(paths.basename(path), beside);
+    return [...(name ? [paths.join(paths.dirname(path), name)] : []), paths.join(home, paths.relative(host.cwd, path))];
+  });
+  const variables = Object.entries(host.env).flatMap(([name, file = '']) =>
+    name !== 'KUBECONFIG' && /^KUBE_?CONF(?:IG)?(?:_?(?:PATH|FILE))?$/i.test(name)
+      ? [{ file, whose: `named by ${name}, which kubectl does not read` }]
+      : [],
+  );
+  const places = [
+    ...(caller?.home
+      ? named(`in the home of ${caller.name}, who ran sudo`, [paths.join(caller.home, '.kube/config')])
+      : []),
+    ...variables,
+    ...named('the default, which is not read once another is named', [paths.join(home, '.kube', 'config')]),
+    ...named('with a similar name', similar),
+    ...named('in ~/.kube, under a name that kubectl does not look for', kubeconfigsIn(paths.join(home, '.kube'), host)),
+    ...placesInSandboxes(home, host),
+    ...DISTRIBUTIONS,
+    ...named('in this folder', kubeconfigsIn(host.cwd, host, /config|\.conf$|k[38]s/i)),
+  ];
+  return places.filter(({ file }, index) => isFile(file) && places.findIndex((other) => other.file === file) === index);
+}
+
+function circumstances({ source, paths }: Location, host: Host): string[] {
+  const isLink = (path: string): boolean => {
+    try {
+      return lstatSync(path).isSymbolicLink();
+    } catch {
+      return false;
+    }
+  };
+  const caller = sudoCaller(host);
+  return [
+    ...paths.filter(isLink).map((path) => `${path} is a symbolic link to a file that does not exist`),
+    ...(caller && source === 'home'
+      ? [`sudo gives root its own HOME, and drops the KUBECONFIG of ${quote(caller.name)}`]
+      : []),
+    ...(source === 'home' && !homeOf(host) ? ['HOME is not set, as in some services and cron jobs'] : []),
+  ];
+}
+
+/** Every place that was tried, and where a kubeconfig does exist. */
+export function explainNotFound(location: Location, host: Host): KubecredError {
+  const error = amend(notFoundError(location), { evidence: circumstances(location, host) });
+  const sandbox = sandboxOf(host);
+  if (sandbox) {
+    const home = envOf(host, 'SNAP_REAL_HOME');
+    return new KubecredError('kubeconfig-hidden-by-sandbox', `no kubeconfig can be seen from inside ${sandbox}`, {
+      evidence: [...error.evidence, `The sandbox hides your own ${home ?? '~'}/.kube/config, if you have one`],
+      fix: `${RUN_OUTSIDE}\n  kubecred run -- COMMAND`,
+    });
+  }
+  const places = findPlaces(location, host).slice(0, 6);
+  const [best] = places;
+  const legacy = pathsOf(host).join(homeOf(host) ?? host.cwd, '.kubernetes_auth');
+  if (!best)
+    return isFile(legacy) ? amend(legacyAuthError(legacy, { file: legacy }), { evidence: error.evidence }) : error;
+  const copy = `  mkdir -p ~/.kube && ${shellCommand('sudo', 'install', '-m', '600')} -o "$USER" ${shellCommand(best.file)} ~/.kube/admin.yaml`;
+  return new KubecredError('kubeconfig-elsewhere', 'no kubeconfig is where kubectl looks, but there is one elsewhere', {
+    evidence: [...error.evidence, ...places.map(({ file, whose }) => `Found ${file}, ${whose}`)],
+    fix:
+      contentOf(best.file).length > 0
+        ? `If that is the one you mean:\n${setKubeconfigCommand([best.file], host)}`
+        : `You may not read it. Make a private copy:\n${copy}\n  export KUBECONFIG=~/.kube/admin.yaml`,
+  });
+}

@@ -1,0 +1,124 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type Host, pathsOf } from '../../core/host.js';
+import { quote, shellCommand } from '../../core/text.js';
+import type { Kubeconfig } from '../../kubeconfig/load.js';
+import type { KubeconfigFile } from '../../kubeconfig/parse.js';
+import { isMapping } from '../../kubeconfig/schema.js';
+import type { Selection } from '../../kubeconfig/select.js';
+import { warn } from '../finding.js';
+import { failure, type Observation, warning } from '../observation.js';
+import { editRepair } from '../repair/change.js';
+import { findStrayKeys, type StrayKey } from './keys.js';
+import { legacyAuthError } from './legacy.js';
+import { OR_FIX } from './unwrap.js';
+
+const KINDS = ['context', 'cluster', 'user'] as const;
+const MOST_STRAY_KEYS = 10;
+
+function valueAt(value: unknown, ...path: readonly (string | number)[]): unknown {
+  return path.reduce(
+    (parent, key) => (isMapping(parent) || Array.isArray(parent) ? Reflect.get(parent, key) : undefined),
+    value,
+  );
+}
+
+function describeStrayKey({ path, key, meant, under }: StrayKey, { file, document }: KubeconfigFile): Observation {
+  const origin = { file, line: document.lineOf(path) };
+  const ignored = `kubectl ignores ${quote(key)}`;
+  if ((meant ?? key) === 'insecure-skip-tls-verify') {
+    const fix = 'Remove it. To trust the server, set certificate-authority.';
+    return warning(meant ? 'kubeconfig-misspelt-key' : 'kubeconfig-misplaced-key', ignored, { origin, fix });
+  }
+  if (!meant) {
+    const place = under === 'the top level' ? `at ${under}` : `under "${under}:"`;
+    return warning('kubeconfig-misplaced-key', `${ignored} where it stands`, {
+      origin,
+      fix: `Move it, or indent it, so that it stands ${place}.`,
+    });
+  }
+  return {
+    ...warning('kubeconfig-misspelt-key', `${ignored}: the key is spelt "${meant}"`, {
+      origin,
+      fix: `Write "${meant}:". ${OR_FIX}`,
+    }),
+    repair: editRepair(file, `rename ${quote(key)} to "${meant}"`, [{ path, rename: meant }]),
+  };
+}
+
+// With --all, every context asks about the same files.
+const strayKeys = new WeakMap<KubeconfigFile, StrayKey[]>();
+
+/** Ignored keys at the top level and in the entries in use. Without a selection, any entry may be the reason. */
+export function examineKeys({ files }: Kubeconfig, selection: Selection | undefined): Observation[] {
+  const observations = files.flatMap((file) => {
+    const all = strayKeys.get(file) ?? findStrayKeys(file.document.value);
+    strayKeys.set(file, all);
+    const isInUse = ({ path: [list = '', index] }: StrayKey): boolean => {
+      const kind = KINDS.find((name) => `${name}s` === list);
+      const entry = kind && selection?.[kind];
+      if (!selection || index === undefined) return true;
+      return entry?.file === file.file && entry.name === valueAt(file.document.value, list, index, 'name');
+    };
+    return all.filter(isInUse).map((key) => describeStrayKey(key, file));
+  });
+  return observations.slice(0, MOST_STRAY_KEYS);
+}
+
+function examineShadows({ files }: Kubeconfig, selection: Selection): Observation[] {
+  return KINDS.flatMap((kind) => {
+    const used = selection[kind];
+    const hidden = files.flatMap((file) => {
+      const entry = used && file[`${kind}s`].get(used.name);
+      return entry && !isDeepStrictEqual(entry.fields, used.fields) ? [entry.originOf()] : [];
+    });
+    if (!used || hidden.length === 0) return [];
+    return warning(
+      'kubeconfig-shadowed-name',
+      `${hidden.length + 1} files define the ${kind} ${quote(used.name)} differently`,
+      {
+        origin: used.originOf(),
+        evidence: [
+          `Used, as the first in KUBECONFIG: ${used.file}:${used.originOf().line}`,
+          ...hidden.slice(0, 10).map(({ file, line }) => `Ignored: ${file}:${line}`),
+        ],
+        fix: `Rename the ${kind} in one file, and wherever that file refers to it. Or use that file alone:\n  ${shellCommand('export', 'KUBECONFIG')}=${shellCommand(hidden[0]?.file ?? '')}`,
+      },
+    );
+  });
+}
+
+function examineAuthPath({ files }: Kubeconfig, { user, cluster }: Selection, host: Host): Observation[] {
+  const users = valueAt(files.find(({ file }) => file === user?.file)?.document.value, 'users');
+  const written = Array.isArray(users) && users.find((item) => valueAt(item, 'name') === user?.name);
+  const path = valueAt(written, 'user', 'auth-path');
+  if (!user || typeof path !== 'string' || !path) return [];
+  const paths = pathsOf(host);
+  const file = paths.resolve(paths.dirname(user.file), path);
+  return [warn(legacyAuthError(file, user.originOf('auth-path'), cluster?.fields.server || undefined))];
+}
+
+/** The placeholders of `kubectl config view` happen to be valid base64. */
+export function examineRedaction({ user, cluster }: Selection): Observation[] {
+  const found = [cluster, user].flatMap((entry) =>
+    Object.entries(entry?.fields ?? {})
+      .filter(([, value]) => value === 'DATA+OMITTED' || value === 'REDACTED')
+      .map(([key]) => ({ key, origin: entry?.originOf(key) })),
+  );
+  if (found.length === 0) return [];
+  return [
+    failure('kubeconfig-redacted', 'the kubeconfig is a redacted copy, without its certificates and secrets', {
+      origin: found[0]?.origin,
+      evidence: [`A placeholder stands in ${found.map(({ key }) => key).join(', ')}`],
+      fix: 'Copy it again, on the machine that has the original:\n  kubectl config view --raw --minify --flatten',
+    }),
+  ];
+}
+
+/** Warnings about the context, the cluster and the user that are in use. */
+export function examineEntries(config: Kubeconfig, selection: Selection, host: Host): Observation[] {
+  return [
+    ...examineKeys(config, selection),
+    ...examineShadows(config, selection),
+    ...examineAuthPath(config, selection, host),
+  ];
+}

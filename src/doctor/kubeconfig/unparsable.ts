@@ -1,0 +1,89 @@
+import * as v from 'valibot';
+import { decodeText } from '../../core/encoding.js';
+import { amend, KubecredError } from '../../core/error.js';
+import { isBase64, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
+import { toBase64 } from '../../kubeconfig/write.js';
+import { parseYaml, type YamlDocument } from '../../kubeconfig/yaml.js';
+import { fail } from '../finding.js';
+import { failure, type Observation } from '../observation.js';
+import { type Change, editRepair } from '../repair/change.js';
+import { maskLine } from '../repair/mask.js';
+import { explainConcatenation } from './concatenation.js';
+import { TABS } from './manglings.js';
+import { explainMangling, lineOfMatch, OR_FIX } from './unwrap.js';
+
+const OTHER_CONTENT: readonly (readonly [RegExp, string])[] = [
+  [/^\s*<(?:!doctype|html|\?xml)/i, 'It is a web page, as when a download meets a login form or an error'],
+  [/^\s*-----BEGIN /, 'It is a PEM certificate or key'],
+  [/^\$ANSIBLE_VAULT|ENC\[AES256_GCM|^age-encryption|^.GITCRYPT/, 'It is still encrypted'],
+  [/^version https:\/\/git-lfs/, 'It is a Git LFS pointer'],
+  [/^<{7} /m, 'It holds the markers of a merge conflict'],
+  [/^\s*(?:\*\*\*|\$\{?[\w{} .]+)\s*$/, 'It is a masked secret, or a variable that was never expanded'],
+  [/: \{\{.*\}\}/, 'It is a template that was never rendered'],
+];
+
+function changeFor({ message, input, path = [] }: v.BaseIssue<unknown>): Change[] {
+  const at = path.map(({ key }) => (typeof key === 'number' ? key : String(key)));
+  if (message === 'text') return typeof input === 'object' ? [] : [{ path: at, quote: true }];
+  if (typeof input !== 'string') return [];
+  // A quoted "true" is left alone here, since mending it would switch verification off.
+  const isFlag = message === 'true or false' && /^(?:true|false)$/i.test(input);
+  const flag = input.toLowerCase() === 'true';
+  if (isFlag) return flag && at.at(-1) === 'insecure-skip-tls-verify' ? [] : [{ path: at, set: flag }];
+  if (message !== NOT_BASE64) return [];
+  const data = /^-----BEGIN .*-----\r?\n/.test(input) ? toBase64(input) : input.replace(/\s/g, '');
+  return isBase64(data) ? [{ path: at, set: data }] : [];
+}
+
+/** The core stops at the first value of a wrong type. A repair mends them all. */
+function explainTypes(error: KubecredError, document: YamlDocument, file: string): Observation {
+  const issues = v.safeParse(kubeconfigSchema, document.value).issues ?? [];
+  const changes = issues.flatMap(changeFor);
+  const [first] = issues.slice(0, 1).flatMap(changeFor);
+  if (!first) return fail(error);
+  const [line = 1, ...others] = changes.map(({ path }) => document.lineOf(path));
+  const lines = document.text.split('\n');
+  const [, lead, value] = /^\s*((?:- )?(?:[\w-]+: +)?)([\w.+-]+)\s*(?:#.*)?$/.exec(lines[line - 1] ?? '') ?? [];
+  const example =
+    'quote' in first && value
+      ? `\n  ${maskLine(`${lead}"${value}"`, lines.slice(Math.max(line - 2, 0), line + 1))}`
+      : '';
+  const evidence = others.length > 0 ? [`The like is on line ${[...new Set(others)].slice(0, 10).join(', ')}`] : [];
+  return {
+    ...fail(
+      amend(error, {
+        evidence,
+        fix: `${example ? error.fix.replace(/\.$/, '. Write:') : error.fix}${example}\n${OR_FIX}`,
+      }),
+    ),
+    repair: editRepair(file, 'give each value its right type', changes),
+  };
+}
+
+/** A better reason than the parser's why these bytes are not a kubeconfig, if there is one. */
+export function explainUnparsable(error: KubecredError, bytes: Buffer, file: string): Observation {
+  if (error.code === 'kubeconfig-too-complex') return fail(error);
+  const text = decodeText(bytes)?.text ?? '';
+  const document = parseYaml(text);
+  const isAboutValue = ['kubeconfig-wrong-type', 'kubeconfig-bad-base64'].includes(error.code);
+  const joined = explainConcatenation(text, file);
+  if (joined) return fail(joined);
+  const mangling = explainMangling(bytes, file);
+  if (mangling) return mangling;
+  if (isAboutValue && !('problem' in document)) {
+    const explained = explainTypes(error, document, file);
+    if (explained.repair) return explained;
+  }
+  const tabLine = error.code === 'kubeconfig-syntax' && lineOfMatch(text, TABS.sign);
+  if (tabLine)
+    return failure(TABS.code, `the kubeconfig ${TABS.what}`, { origin: { file, line: tabLine }, fix: TABS.advice });
+  if (!text.trim().includes('\n') && / (?:clusters|users|contexts): +- /.test(text)) {
+    return failure('kubeconfig-one-line', 'the kubeconfig has lost its line ends, and with them its structure', {
+      origin: { file },
+      evidence: ['A shell does this to a variable without quotes, and so does a one-line field for secrets'],
+      fix: 'Write it again from its source, with the variable in quotes:\n  printf \'%s\\n\' "$SECRET" > FILE',
+    });
+  }
+  const content = OTHER_CONTENT.find(([pattern]) => pattern.test(text.slice(0, 64 * 1024)))?.[1];
+  return fail(content ? amend(error, { evidence: [content] }) : error);
+}

@@ -1,0 +1,71 @@
+import { decodeText } from '../../core/encoding.js';
+import { MIB } from '../../core/files.js';
+import { isMapping } from '../../kubeconfig/schema.js';
+import { parseYaml } from '../../kubeconfig/yaml.js';
+import { failure, type Observation } from '../observation.js';
+import { findStrayKeys } from './keys.js';
+import { decodeWide, MANGLINGS, type Mangling, TABS, WIDE_TEXT } from './manglings.js';
+
+const MOST_LAYERS = 3;
+// Each guess parses the text again.
+const LARGEST_BYTES = 2 * MIB;
+
+export const OR_FIX = 'Or add --fix, and doctor will do it.';
+
+export function lineOfMatch(text: string, pattern: RegExp | undefined): number | undefined {
+  const at = pattern ? text.search(pattern) : -1;
+  return at < 0 ? undefined : text.slice(0, at).split('\n').length;
+}
+
+export function hasEntries(value: unknown): boolean {
+  if (!isMapping(value) || (value.kind ?? 'Config') !== 'Config') return false;
+  return [value.clusters, value.users, value.contexts].some((list) => Array.isArray(list) && list.some(isMapping));
+}
+
+interface Unwrapped {
+  readonly text: string;
+  readonly layers: readonly Omit<Mangling, 'undo'>[];
+}
+
+function isSound({ text, layers }: Unwrapped): boolean {
+  const document = parseYaml(text);
+  if ('problem' in document || !hasEntries(document.value)) return false;
+  // A wrong guess at the width of a tab gives valid YAML in which keys have changed places.
+  return !layers.includes(TABS) || !findStrayKeys(document.value).some(({ under }) => under);
+}
+
+/** The shortest way back to a kubeconfig. */
+function unwrap(bytes: Buffer): Unwrapped | undefined {
+  const wide = decodeWide(bytes);
+  const start = { text: wide ?? decodeText(bytes)?.text ?? '', layers: wide ? [WIDE_TEXT] : [] };
+  if (wide && isSound(start)) return start;
+  const seen = new Set([start.text]);
+  let guesses: Unwrapped[] = [start];
+  for (let depth = 0; depth < MOST_LAYERS; depth++) {
+    guesses = guesses.flatMap(({ text, layers }) =>
+      MANGLINGS.flatMap((mangling) =>
+        (mangling.sign?.test(text) === false ? [] : mangling.undo(text))
+          .filter((undone) => !seen.has(undone) && seen.add(undone))
+          .map((undone) => ({ text: undone, layers: [...layers, mangling] })),
+      ),
+    );
+    const found = guesses.find(isSound);
+    if (found) return found;
+  }
+  return undefined;
+}
+
+/** Names a mangling only when undoing it does give a kubeconfig. */
+export function explainMangling(bytes: Buffer, file: string): Observation | undefined {
+  const { text, layers: [first, ...others] = [] } = (bytes.length <= LARGEST_BYTES && unwrap(bytes)) || {};
+  if (!first || !text) return undefined;
+  const summary = [first, ...others].map(({ remedy }) => remedy).join(', and ');
+  return {
+    ...failure(first.code, `the kubeconfig ${first.what}`, {
+      origin: { file, line: lineOfMatch(decodeText(bytes)?.text ?? '', first.sign) },
+      evidence: [...others.map(({ what }) => `Beneath that, it ${what}`), 'With that undone, it is a kubeconfig'],
+      fix: `${first.advice}\nTo mend this copy, add --fix.`,
+    }),
+    repair: { kind: 'unwrap', file, summary, from: bytes, text },
+  };
+}

@@ -1,0 +1,45 @@
+import { chmod, rm, stat } from 'node:fs/promises';
+import { KubecredError } from '../../core/error.js';
+import { unwritable, writeAtomic } from '../../core/files.js';
+import { withDeadline } from '../../core/wait.js';
+import { readKubeconfigBytes } from '../../kubeconfig/load.js';
+import { withLock } from '../../kubeconfig/lock.js';
+import { lockAge, STALE_AFTER_MS } from '../kubeconfig/hygiene.js';
+import type { Plan } from './plan.js';
+
+const LOCK_PATIENCE_MS = 10_000;
+
+async function rewriteFile(file: string, { before, after }: NonNullable<Plan['rewrite']>): Promise<string> {
+  if (!(await readKubeconfigBytes(file))?.equals(before)) {
+    throw new KubecredError('kubeconfig-changed', 'the kubeconfig changed in the meantime, and was left as it is', {
+      origin: { file },
+      fix: 'Run the same command again.',
+    });
+  }
+  const backup = `${file}.${new Date().toISOString().replace(/[-:.]/g, '')}.bak`;
+  await writeAtomic(backup, before, 0o600);
+  await writeAtomic(file, after);
+  return backup;
+}
+
+/** Returns the backup, if the content changed. Once the lock is held, the signal no longer interrupts it. */
+export async function applyPlan(plan: Plan, signal?: AbortSignal): Promise<string | undefined> {
+  const { file, rewrite } = plan;
+  const refuse = (error: unknown): Promise<never> => Promise.reject(unwritable(file, error));
+  // Its age is read again, since another program may have taken a new lock while the user was asked.
+  if (plan.removesLock && (lockAge(file) ?? 0) >= STALE_AFTER_MS)
+    await rm(`${file}.lock`, { force: true }).catch(refuse);
+  if (plan.makesPrivate)
+    await stat(file)
+      .then(({ mode }) => chmod(file, mode & 0o600))
+      .catch(refuse);
+  if (!rewrite) return undefined;
+  const locked = (): Error =>
+    new KubecredError('kubeconfig-locked', 'another program holds the lock, so the kubeconfig was left as it is', {
+      origin: { file: `${file}.lock` },
+      fix: 'Try again. After a minute the lock counts as stale, and --fix removes it.',
+    });
+  return withDeadline(LOCK_PATIENCE_MS, locked, signal, (waiting) =>
+    withLock(file, () => rewriteFile(file, rewrite), waiting),
+  );
+}

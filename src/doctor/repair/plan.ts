@@ -1,0 +1,84 @@
+import { encodeText } from '../../core/encoding.js';
+import { KubecredError } from '../../core/error.js';
+import { readKubeconfigBytes } from '../../kubeconfig/load.js';
+import { decodeKubeconfig, parseKubeconfig } from '../../kubeconfig/parse.js';
+import { attempt, type Repair } from '../observation.js';
+import { maskLine } from './mask.js';
+
+/** All that one round of repairs does to one file. Making it changes nothing. */
+export interface Plan {
+  readonly file: string;
+  readonly summaries: readonly string[];
+  readonly removesLock: boolean;
+  readonly makesPrivate: boolean;
+  readonly rewrite?: { readonly before: Buffer; readonly after: Buffer };
+  /** The lines of a unified diff, with secrets masked. */
+  readonly diff: readonly string[];
+}
+
+const MOST_DIFF_LINES = 120;
+
+async function maskedDiff(before: string, after: string): Promise<string[]> {
+  const { structuredPatch } = await import('diff');
+  const patch = structuredPatch('', '', before, after, '', '', { context: 2, stripTrailingCr: true, timeout: 5000 });
+  if (!patch) return ['@@ too many lines change to show them @@'];
+  const lines = patch.hunks.flatMap(({ oldStart, oldLines, newStart, newLines, lines: changed }) => [
+    `@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`,
+    ...changed
+      .filter((line) => !line.startsWith('\\'))
+      .slice(0, 10 * MOST_DIFF_LINES)
+      .map(
+        (line, index, all) => line.charAt(0) + maskLine(line.slice(1), all.slice(Math.max(index - 2, 0), index + 3)),
+      ),
+  ]);
+  return lines.length > MOST_DIFF_LINES ? [...lines.slice(0, MOST_DIFF_LINES), '@@ and more @@'] : lines;
+}
+
+type Rewrite = Pick<Plan, 'summaries' | 'rewrite' | 'diff'>;
+
+async function planUnwrap({ summary, from, text }: Repair & { kind: 'unwrap' }): Promise<Rewrite> {
+  const decoded = await attempt(() => decodeKubeconfig(from, '').text);
+  // Without lines of its own, the old text gives no hold for telling secrets from the rest.
+  const hasLines = typeof decoded === 'string' && /^\s*"?(?:clusters|users|contexts)"?:/m.test(decoded);
+  const diff = await maskedDiff(hasLines ? decoded : '[secret]\n', text);
+  return { summaries: [summary], rewrite: { before: from, after: Buffer.from(text) }, diff };
+}
+
+async function planEdits(file: string, repairs: readonly (Repair & { kind: 'edit' })[]): Promise<Rewrite> {
+  const before = repairs.length > 0 ? await readKubeconfigBytes(file) : undefined;
+  if (!before) return { summaries: [], diff: [] };
+  const { text: original, encoding } = decodeKubeconfig(before, file);
+  const parses = async (text: string): Promise<boolean> =>
+    !((await attempt(() => parseKubeconfig(text, file))) instanceof KubecredError);
+  const didParse = await parses(original);
+  const summaries: string[] = [];
+  let text = original;
+  for (const { edit, summary } of repairs) {
+    // Contexts that share an entry bring the same repair, which then finds nothing left to do.
+    const edited = await attempt(() => edit(text));
+    if (edited instanceof KubecredError || edited === text || (didParse && !(await parses(edited)))) continue;
+    text = edited;
+    summaries.push(summary);
+  }
+  if (text === original) return { summaries, diff: [] };
+  return { summaries, rewrite: { before, after: encodeText(text, encoding) }, diff: await maskedDiff(original, text) };
+}
+
+export async function planRepairs(repairs: readonly Repair[]): Promise<Plan[]> {
+  const plans: Plan[] = [];
+  for (const file of new Set(repairs.map((repair) => repair.file))) {
+    const own = repairs.filter((repair) => repair.file === file);
+    const unwrap = own.find((repair) => repair.kind === 'unwrap');
+    const [lock, mode] = (['lock', 'mode'] as const).map((kind) => own.find((repair) => repair.kind === kind));
+    const content = await (unwrap
+      ? planUnwrap(unwrap)
+      : planEdits(
+          file,
+          own.filter((repair) => repair.kind === 'edit'),
+        ));
+    const summaries = [lock?.summary ?? [], mode?.summary ?? [], content.summaries].flat();
+    if (summaries.length > 0)
+      plans.push({ ...content, file, summaries, removesLock: Boolean(lock), makesPrivate: Boolean(mode) });
+  }
+  return plans;
+}
