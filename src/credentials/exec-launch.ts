@@ -4,6 +4,7 @@ import { envOf, type Host } from '../core/host.js';
 import { quote, shellCommand } from '../core/text.js';
 import type { ExecSpec } from '../kubeconfig/target.js';
 import { findCommand } from './find-command.js';
+import { adviceFor } from './known-helpers.js';
 
 /** What `spawn` is given. */
 export interface Launch {
@@ -23,6 +24,7 @@ function notFoundError(spec: ExecSpec, host: Host): KubecredError {
   // Words after a space are arguments in the wrong place, and may be secret.
   const [name = '', ...others] = isPath ? spec.command.split(/ (?=-)/) : spec.command.split(' ');
   const shown = others.length > 0 ? `${name} ...` : name;
+  const advice = [adviceFor(spec, host)?.install, spec.installHint?.trim()];
   return new KubecredError(
     'exec-not-found',
     `the helper ${quote(shown)} ${isPath ? 'does not exist' : 'is not on PATH'}`,
@@ -32,7 +34,7 @@ function notFoundError(spec: ExecSpec, host: Host): KubecredError {
         ...(isPath ? [] : [`PATH is ${envOf(host, 'PATH') ?? 'not set'}`]),
         ...(others.length > 0 ? ['No shell splits the command at spaces: arguments belong under args'] : []),
       ],
-      fix: spec.installHint?.trim() ?? 'Install it, or write its full path in exec.command.',
+      fix: advice.filter(Boolean).join('\n') || 'Install it, or write its full path in exec.command.',
     },
   );
 }

@@ -11,6 +11,7 @@ import type { Credential, CredentialSource } from './credential.js';
 import { locateHelper, notExecutableError, planLaunch } from './exec-launch.js';
 import { parseExecOutput } from './exec-output.js';
 import { type ProcessResult, runProcess } from './exec-process.js';
+import { adviceFor } from './known-helpers.js';
 import { checkHelperPolicy } from './kuberc.js';
 
 const DEFAULT_TIMEOUT_MS = 3 * 60_000;
@@ -49,7 +50,7 @@ function lastWords({ stderr, stdout }: ProcessResult, spec: ExecSpec, host: Host
   return lines.slice(-8).map((line) => `It said: ${printable(line.trim(), 400)}`);
 }
 
-function readResult(result: ProcessResult, spec: ExecSpec, timeout: number): Credential {
+function readResult(result: ProcessResult, spec: ExecSpec, host: Host, timeout: number): Credential {
   const helper = `the helper ${quote(spec.command)}`;
   const { origin } = spec;
   if (result.end === 'timeout') {
@@ -68,7 +69,7 @@ function readResult(result: ProcessResult, spec: ExecSpec, timeout: number): Cre
   const how = result.signal ? `was ended by ${result.signal}` : `failed with exit code ${result.code}`;
   throw new KubecredError('exec-failed', `${helper} ${how}`, {
     origin,
-    fix: 'Most often its own login has run out. Log in with that tool again, then retry.',
+    fix: `Most often its own login has run out. ${adviceFor(spec, host)?.logIn ?? 'Log in with that tool again, then retry.'}`,
   });
 }
 
@@ -112,7 +113,7 @@ export function createExecSource(
     });
     signal.throwIfAborted();
     try {
-      const credential = readResult(result, spec, timeout);
+      const credential = readResult(result, spec, host, timeout);
       const expiry = credential.expiresAt ? formatMoment(credential.expiresAt, host.clock.now()) : 'at no stated time';
       host.onEvent?.({ step: 'credential', message: `got a credential that expires ${expiry}` });
       return credential;

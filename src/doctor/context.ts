@@ -1,13 +1,15 @@
 import type { Credential } from '../credentials/credential.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
+import { examineClock } from './clock.js';
 import { examineConnection } from './connection.js';
 import { examineCredential } from './credential/examine.js';
 import { examineIdentity } from './identity/examine.js';
 import { examineSelection } from './kubeconfig/selection.js';
+import { examineKubelet } from './kubelet/examine.js';
 import { createLedger, type Filed, type Ledger } from './ledger.js';
 import type { Observation } from './observation.js';
 import { examinePermission } from './permission.js';
-import { createFixedSession } from './session.js';
+import { askAnonymously, createFixedSession } from './session.js';
 import type { Run, Visit } from './visit.js';
 
 export interface ContextResult extends Filed {
@@ -23,6 +25,12 @@ async function examineAccess(visit: Visit, credential: Credential, ledger: Ledge
     const { username, accepted } = await examineIdentity(visit, session, credential, ledger);
     if (!accepted) return { ...ledger.close('not checked, since you are not logged in'), username };
     ledger.add('permission', ...(await examinePermission(visit, session, username)));
+    visit.onProgress({ message: 'asking the API server to call a kubelet' });
+    const { node, pod, apiserverFlags, kubeletConfig, signal, requestTimeout: timeout } = visit.options;
+    ledger.add(
+      'kubelet',
+      ...(await examineKubelet(session, { node, pod, apiserverFlags, kubeletConfig, signal, timeout })),
+    );
     return { ...ledger.close('not checked'), username };
   } finally {
     await session.close();
@@ -49,6 +57,9 @@ export async function examineContext(
   const isConnected = await examineConnection(visit, credential, ledger);
   if (run.options.offline) return { ...ledger.close('not checked offline'), expiresAt };
   if (!isConnected) return { ...ledger.close('not checked, since there is no connection'), expiresAt };
-  if (!credential) return ledger.close('not checked, since there is no credential');
-  return { ...(await examineAccess(visit, credential, ledger)), expiresAt };
+  if (credential) return { ...(await examineAccess(visit, credential, ledger)), expiresAt };
+  // A wrong clock also makes helpers fail.
+  const asked = run.host.clock.now();
+  ledger.add('tls', ...examineClock(await askAnonymously(visit, '/version'), asked, run.host));
+  return ledger.close('not checked, since there is no credential');
 }

@@ -13,6 +13,8 @@ export interface Filed {
 export interface Ledger {
   add(hop: Hop, ...observations: readonly Observation[]): void;
   has(hop: Hop, status: Finding['status']): boolean;
+  /** Whether a fault is known that would make the server refuse the caller. */
+  expectsRefusal(): boolean;
   /** Values to mask wherever a server or a helper has repeated them. */
   hide(...secrets: readonly (string | undefined)[]): void;
   /** With a reason, every hop of which nothing was said is skipped for it. */
@@ -47,6 +49,7 @@ export function createLedger(name: string): Ledger {
       if (observations.length > 0) byHop.set(hop, [...(byHop.get(hop) ?? []), ...observations]);
     },
     has,
+    expectsRefusal: () => byHop.get('credential')?.some(({ unlessAccepted }) => unlessAccepted) ?? false,
     hide: (...values) => void secrets.push(...values.flatMap((value) => value?.trim() || [])),
     close(reason) {
       const findings = HOPS.flatMap((hop) =>

@@ -18,7 +18,8 @@ const MOST_ROUNDS = 6;
 
 function showPlan({ file, summaries, diff }: Plan, stream: NodeJS.WriteStream): void {
   const { bold, dim, red, green } = colorsFor(stream);
-  const paint = (line: string): string => ({ '-': red, '+': green, '@': dim })[line.charAt(0)]?.(line) ?? line;
+  const inks: Readonly<Record<string, typeof red>> = { '-': red, '+': green, '@': dim };
+  const paint = (line: string): string => inks[line.charAt(0)]?.(line) ?? line;
   const steps = summaries.flatMap((summary) => wrap(`· ${printable(summary)}`, widthOf(stream)));
   stream.write(`${[bold(`Repair ${printable(file)}:`), ...steps, ...diff.map(paint)].join('\n')}\n\n`);
 }

@@ -1,23 +1,110 @@
+import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import { createCredentials } from '../../credentials/sources.js';
-import { fail, pass, skip } from '../finding.js';
-import { attempt, type Observation } from '../observation.js';
+import { readNamedFile } from '../../kubeconfig/named-files.js';
+import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
+import type { PemSource } from '../../kubeconfig/target.js';
+import { formatName, parseCertificates } from '../../pki/certificates.js';
+import { jwtTime } from '../../pki/jwt.js';
+import { type Claim, fail, pass, skip, warn } from '../finding.js';
+import { damagedTokenError } from '../identity/unauthorized.js';
+import { examineEncoding, explainNamedFile } from '../named-files.js';
+import { attempt, hasFailed } from '../observation.js';
 import type { Visit } from '../visit.js';
+import { examineExpiry } from './expiry.js';
+import { examineHelper, examineRewrite, type Obtained } from './helper.js';
+import { examinePrecedence } from './precedence.js';
+import { proposeRewrite } from './stanza.js';
+import { readToken } from './token.js';
 
-export async function examineCredential(
-  { target, host, options }: Visit,
-  userError?: KubecredError,
-): Promise<{ credential?: Credential; observations: Observation[] }> {
+const TOKEN_KINDS = {
+  'service-account': 'a service account token',
+  jwt: 'a JWT',
+  eks: 'an EKS token',
+  opaque: 'a token',
+};
+
+export function fileOf(source: PemSource | undefined): string | undefined {
+  return source && 'file' in source ? source.file : undefined;
+}
+
+function describe({ token, basic, certificate, expiresAt }: Credential, { target: { auth }, host }: Visit): Claim {
+  const [leaf] = parseCertificates(certificate?.cert ?? '');
+  const parts = [
+    ...(token ? [TOKEN_KINDS[readToken(token.reveal()).kind]] : []),
+    ...(basic ? ['a user name and password'] : []),
+    ...(leaf ? ['a client certificate'] : []),
+  ];
+  const source = auth.exec ? `the helper ${quote(auth.exec.command)}` : auth.oidc ? 'the OIDC login' : auth.tokenFile;
+  return pass(
+    `${parts.join(' and ')}${source ? ` from ${source}` : ''}` || 'none is configured, and plain http would carry none',
+    [
+      ...(leaf
+        ? [`The certificate is for ${formatName(leaf.subject)}, and was signed by ${formatName(leaf.issuer)}`]
+        : []),
+      ...(auth.token && auth.tokenFile ? ['The inline token is sent only if tokenFile is absent or blank'] : []),
+      ...(expiresAt ? [`It expires ${formatMoment(expiresAt, host.clock.now())}`] : []),
+    ],
+  );
+}
+
+/** A token, a certificate or the OIDC provider. */
+async function examineStored(visit: Visit): Promise<Obtained> {
+  const { target, host, options } = visit;
+  const { auth, unsentFiles } = target;
+  const idExpiry = jwtTime(auth.oidc?.idToken?.reveal() ?? '', 'exp')?.getTime() ?? 0;
+  if (options.offline && auth.oidc?.refreshToken && idExpiry < host.clock.now() + 60_000) {
+    return {
+      observations: [
+        skip('the id-token needs a refresh, which is not done offline', [`It would ask ${auth.oidc.issuer}`]),
+      ],
+    };
+  }
+  if (auth.oidc) visit.onProgress({ message: 'checking the OIDC login' });
+  const cache = createCredentials(target, host);
+  const credential = await attempt(async () => {
+    const unsent = {
+      'client-certificate': unsentFiles?.certificate?.cert,
+      'client-key': unsentFiles?.certificate?.key,
+    };
+    for (const kind of ['client-certificate', 'client-key'] as const) {
+      const file = fileOf(unsent[kind]);
+      if (file) await readNamedFile(kind, file, unsent[kind]?.origin);
+    }
+    return cache.get(options.signal);
+  }).finally(() => cache.close());
+  if (credential instanceof KubecredError) return { observations: [explainNamedFile(credential, visit)] };
+  const { cert, key } = auth.certificate ?? {};
+  const files = new Map([
+    [auth.tokenFile, auth.origin],
+    [fileOf(cert), cert?.origin],
+    [fileOf(key), key?.origin],
+  ]);
+  return { credential, observations: [...files].flatMap(([file, origin]) => examineEncoding(file, origin)) };
+}
+
+async function obtain(visit: Visit, userError: KubecredError | undefined): Promise<Obtained> {
+  const { auth, endpoint } = visit.target;
+  const rewrite = isHttps(endpoint) ? await attempt(() => proposeRewrite(visit, userError)) : undefined;
+  if (rewrite instanceof KubecredError) return { observations: [fail(rewrite)] };
+  if (rewrite) return examineRewrite(rewrite, visit);
   if (userError) return { observations: [fail(userError)] };
-  if (options.offline && (target.auth.exec || target.auth.oidc)) return { observations: [skip('not checked offline')] };
-  const cache = createCredentials(target, { ...host, onHelperStderr: () => {} }, options.execTimeout);
-  const credential = await attempt(() => cache.get(options.signal)).finally(() => cache.close());
-  if (credential instanceof KubecredError) return { observations: [fail(credential)] };
+  return auth.exec ? examineHelper(auth.exec, visit) : examineStored(visit);
+}
+
+/** Gets the credential as a request would. It may be there although kubectl could not get it. */
+export async function examineCredential(visit: Visit, userError?: KubecredError): Promise<Obtained> {
+  const { credential, observations: seen } = await obtain(visit, userError);
+  const observations = [...(userError ? [] : examinePrecedence(visit)), ...seen];
+  if (!credential) return { observations };
+  observations.push(...examineExpiry(credential, visit));
+  // Online, the server's answer decides whether an odd-looking token is a fault.
+  const damage = visit.options.offline && damagedTokenError(credential, visit);
+  if (damage) observations.push(warn(damage));
   return {
     credential,
-    observations: [
-      pass(credential.token ? 'a token' : credential.certificate ? 'a client certificate' : 'no token or certificate'),
-    ],
+    observations: hasFailed(observations) ? observations : [...observations, describe(credential, visit)],
   };
 }

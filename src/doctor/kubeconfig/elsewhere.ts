@@ -31,7 +31,7 @@ export function kubeconfigsIn(dir: string, host: Host, name = /./): string[] {
 }
 
 function placesInSandboxes(home: string, host: Host): Place[] {
-  const { join } = pathsOf(host);
+  const join = (...parts: string[]): string => pathsOf(host).join(...parts);
   const snaps = namesIn(join(home, 'snap')).flatMap((snap) =>
     namesIn(join(home, 'snap', snap))
       .reverse()

@@ -77,7 +77,7 @@ export async function examineFiles({
     if (!result) continue;
     examined.push(result);
     const seen = [...result.observations, ...(await examineLock(path, options.signal))];
-    observations.push(...(isFile(path) ? seen : seen.map(({ repair: _, ...claim }) => claim)));
+    observations.push(...(isFile(path) ? seen : seen.map((claim) => ({ ...claim, repair: undefined }))));
   }
 
   const pod = await loadPodAccount(host);

@@ -3,6 +3,7 @@ import { decodeText } from '../../core/encoding.js';
 import { amend, KubecredError } from '../../core/error.js';
 import { isBase64, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
 import { toBase64 } from '../../kubeconfig/write.js';
+import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
 import { parseYaml, type YamlDocument } from '../../kubeconfig/yaml.js';
 import { fail } from '../finding.js';
 import { failure, type Observation } from '../observation.js';
@@ -22,8 +23,8 @@ const OTHER_CONTENT: readonly (readonly [RegExp, string])[] = [
   [/: \{\{.*\}\}/, 'It is a template that was never rendered'],
 ];
 
-function changeFor({ message, input, path = [] }: v.BaseIssue<unknown>): Change[] {
-  const at = path.map(({ key }) => (typeof key === 'number' ? key : String(key)));
+function changeFor({ message, input, path }: v.BaseIssue<unknown>): (Change & { path: YamlPath })[] {
+  const at = (path ?? []).map(({ key }) => (typeof key === 'number' ? key : String(key)));
   if (message === 'text') return typeof input === 'object' ? [] : [{ path: at, quote: true }];
   if (typeof input !== 'string') return [];
   // A quoted "true" is left alone here, since mending it would switch verification off.

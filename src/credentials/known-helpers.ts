@@ -1,0 +1,153 @@
+import { envOf, type Host } from '../core/host.js';
+import { shellCommand } from '../core/text.js';
+import type { ExecSpec } from '../kubeconfig/target.js';
+
+/** How a kubeconfig calls its helper. */
+interface Call {
+  readonly args: readonly string[];
+  /** The value of a flag, or else of a variable. Ask for none that may be secret. */
+  readonly setting: (flag: string, variable?: string) => string | undefined;
+}
+
+export interface Program {
+  readonly name: string;
+  /** A sentence, and commands on lines that start with two spaces. */
+  readonly install: string;
+}
+
+export interface KnownHelper extends Program {
+  /** Which product's helper it is. */
+  readonly title: string;
+  /** Tells programs of one name apart. */
+  readonly when?: (call: Call) => boolean;
+  readonly logIn: (call: Call) => string;
+  /** A second program that it runs. */
+  readonly needs?: (call: Call) => Program | undefined;
+  /** `never` opens no browser and asks nothing; `terminal` may ask there. Any other may do both. */
+  readonly prompts?: 'never' | 'terminal';
+}
+
+const withFlag = (flag: string, value: string | undefined): string =>
+  value ? ` ${shellCommand(`${flag}=${value}`)}` : '';
+const isOidc = ({ setting }: Call): boolean => setting('--oidc-issuer-url') !== undefined;
+const usesAzureCli = ({ setting }: Call): boolean => (setting('--login') ?? setting('-l')) === 'azurecli';
+
+const awsLogIn = ({ setting }: Call): string => {
+  const profile = withFlag('--profile', setting('--profile', 'AWS_PROFILE'));
+  return `Log in to AWS again (without SSO, use aws configure), and see who you are:\n  aws sso login${profile}\n  aws sts get-caller-identity${profile}`;
+};
+const OIDC_LOG_IN = 'Drop its cached login, so that the next run opens your browser:\n  rm -r ~/.kube/cache/oidc-login';
+const OIDC_PLUGIN = {
+  name: 'kubectl-oidc_login',
+  install: 'Install it with krew, and have ~/.krew/bin on PATH:\n  kubectl krew install oidc-login',
+};
+const OIDC = { title: 'OIDC kubelogin (int128/kubelogin)', logIn: (): string => OIDC_LOG_IN };
+
+const KNOWN_HELPERS: readonly KnownHelper[] = [
+  {
+    name: 'aws',
+    title: 'the AWS CLI',
+    install: 'Install version 2 of the AWS CLI from https://aws.amazon.com/cli/, or:\n  brew install awscli',
+    logIn: awsLogIn,
+    prompts: 'terminal',
+  },
+  {
+    name: 'aws-iam-authenticator',
+    title: 'aws-iam-authenticator',
+    install:
+      'Install it from https://github.com/kubernetes-sigs/aws-iam-authenticator, or:\n  brew install aws-iam-authenticator',
+    logIn: awsLogIn,
+    prompts: 'terminal',
+  },
+  {
+    name: 'gke-gcloud-auth-plugin',
+    title: "GKE's helper",
+    install:
+      'Install it with gcloud, or where that came from apt or dnf as the package google-cloud-cli-gke-gcloud-auth-plugin:\n  gcloud components install gke-gcloud-auth-plugin',
+    logIn: ({ args }) =>
+      `Log in to Google Cloud again:\n  gcloud auth ${args.includes('--use_application_default_credentials') ? 'application-default ' : ''}login`,
+    needs: ({ args }) =>
+      args.includes('--use_application_default_credentials')
+        ? undefined
+        : { name: 'gcloud', install: 'Install the Google Cloud CLI from https://cloud.google.com/sdk/docs/install.' },
+    prompts: 'never',
+  },
+  {
+    ...OIDC,
+    name: 'kubelogin',
+    when: isOidc,
+    install:
+      "Install the kubelogin of https://github.com/int128/kubelogin, which is not Azure's:\n  brew install kubelogin",
+  },
+  { ...OIDC, ...OIDC_PLUGIN },
+  {
+    ...OIDC,
+    name: 'kubectl',
+    when: ({ args }) => args[0] === 'oidc-login',
+    install:
+      'Install kubectl from https://kubernetes.io/docs/tasks/tools/, and then its plugin:\n  kubectl krew install oidc-login',
+    needs: () => OIDC_PLUGIN,
+  },
+  {
+    name: 'kubelogin',
+    title: "Azure's kubelogin",
+    install: "Install Azure's kubelogin, with one of:\n  az aks install-cli\n  brew install Azure/kubelogin/kubelogin",
+    logIn: (call) =>
+      usesAzureCli(call)
+        ? 'Log in to Azure again:\n  az login'
+        : 'Drop its cached login, so that the next run asks you to log in:\n  rm -r ~/.kube/cache/kubelogin',
+    needs: (call) =>
+      usesAzureCli(call)
+        ? { name: 'az', install: 'Install the Azure CLI from https://aka.ms/azure-cli, or:\n  brew install azure-cli' }
+        : undefined,
+  },
+  {
+    name: 'doctl',
+    title: "DigitalOcean's CLI",
+    install: 'Install it from https://github.com/digitalocean/doctl, or:\n  brew install doctl',
+    logIn: ({ setting }) =>
+      `Log in to DigitalOcean again:\n  doctl auth init${withFlag('--context', setting('--context'))}`,
+  },
+  {
+    name: 'oci',
+    title: "Oracle Cloud's CLI",
+    install: 'Install it from https://github.com/oracle/oci-cli, or:\n  brew install oci-cli',
+    logIn: ({ setting }) =>
+      `Start a new session (with an API key, use oci setup config):\n  oci session authenticate${withFlag('--profile-name', setting('--profile', 'OCI_CLI_PROFILE'))}`,
+  },
+  {
+    name: 'tsh',
+    title: "Teleport's client",
+    install: 'Install tsh, in the version of your Teleport cluster, from https://goteleport.com/download.',
+    logIn: ({ setting }) => `Log in to Teleport again:\n  tsh login${withFlag('--proxy', setting('--proxy'))}`,
+  },
+  {
+    name: 'rancher',
+    title: "Rancher's CLI",
+    install: 'Install it from https://github.com/rancher/cli/releases, or:\n  brew install rancher-cli',
+    logIn: () => 'Drop its cached tokens, so that the next run asks you to log in:\n  rancher token delete all',
+  },
+];
+
+/** A command without its folder and Windows extension, whichever system wrote it. */
+export function programName(command: string): string {
+  return command.replace(/^.*[\\/]/s, '').replace(/\.(?:exe|cmd|bat)$/i, '');
+}
+
+export type HelperAdvice = Omit<KnownHelper, 'when' | 'logIn' | 'needs'> & {
+  readonly logIn: string;
+  readonly needs?: Program;
+};
+
+/** What is known of the helper that a kubeconfig calls, if it is a common one. */
+export function adviceFor(spec: ExecSpec, host: Pick<Host, 'env' | 'platform'>): HelperAdvice | undefined {
+  const args = spec.args.map((arg) => arg.reveal());
+  const setting: Call['setting'] = (flag, variable) =>
+    args.find((arg) => arg.startsWith(`${flag}=`))?.slice(flag.length + 1) ??
+    (args.includes(flag) ? args[args.indexOf(flag) + 1] : undefined) ??
+    spec.env.findLast(({ name }) => name === variable)?.value.reveal() ??
+    (variable && envOf(host, variable));
+  const call = { args, setting };
+  const helper = KNOWN_HELPERS.find(({ name, when }) => name === programName(spec.command) && (when?.(call) ?? true));
+  return helper && { ...helper, logIn: helper.logIn(call), needs: helper.needs?.(call) };
+}

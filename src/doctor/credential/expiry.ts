@@ -1,0 +1,79 @@
+import { formatMoment } from '../../core/duration.js';
+import { quote } from '../../core/text.js';
+import type { Credential } from '../../credentials/credential.js';
+import { formatName, notAfter, notBefore, parseCertificates } from '../../pki/certificates.js';
+import { isExpiring, type Lifetime } from '../lifetime.js';
+import { failure, type Observation, warning } from '../observation.js';
+import type { Visit } from '../visit.js';
+import { renewCertificate, renewToken } from './renewal.js';
+import { readToken } from './token.js';
+
+// What the API server allows a JWT, and what any two clocks may differ by.
+const LEEWAY_MS = 60_000;
+const LAST_MINUTES_MS = 5 * 60_000;
+
+interface Subject extends Lifetime {
+  readonly kind: 'token' | 'client-certificate';
+  readonly evidence: readonly string[];
+  readonly fix: string;
+}
+
+function judge({ kind, evidence, fix, ...life }: Subject, { host, target: { auth } }: Visit): Observation[] {
+  const now = host.clock.now();
+  const { startsAt, expiresAt } = life;
+  const noun = `the ${kind.replace('-', ' ')}`;
+  const origin = (kind === 'client-certificate' && auth.certificate?.cert.origin) || auth.origin;
+  if (expiresAt && expiresAt.getTime() <= now) {
+    const [code, what] = auth.exec
+      ? (['exec-credential-expired', `${noun} from the helper ${quote(auth.exec.command)}`] as const)
+      : ([`${kind}-expired`, noun] as const);
+    return [
+      {
+        ...failure(code, `${what} expired ${formatMoment(expiresAt, now)}`, { origin, evidence, fix }),
+        unlessAccepted: true,
+      },
+    ];
+  }
+  if (startsAt && startsAt.getTime() > now + LEEWAY_MS) {
+    const claim = failure(`${kind}-not-yet-valid`, `${noun} is not valid until ${formatMoment(startsAt, now)}`, {
+      origin,
+      evidence: [...evidence, `This machine's clock says ${new Date(now).toISOString()}`],
+      fix: 'Set the clock right, here or on the machine that issued it, and get a new one.',
+    });
+    return [{ ...claim, unlessAccepted: true }];
+  }
+  // A login renews its own, and the kubelet replaces a token file when a fifth of its life is left.
+  const isRenewed = auth.exec || (kind === 'token' && auth.oidc);
+  const share = kind === 'token' && auth.tokenFile ? 0.1 : 0.2;
+  const isLastMinutes = expiresAt && expiresAt.getTime() - now < LAST_MINUTES_MS && !auth.tokenFile;
+  if (isRenewed || !expiresAt || !(isLastMinutes || isExpiring(life, now, share))) return [];
+  return [warning(`${kind}-expiring`, `${noun} expires ${formatMoment(expiresAt, now)}`, { origin, evidence, fix })];
+}
+
+export function examineExpiry({ token, certificate, expiresAt }: Credential, visit: Visit): Observation[] {
+  const subjects: Subject[] = [];
+  const [leaf] = parseCertificates(certificate?.cert ?? '');
+  if (leaf) {
+    subjects.push({
+      kind: 'client-certificate',
+      startsAt: notBefore(leaf),
+      expiresAt: notAfter(leaf),
+      evidence: [`It is for ${formatName(leaf.subject)}, and was signed by ${formatName(leaf.issuer)}`],
+      fix: renewCertificate(leaf, visit),
+    });
+  }
+  if (token) {
+    const { account, issuer, ...facts } = readToken(token.reveal());
+    const source = account
+      ? `the service account ${account.namespace}/${account.name}`
+      : issuer && `a login at ${issuer}`;
+    subjects.push({
+      kind: 'token',
+      startsAt: facts.startsAt,
+      expiresAt: facts.expiresAt ?? (leaf ? undefined : expiresAt),
+      evidence: source ? [`It is for ${source}`] : [],
+      fix: renewToken(token.reveal(), visit),
+    });
+  }
+  return subjects.flatMap((subject) => judge(subject, visit));
+}

@@ -1,0 +1,138 @@
+import { closeSync, openSync, readSync } from 'node:fs';
+import { amend, KubecredError } from '../../core/error.js';
+import { type Host, pathsOf } from '../../core/host.js';
+import { quote, shellQuote } from '../../core/text.js';
+import { findCommand } from '../../credentials/find-command.js';
+import { adviceFor, type HelperAdvice, programName } from '../../credentials/known-helpers.js';
+import type { ExecSpec } from '../../kubeconfig/target.js';
+import { isFile } from '../disk.js';
+import { fail } from '../finding.js';
+import { failure, type Observation } from '../observation.js';
+import type { Visit } from '../visit.js';
+import { copiesAnywhere, copiesOnPath } from './copies.js';
+import { explainForeignProgram, explainMissingHelper } from './missing-helper.js';
+
+const USAGE_ERROR =
+  /unknown (?:shorthand )?(?:flag|command|option|argument)|invalid choice|unrecognized (?:argument|option)|not defined: -/i;
+/** The flags that every version of the right kubelogin knows. */
+const KUBELOGIN_BASICS =
+  /unknown (?:shorthand )?flag: (?:'[le]'|--(?:environment|login|(?:server|client|tenant)-id|oidc-(?:issuer-url|client-id)))/;
+const QUESTION =
+  /(?:\?|\[y\/n\]:?|(?:password|passphrase|code|token|pin|username|enter|choose|select)\b[^:]*(?::.*)?[:>])$/i;
+const LOGIN_PAGE =
+  /device ?(?:login|code)|(?:open|visit)\b.*\b(?:browser|url|page|https?:)|enter (?:the )?code|press (?:any key|enter)/i;
+
+function startOf(file: string): Buffer {
+  const start = Buffer.alloc(256);
+  try {
+    const fd = openSync(file, 'r');
+    readSync(fd, start);
+    closeSync(fd);
+  } catch {
+    // A program may be runnable without being readable.
+  }
+  return start;
+}
+
+/** The helper looks for its second program on its own PATH, which exec.env may set. */
+export function missingDependency(spec: ExecSpec, host: Host, said: readonly string[] = []): KubecredError | undefined {
+  const { needs } = adviceFor(spec, host) ?? {};
+  const env = { ...host.env, ...Object.fromEntries(spec.env.map(({ name, value }) => [name, value.reveal()])) };
+  if (!needs || findCommand(needs.name, { ...host, env })) return undefined;
+  const [copy] = copiesAnywhere(needs.name, host);
+  return new KubecredError(
+    'exec-dependency-missing',
+    `the helper ${quote(spec.command)} needs ${needs.name}, which is not on PATH`,
+    {
+      origin: spec.origin,
+      evidence: [...said, `PATH is ${env.PATH ?? 'not set'}`, ...(copy ? [`It is installed as ${copy}`] : [])],
+      fix: copy
+        ? `Put its folder on PATH:\n  export PATH="$PATH":${shellQuote(pathsOf(host).dirname(copy))}`
+        : needs.install,
+    },
+  );
+}
+
+/** The version that a helper answered in, when that was not the one asked for. */
+export function answeredVersion({ code, message }: KubecredError): string | undefined {
+  return code === 'exec-version-mismatch' ? /answered in (\S+), not \S+$/.exec(message)?.[1] : undefined;
+}
+
+function explainWrongCopy(
+  error: KubecredError,
+  spec: ExecSpec,
+  copies: readonly string[],
+  advice?: HelperAdvice,
+): Observation | undefined {
+  const helper = `the helper ${quote(spec.command)}`;
+  const { origin, evidence } = error;
+  const said = evidence.join('\n');
+  const other =
+    copies[1] &&
+    `If another copy is the right one, write its full path, or remove the first:\n  command: ${JSON.stringify(copies[1])}`;
+  const install = advice?.install ?? 'Install a current version of it.';
+  if (advice?.name === 'kubelogin' && KUBELOGIN_BASICS.test(said)) {
+    return failure('exec-wrong-program', `${helper} is the wrong one of two programs with that name`, {
+      origin,
+      evidence: [`The kubeconfig calls ${advice.title}, and this one does not know its flags`, ...evidence],
+      fix: other || `${install}\nThen write its full path in exec.command.`,
+    });
+  }
+  const isAlpha = answeredVersion(error)?.endsWith('/v1alpha1');
+  if (other && (answeredVersion(error) || USAGE_ERROR.test(said))) {
+    return failure('exec-shadowed', `${helper} looks out of date, and hides another copy on PATH`, {
+      origin,
+      evidence: [error.message.replace(helper, 'It'), ...evidence],
+      fix: other,
+    });
+  }
+  if (isAlpha)
+    return failure('exec-outdated', `${helper} is too old: it answers only in v1alpha1`, {
+      origin,
+      evidence,
+      fix: install,
+    });
+  if (error.code !== 'exec-failed' || !USAGE_ERROR.test(said)) return undefined;
+  return fail(
+    amend(error, { fix: `It does not understand its arguments. Correct exec.args, or update it. ${install}` }),
+  );
+}
+
+/** Whether a helper was waiting for its user when its time ran out, or gave up for want of one. */
+function wasAsking({ code, evidence }: KubecredError): boolean {
+  const said = evidence.filter((line) => line.startsWith('It said: ')).map((line) => line.slice('It said: '.length));
+  if (code === 'exec-timeout') return said.some((line) => QUESTION.test(line) || LOGIN_PAGE.test(line));
+  const text = said.join(' ');
+  const gotNoInput = /\bEOF|Abort|not a (?:tty|terminal)/.test(text) && /\benter\b|password:|\[y\/n\]|\? /i.test(text);
+  return code === 'exec-failed' && (gotNoInput || QUESTION.test(said.at(-1) ?? ''));
+}
+
+/** The cause behind an error of a helper, as far as its name, its copies and its last words show it. */
+export function explainHelperError(plain: KubecredError, spec: ExecSpec, visit: Visit): Observation {
+  const { host } = visit;
+  if (plain.code === 'exec-not-found') return explainMissingHelper(plain, spec, visit);
+  if (plain.code === 'exec-denied' || plain.code === 'kuberc-invalid') return fail(plain);
+  const file = findCommand(spec.command, host)?.file;
+  const foreign = file && isFile(file) && explainForeignProgram(plain, spec, host, startOf(file));
+  if (foreign) return foreign;
+  const dependency = plain.code === 'exec-failed' && missingDependency(spec, host, plain.evidence);
+  if (dependency) return fail(dependency);
+
+  const advice = adviceFor(spec, host);
+  const copies = programName(spec.command) === spec.command ? copiesOnPath(spec.command, host) : [];
+  const listed = copies.map((copy, index) => `${index === 0 ? 'The copy that ran is' : 'Later on PATH is'} ${copy}`);
+  const error = amend(plain, { evidence: listed });
+  const wrongCopy = explainWrongCopy(error, spec, copies, advice);
+  if (wrongCopy) return wrongCopy;
+
+  if (!wasAsking(plain)) return fail(error);
+  const isMuted = spec.interactiveMode === 'Never' && error.code === 'exec-failed';
+  return failure('exec-prompt-unanswered', `the helper ${quote(spec.command)} asked for a login, and got no answer`, {
+    origin: error.origin,
+    evidence: [error.message.replace(/^the helper ".*?"/, 'It'), ...error.evidence],
+    fix: [
+      advice?.logIn ?? 'Run it once from a terminal and answer it. A desktop program, cron and CI cannot.',
+      ...(isMuted ? ['To let it ask at a terminal, write under exec:\n  interactiveMode: IfAvailable'] : []),
+    ].join('\n'),
+  });
+}

@@ -1,0 +1,55 @@
+import { StringDecoder } from 'node:string_decoder';
+import { stripVTControlCharacters } from 'node:util';
+import { redact } from '../../core/redact.js';
+import { printableLines } from '../../core/text.js';
+
+// A helper that ends this soon asked nobody anything. If it failed, its last lines are in the report.
+const HOLD_MS = 1000;
+// A secret may arrive in pieces, so a line without its end is shown only once the helper has paused, as at a prompt.
+const PAUSE_MS = 250;
+const MOST_CHARACTERS = 16 * 1024;
+
+/** Stricter than `redact`, for a report that is made to be shared. A link stays usable, since a login may need it. */
+export function maskHelperText(text: string, known: readonly string[] = []): string {
+  const isOpaque = (word: string): boolean => /\d/.test(word) && /[a-z]/i.test(word) && /[a-z\d]{20}/i.test(word);
+  return redact(text, known)
+    .replace(
+      /((?:token|secret|password|(?:access|api|secret)[_-]?key)'?(?::| is)[ \t]+['"]?)(?=\S*[\d_-])[\w.+/=~-]{8,}/gi,
+      '$1[secret]',
+    )
+    .replace(/https?:\/\/\S+|[\w+/=.-]{20,}/g, (word) => (!word.includes('://') && isOpaque(word) ? '[secret]' : word));
+}
+
+/** Passes on what a helper says to its user, such as a prompt or a device code, without secrets or escape codes. */
+export function createStderrFilter(
+  known: readonly string[],
+  show: (chunk: Uint8Array) => void,
+): { write(chunk: Uint8Array): void; close(): void } {
+  const decoder = new StringDecoder();
+  const started = performance.now();
+  let pending = '';
+  let room = MOST_CHARACTERS;
+  let timer: NodeJS.Timeout | undefined;
+  let lastWrite = 0;
+
+  const flush = (): void => {
+    const isPaused = performance.now() - lastWrite >= PAUSE_MS / 2;
+    const end = isPaused ? pending.length : pending.lastIndexOf('\n') + 1;
+    const text = stripVTControlCharacters(pending.slice(0, end)).replace(/\r\n?/g, '\n');
+    pending = pending.slice(end);
+    timer = pending ? setTimeout(flush, PAUSE_MS) : undefined;
+    if (text) show(Buffer.from(printableLines(maskHelperText(text, known), Infinity)));
+  };
+  return {
+    write(chunk) {
+      const text = decoder.write(chunk);
+      // A chunk is dropped whole, since half a secret would no longer be recognised.
+      room -= text.length;
+      if (room < 0) return;
+      pending += text;
+      lastWrite = performance.now();
+      timer ??= setTimeout(flush, Math.max(started + HOLD_MS - lastWrite, PAUSE_MS));
+    },
+    close: () => clearTimeout(timer),
+  };
+}

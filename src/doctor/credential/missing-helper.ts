@@ -1,0 +1,113 @@
+import { amend, KubecredError } from '../../core/error.js';
+import { type Host, pathsOf } from '../../core/host.js';
+import { quote } from '../../core/text.js';
+import { findCommand } from '../../credentials/find-command.js';
+import { programName } from '../../credentials/known-helpers.js';
+import type { ExecSpec } from '../../kubeconfig/target.js';
+import { contentOf, isFile } from '../disk.js';
+import { fail } from '../finding.js';
+import { OR_FIX } from '../kubeconfig/unwrap.js';
+import { failure, type Observation, warning } from '../observation.js';
+import { editRepair, userPath } from '../repair/change.js';
+import { expandPath, foreignSystemOf, RUN_OUTSIDE, sandboxOf, sudoCaller } from '../surroundings.js';
+import type { Visit } from '../visit.js';
+import { copiesAnywhere, pathFolders } from './copies.js';
+
+const CLIENTS = ['kubectl', 'helm', 'flux', 'fluxctl', 'k9s', 'skaffold', 'argocd', 'stern'];
+
+/** Why a helper is not where the kubeconfig says, and where it is instead. */
+export function explainMissingHelper(
+  error: KubecredError,
+  spec: ExecSpec,
+  { host, selection: { user } }: Visit,
+): Observation {
+  const written = user?.fields.exec?.command ?? spec.command;
+  const name = programName(written);
+  const sandbox = sandboxOf(host);
+  if (sandbox) {
+    return failure('exec-hidden-by-sandbox', `${error.message} inside ${sandbox}`, {
+      origin: spec.origin,
+      evidence: [...error.evidence, 'The sandbox hides the programs of this machine, so installing it would not help'],
+      fix: `${RUN_OUTSIDE}\n  kubecred run -- COMMAND`,
+    });
+  }
+  const system = foreignSystemOf(written, host);
+  const expanded = expandPath(written, host);
+  const isUnexpanded = expanded !== written;
+  const copies = isUnexpanded && isFile(expanded) ? [expanded] : /\s/.test(name) ? [] : copiesAnywhere(name, host);
+  const caller = sudoCaller(host);
+  const evidence = [
+    ...(isUnexpanded ? ['No shell expands a ~ or a variable in exec.command'] : []),
+    ...(caller && written === name ? [`sudo replaces the PATH of ${quote(caller.name)} with its own`] : []),
+    ...copies.map((file) => `It is installed as ${file}`),
+  ];
+  const { fix, origin } = error;
+  const named = system
+    ? new KubecredError(
+        'kubeconfig-other-os',
+        `the helper ${quote(written.split(/ (?=-)/)[0] ?? '')} is a ${system} program`,
+        {
+          origin,
+          evidence: [`The kubeconfig was written on ${system}`],
+          fix: `${fix}\nThen write its name on this system in exec.command.`,
+        },
+      )
+    : error;
+  const [best] = copies;
+  if (!best || !user) return fail(amend(named, { evidence }));
+  const advice = `Write its full path, which works whatever PATH is:\n  command: ${JSON.stringify(best)}\n${OR_FIX}`;
+  return {
+    ...fail(amend(named, { evidence, fix: advice })),
+    repair: editRepair(user.file, `run the helper as ${best}`, [
+      { path: userPath(user.name, 'exec', 'command'), set: best },
+    ]),
+  };
+}
+
+/** A helper that exists, and was made for another system. */
+export function explainForeignProgram(
+  error: KubecredError,
+  spec: ExecSpec,
+  host: Host,
+  start: Buffer,
+): Observation | undefined {
+  const hex = start.toString('hex', 0, 4);
+  const formats = { win32: /^4d5a/, darwin: /^(?:cffaedfe|cafebabe)/, linux: /^7f454c46/ };
+  const [platform] = Object.entries(formats).find(([, magic]) => magic.test(hex)) ?? [];
+  const hasCrlf = /^#![^\n]*\r\n/.test(start.toString('latin1'));
+  if (!hasCrlf && (!platform || platform === host.platform)) return undefined;
+  const system = platform === 'darwin' ? 'macOS' : platform === 'linux' ? 'Linux' : 'Windows';
+  return failure(
+    'kubeconfig-other-os',
+    `the helper ${quote(spec.command)} ${hasCrlf ? 'has Windows line ends' : `is built for ${system}`}`,
+    {
+      origin: error.origin,
+      evidence: [`It is ${findCommand(spec.command, host)?.file}`],
+      fix: hasCrlf
+        ? 'Save the script with Unix line ends, for example with dos2unix.'
+        : 'Install its build for this system.',
+    },
+  );
+}
+
+/** The helper works here, but a client on PATH is a strict snap, for which it will not. */
+export function examineConfinedClients(spec: ExecSpec, host: Host): Observation[] {
+  const snapFolders = pathFolders(host).filter((dir) => /\/snap\/bin\/?$/.test(dir));
+  const confined = snapFolders.flatMap((dir) =>
+    CLIENTS.filter((client) => {
+      const manifest = contentOf(pathsOf(host).join(dir, '..', client, 'current/meta/snap.yaml')).toString();
+      const isFirst = findCommand(client, host)?.file === pathsOf(host).join(dir, client);
+      return isFirst && manifest !== '' && !/^confinement:\s*"?(?:classic|devmode)/m.test(manifest);
+    }),
+  );
+  return confined.map((client) =>
+    warning(
+      'exec-hidden-by-sandbox',
+      `${client} is a confined snap, and cannot run the helper ${quote(spec.command)}`,
+      {
+        origin: spec.origin,
+        fix: `${RUN_OUTSIDE}\n  kubecred run -- ${client}`,
+      },
+    ),
+  );
+}

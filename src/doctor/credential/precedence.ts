@@ -1,0 +1,95 @@
+import { quote } from '../../core/text.js';
+import { programName } from '../../credentials/known-helpers.js';
+import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
+import type { AuthSpec } from '../../kubeconfig/target.js';
+import { kubectlConfig } from '../kubeconfig/selection.js';
+import { failure, type Observation, warning } from '../observation.js';
+import type { Visit } from '../visit.js';
+
+const STATIC_FIELDS = ['tokenFile', 'token', 'username', 'client-certificate', 'client-certificate-data'] as const;
+
+export function hasLogin({ token, tokenFile, basic, certificate, exec, oidc }: AuthSpec): boolean {
+  return Boolean(token || tokenFile || basic || certificate || exec || oidc);
+}
+
+/** Over plain http nothing is sent, which suits kubectl proxy and nothing else. */
+function examinePlainHttp({ target, selection: { cluster, user }, options }: Visit): Observation[] {
+  const { fields } = user ?? {};
+  const isConfigured =
+    options.tokenFile ||
+    options.clientCertificate ||
+    fields?.exec ||
+    fields?.['auth-provider'] ||
+    STATIC_FIELDS.some((field) => fields?.[field]);
+  const hasScheme = /:\/\//.test(options.server || (cluster?.fields.server ?? ''));
+  if (!isConfigured && (hasScheme || !target.unsentFiles?.certificateAuthority)) return [];
+  const secure = target.endpoint.server.replace(/^http:/i, 'https:');
+  const details = {
+    origin: target.endpoint.origin,
+    evidence: ['Over plain http kubectl sends no token or certificate, and runs no helper'],
+    fix: `Use https:\n${options.server ? `  --server=${secure}` : kubectlConfig(options, 'set-cluster', target.cluster, `--server=${secure}`)}`,
+  };
+  const claim = hasScheme
+    ? failure('credential-withheld', 'no credential is sent, since the server address starts with http://', details)
+    : failure(
+        'server-scheme-missing',
+        'no credential is sent, since a server address without https:// means http',
+        details,
+      );
+  return [{ ...claim, unlessAccepted: true }];
+}
+
+function examineHiddenLogin({ target: { auth }, selection: { user }, options }: Visit): Observation[] {
+  const { exec, 'auth-provider': provider } = user?.fields ?? {};
+  const field = STATIC_FIELDS.find((name) => user?.fields[name]);
+  // Whoever passes a credential as an option means it to win.
+  if (
+    !user ||
+    !field ||
+    !(exec || provider) ||
+    auth.exec ||
+    auth.oidc ||
+    options.tokenFile ||
+    options.clientCertificate
+  )
+    return [];
+  const login = exec
+    ? `the helper ${quote(programName(exec.command).split(' ')[0] ?? '')} never runs`
+    : 'the OIDC login is never used';
+  const partners = field === 'username' ? ' and password' : field.startsWith('client-') ? ' and its key' : '';
+  return [
+    warning('credential-hides-login', `${login}, since ${field} is set beside it`, {
+      origin: user.originOf(field),
+      evidence: [`What is sent is the static ${field}, which nothing renews`],
+      fix: `To use the login, remove ${field}${partners} from the user ${quote(user.name)}. Otherwise remove ${exec ? 'exec' : 'auth-provider'}.`,
+    }),
+  ];
+}
+
+/** Which credential is really sent, when that is not what the kubeconfig suggests. */
+export function examinePrecedence(visit: Visit): Observation[] {
+  const { target, selection, options } = visit;
+  if (!isHttps(target.endpoint)) return examinePlainHttp(visit);
+  if (hasLogin(target.auth)) return examineHiddenLogin(visit);
+  const { user, context } = selection;
+  const hasKeyOnly = user?.fields['client-key'] || user?.fields['client-key-data'] || options.clientKey;
+  const subject = user
+    ? `the user ${quote(user.name)} has no credential`
+    : context
+      ? 'the context names no user'
+      : 'no credential is given';
+  return [
+    failure('credential-missing', subject, {
+      origin: (user ?? context)?.originOf(),
+      evidence: [
+        ...(hasKeyOnly ? ['A client key is set, which counts for nothing without its certificate'] : []),
+        'kubectl would ask for a user name, and a library would go on anonymously',
+      ],
+      fix: user
+        ? 'Give it a token, a tokenFile, a client certificate or an exec helper, or get a fresh kubeconfig.'
+        : context
+          ? `Name one:\n${kubectlConfig(options, 'set-context', context.name, '--user=NAME')}`
+          : 'Pass --token-file, or --client-certificate and --client-key.',
+    }),
+  ];
+}

@@ -1,0 +1,49 @@
+import { KubecredError } from '../../core/error.js';
+import type { Credential } from '../../credentials/credential.js';
+import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
+import type { Visit } from '../visit.js';
+import { damagedTokenError } from './unauthorized.js';
+
+export const ANONYMOUS = 'system:anonymous';
+
+function reasonFor({ token, basic, certificate }: Credential, { target }: Visit): { evidence: string[]; fix: string } {
+  const useAnother = 'Use a token, a client certificate or an exec helper.';
+  if (token) {
+    return {
+      evidence: [
+        'A token was sent, and a bad one would be refused with 401',
+        'So something on the way drops the Authorization header',
+      ],
+      fix: 'Have the proxy or ingress in front of the API server pass that header on, or use the address of the API server itself.',
+    };
+  }
+  if (certificate) {
+    return {
+      evidence: [
+        'A client certificate was offered, and a bad one would be refused with 401',
+        'Either a load balancer or proxy ends TLS before the API server, or the server has no --client-ca-file',
+      ],
+      fix: 'Use the address of the API server itself, or have TLS passed through to it. A token works either way.',
+    };
+  }
+  if (basic)
+    return {
+      evidence: ['A user name and password were sent, which Kubernetes has ignored since 1.19'],
+      fix: useAnother,
+    };
+  return isHttps(target.endpoint)
+    ? { evidence: ['No credential was sent, since none is configured'], fix: useAnother }
+    : {
+        evidence: ['No credential was sent, since the server address is plain http'],
+        fix: 'Write the server address with https://.',
+      };
+}
+
+/** Why no credential arrived. */
+export function explainAnonymous(credential: Credential, visit: Visit): KubecredError {
+  const summary = `the server takes you for ${ANONYMOUS}`;
+  return (
+    damagedTokenError(credential, visit, [`The server takes you for ${ANONYMOUS}`]) ??
+    new KubecredError('anonymous', summary, { origin: visit.target.auth.origin, ...reasonFor(credential, visit) })
+  );
+}

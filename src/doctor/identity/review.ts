@@ -1,0 +1,55 @@
+import * as v from 'valibot';
+import { type ApiAnswer, askApi } from '../../client/api.js';
+import type { Session } from '../../client/session.js';
+import { parseJson } from '../../core/encoding.js';
+import { boundsOf } from '../session.js';
+import type { Visit } from '../visit.js';
+
+/** What the server says when it is asked who the caller is. */
+export type Review = { readonly answer: ApiAnswer } & (
+  | {
+      readonly kind: 'named';
+      readonly username: string;
+      readonly groups: readonly string[];
+      readonly isAllowed: boolean;
+    }
+  | { readonly kind: 'not-impersonated'; readonly username: string; readonly said: string }
+  /** An API server that accepts the caller, and is too old to say as whom. */
+  | { readonly kind: 'unnamed' }
+  | { readonly kind: 'not-kubernetes' | 'error' }
+);
+
+const reviewSchema = v.object({
+  status: v.object({ userInfo: v.object({ username: v.string(), groups: v.nullish(v.array(v.string()), []) }) }),
+});
+const statusSchema = v.object({ kind: v.literal('Status'), message: v.string() });
+const versionsSchema = v.object({ kind: v.literal('APIVersions') });
+
+function read(answer: ApiAnswer): Review {
+  const body = parseJson(answer.body.toString());
+  const review = v.safeParse(reviewSchema, body);
+  if (review.success) return { answer, kind: 'named', ...review.output.status.userInfo, isAllowed: true };
+  if (v.is(versionsSchema, body)) return { answer, kind: 'unnamed' };
+  const said = v.is(statusSchema, body) ? body.message : '';
+  // A refusal names the caller too.
+  const [, quoted, verb] = (answer.status === 403 && /User (".{1,1000}?") cannot (\w+)/.exec(said)) || [];
+  const username = quoted && v.parse(v.fallback(v.string(), quoted.slice(1, -1)), parseJson(quoted));
+  if (username && verb === 'impersonate') return { answer, kind: 'not-impersonated', username, said };
+  if (username) return { answer, kind: 'named', username, groups: [], isAllowed: false };
+  const isForeign = !said && answer.status < 500 && ![400, 401, 429].includes(answer.status);
+  return { answer, kind: isForeign ? 'not-kubernetes' : 'error' };
+}
+
+export async function reviewSelf(visit: Visit, session: Session): Promise<Review> {
+  const ask = (version: string): Promise<ApiAnswer> => {
+    const apiVersion = `authentication.k8s.io/${version}`;
+    const body = { apiVersion, kind: 'SelfSubjectReview' };
+    return askApi(session, { ...boundsOf(visit), path: `/apis/${apiVersion}/selfsubjectreviews`, body });
+  };
+  // v1 came with Kubernetes 1.28, and v1beta1 with 1.27.
+  for (const version of ['v1', 'v1beta1']) {
+    const answer = await ask(version);
+    if (answer.status !== 404) return read(answer);
+  }
+  return read(await askApi(session, { ...boundsOf(visit), path: '/api' }));
+}

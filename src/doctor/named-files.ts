@@ -1,0 +1,60 @@
+import { decodeText } from '../core/encoding.js';
+import { amend, KubecredError, type Origin } from '../core/error.js';
+import { shellQuote } from '../core/text.js';
+import { contentOf, isFile } from './disk.js';
+import { type Claim, fail } from './finding.js';
+import { failure } from './observation.js';
+import { expandPath, foreignSystemOf, wslPath } from './surroundings.js';
+import type { Visit } from './visit.js';
+
+const FIELDS: Readonly<Record<string, string>> = {
+  'ca-unreadable': 'certificate-authority',
+  'client-certificate-unreadable': 'client-certificate',
+  'client-key-unreadable': 'client-key',
+  'token-file-unreadable': 'tokenFile',
+};
+
+/** Adds why a file that the kubeconfig names is not there, and where it is instead. */
+export function explainNamedFile(error: KubecredError, { selection: { cluster, user }, host }: Visit): Claim {
+  const field = FIELDS[error.code];
+  const written: unknown = field && error.origin && Reflect.get({ ...cluster?.fields, ...user?.fields }, field);
+  // The core shows no value that looks like a secret in place of a path.
+  if (typeof written !== 'string' || !error.message.includes(written.slice(-12))) return fail(error);
+  const system = foreignSystemOf(written, host);
+  const inThisHome = written.replaceAll('\\', '/').replace(/^(?:[a-z]:)?\/(?:(?:Users|home)\/[^/]+|root)\//i, '~/');
+  const meant = [
+    expandPath(written, host),
+    wslPath(written),
+    expandPath(inThisHome, host),
+    `${host.cwd}/${written}`,
+  ].find((file) => file !== written && isFile(file));
+  const fix = meant && `The file is at ${meant}. Write:\n  ${field}: ${JSON.stringify(meant)}`;
+  if (!system) return fail(fix ? amend(error, { fix }) : error);
+  return failure('kubeconfig-other-os', `${field} is a ${system} path: ${written}`, {
+    origin: error.origin,
+    fix:
+      fix ||
+      `On ${system}, make a kubeconfig that carries its files, and copy that:\n  kubectl config view --raw --minify --flatten`,
+  });
+}
+
+/** kubecred reads past a byte order mark. kubectl sends it as a part of a token, and misses a PEM block behind it. */
+export function examineEncoding(file: string | undefined, origin: Origin | undefined): Claim[] {
+  const decoded = file ? decodeText(contentOf(file)) : undefined;
+  if (!file || !decoded || decoded.encoding === 'utf8') return [];
+  const isMarkOnly = decoded.encoding === 'utf8-bom';
+  if (isMarkOnly && decoded.text.includes('\n-----BEGIN ')) return [];
+  const [from, to] = [shellQuote(file), shellQuote(`${file}.new`)];
+  const convert = isMarkOnly ? `tail -c +4 ${from}` : `iconv -f UTF-16 -t UTF-8 ${from}`;
+  return [
+    failure(
+      'file-byte-order-mark',
+      `${file} ${isMarkOnly ? 'starts with a byte order mark' : 'is UTF-16'}, which kubectl cannot use`,
+      {
+        origin,
+        evidence: ["Notepad and PowerShell's > save files so"],
+        fix: `Save it as plain UTF-8:\n  (umask 077; ${convert} > ${to} && mv ${to} ${from})`,
+      },
+    ),
+  ];
+}

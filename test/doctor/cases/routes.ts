@@ -1,0 +1,144 @@
+import { expect, test } from 'vitest';
+import {
+  type Cluster,
+  freePort,
+  sendJson,
+  startFakeServer,
+  startHttpProxy,
+  startHttpServer,
+} from '../../../lab/index.js';
+import { systemClock } from '../../../src/core/host.js';
+import { createAuthority, signCertificate } from '../../../src/pki/create.js';
+import { owned } from '../../support/fixtures.js';
+import { commandsOf, createClinic, problems, told } from '../clinic.js';
+
+const DAY = 86_400_000;
+const inDays = (days) => new Date(Date.now() + days * DAY);
+
+/** An API server cannot be given another clock, so this stands in for one. */
+async function startWithClock(daysAhead, validity) {
+  const authority = await createAuthority({ commonName: 'ca', notBefore: inDays(-1000) });
+  const certificate = await signCertificate(authority, { commonName: 'api', ipAddresses: ['127.0.0.1'], ...validity });
+  const credentials = [];
+  const answer = ({ headers }, response) => {
+    credentials.push(headers.authorization);
+    const status = { userInfo: { username: 'me' }, allowed: true };
+    sendJson(response, 201, { status, items: [] }, { date: inDays(daysAhead).toUTCString() });
+  };
+  return { ...(await owned(startFakeServer(answer, { authority, certificate }))), credentials };
+}
+
+export function routeCases(cluster: Cluster) {
+  test.each([
+    ['credential-withheld', 'http://'],
+    ['server-scheme-missing', ''],
+  ])('%s stops kubectl, and the advised command mends it', async (code, scheme) => {
+    const clinic = await createClinic(cluster);
+    await clinic.write({ cluster: { server: cluster.server.replace('https://', scheme) } });
+    const report = await clinic.diagnose();
+    expect([problems(report), await clinic.kubectlWorks()]).toEqual([[`fail credential ${code}`], false]);
+    await clinic.paste(commandsOf(report, code));
+    expect(await clinic.kubectlWorks()).toBe(true);
+  });
+
+  test('plain http without a credential is healthy through kubectl proxy, and refused at the TLS port', async () => {
+    const clinic = await createClinic(cluster);
+    const proxy = await owned(cluster.startKubectl(['proxy', '--port=0']));
+    const [address] = await proxy.waitFor(/127\.0\.0\.1:\d+/);
+    await clinic.write({ cluster: { server: `http://${address}` }, user: {} });
+    expect(problems(await clinic.diagnose())).toEqual([]);
+    await clinic.write({ cluster: { server: cluster.server.replace('https', 'http') }, user: {} });
+    expect(problems(await clinic.diagnose())).toEqual(['fail identity tls-required']);
+  });
+
+  test('a name that the certificate lacks gets a tls-server-name that works', async () => {
+    const clinic = await createClinic(cluster);
+    const proxy = await owned(startHttpProxy({ targets: [cluster.server] }));
+    await clinic.write({
+      cluster: { server: cluster.server.replace('127.0.0.1', 'api.example'), 'proxy-url': proxy.url },
+    });
+    const report = await clinic.diagnose();
+    expect(problems(report)).toEqual(['fail tls tls-name-mismatch']);
+    expect(report.findings[2].summary).toContain(`through the proxy ${proxy.url}`);
+    await clinic.paste(commandsOf(report, 'tls-name-mismatch'));
+    expect(await clinic.kubectlWorks()).toBe(true);
+  });
+
+  test('a failure on the network says which route was taken', async () => {
+    const clinic = await createClinic(cluster);
+    const proxy = await owned(startHttpProxy({ targets: [] }));
+    await clinic.write({ cluster: { server: `https://127.0.0.1:${await freePort()}` } });
+    expect(told(await clinic.diagnose(), 'connection-refused')).toContain('The route is direct');
+    expect(told(await clinic.diagnose({ env: { HTTPS_PROXY: proxy.url } }), 'proxy-skipped')).toContain(
+      '--proxy-url="$HTTPS_PROXY"',
+    );
+    await clinic.write({ cluster: { server: 'https://api.example' } });
+    const lookup = (_name, _options, callback) => callback(Object.assign(new Error('injected'), { code: 'ENOTFOUND' }));
+    const report = await clinic.diagnose({ env: { HTTPS_PROXY: proxy.url, NO_PROXY: '.example' }, host: { lookup } });
+    expect(told(report, 'dns-failed')).toContain('NO_PROXY lists this host');
+  });
+
+  test('another authority is shown beside the one configured, and only what kubectl trusts counts', async () => {
+    const clinic = await createClinic(cluster);
+    const other = await createAuthority({ commonName: 'other-ca' });
+    await clinic.write({ cluster: { 'certificate-authority-data': btoa(other.cert) } });
+    expect(told(await clinic.diagnose(), 'tls-unknown-authority')).toMatch(/CN=lab-ca[^]*CN=other-ca/);
+    await clinic.write({ cluster: { 'certificate-authority-data': undefined } });
+    const report = await clinic.diagnose({ env: { NODE_EXTRA_CA_CERTS: cluster.ca.certFile } });
+    expect(told(report, 'tls-unknown-authority')).toContain('NODE_EXTRA_CA_CERTS');
+  });
+
+  test('skipping verification is a warning, and never a pass', async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.write();
+    const { findings } = await clinic.diagnose({ insecureSkipTlsVerify: true });
+    expect(findings.filter(({ hop }) => hop === 'tls')).toMatchObject([{ status: 'warn', code: 'tls-not-verified' }]);
+  });
+
+  test("a wrong clock is measured against the server's Date", async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.write();
+    const report = await clinic.diagnose({ host: { clock: { ...systemClock, now: () => Date.now() + 3_630_000 } } });
+    expect(problems(report)).toEqual(['warn tls clock-skew']);
+    expect(told(report, 'clock-skew')).toMatch(/is 1h.* ahead of the server's/);
+  });
+
+  test.each([
+    ['fail tls clock-skew', 10, { notBefore: inDays(5) }],
+    ['fail tls tls-certificate-expired', 0, { notBefore: inDays(-9), notAfter: inDays(-1) }],
+    ['warn tls tls-certificate-expiring', 0, { notBefore: inDays(-360), notAfter: inDays(5) }],
+  ])('%s, and an unverified server gets no credential', async (problem, daysAhead, validity) => {
+    const clinic = await createClinic(cluster);
+    const server = await startWithClock(daysAhead, validity);
+    await clinic.write({ cluster: server.cluster });
+    const report = await clinic.diagnose();
+    expect(problems(report)).toEqual([problem]);
+    expect(server.credentials.some(Boolean)).toBe(report.ok);
+  });
+
+  test('a web server is not taken for an API server', async () => {
+    const clinic = await createClinic(cluster);
+    const site = await owned(
+      startHttpServer((_request, response) => response.setHeader('content-type', 'text/html').end('<html>')),
+    );
+    await clinic.write({ cluster: { server: site.url }, user: {} });
+    expect(told(await clinic.diagnose(), 'not-api-server')).toContain('200 with text/html');
+  });
+
+  test('a server that hangs is asked once, and one that echoes the token does not get it into the report', async () => {
+    const clinic = await createClinic(cluster);
+    let requests = 0;
+    const hanging = await owned(startFakeServer(() => (requests += 1)));
+    await clinic.write({ cluster: hanging.cluster });
+    expect([problems(await clinic.diagnose({ requestTimeout: 1500 })), requests]).toEqual([
+      ['fail identity request-timeout'],
+      1,
+    ]);
+    const status = { userInfo: { username: `\u001b[2J${clinic.token}` }, allowed: true };
+    const echoing = await owned(
+      startFakeServer((_request, response) => sendJson(response, 201, { status, items: [] })),
+    );
+    await clinic.write({ cluster: echoing.cluster });
+    expect((await clinic.diagnose()).findings[4].summary).toContain('"\\x1b[2J[secret]"');
+  });
+}

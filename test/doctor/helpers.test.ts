@@ -1,0 +1,180 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { describe, expect, test } from 'vitest';
+import { kubeconfigText, sendJson, startFakeServer, startSilentListener } from '../../lab/index.js';
+import { connect } from '../../src/index.js';
+import { owned } from '../support/fixtures.js';
+import { createClinic, exec, problems, told } from './clinic.js';
+
+/** These faults show before any API server is asked, so a server that accepts everyone will do. */
+async function setUp() {
+  const clinic = await createClinic();
+  const status = { userInfo: { username: 'me' }, allowed: true };
+  const server = await owned(startFakeServer((_request, response) => sendJson(response, 201, { status, items: [] })));
+  return {
+    ...clinic,
+    server,
+    write: (parts) => clinic.write({ ...parts, cluster: server.cluster }),
+    diagnose: (options = {}) => clinic.diagnose({ offline: false, ...options }),
+  };
+}
+
+const AZURE = { args: ['get-token', '--server-id', 'a', '--login', 'devicecode'] };
+const OIDC = { args: ['get-token', '--oidc-issuer-url=https://issuer.example'] };
+
+describe('the common helpers', () => {
+  test.each([
+    ['aws', { env: [{ name: 'AWS_PROFILE', value: 'my team' }] }, 'awscli', "aws sso login '--profile=my team'"],
+    ['gke-gcloud-auth-plugin', {}, 'gcloud components install', 'gcloud auth login'],
+    ['kubelogin', AZURE, 'az aks install-cli', 'cache/kubelogin'],
+    ['kubelogin', { args: ['-l', 'azurecli'] }, 'az aks install-cli', 'az login'],
+    ['kubelogin', OIDC, 'int128/kubelogin', 'cache/oidc-login'],
+    ['doctl', { args: ['--context=work'] }, 'brew install doctl', 'doctl auth init --context=work'],
+    ['oci', {}, 'oci-cli', 'oci session authenticate'],
+    ['tsh', { args: ['--proxy=tele.example'] }, 'goteleport.com', 'tsh login --proxy=tele.example'],
+    ['rancher', {}, 'rancher/cli', 'rancher token delete'],
+  ])('connect() says how to install %s and how to log in to it (%#)', async (name, fields, install, logIn) => {
+    const { scratch, write, script } = await setUp();
+    await write(exec(name, fields));
+    const fix = async () => {
+      const kube = await owned(connect({ host: { env: scratch.env } }));
+      return (await kube.fetch('/version').catch((error) => error)).fix;
+    };
+    expect(await fix()).toContain(install);
+    await script(name, 'exit 1');
+    expect(await fix()).toContain(logIn);
+  });
+});
+
+describe('a helper that gives no credential', () => {
+  test.each([
+    ['exec-failed', 'tool', {}, 'echo "session expired" >&2; exit 3', 'exit code 3\nIt said: session expired'],
+    ['exec-wrong-program', 'kubelogin', AZURE, 'echo "error: unknown flag: --server-id" >&2; exit 1', "Azure's"],
+    ['exec-wrong-program', 'kubelogin', OIDC, 'echo "Error: unknown flag: --oidc-issuer-url" >&2; exit 1', 'int128'],
+    ['exec-dependency-missing', 'gke-gcloud-auth-plugin', {}, 'exit 1', 'needs gcloud'],
+    ['exec-dependency-missing', 'kubectl', { args: ['oidc-login'] }, undefined, 'krew install oidc-login'],
+    ['exec-prompt-unanswered', 'tool', {}, 'printf "Enter MFA code: " >&2; read code || exit 1', 'from a terminal'],
+    ['exec-prompt-unanswered', 'oci', {}, 'printf "Re-authenticate? [Y/n]: Abort:" >&2; exit 1', 'oci session'],
+    ['exec-output-invalid', 'tool', {}, 'echo sample-secret-token', 'one bare word'],
+  ])('%s from %s (%#)', async (code, name, fields, body, hint) => {
+    const clinic = await setUp();
+    if (body) await clinic.script(name, body);
+    await clinic.write(exec(name, fields));
+    const report = await clinic.diagnose();
+    expect(problems(report)).toEqual([`fail credential ${code}`]);
+    expect(told(report, code)).toContain(hint);
+    expect(report.findings.map(({ status }) => status).join()).toBe('pass,fail,pass,pass,skip,skip,skip');
+  });
+
+  test('an old copy that hides a newer one is named, with every copy', async () => {
+    const clinic = await setUp();
+    const old = await clinic.script('tool', clinic.answer('v1alpha1'));
+    const current = await clinic.script('tool', clinic.answer(), 'later');
+    await clinic.write(exec('tool'));
+    const report = await clinic.diagnose({ env: { PATH: `${clinic.scratch.bin}:${clinic.scratch.path('later')}` } });
+    expect(told(report, 'exec-shadowed')).toContain(`The copy that ran is ${old}\nLater on PATH is ${current}`);
+  });
+
+  test('a script with Windows line ends is from another system', async () => {
+    const clinic = await setUp();
+    await clinic.scratch.write('.bin/tool', '#!/bin/sh\r\necho\r\n', 0o700);
+    await clinic.write(exec('tool'));
+    expect(told(await clinic.diagnose(), 'kubeconfig-other-os')).toContain('Windows line ends');
+  });
+
+  test('a sandbox hides the helper, from doctor itself or from a client on PATH', async () => {
+    const clinic = await setUp();
+    await clinic.write(exec('tool'));
+    const inside = await clinic.diagnose({ env: { FLATPAK_ID: 'io.example.App' } });
+    expect(told(inside, 'exec-hidden-by-sandbox')).toContain('kubecred run -- COMMAND');
+    await clinic.script('tool', clinic.answer());
+    await clinic.script('fluxctl', '', 'snap/bin');
+    await clinic.scratch.write('snap/fluxctl/current/meta/snap.yaml', 'confinement: strict\n');
+    const outside = await clinic.diagnose({
+      env: { PATH: `${clinic.scratch.bin}:${clinic.scratch.path('snap/bin')}` },
+    });
+    expect(told(outside, 'exec-hidden-by-sandbox')).toContain('kubecred run -- fluxctl');
+  });
+});
+
+describe("a helper's stderr", () => {
+  const OPAQUE = 'f3a9c1d27be84056a1c9d3e7';
+
+  test('a device code reaches the user while the helper waits, without secrets or escape codes', async () => {
+    const clinic = await setUp();
+    const say = `printf '\\033[2Jusing hunter2-pw and ${OPAQUE}\\nOpen https://login.example/device and enter the code AB12-CD34: ' >&2`;
+    await clinic.script('tool', `${say}; until [ -e seen ]; do sleep 0.1; done; ${clinic.answer()}`);
+    await clinic.write(exec('tool', { args: ['--password', 'hunter2-pw'] }));
+    let shown = '';
+    const onHelperStderr = (chunk) => {
+      shown += chunk;
+      if (shown.includes('AB12')) void clinic.scratch.write('seen', '');
+    };
+    await clinic.diagnose({ host: { onHelperStderr } });
+    expect(shown).toBe('using [secret] and [secret]\nOpen https://login.example/device and enter the code AB12-CD34: ');
+  });
+
+  test('a login that nobody finishes is named at the time limit', async () => {
+    const clinic = await setUp();
+    await clinic.script('tool', 'echo "Please visit the following URL in your browser" >&2; sleep 60');
+    await clinic.write(exec('tool'));
+    expect(problems(await clinic.diagnose({ execTimeout: 1500 }))).toEqual(['fail credential exec-prompt-unanswered']);
+  });
+
+  test.each(['exit 1', 'ANSWER'])('secrets reach neither stream when it ends with %s', async (end) => {
+    const clinic = await setUp();
+    await clinic.script(
+      'tool',
+      `echo "debug token: ${clinic.token} ${OPAQUE}" >&2; ${end.replace('ANSWER', clinic.answer())}`,
+    );
+    await clinic.write(exec('tool'));
+    const { stdout, stderr } = await clinic.doctor([]);
+    expect(stdout + stderr).not.toContain(OPAQUE);
+  });
+});
+
+describe('--offline', () => {
+  test('runs no helper and opens no connection, even to repair, and says what would run', async () => {
+    const clinic = await setUp();
+    const tool = await clinic.script('tool', 'touch ran');
+    await clinic.write(exec('tool', { args: ['get-token', '--client-secret=sample-secret-token', 'hunter2'] }));
+    const { stdout, code } = await clinic.doctor(['--offline', '--all', '--fix', '--yes', '-o', 'json']);
+    const { findings } = JSON.parse(stdout);
+    expect(findings.map(({ status }) => status)).toEqual(['pass', ...Array(6).fill('skip')]);
+    expect(findings[1].evidence[0]).toContain(`${tool} get-token --client-secret=... ...`);
+    expect([code, clinic.server.connections(), existsSync(clinic.scratch.path('ran'))]).toEqual([0, 0, false]);
+  });
+});
+
+describe('--all', () => {
+  test('logins take turns, and contexts with one user log in once', async () => {
+    const clinic = await setUp();
+    await clinic.script('tool', `echo start >> log; sleep 0.1; echo end >> log; ${clinic.answer()}`);
+    const parts = ['a', 'b', 'c', 'd'].map((name) => ({ name, cluster: clinic.server.cluster, ...exec('tool') }));
+    await clinic.scratch.write(clinic.file, kubeconfigText(...parts).replace('user: d', 'user: a'));
+    const { findings } = await clinic.diagnose({ all: true });
+    expect(findings.filter(({ hop }) => hop === 'identity').map(({ context, status }) => context + status)).toEqual([
+      'apass',
+      'bpass',
+      'cpass',
+      'dpass',
+    ]);
+    expect(await readFile(clinic.scratch.path('log'), 'utf8')).toBe('start\nend\n'.repeat(3));
+  });
+
+  test('a silent server costs one wait, and the table closes the report', async () => {
+    const clinic = await setUp();
+    const silent = await owned(startSilentListener());
+    const user = { token: clinic.token };
+    const text = kubeconfigText(
+      { name: 'up', cluster: clinic.server.cluster, user },
+      { name: 'down', cluster: { ...clinic.server.cluster, server: silent.url }, user },
+    );
+    await clinic.scratch.write(clinic.file, text);
+    const { stdout, code } = await clinic.doctor(['--all', '--request-timeout', '3s']);
+    expect(stdout).toMatch(
+      /CONTEXT +IDENTITY +EXPIRES +VERDICT\nup +me +- +✓ ok\ndown +- +- +✗ tls-timeout\n\n1 failure\.\n$/,
+    );
+    expect([code, silent.connections()]).toEqual([1, 1]);
+  });
+});
