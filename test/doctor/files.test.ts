@@ -13,7 +13,7 @@ describe('finding the kubeconfig', () => {
     ['"FILE"', 'kubeconfig-path-stray-text'],
     ['FILE\r', 'kubeconfig-path-stray-text'],
     [' FILE', 'kubeconfig-path-stray-text'],
-    ['file://FILE', 'kubeconfig-path-stray-text'],
+    ['KUBECONFIG=FILE', 'kubeconfig-path-stray-text'],
     ['"~/.kube/config"', 'kubeconfig-path-stray-text'],
     ['FILE,/absent', 'kubeconfig-path-separator'],
     ['/absent;FILE', 'kubeconfig-path-separator'],
@@ -160,7 +160,7 @@ describe('usage', () => {
     ['--can-i', 'pods'],
     ['--all', '--context', 'a'],
     ['-o', 'xml'],
-  ])('%s %s is bad usage', async (...args) =>
+  ])('bad usage ends with 2 (%s, %#)', async (...args) =>
     expect((await (await createClinic()).doctor(['--offline', ...args])).code).toBe(2),
   );
 

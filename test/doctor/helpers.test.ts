@@ -141,7 +141,7 @@ describe('--offline', () => {
     const { stdout, code } = await clinic.doctor(['--offline', '--all', '--fix', '--yes', '-o', 'json']);
     const { findings } = JSON.parse(stdout);
     expect(findings.map(({ status }) => status)).toEqual(['pass', ...Array(6).fill('skip')]);
-    expect(findings[1].evidence[0]).toContain(`${tool} get-token --client-secret=... ...`);
+    expect(findings[1].evidence[0]).toContain(`${tool} get-token --client-secret=[hidden] [hidden]`);
     expect([code, clinic.server.connections(), existsSync(clinic.scratch.path('ran'))]).toEqual([0, 0, false]);
   });
 });

@@ -23,9 +23,9 @@ export interface Obtained {
 function outline({ args }: ExecSpec): string {
   const words = args.map((arg) => arg.reveal());
   const shown = words.map((word, index) => {
-    if (/^--?[a-z][a-z_-]*(?:=|$)/.test(word)) return word.replace(/=.*/s, '=...');
+    if (/^--?[a-z][a-z_-]*(?:=|$)/.test(word)) return word.replace(/=.*/s, '=[hidden]');
     const isSubcommand = words.slice(0, index + 1).every((earlier) => /^[a-z]{2,12}(?:-[a-z]{2,12})?$/.test(earlier));
-    return isSubcommand ? word : '...';
+    return isSubcommand ? word : '[hidden]';
   });
   return shown.join(' ');
 }

@@ -22,11 +22,13 @@ export function damagedTokenError(
   evidence: readonly string[] = [],
 ): KubecredError | undefined {
   const damage = token && damageOf(token.reveal());
+  const { issuer, audiences } = readToken(token?.reveal() ?? '');
+  const claims = issuer ? [`Its issuer is ${quote(issuer)}, and its audience ${listNames(audiences)}`] : [];
   return (
     damage &&
     new KubecredError('token-damaged', `the token ${damage.what}`, {
       origin: target.auth.origin,
-      evidence,
+      evidence: [...evidence, ...claims],
       fix: damage.remedy,
     })
   );

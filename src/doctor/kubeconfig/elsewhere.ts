@@ -60,7 +60,7 @@ function findPlaces({ paths: tried }: Location, host: Host): Place[] {
   });
   const variables = Object.entries(host.env).flatMap(([name, file = '']) =>
     name !== 'KUBECONFIG' && /^KUBE_?CONF(?:IG)?(?:_?(?:PATH|FILE))?$/i.test(name)
-      ? [{ file, whose: `named by ${name}, which kubectl does not read` }]
+      ? [{ file: paths.resolve(host.cwd, file), whose: `named by ${name}, which kubectl does not read` }]
       : [],
   );
   const places = [
