@@ -48,14 +48,23 @@ export function warn(text: string): void {
   note(`${colorsFor(process.stderr).yellow('warning:')} ${text}`);
 }
 
-export function printError({ message, code, origin, evidence, fix }: KubecredError): void {
-  const { red, bold, dim } = colorsFor(process.stderr);
+export function printError(error: KubecredError): void {
+  printProblem('error:', error);
+}
+
+/** A failure that the command goes on after. */
+export function printWarning(error: KubecredError): void {
+  printProblem('warning:', error);
+}
+
+function printProblem(label: 'error:' | 'warning:', { message, code, origin, evidence, fix }: KubecredError): void {
+  const { red, yellow, bold, dim } = colorsFor(process.stderr);
   const width = widthOf(process.stderr);
   const indented = (text: string): string[] => wrap(text, width - 2).map((line) => `  ${line}`);
   const lines = [
-    wrap(`error: ${message} [${code}]`, width)
+    wrap(`${label} ${message} [${code}]`, width)
       .join('\n')
-      .replace('error:', red(bold('error:'))),
+      .replace(label, label === 'error:' ? red(bold(label)) : yellow(label)),
     ...(origin ? [dim(`  at ${formatOrigin(origin)}`)] : []),
     ...evidence.flatMap(indented),
     indented(`fix: ${fix}`).join('\n').replace('fix:', bold('fix:')),

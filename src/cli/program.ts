@@ -11,6 +11,8 @@ type Load = () => Promise<{ define(command: Command, loadWholeProgram: () => Pro
 const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[] = [
   ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
+  ['run', 'run a confined program with a kubeconfig that needs no helper', () => import('./commands/run.js')],
+  ['agent', 'keep logins warm in the background, for every context', () => import('./commands/agent.js')],
   ['issue', 'give a service account, a user or the API server a login', () => import('./commands/issue.js')],
   ['new', 'write a kubeconfig from an address and files', () => import('./commands/new.js')],
   ['completion', 'print a completion script for a shell', () => import('./commands/completion.js')],

@@ -15,7 +15,7 @@ export interface CredentialCache {
   /** The server accepted `used`. */
   accept(used: Credential): void;
   /** The credential that is held, if any, and why the last attempt to get one failed, if it did. Starts nothing. */
-  state(): { readonly credential?: Credential; readonly failure?: KubecredError };
+  state(): { readonly credential?: Credential; readonly failure?: KubecredError; readonly running?: boolean };
   /** Ends a run in progress, and waits until it has ended. */
   close(): Promise<void>;
 }
@@ -110,7 +110,7 @@ export function createCredentialCache(source: CredentialSource, kind: 'login' | 
     accept(used) {
       if (refusals.count > 0 && held?.credential === used && !held.rejected) refusals = { count: 0, retryAt: 0 };
     },
-    state: () => ({ credential: held?.credential, failure: failure?.error }),
+    state: () => ({ credential: held?.credential, failure: failure?.error, running: running !== undefined }),
     async close() {
       closing.abort(closedError());
       cancelTimer();

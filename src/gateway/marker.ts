@@ -1,14 +1,15 @@
 import { stat } from 'node:fs/promises';
 import * as v from 'valibot';
 import { KubecredError } from '../core/error.js';
+import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
 import { loadKubeconfigFile } from '../kubeconfig/load.js';
 import type { Entry } from '../kubeconfig/parse.js';
 import type { ClusterFields } from '../kubeconfig/schema.js';
 import { inlinePem } from '../kubeconfig/settings.js';
 import type { Endpoint, Target } from '../kubeconfig/target.js';
-import { Secret } from '../core/secret.js';
 import { toBase64 } from '../kubeconfig/write.js';
+import { pemBlocks } from '../pki/certificates.js';
 
 // kubectl keeps a cluster's extensions when it rewrites, flattens or minifies a file, so the mark travels with copies.
 const EXTENSION = 'kubecred/gateway';
@@ -19,36 +20,36 @@ const markerSchema = v.object({
   by: v.picklist(['run', 'agent']),
   /** The kubeconfig files that the entry was derived from, in order of precedence. */
   sources: v.nullish(v.array(v.string()), []),
-  upstream: v.object({
-    server: v.string(),
-    'certificate-authority': v.optional(v.string()),
-    'certificate-authority-data': v.optional(v.string()),
-    'tls-server-name': v.optional(v.string()),
-    'insecure-skip-tls-verify': v.optional(v.boolean()),
-    'proxy-url': v.optional(v.string()),
-  }),
+  /** Absent for a context that is too broken to have a server. */
+  upstream: v.optional(
+    v.object({
+      server: v.string(),
+      'certificate-authority': v.optional(v.string()),
+      'certificate-authority-data': v.optional(v.string()),
+      'tls-server-name': v.optional(v.string()),
+      'insecure-skip-tls-verify': v.optional(v.boolean()),
+      'proxy-url': v.optional(v.string()),
+    }),
+  ),
 });
 
 export type Marker = v.InferOutput<typeof markerSchema>;
 
 /** The `extensions` of a cluster whose server is a gateway in front of `endpoint`. They hold no secret. */
-export function markCluster(endpoint: Endpoint, by: Marker['by'], sources: readonly string[]): unknown[] {
-  const ca = endpoint.certificateAuthority;
-  const proxy = endpoint.proxyUrl && new URL(endpoint.proxyUrl.reveal());
-  const upstream = {
+export function markCluster(endpoint: Endpoint | undefined, by: Marker['by'], sources: readonly string[]): unknown[] {
+  const ca = endpoint?.certificateAuthority;
+  const proxy = endpoint?.proxyUrl && new URL(endpoint.proxyUrl.reveal());
+  const upstream = endpoint && {
     server: endpoint.server,
     'certificate-authority': ca && 'file' in ca ? ca.file : undefined,
     // People paste a key beside its certificate.
-    'certificate-authority-data': ca && 'data' in ca ? toBase64(onlyCertificates(ca.data.reveal())) : undefined,
+    'certificate-authority-data':
+      ca && 'data' in ca ? toBase64(pemBlocks(ca.data.reveal(), /^CERTIFICATE$/).join('')) : undefined,
     'tls-server-name': endpoint.tlsServerName,
     'insecure-skip-tls-verify': endpoint.insecure || undefined,
     'proxy-url': proxy && `${proxy.protocol}//${proxy.host}`,
   };
   return [{ name: EXTENSION, extension: { version: 1, by, sources: [...sources], upstream } satisfies Marker }];
-}
-
-export function onlyCertificates(pem: string): string {
-  return (pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\r?\n?/g) ?? []).join('');
 }
 
 function isLoopback(server: string): boolean {
@@ -68,8 +69,12 @@ export function parseMarker(cluster: Entry<ClusterFields>): Marker | undefined {
     cluster.fields.extensions.find((item) => item?.name === EXTENSION)?.extension,
   );
   if (parsed.success) return parsed.output;
+  throw markerError(cluster);
+}
+
+function markerError(cluster: Entry<ClusterFields>): KubecredError {
   const summary = `the cluster ${quote(cluster.name)} is a kubecred gateway, and its real address cannot be read`;
-  throw new KubecredError('gateway-marker-invalid', summary, {
+  return new KubecredError('gateway-marker-invalid', summary, {
     origin: cluster.originOf('extensions'),
     fix: 'Name the original kubeconfig with --kubeconfig. If a newer kubecred wrote this one, upgrade.',
   });
@@ -84,8 +89,10 @@ export async function loadUpstream({ endpoint, cluster: name }: Target): Promise
   const file = isLoopback(endpoint.server) && endpoint.origin?.file;
   if (!file || !(await stat(file).catch(() => undefined))?.isFile()) return endpoint;
   const cluster = (await loadKubeconfigFile(file))?.clusters.get(name);
-  const upstream = cluster && parseMarker(cluster)?.upstream;
-  if (!upstream) return endpoint;
+  const marker = cluster && parseMarker(cluster);
+  if (!marker) return endpoint;
+  const { upstream } = marker;
+  if (!upstream) throw markerError(cluster);
   const origin = cluster.originOf('extensions');
   const { 'certificate-authority': caFile, 'certificate-authority-data': caData, 'proxy-url': proxy } = upstream;
   return {

@@ -11,7 +11,7 @@ import { sleep } from '../core/wait.js';
 const PATIENCE_MS = 45_000;
 
 /** Process ids mean something only on one machine, and on Linux only within one namespace. */
-function processSpace(): string {
+export function processSpace(): string {
   try {
     return `${hostname()} ${readlinkSync('/proc/self/ns/pid')}`;
   } catch {

@@ -1,0 +1,82 @@
+import { spawn } from 'node:child_process';
+import { closeSync, openSync, rmSync } from 'node:fs';
+import * as v from 'valibot';
+import { KubecredError, toKubecredError } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
+import { shellCommand } from '../../core/text.js';
+import { abortable, withDeadline } from '../../core/wait.js';
+import { resolveSources } from '../../gateway/agent/follow-sources.js';
+import { fromProblem, problemSchema, toProblem } from '../../gateway/agent/protocol.js';
+import type { AgentOptions } from '../../gateway/agent/serve.js';
+import { type AgentPaths, loadState } from '../../gateway/agent/state.js';
+import { loadLoopbackCertificate } from '../../gateway/certificate.js';
+import { ensurePrivateFolder } from '../../gateway/private-files.js';
+import { interruptible } from '../interrupt.js';
+import { note } from '../output.js';
+
+const START_PATIENCE_MS = 120_000;
+
+/** Is the agent, in this process. A parent that waits for the outcome is told it. */
+export async function runInForeground(options: AgentOptions): Promise<void> {
+  const { serveAgent } = await import('../../gateway/agent/serve.js');
+  const tell = (message: object): void => {
+    if (process.connected) process.send?.(message, () => {});
+  };
+  const onReady = (): void => {
+    // Or the agent would keep a disk from being unmounted.
+    process.chdir('/');
+    note(`The agent is running (process ${process.pid}).`);
+    tell({ ready: true });
+  };
+  await interruptible((signal) => serveAgent(options, onReady, signal)).catch((error: unknown) => {
+    if (!process.connected) throw error;
+    tell(toProblem(toKubecredError(error)));
+    return new Promise((resolve) => process.once('disconnect', resolve));
+  });
+  // Whoever asked for the stop is waiting for this.
+  process.exit();
+}
+
+function openLog({ log }: AgentPaths): number {
+  rmSync(log, { force: true });
+  return openSync(log, 'a', 0o600);
+}
+
+/** Starts the agent as a process of its own, and waits until it serves. */
+export async function startInBackground(options: AgentOptions, paths: AgentPaths, host: Host): Promise<void> {
+  for (const folder of [paths.stateFolder, paths.folder]) ensurePrivateFolder(folder);
+  await resolveSources(options.kubeconfig, host, paths, loadState(paths));
+  // Made here, so that the agent does not hold the library that makes it for the rest of its life.
+  await loadLoopbackCertificate(paths.stateFolder);
+  const { kubeconfig, execTimeout, requestTimeout } = options;
+  const flags = [
+    kubeconfig && `--kubeconfig=${kubeconfig}`,
+    execTimeout !== undefined && `--exec-timeout=${execTimeout}ms`,
+    requestTimeout !== undefined && `--request-timeout=${requestTimeout}ms`,
+    host.onEvent && '--verbose',
+  ].filter((flag) => typeof flag === 'string' && flag !== '');
+  const log = openLog(paths);
+  const args = [process.argv[1] ?? '', 'agent', 'start', '--foreground', ...flags.map(String)];
+  const child = spawn(process.execPath, args, {
+    detached: true,
+    windowsHide: true,
+    stdio: ['ignore', log, log, 'ipc'],
+  });
+  closeSync(log);
+  const failed = (what: string): KubecredError =>
+    new KubecredError('agent-unresponsive', `the agent ${what}`, {
+      fix: `See what it said, or run it with --foreground:\n  ${shellCommand('cat', paths.log)}`,
+    });
+  const outcome = new Promise<void>((resolve, reject) => {
+    child.on('message', (message) => (v.is(problemSchema, message) ? reject(fromProblem(message)) : resolve()));
+    for (const event of ['error', 'exit']) child.on(event, () => reject(failed('ended as it started')));
+  });
+  const late = (): Error => {
+    child.kill();
+    return failed('did not start in time');
+  };
+  await withDeadline(START_PATIENCE_MS, late, undefined, (signal) => abortable(outcome, signal)).finally(() => {
+    if (child.connected) child.disconnect();
+    child.unref();
+  });
+}

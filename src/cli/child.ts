@@ -1,0 +1,70 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { constants } from 'node:os';
+import { isatty } from 'node:tty';
+import { KubecredError, systemCode } from '../core/error.js';
+import { createHost } from '../core/host.js';
+import { quote } from '../core/text.js';
+import { planLaunch } from '../credentials/exec-launch.js';
+import { findCommand } from '../credentials/find-command.js';
+
+export type Ending = { readonly code: number } | { readonly signal: NodeJS.Signals };
+
+const FROM_KEYBOARD: readonly NodeJS.Signals[] = ['SIGINT', 'SIGQUIT'];
+const PASSED_ON: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'];
+// Any other would dump this process's memory, or mean something to Node.
+const REPEATED: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'];
+
+/** Whether Ctrl-C reaches the command by itself. Many programs take a second one as an order to skip their clean-up. */
+function isInForeground(): boolean {
+  if (![0, 1, 2].some(isatty)) return false;
+  try {
+    const [, , group, , , foregroundGroup] = readFileSync('/proc/self/stat', 'utf8')
+      .replace(/^.*\) /s, '')
+      .split(' ');
+    return group === foregroundGroup;
+  } catch {
+    return true;
+  }
+}
+
+function startError(command: string, error: unknown): KubecredError {
+  if (systemCode(error) === 'ENOENT' && !findCommand(command, createHost())) {
+    return new KubecredError(
+      'command-not-found',
+      `the command ${quote(command.replace(/ .*/s, ' ...'))} was not found`,
+      {
+        fix: "Check its name and PATH. No shell is involved: for an alias or a pipeline, use sh -c '...'.",
+      },
+    );
+  }
+  return new KubecredError('command-not-executable', `${quote(command)} cannot be started (${systemCode(error)})`, {
+    fix: 'Check that it is an executable file for this system, and that any interpreter on its #! line exists.',
+  });
+}
+
+/**
+ * Runs a command on this process's terminal, passing signals on. They go on being caught after it has ended, so that
+ * none cuts the clean-up short: finish with {@link endAs}.
+ */
+export async function runChild([command = '', ...args]: readonly string[], env: NodeJS.ProcessEnv): Promise<Ending> {
+  const host = createHost();
+  const found = host.platform === 'win32' ? findCommand(command, host)?.file : undefined;
+  const { file, args: words, ...launch } = await planLaunch(found ?? command, command, args, host);
+  let child: ChildProcess | undefined;
+  for (const signal of PASSED_ON.filter((name) => name in constants.signals)) {
+    process.on(signal, () => (FROM_KEYBOARD.includes(signal) && isInForeground()) || child?.kill(signal));
+  }
+  return new Promise<Ending>((resolve, reject) => {
+    child = spawn(file, words, { ...launch, env, stdio: 'inherit' });
+    child.on('error', (error) => child?.pid === undefined && reject(error));
+    child.on('exit', (code, signal) => resolve(signal ? { signal } : { code: code ?? 1 }));
+  }).catch((error: unknown) => Promise.reject(startError(command, error)));
+}
+
+/** Ends this process as the command ended, as far as a shell can tell. */
+export function endAs(ending: Ending): void {
+  process.exitCode = 'code' in ending ? ending.code : 128 + constants.signals[ending.signal];
+  if ('code' in ending || !REPEATED.includes(ending.signal)) return;
+  process.removeAllListeners(ending.signal).kill(process.pid, ending.signal);
+}

@@ -1,0 +1,75 @@
+import { type Command, Option } from 'commander';
+import type { ConnectOptions } from '../../client/options.js';
+import { usageError } from '../../core/error.js';
+import * as actions from '../agent/actions.js';
+import { SHELLS } from '../agent/shell.js';
+import { addExamples, connectOptions } from '../flags.js';
+
+/** The connection flags that a subcommand can obey. To pass over another, such as --as, would be to act as someone else. */
+function optionsFor(command: Command, ...obeyed: readonly (keyof ConnectOptions)[]): ConnectOptions {
+  const options = connectOptions(command);
+  const names = Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : name));
+  const other = names.find((name) => name !== 'host' && !obeyed.some((known) => known === name));
+  if (!other) return options;
+  const flag = `--${other.replace('asGroups', 'asGroup').replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+  throw usageError(
+    `${flag} does not apply to agent ${command.name()}`,
+    'The agent serves every context as it is written. Give the flag to kubectl, or use kubecred run.',
+  );
+}
+
+function forContext(
+  command: Command,
+  context: string | undefined,
+  ...obeyed: (keyof ConnectOptions)[]
+): ConnectOptions {
+  const options = optionsFor(command, 'context', 'kubeconfig', ...obeyed);
+  if (context === undefined || (options.context ?? context) === context) return { context, ...options };
+  throw usageError('two different contexts are named', 'Name one, as the argument or with --context.');
+}
+
+export function define(agent: Command): void {
+  const add = (name: string, description: string, ...examples: readonly string[]): Command =>
+    addExamples(agent.command(name).description(description), ...examples);
+
+  agent.description(
+    'Keep logins and connections warm in the background, for every context. Helpers run once, not for each kubectl.',
+  );
+  add('start', 'start the agent, unless it is running', 'kubecred agent start', 'kubecred agent start --foreground')
+    .option('--foreground', 'stay in this process, as systemd and launchd want')
+    .action((flags, command) =>
+      actions.start(optionsFor(command, 'kubeconfig', 'execTimeout', 'requestTimeout'), flags),
+    );
+  add('stop', 'stop the agent, which forgets its credentials', 'kubecred agent stop').action((_flags, command) =>
+    actions.stop(optionsFor(command, 'kubeconfig')),
+  );
+  add(
+    'status',
+    'show the identity and expiry of each context',
+    'kubecred agent status',
+    'kubecred agent status -o json',
+  )
+    .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
+    .action((flags, command) => actions.status(optionsFor(command, 'kubeconfig'), flags));
+  add(
+    'env',
+    'print the KUBECONFIG that leads to the agent',
+    'eval "$(kubecred agent env)"',
+    'kubecred agent env --shell fish | source',
+    'kubecred agent env --flatpak io.kinvolk.Headlamp',
+  )
+    .addOption(new Option('--shell <name>', 'the syntax (default: that of the calling shell)').choices(SHELLS))
+    .addOption(
+      new Option('--dir <folder>', 'keep a kubeconfig for an app below this folder').conflicts(['snap', 'flatpak']),
+    )
+    .addOption(new Option('--snap <name>', 'keep one where this snap can read it').conflicts('flatpak'))
+    .option('--flatpak <id>', 'keep one where this Flatpak can read it')
+    .action((flags, command) => actions.env(optionsFor(command, 'kubeconfig'), flags));
+  add('login', 'run a helper on this terminal, for the agent', 'kubecred agent login', 'kubecred agent login prod')
+    .argument('[context]', 'the context (default: the current one)')
+    .action((context, _flags, command) => actions.login(forContext(command, context, 'execTimeout')));
+  add('flush', 'forget credentials, so that helpers run again', 'kubecred agent flush', 'kubecred agent flush prod')
+    .argument('[context]', 'the context (default: all)')
+    .action((context, _flags, command) => actions.flush(forContext(command, context)));
+  addExamples(agent, 'kubecred agent start', 'eval "$(kubecred agent env)"', 'kubecred agent status');
+}

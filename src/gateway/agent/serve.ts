@@ -1,0 +1,99 @@
+import { existsSync, rmSync } from 'node:fs';
+import { delimiter } from 'node:path';
+import type { ConnectOptions } from '../../client/options.js';
+import { KubecredError } from '../../core/error.js';
+import { createHost, envOf, type Host } from '../../core/host.js';
+import { onAbort, sleep } from '../../core/wait.js';
+import { withLock } from '../../kubeconfig/lock.js';
+import { loadLoopbackCertificate } from '../certificate.js';
+import { ensurePrivateFolder, userHome } from '../private-files.js';
+import { findAgent } from './control-client.js';
+import { type ControlServer, createControlServer } from './control-server.js';
+import { resolveSources } from './follow-sources.js';
+import { createHandlers } from './handlers.js';
+import { createService, type Service } from './service.js';
+import { type AgentPaths, loadPresence, loadState, locateAgent, saveStored } from './state.js';
+
+export type AgentOptions = Pick<ConnectOptions, 'kubeconfig' | 'execTimeout' | 'requestTimeout' | 'host'>;
+
+const TICK_MS = 500;
+
+/** Nobody is there to answer a helper, and what it prints may hold a secret, so that goes to no log. */
+function unattended(outer: Host, sources: readonly string[]): Host {
+  // A helper that calls kubectl must not be led back into the agent that waits for it.
+  const env = envOf(outer, 'KUBECONFIG') ? { ...outer.env, KUBECONFIG: sources.join(delimiter) } : { ...outer.env };
+  return {
+    ...outer,
+    env,
+    interactive: false,
+    onHelperStderr: () => {},
+    get cwd(): string {
+      return existsSync(outer.cwd) ? outer.cwd : userHome(outer);
+    },
+  };
+}
+
+async function open(
+  paths: AgentPaths,
+  outer: Host,
+  options: AgentOptions,
+  onStop: () => void,
+  signal: AbortSignal,
+): Promise<{ service: Service; control: ControlServer }> {
+  const rival = await findAgent(paths, signal);
+  if (rival) {
+    throw new KubecredError('agent-already-running', `the agent is already running (process ${rival.pid})`, {
+      fix: 'Use that one, or end it first:\n  kubecred agent stop',
+    });
+  }
+  const state = loadState(paths);
+  const sources = await resolveSources(options.kubeconfig, outer, paths, state);
+  const certificate = await loadLoopbackCertificate(paths.stateFolder, signal);
+  const settings = { ...options, host: unattended(outer, sources), paths, state, sources, certificate };
+  const service = await createService(settings);
+  let control: ControlServer | undefined;
+  try {
+    await service.sync();
+    control = await createControlServer(certificate, createHandlers(service, settings), onStop);
+    const { port, secret } = control;
+    saveStored(paths.presence, { version: 1, pid: process.pid, port, ca: certificate.ca, secret });
+    return { service, control };
+  } catch (error) {
+    control?.close();
+    await service.close();
+    throw error;
+  }
+}
+
+/** Is the user's agent until it is told to stop, `signal` fires, or its folder is deleted. */
+export async function serveAgent(options: AgentOptions, onReady: () => void, signal: AbortSignal): Promise<void> {
+  const host = createHost(options.host);
+  const paths = locateAgent(host);
+  for (const folder of [paths.stateFolder, paths.folder]) ensurePrivateFolder(folder);
+  const stopping = new AbortController();
+  const stop = (): void => stopping.abort();
+  const { service, control } = await withLock(paths.presence, () => open(paths, host, options, stop, signal), signal);
+  const release = onAbort(signal, stop);
+  // Without its presence file no command could reach this agent, and a second one could start beside it.
+  const isTheAgent = (): boolean => {
+    try {
+      return loadPresence(paths)?.secret === control.secret;
+    } catch {
+      // Being out of file descriptors for a moment is no reason to stop.
+      return existsSync(paths.presence);
+    }
+  };
+  try {
+    onReady();
+    for (;;) {
+      await sleep(TICK_MS, stopping.signal).catch(() => {});
+      if (stopping.signal.aborted || !isTheAgent()) break;
+      await service.sync();
+    }
+  } finally {
+    release();
+    await service.close();
+    if (isTheAgent()) rmSync(paths.presence, { force: true });
+    control.close();
+  }
+}

@@ -1,0 +1,71 @@
+import { KubecredError, toKubecredError, usageError } from '../core/error.js';
+import type { Host } from '../core/host.js';
+import type { Kubeconfig } from '../kubeconfig/load.js';
+import { resolveTarget } from '../kubeconfig/resolve.js';
+import type { Target, TargetOptions } from '../kubeconfig/target.js';
+import { type ContextSpec, toBase64 } from '../kubeconfig/write.js';
+
+/** A context that is handed to a program. One that is broken is still listed, and says why when it is used. */
+export interface Offer {
+  readonly name: string;
+  readonly namespace?: string;
+  readonly target: Target | KubecredError;
+}
+
+/** Starts the names of the clusters and users that lead to a gateway, which keeps them apart from anyone else's. */
+export const ENTRY_PREFIX = 'kubecred:';
+
+const FOR_ONE_CONTEXT = {
+  cluster: '--cluster',
+  user: '--user',
+  server: '--server',
+  certificateAuthority: '--certificate-authority',
+  clientCertificate: '--client-certificate',
+  clientKey: '--client-key',
+  tokenFile: '--token-file',
+  tlsServerName: '--tls-server-name',
+  insecureSkipTlsVerify: '--insecure-skip-tls-verify',
+} as const;
+
+export function targetOf({ target }: Offer): Target | undefined {
+  return target instanceof KubecredError ? undefined : target;
+}
+
+export function offerOne(config: Kubeconfig, options: TargetOptions, host: Host): Offer {
+  const target = resolveTarget(config, options, host);
+  // In a pod, or with --server alone, there is no context to take a name from.
+  return { name: target.context || 'default', namespace: target.namespace, target };
+}
+
+export function offerAll(config: Kubeconfig, options: TargetOptions, host: Host): Offer[] {
+  const [, flag] = Object.entries(FOR_ONE_CONTEXT).find(([name]) => options[name as keyof TargetOptions]) ?? [];
+  if (flag) throw usageError(`${flag} would apply to every context`, 'Use it without --all-contexts.');
+  const named = [...config.contexts.values()].filter(({ name }) => name !== '');
+  return named.map(({ name, fields }) => {
+    const namespace = options.namespace || fields.namespace || undefined;
+    try {
+      return {
+        name,
+        namespace,
+        target: resolveTarget({ ...config, pod: undefined }, { ...options, context: name }, host),
+      };
+    } catch (error) {
+      return { name, namespace, target: toKubecredError(error) };
+    }
+  });
+}
+
+/** The entries that lead a program to a gateway. `extensions` is the cluster's mark. */
+export function gatewayContext(
+  { name, namespace }: Offer,
+  { port, ca, secret, extensions }: { port: number; ca: string; secret: string; extensions: unknown },
+): ContextSpec {
+  return {
+    name,
+    namespace,
+    clusterName: ENTRY_PREFIX + name,
+    userName: ENTRY_PREFIX + name,
+    cluster: { server: `https://127.0.0.1:${port}`, 'certificate-authority-data': toBase64(ca), extensions },
+    user: { token: secret },
+  };
+}

@@ -1,0 +1,50 @@
+import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
+import type { ErrorCode } from '../core/codes/index.js';
+import type { KubecredError } from '../core/error.js';
+import { printable } from '../core/text.js';
+
+const STATUSES: Partial<Record<ErrorCode, number>> = {
+  'gateway-secret-invalid': 401,
+  'gateway-request-invalid': 400,
+  'gateway-impersonation-refused': 403,
+  'request-timeout': 504,
+};
+
+// On these paths client-go drops the message of a Status, and kubectl would say only "unknown". It does show a Warning.
+const DISCOVERY = /^\/(?:api|apis|version|openapi\/v[23])\/?(?:\?|$)/;
+
+function formatMessage({ message, code, origin, evidence, fix }: KubecredError): string[] {
+  const place = origin ? [`at ${printable(origin.line ? `${origin.file}:${origin.line}` : origin.file)}`] : [];
+  return [`kubecred: ${message} [${code}]`, ...place, ...evidence, ...`fix: ${fix}`.split('\n')];
+}
+
+/** Answers with a Kubernetes Status in doctor's words. A failure to log in or to connect is a 502. */
+export function sendRefusal(request: IncomingMessage, response: ServerResponse, error: KubecredError): void {
+  if (response.headersSent) return void response.destroy();
+  const code = STATUSES[error.code] ?? 502;
+  const lines = formatMessage(error);
+  const body = JSON.stringify({
+    kind: 'Status',
+    apiVersion: 'v1',
+    metadata: {},
+    status: 'Failure',
+    message: lines.join('\n  '),
+    reason: STATUS_CODES[code]?.replaceAll(' ', ''),
+    details: { causes: [{ reason: error.code, message: error.message }] },
+    code,
+  });
+  // Without the line about the next attempt, whose countdown would stop kubectl from folding repeats.
+  const steady = lines.filter((line) => !line.startsWith("This is the last attempt's result"));
+  const warning = steady
+    .map((line) => line.trim())
+    .join(' | ')
+    .replace(/[^ -~]/g, '?')
+    .slice(0, 4000);
+  response.writeHead(code, {
+    'content-type': 'application/json',
+    'content-length': Buffer.byteLength(body),
+    'cache-control': 'no-store',
+    ...(DISCOVERY.test(request.url ?? '') && { warning: `299 - ${JSON.stringify(warning)}` }),
+  });
+  response.end(body);
+}

@@ -1,0 +1,116 @@
+import { dirname, join } from 'node:path';
+import { formatDuration } from '../../core/duration.js';
+import { amend, KubecredError, toKubecredError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
+import type { Credential } from '../../credentials/credential.js';
+import { createCredentials } from '../../credentials/sources.js';
+import type { Target } from '../../kubeconfig/target.js';
+import { type ContextSpec, formatKubeconfig, toBase64 } from '../../kubeconfig/write.js';
+import { loadTrust } from '../../transport/trust.js';
+import { type Offer, targetOf } from '../contexts.js';
+import { checkPrivateFolder, writePrivate } from '../private-files.js';
+import { fingerprintOf } from '../upstreams.js';
+import { expiryOf, keepFresh, REREAD_MS } from './keep-fresh.js';
+import type { RunPlan, Supply } from './plan.js';
+
+type Entries = Pick<ContextSpec, 'cluster' | 'user'>;
+
+async function clusterFields({ endpoint }: Target, plan: RunPlan): Promise<Entries['cluster']> {
+  const { certificateAuthority: source } = endpoint;
+  return {
+    server: endpoint.server,
+    'certificate-authority-data': source && toBase64((await loadTrust(source, plan.host)).anchors.join('')),
+    'tls-server-name': endpoint.tlsServerName,
+    'insecure-skip-tls-verify': endpoint.insecure || undefined,
+    'proxy-url': endpoint.proxyUrl?.reveal(),
+    'disable-compression': endpoint.disableCompression || undefined,
+  };
+}
+
+/** Writes only what a request presents, so a refresh token or a helper's own secrets cannot get in. */
+function writeCredential(dir: string, suffix: string, credential: Credential, { auth }: Target): Entries['user'] {
+  const { token, certificate, basic } = credential;
+  const [tokenFile, pemFile] = [`token${suffix}`, `client${suffix}.pem`];
+  if (token) writePrivate(join(dir, tokenFile), token.reveal());
+  // In one file, a certificate and its key are replaced in one step.
+  if (certificate) writePrivate(join(dir, pemFile), certificate.cert + certificate.key.reveal());
+  const { user, uid, groups = [], extra } = auth.impersonation ?? {};
+  return {
+    tokenFile: token && tokenFile,
+    'client-certificate': certificate && pemFile,
+    'client-key': certificate && pemFile,
+    username: basic?.username,
+    password: basic?.password.reveal(),
+    as: user,
+    'as-uid': uid,
+    'as-groups': groups.length > 0 ? groups : undefined,
+    'as-user-extra': extra?.size ? Object.fromEntries(extra) : undefined,
+  };
+}
+
+function shortLifeProblem({ name }: Offer, credential: Credential, now: number): KubecredError | undefined {
+  const left = (expiryOf(credential)?.getTime() ?? Infinity) - now;
+  if (!credential.token || left > REREAD_MS) return undefined;
+  const summary = `the token of ${quote(name)} lasts ${formatDuration(Math.max(left, 0))}, less than a program takes to read the next`;
+  return new KubecredError('token-life-too-short', summary, {
+    fix: 'A long-running program may be refused at times. Get longer-lived tokens, or do without --files.',
+  });
+}
+
+/** Writes a kubeconfig that can be moved with its folder, and keeps the credentials beside it fresh. */
+export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<Supply> {
+  const { offers, current, file, host, onProblem } = plan;
+  const dir = dirname(file);
+  const logins = new Map<string, Entries>();
+  const stops: (() => unknown)[] = [];
+  let written: string | undefined;
+
+  const writeKubeconfig = (): void => {
+    const contexts = offers.flatMap((offer) => {
+      const target = targetOf(offer);
+      const entries = target && logins.get(fingerprintOf(target));
+      return entries ? [{ name: offer.name, namespace: offer.namespace, ...entries }] : [];
+    });
+    const text = formatKubeconfig(contexts, current);
+    if (text !== written) writePrivate(file, text);
+    written = text;
+  };
+
+  const add = async (offer: Offer): Promise<void> => {
+    const { target } = offer;
+    if (target instanceof KubecredError) throw target;
+    if (logins.has(fingerprintOf(target))) return;
+    const suffix = logins.size === 0 ? '' : `-${logins.size + 1}`;
+    const cluster = await clusterFields(target, plan);
+    const credentials = createCredentials(target, host, plan.options.execTimeout);
+    stops.push(() => credentials.close());
+    const onChange = async (credential: Credential): Promise<void> => {
+      checkPrivateFolder(dir);
+      logins.set(fingerprintOf(target), { cluster, user: writeCredential(dir, suffix, credential, target) });
+      writeKubeconfig();
+    };
+    const first = await credentials.get(signal);
+    await onChange(first);
+    const isLogin = Boolean(target.auth.exec ?? target.auth.oidc);
+    const shortLife = isLogin && shortLifeProblem(offer, first, host.clock.now());
+    if (shortLife) onProblem(shortLife);
+    stops.push(keepFresh(first, { credentials, isLogin, clock: host.clock, onChange, onProblem }));
+  };
+
+  const close = async (): Promise<void> => {
+    await Promise.all(stops.map(async (stop) => stop()));
+  };
+  for (const offer of offers) {
+    try {
+      await add(offer);
+    } catch (error) {
+      if (offer.name === current || signal.aborted) {
+        await close();
+        throw error;
+      }
+      onProblem(amend(toKubecredError(error), { evidence: [`The context ${quote(offer.name)} is left out`] }));
+    }
+  }
+  writeKubeconfig();
+  return { close };
+}

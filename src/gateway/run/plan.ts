@@ -1,0 +1,25 @@
+import type { ConnectOptions } from '../../client/options.js';
+import type { KubecredError } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
+import type { Offer } from '../contexts.js';
+
+/** What both ways of running a command start from. */
+export interface RunPlan {
+  readonly offers: readonly Offer[];
+  /** Empty if the kubeconfig selects none. */
+  readonly current: string;
+  /** The original kubeconfig files. */
+  readonly sources: readonly string[];
+  /** The kubeconfig to write, in a private folder. */
+  readonly file: string;
+  /** It has a terminal only until the command starts. */
+  readonly host: Host;
+  readonly options: ConnectOptions;
+  /** For a failure that does not stop the command. */
+  readonly onProblem: (error: KubecredError) => void;
+}
+
+/** Keeps a kubeconfig working until it is closed. */
+export interface Supply {
+  close(): Promise<void>;
+}

@@ -1,0 +1,109 @@
+import { join, resolve } from 'node:path';
+import type { ConnectOptions } from '../../client/options.js';
+import { KubecredError } from '../../core/error.js';
+import { createHost, type Host } from '../../core/host.js';
+import { type Kubeconfig, loadKubeconfig } from '../../kubeconfig/load.js';
+import { selectEntries } from '../../kubeconfig/select.js';
+import { ENTRY_PREFIX, type Offer, offerAll, offerOne, targetOf } from '../contexts.js';
+import { isDerived } from '../marker.js';
+import { checkListable } from '../private-files.js';
+import { detectSandbox, sharedFolder } from '../sandbox.js';
+import { helperEnv, loadOriginals, originalPaths } from '../sources.js';
+import { createRunFolder } from './folder.js';
+import type { RunPlan, Supply } from './plan.js';
+
+export interface RunOptions extends ConnectOptions, Pick<RunPlan, 'onProblem'> {
+  /** Credentials in files, and no gateway. */
+  readonly files?: boolean;
+  /** Where the private folder is made. */
+  readonly dir?: string;
+  readonly allContexts?: boolean;
+}
+
+export interface PreparedRun extends Supply {
+  /** The value for the command's KUBECONFIG. */
+  readonly kubeconfig: string;
+}
+
+function chooseOffers(config: Kubeconfig, options: RunOptions, host: Host): Pick<RunPlan, 'offers' | 'current'> {
+  if (!options.allContexts || config.contexts.size === 0) {
+    const offer = offerOne(config, options, host);
+    return { offers: [offer], current: offer.name };
+  }
+  const current = options.context || config.currentContext;
+  // It says which contexts there are.
+  if (!config.contexts.has(current)) selectEntries(config, { context: options.context });
+  return { offers: offerAll(config, options, host), current };
+}
+
+/** Inside another run or an agent's shell, the real login is in the original files. The user's choices are not. */
+async function withOriginalLogins(
+  offers: readonly Offer[],
+  config: Kubeconfig,
+  options: RunOptions,
+  host: Host,
+): Promise<Offer[]> {
+  let originals: Kubeconfig | undefined;
+  const result: Offer[] = [];
+  for (const offer of offers) {
+    const cluster = config.clusters.get(targetOf(offer)?.cluster ?? '');
+    if (cluster && isDerived(cluster)) {
+      originals ??= await loadOriginals(originalPaths(config));
+      const context = cluster.name.slice(ENTRY_PREFIX.length);
+      const { as, asGroups, asUid } = options;
+      const found = offerAll(originals, { as, asGroups, asUid }, host).find(({ name }) => name === context);
+      result.push({ ...offer, target: found?.target ?? noOriginalError(cluster.file) });
+    } else {
+      result.push(offer);
+    }
+  }
+  return result;
+}
+
+function noOriginalError(file: string): KubecredError {
+  return new KubecredError('gateway-marker-invalid', 'this context leads to a gateway, and its original is gone', {
+    origin: { file },
+    fix: 'Name the original kubeconfig with --kubeconfig.',
+  });
+}
+
+/** Makes a kubeconfig that needs no helper, in a place that `command` can read. Closing it removes every trace. */
+export async function prepareRun(
+  command: readonly string[],
+  options: RunOptions,
+  signal: AbortSignal,
+): Promise<PreparedRun> {
+  const outer = createHost(options.host);
+  const config = await loadKubeconfig(options, outer);
+  const sources = originalPaths(config);
+  let hasTerminal = true;
+  const host: Host = {
+    ...outer,
+    env: helperEnv(outer, config, sources),
+    get interactive(): boolean {
+      return hasTerminal && outer.interactive;
+    },
+  };
+  const chosen = chooseOffers(config, options, host);
+  const offers = options.files ? await withOriginalLogins(chosen.offers, config, options, host) : chosen.offers;
+
+  const sandbox = options.dir ? undefined : detectSandbox(command, host);
+  const folder = createRunFolder(
+    host,
+    options.dir ? resolve(host.cwd, options.dir) : sandbox && sharedFolder(sandbox, host),
+  );
+  const file = join(folder.dir, 'config');
+  const plan = { offers, current: chosen.current, sources, file, host, options, onProblem: options.onProblem };
+  try {
+    checkListable(file);
+    const supply = options.files
+      ? await (await import('./files.js')).supplyFiles(plan, signal)
+      : await (await import('./proxied.js')).supplyGateway(plan, signal);
+    // From here on the terminal is the command's. Two readers would steal each other's keys.
+    hasTerminal = false;
+    return { kubeconfig: file, close: () => supply.close().finally(() => folder.remove()) };
+  } catch (error) {
+    folder.remove();
+    throw error;
+  }
+}

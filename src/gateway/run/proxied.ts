@@ -1,0 +1,67 @@
+import { checkFiles } from '../../client/session.js';
+import { toKubecredError } from '../../core/error.js';
+import type { Target } from '../../kubeconfig/target.js';
+import { type ContextSpec, formatKubeconfig } from '../../kubeconfig/write.js';
+import { createLoopbackCertificate, loadLoopbackCertificate } from '../certificate.js';
+import { gatewayContext, targetOf } from '../contexts.js';
+import { loadUpstream, markCluster } from '../marker.js';
+import { stablePorts } from '../ports.js';
+import { locateStateFolder, writePrivate } from '../private-files.js';
+import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
+import { createGateway } from '../server.js';
+import { createUpstreams, type Upstreams } from '../upstreams.js';
+import type { RunPlan, Supply } from './plan.js';
+
+/** A helper that may ask questions gets its turn at the terminal first. Any other waits for the first request. */
+async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan, signal: AbortSignal): Promise<void> {
+  const { session, release } = upstreams.borrow(target);
+  release();
+  if (plan.offers.length === 1) await checkFiles(session);
+  const { exec } = target.auth;
+  if (!exec || exec.interactiveMode === 'Never' || !plan.host.interactive) return;
+  await session.credentials.get(signal).catch((error: unknown) => {
+    signal.throwIfAborted();
+    plan.onProblem(toKubecredError(error));
+  });
+}
+
+/** Starts a gateway, and writes the kubeconfig that leads to it. */
+export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise<Supply> {
+  const { offers, current, host, options } = plan;
+  const stateFolder = locateStateFolder(host);
+  // A home that cannot be written costs time only.
+  const certificate = await loadLoopbackCertificate(stateFolder, signal).catch(createLoopbackCertificate);
+  const upstreams = createUpstreams(host, options.execTimeout);
+  const gateway = createGateway({
+    certificate,
+    upstreams,
+    requestTimeout: options.requestTimeout,
+    terminalFix: () =>
+      'Start the command again from a terminal, with this context selected: its helper runs first. Or use kubecred agent.',
+  });
+  const close = (): Promise<void> => {
+    gateway.close();
+    return upstreams.close();
+  };
+  try {
+    const seed = createSeed();
+    const contexts: ContextSpec[] = [];
+    for (const offer of offers) {
+      const target = targetOf(offer);
+      if (target && offer.name === current) await prepareLogin(target, upstreams, plan, signal);
+      const endpoint = target && (await loadUpstream(target));
+      const server = endpoint?.server ?? '';
+      const secret = grantSecret(seed, offer.name, server);
+      const { port } = await gateway.listen(stablePorts('run', stateFolder, offer.name, server), async (given) =>
+        isSameSecret(given, secret) ? offer.target : undefined,
+      );
+      const extensions = markCluster(endpoint, 'run', plan.sources);
+      contexts.push(gatewayContext(offer, { port, ca: certificate.ca, secret, extensions }));
+    }
+    writePrivate(plan.file, formatKubeconfig(contexts, current));
+    return { close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

@@ -1,0 +1,133 @@
+import { type IncomingMessage, ServerResponse } from 'node:http';
+import { createServer as createHttpsServer } from 'node:https';
+import { createServer, type Socket } from 'node:net';
+import { amend, hasCode, KubecredError, toKubecredError } from '../core/error.js';
+import type { Target } from '../kubeconfig/target.js';
+import type { LoopbackCertificate } from './certificate.js';
+import { type Call, forward } from './forward.js';
+import { listenOnLoopback } from './ports.js';
+import { sendRefusal } from './refusal.js';
+import { bearerOf } from './secrets.js';
+import type { Upstreams } from './upstreams.js';
+
+/** Where a secret leads: nowhere if it is wrong, and to an error if its context cannot be used. */
+export type Admit = (secret: string) => Promise<Target | KubecredError | undefined>;
+
+/** The address of one context. Each has its own, so that no client has to cope with a path in its server. */
+export interface Listener {
+  readonly port: number;
+  /** Also cuts its connections. */
+  close(): void;
+}
+
+export interface Gateway {
+  listen(ports: readonly number[], admit: Admit): Promise<Listener>;
+  close(): void;
+}
+
+export interface GatewayOptions {
+  readonly certificate: LoopbackCertificate;
+  readonly upstreams: Upstreams;
+  /** Milliseconds for a server to begin its answer. */
+  readonly requestTimeout?: number;
+  /** What to do when a helper wants a terminal, which it never has while the gateway serves. */
+  terminalFix(target: Target): string;
+}
+
+// Longer than Go keeps an idle connection, so that the client is the one to close it.
+const IDLE_MS = 120_000;
+const PROBE_AFTER_MS = 30_000;
+// As in Go. A long command line travels in the query of an exec.
+const MAX_HEADER_BYTES = 1024 * 1024;
+
+function wrongSecretError(): KubecredError {
+  return new KubecredError('gateway-secret-invalid', 'the request lacks the secret for this context', {
+    fix: 'Use the kubeconfig that kubecred wrote, with no --token, --user or --cluster. If it is an old copy, get a new one.',
+  });
+}
+
+/** Node hands over a bare socket for an upgrade, but any answer other than 101 is ordinary HTTP. */
+function responseOn(request: IncomingMessage, socket: Socket): ServerResponse {
+  const response = new ServerResponse(request);
+  response.shouldKeepAlive = false;
+  response.assignSocket(socket);
+  socket.on('drain', () => response.emit('drain'));
+  return response.on('finish', () => socket.resume().destroySoon());
+}
+
+/** A TLS proxy on loopback that swaps a grant's secret for the real credential. */
+export function createGateway(options: GatewayOptions): Gateway {
+  const { certificate, upstreams, requestTimeout } = options;
+  const listeners = new Map<number, Listener & { readonly admit: Admit }>();
+
+  const pass = async (call: Call): Promise<void> => {
+    const { request, response } = call;
+    const target = await listeners.get(request.socket.localPort ?? 0)?.admit(bearerOf(request));
+    if (!target || target instanceof KubecredError) throw target ?? wrongSecretError();
+    if (call.signal.aborted) return;
+    request.socket.setTimeout(0);
+    const { session, release } = upstreams.borrow(target);
+    response.on('close', release);
+    await forward(call, session, requestTimeout).catch((error: unknown) => {
+      throw hasCode(error, 'exec-needs-terminal') ? amend(error, { fix: options.terminalFix(target) }) : error;
+    });
+  };
+
+  const serve = (request: IncomingMessage, response: ServerResponse, upgrades: boolean): void => {
+    const gone = new AbortController();
+    response.on('close', () => {
+      if (response.writableFinished && request.complete) return;
+      gone.abort();
+    });
+    pass({ request, response, upgrades, signal: gone.signal }).catch((error: unknown) => {
+      if (gone.signal.aborted) return;
+      // The rest of an upload is read and dropped, or its sender might never get to see the answer.
+      request.unpipe().resume();
+      sendRefusal(request, response, toKubecredError(error));
+    });
+  };
+
+  const server = createHttpsServer({
+    cert: certificate.cert,
+    key: certificate.key.reveal(),
+    maxHeaderSize: MAX_HEADER_BYTES,
+    keepAliveTimeout: IDLE_MS,
+    requestTimeout: 0,
+  });
+  server.setTimeout(IDLE_MS);
+  server.on('request', (request, response) => serve(request, response, false));
+  server.on('upgrade', (request, _socket, head) => {
+    const { socket } = request;
+    socket.on('error', () => {});
+    if (head.length > 0) socket.unshift(head);
+    // An upgrade that is pipelined behind an unfinished answer has no socket to itself.
+    try {
+      serve(request, responseOn(request, socket), true);
+    } catch {
+      socket.destroy();
+    }
+  });
+
+  return {
+    async listen(ports, admit) {
+      const sockets = new Set<Socket>();
+      // A client that vanishes in the middle of a stalled upload cannot say so. Only a probe finds out.
+      const acceptor = createServer(
+        { noDelay: true, keepAlive: true, keepAliveInitialDelay: PROBE_AFTER_MS },
+        (socket) => {
+          sockets.add(socket.on('close', () => sockets.delete(socket)));
+          server.emit('connection', socket);
+        },
+      );
+      const port = await listenOnLoopback(acceptor, ports);
+      const close = (): void => {
+        listeners.delete(port);
+        acceptor.close();
+        for (const socket of sockets) socket.destroy();
+      };
+      listeners.set(port, { port, admit, close });
+      return { port, close };
+    },
+    close: () => listeners.forEach((listener) => listener.close()),
+  };
+}

@@ -1,0 +1,93 @@
+import { createHash } from 'node:crypto';
+import { createSession, type Session } from '../client/session.js';
+import type { Host } from '../core/host.js';
+import { Secret } from '../core/secret.js';
+import type { CredentialCache } from '../credentials/cache.js';
+import type { Target } from '../kubeconfig/target.js';
+
+/** The sessions behind a gateway. Contexts that differ only in name or namespace share one, and so one login. */
+export interface Upstreams {
+  /** Opens the session on first use. It stays open at least until `release`. */
+  borrow(target: Target): { readonly session: Session; readonly release: () => void };
+  /** The session, if there has been a use for it. */
+  find(target: Target): Session | undefined;
+  /** The next request gets a new session, with `credentials` if given. Requests under way run to their end. */
+  reset(target: Target, credentials?: CredentialCache): void;
+  /** Resets every session that none of these targets uses. */
+  keepOnly(targets: readonly Target[]): void;
+  close(): Promise<void>;
+}
+
+interface Upstream {
+  readonly session: Session;
+  borrowers: number;
+  retired: boolean;
+}
+
+const fingerprints = new WeakMap<Target, string>();
+
+/** Everything that selects the server and the identity, and nothing that says where it was written. */
+export function fingerprintOf(target: Target): string {
+  const known = fingerprints.get(target);
+  if (known) return known;
+  const { endpoint, auth } = target;
+  // OIDC saves its tokens to the file that they came from.
+  const text = JSON.stringify([endpoint, auth, auth.oidc?.origin.file], function (this: Record<string, unknown>, key) {
+    const value = this[key];
+    if (value instanceof Secret) return value.reveal();
+    return key === 'origin' ? undefined : value instanceof Map ? [...value] : value;
+  });
+  const fingerprint = createHash('sha256').update(text).digest('hex');
+  fingerprints.set(target, fingerprint);
+  return fingerprint;
+}
+
+export function createUpstreams(host: Host, execTimeout?: number): Upstreams {
+  const current = new Map<string, Upstream>();
+  const open = new Set<Upstream>();
+
+  const add = (target: Target, credentials?: CredentialCache): Upstream => {
+    const upstream = {
+      session: createSession(target, host, { execTimeout, credentials }),
+      borrowers: 0,
+      retired: false,
+    };
+    current.set(fingerprintOf(target), upstream);
+    open.add(upstream);
+    return upstream;
+  };
+  const closeIfDone = (upstream: Upstream): void => {
+    if (upstream.retired && upstream.borrowers === 0) void upstream.session.close().then(() => open.delete(upstream));
+  };
+  const retire = (fingerprint: string): void => {
+    const upstream = current.get(fingerprint);
+    if (!upstream) return;
+    current.delete(fingerprint);
+    upstream.retired = true;
+    closeIfDone(upstream);
+  };
+
+  return {
+    borrow(target) {
+      const upstream = current.get(fingerprintOf(target)) ?? add(target);
+      upstream.borrowers += 1;
+      const release = (): void => {
+        upstream.borrowers -= 1;
+        closeIfDone(upstream);
+      };
+      return { session: upstream.session, release };
+    },
+    find: (target) => current.get(fingerprintOf(target))?.session,
+    reset(target, credentials) {
+      retire(fingerprintOf(target));
+      if (credentials) add(target, credentials);
+    },
+    keepOnly(targets) {
+      const wanted = new Set(targets.map(fingerprintOf));
+      for (const fingerprint of current.keys()) if (!wanted.has(fingerprint)) retire(fingerprint);
+    },
+    async close() {
+      await Promise.all([...open].map(({ session }) => session.close()));
+    },
+  };
+}
