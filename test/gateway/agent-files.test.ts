@@ -1,0 +1,174 @@
+import { once } from 'node:events';
+import { lstatSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { createExecHelper, fetchBinaries, stdoutOf, until } from '../../lab/index.js';
+import { owned } from '../support/fixtures.js';
+import {
+  agentStatus,
+  call,
+  echoServer,
+  grantIn,
+  machine,
+  modeOf,
+  readYaml,
+  setContexts,
+  startAgent,
+  stream,
+} from './support.js';
+
+async function agentFor(names, routes) {
+  const server = await echoServer(routes);
+  const named = (name, more) => ({ name, cluster: server.cluster, user: { token: name }, ...more });
+  const scratch = await machine(...names.map((name) => named(name)));
+  const file = await startAgent(scratch);
+  const { kubectl } = await fetchBinaries();
+  const config = (...args) => stdoutOf(scratch.run(kubectl, ['config', ...args], { env: { KUBECONFIG: file } }));
+  const edit = async (...contexts) => {
+    await setContexts(scratch, ...contexts);
+    await stdoutOf(scratch.cli(['agent', 'env']));
+  };
+  return { server, scratch, file, named, config, edit };
+}
+
+const namespaces = (file) =>
+  Object.fromEntries(readYaml(file).contexts.map(({ name, context }) => [name, context.namespace]));
+
+describe('following the sources', () => {
+  test('an edit applies to the very next request, and cuts no watch', async () => {
+    let upstream;
+    const routes = { '/watch': (_, response) => (upstream = response).flushHeaders() };
+    const { scratch, file, named, server } = await agentFor(['a', 'b'], routes);
+    const [a, b] = [grantIn(file, 'a'), grantIn(file, 'b')];
+    const doomed = await stream(b, '/watch');
+    const watch = await stream(a, '/watch');
+    const cut = once(doomed.resume(), 'error');
+    await setContexts(scratch, named('a', { user: { token: 'edited' } }), named('c'));
+    expect((await call(a)).body.user).toBe('edited');
+    await cut;
+    upstream.end('still open');
+    expect(String(await once(watch, 'data'))).toBe('still open');
+    await until(() => grantIn(file, 'c'));
+    expect([Object.keys(namespaces(file)), grantIn(file, 'a')]).toEqual([['a', 'c'], a]);
+    await until(() => server.openConnections() === 1);
+  });
+
+  test('an edit elsewhere runs no helper again, and a broken file leaves the last good one in force', async () => {
+    const { scratch, file, named, edit } = await agentFor(['a']);
+    const helper = await owned(createExecHelper(scratch, { token: 'helped' }));
+    const helped = named('a', { user: helper.user });
+    await edit(helped);
+    await call(grantIn(file));
+    await edit(named('first'), helped);
+    await scratch.write('home/.kube/config', 'clusters: [\n');
+    expect([(await call(grantIn(file, 'a'))).body.user, helper.runs()]).toEqual(['helped', 1]);
+    expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'kubeconfig-syntax' }]);
+  });
+
+  test('a context that moves to another server gets a new address and secret', async () => {
+    const { file, named, edit } = await agentFor(['a']);
+    const [before, other] = [grantIn(file), await echoServer()];
+    await edit(named('a', { cluster: other.cluster }));
+    const after = grantIn(file);
+    expect(after.server).not.toBe(before.server);
+    expect((await call({ ...after, token: before.token })).status).toBe(401);
+    await call(after, '/moved');
+    expect(other.seen).toEqual(['/moved']);
+  });
+
+  test('its own entries are never served, even when they are copied into a source', async () => {
+    const { scratch, file, config } = await agentFor(['a']);
+    const copy = await scratch.write('copy.yaml', await config('view', '--flatten'));
+    await stdoutOf(scratch.cli(['agent', 'stop']));
+    await startAgent(scratch, { env: { KUBECONFIG: copy } });
+    expect((await call(grantIn(file))).body.user).toBe('a');
+    expect((await agentStatus(scratch)).sources).toEqual([scratch.path('home/.kube/config')]);
+    await scratch.write('home/.kube/config', readFileSync(copy));
+    expect((await agentStatus(scratch)).contexts).toEqual([]);
+  });
+});
+
+describe("the user's changes to the agent's kubeconfig", () => {
+  test('use-context and namespaces outlast edits and restarts, and what was not chosen follows the source', async () => {
+    const { scratch, file, named, config, edit } = await agentFor(['a', 'b', 'c']);
+    const source = scratch.path('home/.kube/config');
+    await edit(named('c', { namespace: 'c1' }), named('a'), named('b', { namespace: 'b1' }));
+    expect(readYaml(file)['current-context']).toBe('c');
+    const untouched = readFileSync(source, 'utf8');
+    await config('use-context', 'b');
+    await config('set-context', '--current', '--namespace', 'mine');
+    expect(readFileSync(source, 'utf8')).toBe(untouched);
+
+    await edit(named('b', { namespace: 'mine' }), named('a'), named('c'));
+    await stdoutOf(scratch.cli(['agent', 'stop']));
+    await setContexts(scratch, named('a'), named('b', { namespace: 'b2' }), named('c', { namespace: 'c2' }));
+    await startAgent(scratch);
+    expect([await config('current-context'), namespaces(file)]).toEqual(['b\n', { a: undefined, b: 'mine', c: 'c2' }]);
+    await edit(named('a'));
+    expect(await config('current-context')).toBe('b\n');
+  });
+
+  test('what another tool writes there is kept, and reported', async () => {
+    const { scratch, file, named, config, edit } = await agentFor(['a']);
+    await config('set-credentials', 'new', '--token', 'only-copy');
+    await config('set-context', 'new', '--cluster', 'new', '--user', 'new');
+    await config('set-context', 'alias', '--cluster', 'kubecred:a', '--user', 'kubecred:a');
+    await edit(named('a'), named('b'));
+    expect(readYaml(file).users).toContainEqual({ name: 'new', user: { token: 'only-copy' } });
+    expect((await call(grantIn(file, 'alias'))).body.user).toBe('a');
+    expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'agent-bypassed' }]);
+  });
+});
+
+describe('a kubeconfig for an app', () => {
+  const exportFor = async (scratch, ...flags) =>
+    /'(.*)'/.exec(await stdoutOf(scratch.cli(['agent', 'env', ...flags])))[1];
+
+  test('has secrets of its own, is kept up to date, and is revoked by deleting it', async () => {
+    const { scratch, file, named } = await agentFor(['a']);
+    const [snap, flatpak] = [
+      await exportFor(scratch, '--snap', 'lens'),
+      await exportFor(scratch, '--flatpak', 'a.b.App'),
+    ];
+    expect([snap, flatpak]).toEqual(
+      ['snap/lens/common', '.var/app/a.b.App'].map((dir) => `${scratch.home}/${dir}/kubecred/config`),
+    );
+    expect([modeOf(snap), modeOf(dirname(snap))]).toEqual(['600', '700']);
+    const grants = [file, snap, flatpak].map((path) => grantIn(path));
+    expect(new Set(grants.map(({ token }) => token)).size).toBe(3);
+    await setContexts(scratch, named('a'), named('b'));
+    await until(() => grantIn(snap, 'b') && grantIn(flatpak, 'b'));
+    rmSync(snap);
+    await until(async () => (await call(grants[1])).status === 401);
+    expect((await call(grants[2])).status).toBe(200);
+    expect((await scratch.cli(['agent', 'env', '--snap', '../.ssh'])).code).toBe(2);
+  });
+
+  test('cannot be swapped for a link to make the agent read or write outside', async () => {
+    const { scratch, named, edit } = await agentFor(['a']);
+    const exported = await exportFor(scratch, '--dir', 'app');
+    const outside = await scratch.write('outside/config', 'users: [{ name: u, user: { token: private } }]');
+    rmSync(exported);
+    symlinkSync(outside, exported);
+    await edit(named('a'), named('b'));
+    await until(() => lstatSync(exported).isFile());
+    expect(readFileSync(exported, 'utf8')).not.toContain('private');
+
+    rmSync(dirname(exported), { recursive: true });
+    symlinkSync(dirname(outside), dirname(exported));
+    await edit(named('a'), named('c'));
+    expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'folder-unsafe' }]);
+    expect(readFileSync(outside, 'utf8')).toBe('users: [{ name: u, user: { token: private } }]');
+  });
+
+  test("is not rewritten while kubectl's lock is held, and requests go on meanwhile", async () => {
+    const { scratch, file, named } = await agentFor(['a']);
+    writeFileSync(`${file}.lock`, '');
+    await setContexts(scratch, named('a', { user: { token: 'edited' } }), named('b'));
+    expect((await call(grantIn(file))).body.user).toBe('edited');
+    expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'kubeconfig-locked' }]);
+    expect(Object.keys(namespaces(file))).toEqual(['a']);
+    rmSync(`${file}.lock`);
+    await until(() => grantIn(file, 'b'));
+  });
+});

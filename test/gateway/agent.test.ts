@@ -1,0 +1,240 @@
+import { createHmac } from 'node:crypto';
+import { chmodSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { describe, expect, test } from 'vitest';
+import { CLI, createExecHelper, findProgram, listen, stdoutOf, until } from '../../lab/index.js';
+import { formatExport } from '../../src/cli/agent/shell.js';
+import { openSession } from '../../src/client/session.js';
+import { loadUpstream } from '../../src/gateway/marker.js';
+import { owned, testScratch } from '../support/fixtures.js';
+import {
+  agentPid,
+  agentStatus,
+  call,
+  echoServer,
+  grantIn,
+  isAlive,
+  machine,
+  modeOf,
+  readYaml,
+  STATE,
+  setContexts,
+  startAgent,
+  stopAgentAfterwards,
+} from './support.js';
+
+async function withHelper(lifeMs = 3_600_000) {
+  const [server, scratch] = await Promise.all([echoServer(), machine()]);
+  const answer = () => ({ token: `real-${helper.runs()}`, expiresAt: new Date(Date.now() + lifeMs) });
+  const helper = await owned(createExecHelper(scratch, answer));
+  const context = { cluster: server.cluster, user: helper.user };
+  await setContexts(scratch, context);
+  return { server, scratch, helper, context };
+}
+
+describe('starting and stopping', () => {
+  test('several starts at once give one agent, and stop ends it', async () => {
+    const { scratch } = await withHelper();
+    rmSync(scratch.path(STATE), { recursive: true });
+    stopAgentAfterwards(scratch);
+    const starts = await Promise.all([1, 2, 3].map(() => scratch.cli(['agent', 'start'])));
+    const pid = agentPid(scratch);
+    for (const start of starts)
+      expect(start).toMatchObject({ code: 0, stdout: '', stderr: expect.stringContaining(`(process ${pid})`) });
+    expect(starts.filter(({ stderr }) => !stderr.includes('already'))).toHaveLength(1);
+    expect((await scratch.cli(['agent', 'start', '--foreground'])).stderr).toContain('[agent-already-running]');
+    expect((await call(grantIn(scratch.path(STATE, 'agent/config')))).status).toBe(200);
+
+    expect(await scratch.cli(['agent', 'stop'])).toMatchObject({ code: 0, stderr: 'The agent has stopped.\n' });
+    await until(() => !isAlive(pid));
+    expect(await scratch.cli(['agent', 'stop'])).toMatchObject({ code: 0, stderr: 'The agent was not running.\n' });
+    for (const name of ['status', 'env']) {
+      const failure = { code: 1, stdout: '', stderr: expect.stringContaining('[agent-not-running]') };
+      expect(await scratch.cli(['agent', name])).toMatchObject(failure);
+    }
+  });
+
+  test('a killed agent restarts with the same address, CA and secret, from a shell that points at it', async () => {
+    const { scratch } = await withHelper();
+    const source = scratch.path('elsewhere.yaml');
+    renameSync(scratch.path('home/.kube/config'), source);
+    stopAgentAfterwards(scratch);
+    const first = scratch.startCli(['agent', 'start', '--foreground', '--kubeconfig', 'elsewhere.yaml']);
+    await first.waitFor(/is running/);
+    const file = scratch.path(STATE, 'agent/config');
+    const before = grantIn(file);
+    await first.stop('SIGKILL');
+    await startAgent(scratch, { env: { KUBECONFIG: file } });
+    expect(grantIn(file)).toEqual(before);
+    expect((await call(before)).body.user).toBe('real-1');
+    expect((await agentStatus(scratch)).sources).toEqual([source]);
+  });
+
+  test('a port that was taken meanwhile is given up, and damaged state is set aside', async () => {
+    const { scratch } = await withHelper();
+    const file = await startAgent(scratch);
+    const { port } = grantIn(file);
+    await stdoutOf(scratch.cli(['agent', 'stop']));
+    const squatter = await owned(listen(createServer(), 'https', { port }));
+    for (const name of ['state.json', 'running.json', 'config']) await scratch.write(`${STATE}/agent/${name}`, '{"cut');
+    await startAgent(scratch, { env: { KUBECONFIG: file } });
+    expect((await call(grantIn(file))).status).toBe(200);
+    expect([squatter.connections(), readFileSync(`${file}.damaged`, 'utf8')]).toEqual([0, '{"cut']);
+  });
+
+  test('the files of format 1 keep their address, secrets and choices, and a later format is left alone', async () => {
+    const { scratch, server, context } = await withHelper();
+    await setContexts(scratch, { ...context, name: 'other', namespace: 'new' }, context);
+    const fixture = (name) =>
+      readFileSync(new URL(`fixtures/${name}`, import.meta.url), 'utf8')
+        .replaceAll('$HOME', scratch.home)
+        .replaceAll('$SERVER', server.url);
+    const file = await scratch.write(`${STATE}/agent/config`, fixture('kubeconfig-v1.yaml'));
+    const { target } = await owned(openSession({ kubeconfig: file, host: { env: scratch.env } }));
+    expect(await loadUpstream(target)).toMatchObject({ server: server.url, tlsServerName: 'localhost' });
+
+    const state = await scratch.write(`${STATE}/agent/state.json`, '{"version":2}');
+    expect((await scratch.cli(['agent', 'start'])).stderr).toContain('[agent-version-mismatch]');
+    expect(readFileSync(state, 'utf8')).toBe('{"version":2}');
+
+    await scratch.write(state, fixture('state-v1.json'));
+    await startAgent(scratch);
+    const hmac = createHmac('sha256', 'fixture-seed-fixture-seed-fixture-seed-0001').update(`["lab","${server.url}"]`);
+    expect(grantIn(file)).toMatchObject({ port: 29871, token: `kubecred_${hmac.digest('base64url')}` });
+    expect(readYaml(file)['current-context']).toBe('lab');
+    expect(readYaml(file).contexts.map(({ context }) => context.namespace)).toEqual(['new', 'chosen']);
+  });
+
+  test('an agent whose folder is deleted ends by itself', async () => {
+    const { scratch } = await withHelper();
+    await startAgent(scratch);
+    const pid = agentPid(scratch);
+    rmSync(scratch.path(STATE), { recursive: true });
+    await until(() => !isAlive(pid));
+    expect(existsSync(scratch.path(STATE))).toBe(false);
+  });
+
+  test('it does not start without a kubeconfig, with flags it cannot obey, or in a folder open to others', async () => {
+    const scratch = await testScratch();
+    stopAgentAfterwards(scratch);
+    const start = async (...flags) => {
+      const { code, stderr } = await scratch.cli(['agent', 'start', ...flags]);
+      return [code, /\[(.*)\]/.exec(stderr)?.[1]];
+    };
+    expect(await start()).toEqual([1, 'kubeconfig-not-found']);
+    expect(await start('--as', 'bob')).toEqual([2, 'usage']);
+    await setContexts(scratch, {});
+    chmodSync(scratch.path(STATE, 'agent'), 0o777);
+    expect(await start()).toEqual([1, 'folder-unsafe']);
+  });
+});
+
+describe('credentials', () => {
+  test('a helper runs at first use, once for contexts that share it, and again after flush', async () => {
+    const { scratch, helper, context, server } = await withHelper();
+    await setContexts(
+      scratch,
+      context,
+      { ...context, name: 'twin', namespace: 'x' },
+      { ...context, name: 'idle', user: {} },
+    );
+    const file = await startAgent(scratch);
+    expect((await agentStatus(scratch)).contexts.map(({ state }) => state)).toEqual(['unused', 'unused', 'unused']);
+    expect([helper.runs(), server.connections()]).toEqual([0, 0]);
+    for (const name of ['lab', 'twin', 'lab']) expect((await call(grantIn(file, name))).body.user).toBe('real-1');
+    expect(server.connections()).toBe(1);
+
+    const table = await stdoutOf(scratch.cli(['agent', 'status']));
+    expect(table).toMatch(/^lab +ready +user-real-1 +\S+Z \(in (1h|59m.*)\)\ntwin +ready.*\nidle +unused +- +-$/m);
+    const files = readdirSync(scratch.path(STATE), { recursive: true }).map((name) => scratch.path(STATE, name));
+    for (const path of files) expect(modeOf(path), path).toBe(statSync(path).isFile() ? '600' : '700');
+    expect(files.filter((path) => statSync(path).isFile() && readFileSync(path, 'utf8').includes('real-1'))).toEqual(
+      [],
+    );
+
+    expect((await scratch.cli(['agent', 'flush', 'absent'])).stderr).toContain('[context-not-found]');
+    await stdoutOf(scratch.cli(['agent', 'flush', 'idle']));
+    expect((await call(grantIn(file))).body.user).toBe('real-1');
+    await stdoutOf(scratch.cli(['agent', 'flush']));
+    expect((await call(grantIn(file))).body.user).toBe('real-2');
+  });
+
+  test('an idle login is left to expire, however often status looks at it', async () => {
+    const { scratch, helper } = await withHelper(2000);
+    const file = await startAgent(scratch);
+    await call(grantIn(file));
+    await until(async () => (await agentStatus(scratch)).contexts[0].state === 'expired');
+    const runs = helper.runs();
+    expect(runs).toBeLessThanOrEqual(2);
+    expect((await call(grantIn(file))).body.user).toBe(`real-${runs + 1}`);
+  });
+
+  test.runIf(process.platform === 'linux')(
+    "login gives a helper this terminal and the agent's environment",
+    async () => {
+      const { scratch, context } = await withHelper();
+      const credential =
+        '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}';
+      const script = `#!/bin/sh\necho PIN? >&2; read pin; printf '${credential}' "$AWS_PROFILE-$pin"`;
+      const command = await scratch.write('ask', script, 0o700);
+      const exec = { apiVersion: 'client.authentication.k8s.io/v1', command, interactiveMode: 'Always' };
+      await setContexts(scratch, { ...context, user: { exec } });
+      const grant = grantIn(await startAgent(scratch, { env: { AWS_PROFILE: 'dev' } }));
+      expect((await call(grant)).body.message).toMatch(/exec-needs-terminal[^]*kubecred agent login --context lab/);
+      expect((await agentStatus(scratch)).contexts).toMatchObject([
+        { state: 'failed', problem: { code: 'exec-needs-terminal' } },
+      ]);
+
+      const args = ['-qec', `node ${CLI} agent login`, '/dev/null'];
+      const terminal = await owned(scratch.start(findProgram('script'), args, { env: { AWS_PROFILE: 'prod' } }));
+      await terminal.waitFor(/PIN\?/);
+      terminal.child.stdin.write('1234\n');
+      expect(await terminal.result).toMatchObject({ code: 0, stdout: expect.stringContaining('as "user-dev-1234"') });
+      expect((await call(grant)).body.user).toBe('dev-1234');
+    },
+  );
+
+  test("a grant's secret gives no control over the agent", async () => {
+    const { scratch } = await withHelper();
+    const grant = grantIn(await startAgent(scratch));
+    const { port } = readYaml(scratch.path(STATE, 'agent/running.json'));
+    for (const path of ['/v1/describe', '/stop']) {
+      const answer = await call({ ...grant, server: `https://127.0.0.1:${port}` }, path, { method: 'POST', body: {} });
+      expect([answer.status, answer.text]).toEqual([401, '']);
+    }
+  });
+});
+
+describe('env', () => {
+  test("env and status name, without values, the variables that differ from the agent's", async () => {
+    const { scratch } = await withHelper();
+    const env = { AWS_PROFILE: 'dev', AWS_SECRET_ACCESS_KEY: 'first-key' };
+    await startAgent(scratch, { env });
+    const other = await scratch.write('other.yaml', '{}');
+    const differing = { AWS_SECRET_ACCESS_KEY: 'second-key', CLOUDSDK_CORE_ACCOUNT: 'me', KUBECONFIG: other };
+    for (const name of ['env', 'status']) {
+      expect((await scratch.cli(['agent', name], { env: { ...env, AWS_PAGER: 'less', EDITOR: 'vi' } })).stderr).toBe(
+        '',
+      );
+      const { code, stdout, stderr } = await scratch.cli(['agent', name], { env: differing });
+      expect([code, stderr]).toEqual([
+        0,
+        expect.stringContaining('AWS_PROFILE, AWS_SECRET_ACCESS_KEY, CLOUDSDK_CORE_ACCOUNT'),
+      ]);
+      expect(stderr).toContain(`does not follow this shell's "${other}"`);
+      expect(stdout + stderr).not.toMatch(/-key/);
+    }
+  });
+
+  test('a shell gets the path exactly, in its own syntax whatever SHELL says', async () => {
+    const { scratch } = await withHelper();
+    await startAgent(scratch);
+    const dir = scratch.path(`it's $(touch ran) \`a\` \\ "é"`);
+    const script = `eval "$(node ${CLI} agent env --dir "$1"; true)"; printf %s "$KUBECONFIG"`;
+    const env = process.platform === 'linux' ? { SHELL: '/usr/bin/fish' } : {};
+    const file = await stdoutOf(scratch.run('bash', ['-c', script, 'bash', dir], { env }));
+    expect([file, existsSync(scratch.path('ran'))]).toEqual([`${dir}/kubecred/config`, false]);
+    expect(formatExport('fish', 'K', `a'b\\$c`)).toBe(`set -gx K 'a\\'b\\\\$c';`);
+    expect(formatExport('powershell', 'K', `a'b\u2019$c`)).toBe(`$env:K = 'a''b\u2019\u2019$c'`);
+  });
+});

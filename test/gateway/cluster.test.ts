@@ -1,0 +1,94 @@
+import { readdirSync, renameSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { createExecHelper, stdoutOf, until } from '../../lab/index.js';
+import { examples, readerScratch, runShellExample } from '../support/examples.js';
+import { owned, useCluster } from '../support/fixtures.js';
+import { agentStatus, furnish, startAgent, startRun, stopAgentAfterwards } from './support.js';
+
+const cluster = useCluster();
+
+async function developer(answer = () => cluster.tokens.mint({ lifeMs: 600_000 }), fields = cluster.gate.cluster) {
+  const scratch = await readerScratch();
+  const helper = await owned(createExecHelper(scratch, answer));
+  const context = { cluster: fields, user: helper.user };
+  await furnish(scratch, context, { ...context, name: 'prod' });
+  const kubectl = (file, ...args) => scratch.run('kubectl', args, { env: { KUBECONFIG: file } });
+  return { scratch, helper, kubectl };
+}
+
+test('50 kubectl processes started at once cause one helper run', { timeout: 180_000 }, async () => {
+  const { scratch, helper, kubectl } = await developer(undefined, cluster.cluster);
+  const file = await startAgent(scratch);
+  // Fifty first discoveries at once would only test the machine.
+  await stdoutOf(kubectl(file, 'get', 'ns'));
+  await stdoutOf(scratch.cli(['agent', 'flush']));
+  const runsBefore = helper.runs();
+  const results = await Promise.all(
+    Array.from({ length: 50 }, () => kubectl(file, 'get', 'ns', 'default', '-o', 'name')),
+  );
+  expect(results.map(({ stdout, stderr }) => stdout + stderr)).toEqual(Array(50).fill('namespace/default\n'));
+  expect(helper.runs() - runsBefore).toBe(1);
+  expect((await agentStatus(scratch)).contexts[0]).toMatchObject({ state: 'ready', identity: 'developer' });
+});
+
+test('kubectl never sees a revocation, and sees --as and its refusal as it would directly', async () => {
+  const { scratch, helper, kubectl } = await developer();
+  const { file } = await startRun(scratch);
+  await stdoutOf(kubectl(file, 'get', '--raw', '/version'));
+  cluster.tokens.revokeAll();
+  await stdoutOf(kubectl(file, 'create', 'configmap', 'after-revocation'));
+  expect(helper.runs()).toBe(2);
+  const as = ['--as', 'bob', '--as-group', 'one', '--as-group', 'two'];
+  expect(await stdoutOf(kubectl(file, 'auth', 'whoami', ...as))).toMatch(
+    /bob\nGroups +\[one two system:authenticated\]/,
+  );
+  const refused = await kubectl(file, 'get', 'secrets', ...as);
+  expect(refused.stderr).toContain('Forbidden');
+  expect(refused).toEqual(await cluster.kubectl(['get', 'secrets', ...as]));
+});
+
+test('kubectl shows why a login failed, with or without a discovery cache', async () => {
+  const failure = { stderr: 'The SSO session has expired', exitCode: 1 };
+  const { scratch, helper, kubectl } = await developer(failure);
+  const file = await startAgent(scratch);
+  const cold = await kubectl(file, 'get', 'pods');
+  helper.set(cluster.tokens.mint());
+  await stdoutOf(scratch.cli(['agent', 'login']));
+  await stdoutOf(kubectl(file, 'get', 'pods'));
+  helper.set(failure);
+  await stdoutOf(scratch.cli(['agent', 'flush']));
+  for (const { code, stderr } of [cold, await kubectl(file, 'get', 'pods')]) {
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/\[exec-failed\][^]*SSO session has expired[^]*fix: /)]);
+  }
+});
+
+test('an outage of the API server is a Status, and the same run works once it is back', async () => {
+  const { scratch, kubectl } = await developer({ token: cluster.staticTokens.admin }, cluster.cluster);
+  const { file } = await startRun(scratch);
+  await stdoutOf(kubectl(file, 'get', 'ns'));
+  await cluster.stopApiServer();
+  const during = await kubectl(file, 'get', 'ns').finally(() => cluster.restartApiServer());
+  expect(during.stderr).toMatch(/Error from server \(BadGateway\): kubecred: .*refused/);
+  await until(async () => (await kubectl(file, 'get', 'ns')).code === 0);
+});
+
+test.each(['token', 'certificate'])('kubectl uses the folder of --files from another path, with a %s', async (kind) => {
+  const answer =
+    kind === 'token'
+      ? cluster.tokens.mint({ user: 'carol' })
+      : { certificate: await cluster.issueCertificate('carol') };
+  const { scratch, kubectl } = await developer(answer, cluster.cluster);
+  const { dir } = await startRun(scratch, ['--files']);
+  expect(readdirSync(dir).sort()).toEqual(kind === 'token' ? ['config', 'token'] : ['client.pem', 'config']);
+  renameSync(dir, scratch.path('mounted'));
+  expect(await stdoutOf(kubectl('mounted/config', 'auth', 'whoami'))).toMatch(/Username +carol/);
+});
+
+test.each(['docs/sandboxes.md', 'docs/agent.md'])('the examples of %s work', async (page) => {
+  const { scratch } = await developer();
+  stopAgentAfterwards(scratch);
+  for (const code of examples(page, 'sh')) {
+    const { code: exitCode, stderr } = await runShellExample(scratch, code);
+    expect(exitCode, `${code}\n${stderr}`).toBe(0);
+  }
+});

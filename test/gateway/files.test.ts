@@ -1,0 +1,124 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { createExecHelper, startOidcIssuer, unsignedJwt, until } from '../../lab/index.js';
+import { KubecredError } from '../../src/core/error.js';
+import { createHost } from '../../src/core/host.js';
+import { Secret } from '../../src/core/secret.js';
+import { createCredentialCache } from '../../src/credentials/cache.js';
+import { keepFresh } from '../../src/gateway/run/keep-fresh.js';
+import { owned } from '../support/fixtures.js';
+import { echoServer, machine, modeOf, readYaml, setContexts, startRun } from './support.js';
+
+const read = (dir, name) => readFileSync(`${dir}/${name}`, 'utf8');
+
+/** Follows tokens of `life` seconds for `seconds` of made-up time. `left` is what each had left when it was replaced. */
+async function simulate(life, seconds, fails = () => false) {
+  let now = 0;
+  const timers = new Set();
+  const after = (ms, callback) => {
+    const timer = { at: now + ms, callback };
+    timers.add(timer);
+    return () => timers.delete(timer);
+  };
+  const clock = { now: () => now, after };
+  const outcome = { runs: 0, left: [], problems: [] };
+  const source = async () => {
+    outcome.runs += 1;
+    if (fails(now / 1000)) throw new KubecredError('exec-failed', 'it failed', { fix: '' });
+    return { token: new Secret(`t${outcome.runs}`), expiresAt: life && new Date(now + life * 1000) };
+  };
+  const credentials = createCredentialCache(source, 'login', createHost({ clock }));
+  let written = await credentials.get();
+  const onChange = async (next) => {
+    outcome.left.push((written.expiresAt - now) / 1000);
+    written = next;
+  };
+  keepFresh(written, {
+    credentials,
+    isLogin: true,
+    clock,
+    onChange,
+    onProblem: ({ code }) => outcome.problems.push(code),
+  });
+  while ((now += 1000) <= seconds * 1000) {
+    for (const timer of timers) if (timer.at <= now && timers.delete(timer)) timer.callback();
+    await new Promise(setImmediate);
+  }
+  return outcome;
+}
+
+test.each([65, 75, 120, 240, 840, 3600])(
+  'a token of %i s is replaced at least 60 s before it expires',
+  async (life) => {
+    const { left, runs } = await simulate(life, life * 3);
+    expect(left.length).toBeGreaterThanOrEqual(3);
+    expect(Math.min(...left)).toBeGreaterThanOrEqual(60);
+    expect(runs).toBe(left.length + 1);
+  },
+);
+
+test('a token with no stated expiry is fetched again every five minutes', async () => {
+  expect((await simulate(undefined, 1000)).runs).toBe(4);
+});
+
+test('a failing helper is reported once, is not hammered, and is picked up again', async () => {
+  const { problems, runs, left } = await simulate(120, 100, (second) => second > 0 && second < 55);
+  expect(problems).toEqual(['exec-failed']);
+  expect(runs).toBeLessThan(10);
+  expect(left[0]).toBeGreaterThan(50);
+});
+
+test('the folder is private and self-contained, and its token is replaced in place', async () => {
+  const [server, scratch] = await Promise.all([echoServer(), machine()]);
+  const answer = () => ({ token: `t${helper.runs()}`, expiresAt: new Date(Date.now() + 66_000) });
+  const helper = await owned(createExecHelper(scratch, answer));
+  const ca = await scratch.write('ca.pem', server.authority.cert + server.authority.key.reveal());
+  await setContexts(scratch, { cluster: { server: server.url, 'certificate-authority': ca }, user: helper.user });
+  const { dir, file } = await startRun(scratch, ['--files', '--as', 'bob']);
+  expect(readYaml(file)).toMatchObject({ clusters: [{ cluster: server.cluster }] });
+  expect(readYaml(file).users[0].user).toEqual({ tokenFile: 'token', as: 'bob' });
+  expect(read(dir, 'config')).not.toContain(scratch.dir);
+  await until(() => read(dir, 'token') !== 't1');
+  expect([dir, file, `${dir}/token`].map(modeOf)).toEqual(['700', '600', '600']);
+});
+
+test('no refresh token or client secret is copied, and a context that cannot log in is left out', async () => {
+  const [server, scratch, issuer] = await Promise.all([echoServer(), machine(), owned(startOidcIssuer())]);
+  const config = {
+    'idp-issuer-url': issuer.url,
+    'idp-certificate-authority-data': btoa(issuer.authority.cert),
+    'client-id': 'app',
+    'client-secret': 'hush-hush',
+    'id-token': unsignedJwt({ iss: issuer.url }, 64),
+    'refresh-token': 'refresh-1',
+  };
+  const { cluster } = server;
+  await setContexts(
+    scratch,
+    { cluster, user: { 'auth-provider': { name: 'oidc', config } } },
+    { name: 'bad', cluster, user: { tokenFile: 'absent' } },
+    { name: 'plain', cluster, user: { token: 'plain-token' } },
+  );
+  const run = await startRun(scratch, ['--files', '--all-contexts']);
+  await until(() => issuer.refreshes() === 1 && read(run.dir, 'token') !== config['id-token']);
+  expect(readdirSync(run.dir).sort()).toEqual(['config', 'token', 'token-2']);
+  expect(
+    readdirSync(run.dir)
+      .map((name) => read(run.dir, name))
+      .join(),
+  ).not.toMatch(/refresh-|hush/);
+  expect(readYaml(run.file).contexts.map(({ name }) => name)).toEqual(['lab', 'plain']);
+  expect(run.output().stderr).toMatch(/warning: .*\[token-file-unreadable\][^]*"bad" is left out/);
+});
+
+test("behind a gateway it uses the original login, since a container cannot reach the gateway's address", async () => {
+  const server = await echoServer();
+  const scratch = await machine({ cluster: server.cluster, user: { token: 'real' } });
+  const outer = await startRun(scratch, ['-n', 'chosen']);
+  const { dir, file } = await startRun(scratch, ['--files'], { env: { KUBECONFIG: outer.file } });
+  expect(readYaml(file)).toMatchObject({
+    clusters: [{ cluster: server.cluster }],
+    contexts: [{ context: { namespace: 'chosen' } }],
+  });
+  expect(read(dir, 'token')).toBe('real');
+});
