@@ -1,13 +1,5 @@
 import type { Secret } from '../core/secret.js';
-import type {
-  IssuedKubeconfig,
-  IssuedKubeletClient,
-  IssueKubeletClientOptions,
-  IssueServiceAccountOptions,
-  IssueUserOptions,
-  NewKubeconfigOptions,
-  WrittenKubeconfig,
-} from './options.js';
+import type * as Types from './options.js';
 
 export type {
   IssuedKubeconfig,
@@ -17,7 +9,7 @@ export type {
   IssueUserOptions,
   NewKubeconfigOptions,
   WrittenKubeconfig,
-};
+} from './options.js';
 
 // Each loads its code when called, so that importing the package stays cheap.
 
@@ -27,23 +19,23 @@ export type {
  *
  * @example await issueServiceAccount({ name: 'ci', namespace: 'shop', clusterRoles: ['view'], out: 'ci.yaml' });
  */
-export async function issueServiceAccount(options: IssueServiceAccountOptions): Promise<IssuedKubeconfig> {
+export async function issueServiceAccount(options: Types.IssueServiceAccountOptions): Promise<Types.IssuedKubeconfig> {
   return (await import('./service-account.js')).issueServiceAccount(options);
 }
 
 /** Makes a kubeconfig with a client certificate, which cannot be revoked. It lasts 30 days by default. */
-export async function issueUser(options: IssueUserOptions): Promise<IssuedKubeconfig> {
+export async function issueUser(options: Types.IssueUserOptions): Promise<Types.IssuedKubeconfig> {
   return (await import('./user.js')).issueUser(options);
 }
 
 /** Writes the certificate that the API server shows to kubelets, binds it, and returns the settings for both sides. */
-export async function issueKubeletClient(options: IssueKubeletClientOptions): Promise<IssuedKubeletClient> {
+export async function issueKubeletClient(options: Types.IssueKubeletClientOptions): Promise<Types.IssuedKubeletClient> {
   return (await import('./kubelet-client.js')).issueKubeletClient(options);
 }
 
 /** Makes a kubeconfig from an address and files, without contacting the server. A dry run masks its secrets. */
 export async function newKubeconfig(
-  options: NewKubeconfigOptions,
-): Promise<WrittenKubeconfig & { readonly kubeconfig: Secret }> {
+  options: Types.NewKubeconfigOptions,
+): Promise<Types.WrittenKubeconfig & { readonly kubeconfig: Secret }> {
   return (await import('./new.js')).newKubeconfig(options);
 }
