@@ -15,6 +15,8 @@ const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[
   ['agent', 'keep logins warm in the background, for every context', () => import('./commands/agent.js')],
   ['issue', 'give a service account, a user or the API server a login', () => import('./commands/issue.js')],
   ['new', 'write a kubeconfig from an address and files', () => import('./commands/new.js')],
+  ['link', 'give an operator a self-renewing login to a remote cluster', () => import('./commands/link.js')],
+  ['controller', "renew the links' tokens", () => import('./commands/controller.js')],
   ['completion', 'print a completion script for a shell', () => import('./commands/completion.js')],
   ['complete', '', () => import('./commands/complete.js')],
 ];

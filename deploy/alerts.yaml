@@ -1,0 +1,31 @@
+# Example Prometheus rules for `kubecred controller`. For the Prometheus operator, put them under a PrometheusRule's spec.
+groups:
+  - name: kubecred
+    rules:
+      # A token is renewed at half of its life, so one that is down to a quarter has missed its turn.
+      - alert: KubecredTokenExpiring
+        expr: kubecred_link_token_expiry_seconds < kubecred_link_token_lifetime_seconds / 4
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The token in {{ $labels.target }} has {{ $value | humanizeDuration }} left"
+          description: "Link {{ $labels.link }} has not been renewed. `kubecred link list` names the cause."
+
+      - alert: KubecredLinkStopped
+        expr: kubecred_link_healthy == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Link {{ $labels.link }} is not healthy"
+          description: "`kubecred link list --reported` names the cause."
+
+      # Only the leader reports on links, so without one the rules above are silent.
+      - alert: KubecredNoLeader
+        expr: absent(kubecred_controller_leader == 1)
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No kubecred controller is renewing tokens"

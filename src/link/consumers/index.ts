@@ -1,0 +1,23 @@
+import { argocd } from './argocd.js';
+import { capi } from './capi.js';
+import { flux } from './flux.js';
+import { istio } from './istio.js';
+import { k8ssandra, k8ssandraMounted } from './k8ssandra.js';
+import { kubeconfig } from './kubeconfig.js';
+import { token } from './token.js';
+
+/** By the names that `--for` takes and that records store. */
+export const CONSUMERS = {
+  k8ssandra,
+  'k8ssandra-mounted': k8ssandraMounted,
+  argocd,
+  flux,
+  capi,
+  istio,
+  kubeconfig,
+  token,
+};
+
+export type ConsumerName = keyof typeof CONSUMERS;
+
+export const CONSUMER_NAMES = Object.keys(CONSUMERS) as ConsumerName[];

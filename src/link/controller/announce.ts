@@ -1,0 +1,68 @@
+import * as v from 'valibot';
+import { apiPath, callApi } from '../../client/api.js';
+import { CONTROLLER } from '../names.js';
+import { targetKey } from '../record.js';
+import { healthOf } from '../report.js';
+import { CLOCK_TOLERANCE } from '../schedule.js';
+import type { Access, SecretObject } from '../secrets.js';
+import type { LinkState } from '../visit.js';
+import { errorFields, type Log } from './log.js';
+
+interface LinkEvent {
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: string;
+  readonly message: string;
+}
+
+async function createEvent({ session, signal }: Access, record: SecretObject, event: LinkEvent): Promise<void> {
+  const { name, namespace, uid } = record.metadata;
+  const now = new Date(session.host.clock.now()).toISOString();
+  const body = {
+    metadata: { generateName: `${name}-` },
+    involvedObject: { apiVersion: 'v1', kind: 'Secret', name, namespace, uid },
+    source: { component: CONTROLLER },
+    firstTimestamp: now,
+    lastTimestamp: now,
+    count: 1,
+    ...event,
+  };
+  const path = apiPath`/api/v1/namespaces/${namespace}/events`;
+  await callApi(session, { path, body, signal, timeout: 10_000 }, v.object({}));
+}
+
+function isSkewed(state: LinkState | undefined): boolean {
+  return Math.abs(state?.skew ?? 0) > CLOCK_TOLERANCE;
+}
+
+/** Logs and Events for what a visit changed. A failure is told once, until its cause changes. */
+export async function announce(access: Access, log: Log, state: LinkState, previous?: LinkState): Promise<void> {
+  const { record, problem, renewer } = state;
+  const link = record.metadata.name;
+  const events: LinkEvent[] = [];
+  for (const target of state.targets.filter(({ written }) => written)) {
+    const expiresAt = new Date(target.schedule?.expiresAt ?? 0).toISOString();
+    const reason = target.written === 'edited' ? 'Restored' : 'Renewed';
+    log('info', reason.toLowerCase(), { link, target: targetKey(target), cause: target.written, expiresAt });
+    const message = `Wrote ${targetKey(target)} (${target.written}). Its token expires at ${expiresAt}`;
+    events.push({ type: 'Normal', reason, message });
+  }
+  if (state.rolled)
+    log('info', 'renewed the renewer', { link, expiresAt: new Date(renewer?.expiresAt ?? 0).toISOString() });
+  if (problem && problem.code !== previous?.problem?.code) {
+    const health = healthOf(problem);
+    log('error', 'link stopped', { link, health, ...errorFields(problem) });
+    const reason = health.replace(/^./, (first) => first.toUpperCase());
+    events.push({ type: 'Warning', reason, message: `${problem.message} [${problem.code}]` });
+  } else if (!problem && previous?.problem) {
+    log('info', 'link recovered', { link });
+    events.push({ type: 'Normal', reason: 'Recovered', message: `No longer stopped by ${previous.problem.code}` });
+  }
+  if (isSkewed(state) && !isSkewed(previous)) {
+    log('warn', "the remote's clock differs", { link, seconds: Math.round((state.skew ?? 0) / 1000) });
+  }
+  for (const event of events) {
+    await createEvent(access, record, event).catch((error: unknown) => {
+      if (!access.signal?.aborted) log('warn', 'cannot record an Event', { link, ...errorFields(error) });
+    });
+  }
+}

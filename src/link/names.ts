@@ -1,0 +1,68 @@
+import { createHash } from 'node:crypto';
+import { usageError } from '../core/error.js';
+import { quote, shellCommand } from '../core/text.js';
+import { isValidName } from '../issue/names.js';
+
+// All of these are stored in clusters, and must never change.
+export const DEFAULT_NAMESPACE = 'kubecred-system';
+/** On the remote. Not the controller's namespace, since a remote may be a control plane too. */
+export const RENEWER_NAMESPACE = 'kubecred-renewers';
+/** The controller's service account, Role, Deployment and Lease. */
+export const CONTROLLER = 'kubecred-controller';
+export const STATUS_CONFIG_MAP = 'kubecred-link-status';
+export const LINK_TYPE = 'kubecred/link';
+/** The annotation by which an object consents to being written by one link. */
+export const CONSENT = 'kubecred/link';
+/** On the control plane's objects. */
+export const NAME_LABEL = 'kubecred/link-name';
+/** On the remote's. */
+export const ID_LABEL = 'kubecred/link-id';
+/** Marks the remote objects that one rotation replaces. */
+export const GENERATION_LABEL = 'kubecred/generation';
+
+/** Where a link's record is. */
+export interface LinkRef {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export function consentOf({ namespace, name }: LinkRef): string {
+  return `${namespace}/${name}`;
+}
+
+/** The name also serves as a label's value, which is where its length limit comes from. */
+export function isLinkName(name: string): boolean {
+  return name.length <= 63 && isValidName('subdomain', name);
+}
+
+export function checkLinkName(name: string): void {
+  if (isLinkName(name)) return;
+  const last = name.toLowerCase().replace(/^.*[/:]/s, '');
+  const suggestion =
+    last
+      .slice(0, 63)
+      .match(/[a-z\d]+/g)
+      ?.join('-') ?? 'east';
+  throw usageError(
+    `${quote(name)} is not a valid link name`,
+    `Use up to 63 lower-case letters, digits, "-" and ".", such as ${quote(suggestion)}. It need not be the name of the remote context.`,
+  );
+}
+
+/** The same before the record exists as after, so that a rerun finds what an interrupted run left on the remote. */
+export function deriveLinkId(controlPlane: string, link: LinkRef): string {
+  return createHash('sha256')
+    .update(`${controlPlane}\n${consentOf(link)}`)
+    .digest('hex')
+    .slice(0, 20);
+}
+
+/** A `kubecred link` command about one link, to paste. */
+export function linkCommand(verb: string, { namespace, name }: LinkRef, ...more: readonly string[]): string {
+  const where = namespace === DEFAULT_NAMESPACE ? [] : ['--controller-namespace', namespace];
+  return shellCommand('kubecred', 'link', verb, name, ...where, ...more);
+}
+
+export function repairAdvice(link: LinkRef): string {
+  return `An administrator of both clusters restores it with:\n  ${linkCommand('repair', link, '--remote-context', 'CONTEXT')}`;
+}

@@ -1,0 +1,67 @@
+import * as v from 'valibot';
+import type { ErrorCode } from '../core/codes/index.js';
+import type { KubecredError } from '../core/error.js';
+import type { LinkState } from './visit.js';
+
+const text = v.optional(v.string());
+
+/** What `link list -o json` prints for a link, and what the status ConfigMap holds. It has no credential. */
+export const reportSchema = v.object({
+  name: v.string(),
+  health: v.picklist(['healthy', 'failing', 'revoked', 'invalid']),
+  code: text,
+  reason: text,
+  fix: text,
+  server: text,
+  renewer: text,
+  renewerExpiresAt: text,
+  /** The earliest among the targets, like `renewAt`. */
+  expiresAt: text,
+  renewAt: text,
+  targets: v.array(
+    v.object({ consumer: v.string(), namespace: v.string(), name: v.string(), expiresAt: text, renewAt: text }),
+  ),
+});
+
+export type LinkReport = v.InferOutput<typeof reportSchema>;
+export type Health = LinkReport['health'];
+
+const HEALTH: Partial<Record<ErrorCode, Health>> = {
+  'link-invalid': 'invalid',
+  'link-version-unknown': 'invalid',
+  'link-renewer-rejected': 'revoked',
+  'link-renewer-forbidden': 'revoked',
+  'link-account-gone': 'revoked',
+  'link-handle-gone': 'revoked',
+};
+
+export function healthOf(problem: KubecredError | undefined): Health {
+  return problem ? (HEALTH[problem.code] ?? 'failing') : 'healthy';
+}
+
+function earliest(...times: readonly (number | undefined)[]): string | undefined {
+  const time = Math.min(...times.map((candidate) => candidate ?? Infinity));
+  return time === Infinity ? undefined : new Date(time).toISOString().replace(/\.\d+Z$/, 'Z');
+}
+
+export function reportOf({ record, link, targets, renewer, problem }: LinkState): LinkReport {
+  return {
+    name: record.metadata.name,
+    health: healthOf(problem),
+    code: problem?.code,
+    reason: problem?.message,
+    fix: problem?.fix,
+    server: link?.server,
+    renewer: link?.renewer.mode,
+    renewerExpiresAt: earliest(renewer?.expiresAt),
+    expiresAt: earliest(...targets.map(({ schedule }) => schedule?.expiresAt)),
+    renewAt: earliest(...targets.map(({ schedule }) => schedule?.renewAt)),
+    targets: targets.map(({ consumer, namespace, name, schedule }) => ({
+      consumer,
+      namespace,
+      name,
+      expiresAt: earliest(schedule?.expiresAt),
+      renewAt: earliest(schedule?.renewAt),
+    })),
+  };
+}

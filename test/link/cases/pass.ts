@@ -1,0 +1,193 @@
+import { beforeAll, expect, it } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { bodyOf, stdoutOf } from '../../../lab/index.js';
+import { openSession } from '../../../src/client/session.js';
+import { systemClock } from '../../../src/core/host.js';
+import { visitLink } from '../../../src/link/visit.js';
+import { owned } from '../../support/fixtures.js';
+import { claimsOf, DAY, HOUR, JWT, type Pair, secretPath } from '../pair.js';
+
+const SYSTEM = 'kubecred-system';
+
+export function passCases(pair: Pair) {
+  let kubeconfig: string;
+  /** A pass with no rights but those of the manifests and of `link add`. */
+  const pass = async (clock = systemClock) => {
+    const session = await owned(openSession({ kubeconfig, host: { env: {}, clock } }));
+    return pair.pass(SYSTEM, {}, { session });
+  };
+  const target = () => pair.secret('apps', 'east-kubeconfig');
+
+  beforeAll(async () => {
+    kubeconfig = await pair.deploy(SYSTEM);
+    await pair.add(SYSTEM, 'east');
+  });
+
+  it('recovers a link whose token expired a month ago, with only the rights in its manifests', async () => {
+    const record = await pair.secret(SYSTEM, 'east');
+    expect(await pair.statusOf(await pair.age('apps', 'east-kubeconfig', 31 * DAY))).toBe(401);
+    const { code, stdout, stderr } = await pair.scratch.cli(['controller', '--once', '--kubeconfig', kubeconfig]);
+    expect({ code, stdout }).toEqual({ code: 0, stdout: '' });
+    expect(
+      stderr
+        .trim()
+        .split('\n')
+        .map((line) => JSON.parse(line)),
+    ).toMatchObject([
+      { level: 'info', msg: 'renewed', link: 'east', target: 'apps/east-kubeconfig', cause: 'expired' },
+      { level: 'info', msg: 'pass finished', links: 1, stopped: 0 },
+    ]);
+    const file = await pair.scratch.write('recovered.yaml', (await target()).text.kubeconfig);
+    expect(await pair.east.kubectl(['get', 'pods'], { kubeconfig: file })).toMatchObject({ code: 0 });
+    expect(await pair.secret(SYSTEM, 'east')).toEqual(record);
+
+    const events = await bodyOf(pair.hub.request('GET', `/api/v1/namespaces/${SYSTEM}/events`));
+    expect(events.items).toMatchObject([{ reason: 'Renewed', involvedObject: { kind: 'Secret', name: 'east' } }]);
+    const reported = await stdoutOf(pair.cli(['link', 'list', '--reported', '-o', 'json']));
+    expect(JSON.parse(reported).links).toMatchObject([{ name: 'east', health: 'healthy' }]);
+    expect(stderr + reported + JSON.stringify(events)).not.toMatch(JWT);
+  });
+
+  it('has no right to any other Secret, nor to change an anchor link', async () => {
+    const { token } = parse(await stdoutOf(pair.hub.kubectl(['config', 'view', '--raw'], { kubeconfig }))).users[0]
+      .user;
+    const { text: _text, token: _token, ...record } = await pair.secret(SYSTEM, 'east');
+    const attempts = [
+      ['GET', secretPath('apps')],
+      ['GET', secretPath('apps', 'other')],
+      ['POST', secretPath('apps'), { metadata: { name: 'east-kubeconfig' } }],
+      ['DELETE', secretPath('apps', 'east-kubeconfig')],
+      ['PUT', secretPath(SYSTEM, 'east'), record],
+    ];
+    for (const [method, path, body] of attempts)
+      expect((await pair.hub.request(method, path, body, { token })).status).toBe(403);
+  });
+
+  it('prints a two-replica Deployment whose pods pass the restricted Pod Security level', async () => {
+    const { spec } = await bodyOf(
+      pair.hub.request('GET', `/apis/apps/v1/namespaces/${SYSTEM}/deployments/kubecred-controller`),
+    );
+    const create = async (pod: object) =>
+      (
+        await pair.hub.request('POST', `/api/v1/namespaces/${SYSTEM}/pods?dryRun=All`, {
+          metadata: { name: 'a' },
+          spec: pod,
+        })
+      ).status;
+    expect([spec.replicas, await create(spec.template.spec)]).toEqual([2, 201]);
+    expect(await create({ ...spec.template.spec, securityContext: {} })).toBe(403);
+  });
+
+  it('leaves a token alone before half of its life, and renews it after', async () => {
+    await pair.age('apps', 'east-kubeconfig', 10 * HOUR);
+    const fresh = await target();
+    await pass();
+    expect(await target()).toEqual(fresh);
+    const due = await pair.age('apps', 'east-kubeconfig', 2 * HOUR + 1);
+    await pass();
+    expect(claimsOf((await target()).token).exp).toBeGreaterThan(claimsOf(due).exp + 11 * HOUR);
+  });
+
+  it("counts a token's life from receipt, so a clock that is days off renews once and not at every pass", async () => {
+    const ahead = { ...systemClock, now: () => Date.now() + 3 * DAY * 1000 };
+    const tokens = [(await target()).token];
+    for (const clock of [ahead, ahead, systemClock, systemClock]) {
+      expect((await pass(clock)).east.health).toBe('healthy');
+      tokens.push((await target()).token);
+    }
+    expect(tokens.map((token) => tokens.indexOf(token))).toEqual([0, 1, 1, 3, 3]);
+  });
+
+  it.each([
+    ['wiped', () => ({ data: null })],
+    ['garbled', () => ({ stringData: { kubeconfig: '\0{[' } })],
+    [
+      'rejected',
+      ({ text, token }) => ({
+        stringData: { kubeconfig: text.kubeconfig.replace(token, `${token.slice(0, -8)}AAAAAAAA`) },
+      }),
+    ],
+  ])('replaces a token that is %s', async (_what, damage) => {
+    await pair.patch('apps', 'east-kubeconfig', damage(await target()));
+    expect((await pass()).east.health).toBe('healthy');
+    expect(await pair.statusOf((await target()).token)).toBe(200);
+  });
+
+  it('keeps the labels, annotations, owners and keys that others wrote', async () => {
+    const metadata = {
+      labels: { team: 'db', constructor: 'acme' },
+      annotations: { 'example.com/note': 'mine' },
+      finalizers: ['example.com/keep'],
+      ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'owner', uid: 'abc' }],
+    };
+    const data = { project: btoa('\xff\x00binary') };
+    const { metadata: before } = await pair.patch('apps', 'east-kubeconfig', { metadata, data });
+    const old = await pair.age('apps', 'east-kubeconfig', 2 * DAY);
+    await pass();
+    expect(await target()).toMatchObject({
+      metadata: { ...metadata, uid: before.uid },
+      data,
+      token: expect.not.stringContaining(old),
+    });
+  });
+
+  it("restores the link's own address around a fresh token, but lets another layout of the same settings be", async () => {
+    const { text, token } = await target();
+    await pair.patch('apps', 'east-kubeconfig', {
+      stringData: { kubeconfig: text.kubeconfig.replace(pair.east.server, pair.hub.server) },
+    });
+    await pass();
+    expect(await target()).toMatchObject({ text, token });
+    const relaid = stringify(parse(text.kubeconfig), { indent: 4 });
+    await pair.patch('apps', 'east-kubeconfig', { stringData: { kubeconfig: relaid } });
+    await pass();
+    expect((await target()).text.kubeconfig).toBe(relaid);
+  });
+
+  it('does not undo a rotation that its copy of the record knows nothing of', async () => {
+    const { text: _text, token: _token, ...stale } = await pair.secret(SYSTEM, 'east');
+    await pair.rekey(SYSTEM, 'east', false);
+    const rotated = await target();
+    const { problem } = await visitLink(pair.admins.controlPlane, stale, { verify: false });
+    expect([problem.code, await target()]).toEqual(['conflict', rotated]);
+  });
+
+  it('renews a rolling renewer after an hour, and names the cause once it has expired', async () => {
+    const added = await pair.cli(
+      'link add roll --remote-context east --for token -n apps --renewer rolling'.split(' '),
+    );
+    expect(added.stdout).toContain('survives an outage of up to 23h.');
+    const [young, access] = [await pair.age(SYSTEM, 'roll', HOUR / 2), await pair.secret('apps', 'roll-token')];
+    await pass();
+    expect((await pair.secret(SYSTEM, 'roll')).token).toBe(young);
+    const old = await pair.age(SYSTEM, 'roll', HOUR / 2 + 1);
+    expect((await pass()).roll.health).toBe('healthy');
+    expect(claimsOf((await pair.secret(SYSTEM, 'roll')).token).exp).toBeGreaterThanOrEqual(claimsOf(old).exp + HOUR);
+
+    await pair.age(SYSTEM, 'roll', 2 * DAY);
+    const { roll, east } = await pass();
+    expect(roll).toMatchObject({
+      health: 'failing',
+      code: 'link-renewer-expired',
+      reason: expect.stringMatching(/expired .*1d.* ago/),
+    });
+    expect([east.health, await pair.secret('apps', 'roll-token')]).toEqual(['healthy', access]);
+    await stdoutOf(pair.cli('link repair roll --renewer anchor'.split(' ')));
+    expect((await pass()).roll).toMatchObject({ health: 'healthy', renewer: 'anchor' });
+  });
+
+  it("renews a k8ssandra operator's links together, except for one that is nearly new", async () => {
+    await pair.installCrd();
+    const ages = { due: 13, along: 8, young: 1 };
+    const aged = {};
+    for (const [name, hours] of Object.entries(ages)) {
+      await pair.add('together', name, { consumers: ['k8ssandra'] });
+      aged[name] = await pair.age('apps', `${name}-config`, hours * HOUR);
+    }
+    await pair.pass('together');
+    const kept = Object.keys(ages).map(
+      async (name) => (await pair.secret('apps', `${name}-config`)).token === aged[name],
+    );
+    expect(await Promise.all(kept)).toEqual([false, false, true]);
+  });
+}

@@ -1,0 +1,148 @@
+import { parse, parseAllDocuments } from 'yaml';
+import { bodyOf, type Cluster, createScratch, kubeconfigText, startCluster, stdoutOf } from '../../lab/index.js';
+import { openSession } from '../../src/client/session.js';
+import { type AddRequest, addLink } from '../../src/link/admin/add.js';
+import { rekeyLink } from '../../src/link/admin/rekey.js';
+import { runOnce } from '../../src/link/controller/run.js';
+
+export const HOUR = 3600;
+export const DAY = 24 * HOUR;
+export const JWT = /eyJ[\w-]+\.[\w-]+\.[\w-]+/;
+
+const rbac = 'rbac.authorization.k8s.io/v1';
+
+const CLIENT_CONFIG_CRD = {
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  metadata: { name: 'clientconfigs.config.k8ssandra.io' },
+  spec: {
+    group: 'config.k8ssandra.io',
+    scope: 'Namespaced',
+    names: { kind: 'ClientConfig', plural: 'clientconfigs' },
+    versions: [
+      {
+        name: 'v1beta1',
+        served: true,
+        storage: true,
+        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+      },
+    ],
+  },
+};
+
+export function claimsOf(token: string) {
+  return JSON.parse(Buffer.from(token.split('.')[1], 'base64url').toString());
+}
+
+export function secretPath(namespace: string, name = '') {
+  return `/api/v1/namespaces/${namespace}/secrets/${name}`;
+}
+
+/** Every object of the kinds that a link makes, with its version, to show that nothing was written. */
+export async function inventory(cluster: Cluster, selector = 'app.kubernetes.io/managed-by=kubecred') {
+  const paths = [
+    ...['namespaces', 'secrets', 'serviceaccounts'].map((kind) => `/api/v1/${kind}`),
+    ...['roles', 'rolebindings', 'clusterrolebindings'].map((kind) => `/apis/${rbac}/${kind}`),
+    '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies',
+  ];
+  const lists = await Promise.all(
+    paths.map((path) => bodyOf(cluster.request('GET', `${path}?labelSelector=${selector}`))),
+  );
+  return lists.flatMap(({ kind, items }) =>
+    items.map(
+      ({ metadata }) =>
+        `${kind.replace('List', '')} ${metadata.namespace}/${metadata.name} ${metadata.resourceVersion}`,
+    ),
+  );
+}
+
+/**
+ * Two real clusters: the control plane `hub`, which has no controller manager, and the remote `east`, which grants a
+ * token 24 h at most, as EKS does.
+ */
+export async function startPair() {
+  const [hub, east, scratch] = await Promise.all([
+    startCluster(),
+    startCluster({ controllerManager: true, apiServerFlags: { 'service-account-max-token-expiration': '24h' } }),
+    createScratch(),
+  ]);
+  const contextOf = (name: string, cluster: Cluster) => ({
+    name,
+    cluster: cluster.cluster,
+    user: { token: cluster.staticTokens.admin },
+  });
+  const kubeconfig = await scratch.write('admin.yaml', kubeconfigText(contextOf('hub', hub), contextOf('east', east)));
+  const open = async (context: string) => ({ session: await openSession({ kubeconfig, context, host: { env: {} } }) });
+  const admins = { controlPlane: await open('hub'), remote: await open('east') };
+  const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['list'] }];
+  await east.apply([{ apiVersion: rbac, kind: 'ClusterRole', metadata: { name: 'pod-reader' }, rules }]);
+
+  const cli = (args: string[]) => scratch.cli(args, { env: { KUBECONFIG: kubeconfig } });
+  const secret = async (namespace: string, name: string) => {
+    const object = await bodyOf(hub.request('GET', secretPath(namespace, name)));
+    const text = Object.fromEntries(Object.entries(object.data ?? {}).map(([key, value]) => [key, atob(value)]));
+    return { ...object, text, token: JWT.exec(Object.values(text).join('\n'))?.[0] };
+  };
+  const patch = (namespace: string, name: string, body: object) =>
+    bodyOf(hub.request('PATCH', secretPath(namespace, name), body));
+
+  return {
+    hub,
+    east,
+    scratch,
+    kubeconfig,
+    admins,
+    cli,
+    secret,
+    patch,
+    installCrd: async () => {
+      await hub.apply([CLIENT_CONFIG_CRD]);
+      await stdoutOf(hub.kubectl(['wait', '--for=condition=Established', 'crd', CLIENT_CONFIG_CRD.metadata.name]));
+    },
+    /** A link whose record is in `namespace`, and whose consumers are in `apps`. */
+    add: (namespace: string, name: string, more: Partial<AddRequest> = {}, by = admins) =>
+      addLink(by, {
+        namespace,
+        name,
+        consumers: ['kubeconfig'],
+        consumerNamespace: 'apps',
+        clusterRoles: ['pod-reader'],
+        ...more,
+      }),
+    rekey: (namespace: string, name: string, repair: boolean, by = admins) =>
+      rekeyLink(by, { namespace, name, repair }),
+    /** One pass of the controller, in this process. Returns the reports by name. */
+    async pass(namespace: string, options = {}, access = admins.controlPlane) {
+      const reports = await runOnce(access, { namespace, log: () => {}, ...options });
+      return Object.fromEntries(reports.map((report) => [report.name, report]));
+    },
+    /** Applies the printed manifests, and returns a kubeconfig with their service account and no other right. */
+    async deploy(namespace: string) {
+      const manifests = await stdoutOf(cli(['controller', 'manifests', '--controller-namespace', namespace]));
+      await hub.apply(parseAllDocuments(manifests).map((document) => document.toJS()));
+      const token = await hub.mintServiceAccountToken('kubecred-controller', { namespace });
+      return hub.writeKubeconfig({ user: { token } });
+    },
+    /** Makes the token in a Secret older, by signing it again with the remote's key. */
+    async age(namespace: string, name: string, seconds: number) {
+      const { text, token } = await secret(namespace, name);
+      const aged = east.shiftToken(token, -seconds);
+      const [key, value] = Object.entries(text).find(([, held]) => held.includes(token));
+      await patch(namespace, name, { stringData: { [key]: value.replace(token, aged) } });
+      return aged;
+    },
+    async editRecord(namespace: string, name: string, change: object) {
+      const settings = parse((await secret(namespace, name)).text['link.json']);
+      await patch(namespace, name, { stringData: { 'link.json': JSON.stringify({ ...settings, ...change }) } });
+    },
+    /** The status with which the remote answers a token that lists pods. */
+    statusOf: async (token: string, namespace = 'apps') =>
+      (await east.request('GET', `/api/v1/namespaces/${namespace}/pods`, undefined, { token })).status,
+    async stop() {
+      await Promise.all([admins.controlPlane.session.close(), admins.remote.session.close()]);
+      await Promise.all([hub.stop(), east.stop(), scratch.remove()]);
+    },
+  };
+}
+
+export type Pair = Awaited<ReturnType<typeof startPair>>;

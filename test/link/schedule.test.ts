@@ -1,0 +1,79 @@
+import { describe, expect, it } from 'vitest';
+import { unsignedJwt } from '../../lab/index.js';
+import { createGate } from '../../src/link/gate.js';
+import { DAY, HOUR, isDue, isHalfwayDue, scheduleAccess, scheduleRenewer, stampOf } from '../../src/link/schedule.js';
+import { findToken } from '../../src/link/token.js';
+import { fc } from '../support/property.js';
+
+const NOW = Date.UTC(2026, 0, 1);
+
+function tokenOf(issuedAt: number, lifetime: number, jti = '') {
+  const claims = {
+    iat: issuedAt / 1000,
+    exp: (issuedAt + lifetime) / 1000,
+    jti,
+    'kubernetes.io': { serviceaccount: { uid: 'a' } },
+  };
+  return findToken(`token: ${unsignedJwt(claims)}x\n`);
+}
+
+const lifetimes = fc.integer({ min: 600, max: 2 ** 31 }).map((seconds) => seconds * 1000);
+
+describe('the schedule', () => {
+  it("renews between 45% and 50% of the life granted after receipt, whatever the remote's clock says", () => {
+    fc.assert(
+      fc.property(lifetimes, fc.integer({ min: -400, max: 400 }), (lifetime, skewDays) => {
+        const token = tokenOf(NOW + skewDays * DAY, lifetime);
+        const schedule = scheduleAccess(token, stampOf(token, NOW));
+        expect(schedule.expiresAt).toBe(NOW + lifetime);
+        expect([0, 0.449, 0.5].map((part) => isDue(schedule, NOW + part * lifetime))).toEqual([false, false, true]);
+      }),
+    );
+  });
+
+  it('spreads tokens of one age apart', () => {
+    const times = Array.from({ length: 100 }, (_, index) => scheduleAccess(tokenOf(NOW, DAY, String(index))).renewAt);
+    expect(Math.max(...times) - Math.min(...times)).toBeGreaterThan(HOUR);
+  });
+
+  it("goes by the token's own dates if the stamp is another token's, or is no date", () => {
+    const old = tokenOf(NOW - 30 * DAY, DAY);
+    for (const stamp of [stampOf(tokenOf(NOW, DAY), NOW), { ...stampOf(old, NOW), 'kubecred/received-at': 'soon' }]) {
+      expect(scheduleAccess(old, stamp).expiresAt).toBe(NOW - 29 * DAY);
+    }
+  });
+
+  it('renews a rolling renewer within an hour, or a quarter of its life', () => {
+    fc.assert(
+      fc.property(fc.oneof(lifetimes, fc.constant(600_000)), (lifetime) => {
+        expect(scheduleRenewer(tokenOf(NOW, lifetime)).renewAt - NOW).toBeLessThanOrEqual(Math.min(HOUR, lifetime / 4));
+      }),
+    );
+  });
+
+  it('lets a token go along with another only from a quarter of its life', () => {
+    const schedule = scheduleAccess(tokenOf(NOW, DAY));
+    expect([5, 6].map((hours) => isHalfwayDue(schedule, NOW + hours * HOUR))).toEqual([false, true]);
+  });
+});
+
+describe('the gate', () => {
+  it('lets through no more than its width at once, and all in the end', async () => {
+    const gate = createGate(3, 60_000);
+    const seen: number[] = [];
+    let inside = 0;
+    const work = async () => {
+      seen.push(++inside);
+      await new Promise(setImmediate);
+      if (inside-- === 2) throw new Error('a failure frees its place too');
+    };
+    await Promise.allSettled(Array.from({ length: 20 }, () => gate(work)));
+    expect([seen.length, Math.max(...seen)]).toEqual([20, 3]);
+  });
+
+  it('is not filled by work that never ends', async () => {
+    const gate = createGate(2, 5);
+    for (let index = 0; index < 6; index++) void gate(() => new Promise(() => {}));
+    expect(await gate(async () => 'through')).toBe('through');
+  });
+});
