@@ -1,6 +1,7 @@
-// Emits the library with tsc, and the CLI as a split bundle, which starts faster than the same code as many modules.
+// Emits the library with tsc, and the CLI as one CommonJS bundle. That starts far faster than ES modules: Node needs no
+// asynchronous loader, and a module that is imported on demand is only skimmed until then.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, rmSync } from 'node:fs';
+import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 rmSync('dist', { recursive: true, force: true });
@@ -10,12 +11,15 @@ await build({
   entryPoints: ['src/cli/main.ts'],
   outdir: 'dist/cli',
   bundle: true,
-  splitting: true,
-  format: 'esm',
+  format: 'cjs',
   platform: 'node',
   target: 'node20',
-  // Loaded on demand only, so bundling gains nothing, and a CommonJS package would lose its named exports.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  // Few commands need these, so the others should not pay for skimming them.
   external: [
+    '@bomb.sh/tab',
     '@peculiar/x509',
     'cross-spawn',
     'diff',
@@ -26,9 +30,7 @@ await build({
     'write-file-atomic',
     'yaml',
   ],
-  banner: {
-    js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
-  },
   logLevel: 'warning',
 });
+writeFileSync('dist/cli/package.json', '{ "type": "commonjs" }\n');
 chmodSync('dist/cli/main.js', 0o755);

@@ -8,6 +8,13 @@ function read(file: string): string {
   return readFileSync(file, 'utf8').replace(/^ *\/\*\*[\s\S]*?\*\/\n/gm, '');
 }
 
+/** The files from which `file` exports everything. */
+function passedOn(file: string): string[] {
+  return [...read(file).matchAll(/^export \* from '(.*)\.js'/gm)].map(([, from]) =>
+    join(dirname(file), `${from}.d.ts`),
+  );
+}
+
 /** Where a name that `file` uses is declared, and how. Nothing for a name of Node or of another package. */
 function find(file: string, name: string): { file: string; text: string } | undefined {
   const source = read(file);
@@ -17,7 +24,8 @@ function find(file: string, name: string): { file: string; text: string } | unde
     `^(?:import|export) (?:type )?\\{[^}]*\\b${name}\\b[^}]*\\} from '(\\.[^']*)\\.js'`,
     'm',
   ).exec(source)?.[1];
-  return from ? find(join(dirname(file), `${from}.d.ts`), name) : undefined;
+  const sources = from ? [join(dirname(file), `${from}.d.ts`)] : passedOn(file);
+  return sources.map((each) => find(each, name)).find(Boolean);
 }
 
 /** The names that an entry point exports, types included. */
@@ -25,7 +33,11 @@ export function exportedNames(file: string): string[] {
   const source = read(file);
   const listed = [...source.matchAll(/^export (?:type )?\{([^}]*)\}/gm)].flatMap(([, names = '']) => names.split(','));
   const declared = [...source.matchAll(/^export (?:declare )?\w+ (\w+)/gm)].map(([, name = '']) => name);
-  return [...listed.map((name) => name.replace(/\btype /, '').trim()), ...declared].filter(Boolean);
+  return [
+    ...listed.map((name) => name.replace(/\btype /, '').trim()),
+    ...declared,
+    ...passedOn(file).flatMap(exportedNames),
+  ].filter(Boolean);
 }
 
 /** `Type.member: type`, where the members of a nested object carry their whole path. */

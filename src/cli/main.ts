@@ -11,4 +11,4 @@ process.on('uncaughtException', (error) => {
   process.exit(1);
 });
 
-await runProgram(process.argv.slice(2));
+void runProgram(process.argv.slice(2));

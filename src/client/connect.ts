@@ -1,8 +1,6 @@
 import type { Target } from '../kubeconfig/target.js';
-import { createFetch } from './fetch.js';
 import type { ConnectOptions } from './options.js';
-import { openSession } from './session.js';
-import { createUpgrade, type Upgrade } from './upgrade.js';
+import type { Upgrade } from './upgrade.js';
 
 /** A client for one cluster. It is safe to share: any number of requests may run at once. */
 export interface Connection {
@@ -25,6 +23,12 @@ export interface Connection {
  * await kube.close();
  */
 export async function connect(options?: ConnectOptions): Promise<Connection> {
+  // Loaded at first use, so that a tool which only sometimes talks to a cluster pays nothing at start-up.
+  const [{ openSession }, { createFetch }, { createUpgrade }] = await Promise.all([
+    import('./session.js'),
+    import('./fetch.js'),
+    import('./upgrade.js'),
+  ]);
   const session = await openSession(options);
   const { target } = session;
   return { target, fetch: createFetch(session), upgrade: createUpgrade(session), close: () => session.close() };

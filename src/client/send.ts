@@ -42,12 +42,12 @@ export function createSend(target: Target, pool: Pool, credentials: CredentialCa
       ...(!own['impersonate-user'] && impersonation),
       authorization: own.authorization ?? authorizationOf(credential),
     };
-    const started = performance.now();
+    const started = Date.now();
     const reply = await pool.send({ ...request, headers }, credential.certificate);
     host.onEvent?.({
       step: 'request',
       // A query may hold a command line, or a proxied service's own secrets.
-      message: `${request.method} ${printable(request.path.replace(/\?.*/s, '?...'))}: ${reply.status} in ${Math.round(performance.now() - started)}ms`,
+      message: `${request.method} ${printable(request.path.replace(/\?.*/s, '?...'))}: ${reply.status} in ${Date.now() - started}ms`,
     });
     if (own.authorization) return { refused: false, reply };
     const outcome = await judge(request.path, reply);

@@ -1,5 +1,4 @@
 import { closeSync, constants, createReadStream, fstatSync, openSync, readFileSync } from 'node:fs';
-import { chmod, stat, writeFile } from 'node:fs/promises';
 import { KubecredError, systemCode } from './error.js';
 import { readUpTo } from './streams.js';
 import { printable } from './text.js';
@@ -51,6 +50,7 @@ export async function readLimited(file: string, limit: number): Promise<Buffer> 
  */
 export async function writeAtomic(file: string, content: string | Buffer, mode?: number): Promise<void> {
   const { default: write } = await import('write-file-atomic');
+  const { chmod, stat, writeFile } = process.getBuiltinModule('node:fs/promises');
   // The library takes a short write for a whole one, so on a full disk it would put half a file in place.
   // It awaits this hook, although its types do not say so.
   const fill: (temporary: string) => unknown = async (temporary) => {

@@ -1,4 +1,4 @@
-import { readdir } from 'node:fs/promises';
+import fs from 'node:fs';
 import { join } from 'node:path';
 import tls from 'node:tls';
 import { decodeLeniently } from '../core/encoding.js';
@@ -35,7 +35,7 @@ function readBundle(file: string): Promise<string[]> {
 /** What Go trusts, which Node's own list leaves out, and what NODE_EXTRA_CA_CERTS adds. */
 async function loadSystemAnchors(host: Host): Promise<string[]> {
   const listed = splitPathList(envOf(host, 'SSL_CERT_DIR') ?? '', host).map(async (dir) =>
-    (await readdir(dir).catch(() => [])).map((name) => join(dir, name)),
+    (await fs.promises.readdir(dir).catch(() => [])).map((name) => join(dir, name)),
   );
   const named = ['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS'].flatMap((name) => envOf(host, name) ?? []);
   const added = await Promise.all([...named, ...(await Promise.all(listed)).flat()].map(readBundle));
