@@ -17,7 +17,8 @@ await build({
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 200,
-  // Few commands need these, so the others should not pay for skimming them.
+  // Few commands need these, so the others should not pay for skimming them. Take the default export of such an ES
+  // module with import(): a static import would become a require, and give the whole module.
   external: [
     '@bomb.sh/tab',
     '@peculiar/x509',

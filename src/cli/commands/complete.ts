@@ -1,4 +1,3 @@
-import addCompletion from '@bomb.sh/tab/commander';
 import type { Command } from 'commander';
 import { createHost } from '../../core/host.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
@@ -36,6 +35,7 @@ export function define(command: Command, loadWholeProgram: () => Promise<Command
 
     // The library adds a `complete` of its own.
     Object.assign(program, { commands: program.commands.filter((each) => each.name() !== 'complete') });
+    const { default: addCompletion } = await import('@bomb.sh/tab/commander');
     const completion = addCompletion(program);
     completion.commands.delete('complete');
     const name = flag === '-n' ? 'namespace' : (flag?.slice(2) ?? '');
