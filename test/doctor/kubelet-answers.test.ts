@@ -248,7 +248,7 @@ describe("a server's text", () => {
   test('is escaped, bounded, masked, and one word in a command', async () => {
     const user = `x'; touch made #\u001b[2J`;
     const { run, scratch, kubeconfig } = await withPod(status(403, `${OLD_403(user)} ${TOKEN} ${'a'.repeat(50_000)}`));
-    const [claim] = await run({ kubeconfig });
+    const [claim] = await run();
     expect(textOf(claim)).not.toContain('\u001b');
     expect(textOf(claim)).not.toContain(TOKEN);
     expect(textOf(claim).length).toBeLessThan(1500);

@@ -1,7 +1,9 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { copyFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
-import { grant, until } from '../../lab/index.js';
+import { grant, stdoutOf, until } from '../../lab/index.js';
 import { kubeletCodes } from '../../src/core/codes/kubelet.js';
+import { examples, ROOT, runShellExample } from '../support/examples.js';
 import { useNode } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 import { createOperator } from './kubelet/operator.js';
@@ -14,6 +16,11 @@ const CASES = { ...IDENTITY_CASES, ...TRANSPORT_CASES };
 test('every code that involves a kubelet has a case on the real one', () => {
   const codes = Object.keys(kubeletCodes).filter((code) => !code.startsWith('kubelet-settings-'));
   expect(Object.keys(CASES).sort()).toEqual(codes.sort());
+});
+
+test('docs/kubelet.md names every code, and no other', () => {
+  const named = readFileSync(`${ROOT}docs/kubelet.md`, 'utf8').match(/(?<=`)kubelet-[a-z-]+(?=`(?! ConfigMap))/g);
+  expect(new Set(named)).toEqual(new Set(Object.keys(kubeletCodes)));
 });
 
 /** What `read` gives for each process that is still there to be read. */
@@ -68,6 +75,16 @@ describeNeeding(['node', 'controller-manager'], 'with a real kubelet', () => {
       await diagnose('fail not-found', { pod: 'absent' });
       await diagnose('fail not-found', { node: 'absent' });
       await diagnose('fail usage', { pod: 'demo', node: 'other' });
+    });
+
+    test('the examples in docs/kubelet.md run', async () => {
+      const { scratch } = await createOperator(node);
+      await copyFile(node.files.apiServerFlags, scratch.path('kube-apiserver.service'));
+      await copyFile(node.files.kubeletConfig, scratch.path('kubelet.yaml'));
+      const script = examples('docs/kubelet.md', 'sh').join('');
+      const printed = await stdoutOf(runShellExample(scratch, script, { env: { KUBECONFIG: node.kubeconfig } }));
+      expect(printed.match(/the API server can use the kubelet/g)).toHaveLength(4);
+      expect(printed).toContain('--kubelet-client-key=');
     });
   });
 

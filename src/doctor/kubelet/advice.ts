@@ -26,7 +26,7 @@ export function wholeIdentity(inquiry: Inquiry): string {
 }
 
 /** For a kubelet that has no way to the API server. */
-export const GIVE_KUBECONFIG = `Restart the kubelet with a kubeconfig for its node's user (system:node:NAME, in the group system:nodes):
+export const WITH_KUBECONFIG = `with a kubeconfig for its node's user (system:node:NAME, in the group system:nodes):
   --kubeconfig=/etc/kubernetes/kubelet.conf`;
 
 export function bindCommand(inquiry: Inquiry, role: string, user: string): string {

@@ -19,8 +19,6 @@ export interface KubeletOptions {
   readonly apiserverFlags?: string;
   /** The path of the kubelet's configuration file, or of a file with its flags. */
   readonly kubeletConfig?: string;
-  /** The kubeconfig that the user named, for the commands in a fix. */
-  readonly kubeconfig?: string;
   readonly signal?: AbortSignal;
   /** Milliseconds for each answer. Only one such wait is ever spent. */
   readonly timeout?: number;
@@ -87,7 +85,7 @@ async function loadFiles(
  * only, and changes nothing. It rejects only when the signal fires.
  */
 export async function examineKubelet(session: Session, options: KubeletOptions = {}): Promise<Claim[]> {
-  const inquiry = createInquiry(session, { ...options, timeout: options.timeout || DEFAULT_TIMEOUT_MS });
+  const inquiry = createInquiry(session, options.timeout || DEFAULT_TIMEOUT_MS, options.signal);
   const { files, problems } = await loadFiles(inquiry, options);
   return [...problems, ...(await examine(inquiry, options, files).catch((error: unknown) => [asClaim(error)]))];
 }

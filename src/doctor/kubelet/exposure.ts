@@ -16,6 +16,7 @@ const configzSchema = v.object({
   }),
 });
 
+const FIRST = 'First do each of steps 1 to 3 that is not in place, or logs and exec will stop working:';
 const NOBODY = { user: ANONYMOUS, groups: ['system:unauthenticated'] };
 const READ_PROXY = 'get proxy';
 const FURTHER_RIGHTS = ['create proxy', 'get log', 'get pods', 'get configz', 'get stats', 'get metrics'];
@@ -90,7 +91,7 @@ function alwaysAllow(inquiry: Inquiry, kubelet: string, { source, anonymous, fil
     evidence: [`${source} has the authorization mode AlwaysAllow${state}`],
     origin: file?.get('authorization-mode')?.origin,
     fix: [
-      'First give the API server an identity, unless it has one, or logs and exec will stop working:',
+      FIRST,
       wholeIdentity(inquiry),
       '4. Restart each kubelet with --authorization-mode=Webhook and --anonymous-auth=false, or in its configuration file:',
       '  authentication:\n    anonymous:\n      enabled: false\n  authorization:\n    mode: Webhook',
@@ -115,7 +116,7 @@ function anonymousAllowed(inquiry: Inquiry, { source, anonymous }: Exposure, gra
             ]),
       ],
       fix: [
-        'First give the API server an identity, unless it has one, or logs and exec will stop working:',
+        FIRST,
         wholeIdentity(inquiry),
         `4. Take ${ANONYMOUS} and system:unauthenticated out of what grants the rights${edits.length > 0 ? ':' : '.'}`,
         ...edits,

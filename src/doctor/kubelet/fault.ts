@@ -31,7 +31,9 @@ function describe({ subject, symptom: { kind, status, said, waited = 0 } }: Faul
   const asking = `Asking for ${nameProbe(subject)}`;
   if (status === undefined)
     return [`${asking} got no answer in ${formatDuration(waited)}, though the API server had just answered`];
-  const answer = `${asking} gave ${status}: ${printable(said, 400) || '(no text)'}`;
+  // The address matters. The rest of the URL is too long for a terminal, and repeats the pod.
+  const short = said.replace(/\/containerLogs\/[^\s"']*[^\s"':]/, '/...');
+  const answer = `${asking} gave ${status}: ${printable(short, 400) || '(no text)'}`;
   // An answer that is not recognised may come from anything on the way.
   return kind === 'other'
     ? [answer]

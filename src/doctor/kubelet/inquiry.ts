@@ -5,6 +5,7 @@ import { parseJson } from '../../core/encoding.js';
 import { hasCode, KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { shellCommand } from '../../core/text.js';
+import { locateKubeconfig } from '../../kubeconfig/locate.js';
 
 export interface Answer {
   readonly status: number;
@@ -42,11 +43,14 @@ export function unanswered(error: unknown): undefined {
   return undefined;
 }
 
-export function createInquiry(
-  session: Session,
-  options: { readonly timeout: number; readonly signal?: AbortSignal; readonly kubeconfig?: string },
-): Inquiry {
-  const { timeout, signal, kubeconfig } = options;
+/** The flags that lead another command to the same context. A file that kubectl would not find by itself is named. */
+function contextFlags({ target: { context, origin }, host }: Session): string[] {
+  if (!context) return [];
+  const isFound = locateKubeconfig(undefined, host).paths.includes(origin.file);
+  return [...(isFound ? [] : ['--kubeconfig', origin.file]), '--context', context];
+}
+
+export function createInquiry(session: Session, timeout: number, signal: AbortSignal | undefined): Inquiry {
   let hang: { readonly error: Error; readonly graceEnds: number } | undefined;
   const ask = async (question: Question): Promise<Answer> => {
     const left = hang ? Math.ceil(hang.graceEnds - performance.now()) : timeout;
@@ -59,13 +63,11 @@ export function createInquiry(
       throw error;
     }
   };
-  const { context } = session.target;
-  const where = [...(kubeconfig ? ['--kubeconfig', kubeconfig] : []), ...(context ? ['--context', context] : [])];
   return {
     session,
     timeout,
     ask,
     glean: (question, schema) => ask(question).then((answer) => parseAnswer(answer, schema), unanswered),
-    command: (program, ...words) => `  ${shellCommand(program, ...words, ...where)}`,
+    command: (program, ...words) => `  ${shellCommand(program, ...words, ...contextFlags(session))}`,
   };
 }

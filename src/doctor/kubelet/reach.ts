@@ -1,7 +1,7 @@
 import { apiPath } from '../../client/api.js';
 import type { KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
-import { GIVE_KUBECONFIG, KUBELET_LOG } from './advice.js';
+import { KUBELET_LOG, WITH_KUBECONFIG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import { nodeSchema } from './subject.js';
 
@@ -33,7 +33,7 @@ function withoutKubeconfig(fault: Fault, effect: string): KubecredError | undefi
     {
       evidence: [`${fault.kubelet?.source} sets no --kubeconfig, ${effect}`],
       origin: setting.origin,
-      fix: GIVE_KUBECONFIG,
+      fix: `Restart the kubelet ${WITH_KUBECONFIG}`,
     },
   );
 }
@@ -128,7 +128,7 @@ export function explainPodUnknown(fault: Fault): KubecredError {
       evidence: [
         'The kubelet has only just started, runs without --kubeconfig, or is that of another node at this address',
       ],
-      fix: `Try again in a minute. If nothing changes, pass the kubelet's unit to doctor as --kubelet-config FILE. If it has no kubeconfig:\n${GIVE_KUBECONFIG}`,
+      fix: `Try again in a minute. If nothing changes, pass the kubelet's unit to doctor as --kubelet-config FILE. If it has no kubeconfig, restart it ${WITH_KUBECONFIG}`,
     })
   );
 }
