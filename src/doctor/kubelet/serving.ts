@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import type { KubecredError } from '../../core/error.js';
+import { shellCommand } from '../../core/text.js';
 import { KUBELET_LOG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import type { Inquiry } from './inquiry.js';
@@ -96,7 +97,7 @@ async function adviseOnRequest(inquiry: Inquiry, node: string | undefined): Prom
   if (!requests) {
     return {
       seen: 'A kubelet with serverTLSBootstrap answers so until its request is approved; the requests could not be listed',
-      fix: `Have an administrator find the pending request of ${user}, and approve it with kubectl certificate approve:\n${inquiry.command('kubectl', ...LIST_REQUESTS)}`,
+      fix: `Have an administrator find the pending request of ${user}, and approve it with kubectl certificate approve:\n  ${shellCommand('kubectl', ...LIST_REQUESTS)}`,
     };
   }
   const newest = requests
