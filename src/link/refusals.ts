@@ -59,6 +59,7 @@ export function explainRefusal(link: Link, error: unknown, remoteNow: number, mi
       fix: `If the remote's CA has been replaced, the link needs the new one. ${repairAdvice(link)}`,
     });
   }
+  if (hasCode(error, 'request-timeout')) return amend(error, { fix: 'Check that the remote API server is healthy.' });
   if (!(error instanceof KubecredError) || !error.status) return error;
   if (error.status === 401) return renewerRefusedError(link, remoteNow);
   return (

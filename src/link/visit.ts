@@ -138,7 +138,14 @@ export async function visitLinks(
 ): Promise<LinkState[]> {
   const gate = createGate();
   if (access.signal) setMaxListeners(0, access.signal);
-  const states = await Promise.all(records.map((record) => gate(() => visitLink(access, record, options))));
+  const states = await Promise.all(
+    records.map((record) =>
+      gate(
+        () => visitLink(access, record, options),
+        ({ problem }) => !problem,
+      ),
+    ),
+  );
   access.signal?.throwIfAborted();
   return states;
 }

@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { unsignedJwt } from '../../lab/index.js';
 import { createGate } from '../../src/link/gate.js';
 import { DAY, HOUR, isDue, isHalfwayDue, scheduleAccess, scheduleRenewer, stampOf } from '../../src/link/schedule.js';
@@ -69,6 +69,23 @@ describe('the gate', () => {
     };
     await Promise.allSettled(Array.from({ length: 20 }, () => gate(work)));
     expect([seen.length, Math.max(...seen)]).toEqual([20, 3]);
+  });
+
+  it('lets no more in when all work is slow, as on an overloaded machine', async () => {
+    vi.useFakeTimers();
+    onTestFinished(() => vi.useRealTimers());
+    const gate = createGate(4, 2000);
+    const seen: number[] = [];
+    let inside = 0;
+    const work = async () => {
+      seen.push(++inside);
+      await new Promise((resolve) => setTimeout(resolve, 1000 * inside));
+      inside -= 1;
+    };
+    const all = Promise.all(Array.from({ length: 200 }, () => gate(work, () => true)));
+    await vi.advanceTimersByTimeAsync(3_600_000);
+    await all;
+    expect(Math.max(...seen.slice(100))).toBe(4);
   });
 
   it('is not filled by work that never ends', async () => {

@@ -114,7 +114,10 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
     await Promise.all(
       wanted.map(async (entry) => {
         entry.running = true;
-        await gates[entry.failures > 0 ? 'failing' : 'sound'](() => visit(entry));
+        await gates[entry.failures > 0 ? 'failing' : 'sound'](
+          () => visit(entry),
+          () => entry.failures === 0,
+        );
         entry.running = false;
       }),
     );
