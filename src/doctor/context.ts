@@ -7,6 +7,7 @@ import { examineIdentity } from './identity/examine.js';
 import { examineSelection } from './kubeconfig/selection.js';
 import { examineKubelet } from './kubelet/examine.js';
 import { createLedger, type Filed, type Ledger } from './ledger.js';
+import { streamNamedBy } from './named-files.js';
 import type { Observation } from './observation.js';
 import { examinePermission } from './permission.js';
 import { askAnonymously, createFixedSession } from './session.js';
@@ -46,8 +47,10 @@ export async function examineContext(
   const ledger = createLedger(run.options.context || config.currentContext);
   ledger.add('kubeconfig', ...aboutFiles);
   const chosen = await examineSelection(run, config, ledger);
-  if (!chosen) return ledger.close('the kubeconfig cannot be used');
+  if (!chosen) return ledger.close('not checked, since the kubeconfig cannot be used');
   const visit = { ...run, config, selection: chosen.selection, target: chosen.target };
+  const stream = run.options.offline && streamNamedBy(visit.target);
+  if (stream) return ledger.close(`not checked offline, since ${stream} is a pipe or a device`);
 
   const { credential, observations } = await examineCredential(visit, chosen.userError);
   ledger.add('credential', ...observations);
@@ -56,7 +59,7 @@ export async function examineContext(
 
   const isConnected = await examineConnection(visit, credential, ledger);
   if (run.options.offline) return { ...ledger.close('not checked offline'), expiresAt };
-  if (!isConnected) return { ...ledger.close('not checked, since there is no connection'), expiresAt };
+  if (!isConnected) return { ...ledger.close('not checked, since there is no usable connection'), expiresAt };
   if (credential) return { ...(await examineAccess(visit, credential, ledger)), expiresAt };
   // A wrong clock also makes helpers fail.
   const asked = run.host.clock.now();

@@ -71,7 +71,7 @@ async function examineAll(run: Run): Promise<ContextResult[]> {
   // What is wrong with a file belongs to no one context.
   const ledger = createLedger(run.options.context ?? '');
   ledger.add('kubeconfig', ...observations);
-  if (!config) return [ledger.close('the kubeconfig cannot be used')];
+  if (!config) return [ledger.close('not checked, since the kubeconfig cannot be used')];
   return [...(observations.length > 0 ? [ledger.close()] : []), ...(await examineEvery(run, config))];
 }
 

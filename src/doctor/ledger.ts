@@ -55,7 +55,10 @@ export function createLedger(name: string): Ledger {
       const findings = HOPS.flatMap((hop) =>
         (byHop.get(hop) ?? (reason ? [skip(reason)] : [])).map((observation) => toFinding(hop, observation)),
       );
-      return { context, findings, repairs: [...byHop.values()].flat().flatMap(({ repair }) => repair ?? []) };
+      const repairs = [...byHop.values()]
+        .flat()
+        .flatMap(({ repair, summary }) => (repair ? { ...repair, reason: safe(summary) } : []));
+      return { context, findings, repairs };
     },
   };
 }

@@ -1,7 +1,8 @@
 import { decodeText } from '../core/encoding.js';
 import { amend, KubecredError, type Origin } from '../core/error.js';
 import { shellQuote } from '../core/text.js';
-import { contentOf, isFile } from './disk.js';
+import type { PemSource, Target } from '../kubeconfig/target.js';
+import { contentOf, isFile, statOf } from './disk.js';
 import { type Claim, fail } from './finding.js';
 import { failure } from './observation.js';
 import { expandPath, foreignSystemOf, wslPath } from './surroundings.js';
@@ -57,4 +58,18 @@ export function examineEncoding(file: string | undefined, origin: Origin | undef
       },
     ),
   ];
+}
+
+export function fileOf(source: PemSource | undefined): string | undefined {
+  return source && 'file' in source ? source.file : undefined;
+}
+
+/** A file that the target names and that could block for ever, or swallow someone's input, if it were read. */
+export function streamNamedBy({ endpoint, auth, unsentFiles }: Target): string | undefined {
+  const { cert, key } = auth.certificate ?? unsentFiles?.certificate ?? {};
+  const files = [endpoint.certificateAuthority, unsentFiles?.certificateAuthority, cert, key].map(fileOf);
+  return [auth.tokenFile, ...files].find((file) => {
+    const stats = file ? statOf(file) : undefined;
+    return stats?.isFIFO() || stats?.isCharacterDevice();
+  });
 }

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { chmod, symlink } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
 import { kubeconfigText } from '../../lab/index.js';
@@ -98,7 +99,7 @@ describe('faults that have no repair', () => {
     ['warn kubeconfig kubeconfig-misplaced-key', (text) => text.replace('      token', '    token'), 'under "user:"'],
     ['fail kubeconfig context-not-found', (text) => text.replace('context: lab', 'context: Lba'), 'use-context lab'],
     ['fail kubeconfig user-not-found', (text) => text.replace('user: lab', 'user: labs'), 'nearest name is "lab"'],
-    ['warn kubeconfig kubeconfig-legacy-auth', () => '{"bearerToken": "x"}', 'kubecred new --from-auth-file'],
+    ['fail kubeconfig kubeconfig-legacy-auth', () => '{"bearerToken": "x"}', 'kubecred new --from-auth-file'],
     [
       'warn kubeconfig kubeconfig-legacy-auth',
       (text) => text.replace(/token: .*/, 'auth-path: old'),
@@ -114,7 +115,7 @@ describe('faults that have no repair', () => {
     expect(told(report, problem.split(' ')[2])).toContain(hint);
   });
 
-  test('a name that two files define differently shows both places, and an exact copy shows nothing', async () => {
+  test('a name that two files define differently shows both places', async () => {
     const clinic = await createClinic();
     await clinic.write();
     const second = await clinic.scratch.write('second', clinic.text({ user: { token: 'another' } }));
@@ -124,6 +125,27 @@ describe('faults that have no repair', () => {
       `Used, as the first in KUBECONFIG: ${clinic.file}:14`,
       `Ignored: ${second}:14`,
     ]);
+  });
+
+  test('an exact copy hides nothing, unless its relative path leads to another file', async () => {
+    const clinic = await createClinic();
+    await clinic.scratch.write('home/.kube/token', clinic.token);
+    const text = clinic.text({ user: { tokenFile: 'token' } });
+    await clinic.write(text);
+    const examine = async (name) =>
+      problems(
+        await clinic.diagnose({ env: { KUBECONFIG: `${clinic.file}:${await clinic.scratch.write(name, text)}` } }),
+      );
+    expect(await examine('home/.kube/copy')).toEqual([]);
+    expect(await examine('other/copy')).toEqual(['warn kubeconfig kubeconfig-shadowed-name']);
+  });
+
+  test('offline, a pipe that the file names is not opened', async () => {
+    const clinic = await createClinic();
+    execFileSync('mkfifo', [clinic.scratch.path('pipe')]);
+    const pipe = clinic.scratch.path('pipe');
+    await clinic.write({ cluster: { 'certificate-authority': pipe }, user: { tokenFile: pipe } });
+    expect((await clinic.diagnose()).findings[1].summary).toContain('is a pipe or a device');
   });
 
   test('a file that others can read is a warning only if it holds a secret', async () => {

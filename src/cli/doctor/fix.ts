@@ -16,17 +16,22 @@ export interface FixOptions {
 // One repair can bring the next fault to light, as when a decoded file has a misspelt key.
 const MOST_ROUNDS = 6;
 
-function showPlan({ file, summaries, diff }: Plan, stream: NodeJS.WriteStream): void {
+function showPlan({ file, repairs, diff }: Plan, stream: NodeJS.WriteStream): void {
   const { bold, dim, red, green } = colorsFor(stream);
   const inks: Readonly<Record<string, typeof red>> = { '-': red, '+': green, '@': dim };
   const paint = (line: string): string => inks[line.charAt(0)]?.(line) ?? line;
-  const steps = summaries.flatMap((summary) => wrap(`· ${printable(summary)}`, widthOf(stream)));
+  const indented = (text: string): string[] => wrap(printable(text), widthOf(stream) - 2).map((line) => `  ${line}`);
+  const steps = repairs.flatMap(({ reason, summary }) => [
+    ...indented(`Found: ${reason}`),
+    ...indented(`Change: ${summary}`),
+  ]);
   stream.write(`${[bold(`Repair ${printable(file)}:`), ...steps, ...diff.map(paint)].join('\n')}\n\n`);
 }
 
 /** Shows, asks, repairs and examines again, until nothing is left to repair. Returns the last examination. */
 export async function repairInRounds(examine: () => Promise<Examination>, options: FixOptions): Promise<Examination> {
   const { yes, dryRun, stream, signal } = options;
+  const written = new Map<string, Buffer>();
   let examination = await examine();
   for (let round = 0; round < MOST_ROUNDS; round++) {
     const plans = await planRepairs(examination.repairs);
@@ -40,7 +45,10 @@ export async function repairInRounds(examine: () => Promise<Examination>, option
       break;
     }
     for (const plan of plans) {
-      const backup = await applyPlan(plan, signal);
+      // What an earlier round wrote is not worth a backup of its own.
+      const needsBackup = !(plan.rewrite && written.get(plan.file)?.equals(plan.rewrite.before));
+      const backup = await applyPlan(plan, { signal, needsBackup });
+      if (plan.rewrite) written.set(plan.file, plan.rewrite.after);
       note(`Repaired ${printable(plan.file)}${backup ? `\nThe old file is kept as ${printable(backup)}` : ''}\n`);
     }
     examination = await examine();

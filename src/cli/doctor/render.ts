@@ -46,7 +46,11 @@ function renderFinding(finding: Finding, { colors, width, verbose }: Style): str
 
 function renderContext(context: string, findings: readonly Finding[], style: Style): string {
   const heading = context ? [style.colors.bold(`Context ${quote(context)}`)] : [];
-  return [...heading, ...findings.flatMap((finding) => renderFinding(finding, style))].join('\n');
+  const lines = findings.flatMap((finding, index) => {
+    const isRepeat = finding.status === 'skip' && findings[index - 1]?.summary === finding.summary;
+    return renderFinding(isRepeat ? { ...finding, summary: 'not checked' } : finding, style);
+  });
+  return [...heading, ...lines].join('\n');
 }
 
 /** Cuts out the middle, since long names such as ARNs differ at their end. */

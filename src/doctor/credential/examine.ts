@@ -5,12 +5,11 @@ import type { Credential } from '../../credentials/credential.js';
 import { createCredentials } from '../../credentials/sources.js';
 import { readNamedFile } from '../../kubeconfig/named-files.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
-import type { PemSource } from '../../kubeconfig/target.js';
 import { formatName, parseCertificates } from '../../pki/certificates.js';
 import { jwtTime } from '../../pki/jwt.js';
 import { type Claim, fail, pass, skip, warn } from '../finding.js';
 import { damagedTokenError } from '../identity/unauthorized.js';
-import { examineEncoding, explainNamedFile } from '../named-files.js';
+import { examineEncoding, explainNamedFile, fileOf } from '../named-files.js';
 import { attempt, hasFailed } from '../observation.js';
 import type { Visit } from '../visit.js';
 import { examineExpiry } from './expiry.js';
@@ -25,10 +24,6 @@ const TOKEN_KINDS = {
   eks: 'an EKS token',
   opaque: 'a token',
 };
-
-export function fileOf(source: PemSource | undefined): string | undefined {
-  return source && 'file' in source ? source.file : undefined;
-}
 
 function describe({ token, basic, certificate, expiresAt }: Credential, { target: { auth }, host }: Visit): Claim {
   const [leaf] = parseCertificates(certificate?.cert ?? '');

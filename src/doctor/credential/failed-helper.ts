@@ -36,19 +36,20 @@ function startOf(file: string): Buffer {
 
 /** The helper looks for its second program on its own PATH, which exec.env may set. */
 export function missingDependency(spec: ExecSpec, host: Host, said: readonly string[] = []): KubecredError | undefined {
-  const { needs } = adviceFor(spec, host) ?? {};
+  const { needs, logIn } = adviceFor(spec, host) ?? {};
   const env = { ...host.env, ...Object.fromEntries(spec.env.map(({ name, value }) => [name, value.reveal()])) };
   if (!needs || findCommand(needs.name, { ...host, env })) return undefined;
   const [copy] = copiesAnywhere(needs.name, host);
+  const remedy = copy
+    ? `Put its folder on PATH:\n  export PATH="$PATH":${shellQuote(pathsOf(host).dirname(copy))}`
+    : needs.install;
   return new KubecredError(
     'exec-dependency-missing',
     `the helper ${quote(spec.command)} needs ${needs.name}, which is not on PATH`,
     {
       origin: spec.origin,
       evidence: [...said, `PATH is ${env.PATH ?? 'not set'}`, ...(copy ? [`It is installed as ${copy}`] : [])],
-      fix: copy
-        ? `Put its folder on PATH:\n  export PATH="$PATH":${shellQuote(pathsOf(host).dirname(copy))}`
-        : needs.install,
+      fix: `${remedy}\nIf it still fails: ${logIn}`,
     },
   );
 }

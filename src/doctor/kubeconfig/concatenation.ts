@@ -8,7 +8,7 @@ export function explainConcatenation(text: string, file: string): KubecredError 
     const first = firstAt.get(key);
     firstAt.set(key, index);
     if (first === undefined) continue;
-    const hasDocuments = /^---\s*$/m.test(text.slice(first, index));
+    const hasDocuments = /^---(?!\S)/m.test(text.slice(first, index));
     return new KubecredError('kubeconfig-concatenated', 'several kubeconfigs were joined in one file', {
       origin: { file, line: lineAt(index) },
       evidence: [

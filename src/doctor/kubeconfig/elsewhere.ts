@@ -27,7 +27,9 @@ const DISTRIBUTIONS: readonly Place[] = [
 /** The files of a folder that are kubeconfigs by their content. */
 export function kubeconfigsIn(dir: string, host: Host, name = /./): string[] {
   const files = namesIn(dir).flatMap((entry) => (name.test(entry) ? pathsOf(host).join(dir, entry) : []));
-  return files.filter((file) => !file.endsWith('.bak') && /^\s*"?clusters"?:/m.test(contentOf(file).toString()));
+  return files.filter(
+    (file) => !file.endsWith('.bak') && /(?:^|[{,])[ \t]*"?clusters"?:/m.test(contentOf(file).toString()),
+  );
 }
 
 function placesInSandboxes(home: string, host: Host): Place[] {

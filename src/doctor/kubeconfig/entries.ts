@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Host, pathsOf } from '../../core/host.js';
-import { quote, shellCommand } from '../../core/text.js';
+import { quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
-import type { KubeconfigFile } from '../../kubeconfig/parse.js';
+import type { Entry, KubeconfigFile } from '../../kubeconfig/parse.js';
 import { isMapping } from '../../kubeconfig/schema.js';
 import type { Selection } from '../../kubeconfig/select.js';
 import { warn } from '../finding.js';
@@ -10,6 +10,7 @@ import { failure, type Observation, warning } from '../observation.js';
 import { editRepair } from '../repair/change.js';
 import { findStrayKeys, type StrayKey } from './keys.js';
 import { legacyAuthError } from './legacy.js';
+import { setKubeconfigCommand } from './path-list.js';
 import { OR_FIX } from './unwrap.js';
 
 const KINDS = ['context', 'cluster', 'user'] as const;
@@ -64,12 +65,22 @@ export function examineKeys({ files }: Kubeconfig, selection: Selection | undefi
   return observations.slice(0, MOST_STRAY_KEYS);
 }
 
-function examineShadows({ files }: Kubeconfig, selection: Selection): Observation[] {
+/** The same relative path means another file in another folder. */
+function meaningOf({ fields, file }: Entry<object>, host: Host): object {
+  const paths = pathsOf(host);
+  const anchored = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'].flatMap((key) => {
+    const path = valueAt(fields, key);
+    return path && typeof path === 'string' ? [[key, paths.resolve(paths.dirname(file), path)]] : [];
+  });
+  return { ...fields, ...Object.fromEntries(anchored) };
+}
+
+function examineShadows({ files }: Kubeconfig, selection: Selection, host: Host): Observation[] {
   return KINDS.flatMap((kind) => {
     const used = selection[kind];
     const hidden = files.flatMap((file) => {
       const entry = used && file[`${kind}s`].get(used.name);
-      return entry && !isDeepStrictEqual(entry.fields, used.fields) ? [entry.originOf()] : [];
+      return entry && !isDeepStrictEqual(meaningOf(entry, host), meaningOf(used, host)) ? [entry.originOf()] : [];
     });
     if (!used || hidden.length === 0) return [];
     return warning(
@@ -81,7 +92,7 @@ function examineShadows({ files }: Kubeconfig, selection: Selection): Observatio
           `Used, as the first in KUBECONFIG: ${used.file}:${used.originOf().line}`,
           ...hidden.slice(0, 10).map(({ file, line }) => `Ignored: ${file}:${line}`),
         ],
-        fix: `Rename the ${kind} in one file, and wherever that file refers to it. Or use that file alone:\n  ${shellCommand('export', 'KUBECONFIG')}=${shellCommand(hidden[0]?.file ?? '')}`,
+        fix: `Rename the ${kind} in one file, and wherever that file refers to it. Or use that file alone:\n${setKubeconfigCommand([hidden[0]?.file ?? used.file], host)}`,
       },
     );
   });
@@ -118,7 +129,7 @@ export function examineRedaction({ user, cluster }: Selection): Observation[] {
 export function examineEntries(config: Kubeconfig, selection: Selection, host: Host): Observation[] {
   return [
     ...examineKeys(config, selection),
-    ...examineShadows(config, selection),
+    ...examineShadows(config, selection, host),
     ...examineAuthPath(config, selection, host),
   ];
 }

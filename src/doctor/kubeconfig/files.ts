@@ -41,14 +41,15 @@ function explainUnreadable(error: KubecredError, file: string, host: Host): Obse
 }
 
 /** Nothing, for a file that does not exist. It is read once, since it may be a pipe. */
-async function examineFile(file: string, host: Host): Promise<Examined | undefined> {
+async function examineFile(file: string, isOnly: boolean, host: Host): Promise<Examined | undefined> {
   const bytes = await attempt(() => readKubeconfigBytes(file));
   if (!bytes) return undefined;
   if (bytes instanceof KubecredError) return { observations: [explainUnreadable(bytes, file, host)] };
   const parsed = await attempt(() => parseKubeconfig(decodeKubeconfig(bytes, file).text, file));
   if (parsed instanceof KubecredError) return { observations: [explainUnparsable(parsed, bytes, file)] };
   const { value, text, rest } = parsed.document;
-  if (isLegacyAuthFile(value)) return { parsed, observations: [warn(legacyAuthError(file, { file }))] };
+  const legacy = isLegacyAuthFile(value) && legacyAuthError(file, { file });
+  if (legacy) return isOnly ? { observations: [fail(legacy)] } : { parsed, observations: [warn(legacy)] };
   // Some manglings leave valid YAML that defines nothing.
   const mangling = hasEntries(value) ? undefined : explainMangling(bytes, file);
   if (mangling) return { observations: [mangling] };
@@ -73,7 +74,7 @@ export async function examineFiles({
   const examined: Examined[] = [];
   const observations: Observation[] = [];
   for (const path of location.paths) {
-    const result = await examineFile(path, host);
+    const result = await examineFile(path, location.paths.length === 1, host);
     if (!result) continue;
     examined.push(result);
     const seen = [...result.observations, ...(await examineLock(path, options.signal))];

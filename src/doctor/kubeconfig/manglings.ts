@@ -20,7 +20,8 @@ export interface Mangling {
 }
 
 const TOP_KEY = /^(?:apiVersion|kind|clusters|contexts|users|current-context|preferences|extensions):/;
-const ANY_KEY = /^[\s-]*"?(?:name|clusters?|contexts?|users?|current-context|server|token\w*|[\w-]+-data|exec)"?:/m;
+const ANY_KEY =
+  /^[ \t-]*"?(?:name|clusters?|contexts?|users?|current-context|server|token\w*|[a-z][a-z-]{1,30}-data|exec)"?:/m;
 
 /** UTF-16 or UTF-32, known by where the zero bytes of its first ASCII letter fall. */
 export function decodeWide(bytes: Buffer): string | undefined {
@@ -97,7 +98,7 @@ function joinBrokenValues(text: string): string[] {
 
 /** No-break spaces where they break the structure, characters without width, controls, and curly quotes on a value. */
 export const STRAY_CHARACTERS =
-  /^[ -]*[\u00a0\u2002-\u200a\u202f\u3000]|^[^#\n]*(?:[:-][\u00a0\u202f]|[\u200b\u2060\ufeff]|[:-] [“‘].*[”’]\r?$)|(?![\t\n\r\u0085])\p{Cc}/mu;
+  /^[ -]*[\u00a0\u2002-\u200a\u202f\u3000]|^[^#\n]*(?:[:-][\u00a0\u202f]|[\u200b\u2060\ufeff]|[:-] [“‘][^“‘\n]*[”’]\r?$)|(?![\t\n\r\u0085])\p{Cc}/mu;
 
 export function plainCharacters(text: string): string {
   const plain = (line: string): string =>

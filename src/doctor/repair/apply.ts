@@ -9,21 +9,28 @@ import type { Plan } from './plan.js';
 
 const LOCK_PATIENCE_MS = 10_000;
 
-async function rewriteFile(file: string, { before, after }: NonNullable<Plan['rewrite']>): Promise<string> {
+async function rewriteFile(
+  file: string,
+  { before, after }: NonNullable<Plan['rewrite']>,
+  needsBackup: boolean,
+): Promise<string | undefined> {
   if (!(await readKubeconfigBytes(file))?.equals(before)) {
     throw new KubecredError('kubeconfig-changed', 'the kubeconfig changed in the meantime, and was left as it is', {
       origin: { file },
       fix: 'Run the same command again.',
     });
   }
-  const backup = `${file}.${new Date().toISOString().replace(/[-:.]/g, '')}.bak`;
-  await writeAtomic(backup, before, 0o600);
+  const backup = needsBackup ? `${file}.${new Date().toISOString().replace(/[-:.]/g, '')}.bak` : undefined;
+  if (backup) await writeAtomic(backup, before, 0o600);
   await writeAtomic(file, after);
   return backup;
 }
 
-/** Returns the backup, if the content changed. Once the lock is held, the signal no longer interrupts it. */
-export async function applyPlan(plan: Plan, signal?: AbortSignal): Promise<string | undefined> {
+/** Returns the backup, if one was made. Once the lock is held, the signal no longer interrupts it. */
+export async function applyPlan(
+  plan: Plan,
+  { signal, needsBackup = true }: { readonly signal?: AbortSignal; readonly needsBackup?: boolean } = {},
+): Promise<string | undefined> {
   const { file, rewrite } = plan;
   const refuse = (error: unknown): Promise<never> => Promise.reject(unwritable(file, error));
   // Its age is read again, since another program may have taken a new lock while the user was asked.
@@ -40,6 +47,6 @@ export async function applyPlan(plan: Plan, signal?: AbortSignal): Promise<strin
       fix: 'Try again. After a minute the lock counts as stale, and --fix removes it.',
     });
   return withDeadline(LOCK_PATIENCE_MS, locked, signal, (waiting) =>
-    withLock(file, () => rewriteFile(file, rewrite), waiting),
+    withLock(file, () => rewriteFile(file, rewrite, needsBackup), waiting),
   );
 }

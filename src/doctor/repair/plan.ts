@@ -8,7 +8,7 @@ import { maskLine } from './mask.js';
 /** All that one round of repairs does to one file. Making it changes nothing. */
 export interface Plan {
   readonly file: string;
-  readonly summaries: readonly string[];
+  readonly repairs: readonly Repair[];
   readonly removesLock: boolean;
   readonly makesPrivate: boolean;
   readonly rewrite?: { readonly before: Buffer; readonly after: Buffer };
@@ -34,34 +34,39 @@ async function maskedDiff(before: string, after: string): Promise<string[]> {
   return lines.length > MOST_DIFF_LINES ? [...lines.slice(0, MOST_DIFF_LINES), '@@ and more @@'] : lines;
 }
 
-type Rewrite = Pick<Plan, 'summaries' | 'rewrite' | 'diff'>;
+type Rewrite = Pick<Plan, 'repairs' | 'rewrite' | 'diff'>;
 
-async function planUnwrap({ summary, from, text }: Repair & { kind: 'unwrap' }): Promise<Rewrite> {
+async function planUnwrap(repair: Repair & { kind: 'unwrap' }): Promise<Rewrite> {
+  const { from, text } = repair;
   const decoded = await attempt(() => decodeKubeconfig(from, '').text);
   // Without lines of its own, the old text gives no hold for telling secrets from the rest.
-  const hasLines = typeof decoded === 'string' && /^\s*"?(?:clusters|users|contexts)"?:/m.test(decoded);
+  const hasLines = typeof decoded === 'string' && /^[ \t]*"?(?:clusters|users|contexts)"?:/m.test(decoded);
   const diff = await maskedDiff(hasLines ? decoded : '[secret]\n', text);
-  return { summaries: [summary], rewrite: { before: from, after: Buffer.from(text) }, diff };
+  return { repairs: [repair], rewrite: { before: from, after: Buffer.from(text) }, diff };
 }
 
 async function planEdits(file: string, repairs: readonly (Repair & { kind: 'edit' })[]): Promise<Rewrite> {
   const before = repairs.length > 0 ? await readKubeconfigBytes(file) : undefined;
-  if (!before) return { summaries: [], diff: [] };
+  if (!before) return { repairs: [], diff: [] };
   const { text: original, encoding } = decodeKubeconfig(before, file);
   const parses = async (text: string): Promise<boolean> =>
     !((await attempt(() => parseKubeconfig(text, file))) instanceof KubecredError);
   const didParse = await parses(original);
-  const summaries: string[] = [];
+  const made: Repair[] = [];
   let text = original;
-  for (const { edit, summary } of repairs) {
+  for (const repair of repairs) {
     // Contexts that share an entry bring the same repair, which then finds nothing left to do.
-    const edited = await attempt(() => edit(text));
+    const edited = await attempt(() => repair.edit(text));
     if (edited instanceof KubecredError || edited === text || (didParse && !(await parses(edited)))) continue;
     text = edited;
-    summaries.push(summary);
+    made.push(repair);
   }
-  if (text === original) return { summaries, diff: [] };
-  return { summaries, rewrite: { before, after: encodeText(text, encoding) }, diff: await maskedDiff(original, text) };
+  if (text === original) return { repairs: made, diff: [] };
+  return {
+    repairs: made,
+    rewrite: { before, after: encodeText(text, encoding) },
+    diff: await maskedDiff(original, text),
+  };
 }
 
 export async function planRepairs(repairs: readonly Repair[]): Promise<Plan[]> {
@@ -76,9 +81,9 @@ export async function planRepairs(repairs: readonly Repair[]): Promise<Plan[]> {
           file,
           own.filter((repair) => repair.kind === 'edit'),
         ));
-    const summaries = [lock?.summary ?? [], mode?.summary ?? [], content.summaries].flat();
-    if (summaries.length > 0)
-      plans.push({ ...content, file, summaries, removesLock: Boolean(lock), makesPrivate: Boolean(mode) });
+    const made = [lock ?? [], mode ?? [], content.repairs].flat();
+    if (made.length > 0)
+      plans.push({ ...content, file, repairs: made, removesLock: Boolean(lock), makesPrivate: Boolean(mode) });
   }
   return plans;
 }
