@@ -1,6 +1,6 @@
 import { decodeText } from '../core/encoding.js';
 import { amend, KubecredError, type Origin } from '../core/error.js';
-import { shellQuote } from '../core/text.js';
+import { printable, shellQuote } from '../core/text.js';
 import type { PemSource, Target } from '../kubeconfig/target.js';
 import { contentOf, isFile, statOf } from './disk.js';
 import { type Claim, fail } from './finding.js';
@@ -29,7 +29,7 @@ export function explainNamedFile(error: KubecredError, { selection: { cluster, u
     expandPath(inThisHome, host),
     `${host.cwd}/${written}`,
   ].find((file) => file !== written && isFile(file));
-  const fix = meant && `The file is at ${meant}. Write:\n  ${field}: ${JSON.stringify(meant)}`;
+  const fix = meant && `The file is at ${printable(meant)}. Write:\n  ${field}: ${JSON.stringify(meant)}`;
   if (!system) return fail(fix ? amend(error, { fix }) : error);
   return failure('kubeconfig-other-os', `${field} is a ${system} path: ${written}`, {
     origin: error.origin,

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
-import { kubeconfigText, sendJson, startFakeServer, startSilentListener } from '../../lab/index.js';
+import { kubeconfigText, sendJson, startFakeServer, startSilentListener, until } from '../../lab/index.js';
 import { connect } from '../../src/index.js';
 import { owned } from '../support/fixtures.js';
 import { createClinic, exec, problems, told } from './clinic.js';
@@ -72,7 +72,26 @@ describe('a helper that gives no credential', () => {
     const current = await clinic.script('tool', clinic.answer(), 'later');
     await clinic.write(exec('tool'));
     const report = await clinic.diagnose({ env: { PATH: `${clinic.scratch.bin}:${clinic.scratch.path('later')}` } });
-    expect(told(report, 'exec-shadowed')).toContain(`The copy that ran is ${old}\nLater on PATH is ${current}`);
+    expect(told(report, 'exec-shadowed')).toContain(`PATH leads to ${old}\nLater on PATH is ${current}`);
+  });
+
+  test("under sudo, the helper is found in the caller's home", async () => {
+    const clinic = await setUp();
+    const tool = await clinic.script('tool', '', 'caller/.local/bin');
+    await clinic.write(exec('tool'));
+    expect(told(await clinic.diagnose({ env: { SUDO_USER: 'caller' } }), 'exec-not-found')).toContain(
+      `command: "${tool}"`,
+    );
+  });
+
+  test('an interrupt ends the helper, and then doctor', async () => {
+    const clinic = await setUp();
+    await clinic.script('tool', 'echo $$ > pid.new; mv pid.new pid; exec sleep 60');
+    await clinic.write(exec('tool'));
+    const doctor = clinic.scratch.startCli(['doctor']);
+    const pid = Number(await until(() => readFile(clinic.scratch.path('pid'), 'utf8').catch(() => undefined)));
+    expect(await doctor.stop('SIGINT')).toMatchObject({ signal: 'SIGINT', stdout: '' });
+    expect(() => process.kill(pid, 0)).toThrow();
   });
 
   test('a script with Windows line ends is from another system', async () => {

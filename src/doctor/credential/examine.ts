@@ -91,9 +91,14 @@ async function obtain(visit: Visit, userError: KubecredError | undefined): Promi
 
 /** Gets the credential as a request would. It may be there although kubectl could not get it. */
 export async function examineCredential(visit: Visit, userError?: KubecredError): Promise<Obtained> {
-  const { credential, observations: seen } = await obtain(visit, userError);
+  const { credential: obtained, observations: seen } = await obtain(visit, userError);
   const observations = [...(userError ? [] : examinePrecedence(visit)), ...seen];
-  if (!credential) return { observations };
+  if (!obtained) return { observations };
+  // The core reads a JWT's expiry, but not an EKS token's.
+  const credential = {
+    ...obtained,
+    expiresAt: obtained.expiresAt ?? readToken(obtained.token?.reveal() ?? '').expiresAt,
+  };
   observations.push(...examineExpiry(credential, visit));
   // Online, the server's answer decides whether an odd-looking token is a fault.
   const damage = visit.options.offline && damagedTokenError(credential, visit);

@@ -121,7 +121,7 @@ export function explainHelperError(plain: KubecredError, spec: ExecSpec, visit: 
 
   const advice = adviceFor(spec, host);
   const copies = programName(spec.command) === spec.command ? copiesOnPath(spec.command, host) : [];
-  const listed = copies.map((copy, index) => `${index === 0 ? 'The copy that ran is' : 'Later on PATH is'} ${copy}`);
+  const listed = copies.map((copy, index) => `${index === 0 ? 'PATH leads to' : 'Later on PATH is'} ${copy}`);
   const error = amend(plain, { evidence: listed });
   const wrongCopy = explainWrongCopy(error, spec, copies, advice);
   if (wrongCopy) return wrongCopy;

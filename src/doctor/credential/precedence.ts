@@ -1,4 +1,4 @@
-import { quote } from '../../core/text.js';
+import { quote, shellCommand } from '../../core/text.js';
 import { programName } from '../../credentials/known-helpers.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { AuthSpec } from '../../kubeconfig/target.js';
@@ -27,7 +27,7 @@ function examinePlainHttp({ target, selection: { cluster, user }, options }: Vis
   const details = {
     origin: target.endpoint.origin,
     evidence: ['Over plain http kubectl sends no token or certificate, and runs no helper'],
-    fix: `Use https:\n${options.server ? `  --server=${secure}` : kubectlConfig(options, 'set-cluster', target.cluster, `--server=${secure}`)}`,
+    fix: `Use https:\n${options.server ? `  ${shellCommand('--server', secure)}` : kubectlConfig(options, 'set-cluster', target.cluster, `--server=${secure}`)}`,
   };
   const claim = hasScheme
     ? failure('credential-withheld', 'no credential is sent, since the server address starts with http://', details)

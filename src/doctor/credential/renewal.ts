@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import { shellCommand } from '../../core/text.js';
+import { printable, shellCommand } from '../../core/text.js';
 import { adviceFor } from '../../credentials/known-helpers.js';
 import type { Visit } from '../visit.js';
 import { readToken } from './token.js';
@@ -62,7 +62,7 @@ export function renewToken(token: string, visit: Visit): string {
   const { account } = readToken(token);
   const { tokenFile } = visit.target.auth;
   const mint = account && shellCommand('kubectl', 'create', 'token', account.name, `--namespace=${account.namespace}`);
-  const where = tokenFile ? `in ${tokenFile}` : 'in its place';
+  const where = tokenFile ? `in ${printable(tokenFile)}` : 'in its place';
   return (
     throughLogin(visit) ??
     VENDORS.find(([start]) => start.test(token))?.[1] ??

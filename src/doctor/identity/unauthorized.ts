@@ -2,7 +2,7 @@ import type { X509Certificate } from 'node:crypto';
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
-import { listNames, quote, shellCommand } from '../../core/text.js';
+import { listNames, printable, quote, shellCommand } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import { formatName, parseCertificates } from '../../pki/certificates.js';
 import { loadTrust } from '../../transport/trust.js';
@@ -97,7 +97,7 @@ async function explainAccountToken(
           ? `This cluster has its signing key, so most likely ${deleted}`
           : `Either ${deleted}, or the token is from another cluster. The token cannot show which`,
       ],
-      fix: `${fix}\nTo see whether this cluster still has that very account, compare ${account.uid ?? 'its uid'} with:\n  ${lookUp}`,
+      fix: `${fix}\nTo see whether this cluster still has that very account, compare ${printable(account.uid ?? 'its uid', 60)} with:\n  ${lookUp}`,
     },
   );
 }

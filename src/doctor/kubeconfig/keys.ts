@@ -46,6 +46,9 @@ const SYNONYMS: Readonly<Record<string, RegExp>> = {
   env: /^environment$/,
 };
 
+// No map that a person wrote has more, and each is compared with every known key.
+const MOST_KEYS = 200;
+
 /** A key that kubectl ignores, and that was evidently meant to count. */
 export interface StrayKey {
   readonly path: YamlPath;
@@ -85,17 +88,19 @@ function search(
   if (Array.isArray(value)) return value.flatMap((item, index) => search(item, [...path, index], known, outer));
   if (!isMapping(value)) return [];
   const name = path.findLast((step) => typeof step === 'string') ?? 'the top level';
-  return Object.entries(value).flatMap(([key, child]) => {
-    const inner = known.get(key);
-    if (known.has(key)) return inner ? search(child, [...path, key], inner, [[name, known], ...outer]) : [];
-    // An empty key does no harm, and one that is spelt right as well is a spare, such as an old token.
-    if (child === null || child === '') return [];
-    const meant = spellingOf(key, known);
-    if (meant && (value[meant] ?? undefined) === undefined) return [{ path: [...path, key], key, meant }];
-    const under = homeOfKey(key, known) ?? outer.find(([, keys]) => keys.has(key))?.[0];
-    // Rancher and others repeat the name inside an entry.
-    return under && key !== 'name' ? [{ path: [...path, key], key, under }] : [];
-  });
+  return Object.entries(value)
+    .slice(0, MOST_KEYS)
+    .flatMap(([key, child]) => {
+      const inner = known.get(key);
+      if (known.has(key)) return inner ? search(child, [...path, key], inner, [[name, known], ...outer]) : [];
+      // An empty key does no harm, and one that is spelt right as well is a spare, such as an old token.
+      if (child === null || child === '') return [];
+      const meant = spellingOf(key, known);
+      if (meant && (value[meant] ?? undefined) === undefined) return [{ path: [...path, key], key, meant }];
+      const under = homeOfKey(key, known) ?? outer.find(([, keys]) => keys.has(key))?.[0];
+      // Rancher and others repeat the name inside an entry.
+      return under && key !== 'name' ? [{ path: [...path, key], key, under }] : [];
+    });
 }
 
 export function findStrayKeys(kubeconfig: unknown): StrayKey[] {

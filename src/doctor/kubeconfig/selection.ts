@@ -31,7 +31,7 @@ function explainName(error: KubecredError, config: Kubeconfig, options: TargetOp
   const wanted = kind && (options[kind] || (kind === 'context' ? context : config.contexts.get(context)?.fields[kind]));
   const nearest = wanted ? nearestName(wanted, names) : undefined;
   const meant = nearest ?? (names.length === 1 ? names[0] : undefined);
-  if (meant === undefined || !(kind || error.code === 'no-current-context')) return error;
+  if (!meant || !(kind || error.code === 'no-current-context')) return error;
   const command = !kind || kind === 'context' ? ['use-context', meant] : ['set-context', context, `--${kind}=${meant}`];
   return amend(error, {
     evidence: nearest ? [`The nearest name is ${quote(nearest)}`] : [],

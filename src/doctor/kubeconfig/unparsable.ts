@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { decodeText } from '../../core/encoding.js';
 import { amend, KubecredError } from '../../core/error.js';
-import { isBase64, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
+import { isBase64, isMapping, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
 import { parseYaml, type YamlDocument } from '../../kubeconfig/yaml.js';
@@ -11,7 +11,7 @@ import { type Change, editRepair } from '../repair/change.js';
 import { maskLine } from '../repair/mask.js';
 import { explainConcatenation } from './concatenation.js';
 import { TABS } from './manglings.js';
-import { explainMangling, lineOfMatch, OR_FIX } from './unwrap.js';
+import { explainMangling, hasEntries, lineOfMatch, OR_FIX } from './unwrap.js';
 
 const OTHER_CONTENT: readonly (readonly [RegExp, string])[] = [
   [/^\s*<(?:!doctype|html|\?xml)/i, 'It is a web page, as when a download meets a login form or an error'],
@@ -61,6 +61,17 @@ function explainTypes(error: KubecredError, document: YamlDocument, file: string
   };
 }
 
+/** A file that has a kubeconfig's entries is one, whatever slip its first lines hold. */
+function explainHeader(error: KubecredError, { value }: YamlDocument, file: string): Observation | undefined {
+  if (!isMapping(value) || !hasEntries({ ...value, kind: 'Config' })) return undefined;
+  const wrong = Object.entries({ kind: 'Config', apiVersion: 'v1' }).filter(
+    ([key, right]) => value[key] && value[key] !== right,
+  );
+  const fix = `It has the entries of one. Write:\n${wrong.map(([key, right]) => `  ${key}: ${right}\n`).join('')}${OR_FIX}`;
+  const changes = wrong.map(([key, set]) => ({ path: [key], set }));
+  return { ...fail(amend(error, { fix })), repair: editRepair(file, 'correct its kind and apiVersion', changes) };
+}
+
 /** A better reason than the parser's why these bytes are not a kubeconfig, if there is one. */
 export function explainUnparsable(error: KubecredError, bytes: Buffer, file: string): Observation {
   if (error.code === 'kubeconfig-too-complex') return fail(error);
@@ -69,6 +80,9 @@ export function explainUnparsable(error: KubecredError, bytes: Buffer, file: str
   const isAboutValue = ['kubeconfig-wrong-type', 'kubeconfig-bad-base64'].includes(error.code);
   const joined = explainConcatenation(text, file);
   if (joined) return fail(joined);
+  const header =
+    error.code === 'kubeconfig-wrong-kind' && !('problem' in document) && explainHeader(error, document, file);
+  if (header) return header;
   const mangling = explainMangling(bytes, file);
   if (mangling) return mangling;
   if (isAboutValue && !('problem' in document)) {

@@ -9,6 +9,7 @@ import { decodeWide, MANGLINGS, type Mangling, TABS, WIDE_TEXT } from './manglin
 const MOST_LAYERS = 3;
 // Each guess parses the text again.
 const LARGEST_BYTES = 2 * MIB;
+const BUDGET_CHARACTERS = 8 * MIB;
 
 export const OR_FIX = 'Or add --fix, and doctor will do it.';
 
@@ -40,12 +41,15 @@ function unwrap(bytes: Buffer): Unwrapped | undefined {
   const start = { text: wide ?? decodeText(bytes)?.text ?? '', layers: wide ? [WIDE_TEXT] : [] };
   if (wide && isSound(start)) return start;
   const seen = new Set([start.text]);
+  let budget = BUDGET_CHARACTERS;
+  const isWorthTrying = (text: string): boolean =>
+    !seen.has(text) && (budget -= text.length) >= 0 && Boolean(seen.add(text));
   let guesses: Unwrapped[] = [start];
   for (let depth = 0; depth < MOST_LAYERS; depth++) {
     guesses = guesses.flatMap(({ text, layers }) =>
       MANGLINGS.flatMap((mangling) =>
         (mangling.sign?.test(text) === false ? [] : mangling.undo(text))
-          .filter((undone) => !seen.has(undone) && seen.add(undone))
+          .filter(isWorthTrying)
           .map((undone) => ({ text: undone, layers: [...layers, mangling] })),
       ),
     );

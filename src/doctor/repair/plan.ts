@@ -41,7 +41,7 @@ async function planUnwrap(repair: Repair & { kind: 'unwrap' }): Promise<Rewrite>
   const decoded = await attempt(() => decodeKubeconfig(from, '').text);
   // Without lines of its own, the old text gives no hold for telling secrets from the rest.
   const hasLines = typeof decoded === 'string' && /^[ \t]*"?(?:clusters|users|contexts)"?:/m.test(decoded);
-  const diff = await maskedDiff(hasLines ? decoded : '[secret]\n', text);
+  const diff = await maskedDiff(hasLines ? decoded : 'hidden\n', text);
   return { repairs: [repair], rewrite: { before: from, after: Buffer.from(text) }, diff };
 }
 

@@ -53,6 +53,7 @@ const SPOILT = [
     false,
   ],
   ['kubeconfig-bad-base64', 'spaces in data', (text) => text.replace('LS0tLS1C', 'LS0t LS1C'), true],
+  ['kubeconfig-wrong-kind', 'kind: config', (text) => text.replace('kind: Config', 'kind: config'), true],
   ['kubeconfig-misspelt-key', 'Token', (text) => text.replace('token:', 'Token:'), true],
   [
     'kubeconfig-misspelt-key',

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import {
   type Cluster,
+  certificateUser,
   freePort,
   sendJson,
   startFakeServer,
@@ -114,6 +115,27 @@ export function routeCases(cluster: Cluster) {
     const report = await clinic.diagnose();
     expect(problems(report)).toEqual([problem]);
     expect(server.credentials.some(Boolean)).toBe(report.ok);
+  });
+
+  test('a proxy that ends TLS makes a good certificate anonymous', async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.write({
+      cluster: cluster.gate.cluster,
+      user: certificateUser(await cluster.issueCertificate('root')),
+    });
+    expect(told(await clinic.diagnose(), 'anonymous')).toContain('ends TLS before the API server');
+  });
+
+  test('a server too old to name the caller is a skip, and rights are still checked', async () => {
+    const clinic = await createClinic(cluster);
+    const answer = ({ url }, response) =>
+      sendJson(response, url.includes('selfsubjectreviews') ? 404 : 200, {
+        kind: 'APIVersions',
+        status: { allowed: true },
+        items: [],
+      });
+    await clinic.write({ cluster: (await owned(startFakeServer(answer))).cluster });
+    expect((await clinic.diagnose()).findings.slice(4, 6).map(({ status }) => status)).toEqual(['skip', 'pass']);
   });
 
   test('a web server is not taken for an API server', async () => {

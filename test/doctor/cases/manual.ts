@@ -1,0 +1,30 @@
+import { expect, test } from 'vitest';
+import type { Cluster } from '../../../lab/index.js';
+import { examples, runModuleExample, runShellExample } from '../../support/examples.js';
+import { createClinic } from '../clinic.js';
+
+export function manualCases(cluster: Cluster) {
+  const setUp = async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.write({ name: 'prod' });
+    await clinic.scratch.write('downloaded.yaml', clinic.text());
+    await clinic.scratch.write('ci.yaml', btoa(clinic.text()));
+    return clinic.scratch;
+  };
+
+  test.each(examples('docs/doctor.md', 'sh'))('shell example %# runs', async (code) => {
+    const result = await runShellExample(await setUp(), code);
+    expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('No problem found') });
+  });
+
+  test('the library example prints what failed', async () => {
+    const scratch = await setUp();
+    await cluster.writeKubeconfig({
+      file: scratch.path('home/.kube/config'),
+      name: 'prod',
+      user: { token: 'unknown' },
+    });
+    const { stdout } = await runModuleExample(scratch, examples('docs/doctor.md', 'js')[0]);
+    expect(stdout).toMatch(/^identity unauthorized: /);
+  });
+}
