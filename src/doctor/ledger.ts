@@ -44,6 +44,17 @@ export function createLedger(name: string): Ledger {
     };
   };
 
+  const settle = (hop: Hop): void => {
+    const isCause = ({ explains }: Observation): boolean => explains?.some((later) => has(later, 'fail')) ?? false;
+    const seen = byHop.get(hop) ?? [];
+    if (!seen.some(isCause)) return;
+    const faults = seen.filter(({ status }) => status !== 'pass');
+    byHop.set(
+      hop,
+      faults.map((fault) => (isCause(fault) ? { ...fault, status: 'fail' } : fault)),
+    );
+  };
+
   return {
     add(hop, ...observations) {
       if (observations.length > 0) byHop.set(hop, [...(byHop.get(hop) ?? []), ...observations]);
@@ -52,6 +63,7 @@ export function createLedger(name: string): Ledger {
     expectsRefusal: () => byHop.get('credential')?.some(({ unlessAccepted }) => unlessAccepted) ?? false,
     hide: (...values) => void secrets.push(...values.flatMap((value) => value?.trim() || [])),
     close(reason) {
+      for (const hop of byHop.keys()) settle(hop);
       const findings = HOPS.flatMap((hop) =>
         (byHop.get(hop) ?? (reason ? [skip(reason)] : [])).map((observation) => toFinding(hop, observation)),
       );

@@ -20,6 +20,8 @@ export interface Observation extends Claim {
   readonly repair?: Repair;
   /** A failure that is predicted. It is only a warning if the server lets the caller in after all. */
   readonly unlessAccepted?: boolean;
+  /** A warning that is a failure when one of these hops fails, since it is then what stops kubectl. */
+  readonly explains?: readonly Hop[];
 }
 
 export function failure(code: ErrorCode, summary: string, details: ErrorDetails): Claim {

@@ -57,13 +57,12 @@ function examineHiddenLogin({ target: { auth }, selection: { user }, options }: 
     ? `the helper ${quote(programName(exec.command).split(' ')[0] ?? '')} never runs`
     : 'the OIDC login is never used';
   const partners = field === 'username' ? ' and password' : field.startsWith('client-') ? ' and its key' : '';
-  return [
-    warning('credential-hides-login', `${login}, since ${field} is set beside it`, {
-      origin: user.originOf(field),
-      evidence: [`What is sent is the static ${field}, which nothing renews`],
-      fix: `To use the login, remove ${field}${partners} from the user ${quote(user.name)}. Otherwise remove ${exec ? 'exec' : 'auth-provider'}.`,
-    }),
-  ];
+  const claim = warning('credential-hides-login', `${login}, since ${field} is set beside it`, {
+    origin: user.originOf(field),
+    evidence: [`What is sent is the static ${field}, which nothing renews`],
+    fix: `To use the login, remove ${field}${partners} from the user ${quote(user.name)}. Otherwise remove ${exec ? 'exec' : 'auth-provider'}.`,
+  });
+  return [{ ...claim, explains: ['identity'] }];
 }
 
 /** Which credential is really sent, when that is not what the kubeconfig suggests. */

@@ -5,7 +5,7 @@ import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Entry, KubeconfigFile } from '../../kubeconfig/parse.js';
 import { isMapping } from '../../kubeconfig/schema.js';
 import type { Selection } from '../../kubeconfig/select.js';
-import { warn } from '../finding.js';
+import { type Hop, warn } from '../finding.js';
 import { failure, type Observation, warning } from '../observation.js';
 import { editRepair } from '../repair/change.js';
 import { findStrayKeys, type StrayKey } from './keys.js';
@@ -46,6 +46,13 @@ function describeStrayKey({ path, key, meant, under }: StrayKey, { file, documen
   };
 }
 
+/** The hops that fail for want of this key. */
+function hopsNeeding({ path: [list], key, meant = key }: StrayKey): Hop[] {
+  if (/^(?:namespace|disable-compression|installHint|as(?:-.*)?)$/.test(meant)) return [];
+  if (list === 'users' || meant === 'user') return ['credential', 'identity'];
+  return meant === 'proxy-url' ? ['network'] : /^(?:certificate-authority|tls-)/.test(meant) ? ['tls'] : ['kubeconfig'];
+}
+
 // With --all, every context asks about the same files.
 const strayKeys = new WeakMap<KubeconfigFile, StrayKey[]>();
 
@@ -60,7 +67,9 @@ export function examineKeys({ files }: Kubeconfig, selection: Selection | undefi
       if (!selection || index === undefined) return true;
       return entry?.file === file.file && entry.name === valueAt(file.document.value, list, index, 'name');
     };
-    return all.filter(isInUse).map((key) => describeStrayKey(key, file));
+    return all
+      .filter(isInUse)
+      .map((key) => ({ ...describeStrayKey(key, file), explains: selection && hopsNeeding(key) }));
   });
   return observations.slice(0, MOST_STRAY_KEYS);
 }
@@ -105,7 +114,8 @@ function examineAuthPath({ files }: Kubeconfig, { user, cluster }: Selection, ho
   if (!user || typeof path !== 'string' || !path) return [];
   const paths = pathsOf(host);
   const file = paths.resolve(paths.dirname(user.file), path);
-  return [warn(legacyAuthError(file, user.originOf('auth-path'), cluster?.fields.server || undefined))];
+  const error = legacyAuthError(file, user.originOf('auth-path'), cluster?.fields.server || undefined);
+  return [{ ...warn(error), explains: ['credential'] }];
 }
 
 /** The placeholders of `kubectl config view` happen to be valid base64. */

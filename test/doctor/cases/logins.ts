@@ -132,9 +132,11 @@ export function loginCases(cluster: Cluster) {
     expect(problems(await clinic.diagnose())).toEqual(['fail credential exec-credential-expired']);
     await clinic.write({ user: { ...exec('tool').user, token: 'left-over' } });
     expect(problems(await clinic.diagnose())).toEqual([
-      'warn credential credential-hides-login',
+      'fail credential credential-hides-login',
       'fail identity unauthorized',
     ]);
+    await clinic.write({ user: { ...exec('tool').user, token: clinic.token } });
+    expect(problems(await clinic.diagnose())).toEqual(['warn credential credential-hides-login']);
   });
 
   test('a token file with a byte order mark fails as in kubectl, and the fix mends it', async () => {
