@@ -1,4 +1,4 @@
-import type { LinkRef } from '../names.js';
+import { ID_LABEL, type LinkRef } from '../names.js';
 import { parseLinkSpec, type RenewerMode } from '../record.js';
 import { loadRecord } from '../store.js';
 import { type Admins, checkSameRemote, loadAddress, loadClusterUid } from './admins.js';
@@ -33,5 +33,8 @@ export async function rekeyLink(admins: Admins, request: RekeyRequest): Promise<
     mode: request.renewer ?? link.renewer.mode,
   };
   const bind = repair ? link.grants : { roles: [], clusterRoles: [], clusterWideRoles: [] };
-  return establish(admins, draft, { record, bind, rekey: true, revive: repair, verifyAddress });
+  const result = await establish(admins, draft, { record, bind, rekey: true, revive: repair, verifyAddress });
+  if (!link.clusterUid || !draft.clusterUid || link.clusterUid === draft.clusterUid) return result;
+  const warning = `This is another cluster than before. If the old one still exists, nothing on it is revoked: delete what has the label ${ID_LABEL}=${link.id} there.`;
+  return { ...result, warnings: [...result.warnings, warning] };
 }

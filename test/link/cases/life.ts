@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { bodyOf, stdoutOf, until } from '../../../lab/index.js';
+import { bodyOf, freePort, stdoutOf, until } from '../../../lab/index.js';
 import { planRemoval, removeLink } from '../../../src/link/admin/remove.js';
 import type { Link } from '../../../src/link/record.js';
 import { DAY, inventory, type Pair, secretPath } from '../pair.js';
@@ -94,6 +94,22 @@ export function lifeCases(pair: Pair) {
       return pair.statusOf((await pair.secret('apps', 'stripped-kubeconfig')).token);
     };
     expect([await statusAfter(false), await statusAfter(true)]).toEqual([403, 200]);
+  });
+
+  it('repair moves a link to a rebuilt cluster only when given its address, and says what stays behind', async () => {
+    await pair.add('moved', 'moved', { clusterRoles: [], renewer: 'rolling', remoteNamespace: 'moved-workers' });
+    await pair.editRecord('moved', 'moved', {
+      server: `https://127.0.0.1:${await freePort()}`,
+      clusterUid: 'of-the-old-cluster',
+    });
+    const repair = (...more: string[]) =>
+      pair.cli(['link', 'repair', 'moved', '--controller-namespace', 'moved', '--remote-context', 'east', ...more]);
+    expect((await repair()).stderr).toContain('[link-wrong-cluster]');
+    expect(await repair('--advertise-server', pair.east.server)).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining('another cluster than before'),
+    });
+    expect((await pair.pass('moved')).moved).toMatchObject({ health: 'healthy', server: pair.east.server });
   });
 
   it('remove asks first, refuses the wrong cluster, and then revokes and deletes everything', async () => {
