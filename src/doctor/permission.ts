@@ -60,7 +60,8 @@ async function examineAnyRight(visit: Visit, session: Session, username = 'USER'
   const call = { ...boundsOf(visit), path: `${REVIEWS}/selfsubjectrulesreviews`, body: { spec: { namespace } } };
   const { resourceRules, incomplete } = (await callApi(session, call, rulesSchema)).status;
   const held = resourceRules.flatMap(({ resources }) => resources).filter((name) => !name.startsWith('selfsubject'));
-  if (held.length > 0) return pass(`you may not list pods ${where}, but have rights to ${listNames(new Set(held), 4)}`);
+  if (held.length > 0)
+    return pass(`you may not list pods ${where}, but have other rights on ${listNames(new Set(held), 4)}`);
   return warning('no-permissions', `${quote(username)} may not list pods ${where}, and no other right shows there`, {
     evidence: incomplete ? ['The server cannot list the rights that its other authorizers give'] : [],
     fix: [
