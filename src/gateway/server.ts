@@ -3,7 +3,7 @@ import { createServer as createHttpsServer } from 'node:https';
 import { createServer, type Socket } from 'node:net';
 import { amend, hasCode, KubecredError, toKubecredError } from '../core/error.js';
 import type { Target } from '../kubeconfig/target.js';
-import type { LoopbackCertificate } from './certificate.js';
+import { type LoopbackCertificate, serverOptions } from './certificate.js';
 import { type Call, forward } from './forward.js';
 import { listenOnLoopback } from './ports.js';
 import { sendRefusal } from './refusal.js';
@@ -88,8 +88,7 @@ export function createGateway(options: GatewayOptions): Gateway {
   };
 
   const server = createHttpsServer({
-    cert: certificate.cert,
-    key: certificate.key.reveal(),
+    ...serverOptions(certificate),
     maxHeaderSize: MAX_HEADER_BYTES,
     keepAliveTimeout: IDLE_MS,
     requestTimeout: 0,

@@ -18,6 +18,8 @@ const START_PATIENCE_MS = 120_000;
 
 /** Is the agent, in this process. A parent that waits for the outcome is told it. */
 export async function runInForeground(options: AgentOptions): Promise<void> {
+  // Spent buffers are freed only when V8's young generation fills. Kept small, it holds a busy agent's memory down.
+  process.getBuiltinModule('node:v8').setFlagsFromString('--semi-space-growth-factor=1');
   const { serveAgent } = await import('../../gateway/agent/serve.js');
   const tell = (message: object): void => {
     if (process.connected) process.send?.(message, () => {});
