@@ -16,13 +16,15 @@ export interface Call {
   readonly upgrades: boolean;
   /** Fires when the caller has gone before the end. */
   readonly signal: AbortSignal;
+  /** Sees each chunk that passes. */
+  readonly count: (chunk: Buffer) => void;
 }
 
 // For a server to take what a departed client had still sent.
 const LINGER_MS = 5000;
 
 /** After a 101, bytes pass in both directions unread, so SPDY and WebSocket are all the same. */
-function splice(client: Socket, server: Socket, { statusText, rawHeaders }: Reply): void {
+function splice({ request: { socket: client }, count }: Call, server: Socket, { statusText, rawHeaders }: Reply): void {
   server.on('error', () => {});
   if (client.destroyed) return void server.destroy();
   const lines = rawHeaders.map((text, index) => (index % 2 === 0 ? `${text}: ` : `${text}\r\n`));
@@ -30,9 +32,10 @@ function splice(client: Socket, server: Socket, { statusText, rawHeaders }: Repl
   server.on('close', () => client.resume().destroySoon());
   client.on('close', () => server.setTimeout(LINGER_MS, () => server.destroy()).destroySoon());
   client.pipe(server).pipe(client);
+  for (const socket of [client, server]) socket.on('data', count);
 }
 
-function relay({ response }: Call, reply: Reply, session: Session): void {
+function relay({ response, count }: Call, reply: Reply, session: Session): void {
   // A body that is cut short must not look complete.
   reply.body.on('error', () => response.destroy());
   if (response.destroyed || reply.body.errored) {
@@ -43,7 +46,7 @@ function relay({ response }: Call, reply: Reply, session: Session): void {
   response.writeHead(reply.status, replyHeaders(reply, session.route));
   // A watch may have nothing to say for minutes, and its client waits for the head.
   if (!reply.headers['content-length'] && reply.body.readableLength === 0) response.flushHeaders();
-  reply.body.pipe(response);
+  reply.body.on('data', count).pipe(response);
 }
 
 async function sendWithin(session: Session, outgoing: Outgoing, timeout: number): Promise<Reply> {
@@ -64,10 +67,10 @@ export async function forward(call: Call, session: Session, timeout = 0): Promis
     ...(upgrades && { connection: 'Upgrade', upgrade: given.upgrade }),
   };
   const hasBody = !upgrades && (given['transfer-encoding'] !== undefined || Number(given['content-length']) > 0);
-  const body = hasBody ? await bufferBody(request, signal) : undefined;
+  const body = hasBody ? await bufferBody(request.on('data', call.count), signal) : undefined;
   const reply = await sendWithin(session, { method, path, headers, body, signal }, timeout);
   if (!reply.socket) return relay(call, reply, session);
-  if (upgrades) return splice(request.socket, reply.socket, reply);
+  if (upgrades) return splice(call, reply.socket, reply);
   reply.socket.destroy();
   throw new KubecredError('api-response-invalid', 'the server switched protocols without being asked', {
     fix: 'Check that server is the address of the API server.',

@@ -30,6 +30,8 @@ export interface GatewayOptions {
   readonly upstreams: Upstreams;
   /** Milliseconds for a server to begin its answer. */
   readonly requestTimeout?: number;
+  /** Told the size of each piece of a body or a stream that passes, in either direction. */
+  readonly onTraffic?: (bytes: number) => void;
   /** What to do when a helper wants a terminal, which it never has while the gateway serves. */
   terminalFix(target: Target): string;
 }
@@ -60,6 +62,8 @@ export function createGateway(options: GatewayOptions): Gateway {
   const { certificate, upstreams, requestTimeout } = options;
   const listeners = new Map<number, Listener & { readonly admit: Admit }>();
 
+  const count = (chunk: Buffer): void => options.onTraffic?.(chunk.length);
+
   const pass = async (call: Call): Promise<void> => {
     const { request, response } = call;
     const target = await listeners.get(request.socket.localPort ?? 0)?.admit(bearerOf(request));
@@ -78,11 +82,11 @@ export function createGateway(options: GatewayOptions): Gateway {
     response.on('close', () => {
       if (response.writableFinished && request.complete) return;
       gone.abort();
-    });
-    pass({ request, response, upgrades, signal: gone.signal }).catch((error: unknown) => {
-      if (gone.signal.aborted) return;
-      // The rest of an upload is read and dropped, or its sender might never get to see the answer.
+      // The rest of an upload is read and dropped, or a client that writes it all first would never see the answer.
       request.unpipe().resume();
+    });
+    pass({ request, response, upgrades, signal: gone.signal, count }).catch((error: unknown) => {
+      if (gone.signal.aborted) return;
       sendRefusal(request, response, toKubecredError(error));
     });
   };

@@ -16,6 +16,7 @@ import {
   isAlive,
   machine,
   modeOf,
+  open,
   readYaml,
   STATE,
   setContexts,
@@ -146,6 +147,7 @@ describe('credentials', () => {
 
     const table = await stdoutOf(scratch.cli(['agent', 'status']));
     expect(table).toMatch(/^lab +ready +user-real-1 +\S+Z \(in (1h|59m.*)\)\ntwin +ready.*\nidle +unused +- +-$/m);
+    expect(await stdoutOf(scratch.cli(['agent', 'status', '--context', 'twin']))).toMatch(/EXPIRES\ntwin .*\n$/);
     const files = readdirSync(scratch.path(STATE), { recursive: true }).map((name) => scratch.path(STATE, name));
     for (const path of files) expect(modeOf(path), path).toBe(statSync(path).isFile() ? '600' : '700');
     expect(files.filter((path) => statSync(path).isFile() && readFileSync(path, 'utf8').includes('real-1'))).toEqual(
@@ -157,6 +159,18 @@ describe('credentials', () => {
     expect((await call(grantIn(file))).body.user).toBe('real-1');
     await stdoutOf(scratch.cli(['agent', 'flush']));
     expect((await call(grantIn(file))).body.user).toBe('real-2');
+  });
+
+  test('a helper that hangs shows in status, and holds up neither a flush nor the next login', async () => {
+    const { scratch, helper } = await withHelper();
+    helper.set(() => new Promise(() => {}));
+    const grant = grantIn(await startAgent(scratch));
+    open(grant, '/waiting').end();
+    await until(() => helper.runs() === 1);
+    expect((await agentStatus(scratch)).contexts).toEqual([{ name: 'lab', state: 'logging-in' }]);
+    helper.set({ token: 'second' });
+    await stdoutOf(scratch.cli(['agent', 'flush']));
+    expect((await call(grant)).body.user).toBe('second');
   });
 
   test('an idle login is left to expire, however often status looks at it', async () => {

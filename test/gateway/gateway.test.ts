@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { buffer, json, text } from 'node:stream/consumers';
+import { connect } from 'node:tls';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { createExecHelper, sendJson, startSilentListener, until } from '../../lab/index.js';
@@ -102,6 +103,16 @@ describe('what passes through', () => {
     const request = open(grant, '/up', { method: 'PUT' });
     request.write(bytes);
     expect(await text((await once(request.end(), 'response'))[0])).toBe(digest(bytes));
+  });
+
+  test('an upload that is refused early can still be written to its end', async () => {
+    const { grant } = await gatewayTo({ '/up': (_, response) => response.writeHead(413).end() });
+    const socket = connect({ host: '127.0.0.1', port: grant.port, ca: grant.ca });
+    const headers = `Host: gateway\r\nAuthorization: Bearer ${grant.token}\r\nContent-Length: ${48 * MIB}`;
+    socket.write(`PUT /up HTTP/1.1\r\n${headers}\r\n\r\n`);
+    await new Promise((resolve) => socket.write(Buffer.alloc(48 * MIB), resolve));
+    expect(String(await once(socket, 'data'))).toMatch(/^HTTP\/1.1 413/);
+    socket.destroy();
   });
 
   test('an upgrade carries bytes both ways to the last, and a refused one is an ordinary answer', async () => {

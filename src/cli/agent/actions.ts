@@ -70,7 +70,7 @@ export async function status(options: ConnectOptions, { output }: { output?: str
   if (!agent && output === 'json') print(JSON.stringify({ version: 1, running: false }, null, 2));
   if (!agent) throw notRunningError();
   const warnings = (await syncAndWarn(agent, options)).map(toProblem);
-  const { contexts } = await agent.ask('status', {});
+  const { contexts } = await agent.ask('status', { context: options.context });
   if (output === 'json') {
     const { pid, startedAt, sources, exports: kubeconfigs } = agent;
     const report = { version: 1, running: true, pid, startedAt, sources, kubeconfigs, contexts, warnings };

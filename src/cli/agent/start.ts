@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { closeSync, openSync, rmSync } from 'node:fs';
+import { closeSync, constants, openSync } from 'node:fs';
 import * as v from 'valibot';
 import { KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
@@ -18,8 +18,7 @@ const START_PATIENCE_MS = 120_000;
 
 /** Is the agent, in this process. A parent that waits for the outcome is told it. */
 export async function runInForeground(options: AgentOptions): Promise<void> {
-  // Spent buffers are freed only when V8's young generation fills. Kept small, it holds a busy agent's memory down.
-  process.getBuiltinModule('node:v8').setFlagsFromString('--semi-space-growth-factor=1');
+  const onTraffic = (await import('./memory.js')).keepMemoryLow();
   const { serveAgent } = await import('../../gateway/agent/serve.js');
   const tell = (message: object): void => {
     if (process.connected) process.send?.(message, () => {});
@@ -30,7 +29,7 @@ export async function runInForeground(options: AgentOptions): Promise<void> {
     note(`The agent is running (process ${process.pid}).`);
     tell({ ready: true });
   };
-  await interruptible((signal) => serveAgent(options, onReady, signal)).catch((error: unknown) => {
+  await interruptible((signal) => serveAgent({ ...options, onTraffic }, onReady, signal)).catch((error: unknown) => {
     if (!process.connected) throw error;
     tell(toProblem(toKubecredError(error)));
     return new Promise((resolve) => process.once('disconnect', resolve));
@@ -40,8 +39,9 @@ export async function runInForeground(options: AgentOptions): Promise<void> {
 }
 
 function openLog({ log }: AgentPaths): number {
-  rmSync(log, { force: true });
-  return openSync(log, 'a', 0o600);
+  // Emptied, not replaced: of two starts at once, the other may be the one that goes on to write.
+  const { O_WRONLY, O_CREAT, O_TRUNC, O_APPEND } = constants;
+  return openSync(log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0o600);
 }
 
 /** Starts the agent as a process of its own, and waits until it serves. */
@@ -58,7 +58,15 @@ export async function startInBackground(options: AgentOptions, paths: AgentPaths
     host.onEvent && '--verbose',
   ].filter((flag) => typeof flag === 'string' && flag !== '');
   const log = openLog(paths);
-  const args = [process.argv[1] ?? '', 'agent', 'start', '--foreground', ...flags.map(String)];
+  // The young generation's first size can only be set from outside.
+  const args = [
+    '--max-semi-space-size=1',
+    process.argv[1] ?? '',
+    'agent',
+    'start',
+    '--foreground',
+    ...flags.map(String),
+  ];
   const child = spawn(process.execPath, args, {
     detached: true,
     windowsHide: true,

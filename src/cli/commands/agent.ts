@@ -50,7 +50,7 @@ export function define(agent: Command): void {
     'kubecred agent status -o json',
   )
     .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
-    .action((flags, command) => actions.status(optionsFor(command, 'kubeconfig'), flags));
+    .action((flags, command) => actions.status(optionsFor(command, 'kubeconfig', 'context'), flags));
   add(
     'env',
     'print the KUBECONFIG that leads to the agent',

@@ -41,6 +41,8 @@ async function startingWith(first: Credential, target: Target, host: Host, timeo
 export function createHandlers(service: Service, { host, sources, execTimeout }: ServiceOptions): Handlers {
   const { upstreams } = service;
   const startedAt = new Date(host.clock.now()).toISOString();
+  const choose = (context: string | undefined): Offer[] =>
+    context === undefined ? service.offers() : [findOffer(service.offers(), context)];
   return {
     async describe() {
       const { cwd, env } = host;
@@ -51,8 +53,8 @@ export function createHandlers(service: Service, { host, sources, execTimeout }:
       await (file ? service.addExport(file) : service.sync());
       return { problems: service.problems().map(toProblem) };
     },
-    status: async () => ({
-      contexts: await Promise.all(service.offers().map((offer) => contextStatus(offer, upstreams))),
+    status: async ({ context }) => ({
+      contexts: await Promise.all(choose(context).map((offer) => contextStatus(offer, upstreams))),
     }),
     async login({ context, fingerprint, credential }) {
       await service.sync();
@@ -71,8 +73,7 @@ export function createHandlers(service: Service, { host, sources, execTimeout }:
     },
     async flush({ context }) {
       await service.sync();
-      const offers = context === undefined ? service.offers() : [findOffer(service.offers(), context)];
-      for (const target of offers.flatMap((offer) => targetOf(offer) ?? [])) upstreams.reset(target);
+      for (const target of choose(context).flatMap((offer) => targetOf(offer) ?? [])) upstreams.reset(target);
       return {};
     },
   };

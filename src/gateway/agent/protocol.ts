@@ -21,6 +21,7 @@ const contextStatusSchema = v.object({
 });
 
 const nothing = v.object({});
+const oneOrAll = v.object({ context: v.optional(v.string()) });
 
 export const OPERATIONS = {
   describe: {
@@ -36,7 +37,7 @@ export const OPERATIONS = {
       execTimeout: v.optional(v.number()),
     }),
   },
-  status: { input: nothing, output: v.object({ contexts: v.array(contextStatusSchema) }) },
+  status: { input: oneOrAll, output: v.object({ contexts: v.array(contextStatusSchema) }) },
   /** Brings the agent up to date, and writes the kubeconfig `file` if one is named. */
   sync: { input: v.object({ file: v.optional(v.string()) }), output: v.object({ problems: v.array(problemSchema) }) },
   login: {
@@ -54,7 +55,7 @@ export const OPERATIONS = {
     }),
     output: contextStatusSchema,
   },
-  flush: { input: v.object({ context: v.optional(v.string()) }), output: nothing },
+  flush: { input: oneOrAll, output: nothing },
 } as const;
 
 export type Operation = keyof typeof OPERATIONS;

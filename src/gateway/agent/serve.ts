@@ -11,10 +11,11 @@ import { findAgent } from './control-client.js';
 import { type ControlServer, createControlServer } from './control-server.js';
 import { resolveSources } from './follow-sources.js';
 import { createHandlers } from './handlers.js';
-import { createService, type Service } from './service.js';
+import { createService, type Service, type ServiceOptions } from './service.js';
 import { type AgentPaths, loadPresence, loadState, locateAgent, saveStored } from './state.js';
 
-export type AgentOptions = Pick<ConnectOptions, 'kubeconfig' | 'execTimeout' | 'requestTimeout' | 'host'>;
+export type AgentOptions = Pick<ConnectOptions, 'kubeconfig' | 'execTimeout' | 'requestTimeout' | 'host'> &
+  Pick<ServiceOptions, 'onTraffic'>;
 
 const TICK_MS = 500;
 

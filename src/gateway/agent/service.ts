@@ -3,25 +3,22 @@ import type { Host } from '../../core/host.js';
 import { shellCommand } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
-import type { LoopbackCertificate } from '../certificate.js';
 import { gatewayContext, type Offer, offerAll, targetOf } from '../contexts.js';
 import { markCluster } from '../marker.js';
 import { stablePorts } from '../ports.js';
 import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
-import { createGateway, type Listener } from '../server.js';
+import { createGateway, type GatewayOptions, type Listener } from '../server.js';
 import { createUpstreams, type Upstreams } from '../upstreams.js';
 import { isPresent, writeExport } from './export-file.js';
 import { followSources, type SourceFollower } from './follow-sources.js';
 import { type AgentPaths, type AgentState, saveStored } from './state.js';
 
-export interface ServiceOptions {
+export interface ServiceOptions extends Pick<GatewayOptions, 'certificate' | 'requestTimeout' | 'onTraffic'> {
   readonly host: Host;
   readonly paths: AgentPaths;
   readonly state: AgentState;
   readonly sources: readonly string[];
-  readonly certificate: LoopbackCertificate;
   readonly execTimeout?: number;
-  readonly requestTimeout?: number;
 }
 
 /** A gateway for every context of the sources, and the kubeconfigs that lead to it. */
@@ -47,12 +44,13 @@ interface Served {
 const GONE_AFTER_MS = 1000;
 
 export async function createService(options: ServiceOptions): Promise<Service> {
-  const { host, paths, sources, certificate, requestTimeout } = options;
+  const { host, paths, sources, certificate, requestTimeout, onTraffic } = options;
   const upstreams = createUpstreams(host, options.execTimeout);
   const gateway = createGateway({
     certificate,
     upstreams,
     requestTimeout,
+    onTraffic,
     terminalFix: ({ context }) =>
       `Log in from a terminal:\n  ${shellCommand('kubecred', 'agent', 'login', '--context', context)}`,
   });
