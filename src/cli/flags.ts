@@ -55,12 +55,13 @@ export function addConnectionFlags(program: Command): void {
   }
 }
 
-/** Accepts kubectl's spellings that commander lacks: `-n=x`, `-v=6`, and `=true` or `=false` on the boolean flag. */
+/** Accepts kubectl's spellings that commander lacks: `-n=x`, `-v=6`, a value on the boolean flag, an empty timeout. */
 export function normalizeArguments(args: readonly string[]): string[] {
   const end = args.includes('--') ? args.indexOf('--') : args.length;
   const own = args.slice(0, end).flatMap((arg) => {
-    const skipsTls = /^--insecure-skip-tls-verify=(true|false)$/i.exec(arg)?.[1];
-    if (skipsTls) return skipsTls.toLowerCase() === 'true' ? ['--insecure-skip-tls-verify'] : [];
+    const skipsTls = /^--insecure-skip-tls-verify=(true|false|[tf10])$/i.exec(arg)?.[1];
+    if (skipsTls) return /^[t1]/i.test(skipsTls) ? ['--insecure-skip-tls-verify'] : [];
+    if (arg === '--request-timeout=') return [];
     return /^--?v=?\d+$/.test(arg) ? ['-v'] : (/^(-[a-z])=(.*)$/is.exec(arg)?.slice(1) ?? [arg]);
   });
   return [...own, ...args.slice(end)];

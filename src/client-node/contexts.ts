@@ -1,6 +1,7 @@
 import type { Cluster, Context, User } from '@kubernetes/client-node';
 import type { ConnectOptions } from '../client/options.js';
 import { createSession, type Session } from '../client/session.js';
+import { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
@@ -33,50 +34,66 @@ export function forOtherContexts({ as, asGroups, asUid, requestTimeout, execTime
   return { as, asGroups, asUid, requestTimeout, execTimeout };
 }
 
-export function createContexts(config: Kubeconfig, options: ConnectOptions, host: Host): Contexts {
-  const { requestTimeout, execTimeout } = options;
-  const open = (chosen: ConnectOptions): Session =>
-    createSession(resolveTarget(config, chosen, host), host, { requestTimeout, execTimeout });
-  const first = open(options);
-  const { target } = first;
-  const currentContext = target.context || UNNAMED;
-  const sessions = new Map([[currentContext, first]]);
-  let closed = false;
-
-  const clusters = [...config.clusters.values()].map(
-    ({ name, fields }): Cluster => ({
+function listEntries(config: Kubeconfig, currentContext: string): Contexts['entries'] {
+  return {
+    clusters: Array.from(config.clusters.values(), ({ name, fields }) => ({
       name,
       server: fields.server.replace(/\/\/[^/]*@/, '//'),
       skipTLSVerify: fields['insecure-skip-tls-verify'],
-    }),
-  );
-  const contexts = [...config.contexts.values()].map(
-    ({ name, fields: { cluster, user, namespace } }): Context => ({
+    })),
+    users: Array.from(config.users.keys(), (name) => ({ name })),
+    contexts: Array.from(config.contexts.values(), ({ name, fields: { cluster, user, namespace } }) => ({
       name,
       cluster,
       user,
       namespace: namespace || undefined,
-    }),
-  );
-  const withOwn = <Entry extends { name: string }>(entries: Entry[], own: Entry): Entry[] =>
-    entries.some(({ name }) => name === own.name)
-      ? entries.map((entry) => (entry.name === own.name ? own : entry))
-      : [...entries, own];
-  const [cluster, user] = [describeCluster(first), target.user || UNNAMED];
+    })),
+    currentContext,
+  };
+}
+
+/** The same entries, with the current ones as the options or the pod have made them. */
+function withSession(entries: Contexts['entries'], session: Session): Contexts['entries'] {
+  const withOwn = <Entry extends { name: string }>(listed: Entry[], own: Entry): Entry[] =>
+    listed.some(({ name }) => name === own.name)
+      ? listed.map((entry) => (entry.name === own.name ? own : entry))
+      : [...listed, own];
+  const { currentContext } = entries;
+  const { namespace } = session.target;
+  const [cluster, user] = [describeCluster(session), session.target.user || UNNAMED];
+  return {
+    clusters: withOwn(entries.clusters, cluster),
+    users: withOwn(entries.users, { name: user }),
+    contexts: withOwn(entries.contexts, { name: currentContext, cluster: cluster.name, user, namespace }),
+    currentContext,
+  };
+}
+
+export function createContexts(config: Kubeconfig, options: ConnectOptions, host: Host): Contexts {
+  const { requestTimeout, execTimeout } = options;
+  const sessions = new Map<string, Session>();
+  let closed = false;
+  let first = options.context || config.currentContext;
+  const open = (chosen: ConnectOptions): Session =>
+    createSession(resolveTarget(config, chosen, host), host, { requestTimeout, execTimeout });
+
+  let entries = listEntries(config, first);
+  try {
+    const session = open(options);
+    first ||= UNNAMED;
+    sessions.set(first, session);
+    entries = withSession({ ...entries, currentContext: first }, session);
+  } catch (error) {
+    // setCurrentContext may yet choose another. If not, the first use fails in the same way.
+    if (!(error instanceof KubecredError)) throw error;
+  }
 
   return {
-    entries: {
-      clusters: withOwn(clusters, cluster),
-      users: withOwn(
-        Array.from(config.users.keys(), (name) => ({ name })),
-        { name: user },
-      ),
-      contexts: withOwn(contexts, { name: currentContext, cluster: cluster.name, user, namespace: target.namespace }),
-      currentContext,
-    },
+    entries,
     sessionOf(context) {
       if (closed && !sessions.has(context)) throw closedError();
-      const session = sessions.get(context) ?? open({ ...forOtherContexts(options), context });
+      const session =
+        sessions.get(context) ?? open(context === first ? options : { ...forOtherContexts(options), context });
       sessions.set(context, session);
       return session;
     },

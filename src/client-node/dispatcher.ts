@@ -63,7 +63,7 @@ export function createDispatcher(session: Session): Dispatcher {
         stream = reply.body;
         controller.rawHeaders = reply.rawHeaders.map((text) => Buffer.from(text, 'latin1'));
         handler.onResponseStart?.(controller, reply.status, reply.headers, reply.statusText);
-        await finished(stream.on('data', (chunk: Buffer) => handler.onResponseData?.(controller, chunk)));
+        await finished(stream.on('data', (chunk: Buffer) => handler.onResponseData?.(controller, chunk)).resume());
         handler.onResponseEnd?.(controller, {});
       };
       serve().catch((error: unknown) => handler.onResponseError?.(controller, error));

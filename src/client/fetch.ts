@@ -45,7 +45,9 @@ async function toOutgoing(input: Input, init: RequestInit): Promise<FollowedRequ
     if (body === null) return { ...common, headers };
     return { ...common, headers: { 'content-type': 'text/plain;charset=UTF-8', ...headers }, body: Buffer.from(body) };
   }
-  const request = checked(() => new Request(isRequest ? input : 'http://unused/', { duplex: 'half', ...init }));
+  // The Request would listen to the signal until it is collected.
+  const settings = { duplex: 'half', ...init, signal: null } as const;
+  const request = checked(() => new Request(isRequest ? input : 'http://unused/', settings));
   const signal = init.signal ?? (isRequest ? input.signal : undefined);
   const stream = request.body && Readable.fromWeb(request.body);
   return {
@@ -99,16 +101,27 @@ function toResponse(reply: FollowedReply, method: string): Response {
   return response;
 }
 
+/** What only the platform's own fetch can set on a Response. */
+function withLocation(response: Response, url: string, redirected: () => boolean): Response {
+  return Object.defineProperties(response, {
+    url: { value: url },
+    redirected: { get: redirected },
+    clone: { value: () => withLocation(Response.prototype.clone.call(response), url, redirected) },
+  });
+}
+
 /** The standard `fetch`, for one cluster. A path is taken to be below its server. */
 export function createFetch(session: Session): typeof fetch {
   const { route } = session;
   return async (input, init) => {
     const request = await toOutgoing(input, init ?? {});
-    const reply = await session.request(request);
-    if (typeof input === 'object') keptAlive.set(reply.body, input);
-    return Object.defineProperties(toResponse(reply, request.method), {
-      url: { value: route.origin + reply.path },
-      redirected: { get: () => reply.path !== resolvePath(route, request.path) },
+    const reply = await session.request(request).catch((error: unknown) => {
+      // This tells the stream's source to stop.
+      if (request.body instanceof Readable) request.body.destroy();
+      throw error;
     });
+    if (typeof input === 'object') keptAlive.set(reply.body, input);
+    const redirected = (): boolean => reply.path !== resolvePath(route, request.path);
+    return withLocation(toResponse(reply, request.method), route.origin + reply.path, redirected);
   };
 }

@@ -50,7 +50,7 @@ function redirected(route: Route, request: FollowedRequest, { status, headers }:
       headers: { ...request.headers, 'content-type': undefined },
     };
   }
-  if (!canResend(request)) throw redirectError('the body is too large to send again');
+  if (!canResend(request)) throw redirectError('the body is a stream that cannot be sent again');
   return { ...request, path };
 }
 
@@ -61,7 +61,12 @@ function retryAfter({ status, headers }: Reply): number | undefined {
 }
 
 /** Sends a request as client-go would: asking for gzip, following redirects, and obeying Retry-After. */
-export async function follow(send: Send, route: Route, first: FollowedRequest): Promise<FollowedReply> {
+export async function follow(
+  send: Send,
+  route: Route,
+  first: FollowedRequest,
+  closed: AbortSignal,
+): Promise<FollowedReply> {
   const wantsGzip = !route.endpoint.disableCompression && first.method !== 'HEAD' && !first.headers?.range;
   const headers = {
     accept: 'application/json, */*',
@@ -79,7 +84,7 @@ export async function follow(send: Send, route: Route, first: FollowedRequest): 
     } else if (pause !== undefined) {
       retries += 1;
       await discard(reply);
-      await sleep(pause * 1000, request.signal);
+      await sleep(pause * 1000, request.signal, closed);
     } else {
       return { ...(request.method === 'HEAD' ? reply : decompress(reply)), path: request.path };
     }

@@ -43,13 +43,13 @@ export function createSession(target: Target, host: Host, options: SessionOption
 
   const request = async (given: FollowedRequest): Promise<FollowedReply> => {
     const outgoing = { ...given, path: resolvePath(route, given.path) };
-    if (requestTimeout === 0) return follow(send, route, outgoing);
+    if (requestTimeout === 0) return follow(send, route, outgoing, pool.closed);
     // Logging in has a time limit of its own.
     await credentials.get(given.signal);
     const timedOut = (): Error => requestTimeoutError(route, requestTimeout);
     const { signal, release } = createDeadline(requestTimeout, timedOut, given.signal);
     try {
-      const reply = await follow(send, route, { ...outgoing, signal });
+      const reply = await follow(send, route, { ...outgoing, signal }, pool.closed);
       if (reply.socket) release();
       else reply.body.on('close', release);
       return reply;

@@ -1,4 +1,4 @@
-import { closeSync, constants, createReadStream, fstatSync, openSync, readFileSync } from 'node:fs';
+import { constants, createReadStream, readFileSync, statSync } from 'node:fs';
 import { KubecredError, systemCode } from './error.js';
 import { readUpTo } from './streams.js';
 import { printable } from './text.js';
@@ -24,24 +24,34 @@ export function fileProblem(error: unknown): string {
   return REASONS[code] ?? code;
 }
 
+// A second read of a pipe would find it empty, or wait for ever, so what the first one gave is kept.
+const pipes = new Map<string, ReturnType<typeof readUpTo>>();
+
 /**
  * Reads a file, a pipe or a device, and fails with the code `EFBIG` as soon as it passes `limit` bytes.
  * An ordinary file is read synchronously: they are small or about to be parsed, and the thread pool costs more.
  */
 export async function readLimited(file: string, limit: number): Promise<Buffer> {
   const tooLarge = (): Error => Object.assign(new Error('over the size limit'), { code: 'EFBIG' });
-  const fd = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK);
+  const stats = statSync(file);
+  if (stats.size > limit) throw tooLarge();
+  if (stats.isFile()) return readFileSync(file);
+  const identity = `${file} ${stats.ino} ${stats.birthtimeMs}`;
   try {
-    const stats = fstatSync(fd);
-    if (stats.size > limit) throw tooLarge();
-    if (stats.isFile()) return readFileSync(fd);
-    const stream = createReadStream(file, { highWaterMark: MIB });
-    const { bytes, complete } = await readUpTo(stream, limit).finally(() => stream.destroy());
-    if (!complete) throw tooLarge();
+    const reading = pipes.get(identity) ?? drain(file, limit);
+    pipes.set(identity, reading);
+    const { bytes, complete } = await reading;
+    if (!complete || bytes.length > limit) throw tooLarge();
     return bytes;
-  } finally {
-    closeSync(fd);
+  } catch (error) {
+    pipes.delete(identity);
+    throw error;
   }
+}
+
+function drain(file: string, limit: number): ReturnType<typeof readUpTo> {
+  const stream = createReadStream(file, { highWaterMark: MIB });
+  return readUpTo(stream, limit).finally(() => stream.destroy());
 }
 
 /**

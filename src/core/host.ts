@@ -47,11 +47,20 @@ export const systemClock: Clock = {
   },
 };
 
+function workingDirectory(): string {
+  try {
+    return process.cwd();
+  } catch {
+    // It has been removed, which matters only to a relative path.
+    return path.resolve('/', '(removed directory)');
+  }
+}
+
 export function createHost(overrides: Partial<Host> = {}): Host {
   return {
     ...overrides,
     env: overrides.env ?? process.env,
-    cwd: overrides.cwd ?? process.cwd(),
+    cwd: overrides.cwd ?? workingDirectory(),
     platform: overrides.platform ?? process.platform,
     clock: overrides.clock ?? systemClock,
     get interactive(): boolean {

@@ -7,19 +7,45 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
   });
 }
 
+// One listener serves all who wait on a signal. With one each, Node would print a warning at the eleventh request.
+const waiters = new WeakMap<AbortSignal, Set<() => void>>();
+
+function waitersOf(signal: AbortSignal): Set<() => void> {
+  const known = waiters.get(signal);
+  if (known) return known;
+  const callbacks = new Set<() => void>();
+  waiters.set(signal, callbacks);
+  return callbacks;
+}
+
+function notify(this: AbortSignal): void {
+  for (const callback of waitersOf(this)) callback();
+  waiters.delete(this);
+}
+
 /** Calls back when the signal fires, or at once if it has. Returns a function that stops listening. */
 export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
   if (signal?.aborted) callback();
-  else signal?.addEventListener('abort', callback, { once: true });
-  return () => signal?.removeEventListener('abort', callback);
+  if (!signal || signal.aborted) return () => {};
+  const callbacks = waitersOf(signal);
+  const own = (): void => callback();
+  if (callbacks.add(own).size === 1) signal.addEventListener('abort', notify, { once: true });
+  return () => {
+    if (callbacks.delete(own) && callbacks.size === 0) signal.removeEventListener('abort', notify);
+  };
 }
 
-/** Rejects with the signal's own reason, which Node's promised timer would wrap. */
-export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+/** Rejects with the own reason of the first signal to fire, which Node's promised timer would wrap. */
+export function sleep(ms: number, ...signals: readonly (AbortSignal | undefined)[]): Promise<void> {
   let timer: NodeJS.Timeout;
-  return abortable(new Promise<void>((resolve) => (timer = setTimeout(resolve, ms))), signal).finally(() =>
-    clearTimeout(timer),
-  );
+  let releases: (() => void)[];
+  return new Promise<void>((resolve, reject) => {
+    timer = setTimeout(resolve, ms);
+    releases = signals.map((signal) => onAbort(signal, () => reject(signal?.reason)));
+  }).finally(() => {
+    clearTimeout(timer);
+    for (const release of releases) release();
+  });
 }
 
 export interface Deadline {

@@ -3,7 +3,7 @@ import { amend, type KubecredError, toKubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import { abortable } from '../core/wait.js';
 import { closedError } from '../transport/pool.js';
-import type { Credential, CredentialSource } from './credential.js';
+import { type Credential, type CredentialSource, sameCredential } from './credential.js';
 import { backOff, type Schedule, scheduleFiles, scheduleLogin } from './schedule.js';
 
 /** All refresh logic. Any number of callers may use it at once: the source runs once for all who wait. */
@@ -101,7 +101,9 @@ export function createCredentialCache(source: CredentialSource, kind: 'login' | 
   return {
     get,
     reject(used) {
-      if (held?.credential !== used || held.rejected) return;
+      if (!held || held.rejected) return;
+      // Files may have been read again, unchanged, while the request was under way.
+      if (kind === 'files' ? !sameCredential(held.credential, used) : held.credential !== used) return;
       held.rejected = true;
       // The first refusal is an ordinary revocation. From the second on, logging in again is not helping.
       const count = refusals.count + 1;

@@ -1,5 +1,5 @@
 import { type ChildProcess, spawn } from 'node:child_process';
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, existsSync, openSync } from 'node:fs';
 import { MIB } from '../core/files.js';
 import type { Host } from '../core/host.js';
 import { onAbort } from '../core/wait.js';
@@ -10,6 +10,8 @@ export interface ProcessOptions {
   readonly env: Readonly<Record<string, string | undefined>>;
   /** Hands over standard input. Otherwise the program reads end of input at once. */
   readonly interactive: boolean;
+  /** Keeps it off the terminal altogether, where it would compete with the user's own program. */
+  readonly background: boolean;
   readonly timeout: number;
   readonly signal: AbortSignal;
 }
@@ -24,7 +26,7 @@ export interface ProcessResult {
   readonly stderr: string;
 }
 
-export const MAX_OUTPUT_BYTES = MIB;
+const MAX_OUTPUT_BYTES = MIB;
 const STDERR_TAIL_BYTES = 16 * 1024;
 // A browser or daemon that the helper started may hold its pipes for ever.
 const PIPE_GRACE_MS = 200;
@@ -52,12 +54,14 @@ async function killTree({ pid }: ChildProcess, leadsGroup: boolean): Promise<voi
 
 /** Runs a helper to its end. It rejects only if the program cannot be started. */
 export function runProcess({ file, args, ...launch }: Launch, options: ProcessOptions): Promise<ProcessResult> {
-  const { host, env, interactive, timeout, signal } = options;
+  const { host, env, interactive, background, timeout, signal } = options;
   // A group of its own makes all its children easy to end, but would cut it off from a terminal's prompts and Ctrl-C.
-  const detached = process.platform !== 'win32' && !interactive && !hasTerminal();
+  const detached = process.platform !== 'win32' && !interactive && (background || !hasTerminal());
+  // A program may outlive the directory that it started in.
+  const cwd = existsSync(host.cwd) ? host.cwd : undefined;
   return new Promise((resolve, reject) => {
     const stdin = interactive ? 'inherit' : 'ignore';
-    const child = spawn(file, args, { ...launch, env, cwd: host.cwd, detached, stdio: [stdin, 'pipe', 'pipe'] });
+    const child = spawn(file, args, { ...launch, env, cwd, detached, stdio: [stdin, 'pipe', 'pipe'] });
     const stdout: Buffer[] = [];
     let size = 0;
     let stderr = Buffer.alloc(0);

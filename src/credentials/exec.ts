@@ -100,8 +100,9 @@ export function createExecSource(
     const launch = await planLaunch(file, spec.command, args, host);
     signal.throwIfAborted();
     host.onEvent?.({ step: 'credential', message: `running ${printable(file)}` });
+    const options = { host, env, interactive, background, timeout, signal };
     // Node's error lists the arguments, so only its code is used.
-    const result = await runProcess(launch, { host, env, interactive, timeout, signal }).catch((error: unknown) => {
+    const result = await runProcess(launch, options).catch((error: unknown) => {
       const code = systemCode(error);
       throw code === 'ENOENT'
         ? notExecutableError(spec, 'its interpreter is missing', 'Check its #! line, and that it has Unix line ends.')

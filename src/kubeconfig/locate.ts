@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { envOf, type Host, pathsOf } from '../core/host.js';
 
 /** The one source of kubeconfig files in effect. */
@@ -20,9 +20,19 @@ export function homeOf(host: Host): string | undefined {
   return withConfig ?? [home, profile, onDrive].find((dir) => dir && existsSync(dir)) ?? home ?? profile ?? onDrive;
 }
 
+/** Outside Windows, ".." after a symbolic link leads up from its target. Removed as text, it would name another file. */
+function absolutePath(file: string, host: Host): string {
+  const paths = pathsOf(host);
+  const clean = paths.resolve(host.cwd, file);
+  if (host.platform === 'win32' || !file.includes('/../')) return clean;
+  const real = (dir: string): string | undefined => (existsSync(dir) ? realpathSync.native(dir) : undefined);
+  const dir = real(paths.dirname(paths.isAbsolute(file) ? file : `${host.cwd}/${file}`));
+  return dir && dir !== real(paths.dirname(clean)) ? paths.join(dir, paths.basename(file)) : clean;
+}
+
 export function locateKubeconfig(explicit: string | undefined, host: Host): Location {
   const paths = pathsOf(host);
-  const absolute = (file: string): string => paths.resolve(host.cwd, file);
+  const absolute = (file: string): string => absolutePath(file, host);
   if (explicit) return { source: 'option', paths: [absolute(explicit)] };
   const list = envOf(host, 'KUBECONFIG');
   if (list) return { source: 'KUBECONFIG', paths: [...new Set(splitPathList(list, host).map(absolute))] };

@@ -36,7 +36,7 @@ export function resolveCertificate(user: Settings<UserFields>): AuthSpec['certif
 
 export function checkOneMethod(user: Settings<UserFields>): void {
   const { token, tokenFile, username, password, exec, 'auth-provider': provider } = user.fields;
-  if ((token || tokenFile) && (username || password)) {
+  if ((token && password) || ((token || tokenFile) && username)) {
     throw conflict('a token', 'a username or password', user.originOf(username ? 'username' : 'password'));
   }
   if (exec && provider) throw conflict('exec', 'auth-provider', user.originOf('auth-provider'));

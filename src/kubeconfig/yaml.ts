@@ -22,7 +22,8 @@ export interface YamlProblem {
 
 const LEADING_LINE = /(?:[ \t\r]*(?:#[^\n]*)?|%[^\n]*)\n/y;
 const UNDER_INDENTED = 'deficient indentation';
-// Each repair of indentation parses the text again. This bounds the characters parsed in all.
+const UNKNOWN_ESCAPE = 'unknown escape sequence';
+// Each repair parses the text again. This bounds the characters parsed in all.
 const REPAIR_BUDGET = 32 * MIB;
 
 function firstDocumentEnd(text: string): number {
@@ -34,10 +35,20 @@ function firstDocumentEnd(text: string): number {
   return found ? found.index + 1 : text.length;
 }
 
-/**
- * Go accepts a closing `]`, or the rest of a quoted string, at any indentation, and people write them so. The
- * specification does not. White space means nothing there, so such lines are moved right.
- */
+/** Mends what Go accepts and people write, but the specification forbids. Every line stays where it is. */
+function repair(text: string, { reason, mark }: YAMLException): string | undefined {
+  if (!mark || mark.position >= text.length) return undefined;
+  const { position } = mark;
+  // A \' between double quotes.
+  if (text.startsWith("\\'", position - 1) && reason === UNKNOWN_ESCAPE) {
+    return text.slice(0, position - 1) + text.slice(position);
+  }
+  if (reason !== UNDER_INDENTED) return undefined;
+  // A closing bracket, or the rest of a quoted string, too far left. White space means nothing there.
+  const lineStart = text.lastIndexOf('\n', position - 1) + 1;
+  return `${text.slice(0, lineStart)}${' '.repeat(32)}${text.slice(lineStart)}`;
+}
+
 function parseLeniently(input: string): { text: string; events: Event[] } {
   let text = input;
   let first: YAMLException | undefined;
@@ -46,11 +57,10 @@ function parseLeniently(input: string): { text: string; events: Event[] } {
       return { text, events: parseEvents(text, { maxDepth: MAX_DEPTH }) };
     } catch (error) {
       if (!(error instanceof YAMLException)) throw error;
-      first ??= error;
-      const position = error.reason === UNDER_INDENTED ? error.mark?.position : undefined;
-      if (position === undefined || position >= text.length || spent > REPAIR_BUDGET) throw first;
-      const lineStart = text.lastIndexOf('\n', position - 1) + 1;
-      text = `${text.slice(0, lineStart)}${' '.repeat(32)}${text.slice(lineStart)}`;
+      if (error.reason === UNDER_INDENTED) first ??= error;
+      const repaired = spent > REPAIR_BUDGET ? undefined : repair(text, error);
+      if (repaired === undefined) throw first ?? error;
+      text = repaired;
     }
   }
 }

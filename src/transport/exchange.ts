@@ -1,6 +1,6 @@
 import http from 'node:http';
 import type { Socket } from 'node:net';
-import { Readable } from 'node:stream';
+import { finished, Readable } from 'node:stream';
 import { systemCode, usageError } from '../core/error.js';
 import { onAbort } from '../core/wait.js';
 import { basicAuthorization } from './proxy.js';
@@ -46,6 +46,13 @@ export function canResend({ body }: Outgoing): boolean {
 
 function startRequest(agent: http.Agent, route: Route, outgoing: Outgoing): http.ClientRequest {
   const { method, body, signal } = outgoing;
+  // Node would hang up on the answer, and tell nobody.
+  if (method.toUpperCase() === 'CONNECT') {
+    throw usageError(
+      'the method CONNECT cannot be sent',
+      'Kubernetes opens its streams with GET or POST, and an upgrade.',
+    );
+  }
   const proxy = forwardingProxy(route);
   const headers: http.OutgoingHttpHeaders = { ...outgoing.headers, host: route.authority };
   if (proxy?.login) headers['proxy-authorization'] = basicAuthorization(proxy.login);
@@ -66,7 +73,9 @@ function startRequest(agent: http.Agent, route: Route, outgoing: Outgoing): http
 
 function toReply(response: http.IncomingMessage): Reply {
   const { statusCode = 0, statusMessage = '', headers, rawHeaders } = response;
-  return { status: statusCode, statusText: statusMessage, headers, rawHeaders, body: response };
+  // Node's parser lets through what neither a Response nor its own server will take.
+  const statusText = statusMessage.replace(/[^\t -~\x80-\xff]/g, '');
+  return { status: statusCode, statusText, headers, rawHeaders, body: response };
 }
 
 /** Sends one request and waits for the head of its reply. It knows nothing of credentials. */
@@ -105,7 +114,9 @@ export function exchange(agent: http.Agent, route: Route, outgoing: Outgoing): P
       if (head.length > 0) socket.unshift(head);
       resolve({ ...toReply(incoming), body: Readable.from([]), socket });
     });
-    if (body instanceof Readable) body.on('error', fail).pipe(request);
-    else request.end(body);
+    if (!(body instanceof Readable)) return void request.end(body);
+    // It may have failed already, during the login.
+    finished(body, { writable: false }, (error) => error && fail(error));
+    body.pipe(request);
   });
 }

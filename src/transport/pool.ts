@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import http from 'node:http';
 import type { Socket } from 'node:net';
 import { callbackify } from 'node:util';
@@ -19,6 +18,8 @@ export interface Pool {
   trust(): Promise<Trust>;
   /** A changed certificate or CA gets new connections, while requests on the old ones run to their end. */
   send(request: Outgoing, certificate?: ClientCertificate): Promise<Reply>;
+  /** Fires at `close`, for whoever waits between two requests. */
+  readonly closed: AbortSignal;
   /** Ends every connection, busy or not. */
   close(): void;
 }
@@ -39,7 +40,6 @@ function retire(agent: http.Agent): void {
 
 export function createPool(route: Route, host: Host, dialTimeout?: number): Pool {
   const closing = new AbortController();
-  setMaxListeners(0, closing.signal);
   const sockets = new Set<Socket>();
   const usesTls = route.secure || route.proxy?.scheme === 'https';
   const verifies = usesTls && !route.endpoint.insecure;
@@ -71,6 +71,7 @@ export function createPool(route: Route, host: Host, dialTimeout?: number): Pool
 
   return {
     trust,
+    closed: closing.signal,
     async send(request, certificate) {
       const trusted = await trust();
       closing.signal.throwIfAborted();

@@ -24,7 +24,7 @@ export function resolveRoute(endpoint: Endpoint, host: Pick<Host, 'env' | 'platf
     secure: url.protocol === 'https:',
     origin: url.origin,
     authority: url.host,
-    prefix: url.pathname.replace(/\/+$/, ''),
+    prefix: url.pathname.replace(/\/+/g, '/').replace(/\/$/, ''),
     proxy: chooseProxy(endpoint, host),
   };
 }

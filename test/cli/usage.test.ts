@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { createExecHelper, kubeconfigText, startFakeServer } from '../../lab/index.js';
+import { CLI, createExecHelper, kubeconfigText, startFakeServer } from '../../lab/index.js';
 import { loadWholeProgram } from '../../src/cli/program.js';
 import { echoLogin } from '../support/client.js';
 import { ROOT, readerScratch } from '../support/examples.js';
@@ -65,6 +65,15 @@ test('kubectl runs it as a plugin, and -v traces each step with no secret', asyn
     /kubeconfig +read.*credential +running.*network +connecting.*tls +TLS.*request +GET \/a\?\.\.\.: 200/s,
   );
   expect(result.stderr).not.toContain('sample-secret');
+});
+
+test("a helper runs from a directory that has been removed, under kubectl's spellings of flags", async () => {
+  const [scratch, server] = [await testScratch(), await owned(startFakeServer(echoLogin))];
+  const helper = await owned(createExecHelper(scratch, { token: 't' }));
+  await scratch.write('home/.kube/config', kubeconfigText({ cluster: server.cluster, user: helper.user }));
+  const command = ['node', CLI, 'request', '/', '--insecure-skip-tls-verify=0', '--request-timeout='];
+  const result = await scratch.run('sh', ['-c', 'mkdir gone; cd gone; rm -r ../gone; exec "$@"', 'sh', ...command]);
+  expect(result).toMatchObject({ code: 0, stdout: '"Bearer t"' });
 });
 
 test('colour is forced by FORCE_COLOR, and NO_COLOR wins', async () => {

@@ -124,6 +124,14 @@ describe('a client keeps its own credential', () => {
     expect(() => kc.addUser({ name: 'c' })).toThrow('not available');
   });
 
+  test('after loading a file with no current context, and choosing one', async () => {
+    const kc = await configFor([asUser('a')]);
+    kc.loadFromString(kubeconfigText(asUser('b')).replace(/current-context: .*/, ''));
+    expect(() => reviewer(kc)).toThrow('no context is selected');
+    kc.setCurrentContext('b');
+    expect((await identityAt(reviewer(kc))).username).toBe('b');
+  });
+
   test('and no route leads it to another server', async () => {
     const other = await owned(startFakeServer(() => {}));
     const kc = await configFor([asUser('a')]);

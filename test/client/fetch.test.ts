@@ -1,4 +1,4 @@
-import { once } from 'node:events';
+import { getEventListeners, once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
@@ -20,6 +20,7 @@ describe('fetch', () => {
     const response = await kube.fetch(request);
     expect(response).toBeInstanceOf(Response);
     expect(response).toMatchObject({ ok: true, url: `${server.url}/a?b=c`, redirected: false });
+    expect(response.clone().url).toBe(response.url);
     expect(await response.clone().json()).toMatchObject({ method: 'PUT', body: 'é', headers: { 'x-own': '1' } });
     expect(JSON.parse(await response.text()).url).toBe('/a?b=c');
     expect(response.bodyUsed).toBe(true);
@@ -76,6 +77,50 @@ describe('fetch', () => {
     await expect(body).rejects.toMatchObject({ name: 'AbortError' });
     await (await kube.fetch('/body')).body.cancel();
     await until(() => server.openConnections() === 0);
+  });
+
+  test('an abort whose reason is not an Error ends a gzipped body too', async () => {
+    const { kube } = await connectToFake((_request, response) =>
+      response.writeHead(200, { 'content-encoding': 'gzip' }).flushHeaders(),
+    );
+    const controller = new AbortController();
+    const body = (await kube.fetch('/', { signal: controller.signal })).text();
+    controller.abort('enough');
+    await expect(body).rejects.toBe('enough');
+  });
+
+  test('requests that share a signal share one listener, and leave none behind', async () => {
+    const { kube } = await connectToFake(hold);
+    const { signal } = new AbortController();
+    const post = () => kube.fetch('/', { method: 'POST', body: new Uint8Array(1), signal });
+    const responses = await Promise.all(Array.from({ length: 12 }, post));
+    expect(getEventListeners(signal, 'abort')).toHaveLength(1);
+    await Promise.all(responses.map(({ body }) => body.cancel()));
+    await until(() => getEventListeners(signal, 'abort').length === 0);
+  });
+
+  test('takes an empty body labelled gzip and a stray byte in the status line, and refuses CONNECT', async () => {
+    const { kube } = await connectToFake(({ socket }) =>
+      socket.end('HTTP/1.1 200 O\u0001K\r\nContent-Encoding: gzip\r\nContent-Length: 0\r\n\r\n'),
+    );
+    const response = await kube.fetch('/');
+    expect([response.statusText, await response.text()]).toEqual(['OK', '']);
+    expect((await failureOf(kube.fetch('/', { method: 'CONNECT' }))).code).toBe('usage');
+  });
+
+  test('a live body that fails during the login fails its request, and a failed login cancels one', async () => {
+    const [scratch, server] = [await testScratch(), await owned(startFakeServer(echo))];
+    let source;
+    let cancelled = false;
+    const helper = await owned(createExecHelper(scratch, () => (source.error(new Error('mine')), { token: 't' })));
+    const post = async (user, body) =>
+      (await connectTo(await testScratch(), { cluster: server.cluster, user })).fetch('/', { method: 'POST', body });
+    const absent = { exec: { ...helper.user.exec, command: 'absent' } };
+    await Promise.all([
+      expect(post(helper.user, new ReadableStream({ start: (given) => (source = given) }))).rejects.toThrow('mine'),
+      failureOf(post(absent, new ReadableStream({ cancel: () => void (cancelled = true) }))),
+    ]);
+    await until(() => cancelled);
   });
 
   test('a slow reader holds the server back', async () => {
@@ -137,7 +182,7 @@ describe('fetch', () => {
 describe('credentials go to their own cluster only', () => {
   test('a URL elsewhere is refused, even another path of the same host', async () => {
     const [server, other] = [await owned(startFakeServer(echo)), await owned(startFakeServer(echo))];
-    const cluster = { ...server.cluster, server: `${server.url}/clusters/a/` };
+    const cluster = { ...server.cluster, server: `${server.url}//clusters/a/` };
     const kube = await connectTo(await testScratch(), { cluster, user: { token: 'sample' } });
     const elsewhere = [
       other.url,
@@ -228,7 +273,24 @@ describe('upgrade', () => {
   });
 });
 
+test('a refusal whose body never ends is still reported', async () => {
+  const { kube } = await connectToFake((_request, response) => response.writeHead(403).write('no'));
+  expect(await failureOf(kube.upgrade('/exec'))).toMatchObject({ code: 'forbidden', evidence: ['It said: no'] });
+});
+
 describe('close', () => {
+  test('ends a wait for Retry-After', async () => {
+    let answered = false;
+    const host = { onEvent: ({ step }) => (answered ||= step === 'request') };
+    const busy = (_request, response) => sendJson(response, 429, {}, { 'retry-after': '60' });
+    const { kube } = await connectToFake(busy, {}, { host });
+    let code;
+    void kube.fetch('/').catch((error) => (code = error.code));
+    await until(() => answered);
+    await kube.close();
+    expect(await until(() => code)).toBe('connection-closed');
+  });
+
   test('ends a running watch and refuses later requests', async () => {
     const { kube } = await connectToFake(hold);
     const body = failureOf((await kube.fetch('/')).text());

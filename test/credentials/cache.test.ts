@@ -166,3 +166,15 @@ test('under any interleaving, runs never overlap, every waiter is answered, and 
   });
   await fc.assert(property);
 });
+
+test('a refusal has files read again, even if they were just read unchanged', async () => {
+  const clock = createTestClock(0);
+  let content = 'old';
+  const cache = createCredentialCache(async () => ({ token: new Secret(content) }), 'files', createHost({ clock }));
+  const sent = await cache.get();
+  clock.advance(1000);
+  await cache.get();
+  content = 'new';
+  cache.reject(sent);
+  expect((await cache.get()).token.reveal()).toBe('new');
+});

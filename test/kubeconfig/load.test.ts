@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+import { symlink, writeFile } from 'node:fs/promises';
 import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { kubeconfigText } from '../../lab/index.js';
@@ -89,10 +91,36 @@ test.each([
   ['no final line break', GOOD.trimEnd()],
   ['trailing spaces', GOOD.replaceAll('\n', '  \n')],
   ['a second document', `---\n${GOOD}---\n[`],
+  ['an escaped apostrophe', `${GOOD}hint: "it\\'s \\'so\\'"\n`],
   ['a list closed at the margin', `${GOOD}preferences:\n  a: [\n  1,\n]\n`],
 ])('a file with %s gives the same target', async (_, content) => {
   const { endpoint, auth } = (await load(content)).target;
   expect([endpoint.server, auth.token.reveal()]).toEqual([server, 'sample-secret']);
+});
+
+test('a named pipe is read once, and serves every later read', async () => {
+  const scratch = await testScratch();
+  const kubeconfig = scratch.path('pipe');
+  execFileSync('mkfifo', [kubeconfig]);
+  const serverOf = async () => (await connect({ kubeconfig, host: hostOf(scratch) })).target.endpoint.server;
+  const [first] = await Promise.all([serverOf(), writeFile(kubeconfig, GOOD)]);
+  expect([first, await serverOf()]).toEqual([server, server]);
+});
+
+test('".." after a symbolic link names the file that the system would open', async () => {
+  const scratch = await testScratch();
+  await scratch.write('config', config({ token: 'other' }));
+  await scratch.write('real/config', GOOD);
+  await scratch.write('real/inner/file', '');
+  await symlink('real/inner', scratch.path('link'));
+  const { target } = await connect({ kubeconfig: 'link/../config', host: hostOf(scratch) });
+  expect(target.auth.token.reveal()).toBe('sample-secret');
+});
+
+test('a password with no username does not clash with a token file', async () => {
+  expect((await load(config({ tokenFile: 'blank', password: 'a' })).catch((error) => error)).code).toBe(
+    'token-file-empty',
+  );
 });
 
 test('a printed target shows no secret', async () => {

@@ -11,6 +11,7 @@ import { statusError } from '../../client/status.js';
 import { systemCode, usageError } from '../../core/error.js';
 import { fileProblem, unwritable } from '../../core/files.js';
 import { quote } from '../../core/text.js';
+import { abortable } from '../../core/wait.js';
 import type { Outgoing } from '../../transport/exchange.js';
 import { addExamples, connectOptions, repeated } from '../flags.js';
 import { interruptible } from '../interrupt.js';
@@ -48,8 +49,7 @@ async function loadBody(data: string, signal: AbortSignal): Promise<Buffer | Rea
 
 async function send(session: Session, request: Outgoing): Promise<void> {
   const answer = await session.request(request);
-  const failed = answer.status < 200 || answer.status > 299 ? await peek(answer) : undefined;
-  if (failed) throw statusError(session, answer.status, failed.start);
+  if (answer.status < 200 || answer.status > 299) throw statusError(session, answer.status, (await peek(answer)).start);
   await pipeline(answer.body, process.stdout, { end: false }).catch((error: unknown) => {
     if (systemCode(error) === 'EPIPE') return;
     throw error instanceof Error && 'syscall' in error ? unwritable('standard output', error) : error;
@@ -69,7 +69,7 @@ export function define(command: Command): void {
         const type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
         const headers = { ...(data !== undefined && { 'content-type': type }), ...parseHeaders(header) };
         const body = data === undefined ? undefined : await loadBody(data, signal);
-        const session = await openSession(connectOptions(command));
+        const session = await abortable(openSession(connectOptions(command)), signal);
         await send(session, { method, path, headers, body, signal }).finally(() => session.close());
       }),
     );
