@@ -55,8 +55,3 @@ export async function loadLoopbackCertificate(stateFolder: string, signal?: Abor
   };
   return withLock(file, publish, signal);
 }
-
-/** For a TLS server. It checks no client's certificate, but without a `ca` Node would parse all of its public roots. */
-export function serverOptions({ ca, cert, key }: LoopbackCertificate): Record<'ca' | 'cert' | 'key', string> {
-  return { ca, cert, key: key.reveal() };
-}

@@ -1,9 +1,9 @@
 import { type IncomingMessage, ServerResponse } from 'node:http';
-import { createServer as createHttpsServer } from 'node:https';
+import { createServer as createHttpsServer, type Server } from 'node:https';
 import { createServer, type Socket } from 'node:net';
 import { amend, hasCode, KubecredError, toKubecredError } from '../core/error.js';
 import type { Target } from '../kubeconfig/target.js';
-import { type LoopbackCertificate, serverOptions } from './certificate.js';
+import type { LoopbackCertificate } from './certificate.js';
 import { type Call, forward } from './forward.js';
 import { listenOnLoopback } from './ports.js';
 import { sendRefusal } from './refusal.js';
@@ -22,6 +22,8 @@ export interface Listener {
 
 export interface Gateway {
   listen(ports: readonly number[], admit: Admit): Promise<Listener>;
+  /** Sets up TLS ahead of the first client. It is slow, since Node parses all of its public roots on the way. */
+  warmUp(): void;
   close(): void;
 }
 
@@ -55,6 +57,34 @@ function responseOn(request: IncomingMessage, socket: Socket): ServerResponse {
   response.assignSocket(socket);
   socket.on('drain', () => response.emit('drain'));
   return response.on('finish', () => socket.resume().destroySoon());
+}
+
+/** It listens nowhere: each context's listener hands it connections. */
+function createTlsServer(
+  certificate: LoopbackCertificate,
+  serve: (request: IncomingMessage, response: ServerResponse, upgrades: boolean) => void,
+): Server {
+  const server = createHttpsServer({
+    cert: certificate.cert,
+    key: certificate.key.reveal(),
+    maxHeaderSize: MAX_HEADER_BYTES,
+    keepAliveTimeout: IDLE_MS,
+    requestTimeout: 0,
+  });
+  server.setTimeout(IDLE_MS);
+  server.on('request', (request, response) => serve(request, response, false));
+  server.on('upgrade', (request, _socket, head) => {
+    const { socket } = request;
+    socket.on('error', () => {});
+    if (head.length > 0) socket.unshift(head);
+    // An upgrade that is pipelined behind an unfinished answer has no socket to itself.
+    try {
+      serve(request, responseOn(request, socket), true);
+    } catch {
+      socket.destroy();
+    }
+  });
+  return server;
 }
 
 /** A TLS proxy on loopback that swaps a grant's secret for the real credential. */
@@ -91,25 +121,8 @@ export function createGateway(options: GatewayOptions): Gateway {
     });
   };
 
-  const server = createHttpsServer({
-    ...serverOptions(certificate),
-    maxHeaderSize: MAX_HEADER_BYTES,
-    keepAliveTimeout: IDLE_MS,
-    requestTimeout: 0,
-  });
-  server.setTimeout(IDLE_MS);
-  server.on('request', (request, response) => serve(request, response, false));
-  server.on('upgrade', (request, _socket, head) => {
-    const { socket } = request;
-    socket.on('error', () => {});
-    if (head.length > 0) socket.unshift(head);
-    // An upgrade that is pipelined behind an unfinished answer has no socket to itself.
-    try {
-      serve(request, responseOn(request, socket), true);
-    } catch {
-      socket.destroy();
-    }
-  });
+  let server: Server | undefined;
+  const tlsServer = (): Server => (server ??= createTlsServer(certificate, serve));
 
   return {
     async listen(ports, admit) {
@@ -119,7 +132,7 @@ export function createGateway(options: GatewayOptions): Gateway {
         { noDelay: true, keepAlive: true, keepAliveInitialDelay: PROBE_AFTER_MS },
         (socket) => {
           sockets.add(socket.on('close', () => sockets.delete(socket)));
-          server.emit('connection', socket);
+          tlsServer().emit('connection', socket);
         },
       );
       const port = await listenOnLoopback(acceptor, ports);
@@ -131,6 +144,7 @@ export function createGateway(options: GatewayOptions): Gateway {
       listeners.set(port, { port, admit, close });
       return { port, close };
     },
+    warmUp: () => void tlsServer(),
     close: () => listeners.forEach((listener) => listener.close()),
   };
 }

@@ -5,7 +5,7 @@ import { parseJson } from '../../core/encoding.js';
 import { toKubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { readUpTo } from '../../core/streams.js';
-import { type LoopbackCertificate, serverOptions } from '../certificate.js';
+import type { LoopbackCertificate } from '../certificate.js';
 import { listenOnLoopback } from '../ports.js';
 import { bearerOf, createSeed, isSameSecret } from '../secrets.js';
 import { type Handlers, OPERATIONS, type Operation, STOP_PATH, toProblem, versionMismatchError } from './protocol.js';
@@ -28,12 +28,12 @@ async function perform(handlers: Handlers, request: IncomingMessage): Promise<un
 
 /** TCP and not a socket file, whose path has a short limit and which Windows lacks. */
 export async function createControlServer(
-  certificate: LoopbackCertificate,
+  { cert, key }: LoopbackCertificate,
   handlers: Handlers,
   onStop: () => void,
 ): Promise<ControlServer> {
   const secret = createSeed();
-  const server = createServer(serverOptions(certificate), (request, response) => {
+  const server = createServer({ cert, key: key.reveal() }, (request, response) => {
     if (!isSameSecret(bearerOf(request), secret)) return void response.writeHead(401, { connection: 'close' }).end();
     if (request.url === STOP_PATH) {
       response.writeHead(202).flushHeaders();

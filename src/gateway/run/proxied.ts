@@ -59,6 +59,8 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
       contexts.push(gatewayContext(offer, { port, ca: certificate.ca, secret, extensions }));
     }
     writePrivate(plan.file, formatKubeconfig(contexts, current));
+    // By then the command has been started, and loads meanwhile.
+    setImmediate(() => gateway.warmUp());
     return { close };
   } catch (error) {
     await close();
