@@ -41,10 +41,15 @@ function keepWatching(events: Readable, session: Session): Readable {
   });
 }
 
-/** Log listens for no error on its stream, so one would crash the program. */
-function endQuietly(lines: Readable): Readable {
+/**
+ * Log listens for no error on its stream, so one would crash the program. Only a log that was meant to be whole is
+ * left to fail, since a quiet end would hide that it was cut short.
+ */
+function endQuietly(lines: Readable, isFollowed: boolean): Readable {
   const output = lines.pipe(new PassThrough());
-  lines.on('error', () => output.end());
+  lines.on('error', (error) =>
+    isFollowed || hasCode(error, 'connection-closed') ? output.end() : output.destroy(error),
+  );
   return output.on('close', () => lines.destroy());
 }
 
@@ -55,7 +60,7 @@ export async function openStream(session: Session, request: Outgoing): Promise<R
     const reply = await session.request(request);
     if (reply.status !== 200) return reply;
     if (isWatch(request.path)) return { ...reply, body: keepWatching(reply.body, session) };
-    return isLog && request.path.includes('follow=true') ? { ...reply, body: endQuietly(reply.body) } : reply;
+    return isLog ? { ...reply, body: endQuietly(reply.body, request.path.includes('follow=true')) } : reply;
   } catch (error) {
     const hidesErrors = isLog || (request.path.includes('/apis/metrics.k8s.io/') && !isWatch(request.path));
     if (hidesErrors && error instanceof KubecredError) return asStatus(error);

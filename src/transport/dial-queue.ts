@@ -7,7 +7,7 @@ import { onAbort } from '../core/wait.js';
 export interface DialQueue {
   /** Calls `start` as soon as a connection is idle or may be opened. It must take one or begin to dial at once. */
   admit<T>(start: () => Promise<T>, signal?: AbortSignal): Promise<T>;
-  /** Counts a dial. If it fails of itself, those waiting would fare no better, and get its error. */
+  /** Counts a dial. Once a whole round of them has failed, those waiting would fare no better, and get the error. */
   track<T>(dialing: Promise<T>, signal?: AbortSignal): Promise<T>;
   /** To be called when a connection becomes idle. */
   readonly advance: () => void;
@@ -18,6 +18,8 @@ const MAX_DIALS = 32;
 export function createDialQueue(hasIdle: () => boolean): DialQueue {
   const waiting = new Set<{ go(): void; fail(error: unknown): void }>();
   let dials = 0;
+  // Since the last dial that succeeded.
+  let failures: unknown[] = [];
   const hasRoom = (): boolean => dials < MAX_DIALS || hasIdle();
   const advance = (): void => {
     for (const waiter of waiting) {
@@ -47,13 +49,19 @@ export function createDialQueue(hasIdle: () => boolean): DialQueue {
     async track(dialing, signal) {
       dials += 1;
       try {
-        return await dialing;
+        const opened = await dialing;
+        failures = [];
+        return opened;
       } catch (error) {
-        if (!signal?.aborted) for (const waiter of waiting) waiter.fail(error);
+        if (!signal?.aborted) failures.push(error);
         throw error;
       } finally {
         dials -= 1;
-        advance();
+        if (failures.length === 0) advance();
+        else if (dials === 0 || failures.length >= MAX_DIALS) {
+          for (const waiter of waiting) waiter.fail(failures.at(-1));
+          failures = [];
+        }
       }
     },
   };

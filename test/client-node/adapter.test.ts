@@ -224,6 +224,15 @@ test('Metrics and Health go through the same login', async () => {
   expect(server.connections()).toBe(1);
 });
 
+test('close() ends a log that is still arriving, without a crash', async () => {
+  const server = await owned(startFakeServer((_request, response) => response.write('line\n')));
+  const kc = await configFor([{ cluster: server.cluster, user: { token: 't' } }]);
+  const output = new PassThrough();
+  await new k8s.Log(kc).log(namespace, 'pod', 'main', output);
+  expect(String(await once(output, 'data'))).toBe('line\n');
+  await Promise.all([once(output, 'end'), kc.close()]);
+});
+
 describe("errors keep kubecred's code and fix", () => {
   const calls = (kc) => ({
     api: () => kc.makeApiClient(k8s.CoreV1Api).listNamespace(),

@@ -147,7 +147,7 @@ test.each([
 });
 
 describe('a burst of requests', () => {
-  test('opens 32 connections at a time, and all share the failure of one', async () => {
+  test('opens 32 connections at a time, and those waiting share the failure of them all', async () => {
     const silent = await owned(startSilentListener());
     const kube = await connectTo(await testScratch(), { cluster: trusting(silent.url) });
     const controller = new AbortController();
@@ -159,6 +159,14 @@ describe('a burst of requests', () => {
     silent.dropConnections();
     expect(new Set((await Promise.all(failures)).map(({ code }) => code))).toEqual(new Set(['tls-handshake-failed']));
     expect(silent.connections()).toBe(32);
+  });
+
+  test('loses only its own request to one connection that fails', async () => {
+    const server = await owned(startFakeServer(echoLogin));
+    server.server.once('connection', (socket) => socket.destroy());
+    const kube = await connectTo(await testScratch(), { cluster: server.cluster });
+    const outcomes = await Promise.allSettled(Array.from({ length: 50 }, () => kube.fetch('/')));
+    expect(outcomes.filter(({ status }) => status === 'rejected')).toHaveLength(1);
   });
 
   test('is not held up by any number of open watches', async () => {
