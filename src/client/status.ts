@@ -5,6 +5,7 @@ import { parseJson } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { redact } from '../core/redact.js';
 import { printable, shellCommand } from '../core/text.js';
+import { authorizationOf } from './headers.js';
 import type { Session } from './session.js';
 
 const statusSchema = v.object({ kind: v.literal('Status'), message: v.string() });
@@ -17,10 +18,12 @@ const KINDS: Readonly<Record<number, readonly [ErrorCode, string]>> = {
 
 /** Outside text with the session's own credential masked, in case a server echoes it. */
 export function withoutSecrets(session: Pick<Session, 'credentials'>, text: string): string {
-  const { token, basic } = session.credentials.state().credential ?? {};
+  const credential = session.credentials.state().credential ?? {};
+  const asSent = authorizationOf(credential)?.replace(/^\w+ /, '');
+  const known = [credential.token?.reveal(), credential.basic?.password.reveal(), asSent];
   return redact(
     text,
-    [token, basic?.password].flatMap((secret) => secret?.reveal() ?? []),
+    known.filter((secret) => secret !== undefined),
   );
 }
 

@@ -273,6 +273,12 @@ describe('upgrade', () => {
   });
 });
 
+test('a refusal that echoes basic auth does not show it, even in base64', async () => {
+  const refuse = ({ headers }, response) => response.writeHead(403).end(headers.authorization);
+  const { kube } = await connectToFake(refuse, { username: 'ABC', password: 'hello' });
+  expect((await failureOf(kube.upgrade('/exec'))).evidence).toEqual(['It said: Basic [secret]']);
+});
+
 test('a refusal whose body never ends is still reported', async () => {
   const { kube } = await connectToFake((_request, response) => response.writeHead(403).write('no'));
   expect(await failureOf(kube.upgrade('/exec'))).toMatchObject({ code: 'forbidden', evidence: ['It said: no'] });
