@@ -42,7 +42,7 @@ async function createLinks(
   servers: readonly string[],
 ): Promise<void> {
   const agent = new Agent({ keepAlive: true });
-  const gate = createGate(16, 60_000);
+  const gate = createGate(16);
   const create = async (object: Manifest): Promise<void> => {
     const request = { method: 'POST', body: object, token: hub.staticTokens.admin, ca: hub.ca.cert, agent };
     const answer = await sendRequest(hub.server + collectionPath(object), request);

@@ -1,16 +1,14 @@
 /** Runs the work when its turn comes. `succeeded` tells whether its duration says anything about healthy work. */
 export type Gate = <T>(work: () => Promise<T>, succeeded?: (result: T) => boolean) => Promise<T>;
 
-const WIDTH = 64;
-const PATIENCE_MS = 2000;
 const TIMES_USUAL = 4;
 
 /**
- * Bounds how many links are worked on at once. Work that is overdue goes on but gives up its place, so remotes that
- * never answer cannot fill the gate. Overdue is past `patienceMs`, and also far past what successful work has lately
- * taken: when all of it is slow the machine or a server is overloaded, and letting more in would make it time out.
+ * Bounds how much work runs at once. With `patienceMs`, work that is overdue goes on but gives up its place, so remotes
+ * that never answer cannot fill the gate. Nothing is overdue while `isBusy`, or while successful work is nearly as slow:
+ * those are signs of overload, under which letting more in would make all of it time out.
  */
-export function createGate(width = WIDTH, patienceMs = PATIENCE_MS): Gate {
+export function createGate(width: number, patienceMs?: number, isBusy?: () => boolean): Gate {
   const waiting: (() => void)[] = [];
   let free = width;
   let usualMs = 0;
@@ -27,7 +25,10 @@ export function createGate(width = WIDTH, patienceMs = PATIENCE_MS): Gate {
       if (next) next();
       else free += 1;
     };
-    const timer = setInterval(() => performance.now() - started > TIMES_USUAL * usualMs && leave(), patienceMs).unref();
+    const leaveIfOverdue = (): void => {
+      if (!isBusy?.() && performance.now() - started > TIMES_USUAL * usualMs) leave();
+    };
+    const timer = patienceMs ? setInterval(leaveIfOverdue, patienceMs).unref() : undefined;
     try {
       const result = await work();
       if (succeeded?.(result)) usualMs += (performance.now() - started - usualMs) / 4;

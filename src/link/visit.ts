@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { hasCode, KubecredError, toKubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
-import { createGate } from './gate.js';
+import { createQueue } from './queue.js';
 import { formatLink, type Link, type LinkTarget, parseLink } from './record.js';
 import { createLinkSession, createRemote, type Remote } from './remote.js';
 import { type Cause, checkTarget, type Renewal, renewTarget } from './renew.js';
@@ -136,16 +136,12 @@ export async function visitLinks(
   records: readonly SecretObject[],
   options: VisitOptions,
 ): Promise<LinkState[]> {
-  const gate = createGate();
+  const queue = createQueue();
   if (access.signal) setMaxListeners(0, access.signal);
-  const states = await Promise.all(
-    records.map((record) =>
-      gate(
-        () => visitLink(access, record, options),
-        ({ problem }) => !problem,
-      ),
-    ),
-  );
+  const states: LinkState[] = [];
+  const visit = async (record: SecretObject, index: number): Promise<boolean> =>
+    !(states[index] = await visitLink(access, record, options)).problem;
+  await Promise.all(records.map((record, index) => queue(record, () => visit(record, index))));
   access.signal?.throwIfAborted();
   return states;
 }

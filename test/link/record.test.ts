@@ -8,6 +8,7 @@ import { planControllerRights } from '../../src/link/admin/plan-local.js';
 import { baseName, planWorkerBindings } from '../../src/link/admin/plan-remote.js';
 import { formatStatus } from '../../src/link/controller/status.js';
 import { deriveLinkId } from '../../src/link/names.js';
+import { createQueue } from '../../src/link/queue.js';
 import { formatLink, parseLink } from '../../src/link/record.js';
 import { encodeData } from '../../src/link/secrets.js';
 import { fc } from '../support/property.js';
@@ -138,4 +139,12 @@ it('keeps the status within a ConfigMap, and keeps the troubled links in it', ()
   const data = formatStatus(reports);
   expect(Object.entries(data).flat().join('').length).toBeLessThan(2 ** 20);
   expect(JSON.parse(data['link-4999'])).toMatchObject({ version: 1, health: 'revoked' });
+});
+
+it('lets a server that never answers hold up its own links only', async () => {
+  const queue = createQueue();
+  let started = 0;
+  for (let index = 0; index < 200; index++) void queue(stored(ANCHOR), () => new Promise(() => (started += 1)));
+  await queue(withSettings({ server: 'https://west.example.com' }), async () => true);
+  expect(started).toBe(16);
 });

@@ -59,7 +59,7 @@ describe('the schedule', () => {
 
 describe('the gate', () => {
   it('lets through no more than its width at once, and all in the end', async () => {
-    const gate = createGate(3, 60_000);
+    const gate = createGate(3);
     const seen: number[] = [];
     let inside = 0;
     const work = async () => {
@@ -86,6 +86,13 @@ describe('the gate', () => {
     await vi.advanceTimersByTimeAsync(3_600_000);
     await all;
     expect(Math.max(...seen.slice(100))).toBe(4);
+  });
+
+  it('keeps overdue work in its place while the process is busy', async () => {
+    const asked = vi.fn().mockReturnValueOnce(true).mockReturnValueOnce(true).mockReturnValue(false);
+    const gate = createGate(1, 5, asked);
+    void gate(() => new Promise(() => {}));
+    expect(await gate(async () => asked.mock.calls.length)).toBe(3);
   });
 
   it('is not filled by work that never ends', async () => {

@@ -1,6 +1,6 @@
 import { backOff } from '../../credentials/schedule.js';
 import { CONSUMERS } from '../consumers/index.js';
-import { createGate } from '../gate.js';
+import { createQueue } from '../queue.js';
 import { isHalfwayDue } from '../schedule.js';
 import type { Access, SecretObject } from '../secrets.js';
 import { type LinkState, type TargetState, visitLink } from '../visit.js';
@@ -57,7 +57,7 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
   const entries = new Map<string, Entry>();
   const restartedAt = new Map<string, number>();
   // Links that are known to fail queue among themselves.
-  const gates = { sound: createGate(), failing: createGate() };
+  const queues = { sound: createQueue(), failing: createQueue() };
   const pollInterval = (): number =>
     Math.min(checkInterval, Math.max(SHORTEST_POLL_MS, entries.size * POLL_MS_PER_LINK));
 
@@ -114,10 +114,8 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
     await Promise.all(
       wanted.map(async (entry) => {
         entry.running = true;
-        await gates[entry.failures > 0 ? 'failing' : 'sound'](
-          () => visit(entry),
-          () => entry.failures === 0,
-        );
+        const queue = queues[entry.failures > 0 ? 'failing' : 'sound'];
+        await queue(entry.record, () => visit(entry).then(() => entry.failures === 0));
         entry.running = false;
       }),
     );
