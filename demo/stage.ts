@@ -36,7 +36,7 @@ export function createStage(cluster: Cluster, scratch: Scratch): Stage {
       const env = { FORCE_COLOR: isColorSupported ? '1' : '0', ...options.env };
       const result = await scratch.run(program, args, { ...options, env });
       const printed = (result.stdout.trimEnd() + (result.stdout && '\n') + result.stderr).trimEnd();
-      if (printed) console.log(printed.replaceAll(`${scratch.dir}/`, ''));
+      if (printed) console.log(printed);
       if ((result.code !== 0) !== fails) throw new Error(`Expected ${line} to ${fails ? 'fail' : 'succeed'}`);
       return result;
     },
