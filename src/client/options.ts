@@ -27,12 +27,16 @@ const TEXT_OPTIONS = [
   'asUid',
 ] as const;
 
+/** An option that is left out fits. */
+export function checkOption(name: string, value: unknown, expected: string, fits: (value: unknown) => boolean): void {
+  if (value === undefined || fits(value)) return;
+  throw usageError(`the option ${name} must be ${expected}`, `Pass ${expected}, or leave it out.`);
+}
+
 /** For callers without types. An option that was passed over in silence could mean acting as someone else. */
 export function checkOptions(options: ConnectOptions): void {
-  const check = (name: keyof ConnectOptions, expected: string, fits: (value: unknown) => boolean): void => {
-    if ((options[name] ?? undefined) === undefined || fits(options[name])) return;
-    throw usageError(`the option ${name} must be ${expected}`, `Pass ${expected}, or leave it out.`);
-  };
+  const check = (name: keyof ConnectOptions, expected: string, fits: (value: unknown) => boolean): void =>
+    checkOption(name, options[name] ?? undefined, expected, fits);
   if (typeof options !== 'object' || options === null) {
     throw usageError('the options must be an object', "Write it like connect({ context: 'prod' }).");
   }

@@ -44,3 +44,8 @@ export function listNames(names: Iterable<string>, limit = 8): string {
   const shown = all.slice(0, limit).map(quote).join(', ');
   return all.length > limit ? `${shown} and ${all.length - limit} more` : shown || 'none';
 }
+
+/** The line, counted from 1, that holds the character at `offset`. */
+export function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split('\n').length;
+}

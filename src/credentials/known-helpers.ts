@@ -30,18 +30,44 @@ export interface KnownHelper extends Program {
 const withFlag = (flag: string, value: string | undefined): string =>
   value ? ` ${shellCommand(`${flag}=${value}`)}` : '';
 const isOidc = ({ setting }: Call): boolean => setting('--oidc-issuer-url') !== undefined;
-const usesAzureCli = ({ setting }: Call): boolean => (setting('--login') ?? setting('-l')) === 'azurecli';
+const azureMode = ({ setting }: Call): string => setting('--login') ?? setting('-l', 'AAD_LOGIN_METHOD') ?? '';
 
 const awsLogIn = ({ setting }: Call): string => {
   const profile = withFlag('--profile', setting('--profile', 'AWS_PROFILE'));
   return `Log in to AWS again (without SSO, use aws configure), and see who you are:\n  aws sso login${profile}\n  aws sts get-caller-identity${profile}`;
 };
-const OIDC_LOG_IN = 'Drop its cached login, so that the next run opens your browser:\n  rm -r ~/.kube/cache/oidc-login';
+const oidcLogIn = (command: string): string =>
+  `Drop its cached login, so that the next run opens your browser:\n  ${command} clean`;
 const OIDC_PLUGIN = {
   name: 'kubectl-oidc_login',
   install: 'Install it with krew, and have ~/.krew/bin on PATH:\n  kubectl krew install oidc-login',
 };
-const OIDC = { title: 'OIDC kubelogin (int128/kubelogin)', logIn: (): string => OIDC_LOG_IN };
+const OIDC = { title: 'OIDC kubelogin (int128/kubelogin)', logIn: (): string => oidcLogIn('kubectl oidc-login') };
+
+/** The modes of Azure's kubelogin that borrow the login of another program. */
+const AZURE_TOOLS = new Map([
+  [
+    'azurecli',
+    {
+      name: 'az',
+      logIn: 'az login',
+      install: 'Install the Azure CLI from https://aka.ms/azure-cli, or:\n  brew install azure-cli',
+    },
+  ],
+  [
+    'azd',
+    { name: 'azd', logIn: 'azd auth login', install: 'Install the Azure Developer CLI from https://aka.ms/azd.' },
+  ],
+]);
+
+function azureLogIn(call: Call): string {
+  const mode = azureMode(call);
+  const tool = AZURE_TOOLS.get(mode);
+  if (tool) return `Log in to Azure again:\n  ${tool.logIn}`;
+  return /^(?:spn|msi|workloadidentity|azurepipelines)$/.test(mode)
+    ? `In the mode ${mode} nobody logs in: check the identity that it is given, and whether its secret has expired.`
+    : 'Drop its cached login, so that the next run asks you to log in (in older versions, remove-tokens):\n  kubelogin remove-cache-dir';
+}
 
 const KNOWN_HELPERS: readonly KnownHelper[] = [
   {
@@ -76,6 +102,7 @@ const KNOWN_HELPERS: readonly KnownHelper[] = [
     ...OIDC,
     name: 'kubelogin',
     when: isOidc,
+    logIn: () => oidcLogIn('kubelogin'),
     install:
       "Install the kubelogin of https://github.com/int128/kubelogin, which is not Azure's:\n  brew install kubelogin",
   },
@@ -92,14 +119,8 @@ const KNOWN_HELPERS: readonly KnownHelper[] = [
     name: 'kubelogin',
     title: "Azure's kubelogin",
     install: "Install Azure's kubelogin, with one of:\n  az aks install-cli\n  brew install Azure/kubelogin/kubelogin",
-    logIn: (call) =>
-      usesAzureCli(call)
-        ? 'Log in to Azure again:\n  az login'
-        : 'Drop its cached login, so that the next run asks you to log in:\n  rm -r ~/.kube/cache/kubelogin',
-    needs: (call) =>
-      usesAzureCli(call)
-        ? { name: 'az', install: 'Install the Azure CLI from https://aka.ms/azure-cli, or:\n  brew install azure-cli' }
-        : undefined,
+    logIn: azureLogIn,
+    needs: (call) => AZURE_TOOLS.get(azureMode(call)),
   },
   {
     name: 'doctl',

@@ -1,5 +1,6 @@
-import { type ConnectOptions, checkOptions } from '../client/options.js';
+import { type ConnectOptions, checkOption, checkOptions } from '../client/options.js';
 import { usageError } from '../core/error.js';
+import { parseName } from './kubelet/subject.js';
 import { parseRight } from './right.js';
 
 export interface DiagnoseOptions extends ConnectOptions {
@@ -27,15 +28,14 @@ export interface DiagnoseOptions extends ConnectOptions {
 
 export function checkDiagnoseOptions(options: DiagnoseOptions): void {
   checkOptions(options);
-  const expect = (name: keyof DiagnoseOptions, expected: string, fits: (value: unknown) => boolean): void => {
-    if ((options[name] ?? undefined) === undefined || fits(options[name])) return;
-    throw usageError(`the option ${name} must be ${expected}`, `Pass ${expected}, or leave it out.`);
-  };
+  const expect = (name: keyof DiagnoseOptions, expected: string, fits: (value: unknown) => boolean): void =>
+    checkOption(name, options[name], expected, fits);
   const isText = (value: unknown): boolean => typeof value === 'string';
   for (const name of ['all', 'offline'] as const) expect(name, 'true or false', (value) => typeof value === 'boolean');
   for (const name of ['node', 'pod', 'apiserverFlags', 'kubeletConfig'] as const) expect(name, 'a string', isText);
   expect('canI', 'a list of strings', (value) => Array.isArray(value) && value.every(isText));
   options.canI?.forEach(parseRight);
+  for (const kind of ['node', 'pod'] as const) if (options[kind] !== undefined) parseName(options[kind], kind);
   // One server or login laid over every context would send credentials to clusters that they are not for.
   const single = (['context', 'cluster', 'user', 'server', 'tokenFile'] as const).find((name) => options[name]);
   if (options.all && single) {

@@ -3,10 +3,11 @@ import { callApi } from '../client/api.js';
 import { canI } from '../client/reviews.js';
 import type { Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
-import { listNames, quote, shellCommand } from '../core/text.js';
+import { listNames, quote } from '../core/text.js';
 import { grantCommands } from './binding.js';
 import { findResource } from './discovery.js';
 import { type Claim, fail, pass, skip } from './finding.js';
+import { kubectlConfig } from './kubeconfig/selection.js';
 import { attempt, failure, warning } from './observation.js';
 import { formatResource, parseRight, type Right } from './right.js';
 import { boundsOf } from './session.js';
@@ -66,7 +67,7 @@ async function examineAnyRight(visit: Visit, session: Session, username = 'USER'
     evidence: incomplete ? ['The server cannot list the rights that its other authorizers give'] : [],
     fix: [
       'Your login is fine. If your rights are in another namespace, choose it:',
-      `  ${shellCommand('kubectl', 'config', 'set-context', visit.target.context || '--current')} --namespace=NAME`,
+      kubectlConfig(visit.options, 'set-context', visit.target.context || '--current', '--namespace=NAME'),
       'Otherwise an administrator can grant what you need, for example:',
       grantCommands(username, LIST_PODS, namespace),
     ].join('\n'),

@@ -4,7 +4,7 @@ import { decodeText } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { type Host, pathsOf } from '../core/host.js';
-import { listNames } from '../core/text.js';
+import { lineAt, listNames } from '../core/text.js';
 import { isMapping } from '../kubeconfig/schema.js';
 
 const text = v.nullish(v.string('text in quotes'), '');
@@ -29,8 +29,8 @@ function invalid(summary: string, file: string, line?: number): KubecredError {
   });
 }
 
-function lineAt(content: string, index: number): number | undefined {
-  return index >= 0 ? content.slice(0, index).split('\n').length : undefined;
+function lineIfKnown(content: string, index: number): number | undefined {
+  return index >= 0 ? lineAt(content, index) : undefined;
 }
 
 function parseAuthFile(content: string, file: string): LegacyAuth {
@@ -40,7 +40,11 @@ function parseAuthFile(content: string, file: string): LegacyAuth {
   } catch (error) {
     // The parser's message quotes the file, so only the position is taken from it.
     const position = Number(/ JSON at position (\d+)(?: \(.*\))?$/.exec(String(error))?.[1]);
-    throw invalid(`the auth file is ${content.trim() ? 'not valid JSON' : 'empty'}`, file, lineAt(content, position));
+    throw invalid(
+      `the auth file is ${content.trim() ? 'not valid JSON' : 'empty'}`,
+      file,
+      lineIfKnown(content, position),
+    );
   }
   // Go matches keys in any case, and the last one wins.
   const entries = Object.entries(isMapping(value) ? value : {}).map(
@@ -56,7 +60,7 @@ function parseAuthFile(content: string, file: string): LegacyAuth {
     };
   }
   const key = String(parsed.issues[0].path?.[0].key);
-  const line = lineAt(content, content.toLowerCase().indexOf(`"${key.toLowerCase()}"`));
+  const line = lineIfKnown(content, content.toLowerCase().indexOf(`"${key.toLowerCase()}"`));
   throw invalid(`${key} must be ${parsed.issues[0].message}`, file, line);
 }
 

@@ -5,6 +5,7 @@ import { MIB, readLimited } from '../core/files.js';
 import type { Host } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import { printable } from '../core/text.js';
+import { MISCOPIED } from '../credentials/miscopied.js';
 import { checkToken } from '../credentials/static.js';
 import { readNamedFile } from '../kubeconfig/named-files.js';
 import { toBase64 } from '../kubeconfig/write.js';
@@ -94,21 +95,13 @@ export async function loadCertificate(certFile: string, keyFile: string, { embed
   );
 }
 
-const TOKEN_MISTAKES: readonly (readonly [RegExp, string])[] = [
-  [/^bearer\s/i, 'starts with the word "Bearer"'],
-  [/^["'].*["']$/, 'is in quotes'],
-  [/^ZXlK[\w+/]{40,}=*$/, "is still in base64, as a Secret's data is"],
-  [/\s/, 'holds a space'],
-  [/[^\x21-\x7e]/, 'holds a character outside ASCII'],
-];
-
 /** No server is asked, so the usual slips of copying a token are caught by their shape. */
 export function parseToken(text: string, origin: Origin): string {
   const token = checkToken(text.trim(), 'the token', origin).reveal();
   const fix = 'Write the token alone, as the server issued it.';
   if (!token) throw new KubecredError('token-file-empty', 'the token is empty', { origin, fix });
-  const mistake = TOKEN_MISTAKES.find(([shape]) => shape.test(token))?.[1];
-  if (mistake) throw new KubecredError('token-malformed', `the token ${mistake}`, { origin, fix });
+  const slip = MISCOPIED.find(([shape]) => shape.test(token));
+  if (slip) throw new KubecredError('token-malformed', `the token ${slip[1]}`, { origin, fix: slip[2] });
   return token;
 }
 

@@ -1,5 +1,4 @@
-import { type ConnectOptions, checkOptions } from '../client/options.js';
-import { usageError } from '../core/error.js';
+import { type ConnectOptions, checkOption, checkOptions } from '../client/options.js';
 import type { Secret } from '../core/secret.js';
 import type { Grants, Manifest } from './plan.js';
 
@@ -111,10 +110,6 @@ const TYPES: readonly (readonly [expected: string, fits: (value: unknown) => boo
 export function checkIssueOptions(options: ConnectOptions): void {
   checkOptions(options);
   for (const [expected, fits, names] of TYPES) {
-    const name = names.split(' ').find((key) => {
-      const value: unknown = Reflect.get(options, key);
-      return value !== undefined && !fits(value);
-    });
-    if (name) throw usageError(`the option ${name} must be ${expected}`, `Pass ${expected}, or leave it out.`);
+    for (const name of names.split(' ')) checkOption(name, Reflect.get(options, name), expected, fits);
   }
 }

@@ -20,7 +20,9 @@ export async function readNamedFile(kind: Kind, file: string, origin: Origin | u
   } catch (error) {
     const problem = systemCode(error) === 'EFBIG' ? `it is over the limit of ${mebibytes} MiB` : fileProblem(error);
     // People paste the secret itself where its path belongs.
-    const isContent = file.includes('-----BEGIN') || /[\w+=-]{100}|LS0tLS1CRUdJTi/.test(file);
+    const isToken =
+      kind === 'token-file' && /(?=[a-z]*\d)[a-z\d]{24}[\w=-]*$|[a-z\d]{6}\.[a-z\d]{16}$/i.test(file.slice(-300));
+    const isContent = isToken || file.includes('-----BEGIN') || /[\w+=-]{100}|LS0tLS1CRUdJTi/.test(file);
     throw new KubecredError(
       `${kind}-unreadable`,
       `cannot read the ${label}${isContent ? '' : ` ${file}`}: ${problem}`,

@@ -50,7 +50,12 @@ export function resolveEndpoint(cluster: Settings<ClusterFields>): { endpoint: E
   const certificateAuthority = pemSource(cluster, 'certificate-authority');
   const insecure = fields['insecure-skip-tls-verify'];
   if (insecure && certificateAuthority && isHttps({ server })) {
-    throw conflict('a certificate authority', 'insecure-skip-tls-verify', cluster.originOf('insecure-skip-tls-verify'));
+    throw conflict(
+      'a certificate authority',
+      'insecure-skip-tls-verify',
+      cluster.originOf('insecure-skip-tls-verify'),
+      'Remove insecure-skip-tls-verify.',
+    );
   }
   const endpoint = {
     server,

@@ -37,10 +37,15 @@ export function overlay<Fields extends object>(
   };
 }
 
-export function conflict(first: string, second: string, origin: Origin | undefined): KubecredError {
+export function conflict(
+  first: string,
+  second: string,
+  origin: Origin | undefined,
+  fix = `Remove ${second}, or else ${first}.`,
+): KubecredError {
   return new KubecredError('kubeconfig-conflict', `${first} and ${second} are both set, and only one may be`, {
     origin,
-    fix: `Remove ${second}, or else ${first}.`,
+    fix,
   });
 }
 

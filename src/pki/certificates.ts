@@ -33,6 +33,12 @@ export function notAfter(certificate: X509Certificate): Date {
   return new Date(certificate.validTo);
 }
 
+/** Node calls the extended key usages `keyUsage`. A certificate without any is good for all. */
+export function isForClients({ keyUsage }: X509Certificate): boolean {
+  const [clientAuth, anyUsage] = ['1.3.6.1.5.5.7.3.2', '2.5.29.37.0'];
+  return !keyUsage || keyUsage.includes(clientAuth) || keyUsage.includes(anyUsage);
+}
+
 export function notBefore(certificate: X509Certificate): Date {
   return new Date(certificate.validFrom);
 }

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { chmod, symlink } from 'node:fs/promises';
+import { chmod, readFile, stat, symlink } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
 import { kubeconfigText } from '../../lab/index.js';
 import { diagnose } from '../../src/index.js';
@@ -86,7 +86,7 @@ describe('finding the kubeconfig', () => {
   });
 });
 
-describe('faults that have no repair', () => {
+describe('faults in a file', () => {
   const other = kubeconfigText({ name: 'other', cluster: NOWHERE, user: { token: 'x' } });
   test.each([
     ['fail kubeconfig kubeconfig-empty', () => '', 'CI secret'],
@@ -94,6 +94,15 @@ describe('faults that have no repair', () => {
     ['warn kubeconfig kubeconfig-concatenated', (text) => text + other, 'the last is used'],
     ['warn kubeconfig kubeconfig-concatenated', (text) => `${text}---\n${other}`, 'Only the first'],
     ['fail kubeconfig kubeconfig-concatenated', (text) => text.trimEnd() + other, 'again on line'],
+    ['fail kubeconfig kubeconfig-wrong-type', (text) => text.replace('user: lab', 'user: 12').trimEnd(), 'user: "12"'],
+    ['fail kubeconfig kubeconfig-duplicate-name', (text) => `---\n${text}  - name: lab\n\n\n`, '"lab"'],
+    [
+      'fail credential token-file-unreadable',
+      (text) => text.replace(/token: .*/, `tokenFile: ${'f3a9'.repeat(8)}`),
+      'the token file: no such',
+    ],
+    ['warn credential token-damaged', (text) => text.replace(/token: .*/, 'token: /var/run/token'), 'tokenFile:'],
+    ['warn credential token-damaged', (text) => text.replace(/token: .*/, 'token: eyJa.eyJb.cme@node:~$'), 'a prompt'],
     ['fail kubeconfig kubeconfig-redacted', (text) => text.replace(/token: .*/, 'token: REDACTED'), '--raw'],
     ['fail kubeconfig kubeconfig-wrong-kind', () => '<!DOCTYPE html>\n<html>Sign in</html>', 'web page'],
     ['fail kubeconfig kubeconfig-misplaced-key', (text) => text.replace('      token', '    token'), 'under "user:"'],
@@ -162,6 +171,21 @@ describe('faults that have no repair', () => {
     expect(told(await clinic.diagnose(), 'kubeconfig-permissions')).toContain('0644');
   });
 
+  test("a file that the user's own group can read is made private", async () => {
+    const clinic = await createClinic();
+    await chmod(await clinic.write(), 0o640);
+    await clinic.doctor(['--offline', '--fix', '--yes']);
+    expect((await stat(clinic.file)).mode & 0o777).toBe(0o600);
+  });
+
+  test('removing the text around a kubeconfig keeps its comments and its own keys', async () => {
+    const clinic = await createClinic();
+    const text = `#mine\n\n${clinic.text()}x-owner: team\n`;
+    await clinic.write(`Welcome\n\n${text}Connection closed.\n`);
+    await clinic.doctor(['--offline', '--fix', '--yes']);
+    expect(await readFile(clinic.file, 'utf8')).toBe(text);
+  });
+
   test('a misspelt insecure-skip-tls-verify is never corrected', async () => {
     const clinic = await createClinic();
     await clinic.write({ cluster: { insecureSkipTLSVerify: true } });
@@ -187,6 +211,7 @@ describe('usage', () => {
     ['--can-i', 'pods'],
     ['--all', '--context', 'a'],
     ['-o', 'xml'],
+    ['--pod', 'a b'],
   ])('bad usage ends with 2 (%s, %#)', async (...args) =>
     expect((await (await createClinic()).doctor(['--offline', ...args])).code).toBe(2),
   );

@@ -26,9 +26,10 @@ describe('the common helpers', () => {
   test.each([
     ['aws', { env: [{ name: 'AWS_PROFILE', value: 'my team' }] }, 'awscli', "aws sso login '--profile=my team'"],
     ['gke-gcloud-auth-plugin', {}, 'gcloud components install', 'gcloud auth login'],
-    ['kubelogin', AZURE, 'az aks install-cli', 'cache/kubelogin'],
+    ['kubelogin', AZURE, 'az aks install-cli', 'kubelogin remove-cache-dir'],
+    ['kubelogin', { args: ['--login=spn'] }, 'az aks install-cli', 'nobody logs in'],
     ['kubelogin', { args: ['-l', 'azurecli'] }, 'az aks install-cli', 'az login'],
-    ['kubelogin', OIDC, 'int128/kubelogin', 'cache/oidc-login'],
+    ['kubelogin', OIDC, 'int128/kubelogin', 'kubelogin clean'],
     ['doctl', { args: ['--context=work'] }, 'brew install doctl', 'doctl auth init --context=work'],
     ['oci', {}, 'oci-cli', 'oci session authenticate'],
     ['tsh', { args: ['--proxy=tele.example'] }, 'goteleport.com', 'tsh login --proxy=tele.example'],
@@ -144,11 +145,11 @@ describe("a helper's stderr", () => {
     const clinic = await setUp();
     await clinic.script(
       'tool',
-      `echo "debug token: ${clinic.token} ${OPAQUE}" >&2; ${end.replace('ANSWER', clinic.answer())}`,
+      `echo "debug token: ${clinic.token} ${OPAQUE} https://id.example/?sig=${OPAQUE} password: s3cr!t" >&2; ${end.replace('ANSWER', clinic.answer())}`,
     );
     await clinic.write(exec('tool'));
     const { stdout, stderr } = await clinic.doctor([]);
-    expect(stdout + stderr).not.toContain(OPAQUE);
+    expect(stdout + stderr).not.toMatch(new RegExp(`${OPAQUE}|s3cr`));
   });
 });
 

@@ -1,10 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { afterAll, expect, test } from 'vitest';
-import { createScratch, startCluster, until } from '../../lab/index.js';
+import { appendFile } from 'node:fs/promises';
+import { beforeAll, expect, test } from 'vitest';
+import { until } from '../../lab/index.js';
 import { issueUser } from '../../src/index.js';
 import { createAuthority, signCertificate } from '../../src/pki/create.js';
-import { useStarted } from '../support/fixtures.js';
+import { useCluster } from '../support/fixtures.js';
 import { createCaWith, signRequest } from './pki.js';
 import { desk, failed, read, succeeded, view, words } from './support.js';
 import { pendingRequests } from './user.js';
@@ -20,16 +21,12 @@ const otherCas = {
   ),
   Ed25519: await createCaWith({ name: 'Ed25519' }, 'pkcs8'),
 };
-const keys = await createScratch();
-afterAll(() => keys.remove());
-const cluster = useStarted(async () => {
-  const started = await startCluster();
-  const both = await keys.write(
-    'both.crt',
-    [started.ca, clientCa, ...Object.values(otherCas)].map(({ cert }) => cert).join(''),
-  );
-  await started.restartApiServer({ 'client-ca-file': both });
-  return started;
+const cluster = useCluster();
+beforeAll(async () => {
+  // The API server reads its client CA file again by itself.
+  await appendFile(cluster.ca.certFile, [clientCa, ...Object.values(otherCas)].map(({ cert }) => cert).join(''));
+  const certificate = await signCertificate(clientCa, { commonName: 'probe', usage: 'client' });
+  await until(async () => (await cluster.request('GET', '/api', undefined, { certificate })).status === 200);
 });
 
 async function deskWith({ cert, key }) {

@@ -1,6 +1,7 @@
+import { randomUUID } from 'node:crypto';
 import { existsSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { CLI, type Cluster, freePort, grant, sendJson, startFakeServer, until } from '../../lab/index.js';
+import { bodyOf, CLI, type Cluster, freePort, grant, sendJson, startFakeServer, until } from '../../lab/index.js';
 import { connect, issueServiceAccount } from '../../src/index.js';
 import { parseJwt } from '../../src/pki/jwt.js';
 import { startAgent } from '../gateway/support.js';
@@ -14,7 +15,7 @@ export function serviceAccountTests(cluster: Cluster) {
     (await cluster.request('GET', `/api/v1/namespaces/default/serviceaccounts/${name}`)).status === 200;
 
   test('has the roles asked for, in its namespace only, until the printed command revokes it', async () => {
-    const { cli, whoami, may, kubectl, scratch } = await desk(cluster);
+    const { cli, whoami, may, scratch } = await desk(cluster);
     succeeded(await cluster.kubectl(words('create role writer -n shop --verb create --resource configmaps')));
     const { stdout, stderr } = succeeded(await cli(`${SA} ci -n shop --role writer --clusterrole view --out ci`));
     expect((await whoami('ci')).username).toBe('system:serviceaccount:shop:ci');
@@ -24,8 +25,16 @@ export function serviceAccountTests(cluster: Cluster) {
     expect(stderr).toMatch(/Lifetime granted: 1d\..*warning: .* is a loopback address/s);
     expect(stderr).not.toContain('eyJ');
 
+    // The server remembers a good token for 10 s, by audience. A new one each time has it look again.
+    const [{ token }] = (await view(scratch, 'ci')).users.values();
+    const isAccepted = async () => {
+      const spec = { token, audiences: [...parseJwt(token).aud, randomUUID()] };
+      const review = await bodyOf(cluster.request('POST', '/apis/authentication.k8s.io/v1/tokenreviews', { spec }));
+      return review.status.authenticated === true;
+    };
+    expect(await isAccepted()).toBe(true);
     succeeded(await cluster.kubectl(words(/^ {2}kubectl (delete .*)/m.exec(stderr)[1])));
-    await until(async () => (await kubectl('ci', 'get pods')).stderr.includes('logged in'), { intervalMs: 1000 });
+    await until(async () => !(await isAccepted()));
   });
 
   test('has no rights by default, and those of a ClusterRole everywhere with --cluster-wide', async () => {

@@ -9,15 +9,22 @@ const HOLD_MS = 1000;
 const PAUSE_MS = 250;
 const MOST_CHARACTERS = 16 * 1024;
 
-/** Stricter than `redact`, for a report that is made to be shared. A link stays usable, since a login may need it. */
-export function maskHelperText(text: string, known: readonly string[] = []): string {
+/** Stricter than `redact`. A link stays usable, since a login may need it. */
+function maskHelperText(text: string, known: readonly string[] = []): string {
   const isOpaque = (word: string): boolean => /\d/.test(word) && /[a-z]/i.test(word) && /[a-z\d]{20}/i.test(word);
   return redact(text, known)
     .replace(
-      /((?:token|secret|password|(?:access|api|secret)[_-]?key)'?(?::| is)[ \t]+['"]?)(?=\S*[\d_-])[\w.+/=~-]{8,}/gi,
+      /((?:token|secret|password|(?:access|api|secret)[_-]?key)'?(?::| is)[ \t]+['"]?)(?=\S*[\d_-])[^\s'"]{6,}/gi,
       '$1[secret]',
     )
     .replace(/https?:\/\/\S+|[\w+/=.-]{20,}/g, (word) => (!word.includes('://') && isOpaque(word) ? '[secret]' : word));
+}
+
+/** For a report, which is made to be shared. The query of a link may hold a signature or a one-time code. */
+export function maskForReport(text: string): string {
+  return maskHelperText(text).replace(/https?:\/\/\S+/g, (link) =>
+    link.replace(/([?&#][\w.-]+=)[^&#]{8,}/g, '$1[secret]'),
+  );
 }
 
 /** Passes on what a helper says to its user, such as a prompt or a device code, without secrets or escape codes. */

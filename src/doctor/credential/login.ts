@@ -5,7 +5,7 @@ import { adviceFor, programName } from '../../credentials/known-helpers.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt } from '../observation.js';
 import type { Login, Visit } from '../visit.js';
-import { createStderrFilter, maskHelperText } from './helper-stderr.js';
+import { createStderrFilter, maskForReport } from './helper-stderr.js';
 
 // Without a terminal, a helper that takes longer is nearly always waiting for someone who is not there.
 const UNATTENDED_TIMEOUT_MS = 20_000;
@@ -21,7 +21,7 @@ async function runHelper(spec: ExecSpec, { host, options, target, onProgress }: 
   );
   if (!(result instanceof KubecredError)) return result;
   const { code, message, fix, origin } = result;
-  const evidence = result.evidence.map((line) => (line.startsWith('It said: ') ? maskHelperText(line) : line));
+  const evidence = result.evidence.map((line) => (line.startsWith('It said: ') ? maskForReport(line) : line));
   return new KubecredError(code, message, { fix, origin, evidence });
 }
 

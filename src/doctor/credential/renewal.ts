@@ -52,10 +52,20 @@ function throughLogin({ target: { auth }, host }: Visit): string | undefined {
 }
 
 export function renewCertificate(certificate: X509Certificate, visit: Visit): string {
-  const user = /^CN=(.*)$/m.exec(certificate.subject ?? '')?.[1] ?? 'NAME';
+  const { CN = 'NAME', O = [] } = certificate.toLegacyObject().subject ?? {};
+  const groups = [O].flat();
+  // The cluster's signer refuses this one group.
+  const flags = groups.filter((group) => group !== 'system:masters').map((group) => `--group=${group}`);
+  const command = shellCommand('kubecred', 'issue', 'user', [CN].flat().at(-1) ?? '', ...flags);
+  const general = `Get a fresh kubeconfig from where this one came. An administrator can make one:\n  ${command}`;
   const known = DISTRIBUTIONS.find(([issuer]) => issuer.test(certificate.issuer ?? ''))?.[1];
-  const general = `Get a fresh kubeconfig from where this one came. An administrator can make one:\n  ${shellCommand('kubecred', 'issue', 'user', user)}`;
-  return (visit.target.auth.exec && throughLogin(visit)) || (known ?? general);
+  // A distribution's own kubeconfig may do anything, which is no replacement for a narrower one.
+  const isAdministrator = groups.some((group) => /^(?:system:masters|kubeadm:cluster-admins)$/.test(group));
+  const advice =
+    known && isAdministrator
+      ? known
+      : `${general}${known ? `\nOnly if this is the administrator's own: ${known}` : ''}`;
+  return (visit.target.auth.exec && throughLogin(visit)) || advice;
 }
 
 export function renewToken(token: string, visit: Visit): string {

@@ -44,6 +44,9 @@ export function explainAnonymous(credential: Credential, visit: Visit): Kubecred
   const summary = `the server takes you for ${ANONYMOUS}`;
   return (
     damagedTokenError(credential, visit, [`The server takes you for ${ANONYMOUS}`]) ??
-    new KubecredError('anonymous', summary, { origin: visit.target.auth.origin, ...reasonFor(credential, visit) })
+    new KubecredError(credential.token || credential.certificate ? 'credential-dropped' : 'anonymous', summary, {
+      origin: visit.target.auth.origin,
+      ...reasonFor(credential, visit),
+    })
   );
 }

@@ -12,7 +12,7 @@ import type { Ledger } from '../ledger.js';
 import { attempt, failure, hopOf } from '../observation.js';
 import type { Visit } from '../visit.js';
 import { ANONYMOUS, explainAnonymous } from './anonymous.js';
-import { reviewSelf } from './review.js';
+import { type Review, reviewSelf } from './review.js';
 import { explainUnauthorized } from './unauthorized.js';
 
 export interface Verdict {
@@ -56,12 +56,12 @@ function notApiServer({ status, headers }: ApiAnswer, { target: { endpoint } }: 
       `It answered ${status} with ${headers['content-type'] ?? 'no content type'}`,
       ...(pathname === '/' ? [] : [`The path ${pathname} is put before that of every request`]),
     ],
-    fix: "Put the API server's own address in server: not that of a dashboard, an ingress or a login page.",
+    fix: `Put the API server's own address in server${pathname === '/' ? '' : ', without that path'}: not that of a dashboard, an ingress or a login page.`,
   });
 }
 
 async function explainRefusal(
-  answer: ApiAnswer,
+  { answer, kind }: Review,
   credential: Credential,
   visit: Visit,
   session: Session,
@@ -70,20 +70,21 @@ async function explainRefusal(
   const wantsTls =
     answer.status === 400 &&
     /HTTP request (?:was sent )?to (?:an )?HTTPS/.test(answer.body.toString('latin1', 0, 4096));
-  if (!wantsTls && answer.status !== 401) return fail(statusError(session, answer.status, answer.body));
+  if (!wantsTls && answer.status !== 401 && kind !== 'unauthenticated')
+    return fail(statusError(session, answer.status, answer.body));
   // One cause is one failure.
   if (ledger.expectsRefusal())
-    return skip(wantsTls ? 'the server wants https, as said above' : 'the server refuses that credential (401)');
+    return skip(wantsTls ? 'the server wants https, as said above' : 'the server refuses that credential');
   const { origin } = visit.target.endpoint;
   if (wantsTls)
     return failure('tls-required', 'the server speaks TLS, and was addressed with plain http', {
       origin,
       fix: 'Write the server address with https://.',
     });
-  const error = await explainUnauthorized(credential, visit);
+  const error = await explainUnauthorized(credential, visit, answer.status);
   return error
     ? fail(error)
-    : failure('unauthorized', 'the server wants a credential (401), and none was sent', {
+    : failure('unauthorized', `the server wants a credential (${answer.status}), and none was sent`, {
         origin,
         fix: 'Give the context a user with a credential, and the server an https:// address.',
       });
@@ -132,7 +133,7 @@ export async function examineIdentity(
       ledger.add('identity', notApiServer(review.answer, visit));
       return { accepted: false };
     default:
-      ledger.add('identity', await explainRefusal(review.answer, credential, visit, session, ledger));
+      ledger.add('identity', await explainRefusal(review, credential, visit, session, ledger));
       return { accepted: false };
   }
 }

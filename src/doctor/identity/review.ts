@@ -16,6 +16,8 @@ export type Review = { readonly answer: ApiAnswer } & (
   | { readonly kind: 'not-impersonated'; readonly username: string; readonly said: string }
   /** An API server that accepts the caller, and is too old to say as whom. */
   | { readonly kind: 'unnamed' }
+  /** A proxy with logins of its own, such as Rancher, answers 403 where an API server answers 401. */
+  | { readonly kind: 'unauthenticated' }
   | { readonly kind: 'not-kubernetes' | 'error' }
 );
 
@@ -25,7 +27,10 @@ const reviewSchema = v.object({
 const statusSchema = v.object({ kind: v.literal('Status'), message: v.string() });
 const versionsSchema = v.object({ kind: v.literal('APIVersions') });
 
-function read(answer: ApiAnswer): Review {
+const ABOUT_REVIEW = /cannot (?:create (?:resource ")?selfsubjectreviews|get path "\/api")/;
+
+/** `prefix` is the path in the server's address. */
+function read(answer: ApiAnswer, prefix: string): Review {
   const body = parseJson(answer.body.toString());
   const review = v.safeParse(reviewSchema, body);
   if (review.success) return { answer, kind: 'named', ...review.output.status.userInfo, isAllowed: true };
@@ -35,8 +40,11 @@ function read(answer: ApiAnswer): Review {
   const [, quoted, verb] = (answer.status === 403 && /User (".{1,1000}?") cannot (\w+)/.exec(said)) || [];
   const username = quoted && v.parse(v.fallback(v.string(), quoted.slice(1, -1)), parseJson(quoted));
   if (username && verb === 'impersonate') return { answer, kind: 'not-impersonated', username, said };
-  if (username) return { answer, kind: 'named', username, groups: [], isAllowed: false };
-  const isForeign = !said && answer.status < 500 && ![400, 401, 429].includes(answer.status);
+  if (username && ABOUT_REVIEW.test(said)) return { answer, kind: 'named', username, groups: [], isAllowed: false };
+  if (username === 'system:unauthenticated') return { answer, kind: 'unauthenticated' };
+  // An API server that is handed the prefix takes every request for another one.
+  const isMisdirected = prefix !== '/' && (/^\/apis?(?:\/|$)/.test(prefix) || said.includes(`path "${prefix}`));
+  const isForeign = (!said || isMisdirected) && answer.status < 500 && ![400, 401, 429].includes(answer.status);
   return { answer, kind: isForeign ? 'not-kubernetes' : 'error' };
 }
 
@@ -46,10 +54,11 @@ export async function reviewSelf(visit: Visit, session: Session): Promise<Review
     const body = { apiVersion, kind: 'SelfSubjectReview' };
     return askApi(session, { ...boundsOf(visit), path: `/apis/${apiVersion}/selfsubjectreviews`, body });
   };
+  const { pathname } = new URL(visit.target.endpoint.server);
   // v1 came with Kubernetes 1.28, and v1beta1 with 1.27.
   for (const version of ['v1', 'v1beta1']) {
     const answer = await ask(version);
-    if (answer.status !== 404) return read(answer);
+    if (answer.status !== 404) return read(answer, pathname);
   }
-  return read(await askApi(session, { ...boundsOf(visit), path: '/api' }));
+  return read(await askApi(session, { ...boundsOf(visit), path: '/api' }), pathname);
 }

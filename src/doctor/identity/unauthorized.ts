@@ -4,16 +4,14 @@ import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { listNames, printable, quote, shellCommand } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
-import { formatName, parseCertificates } from '../../pki/certificates.js';
+import { formatName, isForClients, parseCertificates } from '../../pki/certificates.js';
 import { loadTrust } from '../../transport/trust.js';
 import { renewCertificate, renewToken } from '../credential/renewal.js';
-import { damageOf, readToken, type ServiceAccount, type TokenFacts } from '../credential/token.js';
+import { damageOf } from '../credential/damage.js';
+import { readToken, type ServiceAccount, type TokenFacts } from '../credential/token.js';
 import { askAnonymously } from '../session.js';
 import type { Visit } from '../visit.js';
 
-const REFUSED = 'The server answered 401 Unauthorized, which it never explains';
-const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2';
-const ANY_USAGE = '2.5.29.37.0';
 const keysSchema = v.object({ keys: v.pipe(v.array(v.object({ kid: v.string() })), v.minLength(1)) });
 
 export function damagedTokenError(
@@ -58,7 +56,7 @@ async function explainAccountToken(
       'the token is from another cluster, or from before this one changed its keys',
       {
         origin,
-        evidence: [REFUSED, whose, 'Its signing key is not among those that this server publishes'],
+        evidence: [whose, 'Its signing key is not among those that this server publishes'],
         fix,
       },
     );
@@ -68,7 +66,6 @@ async function explainAccountToken(
     return new KubecredError('token-wrong-audience', `the token was made for the audience ${listNames(audiences)}`, {
       origin,
       evidence: [
-        REFUSED,
         whose,
         'Unless --api-audiences says otherwise, the API server accepts only its issuer as the audience',
       ],
@@ -91,7 +88,6 @@ async function explainAccountToken(
     {
       origin,
       evidence: [
-        REFUSED,
         whose,
         isSigner
           ? `This cluster has its signing key, so most likely ${deleted}`
@@ -111,32 +107,29 @@ async function explainToken(token: string, visit: Visit): Promise<KubecredError>
     return new KubecredError('oidc-token-rejected', 'the server refuses this JWT, which has not expired', {
       origin,
       evidence: [
-        REFUSED,
         `Its issuer is ${quote(facts.issuer ?? '')}, and its audience ${listNames(facts.audiences)}`,
         'Most likely the server expects another issuer or audience, or cannot reach the issuer. Its log says which',
       ],
       fix: `Have an administrator compare those two with the server's --oidc-issuer-url and --oidc-client-id. If they agree: ${fix}`,
     });
   }
-  const isEks = facts.kind === 'eks';
-  return new KubecredError(
-    'unauthorized',
-    `the server refuses the ${isEks ? 'EKS ' : ''}token (401), and does not say why`,
-    {
+  if (facts.kind === 'eks') {
+    return new KubecredError('eks-token-rejected', 'the server refuses this EKS token, which has not expired', {
       origin,
-      evidence: isEks
-        ? [
-            'Most likely your IAM identity has no access entry in this cluster, or the token was made for another cluster name',
-          ]
-        : [
-            'The token itself shows nothing',
-            "Most likely it has expired, was revoked, or is for another cluster. The API server's log says which",
-          ],
-      fix: isEks
-        ? 'See who you are to AWS, and whether the cluster lists you:\n  aws sts get-caller-identity\n  aws eks list-access-entries --cluster-name CLUSTER'
-        : fix,
-    },
-  );
+      evidence: [
+        'Most likely your IAM identity has no access entry in this cluster, or the token was made for another cluster name',
+      ],
+      fix: 'See who you are to AWS, and whether the cluster lists you:\n  aws sts get-caller-identity\n  aws eks list-access-entries --cluster-name CLUSTER',
+    });
+  }
+  return new KubecredError('unauthorized', 'the server refuses the token, and does not say why', {
+    origin,
+    evidence: [
+      'The token itself shows nothing',
+      "Most likely it has expired, was revoked, or is for another cluster. The API server's log says which",
+    ],
+    fix,
+  });
 }
 
 async function explainCertificate(
@@ -148,13 +141,13 @@ async function explainCertificate(
   const { origin } = auth;
   const fix = renewCertificate(leaf, visit);
   const whose = `It is for ${formatName(leaf.subject)}, and was signed by ${formatName(leaf.issuer)}`;
-  if (leaf.keyUsage && !leaf.keyUsage.includes(CLIENT_AUTH) && !leaf.keyUsage.includes(ANY_USAGE)) {
+  if (!isForClients(leaf)) {
     return new KubecredError(
       'client-certificate-wrong-usage',
       'the certificate was not issued for client authentication',
       {
         origin,
-        evidence: [REFUSED, whose, "Its extended key usage lacks clientAuth, as a server's does"],
+        evidence: [whose, "Its extended key usage lacks clientAuth, as a server's does"],
         fix,
       },
     );
@@ -163,8 +156,8 @@ async function explainCertificate(
   const authorities = source ? parseCertificates((await loadTrust(source, visit.host)).anchors.join('')) : [];
   if (authorities.some((authority) => chain.some((certificate) => certificate.verify(authority.publicKey)))) {
     return new KubecredError(
-      'unauthorized',
-      "the server refuses the client certificate (401), although the cluster's CA signed it",
+      'client-certificate-rejected',
+      "the server refuses the client certificate, although the cluster's CA signed it",
       {
         origin,
         evidence: [whose, "Most likely the server's --client-ca-file holds another CA. Its log says"],
@@ -179,7 +172,6 @@ async function explainCertificate(
     {
       origin,
       evidence: [
-        REFUSED,
         whose,
         ...(source
           ? [
@@ -194,15 +186,31 @@ async function explainCertificate(
 }
 
 /** Says what a refused credential itself shows. A token comes first: beside a good certificate it would not be refused. */
-export async function explainUnauthorized(credential: Credential, visit: Visit): Promise<KubecredError | undefined> {
+async function explainCredential(credential: Credential, visit: Visit): Promise<KubecredError | undefined> {
   const { token, certificate, basic } = credential;
-  if (token) return damagedTokenError(credential, visit, [REFUSED]) ?? explainToken(token.reveal(), visit);
+  if (token) return damagedTokenError(credential, visit) ?? explainToken(token.reveal(), visit);
   const [leaf, ...issuers] = parseCertificates(certificate?.cert ?? '');
   if (leaf) return explainCertificate([leaf, ...issuers], visit);
   if (!basic) return undefined;
-  return new KubecredError('unauthorized', 'the server refuses the user name and password (401)', {
+  return new KubecredError('unauthorized', 'the server refuses the user name and password', {
     origin: visit.target.auth.origin,
     evidence: ['Kubernetes itself has accepted no password since 1.19'],
     fix: 'Use a token, a client certificate or an exec helper.',
+  });
+}
+
+/** Nothing, if no credential was sent. */
+export async function explainUnauthorized(
+  credential: Credential,
+  visit: Visit,
+  status: number,
+): Promise<KubecredError | undefined> {
+  const error = await explainCredential(credential, visit);
+  if (!error) return undefined;
+  const { code, message, fix, origin, evidence } = error;
+  return new KubecredError(code, message, {
+    fix,
+    origin,
+    evidence: [`The server answered ${status}, which it never explains`, ...evidence],
   });
 }

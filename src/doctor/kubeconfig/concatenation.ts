@@ -1,8 +1,8 @@
 import { KubecredError } from '../../core/error.js';
+import { lineAt } from '../../core/text.js';
 
 /** Finds kubeconfigs that were joined with cat or >>, by their repeated lists. */
 export function explainConcatenation(text: string, file: string): KubecredError | undefined {
-  const lineAt = (offset: number): number => text.slice(0, offset).split('\n').length;
   const firstAt = new Map<string, number>();
   for (const { 1: key = '', index } of text.matchAll(/^(?: {2,4}"(?=\w+": \[))?(clusters|contexts|users)"?:/gm)) {
     const first = firstAt.get(key);
@@ -10,9 +10,9 @@ export function explainConcatenation(text: string, file: string): KubecredError 
     if (first === undefined) continue;
     const hasDocuments = /^---(?!\S)/m.test(text.slice(first, index));
     return new KubecredError('kubeconfig-concatenated', 'several kubeconfigs were joined in one file', {
-      origin: { file, line: lineAt(index) },
+      origin: { file, line: lineAt(text, index) },
       evidence: [
-        `"${key}" stands on line ${lineAt(first)} and again on line ${lineAt(index)}`,
+        `"${key}" stands on line ${lineAt(text, first)} and again on line ${lineAt(text, index)}`,
         hasDocuments
           ? 'Only the first is used: kubectl reads nothing after ---'
           : 'At best the last is used: a repeated key replaces the one before it',

@@ -1,3 +1,4 @@
+import { lineAt } from '../../core/text.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { failure, type Observation, warning } from '../observation.js';
 import { ODD_CHARACTERS, plainCharacters, STRAY_CHARACTERS, TABS } from './manglings.js';
@@ -56,7 +57,7 @@ export async function examineDialect({ file, document }: KubeconfigFile): Promis
   const observations = kinds.flatMap(([kind, code, what, summary, advice]): Observation[] => {
     const [first] = found[kind];
     if (!first) return [];
-    const origin = { file, line: document.text.slice(0, first.start).split('\n').length };
+    const origin = { file, line: lineAt(document.text, first.start) };
     const edit = async (text: string): Promise<string> =>
       (await findRefused(text))[kind].reduceRight(
         (result, { start, end, replacement }) => result.slice(0, start) + replacement + result.slice(end),

@@ -3,11 +3,11 @@ import { type Host, pathsOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Entry, KubeconfigFile } from '../../kubeconfig/parse.js';
-import { isMapping } from '../../kubeconfig/schema.js';
 import type { Selection } from '../../kubeconfig/select.js';
 import { type Hop, warn } from '../finding.js';
 import { failure, type Observation, warning } from '../observation.js';
 import { editRepair } from '../repair/change.js';
+import { valueAt } from '../value-at.js';
 import { findStrayKeys, type StrayKey } from './keys.js';
 import { legacyAuthError } from './legacy.js';
 import { setKubeconfigCommand } from './path-list.js';
@@ -15,13 +15,6 @@ import { OR_FIX } from './unwrap.js';
 
 const KINDS = ['context', 'cluster', 'user'] as const;
 const MOST_STRAY_KEYS = 10;
-
-function valueAt(value: unknown, ...path: readonly (string | number)[]): unknown {
-  return path.reduce(
-    (parent, key) => (isMapping(parent) || Array.isArray(parent) ? Reflect.get(parent, key) : undefined),
-    value,
-  );
-}
 
 function describeStrayKey({ path, key, meant, under }: StrayKey, { file, document }: KubeconfigFile): Observation {
   const origin = { file, line: document.lineOf(path) };
@@ -65,7 +58,7 @@ export function examineKeys({ files }: Kubeconfig, selection: Selection | undefi
       const kind = KINDS.find((name) => `${name}s` === list);
       const entry = kind && selection?.[kind];
       if (!selection || index === undefined) return true;
-      return entry?.file === file.file && entry.name === valueAt(file.document.value, list, index, 'name');
+      return entry?.file === file.file && entry.name === valueAt(file.document.value, [list, index, 'name']);
     };
     return all
       .filter(isInUse)
@@ -78,7 +71,7 @@ export function examineKeys({ files }: Kubeconfig, selection: Selection | undefi
 function meaningOf({ fields, file }: Entry<object>, host: Host): object {
   const paths = pathsOf(host);
   const anchored = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'].flatMap((key) => {
-    const path = valueAt(fields, key);
+    const path = valueAt(fields, [key]);
     return path && typeof path === 'string' ? [[key, paths.resolve(paths.dirname(file), path)]] : [];
   });
   return { ...fields, ...Object.fromEntries(anchored) };
@@ -108,9 +101,9 @@ function examineShadows({ files }: Kubeconfig, selection: Selection, host: Host)
 }
 
 function examineAuthPath({ files }: Kubeconfig, { user, cluster }: Selection, host: Host): Observation[] {
-  const users = valueAt(files.find(({ file }) => file === user?.file)?.document.value, 'users');
-  const written = Array.isArray(users) && users.find((item) => valueAt(item, 'name') === user?.name);
-  const path = valueAt(written, 'user', 'auth-path');
+  const users = valueAt(files.find(({ file }) => file === user?.file)?.document.value, ['users']);
+  const written = Array.isArray(users) && users.find((item) => valueAt(item, ['name']) === user?.name);
+  const path = valueAt(written, ['user', 'auth-path']);
   if (!user || typeof path !== 'string' || !path) return [];
   const paths = pathsOf(host);
   const file = paths.resolve(paths.dirname(user.file), path);

@@ -60,6 +60,7 @@ export function examineMode(kubeconfig: KubeconfigFile, host: Host): Observation
     evidence: [`Its mode is ${mode.toString(8).padStart(4, '0')}`],
     fix: `${isPublic ? 'Make it private' : 'Unless it is meant to be shared, make it private'}:\n  ${shellCommand('chmod', '600', file)}`,
   });
-  // Someone chose to share with a group, while sharing with everyone is what a careless umask does.
-  return [isPublic ? { ...claim, repair: { kind: 'mode', file, summary: 'make it private to its owner' } } : claim];
+  // A umask opens a file to everyone or to the user's own group. Any other group was chosen.
+  const isCareless = isPublic || stats.gid === process.getgid?.();
+  return [isCareless ? { ...claim, repair: { kind: 'mode', file, summary: 'make it private to its owner' } } : claim];
 }

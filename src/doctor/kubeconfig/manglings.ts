@@ -19,7 +19,7 @@ export interface Mangling {
   undo(text: string): string[];
 }
 
-const TOP_KEY = /^(?:apiVersion|kind|clusters|contexts|users|current-context|preferences|extensions):/;
+const TOP_KEY = /^(?:apiVersion|kind|clusters|contexts|users|current-context|preferences|extensions|x-[\w-]+):/;
 const ANY_KEY =
   /^[ \t-]*"?(?:name|clusters?|contexts?|users?|current-context|server|token\w*|[a-z][a-z-]{1,30}-data|exec)"?:/m;
 
@@ -83,12 +83,10 @@ function trimAround(original: string): string[] {
   const isOwn = (line: string): boolean => /^(?:\s|- |#|$)/.test(line) || TOP_KEY.test(line);
   const after = inner.findIndex((line, index) => index > start && !isOwn(line));
   const end = after < 0 ? lines.length : after;
-  while (inner[start - 1]?.startsWith('# ')) start -= 1;
+  while (start > 0 && /^(?:#|\s*$)/.test(inner[start - 1] ?? '')) start -= 1;
   const isRestOfValue = /^(?![A-Z]?[a-z]+\.?\s*$|EO[A-Z]\s*$)[\w+/=.-]+\s*$/.test(lines[end] ?? '');
   const dropped = [...lines.slice(0, start), ...lines.slice(end)].join('\n');
-  return start < 0 || isRestOfValue || ANY_KEY.test(dropped)
-    ? []
-    : [`${inner.slice(start, end).join('\n').trimEnd()}\n`];
+  return start < 0 || isRestOfValue || ANY_KEY.test(dropped) ? [] : [`${inner.slice(start, end).join('\n').trim()}\n`];
 }
 
 function joinBrokenValues(text: string): string[] {

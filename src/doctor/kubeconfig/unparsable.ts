@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { decodeText } from '../../core/encoding.js';
 import { amend, KubecredError } from '../../core/error.js';
+import { parseKubeconfig } from '../../kubeconfig/parse.js';
 import { isBase64, isMapping, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
@@ -8,7 +9,7 @@ import { parseYaml, type YamlDocument } from '../../kubeconfig/yaml.js';
 import { fail } from '../finding.js';
 import { failure, type Observation } from '../observation.js';
 import { type Change, editRepair } from '../repair/change.js';
-import { maskLine } from '../repair/mask.js';
+import { linesAround, maskLine } from '../repair/mask.js';
 import { explainConcatenation } from './concatenation.js';
 import { TABS } from './manglings.js';
 import { explainMangling, hasEntries, lineOfMatch, OR_FIX } from './unwrap.js';
@@ -45,10 +46,7 @@ function explainTypes(error: KubecredError, document: YamlDocument, file: string
   const [line = 1, ...others] = changes.map(({ path }) => document.lineOf(path));
   const lines = document.text.split('\n');
   const [, lead, value] = /^\s*((?:- )?(?:[\w-]+: +)?)([\w.+-]+)\s*(?:#.*)?$/.exec(lines[line - 1] ?? '') ?? [];
-  const example =
-    'quote' in first && value
-      ? `\n  ${maskLine(`${lead}"${value}"`, lines.slice(Math.max(line - 2, 0), line + 1))}`
-      : '';
+  const example = 'quote' in first && value ? `\n  ${maskLine(`${lead}"${value}"`, linesAround(lines, line - 1))}` : '';
   const evidence = others.length > 0 ? [`The like is on line ${[...new Set(others)].slice(0, 10).join(', ')}`] : [];
   return {
     ...fail(
@@ -72,6 +70,16 @@ function explainHeader(error: KubecredError, { value }: YamlDocument, file: stri
   return { ...fail(amend(error, { fix })), repair: editRepair(file, 'correct its kind and apiVersion', changes) };
 }
 
+/** A sound file also "has text around it", such as a comment or no last line end. Its real fault then remains. */
+function outlasts(error: KubecredError, { repair }: Observation, file: string): boolean {
+  try {
+    if (repair?.kind === 'unwrap') parseKubeconfig(repair.text, file);
+    return false;
+  } catch (next) {
+    return next instanceof KubecredError && next.message === error.message;
+  }
+}
+
 /** A better reason than the parser's why these bytes are not a kubeconfig, if there is one. */
 export function explainUnparsable(error: KubecredError, bytes: Buffer, file: string): Observation {
   if (error.code === 'kubeconfig-too-complex') return fail(error);
@@ -84,7 +92,7 @@ export function explainUnparsable(error: KubecredError, bytes: Buffer, file: str
     error.code === 'kubeconfig-wrong-kind' && !('problem' in document) && explainHeader(error, document, file);
   if (header) return header;
   const mangling = explainMangling(bytes, file);
-  if (mangling) return mangling;
+  if (mangling && !outlasts(error, mangling, file)) return mangling;
   if (isAboutValue && !('problem' in document)) {
     const explained = explainTypes(error, document, file);
     if (explained.repair) return explained;

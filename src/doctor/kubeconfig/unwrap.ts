@@ -1,5 +1,6 @@
 import { decodeText } from '../../core/encoding.js';
 import { MIB } from '../../core/files.js';
+import { lineAt } from '../../core/text.js';
 import { isMapping } from '../../kubeconfig/schema.js';
 import { parseYaml } from '../../kubeconfig/yaml.js';
 import { failure, type Observation } from '../observation.js';
@@ -15,7 +16,7 @@ export const OR_FIX = 'Or add --fix, and doctor will do it.';
 
 export function lineOfMatch(text: string, pattern: RegExp | undefined): number | undefined {
   const at = pattern ? text.search(pattern) : -1;
-  return at < 0 ? undefined : text.slice(0, at).split('\n').length;
+  return at < 0 ? undefined : lineAt(text, at);
 }
 
 export function hasEntries(value: unknown): boolean {

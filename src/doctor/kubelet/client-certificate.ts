@@ -2,7 +2,7 @@ import type { X509Certificate } from 'node:crypto';
 import type { ErrorCode } from '../../core/codes/index.js';
 import { formatMoment } from '../../core/duration.js';
 import type { Origin } from '../../core/error.js';
-import { formatName, notAfter, notBefore } from '../../pki/certificates.js';
+import { formatName, isForClients, notAfter, notBefore } from '../../pki/certificates.js';
 import { issueCommand } from './advice.js';
 import type { Fault } from './fault.js';
 import { loadCertificates } from './settings/certificates.js';
@@ -20,7 +20,6 @@ export interface Cause {
 export const CERTIFICATE = 'kubelet-client-certificate';
 export const KEY = 'kubelet-client-key';
 export const CLIENT_CA = 'client-ca-file';
-const CLIENT_USAGES = ['1.3.6.1.5.5.7.3.2', '2.5.29.37.0'];
 
 function leadsTo(authorities: readonly X509Certificate[], [leaf, ...rest]: readonly X509Certificate[]): boolean {
   if (!leaf) return false;
@@ -61,9 +60,7 @@ export async function inspectFiles({
     const because = 'its client certificate is not valid yet';
     causes.push({ ...validity, because, evidence, fix: `Check the clock of the machine that signed it.\n${fix}` });
   }
-  // Node calls the extended key usages `keyUsage`. A certificate without any is good for all.
-  const usages: readonly string[] | undefined = leaf.keyUsage;
-  if (usages && !usages.some((usage) => CLIENT_USAGES.includes(usage))) {
+  if (!isForClients(leaf)) {
     const evidence = `The extended key usages of ${file} do not include client authentication`;
     causes.push({
       code: 'kubelet-client-certificate-usage',

@@ -1,4 +1,5 @@
 import { amend, type KubecredError } from '../../core/error.js';
+import { ANONYMOUS } from '../identity/anonymous.js';
 import { explainForbidden, explainReviewFailed } from './delegation.js';
 import type { Explain, Fault } from './fault.js';
 import { explainIdentity } from './identity.js';
@@ -6,7 +7,7 @@ import { unanswered } from './inquiry.js';
 import { probeLog } from './probe.js';
 import * as reach from './reach.js';
 import * as serving from './serving.js';
-import { ANONYMOUS, type Symptom } from './symptom.js';
+import type { Symptom } from './symptom.js';
 
 const EXPLANATIONS = {
   anonymous: explainIdentity,

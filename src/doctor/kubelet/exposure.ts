@@ -3,11 +3,11 @@ import { apiPath } from '../../client/api.js';
 import { KubecredError } from '../../core/error.js';
 import { printable } from '../../core/text.js';
 import { type Claim, warn } from '../finding.js';
+import { ANONYMOUS } from '../identity/anonymous.js';
 import { wholeIdentity } from './advice.js';
 import type { Inquiry } from './inquiry.js';
 import { reviewAccess } from './reviews.js';
 import type { Settings } from './settings/settings.js';
-import { ANONYMOUS } from './symptom.js';
 
 const configzSchema = v.object({
   kubeletconfig: v.object({

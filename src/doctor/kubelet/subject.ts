@@ -49,7 +49,7 @@ function subjectOf({ metadata, spec }: Pod, namespace: string): Subject {
 }
 
 /** `NAME`, `NAMESPACE/NAME`, or `pod/NAME` as `kubectl get -o name` prints it. */
-function parseName(text: string, kind: 'pod' | 'node'): string[] {
+export function parseName(text: string, kind: 'pod' | 'node'): string[] {
   const parts = text
     .trim()
     .replace(new RegExp(`^${kind}s?/`), '')

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
+import { ANONYMOUS } from '../identity/anonymous.js';
 
 /** Failures of the API server's own connection to the kubelet, in the words of Go 1.8 to 1.24. The first match wins. */
 const TRANSPORT = [
@@ -55,8 +56,6 @@ const statusSchema = v.object({
   message: v.optional(v.string(), ''),
   details: v.nullish(v.object({ kind: v.optional(v.string()) })),
 });
-
-export const ANONYMOUS = 'system:anonymous';
 
 /** Reads the answer to a pod's `log`, or to `containerLogs` below a node's `proxy`. */
 export function parseSymptom(status: number, body: string, pod?: string): Symptom {

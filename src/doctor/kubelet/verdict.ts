@@ -2,8 +2,8 @@ import { KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import { grantCommands } from '../binding.js';
 import { type Claim, fail, pass, skip } from '../finding.js';
+import { ANONYMOUS } from '../identity/anonymous.js';
 import { type Fault, nameKubelet, nameProbe } from './fault.js';
-import { ANONYMOUS } from './symptom.js';
 
 function ownRights({ subject: { node, pod }, symptom: { said } }: Fault, isPodNamed: boolean): Claim {
   const evidence = [`You were refused before any kubelet was asked: ${printable(said, 400)}`];

@@ -8,6 +8,11 @@ const PUBLIC =
 const PATHS = /^(?:tokenfile|certificateauthority|clientcertificate|clientkey)$/;
 const SECRET_NAME = /secret|token|passw|key|credential|pin\b|code\b/i;
 
+/** The lines that may name the value on this one. */
+export function linesAround(lines: readonly string[], index: number): readonly string[] {
+  return lines.slice(Math.max(index - 2, 0), index + 2);
+}
+
 /**
  * One line of YAML or JSON that is safe to show, even if it does not parse. Every word is masked unless it is known
  * to be harmless. `neighbours` are the lines around it, which may say that a bare number is a password.
@@ -29,8 +34,8 @@ export function maskLine(line: string, neighbours: readonly string[]): string {
     const isHarmless =
       PUBLIC.test(before) ||
       (PATHS.test(before) && /[/.]/.test(word) && word.length < 200) ||
-      /^(?:--[a-z-]+|null|true|false)$/.test(word) ||
-      (/^(?:\d{1,12}|yes|no|on|off)$/i.test(word) && !isNearSecret);
+      /^(?:--[a-z-]+|null|true|false|yes|no|on|off)$/.test(word) ||
+      (/^\d{1,12}$/.test(word) && !isNearSecret);
     return isHarmless ? redact(word).replace(/\/\/[^/]*@/, '//[secret]@') : '[secret]';
   });
   const short = masked.replace(/\[secret\](?: +\[secret\])+/g, '[secret]');

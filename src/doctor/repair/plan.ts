@@ -3,7 +3,7 @@ import { KubecredError } from '../../core/error.js';
 import { readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { decodeKubeconfig, parseKubeconfig } from '../../kubeconfig/parse.js';
 import { attempt, type Repair } from '../observation.js';
-import { maskLine } from './mask.js';
+import { linesAround, maskLine } from './mask.js';
 
 /** All that one round of repairs does to one file. Making it changes nothing. */
 export interface Plan {
@@ -22,15 +22,22 @@ async function maskedDiff(before: string, after: string): Promise<string[]> {
   const { structuredPatch } = await import('diff');
   const patch = structuredPatch('', '', before, after, '', '', { context: 2, stripTrailingCr: true, timeout: 5000 });
   if (!patch) return ['@@ too many lines change to show them @@'];
-  const lines = patch.hunks.flatMap(({ oldStart, oldLines, newStart, newLines, lines: changed }) => [
-    `@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`,
-    ...changed
-      .filter((line) => !line.startsWith('\\'))
-      .slice(0, 10 * MOST_DIFF_LINES)
-      .map(
-        (line, index, all) => line.charAt(0) + maskLine(line.slice(1), all.slice(Math.max(index - 2, 0), index + 3)),
-      ),
-  ]);
+  const texts = { old: before.split('\n'), new: after.split('\n') };
+  const lines = patch.hunks.flatMap(({ oldStart, oldLines, newStart, newLines, lines: changed }) => {
+    const at = { old: oldStart - 1, new: newStart - 1 };
+    const shown = changed.filter((line) => !line.startsWith('\\')).slice(0, MOST_DIFF_LINES);
+    return [
+      `@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`,
+      ...shown.map((line) => {
+        const sign = line.charAt(0);
+        // In a diff, a line's neighbours are not those that it has in its file.
+        const neighbours = sign === '-' ? linesAround(texts.old, at.old) : linesAround(texts.new, at.new);
+        if (sign !== '+') at.old += 1;
+        if (sign !== '-') at.new += 1;
+        return sign + maskLine(line.slice(1), neighbours);
+      }),
+    ];
+  });
   return lines.length > MOST_DIFF_LINES ? [...lines.slice(0, MOST_DIFF_LINES), '@@ and more @@'] : lines;
 }
 

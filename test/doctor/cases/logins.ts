@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { type Cluster, certificateUser, clusterRoleBinding, unsignedJwt } from '../../../lab/index.js';
+import { type Cluster, certificateUser, clusterRoleBinding, unsignedJwt, until } from '../../../lab/index.js';
 import { createAuthority, signCertificate } from '../../../src/pki/create.js';
 import { commandsOf, createClinic, exec, problems, told } from '../clinic.js';
 
@@ -35,6 +35,8 @@ export function loginCases(cluster: Cluster) {
   const deleted = async () => {
     const token = await cluster.mintServiceAccountToken('gone');
     await cluster.request('DELETE', '/api/v1/namespaces/default/serviceaccounts/gone');
+    // The server hears of the deletion a moment later.
+    await until(async () => (await cluster.request('GET', '/api', undefined, { token })).status === 401);
     return token;
   };
   const token = (make) => async () => ({ token: await make(cluster.staticTokens.admin) });
@@ -64,7 +66,16 @@ export function loginCases(cluster: Cluster) {
   test.each([
     ['fail credential client-certificate-expired', () => certificate(past), '(35d ago)'],
     ['fail credential client-certificate-expired', () => foreign('k3s-client-ca@1700000000', past), 'restart k3s'],
-    ['fail credential client-certificate-expired', () => foreign('kubernetes', past), 'kubeadm certs renew'],
+    [
+      'fail credential client-certificate-expired',
+      () => foreign('kubernetes', { ...past, organizations: ['system:masters'] }),
+      /\nWith kubeadm, renew/,
+    ],
+    [
+      'fail credential client-certificate-expired',
+      () => foreign('kubernetes', { ...past, organizations: ['dev'] }),
+      'issue user root --group=dev\nOnly if',
+    ],
     [
       'warn credential client-certificate-expiring',
       () => certificate({ notBefore: inDays(-360), notAfter: inDays(5) }),
@@ -90,7 +101,7 @@ export function loginCases(cluster: Cluster) {
       'id.example',
     ],
     ['fail identity unauthorized', token(() => 'no-such-token'), 'shows nothing'],
-    ['fail identity unauthorized', token(() => eksToken(1)), 'access entry'],
+    ['fail identity eks-token-rejected', token(() => eksToken(1)), 'access entry'],
     ['fail identity client-certificate-untrusted', () => foreign('other-ca'), /CN=other-ca[^]*CN=lab-ca/],
     [
       'fail identity client-certificate-wrong-usage',

@@ -65,9 +65,8 @@ const SPOILT = [
 
 export function repairCases(cluster: Cluster) {
   const mends = async (clinic, code) => {
-    expect(await clinic.kubectlWorks()).toBe(false);
-    const report = await clinic.diagnose();
-    expect([report.ok, problems(report)[0].split(' ')[2]]).toEqual([false, code]);
+    const [works, report] = await Promise.all([clinic.kubectlWorks(), clinic.diagnose()]);
+    expect([works, report.ok, problems(report)[0].split(' ')[2]]).toEqual([false, false, code]);
     const result = await clinic.doctor(['--fix', '--yes']);
     expect(result.stdout).toContain('No problem found');
     expect(await clinic.kubectlWorks()).toBe(true);
@@ -135,13 +134,13 @@ export function repairCases(cluster: Cluster) {
         '\n',
         '\r\n',
       );
-    const real = await clinic.scratch.write('dotfiles/config', text, 0o640);
+    const real = await clinic.scratch.write('dotfiles/config', text, 0o400);
     await clinic.scratch.write('home/.kube/cache/.keep', '');
     await symlink(real, clinic.file);
     const { stdout } = await mends(clinic, 'kubeconfig-misspelt-key');
     expect(stdout).toContain(`-      token-file: ${tokenFile}\n+      tokenFile: ${tokenFile}\n`);
     expect(await readFile(real, 'utf8')).toBe(text.replace('token-file', 'tokenFile'));
-    expect([(await lstat(clinic.file)).isSymbolicLink(), (await stat(real)).mode & 0o777]).toEqual([true, 0o640]);
+    expect([(await lstat(clinic.file)).isSymbolicLink(), (await stat(real)).mode & 0o777]).toEqual([true, 0o400]);
     const backup = (await readdir(clinic.scratch.path('home/.kube'))).find((name) => name.endsWith('.bak'));
     expect(await readFile(clinic.scratch.path('home/.kube', backup), 'utf8')).toBe(text);
     expect((await stat(clinic.scratch.path('home/.kube', backup))).mode & 0o777).toBe(0o600);
@@ -174,6 +173,7 @@ export function repairCases(cluster: Cluster) {
         env: [
           { name: 'A', value: 'b' },
           { name: 'DB_PASSWORD', value: 4711 },
+          { name: 'B', value: 1 },
         ],
       }),
     );
@@ -181,6 +181,11 @@ export function repairCases(cluster: Cluster) {
     const dry = await clinic.doctor(['--fix', '--dry-run']);
     expect(dry.stdout).toContain('+          - "8080"');
     expect(dry.stdout).not.toContain('4711');
+    await clinic.write(
+      text.replace(/- name: B\s+value: 1/, '- { name: B, value: 1 }\n          - { name: C, value: 2 }'),
+    );
+    expect((await clinic.doctor(['--fix', '--dry-run'])).stdout).not.toContain('4711');
+    await clinic.write(text);
     expect([dry.code, (await clinic.doctor(['--fix'])).code]).toEqual([1, 2]);
     expect(await readFile(clinic.file, 'utf8')).toBe(text);
     expect(await readdir(clinic.scratch.path('home/.kube'))).toEqual(['config']);

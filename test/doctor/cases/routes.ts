@@ -123,7 +123,7 @@ export function routeCases(cluster: Cluster) {
       cluster: cluster.gate.cluster,
       user: certificateUser(await cluster.issueCertificate('root')),
     });
-    expect(told(await clinic.diagnose(), 'anonymous')).toContain('ends TLS before the API server');
+    expect(told(await clinic.diagnose(), 'credential-dropped')).toContain('ends TLS before the API server');
   });
 
   test('a server too old to name the caller is a skip, and rights are still checked', async () => {
@@ -136,6 +136,38 @@ export function routeCases(cluster: Cluster) {
       });
     await clinic.write({ cluster: (await owned(startFakeServer(answer))).cluster });
     expect((await clinic.diagnose()).findings.slice(4, 6).map(({ status }) => status)).toEqual(['skip', 'pass']);
+  });
+
+  test.each([
+    ['admin', '/api/v1'],
+    ['alice', '/api/v1'],
+    ['alice', '/k8s/clusters/c-1'],
+  ])("for %s, a stray %s in the server's address is named", async (name, path) => {
+    const clinic = await createClinic(cluster);
+    await clinic.write({ cluster: { server: cluster.server + path }, user: { token: cluster.staticTokens[name] } });
+    expect(told(await clinic.diagnose(), 'not-api-server')).toContain(`The path ${path}`);
+  });
+
+  test.each([
+    ['system:unauthenticated', 'unauthorized'],
+    ['u-abc', 'forbidden'],
+  ])('a proxy that refuses %s the whole cluster, as Rancher does, is a failure', async (user, code) => {
+    const clinic = await createClinic(cluster);
+    const message = `clusters.management.cattle.io "c-1" is forbidden: User "${user}" cannot get resource "clusters"`;
+    const proxy = await owned(
+      startFakeServer((_request, response) => sendJson(response, 403, { kind: 'Status', message })),
+    );
+    await clinic.write({ cluster: { ...proxy.cluster, server: `${proxy.url}/k8s/clusters/c-1` } });
+    expect(problems(await clinic.diagnose())).toEqual([`fail identity ${code}`]);
+  });
+
+  test("a refused certificate that the cluster's own CA signed is told from a foreign one", async () => {
+    const clinic = await createClinic(cluster);
+    const server = await owned(
+      startFakeServer((_request, response) => response.writeHead(401).end(), { authority: cluster.ca }),
+    );
+    await clinic.write({ cluster: server.cluster, user: certificateUser(await cluster.issueCertificate('root')) });
+    expect(told(await clinic.diagnose(), 'client-certificate-rejected')).toContain('--client-ca-file');
   });
 
   test('a web server is not taken for an API server', async () => {
@@ -152,7 +184,7 @@ export function routeCases(cluster: Cluster) {
     let requests = 0;
     const hanging = await owned(startFakeServer(() => (requests += 1)));
     await clinic.write({ cluster: hanging.cluster });
-    expect([problems(await clinic.diagnose({ requestTimeout: 1500 })), requests]).toEqual([
+    expect([problems(await clinic.diagnose({ requestTimeout: 3000 })), requests]).toEqual([
       ['fail identity request-timeout'],
       1,
     ]);

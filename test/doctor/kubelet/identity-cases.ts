@@ -1,6 +1,7 @@
 import { appendFile, copyFile } from 'node:fs/promises';
 import { expect } from 'vitest';
 import { bodyOf } from '../../../lab/index.js';
+import { anonymousStory } from './anonymous-story.js';
 import { textOf } from './examine.js';
 
 /** Spares a test the 30 s for which a kubelet remembers a refusal. */
@@ -10,20 +11,7 @@ const FORGETFUL = { kubeletConfig: { authorization: { mode: 'Webhook', webhook: 
 export const IDENTITY_CASES = {
   'kubelet-anonymous': [
     'on a stock NixOS cluster every caller who may read logs is given the whole fix',
-    async ({ node, files, diagnose, issue, expectLogsToFail, expectCure }) => {
-      await node.setFault('anonymous-caller', 'no-client-ca', 'no-rbac');
-      await expectLogsToFail();
-      await diagnose('fail kubelet-anonymous', { pod: 'demo' }, node.users.logs);
-      await diagnose('fail kubelet-anonymous', { node: 'node1' }, node.users.proxy);
-      const narrowed = await diagnose('fail kubelet-client-certificate-missing', files);
-      expect(textOf(narrowed)).toMatch(/sets no --kubelet-client-certificate[^]*sets no clientCAFile/);
-
-      const claim = await diagnose('fail kubelet-anonymous');
-      expect(narrowed.fix).toBe(claim.fix);
-      expect(claim.fix).toContain('system:kubelet-api-admin');
-      await node.change(await issue(claim));
-      await expectCure();
-    },
+    anonymousStory,
   ],
   'kubelet-client-certificate-missing': [
     'a certificate flag without its key is found in the static pod, and in /flagz',
@@ -95,11 +83,12 @@ export const IDENTITY_CASES = {
   ],
   'kubelet-client-certificate-usage': [
     'a serving certificate used as the client certificate is named',
-    async ({ node, files, diagnose, issue, expectLogsToFail, expectCure }) => {
+    async ({ node, scratch, files, diagnose, paste, expectLogsToFail, expectCure }) => {
       await node.setFault('wrong-eku-client-cert');
       await expectLogsToFail();
-      const { clientCertificate } = await issue(await diagnose('fail kubelet-client-certificate-usage', files));
-      await node.restartApiServer(clientFlags(clientCertificate));
+      await paste(await diagnose('fail kubelet-client-certificate-usage', files), 'kubecred issue kubelet-client');
+      const issued = scratch.path('kubelet-client/apiserver-kubelet-client');
+      await node.restartApiServer(clientFlags({ certFile: `${issued}.crt`, keyFile: `${issued}.key` }));
       await expectCure();
     },
   ],

@@ -37,20 +37,6 @@ export async function createOperator(node: NodeLab) {
       return claims.find(({ status }) => status !== 'pass') ?? claims[0];
     },
 
-    /** Runs the advised `kubecred issue`, and returns the settings that point at the files which the fix names. */
-    issue: async (claim) => {
-      await paste(claim, 'kubecred issue kubelet-client --out');
-      const named = (pattern: RegExp, usual: string) =>
-        scratch.path('kubelet-client', pattern.exec(claim.fix)?.[1] ?? usual);
-      return {
-        clientCaFile: named(/clientCAFile: \/path\/to\/(\S+)/, 'kubelet-client-ca.crt'),
-        clientCertificate: {
-          certFile: named(/--kubelet-client-certificate=\/path\/to\/(\S+)/, 'apiserver-kubelet-client.crt'),
-          keyFile: named(/--kubelet-client-key=\/path\/to\/(\S+)/, 'apiserver-kubelet-client.key'),
-        },
-      };
-    },
-
     /** The API server's real command line, as kubeadm would show it in kube-system. It is scheduled nowhere. */
     publishStaticPod: async () => {
       const command = (await readFile(node.files.apiServerFlags, 'utf8'))
@@ -71,11 +57,12 @@ export async function createOperator(node: NodeLab) {
 
     /** The real kubectl works, and doctor has nothing left to say. */
     expectCure: async (kubeconfig = node.kubeconfig) => {
-      expect(await until(() => stdoutOf(node.kubectl(['logs', node.podName], { kubeconfig })))).toContain(
-        'hello from demo',
-      );
-      expect(await stdoutOf(node.kubectl(['exec', node.podName, '--', 'echo', 'hi']))).toBe('hi\n');
-      expect(verdicts(await examine(kubeconfig, { pod: node.podName }))).toEqual(['pass']);
+      const logs = await until(() => stdoutOf(node.kubectl(['logs', node.podName], { kubeconfig })));
+      const [said, claims] = await Promise.all([
+        stdoutOf(node.kubectl(['exec', node.podName, '--', 'echo', 'hi'])),
+        examine(kubeconfig, { pod: node.podName }),
+      ]);
+      expect([logs, said, verdicts(claims)]).toEqual([expect.stringContaining('hello from demo'), 'hi\n', ['pass']]);
     },
   };
 }

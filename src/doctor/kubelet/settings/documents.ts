@@ -1,6 +1,7 @@
 import { KubecredError, type Origin } from '../../../core/error.js';
 import { parseYaml, type YamlProblem } from '../../../kubeconfig/yaml.js';
-import { type Manifest, valueAt, within } from './manifest.js';
+import { valueAt } from '../../value-at.js';
+import { type Manifest, within } from './manifest.js';
 
 const MAX_DOCUMENTS = 100;
 

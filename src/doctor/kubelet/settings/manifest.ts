@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import type { Origin } from '../../../core/error.js';
 import type { YamlPath } from '../../../kubeconfig/yaml-lines.js';
+import { valueAt } from '../../value-at.js';
 import { findFlags, type Flags, isNameOf } from './flags.js';
 import type { Program, Setting } from './settings.js';
 import { expand, parseAssignments } from './variables.js';
@@ -36,13 +37,6 @@ const FIELDS: Readonly<Record<string, readonly string[]>> = {
 };
 
 export const KUBELET_FIELDS = Object.keys(FIELDS);
-
-export function valueAt(value: unknown, path: YamlPath): unknown {
-  return path.reduce<unknown>(
-    (parent, step) => (typeof parent === 'object' && parent !== null ? Reflect.get(parent, step) : undefined),
-    value,
-  );
-}
 
 export function within({ value, originOf }: Manifest, path: YamlPath): Manifest {
   return { value: valueAt(value, path), originOf: (rest) => originOf([...path, ...rest]) };
