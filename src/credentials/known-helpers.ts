@@ -5,8 +5,9 @@ import type { ExecSpec } from '../kubeconfig/target.js';
 /** How a kubeconfig calls its helper. */
 interface Call {
   readonly args: readonly string[];
-  /** The value of a flag, or else of a variable. Ask for none that may be secret. */
-  readonly setting: (flag: string, variable?: string) => string | undefined;
+  /** Ask these two for no value that may be secret. */
+  readonly flag: (name: string) => string | undefined;
+  readonly variable: (name: string) => string | undefined;
 }
 
 export interface Program {
@@ -29,11 +30,12 @@ export interface KnownHelper extends Program {
 
 const withFlag = (flag: string, value: string | undefined): string =>
   value ? ` ${shellCommand(`${flag}=${value}`)}` : '';
-const isOidc = ({ setting }: Call): boolean => setting('--oidc-issuer-url') !== undefined;
-const azureMode = ({ setting }: Call): string => setting('--login') ?? setting('-l', 'AAD_LOGIN_METHOD') ?? '';
+const isOidc = ({ flag }: Call): boolean => flag('--oidc-issuer-url') !== undefined;
+const azureMode = ({ flag, variable }: Call): string =>
+  variable('AAD_LOGIN_METHOD') ?? flag('--login') ?? flag('-l') ?? '';
 
-const awsLogIn = ({ setting }: Call): string => {
-  const profile = withFlag('--profile', setting('--profile', 'AWS_PROFILE'));
+const awsLogIn = ({ flag, variable }: Call): string => {
+  const profile = withFlag('--profile', flag('--profile') ?? variable('AWS_PROFILE'));
   return `Log in to AWS again (without SSO, use aws configure), and see who you are:\n  aws sso login${profile}\n  aws sts get-caller-identity${profile}`;
 };
 const oidcLogIn = (command: string): string =>
@@ -126,21 +128,20 @@ const KNOWN_HELPERS: readonly KnownHelper[] = [
     name: 'doctl',
     title: "DigitalOcean's CLI",
     install: 'Install it from https://github.com/digitalocean/doctl, or:\n  brew install doctl',
-    logIn: ({ setting }) =>
-      `Log in to DigitalOcean again:\n  doctl auth init${withFlag('--context', setting('--context'))}`,
+    logIn: ({ flag }) => `Log in to DigitalOcean again:\n  doctl auth init${withFlag('--context', flag('--context'))}`,
   },
   {
     name: 'oci',
     title: "Oracle Cloud's CLI",
     install: 'Install it from https://github.com/oracle/oci-cli, or:\n  brew install oci-cli',
-    logIn: ({ setting }) =>
-      `Start a new session (with an API key, use oci setup config):\n  oci session authenticate${withFlag('--profile-name', setting('--profile', 'OCI_CLI_PROFILE'))}`,
+    logIn: ({ flag, variable }) =>
+      `Start a new session (with an API key, use oci setup config):\n  oci session authenticate${withFlag('--profile-name', flag('--profile') ?? variable('OCI_CLI_PROFILE'))}`,
   },
   {
     name: 'tsh',
     title: "Teleport's client",
     install: 'Install tsh, in the version of your Teleport cluster, from https://goteleport.com/download.',
-    logIn: ({ setting }) => `Log in to Teleport again:\n  tsh login${withFlag('--proxy', setting('--proxy'))}`,
+    logIn: ({ flag }) => `Log in to Teleport again:\n  tsh login${withFlag('--proxy', flag('--proxy'))}`,
   },
   {
     name: 'rancher',
@@ -163,12 +164,13 @@ export type HelperAdvice = Omit<KnownHelper, 'when' | 'logIn' | 'needs'> & {
 /** What is known of the helper that a kubeconfig calls, if it is a common one. */
 export function adviceFor(spec: ExecSpec, host: Pick<Host, 'env' | 'platform'>): HelperAdvice | undefined {
   const args = spec.args.map((arg) => arg.reveal());
-  const setting: Call['setting'] = (flag, variable) =>
-    args.find((arg) => arg.startsWith(`${flag}=`))?.slice(flag.length + 1) ??
-    (args.includes(flag) ? args[args.indexOf(flag) + 1] : undefined) ??
-    spec.env.findLast(({ name }) => name === variable)?.value.reveal() ??
-    (variable && envOf(host, variable));
-  const call = { args, setting };
+  const call: Call = {
+    args,
+    flag: (name) =>
+      args.find((arg) => arg.startsWith(`${name}=`))?.slice(name.length + 1) ??
+      (args.includes(name) ? args[args.indexOf(name) + 1] : undefined),
+    variable: (name) => spec.env.findLast((entry) => entry.name === name)?.value.reveal() ?? envOf(host, name),
+  };
   const helper = KNOWN_HELPERS.find(({ name, when }) => name === programName(spec.command) && (when?.(call) ?? true));
   return helper && { ...helper, logIn: helper.logIn(call), needs: helper.needs?.(call) };
 }

@@ -85,6 +85,14 @@ describe('a helper that gives no credential', () => {
     );
   });
 
+  test('a relative path that was meant from the working folder is explained', async () => {
+    const clinic = await setUp();
+    const tool = await clinic.script('tool', '', 'scripts');
+    await clinic.write(exec('./scripts/tool'));
+    const text = told(await clinic.diagnose(), 'exec-not-found');
+    expect(text).toContain(`folder of the kubeconfig\nIt is installed as ${tool}`);
+  });
+
   test('an interrupt ends the helper, and then doctor', async () => {
     const clinic = await setUp();
     await clinic.script('tool', 'echo $$ > pid.new; mv pid.new pid; exec sleep 60');

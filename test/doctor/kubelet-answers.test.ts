@@ -1,6 +1,7 @@
 // Answers that Kubernetes 1.34 cannot be made to give, and the cost of an examination. The rest is in kubelet-node.
 import { describe, expect, test } from 'vitest';
-import { kubeconfigText, sendJson, startFakeServer } from '../../lab/index.js';
+import { kubeconfigText, sendJson, signLoopbackCertificate, startFakeServer } from '../../lab/index.js';
+import { createAuthority } from '../../src/pki/create.js';
 import { owned, testScratch } from '../support/fixtures.js';
 import { examine, textOf, verdicts } from './kubelet/examine.js';
 
@@ -18,15 +19,21 @@ const status = (code, message, kind?) => (response) =>
   sendJson(response, code, { kind: 'Status', message, details: kind && { kind } });
 const hang = () => {};
 
+const authority = await createAuthority({ commonName: 'ca' });
+const certificate = await signLoopbackCertificate(authority);
+
 /** Each route is a part of a path, and the first that fits answers. Anything else is forbidden. */
 async function serve(routes) {
   const asked = [];
   const server = await owned(
-    startFakeServer((request, response) => {
-      asked.push(request.url);
-      const route = Object.keys(routes).find((part) => request.url.includes(part));
-      (routes[route] ?? status(403, 'User "u" cannot get it'))(response, request);
-    }),
+    startFakeServer(
+      (request, response) => {
+        asked.push(request.url);
+        const route = Object.keys(routes).find((part) => request.url.includes(part));
+        (routes[route] ?? status(403, 'User "u" cannot get it'))(response, request);
+      },
+      { authority, certificate },
+    ),
   );
   const scratch = await testScratch();
   const kubeconfig = await scratch.write('config', kubeconfigText({ cluster: server.cluster, user: { token: TOKEN } }));

@@ -34,10 +34,15 @@ export function explainMissingHelper(
   const system = foreignSystemOf(written, host);
   const expanded = expandPath(written, host);
   const isUnexpanded = expanded !== written;
-  const copies = isUnexpanded && isFile(expanded) ? [expanded] : /\s/.test(name) ? [] : copiesAnywhere(name, host);
+  const paths = pathsOf(host);
+  const isRelative = !isUnexpanded && /[\\/]/.test(written) && !system && !paths.isAbsolute(written);
+  const meant = paths.resolve(host.cwd, expanded);
+  const copies =
+    (isUnexpanded || isRelative) && isFile(meant) ? [meant] : /\s/.test(name) ? [] : copiesAnywhere(name, host);
   const caller = sudoCaller(host);
   const evidence = [
     ...(isUnexpanded ? ['No shell expands a ~ or a variable in exec.command'] : []),
+    ...(isRelative ? ['A relative path in exec.command starts at the folder of the kubeconfig'] : []),
     ...(caller && written === name ? [`sudo replaces the PATH of ${quote(caller.name)} with its own`] : []),
     ...copies.map((file) => `It is installed as ${file}`),
   ];

@@ -21,7 +21,7 @@ const DISTRIBUTIONS: readonly (readonly [issuer: RegExp, advice: string])[] = [
   [/^CN=ca$/, 'With AKS:\n  az aks get-credentials --resource-group GROUP --name CLUSTER --overwrite-existing'],
   [
     /^CN=kubernetes$/,
-    "With kubeadm, renew the administrator's on a control plane node, and copy that file again:\n  sudo kubeadm certs renew admin.conf\n  sudo cat /etc/kubernetes/admin.conf",
+    'With kubeadm, renew it on a control plane node, and copy that file again:\n  sudo kubeadm certs renew admin.conf\n  sudo cat /etc/kubernetes/admin.conf',
   ],
 ];
 
@@ -64,7 +64,7 @@ export function renewCertificate(certificate: X509Certificate, visit: Visit): st
   const advice =
     known && isAdministrator
       ? known
-      : `${general}${known ? `\nOnly if this is the administrator's own: ${known}` : ''}`;
+      : `${general}${known ? `\nIf this is the kubeconfig that the cluster made for its administrator, renew it instead. ${known}` : ''}`;
   return (visit.target.auth.exec && throughLogin(visit)) || advice;
 }
 

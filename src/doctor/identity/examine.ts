@@ -56,7 +56,7 @@ function notApiServer({ status, headers }: ApiAnswer, { target: { endpoint } }: 
       `It answered ${status} with ${headers['content-type'] ?? 'no content type'}`,
       ...(pathname === '/' ? [] : [`The path ${pathname} is put before that of every request`]),
     ],
-    fix: `Put the API server's own address in server${pathname === '/' ? '' : ', without that path'}: not that of a dashboard, an ingress or a login page.`,
+    fix: `${pathname === '/' ? '' : 'Remove that path, unless a proxy needs it. '}Put the API server's own address in server: not that of a dashboard, an ingress or a login page.`,
   });
 }
 

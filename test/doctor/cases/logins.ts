@@ -74,7 +74,7 @@ export function loginCases(cluster: Cluster) {
     [
       'fail credential client-certificate-expired',
       () => foreign('kubernetes', { ...past, organizations: ['dev'] }),
-      'issue user root --group=dev\nOnly if',
+      'issue user root --group=dev\nIf this is',
     ],
     [
       'warn credential client-certificate-expiring',
