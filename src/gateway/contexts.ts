@@ -37,22 +37,38 @@ export function offerOne(config: Kubeconfig, options: TargetOptions, host: Host)
   return { name: target.context || 'default', namespace: target.namespace, target };
 }
 
+function flagForOneContext(options: TargetOptions): string | undefined {
+  return Object.entries(FOR_ONE_CONTEXT).find(([name]) => options[name as keyof TargetOptions])?.[1];
+}
+
+/** Whether the options change where a context leads, or as whom. */
+export function overridesLogin(options: TargetOptions): boolean {
+  return Boolean(flagForOneContext(options) || options.as || options.asUid || options.asGroups?.length);
+}
+
+/** The target of a named context, or why it has none. */
+export function resolveOffered(
+  config: Kubeconfig,
+  context: string,
+  options: TargetOptions,
+  host: Host,
+): Offer['target'] {
+  try {
+    return resolveTarget({ ...config, pod: undefined }, { ...options, context }, host);
+  } catch (error) {
+    return toKubecredError(error);
+  }
+}
+
 export function offerAll(config: Kubeconfig, options: TargetOptions, host: Host): Offer[] {
-  const [, flag] = Object.entries(FOR_ONE_CONTEXT).find(([name]) => options[name as keyof TargetOptions]) ?? [];
+  const flag = flagForOneContext(options);
   if (flag) throw usageError(`${flag} would apply to every context`, 'Use it without --all-contexts.');
   const named = [...config.contexts.values()].filter(({ name }) => name !== '');
-  return named.map(({ name, fields }) => {
-    const namespace = options.namespace || fields.namespace || undefined;
-    try {
-      return {
-        name,
-        namespace,
-        target: resolveTarget({ ...config, pod: undefined }, { ...options, context: name }, host),
-      };
-    } catch (error) {
-      return { name, namespace, target: toKubecredError(error) };
-    }
-  });
+  return named.map(({ name, fields }) => ({
+    name,
+    namespace: options.namespace || fields.namespace || undefined,
+    target: resolveOffered(config, name, options, host),
+  }));
 }
 
 /** The entries that lead a program to a gateway. `extensions` is the cluster's mark. */

@@ -20,6 +20,8 @@ const markerSchema = v.object({
   by: v.picklist(['run', 'agent']),
   /** The kubeconfig files that the entry was derived from, in order of precedence. */
   sources: v.nullish(v.array(v.string()), []),
+  /** Set if flags changed the server or the identity, so that the sources do not hold this login. */
+  overridden: v.optional(v.boolean()),
   /** Absent for a context that is too broken to have a server. */
   upstream: v.optional(
     v.object({
@@ -36,7 +38,12 @@ const markerSchema = v.object({
 export type Marker = v.InferOutput<typeof markerSchema>;
 
 /** The `extensions` of a cluster whose server is a gateway in front of `endpoint`. They hold no secret. */
-export function markCluster(endpoint: Endpoint | undefined, by: Marker['by'], sources: readonly string[]): unknown[] {
+export function markCluster(
+  endpoint: Endpoint | undefined,
+  by: Marker['by'],
+  sources: readonly string[],
+  overridden = false,
+): unknown[] {
   const ca = endpoint?.certificateAuthority;
   const proxy = endpoint?.proxyUrl && new URL(endpoint.proxyUrl.reveal());
   const upstream = endpoint && {
@@ -49,7 +56,8 @@ export function markCluster(endpoint: Endpoint | undefined, by: Marker['by'], so
     'insecure-skip-tls-verify': endpoint.insecure || undefined,
     'proxy-url': proxy && `${proxy.protocol}//${proxy.host}`,
   };
-  return [{ name: EXTENSION, extension: { version: 1, by, sources: [...sources], upstream } satisfies Marker }];
+  const extension: Marker = { version: 1, by, sources: [...sources], overridden: overridden || undefined, upstream };
+  return [{ name: EXTENSION, extension }];
 }
 
 function isLoopback(server: string): boolean {
@@ -80,19 +88,13 @@ function markerError(cluster: Entry<ClusterFields>): KubecredError {
   });
 }
 
-/**
- * The address and CA to write into a kubeconfig or a Secret for others. That is the target's own, unless the target is
- * a gateway of `kubecred run` or `kubecred agent`: then it is the API server behind it. A proxy comes without its login.
- */
-export async function loadUpstream({ endpoint, cluster: name }: Target): Promise<Endpoint> {
-  // A server given by an option has no origin. A pipe cannot be read twice.
-  const file = isLoopback(endpoint.server) && endpoint.origin?.file;
-  if (!file || !(await stat(file).catch(() => undefined))?.isFile()) return endpoint;
-  const cluster = (await loadKubeconfigFile(file))?.clusters.get(name);
-  const marker = cluster && parseMarker(cluster);
+/** The endpoint itself, or the API server behind it if `cluster` is a gateway. Nothing for a broken context's gateway. */
+export function resolveUpstream(endpoint: Endpoint, cluster: Entry<ClusterFields> | undefined): Endpoint | undefined {
+  // A server given by an option has no origin.
+  const marker = cluster && endpoint.origin && parseMarker(cluster);
   if (!marker) return endpoint;
   const { upstream } = marker;
-  if (!upstream) throw markerError(cluster);
+  if (!upstream) return undefined;
   const origin = cluster.originOf('extensions');
   const { 'certificate-authority': caFile, 'certificate-authority-data': caData, 'proxy-url': proxy } = upstream;
   return {
@@ -104,4 +106,17 @@ export async function loadUpstream({ endpoint, cluster: name }: Target): Promise
     disableCompression: false,
     origin,
   };
+}
+
+/**
+ * The address and CA to write into a kubeconfig or a Secret for others. That is the target's own, unless the target is
+ * a gateway of `kubecred run` or `kubecred agent`: then it is the API server behind it. A proxy comes without its login.
+ */
+export async function loadUpstream({ endpoint, cluster: name }: Target): Promise<Endpoint> {
+  const file = isLoopback(endpoint.server) && endpoint.origin?.file;
+  // A pipe cannot be read twice.
+  if (!file || !(await stat(file).catch(() => undefined))?.isFile()) return endpoint;
+  const cluster = (await loadKubeconfigFile(file))?.clusters.get(name);
+  if (!cluster) return endpoint;
+  return resolveUpstream(endpoint, cluster) ?? Promise.reject(markerError(cluster));
 }

@@ -147,7 +147,9 @@ describe('credentials', () => {
 
     const table = await stdoutOf(scratch.cli(['agent', 'status']));
     expect(table).toMatch(/^lab +ready +user-real-1 +\S+Z \(in (1h|59m.*)\)\ntwin +ready.*\nidle +unused +- +-$/m);
-    expect(await stdoutOf(scratch.cli(['agent', 'status', '--context', 'twin']))).toMatch(/EXPIRES\ntwin .*\n$/);
+    const KUBECONFIG = await scratch.write('renamed', readFileSync(file, 'utf8').replace('name: twin', 'name: mine'));
+    const one = await stdoutOf(scratch.cli(['agent', 'status', '--context', 'mine'], { env: { KUBECONFIG } }));
+    expect(one).toMatch(/EXPIRES\ntwin .*\n$/);
     const files = readdirSync(scratch.path(STATE), { recursive: true }).map((name) => scratch.path(STATE, name));
     for (const path of files) expect(modeOf(path), path).toBe(statSync(path).isFile() ? '600' : '700');
     expect(files.filter((path) => statSync(path).isFile() && readFileSync(path, 'utf8').includes('real-1'))).toEqual(
@@ -177,7 +179,7 @@ describe('credentials', () => {
     const { scratch, helper } = await withHelper(2000);
     const file = await startAgent(scratch);
     await call(grantIn(file));
-    await until(async () => (await agentStatus(scratch)).contexts[0].state === 'expired');
+    await until(async () => (await agentStatus(scratch)).contexts[0].state === 'expired', { intervalMs: 500 });
     const runs = helper.runs();
     expect(runs).toBeLessThanOrEqual(2);
     expect((await call(grantIn(file))).body.user).toBe(`real-${runs + 1}`);

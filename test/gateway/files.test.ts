@@ -122,3 +122,17 @@ test("behind a gateway it uses the original login, since a container cannot reac
   });
   expect(read(dir, 'token')).toBe('real');
 });
+
+test('behind a gateway no flag that chooses the identity is dropped, whichever run it was given to', async () => {
+  const scratch = await machine({ cluster: (await echoServer()).cluster, user: { token: 'real' } });
+  const behind = ({ file }) => ({ env: { KUBECONFIG: file } });
+  const tokenFile = await scratch.write('other', 'other-token');
+  const { dir } = await startRun(scratch, ['--files', '--token-file', tokenFile], behind(await startRun(scratch)));
+  expect(read(dir, 'token')).toBe('other-token');
+
+  const narrowed = await startRun(scratch, [], behind(await startRun(scratch, ['--as', 'bob'])));
+  expect(await scratch.cli(['run', '--files', '--', 'true'], behind(narrowed))).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('flags of the outer run changed its login'),
+  });
+});

@@ -134,6 +134,15 @@ describe('the kubeconfig', () => {
     expect([upstream.server, upstream.certificateAuthority.data.reveal()]).toEqual([server.url, server.authority.cert]);
   });
 
+  test('of a run inside a run serves every context, and a broken one still says why', async () => {
+    const { cluster } = await echoServer();
+    const scratch = await machine({ cluster, user: { token: 'real' } }, { name: 'broken', cluster: { server: '' } });
+    const outer = await startRun(scratch, ['--all-contexts']);
+    const { file } = await startRun(scratch, ['--all-contexts'], { env: { KUBECONFIG: outer.file } });
+    expect((await call(grantIn(file))).body.user).toBe('real');
+    expect((await call(grantIn(file, 'broken'))).body.message).toContain('[server-missing]');
+  });
+
   test("of a killed run is swept by the next, wherever it was, and a live run's is not", async () => {
     const { scratch } = await simpleMachine();
     const [live, killed] = await Promise.all([startRun(scratch), startRun(scratch, ['--files', '--dir', 'shared'])]);

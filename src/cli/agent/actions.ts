@@ -32,6 +32,13 @@ async function needAgent(paths: AgentPaths, signal?: AbortSignal): Promise<Agent
   return (await findAgent(paths, signal)) ?? Promise.reject(notRunningError());
 }
 
+/** The agent's name for the context that was asked for, if one was. */
+async function namedContext(options: ConnectOptions): Promise<string | undefined> {
+  if (!options.context) return undefined;
+  const { servedName } = await import('../../gateway/agent/login.js');
+  return servedName(options, createHost(options.host));
+}
+
 /** Brings the agent up to date, writing the kubeconfig `file` if one is named, and prints what the user should know. */
 async function syncAndWarn(agent: AgentClient, options: ConnectOptions, file?: string): Promise<KubecredError[]> {
   const { host, paths } = surroundings(options);
@@ -70,7 +77,7 @@ export async function status(options: ConnectOptions, { output }: { output?: str
   if (!agent && output === 'json') print(JSON.stringify({ version: 1, running: false }, null, 2));
   if (!agent) throw notRunningError();
   const warnings = (await syncAndWarn(agent, options)).map(toProblem);
-  const { contexts } = await agent.ask('status', { context: options.context });
+  const { contexts } = await agent.ask('status', { context: await namedContext(options) });
   if (output === 'json') {
     const { pid, startedAt, sources, exports: kubeconfigs } = agent;
     const report = { version: 1, running: true, pid, startedAt, sources, kubeconfigs, contexts, warnings };
@@ -115,10 +122,8 @@ export function login(options: ConnectOptions): Promise<void> {
 }
 
 export async function flush(options: ConnectOptions): Promise<void> {
-  const { host, paths } = surroundings(options);
-  const agent = await needAgent(paths);
-  const { servedName } = await import('../../gateway/agent/login.js');
-  const context = options.context && (await servedName(options, host));
+  const agent = await needAgent(surroundings(options).paths);
+  const context = await namedContext(options);
   await agent.ask('flush', { context });
   note(`The agent has forgotten ${context ? `the credential of ${quote(context)}` : 'its credentials'}.`);
 }

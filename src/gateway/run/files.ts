@@ -11,6 +11,7 @@ import { type Offer, targetOf } from '../contexts.js';
 import { checkPrivateFolder, writePrivate } from '../private-files.js';
 import { fingerprintOf } from '../upstreams.js';
 import { expiryOf, keepFresh, REREAD_MS } from './keep-fresh.js';
+import { withOriginalLogins } from './originals.js';
 import type { RunPlan, Supply } from './plan.js';
 
 type Entries = Pick<ContextSpec, 'cluster' | 'user'>;
@@ -59,7 +60,8 @@ function shortLifeProblem({ name }: Offer, credential: Credential, now: number):
 
 /** Writes a kubeconfig that can be moved with its folder, and keeps the credentials beside it fresh. */
 export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<Supply> {
-  const { offers, current, file, host, onProblem } = plan;
+  const { current, file, host, onProblem } = plan;
+  const offers = await withOriginalLogins(plan);
   const dir = dirname(file);
   const logins = new Map<string, Entries>();
   const stops: (() => unknown)[] = [];

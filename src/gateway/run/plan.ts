@@ -1,6 +1,7 @@
 import type { ConnectOptions } from '../../client/options.js';
 import type { KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
+import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Offer } from '../contexts.js';
 
 /** What both ways of running a command start from. */
@@ -8,6 +9,8 @@ export interface RunPlan {
   readonly offers: readonly Offer[];
   /** Empty if the kubeconfig selects none. */
   readonly current: string;
+  /** What the offers were taken from. It may itself lead to a gateway. */
+  readonly config: Kubeconfig;
   /** The original kubeconfig files. */
   readonly sources: readonly string[];
   /** The kubeconfig to write, in a private folder. */

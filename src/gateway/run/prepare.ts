@@ -1,14 +1,12 @@
 import { join, resolve } from 'node:path';
 import type { ConnectOptions } from '../../client/options.js';
-import { KubecredError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
 import { type Kubeconfig, loadKubeconfig } from '../../kubeconfig/load.js';
 import { selectEntries } from '../../kubeconfig/select.js';
-import { ENTRY_PREFIX, type Offer, offerAll, offerOne, targetOf } from '../contexts.js';
-import { isDerived } from '../marker.js';
+import { offerAll, offerOne } from '../contexts.js';
 import { checkListable } from '../private-files.js';
 import { detectSandbox, sharedFolder } from '../sandbox.js';
-import { helperEnv, loadOriginals, originalPaths } from '../sources.js';
+import { helperEnv, originalPaths } from '../sources.js';
 import { createRunFolder } from './folder.js';
 import type { RunPlan, Supply } from './plan.js';
 
@@ -36,37 +34,6 @@ function chooseOffers(config: Kubeconfig, options: RunOptions, host: Host): Pick
   return { offers: offerAll(config, options, host), current };
 }
 
-/** Inside another run or an agent's shell, the real login is in the original files. The user's choices are not. */
-async function withOriginalLogins(
-  offers: readonly Offer[],
-  config: Kubeconfig,
-  options: RunOptions,
-  host: Host,
-): Promise<Offer[]> {
-  let originals: Kubeconfig | undefined;
-  const result: Offer[] = [];
-  for (const offer of offers) {
-    const cluster = config.clusters.get(targetOf(offer)?.cluster ?? '');
-    if (cluster && isDerived(cluster)) {
-      originals ??= await loadOriginals(originalPaths(config));
-      const context = cluster.name.slice(ENTRY_PREFIX.length);
-      const { as, asGroups, asUid } = options;
-      const found = offerAll(originals, { as, asGroups, asUid }, host).find(({ name }) => name === context);
-      result.push({ ...offer, target: found?.target ?? noOriginalError(cluster.file) });
-    } else {
-      result.push(offer);
-    }
-  }
-  return result;
-}
-
-function noOriginalError(file: string): KubecredError {
-  return new KubecredError('gateway-marker-invalid', 'this context leads to a gateway, and its original is gone', {
-    origin: { file },
-    fix: 'Name the original kubeconfig with --kubeconfig.',
-  });
-}
-
 /** Makes a kubeconfig that needs no helper, in a place that `command` can read. Closing it removes every trace. */
 export async function prepareRun(
   command: readonly string[],
@@ -85,7 +52,6 @@ export async function prepareRun(
     },
   };
   const chosen = chooseOffers(config, options, host);
-  const offers = options.files ? await withOriginalLogins(chosen.offers, config, options, host) : chosen.offers;
 
   const sandbox = options.dir ? undefined : detectSandbox(command, host);
   const folder = createRunFolder(
@@ -93,7 +59,7 @@ export async function prepareRun(
     options.dir ? resolve(host.cwd, options.dir) : sandbox && sharedFolder(sandbox, host),
   );
   const file = join(folder.dir, 'config');
-  const plan = { offers, current: chosen.current, sources, file, host, options, onProblem: options.onProblem };
+  const plan = { ...chosen, config, sources, file, host, options, onProblem: options.onProblem };
   try {
     checkListable(file);
     const supply = options.files

@@ -3,8 +3,8 @@ import { toKubecredError } from '../../core/error.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig } from '../../kubeconfig/write.js';
 import { createLoopbackCertificate, loadLoopbackCertificate } from '../certificate.js';
-import { gatewayContext, targetOf } from '../contexts.js';
-import { loadUpstream, markCluster } from '../marker.js';
+import { gatewayContext, overridesLogin, targetOf } from '../contexts.js';
+import { markCluster, parseMarker, resolveUpstream } from '../marker.js';
 import { stablePorts } from '../ports.js';
 import { locateStateFolder, writePrivate } from '../private-files.js';
 import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
@@ -27,7 +27,7 @@ async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan,
 
 /** Starts a gateway, and writes the kubeconfig that leads to it. */
 export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise<Supply> {
-  const { offers, current, host, options } = plan;
+  const { offers, current, config, host, options } = plan;
   const stateFolder = locateStateFolder(host);
   // A home that cannot be written costs time only.
   const certificate = await loadLoopbackCertificate(stateFolder, signal).catch(createLoopbackCertificate);
@@ -49,13 +49,15 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
     for (const offer of offers) {
       const target = targetOf(offer);
       if (target && offer.name === current) await prepareLogin(target, upstreams, plan, signal);
-      const endpoint = target && (await loadUpstream(target));
+      const cluster = config.clusters.get(target?.cluster ?? '');
+      const endpoint = target && resolveUpstream(target.endpoint, cluster);
       const server = endpoint?.server ?? '';
       const secret = grantSecret(seed, offer.name, server);
       const { port } = await gateway.listen(stablePorts('run', stateFolder, offer.name, server), async (given) =>
         isSameSecret(given, secret) ? offer.target : undefined,
       );
-      const extensions = markCluster(endpoint, 'run', plan.sources);
+      const overridden = overridesLogin(options) || (cluster && parseMarker(cluster)?.overridden);
+      const extensions = markCluster(endpoint, 'run', plan.sources, overridden);
       contexts.push(gatewayContext(offer, { port, ca: certificate.ca, secret, extensions }));
     }
     writePrivate(plan.file, formatKubeconfig(contexts, current));
