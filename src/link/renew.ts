@@ -7,7 +7,7 @@ import type { Link, LinkTarget } from './record.js';
 import type { Remote } from './remote.js';
 import { isDue, isHalfwayDue } from './schedule.js';
 import { type Access, secretRef } from './secrets.js';
-import { isAsRendered, loadPublished, type Published, publish, renderTarget } from './target.js';
+import { checkMutable, isAsRendered, loadPublished, type Published, publish, renderTarget } from './target.js';
 import type { BoundToken } from './token.js';
 
 /** Why a target is written. `edited` alone keeps the token, and restores what is around it. */
@@ -60,6 +60,7 @@ export async function renewTarget(
   for (let attempt = 1, published = first; ; attempt++) {
     const cause = await findCause(renewal, target, published);
     if (!cause) return { published };
+    checkMutable(link, target, published);
     // What looks wrong may be the work of a rotation that this copy of the record knows nothing of.
     if (cause === 'superseded' || !isAsRendered(link, target, published)) await renewal.checkCurrent();
     const kept = cause === 'edited' ? published : undefined;
@@ -78,6 +79,7 @@ export async function renewTarget(
 export async function checkTarget(renewal: Renewal, target: LinkTarget, published: Published): Promise<void> {
   const { access, link, remote } = renewal;
   const cause = await findCause(renewal, target, published);
+  if (cause) checkMutable(link, target, published);
   const expiry = formatMoment(new Date(published.schedule?.expiresAt ?? 0), access.session.host.clock.now());
   const problems: Partial<Record<Cause, string>> = {
     missing: 'has no token',

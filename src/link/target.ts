@@ -40,6 +40,14 @@ export function foreignError(link: LinkRef, object: ObjectRef): KubecredError {
   });
 }
 
+/** Otherwise each attempt would mint a token, and then get a 422 that names no way out. */
+export function checkMutable(link: Link, target: LinkTarget, { secret }: Published): void {
+  if (!secret.immutable) return;
+  throw new KubecredError('object-mismatch', `${describeObject(secretRef(target))} is immutable`, {
+    fix: `That cannot be undone, so delete it. ${repairAdvice(link)}`,
+  });
+}
+
 function explainForbidden(link: Link, target: LinkTarget): (error: unknown) => never {
   return (error) => {
     if (!hasCode(error, 'forbidden')) throw error;

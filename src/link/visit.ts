@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { hasCode, KubecredError, toKubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
 import { createQueue } from './queue.js';
@@ -118,7 +117,7 @@ async function visitParsed(
 /** A remote's statuses never carry these codes: they are all turned into the link's own. */
 function isAboutTarget(error: unknown): boolean {
   const own = ['link-target-forbidden', 'link-target-foreign', 'link-target-missing', 'link-token-unusable'] as const;
-  return hasCode(error, ...own, 'api-error', 'conflict', 'not-found');
+  return hasCode(error, ...own, 'object-mismatch', 'api-error', 'conflict', 'not-found');
 }
 
 /** One look at one link, renewing what is due. Any failure is part of the result. */
@@ -137,7 +136,6 @@ export async function visitLinks(
   options: VisitOptions,
 ): Promise<LinkState[]> {
   const queue = createQueue();
-  if (access.signal) setMaxListeners(0, access.signal);
   const states: LinkState[] = [];
   const visit = async (record: SecretObject, index: number): Promise<boolean> =>
     !(states[index] = await visitLink(access, record, options)).problem;

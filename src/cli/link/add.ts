@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { usageError } from '../../core/error.js';
+import { shellCommand } from '../../core/text.js';
 import type { Manifest } from '../../issue/plan.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import { type AddRequest, addLink, checkAddRequest, planLink } from '../../link/admin/add.js';
@@ -50,8 +51,11 @@ async function add(admins: Admins, request: AddRequest): Promise<void> {
   const { namespace } = request;
   if (await hasControllerRun(admins.controlPlane, namespace)) return;
   const where = namespace === DEFAULT_NAMESPACE ? '' : ` --controller-namespace ${namespace}`;
+  // The control plane need not be the current context.
+  const { context } = admins.controlPlane.session.target;
+  const apply = shellCommand('kubectl', 'apply', ...(context ? ['--context', context] : []), '-f', '-');
   note(
-    `No controller has run here yet, and the tokens need one:\n  kubecred controller manifests${where} --image IMAGE | kubectl apply -f -`,
+    `No controller has run here yet, and the tokens need one:\n  kubecred controller manifests${where} --image IMAGE | ${apply}`,
   );
 }
 

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { openSession } from '../../client/session.js';
+import { amend, KubecredError } from '../../core/error.js';
 import { checkName } from '../../issue/names.js';
 import { findRemoteContext } from '../../link/admin/remote-context.js';
 import { checkLinkName, DEFAULT_NAMESPACE, type LinkRef } from '../../link/names.js';
@@ -43,6 +44,14 @@ export function withControlPlane<T>(command: Command, work: (controlPlane: Acces
   });
 }
 
+/** The usual advice names flags such as --context, which would choose another control plane. */
+function explainRemote(error: unknown): never {
+  if (!(error instanceof KubecredError)) throw error;
+  const choose = 'The remote is chosen by --remote-context and --remote-kubeconfig alone.';
+  const isUnchosen = ['kubeconfig-not-found', 'context-not-found', 'no-current-context'].includes(error.code);
+  throw amend(error, { fix: isUnchosen ? `Name one that exists. ${choose}` : `${error.fix}\n${choose}` });
+}
+
 /** Of the usual flags only --kubeconfig and the time limits apply, so no login of one cluster is sent to the other. */
 export async function withRemote<T>(
   command: Command,
@@ -55,6 +64,6 @@ export async function withRemote<T>(
   const options = { kubeconfig: remoteKubeconfig || kubeconfig, requestTimeout, execTimeout, host };
   const context =
     remoteContext || (remoteKubeconfig ? undefined : await findRemoteContext(controlPlane, link, options));
-  const session = await openSession({ ...options, context });
+  const session = await openSession({ ...options, context }).catch(explainRemote);
   return work({ session, signal: controlPlane.signal }).finally(() => session.close());
 }

@@ -12,7 +12,7 @@ import { addNamespaceFlag, type NamespaceFlags, withControlPlane } from './clust
 import { formatReports } from './render.js';
 
 interface Flags extends NamespaceFlags {
-  readonly output?: 'json';
+  readonly output?: 'text' | 'json';
   readonly reported?: boolean;
 }
 
@@ -29,12 +29,12 @@ async function loadReports(controlPlane: Access, { controllerNamespace, reported
 export function defineList(command: Command): void {
   addNamespaceFlag(command)
     .description("show each link's expiry, next renewal and health, as its remote sees it")
-    .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['json']))
+    .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
     .option('--reported', "show the controller's last report, and contact no remote")
     .action((flags: Flags) =>
       withControlPlane(command, async (controlPlane) => {
         const links = await loadReports(controlPlane, flags);
-        if (flags.output) print(JSON.stringify({ version: 1, links }, undefined, 2));
+        if (flags.output === 'json') print(JSON.stringify({ version: 1, links }, undefined, 2));
         else if (links.length > 0) print(formatReports(links, Date.now()));
         else note(`There are no links in ${quote(flags.controllerNamespace)}.`);
       }),

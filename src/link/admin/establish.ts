@@ -1,7 +1,7 @@
 import { canI } from '../../client/reviews.js';
 import type { Session } from '../../client/session.js';
-import { amend, KubecredError } from '../../core/error.js';
 import { formatDuration } from '../../core/duration.js';
+import { amend, KubecredError } from '../../core/error.js';
 import { endpointOf, loadAdvertisedCluster } from '../../issue/advertise.js';
 import { describeObject, type ObjectRef, type Writer } from '../../issue/objects.js';
 import { linkCommand, RENEWER_NAMESPACE } from '../names.js';

@@ -8,7 +8,7 @@ import { encodeData, type SecretContent } from '../secrets.js';
 import type { Draft } from './draft.js';
 
 /** Not the remote's label, or a link from a cluster to itself would have these swept away with its remote objects. */
-function linkLabels({ name }: LinkRef): Labels {
+function localLabels({ name }: LinkRef): Labels {
   return { [NAME_LABEL]: name };
 }
 
@@ -17,7 +17,7 @@ export function planLocalNamespaces({ namespace, targets }: Draft): Manifest[] {
 }
 
 function planSecret(draft: Draft, where: LinkRef, type: string, content: Partial<SecretContent>): Manifest {
-  const metadata = planMetadata(where.name, where.namespace, { ...linkLabels(draft), ...content.labels });
+  const metadata = planMetadata(where.name, where.namespace, { ...localLabels(draft), ...content.labels });
   return {
     apiVersion: 'v1',
     kind: 'Secret',
@@ -52,7 +52,7 @@ export function planCompanions(draft: Draft, { consumer, namespace }: LinkTarget
     ...rest,
     metadata: {
       ...metadata,
-      labels: { ...metadata.labels, ...linkLabels(draft) },
+      labels: { ...metadata.labels, ...localLabels(draft) },
       annotations: { [CONSENT]: consentOf(draft) },
     },
   }));
@@ -62,7 +62,7 @@ export function planCompanions(draft: Draft, { consumer, namespace }: LinkTarget
 export function planControllerRight(draft: Draft, secret: LinkRef): Manifest[] {
   const name = deriveName(['link', draft.name], [draft.namespace, secret.name]);
   return planRole(
-    planMetadata(name, secret.namespace, linkLabels(draft)),
+    planMetadata(name, secret.namespace, localLabels(draft)),
     { name: CONTROLLER, namespace: draft.namespace },
     [{ apiGroups: [''], resources: ['secrets'], resourceNames: [secret.name], verbs: ['get', 'update'] }],
   );

@@ -2,6 +2,7 @@ import type { ConnectOptions } from '../../client/options.js';
 import { usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
 import { listNames } from '../../core/text.js';
+import { parseMarker } from '../../gateway/marker.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
 import type { LinkRef } from '../names.js';
 import { parseLinkSpec } from '../record.js';
@@ -13,8 +14,13 @@ import { isSameServer } from './admins.js';
 export async function findRemoteContext(controlPlane: Access, ref: LinkRef, options: ConnectOptions): Promise<string> {
   const { server } = parseLinkSpec(await loadRecord(controlPlane, ref));
   const { contexts, clusters } = await loadKubeconfig(options, createHost(options.host));
+  // In a shell that points at the agent, each context has a gateway's address.
+  const serverOf = (name: string): string => {
+    const cluster = clusters.get(name);
+    return cluster ? (parseMarker(cluster)?.upstream ?? cluster.fields).server : '';
+  };
   const names = [...contexts.values()]
-    .filter(({ fields }) => isSameServer(clusters.get(fields.cluster)?.fields.server ?? '', server))
+    .filter(({ fields }) => isSameServer(serverOf(fields.cluster), server))
     .map(({ name }) => name);
   if (names.length === 1 && names[0]) return names[0];
   throw usageError(

@@ -1,5 +1,6 @@
+import { clusterFields } from '../../issue/advertise.js';
 import type { Labels, Manifest } from '../../issue/plan.js';
-import { formatKubeconfig, toBase64 } from '../../kubeconfig/write.js';
+import { formatKubeconfig } from '../../kubeconfig/write.js';
 
 /** All that a consumer's objects may say about a link. */
 export interface Destination {
@@ -32,11 +33,7 @@ export interface Consumer {
 
 /** One context, named after the link. */
 export function kubeconfigOf(link: Destination, user: Labels): string {
-  const cluster = {
-    server: link.server,
-    'certificate-authority-data': link.certificateAuthority && toBase64(link.certificateAuthority),
-    'tls-server-name': link.tlsServerName,
-  };
+  const cluster = clusterFields({ ...link, insecure: false, warnings: [] });
   return formatKubeconfig([{ name: link.name, namespace: link.worker.namespace, cluster, user }]);
 }
 

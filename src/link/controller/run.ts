@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import type { Session } from '../../client/session.js';
 import { VERSION } from '../../core/version.js';
@@ -34,7 +33,6 @@ const STUCK_MS = 120_000;
 
 function startFleet(access: Access, options: ControllerOptions, metrics?: Metrics): Fleet {
   const { log, allowedHosts, checkInterval = CHECK_INTERVAL_MS } = options;
-  if (access.signal) setMaxListeners(0, access.signal);
   return createFleet(access, {
     checkInterval,
     allowedHosts,
