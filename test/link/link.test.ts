@@ -1,18 +1,34 @@
-import { describe } from 'vitest';
+import { beforeAll, describe } from 'vitest';
 import { useStarted } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 import { addCases, refusalCases } from './cases/add.js';
 import { documentCases } from './cases/documents.js';
 import { interruptionCases } from './cases/interruptions.js';
 import { lifeCases } from './cases/life.js';
+import { passCases } from './cases/pass.js';
+import { replicaCases } from './cases/replicas.js';
+import { troubleCases } from './cases/trouble.js';
 import { startPair } from './pair.js';
 
-describeNeeding(['controller-manager'], 'link, between two real clusters', () => {
+describeNeeding(['controller-manager'], 'between two real clusters', () => {
   const pair = useStarted(startPair);
+  // First, since it needs both clusters untouched.
   describe('what add refuses', () => refusalCases(pair));
-  describe('add', () => addCases(pair));
-  describe('the documents', () => documentCases(pair));
-  describe('an interruption after any write', () => interruptionCases(pair));
-  // Most of these wait for the API server to forget a token, which takes it 10 s.
-  describe.concurrent('revoking and restoring', () => lifeCases(pair));
+
+  describe("with k8ssandra's CRD", () => {
+    beforeAll(() => pair.installCrd());
+    // These share the default namespace of links.
+    describe('one pass of the controller', () => passCases(pair));
+    describe('add', () => addCases(pair));
+    describe('the documents', () => documentCases(pair));
+
+    // Each has a namespace of its own. Most wait for a Lease, a time limit, or the 10 s for which the API server
+    // remembers a token, and the interruptions use the processor meanwhile.
+    describe.concurrent('over time', { timeout: 150_000 }, () => {
+      replicaCases(pair);
+      interruptionCases(pair);
+      lifeCases(pair);
+      troubleCases(pair);
+    });
+  });
 });

@@ -37,6 +37,7 @@ export function refusalCases(pair: Pair) {
     ['an unknown role', ['a', ...REMOTE, '--for', 'token', '--clusterrole', 'nope'], 1, /\[role-not-found\]/],
     ['an unknown account', ['a', ...REMOTE, '--for', 'token', '--serviceaccount', 'nope'], 1, /\[link-account-gone\]/],
     ['an unknown consumer', ['a', ...REMOTE, '--for', 'constructor'], 2, /no consumer "constructor"/],
+    ['an unknown remote', ['a', '--remote-context', 'nope', '--for', 'token'], 1, /fix: .*--remote-context/],
     ['no remote', ['a', '--for', 'token'], 2, /--remote-context/],
     [
       "a consumer in the controller's namespace",
@@ -106,7 +107,6 @@ export function addCases(pair: Pair) {
   let printed: string;
 
   beforeAll(async () => {
-    await pair.installCrd();
     printed = await stdoutOf(pair.cli(ALL));
     await pair.add('kubecred-system', 'plain');
   });
@@ -237,7 +237,7 @@ export function addCases(pair: Pair) {
     expect((Date.parse(expiresAt) - Date.parse(renewAt)) / 3_600_000).toSatisfy(
       (hours) => hours >= 12 && hours <= 13.21,
     );
-    expect(await stdoutOf(pair.cli(['link', 'list']))).toMatch(
+    expect(await stdoutOf(pair.cli(['link', 'list', '-o', 'text']))).toMatch(
       /^plain +https:\S+ +kubeconfig,flux +anchor +in 23h 5\dm +in 1[01]h.* healthy$/m,
     );
   });

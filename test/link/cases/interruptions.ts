@@ -53,7 +53,9 @@ export function interruptionCases(pair: Pair) {
     ).toBe(200);
   }
 
-  it('in add: a rerun finishes the link, and leaves no second anchor', { timeout: PATIENCE_MS }, async () => {
+  it('a kill after any write of add: a rerun finishes the link, and leaves no second anchor', {
+    timeout: PATIENCE_MS,
+  }, async () => {
     const add = (n: number, by?) => pair.add(`add-${n}`, `add-${n}`, { consumers: ['k8ssandra'] }, by);
     const clientConfig = (n: number) =>
       pair.hub.request('GET', `/apis/config.k8ssandra.io/v1beta1/namespaces/apps/clientconfigs/add-${n}`);
@@ -70,7 +72,7 @@ export function interruptionCases(pair: Pair) {
     expect(kills).toBeGreaterThanOrEqual(13);
   });
 
-  it('in a renewal: the renewer and each token keep working, and the next pass finishes', {
+  it('a kill after any write of a renewal: the renewer and each token keep working, and the next pass finishes', {
     timeout: PATIENCE_MS,
   }, async () => {
     await pair.add('renewal', 'renewal', { consumers: ['token', 'flux'], renewer: 'rolling' });
@@ -95,7 +97,7 @@ export function interruptionCases(pair: Pair) {
     expect(kills).toBeGreaterThanOrEqual(3);
   });
 
-  it('in rotate: the link keeps working, and a rerun leaves one anchor, a new one', {
+  it('a kill after any write of rotate: the link keeps working, and a rerun leaves one anchor, a new one', {
     timeout: PATIENCE_MS,
   }, async () => {
     let { link } = await pair.add('rotation', 'rotation', { consumers: ['token'] });
@@ -115,13 +117,13 @@ export function interruptionCases(pair: Pair) {
     expect(kills).toBeGreaterThanOrEqual(12);
   });
 
-  it('in an add that saved no record: remove still finds what is on the remote', async () => {
-    const before = await inventory(pair.east);
+  it('a kill in an add that saved no record: remove still finds what is on the remote', async () => {
+    const orphans = async () => (await inventory(pair.east)).filter((line) => line.includes('orphans'));
     await expect(pair.add('orphans', 'orphans', {}, dyingAfter(pair, 7))).rejects.toThrow('killed');
     const { controlPlane, remote } = pair.admins;
     const removal = await planRemoval(controlPlane, remote, { namespace: 'orphans', name: 'orphans' });
-    expect(removal.remote).toHaveLength(7);
+    expect([removal.remote.length, (await orphans()).length]).toEqual([7, 7]);
     await removeLink(controlPlane, remote, removal);
-    expect(await inventory(pair.east)).toEqual(before);
+    expect(await orphans()).toEqual([]);
   });
 }

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { bodyOf, freePort, stdoutOf, until } from '../../../lab/index.js';
+import { bodyOf, CLI, freePort, stdoutOf, until } from '../../../lab/index.js';
 import { planRemoval, removeLink } from '../../../src/link/admin/remove.js';
 import type { Link } from '../../../src/link/record.js';
 import { DAY, inventory, type Pair, secretPath } from '../pair.js';
@@ -14,6 +14,17 @@ export function lifeCases(pair: Pair) {
     await bodyOf(pair.east.request('POST', collection, { metadata: { name } }));
   };
   const untilRefused = (token: string) => until(async () => (await pair.statusOf(token)) === 401, { intervalMs: 500 });
+
+  it('a remote that fills no anchor is named, the anchor is taken away, and a rolling link works there', async () => {
+    const toHub = { ...pair.admins, remote: pair.admins.controlPlane };
+    const add = (more: object) => pair.add('unfilled', 'unfilled', { clusterRoles: [], ...more }, toHub);
+    const error = await add({}).catch((thrown) => thrown);
+    expect(error).toMatchObject({ code: 'link-anchor-unfilled', fix: expect.stringContaining('--renewer rolling') });
+    expect(error.evidence).toContainEqual(expect.stringMatching(/^Already created on the remote: ServiceAccount/));
+    expect(await inventory(pair.hub, 'kubecred/generation')).toEqual([]);
+    const { renewer } = await add({ renewer: 'rolling' });
+    expect(renewer.expiresAt - renewer.receivedAt).toBe(30 * DAY * 1000);
+  });
 
   const REVOCATIONS: [name: string, code: string, revoke: (link: Link) => Promise<unknown>][] = [
     ['handle-deleted', 'link-handle-gone', ({ handle }) => remove(secretPath('apps', handle.name))],
@@ -73,7 +84,7 @@ export function lifeCases(pair: Pair) {
     expect(await pair.statusOf((await pair.secret('apps', 'listed-kubeconfig')).token)).toBe(200);
   });
 
-  it('renew replaces a fresh token, and rotate revokes the old token and the old renewer', async () => {
+  it('renew replaces a fresh token, and rotate, finding the remote behind a gateway, revokes the old credentials', async () => {
     const where = ['--controller-namespace', 'rotated'];
     const { link } = await pair.add('rotated', 'rotated');
     const current = async () => (await pair.secret('apps', 'rotated-kubeconfig')).token;
@@ -81,7 +92,9 @@ export function lifeCases(pair: Pair) {
     await stdoutOf(pair.cli(['link', 'renew', 'rotated', ...where]));
     const second = await current();
     expect(second).not.toBe(first);
-    await stdoutOf(pair.cli(['link', 'rotate', 'rotated', '--remote-context', 'east', ...where]));
+    await stdoutOf(
+      pair.cli(['run', '--all-contexts', '--', process.execPath, CLI, 'link', 'rotate', 'rotated', ...where]),
+    );
     await Promise.all([first, second, link.token.reveal()].map(untilRefused));
     expect(await pair.statusOf(await current())).toBe(200);
   });
@@ -181,16 +194,5 @@ export function lifeCases(pair: Pair) {
     expect(await pair.cli(['link', 'renew', 'policed', '--controller-namespace', 'policed'])).toMatchObject({
       code: 0,
     });
-  });
-
-  it('a remote that fills no anchor is named, the anchor is taken away, and a rolling link works there', async () => {
-    const toHub = { ...pair.admins, remote: pair.admins.controlPlane };
-    const add = (more: object) => pair.add('unfilled', 'unfilled', { clusterRoles: [], ...more }, toHub);
-    const error = await add({}).catch((thrown) => thrown);
-    expect(error).toMatchObject({ code: 'link-anchor-unfilled', fix: expect.stringContaining('--renewer rolling') });
-    expect(error.evidence).toContainEqual(expect.stringMatching(/^Already created on the remote: ServiceAccount/));
-    expect(await inventory(pair.hub, 'kubecred/generation')).toEqual([]);
-    const { renewer } = await add({ renewer: 'rolling' });
-    expect(renewer.expiresAt - renewer.receivedAt).toBe(30 * DAY * 1000);
   });
 }

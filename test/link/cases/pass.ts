@@ -1,4 +1,4 @@
-import { beforeAll, expect, it } from 'vitest';
+import { afterAll, beforeAll, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { bodyOf, stdoutOf } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/session.js';
@@ -16,16 +16,17 @@ export function passCases(pair: Pair) {
     const session = await owned(openSession({ kubeconfig, host: { env: {}, clock } }));
     return pair.pass(SYSTEM, {}, { session });
   };
-  const target = () => pair.secret('apps', 'east-kubeconfig');
+  const target = () => pair.secret('apps', 'near-kubeconfig');
 
   beforeAll(async () => {
     kubeconfig = await pair.deploy(SYSTEM);
-    await pair.add(SYSTEM, 'east');
+    await pair.add(SYSTEM, 'near');
   });
+  afterAll(() => bodyOf(pair.hub.request('DELETE', secretPath(SYSTEM))));
 
   it('recovers a link whose token expired a month ago, with only the rights in its manifests', async () => {
-    const record = await pair.secret(SYSTEM, 'east');
-    expect(await pair.statusOf(await pair.age('apps', 'east-kubeconfig', 31 * DAY))).toBe(401);
+    const record = await pair.secret(SYSTEM, 'near');
+    expect(await pair.statusOf(await pair.age('apps', 'near-kubeconfig', 31 * DAY))).toBe(401);
     const { code, stdout, stderr } = await pair.scratch.cli(['controller', '--once', '--kubeconfig', kubeconfig]);
     expect({ code, stdout }).toEqual({ code: 0, stdout: '' });
     expect(
@@ -34,30 +35,30 @@ export function passCases(pair: Pair) {
         .split('\n')
         .map((line) => JSON.parse(line)),
     ).toMatchObject([
-      { level: 'info', msg: 'renewed', link: 'east', target: 'apps/east-kubeconfig', cause: 'expired' },
+      { level: 'info', msg: 'renewed', link: 'near', target: 'apps/near-kubeconfig', cause: 'expired' },
       { level: 'info', msg: 'pass finished', links: 1, stopped: 0 },
     ]);
     const file = await pair.scratch.write('recovered.yaml', (await target()).text.kubeconfig);
     expect(await pair.east.kubectl(['get', 'pods'], { kubeconfig: file })).toMatchObject({ code: 0 });
-    expect(await pair.secret(SYSTEM, 'east')).toEqual(record);
+    expect(await pair.secret(SYSTEM, 'near')).toEqual(record);
 
     const events = await bodyOf(pair.hub.request('GET', `/api/v1/namespaces/${SYSTEM}/events`));
-    expect(events.items).toMatchObject([{ reason: 'Renewed', involvedObject: { kind: 'Secret', name: 'east' } }]);
+    expect(events.items).toMatchObject([{ reason: 'Renewed', involvedObject: { kind: 'Secret', name: 'near' } }]);
     const reported = await stdoutOf(pair.cli(['link', 'list', '--reported', '-o', 'json']));
-    expect(JSON.parse(reported).links).toMatchObject([{ name: 'east', health: 'healthy' }]);
+    expect(JSON.parse(reported).links).toMatchObject([{ name: 'near', health: 'healthy' }]);
     expect(stderr + reported + JSON.stringify(events)).not.toMatch(JWT);
   });
 
   it('has no right to any other Secret, nor to change an anchor link', async () => {
     const { token } = parse(await stdoutOf(pair.hub.kubectl(['config', 'view', '--raw'], { kubeconfig }))).users[0]
       .user;
-    const { text: _text, token: _token, ...record } = await pair.secret(SYSTEM, 'east');
+    const { text: _text, token: _token, ...record } = await pair.secret(SYSTEM, 'near');
     const attempts = [
       ['GET', secretPath('apps')],
       ['GET', secretPath('apps', 'other')],
-      ['POST', secretPath('apps'), { metadata: { name: 'east-kubeconfig' } }],
-      ['DELETE', secretPath('apps', 'east-kubeconfig')],
-      ['PUT', secretPath(SYSTEM, 'east'), record],
+      ['POST', secretPath('apps'), { metadata: { name: 'near-kubeconfig' } }],
+      ['DELETE', secretPath('apps', 'near-kubeconfig')],
+      ['PUT', secretPath(SYSTEM, 'near'), record],
     ];
     for (const [method, path, body] of attempts)
       expect((await pair.hub.request(method, path, body, { token })).status).toBe(403);
@@ -79,11 +80,11 @@ export function passCases(pair: Pair) {
   });
 
   it('leaves a token alone before half of its life, and renews it after', async () => {
-    await pair.age('apps', 'east-kubeconfig', 10 * HOUR);
+    await pair.age('apps', 'near-kubeconfig', 10 * HOUR);
     const fresh = await target();
     await pass();
     expect(await target()).toEqual(fresh);
-    const due = await pair.age('apps', 'east-kubeconfig', 2 * HOUR + 1);
+    const due = await pair.age('apps', 'near-kubeconfig', 2 * HOUR + 1);
     await pass();
     expect(claimsOf((await target()).token).exp).toBeGreaterThan(claimsOf(due).exp + 11 * HOUR);
   });
@@ -92,7 +93,7 @@ export function passCases(pair: Pair) {
     const ahead = { ...systemClock, now: () => Date.now() + 3 * DAY * 1000 };
     const tokens = [(await target()).token];
     for (const clock of [ahead, ahead, systemClock, systemClock]) {
-      expect((await pass(clock)).east.health).toBe('healthy');
+      expect((await pass(clock)).near.health).toBe('healthy');
       tokens.push((await target()).token);
     }
     expect(tokens.map((token) => tokens.indexOf(token))).toEqual([0, 1, 1, 3, 3]);
@@ -108,8 +109,8 @@ export function passCases(pair: Pair) {
       }),
     ],
   ])('replaces a token that is %s', async (_what, damage) => {
-    await pair.patch('apps', 'east-kubeconfig', damage(await target()));
-    expect((await pass()).east.health).toBe('healthy');
+    await pair.patch('apps', 'near-kubeconfig', damage(await target()));
+    expect((await pass()).near.health).toBe('healthy');
     expect(await pair.statusOf((await target()).token)).toBe(200);
   });
 
@@ -121,8 +122,8 @@ export function passCases(pair: Pair) {
       ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'owner', uid: 'abc' }],
     };
     const data = { project: btoa('\xff\x00binary') };
-    const { metadata: before } = await pair.patch('apps', 'east-kubeconfig', { metadata, data });
-    const old = await pair.age('apps', 'east-kubeconfig', 2 * DAY);
+    const { metadata: before } = await pair.patch('apps', 'near-kubeconfig', { metadata, data });
+    const old = await pair.age('apps', 'near-kubeconfig', 2 * DAY);
     await pass();
     expect(await target()).toMatchObject({
       metadata: { ...metadata, uid: before.uid },
@@ -133,20 +134,20 @@ export function passCases(pair: Pair) {
 
   it("restores the link's own address around a fresh token, but lets another layout of the same settings be", async () => {
     const { text, token } = await target();
-    await pair.patch('apps', 'east-kubeconfig', {
+    await pair.patch('apps', 'near-kubeconfig', {
       stringData: { kubeconfig: text.kubeconfig.replace(pair.east.server, pair.hub.server) },
     });
     await pass();
     expect(await target()).toMatchObject({ text, token });
     const relaid = stringify(parse(text.kubeconfig), { indent: 4 });
-    await pair.patch('apps', 'east-kubeconfig', { stringData: { kubeconfig: relaid } });
+    await pair.patch('apps', 'near-kubeconfig', { stringData: { kubeconfig: relaid } });
     await pass();
     expect((await target()).text.kubeconfig).toBe(relaid);
   });
 
   it('does not undo a rotation that its copy of the record knows nothing of', async () => {
-    const { text: _text, token: _token, ...stale } = await pair.secret(SYSTEM, 'east');
-    await pair.rekey(SYSTEM, 'east', false);
+    const { text: _text, token: _token, ...stale } = await pair.secret(SYSTEM, 'near');
+    await pair.rekey(SYSTEM, 'near', false);
     const rotated = await target();
     const { problem } = await visitLink(pair.admins.controlPlane, stale, { verify: false });
     expect([problem.code, await target()]).toEqual(['conflict', rotated]);
@@ -165,19 +166,18 @@ export function passCases(pair: Pair) {
     expect(claimsOf((await pair.secret(SYSTEM, 'roll')).token).exp).toBeGreaterThanOrEqual(claimsOf(old).exp + HOUR);
 
     await pair.age(SYSTEM, 'roll', 2 * DAY);
-    const { roll, east } = await pass();
+    const { roll, near } = await pass();
     expect(roll).toMatchObject({
       health: 'failing',
       code: 'link-renewer-expired',
       reason: expect.stringMatching(/expired .*1d.* ago/),
     });
-    expect([east.health, await pair.secret('apps', 'roll-token')]).toEqual(['healthy', access]);
+    expect([near.health, await pair.secret('apps', 'roll-token')]).toEqual(['healthy', access]);
     await stdoutOf(pair.cli('link repair roll --renewer anchor'.split(' ')));
     expect((await pass()).roll).toMatchObject({ health: 'healthy', renewer: 'anchor' });
   });
 
   it("renews a k8ssandra operator's links together, except for one that is nearly new", async () => {
-    await pair.installCrd();
     const ages = { due: 13, along: 8, young: 1 };
     const aged = {};
     for (const [name, hours] of Object.entries(ages)) {

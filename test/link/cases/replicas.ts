@@ -35,9 +35,9 @@ export function replicaCases(pair: Pair) {
     return { lines, count };
   }
 
-  it('hands over within 30 s when the leader is killed, serves health and metrics, and stops cleanly', {
-    timeout: 150_000,
-  }, async ({ onTestFinished }) => {
+  it('hands over within 30 s when the leader is killed, serves health and metrics, and stops cleanly', async ({
+    onTestFinished,
+  }) => {
     const kubeconfig = await pair.deploy('replicas');
     await pair.add('replicas', 'replicas');
     const start = async () => {

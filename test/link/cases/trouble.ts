@@ -77,8 +77,8 @@ export function troubleCases(pair: Pair) {
     expect((await pair.secret('apps', 'live-kubeconfig')).token).not.toBe(expired);
   });
 
-  it('stops only the link that is malformed, has a stale CA, or lacks consent, and exits with 1', async () => {
-    for (const name of ['sound', 'exec', 'stale-ca', 'thief', 'deleted']) await pair.add('mixed', name);
+  it('stops only the link that is malformed, has a stale CA, or cannot write its target, and exits with 1', async () => {
+    for (const name of ['sound', 'exec', 'stale-ca', 'thief', 'deleted', 'frozen']) await pair.add('mixed', name);
     const victim = await pair.secret('apps', 'sound-kubeconfig');
     await pair.editRecord('mixed', 'exec', { exec: { command: 'touch', args: [pair.scratch.path('ran')] } });
     await pair.editRecord('mixed', 'stale-ca', { certificateAuthority: pair.hub.ca.cert });
@@ -86,6 +86,8 @@ export function troubleCases(pair: Pair) {
       targets: [{ consumer: 'kubeconfig', namespace: 'apps', name: 'sound-kubeconfig', seconds: 600 }],
     });
     await bodyOf(pair.hub.request('DELETE', secretPath('apps', 'deleted-kubeconfig')));
+    await pair.age('apps', 'frozen-kubeconfig', 2 * DAY);
+    await pair.patch('apps', 'frozen-kubeconfig', { immutable: true });
     const { code, stderr } = await pair.cli(['controller', '--once', '-n', 'mixed']);
     const stopped = stderr
       .trim()
@@ -97,6 +99,7 @@ export function troubleCases(pair: Pair) {
       'stale-ca': 'tls-unknown-authority',
       thief: 'link-target-foreign',
       deleted: 'link-target-missing',
+      frozen: 'object-mismatch',
     });
     expect([code, await pair.secret('apps', 'sound-kubeconfig')]).toEqual([1, victim]);
     await pair.rekey('mixed', 'stale-ca', true);
