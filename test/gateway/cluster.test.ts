@@ -19,15 +19,11 @@ async function developer(answer = () => cluster.tokens.mint({ lifeMs: 600_000 })
 test('50 kubectl processes started at once cause one helper run', { timeout: 180_000 }, async () => {
   const { scratch, helper, kubectl } = await developer(undefined, cluster.cluster);
   const file = await startAgent(scratch);
-  // Fifty first discoveries at once would only test the machine.
-  await stdoutOf(kubectl(file, 'get', 'ns'));
-  await stdoutOf(scratch.cli(['agent', 'flush']));
-  const runsBefore = helper.runs();
-  const results = await Promise.all(
-    Array.from({ length: 50 }, () => kubectl(file, 'get', 'ns', 'default', '-o', 'name')),
-  );
-  expect(results.map(({ stdout, stderr }) => stdout + stderr)).toEqual(Array(50).fill('namespace/default\n'));
-  expect(helper.runs() - runsBefore).toBe(1);
+  // A raw path needs no discovery, fifty of which would only test the machine.
+  const get = () => stdoutOf(kubectl(file, 'get', '--raw', '/api/v1/namespaces/default'));
+  const results = await Promise.all(Array.from({ length: 50 }, get));
+  expect(results.map((text) => JSON.parse(text).metadata.name)).toEqual(Array(50).fill('default'));
+  expect(helper.runs()).toBe(1);
   expect((await agentStatus(scratch)).contexts[0]).toMatchObject({ state: 'ready', identity: 'developer' });
 });
 
