@@ -1,15 +1,14 @@
-// Emits the library with tsc, and the CLI as one CommonJS bundle. That starts far faster than ES modules: Node needs no
+// Emits the library with tsc, and the CLI as a CommonJS bundle. That starts far faster than ES modules: Node needs no
 // asynchronous loader, and a module that is imported on demand is only skimmed until then.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 rmSync('dist', { recursive: true, force: true });
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
 
-await build({
+const cli = {
   entryPoints: ['src/cli/main.ts'],
-  outdir: 'dist/cli',
   bundle: true,
   format: 'cjs',
   platform: 'node',
@@ -32,6 +31,15 @@ await build({
     'yaml',
   ],
   logLevel: 'warning',
-});
+};
+await build({ ...cli, outfile: 'dist/cli/all.js' });
+
+// Scripts call `request` in loops. It has a bundle of its own, a quarter of the size, for when it is the first word.
+const otherCommands = readdirSync('src/cli/commands')
+  .filter((file) => file !== 'request.ts')
+  .map((file) => `./commands/${file.replace(/ts$/, 'js')}`);
+await build({ ...cli, outfile: 'dist/cli/request.js', external: [...cli.external, ...otherCommands] });
+
+const launcher = "#!/usr/bin/env node\nrequire(process.argv[2] === 'request' ? './request.js' : './all.js');\n";
+writeFileSync('dist/cli/main.js', launcher, { mode: 0o755 });
 writeFileSync('dist/cli/package.json', '{ "type": "commonjs" }\n');
-chmodSync('dist/cli/main.js', 0o755);

@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { systemCode, toKubecredError } from '../core/error.js';
 import { printError } from './output.js';
 import { runProgram } from './program.js';
