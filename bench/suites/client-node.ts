@@ -21,8 +21,11 @@ for (let round = 0; round < 18; round++) {
 console.log(JSON.stringify(times));
 process.exit();`;
 
-const IMPORT =
-  'const started = performance.now(); await import(process.argv[2]); console.log(performance.now() - started);';
+const IMPORTS = {
+  ours: "await import('kubecred')",
+  connected: "await (await import('kubecred')).connect()",
+  theirs: "await import('@kubernetes/client-node')",
+};
 
 export function measure(): Promise<Figure[]> {
   return withTeardown(async (teardown) => {
@@ -31,17 +34,17 @@ export function measure(): Promise<Figure[]> {
     const node = await installBesideClientNode2(scratch);
     const version = (await stdoutOf(scratch.run(node, ['--version']))).trim();
 
-    const importer = await scratch.write('import.mjs', IMPORT);
-    const imports: Record<string, number[]> = { kubecred: [], '@kubernetes/client-node': [] };
-    for (let round = 0; round < 15; round++) {
-      for (const [name, times] of Object.entries(imports))
-        times.push(Number(await stdoutOf(scratch.run(node, [importer, name]))));
-    }
-    const [ourImport = NaN, theirImport = NaN] = Object.values(imports).map(median);
-
     const cluster = await startCluster();
     teardown.defer(() => cluster.stop());
     const env = { KUBECONFIG: await cluster.writeKubeconfig({ user: { token: cluster.staticTokens.admin } }) };
+    const imports = Object.values(IMPORTS).map((code) => ({ code, times: [] as number[] }));
+    for (let round = 0; round < 15; round++) {
+      for (const { code, times } of imports) {
+        const timer = `const started = performance.now(); ${code}; console.log(performance.now() - started);`;
+        times.push(Number(await stdoutOf(scratch.run(node, [await scratch.write('import.mjs', timer)], { env }))));
+      }
+    }
+    const [ourImport = NaN, connected = NaN, theirImport = NaN] = imports.map(({ times }) => median(times));
     const rounds: number[][] = JSON.parse(
       await stdoutOf(scratch.run(node, [await scratch.write('reads.mjs', READS)], { env })),
     );
@@ -59,6 +62,11 @@ export function measure(): Promise<Figure[]> {
         value: ourImport / theirImport,
         atMost: 0.1,
         detail: `${formatMs(ourImport)} and ${formatMs(theirImport)} on Node ${version}`,
+      },
+      {
+        name: 'import and the first connect(), which loads the client, against importing client-node 2',
+        value: connected / theirImport,
+        detail: `${formatMs(connected)} and ${formatMs(theirImport)}`,
       },
     ];
   });

@@ -3,15 +3,24 @@ import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
 import { loadWholeProgram } from '../../src/cli/program.js';
 import { catalogue } from '../../src/core/codes/index.js';
+import { statusReportSchema } from '../../src/gateway/agent/protocol.js';
+import { CONSUMER_NAMES } from '../../src/link/consumers/index.js';
+import { listingSchema } from '../../src/link/report.js';
 import { describeDeclarations, exportedNames } from './declarations.js';
+import { describeSchema } from './schemas.js';
 
 const LIB = fileURLToPath(new URL('../../dist/lib/', import.meta.url));
 const ENTRY_POINTS = { kubecred: 'index.d.ts', 'kubecred/client-node': 'client-node/index.d.ts' };
 
-/** The types of what commands print as JSON. */
-const JSON_SHAPES: Readonly<Record<string, readonly [file: string, type: string]>> = {
-  'doctor -o json': ['index.d.ts', 'Report'],
-};
+/** What commands print for `-o json`. */
+function describeJson(): string[] {
+  const shapes = {
+    doctor: describeDeclarations(LIB + ENTRY_POINTS.kubecred, ['Report']),
+    'agent status': describeSchema(statusReportSchema),
+    'link list': describeSchema(listingSchema),
+  };
+  return Object.entries(shapes).flatMap(([command, lines]) => lines.map((line) => `${command}: ${line}`));
+}
 
 function describeCommand(command: Command, parents: string): string[] {
   const name = `${parents} ${command.name()}`.trim();
@@ -27,7 +36,13 @@ function describeCommand(command: Command, parents: string): string[] {
         : [],
     ),
   );
-  return [[name, ...words].join(' '), ...flags, ...command.commands.flatMap((child) => describeCommand(child, name))];
+  const aliases = command.aliases().map((alias) => `${parents} ${alias} (alias)`);
+  return [
+    [name, ...words].join(' '),
+    ...aliases,
+    ...flags,
+    ...command.commands.flatMap((child) => describeCommand(child, name)),
+  ];
 }
 
 /** All that programs may rely on, as lines, by part. It reads the built library. */
@@ -37,11 +52,12 @@ export async function describeSurface(): Promise<Record<string, string[]>> {
       const names = exportedNames(LIB + file);
       return [...names.map((name) => `${entry} exports ${name}`), ...describeDeclarations(LIB + file, names)];
     }),
-    commands: describeCommand(await loadWholeProgram(), ''),
+    commands: [
+      ...describeCommand(await loadWholeProgram(), ''),
+      ...CONSUMER_NAMES.map((name) => `kubecred link add --for ${name}`),
+    ],
     codes: Object.values(catalogue).flatMap(Object.keys),
-    json: Object.entries(JSON_SHAPES).flatMap(([command, [file, type]]) =>
-      describeDeclarations(LIB + file, [type]).map((line) => `${command}: ${line}`),
-    ),
+    json: describeJson(),
   };
   return Object.fromEntries(Object.entries(parts).map(([part, lines]) => [part, [...new Set(lines)].sort()]));
 }

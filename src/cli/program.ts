@@ -22,7 +22,7 @@ const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[
 ];
 
 async function define(command: Command): Promise<void> {
-  const load = COMMANDS.find(([name]) => name === command.name())?.[2];
+  const load = command.parent?.parent ? undefined : COMMANDS.find(([name]) => name === command.name())?.[2];
   (await load?.())?.define(command, loadWholeProgram);
 }
 
@@ -66,10 +66,11 @@ function fromCommander({ message }: CommanderError, called: string): KubecredErr
 /** Sets the exit code: 0 for success, 1 for a failure and 2 for bad usage, unless the command has set its own. */
 export async function runProgram(args: readonly string[]): Promise<void> {
   let called = 'kubecred';
-  const program = createProgram().hook('preSubcommand', (_program, command) => {
+  const enter = async (_parent: Command, command: Command): Promise<void> => {
     called += ` ${command.name()}`;
-    return define(command);
-  });
+    await define(command.hook('preSubcommand', enter));
+  };
+  const program = createProgram().hook('preSubcommand', enter);
   try {
     const words = args[0] === 'help' ? [...args.slice(1), '--help'] : args;
     await program.parseAsync(normalizeArguments(words), { from: 'user' });

@@ -23,6 +23,10 @@ export const reportSchema = v.object({
   ),
 });
 
+/** What `link list -o json` prints. */
+export const listingSchema = v.object({ version: v.literal(1), links: v.array(reportSchema) });
+
+export type Listing = v.InferOutput<typeof listingSchema>;
 export type LinkReport = v.InferOutput<typeof reportSchema>;
 export type Health = LinkReport['health'];
 

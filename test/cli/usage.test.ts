@@ -17,6 +17,7 @@ test.each([
   [['request', '/', '-d', '@absent'], 'no such file'],
   [['request', '/', '--request-timeout', 'soon'], 'not a duration'],
   [['request'], 'kubecred request --help'],
+  [['link', 'list', '--bogus'], 'kubecred link list --help'],
   [['docter'], 'Did you mean doctor?'],
   [[], 'Usage: kubecred'],
 ])('%j is bad usage: exit 2, advice, and no secret', async (args, words) => {

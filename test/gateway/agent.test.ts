@@ -238,6 +238,7 @@ describe('env', () => {
         expect.stringContaining('AWS_PROFILE, AWS_SECRET_ACCESS_KEY, CLOUDSDK_CORE_ACCOUNT'),
       ]);
       expect(stderr).toContain(`does not follow this shell's "${other}"`);
+      expect(stderr).toMatch(/agent-environment-differs[^]*agent-sources-differ/);
       expect(stdout + stderr).not.toMatch(/-key/);
     }
   });

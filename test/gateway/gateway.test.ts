@@ -176,6 +176,7 @@ describe('what is turned away', () => {
     for (const token of [undefined, 'wrong', a.token.slice(0, -1), `${a.token}x`, 'real', b.token]) {
       const { status, body } = await call({ ...a, token });
       expect([status, body.kind, body.reason]).toEqual([401, 'Status', 'Unauthorized']);
+      expect(body.details.causes[0].reason).toBe('gateway-secret-invalid');
     }
     expect([first.connections(), second.connections(), helper.runs()]).toEqual([0, 0, 0]);
     await call(b, '/for-b');

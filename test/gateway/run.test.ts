@@ -52,7 +52,8 @@ describe('the command', () => {
     const { scratch } = await simpleMachine();
     const missing = await scratch.cli(['run', '--', 'no-such-program']);
     expect([missing.code, missing.stderr]).toEqual([127, expect.stringContaining('[command-not-found]')]);
-    expect((await scratch.cli(['run', '--', await scratch.write('plain', 'text')])).code).toBe(126);
+    const plain = await scratch.cli(['run', '--', await scratch.write('plain', 'text')]);
+    expect([plain.code, plain.stderr]).toEqual([126, expect.stringContaining('[command-not-executable]')]);
     expect(readdirSync(scratch.env.TMPDIR)).toEqual([]);
   });
 

@@ -40,6 +40,7 @@ test.each([
   ['kubeconfig-duplicate-name', `${GOOD}  - {name: lab, user: {token: sample-secret}}`],
   ['kubeconfig-conflict', config({ token: 'sample-secret', username: 'a' })],
   ['kubeconfig-too-complex', `a: ${'['.repeat(100_000)}`],
+  ['cluster-not-found', GOOD.replace('cluster: lab', 'cluster: other')],
   ['server-invalid', config({}, { server: 'https://a:sample-secret@bad host' })],
   ['proxy-invalid', config({}, { 'proxy-url': 'ftp://a:sample-secret@proxy' })],
   ['impersonation-invalid', config({ 'as-groups': ['a'] })],

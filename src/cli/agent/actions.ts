@@ -4,7 +4,7 @@ import { hasCode, type KubecredError, usageError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
 import { printable, quote } from '../../core/text.js';
 import { type AgentClient, findAgent, notRunningError, stopAgent } from '../../gateway/agent/control-client.js';
-import { fromProblem, toProblem } from '../../gateway/agent/protocol.js';
+import { type StatusReport, fromProblem, toProblem } from '../../gateway/agent/protocol.js';
 import { type AgentPaths, loadState, locateAgent } from '../../gateway/agent/state.js';
 import { loadWarnings } from '../../gateway/agent/warnings.js';
 import { checkListable, ensureParent } from '../../gateway/private-files.js';
@@ -80,7 +80,16 @@ export async function status(options: ConnectOptions, { output }: { output?: str
   const { contexts } = await agent.ask('status', { context: await namedContext(options) });
   if (output === 'json') {
     const { pid, startedAt, sources, exports: kubeconfigs } = agent;
-    const report = { version: 1, running: true, pid, startedAt, sources, kubeconfigs, contexts, warnings };
+    const report: StatusReport = {
+      version: 1,
+      running: true,
+      pid,
+      startedAt,
+      sources,
+      kubeconfigs,
+      contexts,
+      warnings,
+    };
     return print(JSON.stringify(report, null, 2));
   }
   print(formatStatus(agent, contexts));

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { formatMoment } from '../../core/duration.js';
 import { quote } from '../../core/text.js';
 import { loadStatus } from '../../link/controller/status.js';
-import { type LinkReport, reportOf } from '../../link/report.js';
+import { type LinkReport, type Listing, reportOf } from '../../link/report.js';
 import type { Access } from '../../link/secrets.js';
 import { listRecords } from '../../link/store.js';
 import { visitLinks } from '../../link/visit.js';
@@ -34,7 +34,7 @@ export function defineList(command: Command): void {
     .action((flags: Flags) =>
       withControlPlane(command, async (controlPlane) => {
         const links = await loadReports(controlPlane, flags);
-        if (flags.output === 'json') print(JSON.stringify({ version: 1, links }, undefined, 2));
+        if (flags.output === 'json') print(JSON.stringify({ version: 1, links } satisfies Listing, undefined, 2));
         else if (links.length > 0) print(formatReports(links, Date.now()));
         else note(`There are no links in ${quote(flags.controllerNamespace)}.`);
       }),

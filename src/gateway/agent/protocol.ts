@@ -20,6 +20,20 @@ const contextStatusSchema = v.object({
   problem: v.optional(problemSchema),
 });
 
+/** What `agent status -o json` prints. With no agent running, it has the first two fields only. */
+export const statusReportSchema = v.object({
+  version: v.literal(1),
+  running: v.boolean(),
+  pid: v.number(),
+  startedAt: v.string(),
+  sources: v.array(v.string()),
+  kubeconfigs: v.array(v.string()),
+  contexts: v.array(contextStatusSchema),
+  warnings: v.array(problemSchema),
+});
+
+export type StatusReport = v.InferOutput<typeof statusReportSchema>;
+
 const nothing = v.object({});
 const oneOrAll = v.object({ context: v.optional(v.string()) });
 

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { bodyOf, stdoutOf } from '../../../lab/index.js';
+import { bodyOf, startSilentListener, stdoutOf } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/session.js';
 import { systemClock } from '../../../src/core/host.js';
 import { visitLink } from '../../../src/link/visit.js';
@@ -27,6 +27,8 @@ export function passCases(pair: Pair) {
   it('recovers a link whose token expired a month ago, with only the rights in its manifests', async () => {
     const record = await pair.secret(SYSTEM, 'near');
     expect(await pair.statusOf(await pair.age('apps', 'near-kubeconfig', 31 * DAY))).toBe(401);
+    const listed = JSON.parse(await stdoutOf(pair.cli(['link', 'list', '-o', 'json'])));
+    expect(listed.links).toMatchObject([{ health: 'failing', code: 'link-token-unusable' }]);
     const { code, stdout, stderr } = await pair.scratch.cli(['controller', '--once', '--kubeconfig', kubeconfig]);
     expect({ code, stdout }).toEqual({ code: 0, stdout: '' });
     expect(
@@ -47,6 +49,12 @@ export function passCases(pair: Pair) {
     const reported = await stdoutOf(pair.cli(['link', 'list', '--reported', '-o', 'json']));
     expect(JSON.parse(reported).links).toMatchObject([{ name: 'near', health: 'healthy' }]);
     expect(stderr + reported + JSON.stringify(events)).not.toMatch(JWT);
+  });
+
+  it('says so when the port for its metrics is taken', async () => {
+    const { address } = await owned(startSilentListener());
+    const result = await pair.scratch.cli(['controller', '--listen', address, '--kubeconfig', kubeconfig]);
+    expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('listen-failed') });
   });
 
   it('has no right to any other Secret, nor to change an anchor link', async () => {

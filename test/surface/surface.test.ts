@@ -1,0 +1,49 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { CODES_PAGE, formatCodesPage } from '../../scripts/surface/codes-page.js';
+import { describeSurface, readRecord } from '../../scripts/surface/surface.js';
+import { ROOT } from '../support/examples.js';
+
+const surface = await describeSurface();
+const without = (lines, others) => lines.filter((line) => !others.includes(line));
+const textBelow = (dir, pattern) =>
+  readdirSync(ROOT + dir, { recursive: true, encoding: 'utf8' })
+    .filter((name) => pattern.test(name))
+    .map((name) => readFileSync(`${ROOT}${dir}/${name}`, 'utf8'))
+    .join('\n');
+
+test.each(Object.keys(surface))('none of the recorded %s is gone or changed', (part) => {
+  expect(readRecord(part)).not.toEqual([]);
+  expect(without(readRecord(part), surface[part])).toEqual([]);
+});
+
+test.each(Object.keys(surface))('all %s are recorded, by npm run record', (part) => {
+  expect(without(surface[part], readRecord(part))).toEqual([]);
+});
+
+test('the page of codes is that of the catalogue, and no code is in two areas', () => {
+  const page = readFileSync(CODES_PAGE, 'utf8');
+  expect(page).toBe(formatCodesPage());
+  expect(page.match(/^\| `/gm)).toHaveLength(surface.codes.length);
+});
+
+test('every code is named by a test', () => {
+  const tests = textBelow('test', /\.ts$/);
+  expect(surface.codes.filter((code) => !new RegExp(`(?<![\\w-])${code}(?![\\w-])`).test(tests))).toEqual([]);
+});
+
+test('every link between the pages of the manual leads somewhere', () => {
+  const pages = ['README.md', 'CONTRIBUTING.md', ...readdirSync(`${ROOT}docs`).map((name) => `docs/${name}`)];
+  for (const page of pages.filter((name) => name.endsWith('.md'))) {
+    for (const [, file, anchor] of readFileSync(ROOT + page, 'utf8').matchAll(/\]\((?!http)([^)#]*)(?:#([^)]*))?\)/g)) {
+      const text = readFileSync(new URL(file, `file://${ROOT}${page}`), 'utf8');
+      const anchors = [...text.matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+        title
+          .toLowerCase()
+          .replace(/[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+      if (anchor) expect(anchors, `${page} to ${file}`).toContain(anchor);
+    }
+  }
+});
