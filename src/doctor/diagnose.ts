@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { createHost } from '../core/host.js';
 import { createDeadline } from '../core/wait.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
@@ -81,7 +80,6 @@ export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}
   options.signal?.throwIfAborted();
   // A signal of our own, since many contexts listen to it at once.
   const { signal, release } = createDeadline(0, () => new Error('unreachable'), options.signal);
-  setMaxListeners(0, signal);
   // A helper's stderr is shown only to someone who could act on it. Its last lines are in the report.
   const onHelperStderr = (chunk: Uint8Array): void => {
     if (process.stderr.isTTY) process.stderr.write(chunk);

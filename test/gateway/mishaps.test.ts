@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
-import { CLI, createExecHelper, findProgram } from '../../lab/index.js';
+import { createExecHelper } from '../../lab/index.js';
 import { owned } from '../support/fixtures.js';
-import { describeNeeding } from '../support/needs.js';
 import { echoServer, machine, setContexts, startAgent, startRun } from './support.js';
 
 const failing = (code) => ({ code: 1, stderr: expect.stringContaining(`[${code}]`) });
@@ -38,10 +37,12 @@ test('run --files warns of a token that is too short-lived for client-go to foll
   expect((await (await startRun(scratch, ['--files'])).waitFor(/\[([a-z-]+)\]/))[1]).toBe('token-life-too-short');
 });
 
-describeNeeding(['node'], 'with loopback down', () => {
-  test('run says that it cannot listen', async () => {
-    const scratch = await machine({ cluster: (await echoServer()).cluster });
-    const result = await scratch.run(findProgram('unshare'), ['--net', 'node', CLI, 'run', '--', 'env']);
-    expect(result).toMatchObject(failing('gateway-cannot-listen'));
-  });
+test('run says so when it may not listen, as inside a sandbox', async () => {
+  const scratch = await machine({ cluster: (await echoServer()).cluster });
+  const forbid = `require('node:net').Server.prototype.listen = function () {
+    process.nextTick(() => this.emit('error', Object.assign(new Error('not permitted'), { code: 'EPERM' })));
+    return this;
+  };`;
+  const env = { NODE_OPTIONS: `--require ${await scratch.write('forbid.cjs', forbid)}` };
+  expect(await scratch.cli(['run', '--', 'env'], { env })).toMatchObject(failing('gateway-cannot-listen'));
 });
