@@ -1,16 +1,14 @@
-import { finished, Readable } from 'node:stream';
-import { KubecredError, usageError } from '../core/error.js';
+import { Readable } from 'node:stream';
+import { usageError } from '../core/error.js';
 import type { HeaderMap } from '../transport/exchange.js';
 import { bufferBody } from './body.js';
-import type { FollowedReply, FollowedRequest } from './follow.js';
+import type { FollowedRequest } from './follow.js';
 import { resolvePath } from './paths.js';
+import { toResponse, withLocation } from './response.js';
 import type { Session } from './session.js';
 
 type Input = Parameters<typeof fetch>[0];
 
-const BODILESS_STATUSES = new Set([204, 205, 304]);
-// A body under this size drains even if nobody reads it, which frees its connection.
-const READ_AHEAD_BYTES = 64 * 1024;
 // A Request's signal stops following the caller's once the Request has been collected.
 const keptAlive = new WeakMap<Readable, Input>();
 
@@ -60,56 +58,6 @@ async function toOutgoing(input: Input, init: RequestInit): Promise<FollowedRequ
   };
 }
 
-function toWebStream(body: Readable): ReadableStream<Uint8Array> {
-  let cancelled = false;
-  return new ReadableStream<Uint8Array>(
-    {
-      start(controller): void {
-        body.on('data', (chunk: Buffer) => {
-          if (cancelled) return;
-          controller.enqueue(chunk);
-          if ((controller.desiredSize ?? 0) <= 0) body.pause();
-        });
-        finished(body, (error) => {
-          if (cancelled) return;
-          if (error) controller.error(error);
-          else controller.close();
-        });
-      },
-      pull: () => void body.resume(),
-      cancel(): void {
-        cancelled = true;
-        body.destroy();
-      },
-    },
-    { highWaterMark: READ_AHEAD_BYTES, size: (chunk) => chunk.byteLength },
-  );
-}
-
-function toResponse(reply: FollowedReply, method: string): Response {
-  const { status, statusText, rawHeaders } = reply;
-  if (status < 200 || status > 599) {
-    (reply.socket ?? reply.body).destroy();
-    throw new KubecredError('api-response-invalid', `a Response cannot carry the status ${status}`, {
-      fix: 'For WebSocket and SPDY, use upgrade() in place of fetch().',
-    });
-  }
-  const isBodiless = method === 'HEAD' || BODILESS_STATUSES.has(status);
-  if (isBodiless) reply.body.on('error', () => {}).resume();
-  const response = new Response(isBodiless ? null : toWebStream(reply.body), { status, statusText });
-  for (let i = 0; i < rawHeaders.length; i += 2) response.headers.append(rawHeaders[i] ?? '', rawHeaders[i + 1] ?? '');
-  return response;
-}
-
-/** What only the platform's own fetch can set on a Response. */
-function withLocation(response: Response, url: string, redirected: () => boolean): Response {
-  return Object.defineProperties(response, {
-    url: { value: url },
-    redirected: { get: redirected },
-    clone: { value: () => withLocation(Response.prototype.clone.call(response), url, redirected) },
-  });
-}
-
 /** The standard `fetch`, for one cluster. A path is taken to be below its server. */
 export function createFetch(session: Session): typeof fetch {
   const { route } = session;
@@ -122,6 +70,6 @@ export function createFetch(session: Session): typeof fetch {
     });
     if (typeof input === 'object') keptAlive.set(reply.body, input);
     const redirected = (): boolean => reply.path !== resolvePath(route, request.path);
-    return withLocation(toResponse(reply, request.method), route.origin + reply.path, redirected);
+    return withLocation(await toResponse(reply, request.method), route.origin + reply.path, redirected);
   };
 }

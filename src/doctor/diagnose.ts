@@ -1,5 +1,4 @@
 import { createHost } from '../core/host.js';
-import { createDeadline } from '../core/wait.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { type ContextResult, examineContext } from './context.js';
 import type { Finding } from './finding.js';
@@ -78,22 +77,20 @@ async function examineAll(run: Run): Promise<ContextResult[]> {
 export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}): Promise<Examination> {
   checkDiagnoseOptions(options);
   options.signal?.throwIfAborted();
-  // A signal of our own, since many contexts listen to it at once.
-  const { signal, release } = createDeadline(0, () => new Error('unreachable'), options.signal);
   // A helper's stderr is shown only to someone who could act on it. Its last lines are in the report.
   const onHelperStderr = (chunk: Uint8Array): void => {
     if (process.stderr.isTTY) process.stderr.write(chunk);
   };
   const contexts = await examineAll({
-    options: { ...options, signal },
+    options,
     host: createHost({ ...options.host, onHelperStderr: options.host?.onHelperStderr ?? onHelperStderr }),
     timeout: options.requestTimeout || STEP_TIMEOUT_MS,
     repairing: hooks.repairing ?? false,
     onProgress: hooks.onProgress ?? ((): void => {}),
     logins: new Map(),
     inTurn: createTurns(),
-  }).finally(release);
-  signal.throwIfAborted();
+  });
+  options.signal?.throwIfAborted();
   const findings = contexts.flatMap((context) => context.findings);
   const report = { version: 1, ok: !hasFailed(findings), findings } as const;
   return { report, contexts, repairs: contexts.flatMap((context) => context.repairs) };

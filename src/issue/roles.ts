@@ -1,7 +1,7 @@
 import type { Session } from '../client/session.js';
 import { hasCode, KubecredError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
-import { describeObject, loadObject, type ObjectRef } from './objects.js';
+import { kubectlCommand, describeObject, loadObject, type ObjectRef } from './objects.js';
 import { type Grants, RBAC_GROUP } from './plan.js';
 
 /** Nothing for a caller who may not look. The write that follows then has the last word. */
@@ -44,7 +44,7 @@ export async function checkRoles(
     throw new KubecredError('role-not-found', `${describeObject(role)} does not exist`, {
       fix: (await exists(session, twin, signal))
         ? `There is a ${twin.kind} of that name. Use:\n  ${shellCommand(`--${twin.kind.toLowerCase()}`, name)}`
-        : `Create it first, or choose one of these:\n  kubectl get ${local ? `roles -n ${namespace}` : 'clusterroles'}`,
+        : `Create it first, or choose one of these:\n  ${kubectlCommand(session, 'get', roleRef('', local))}`,
     });
   }
 }
