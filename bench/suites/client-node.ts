@@ -1,25 +1,22 @@
+import { once } from 'node:events';
 import { createScratch, startCluster, stdoutOf } from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
 import { installBesideClientNode2 } from '../client-node-2.js';
-import { type Figure, formatMs, median } from '../measure.js';
+import { type Figure, formatMs, interleave, median } from '../measure.js';
 
-// Both run in one process and take turns. Each round is 100 sequential reads.
-const READS = `
+const READS_A_ROUND = 200;
+
+// A process for each, or the garbage and the idle sockets that one leaves would be cleared in the other's time.
+const READER = `
 import { CoreV1Api, KubeConfig } from '@kubernetes/client-node';
 import { createKubeConfig } from 'kubecred/client-node';
-const plain = new KubeConfig();
-plain.loadFromDefault();
-const apis = [await createKubeConfig(), plain].map((config) => config.makeApiClient(CoreV1Api));
-const times = [[], []];
-for (let round = 0; round < 18; round++) {
-  for (const side of round % 2 ? [0, 1] : [1, 0]) {
-    const started = performance.now();
-    for (let count = 0; count < 100; count++) await apis[side].readNamespace({ name: 'default' });
-    if (round >= 3) times[side].push(performance.now() - started);
-  }
-}
-console.log(JSON.stringify(times));
-process.exit();`;
+const config = process.argv[2] === 'ours' ? await createKubeConfig() : new KubeConfig();
+config.loadFromDefault();
+const api = config.makeApiClient(CoreV1Api);
+for await (const _ of process.stdin) {
+  for (let count = 0; count < ${READS_A_ROUND}; count++) await api.readNamespace({ name: 'default' });
+  console.log('done');
+}`;
 
 const IMPORTS = {
   ours: "await import('kubecred')",
@@ -45,10 +42,19 @@ export function measure(): Promise<Figure[]> {
       }
     }
     const [ourImport = NaN, connected = NaN, theirImport = NaN] = imports.map(({ times }) => median(times));
-    const rounds: number[][] = JSON.parse(
-      await stdoutOf(scratch.run(node, [await scratch.write('reads.mjs', READS)], { env })),
-    );
-    const [ours = NaN, theirs = NaN] = rounds.map((times) => 100_000 / median(times));
+    const script = await scratch.write('reader.mjs', READER);
+    const startReader = (side: string): (() => Promise<unknown>) => {
+      const reader = scratch.start(node, [script, side], { env, timeoutMs: 0 });
+      teardown.defer(() => reader.stop());
+      const died = stdoutOf(reader.result);
+      died.catch(() => {});
+      return () => {
+        reader.child.stdin.write('\n');
+        return Promise.race([once(reader.child.stdout, 'data'), died]);
+      };
+    };
+    const ms = await interleave(15, { ours: startReader('ours'), theirs: startReader('theirs') });
+    const [ours, theirs] = [(READS_A_ROUND * 1000) / ms.ours, (READS_A_ROUND * 1000) / ms.theirs];
     await teardown.run();
     return [
       {
