@@ -14,7 +14,7 @@ export function sandboxOf(host: Host): string | undefined {
   return envOf(host, 'container') === 'flatpak' || isFile('/.flatpak-info') ? 'a Flatpak' : undefined;
 }
 
-export function homeOfUser(user: string, host: Host): string | undefined {
+function homeOfUser(user: string, host: Host): string | undefined {
   const accounts = contentOf('/etc/passwd').toString().split('\n');
   const listed = accounts.map((line) => line.split(':')).find(([name]) => name === user)?.[5];
   const sibling = pathsOf(host).join(homeOf(host) ?? '/', '..', user);

@@ -11,7 +11,7 @@ const FOR_THE_GATEWAY = /^(?:authorization|expect|host)$/;
 const BEARER_PROTOCOL = 'base64url.bearer.authorization.k8s.io.';
 const MOST_DECODINGS = 4;
 
-export function invalidRequest(reason: string): KubecredError {
+function invalidRequest(reason: string): KubecredError {
   return new KubecredError('gateway-request-invalid', `the request is not passed on: ${reason}`, {
     fix: 'Use the gateway as the server of a kubeconfig, not as a proxy, and ask for a plain path such as /api/v1/pods.',
   });

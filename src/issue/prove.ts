@@ -47,7 +47,7 @@ export async function resolveProofEndpoint(
   }
 }
 
-export function rejectedError(evidence: string, fix: string): KubecredError {
+function rejectedError(evidence: string, fix: string): KubecredError {
   return new KubecredError(
     'new-credential-rejected',
     'the server does not accept the new credential, so it was not saved',

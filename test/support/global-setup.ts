@@ -1,5 +1,4 @@
 import { fetchBinaries, findProgram, run, startHttpServer } from '../../lab/index.js';
-import { findConda } from '../../lab/install.js';
 import { whyNoNode } from '../../lab/node/needs.js';
 
 async function whyNoBubblewrap() {
@@ -22,7 +21,6 @@ export default async function setup(project) {
     'controller-manager': binaries.controllerManager ? undefined : "the lab's binaries include no controller manager",
     node: await whyNoNode(binaries),
     bubblewrap: await whyNoBubblewrap(),
-    conda: findConda() ? undefined : 'none of micromamba, mamba and conda is installed',
     ipv6: await whyNoIpv6(),
   });
 }

@@ -8,7 +8,7 @@ import type { Visit } from '../visit.js';
 
 const STATIC_FIELDS = ['tokenFile', 'token', 'username', 'client-certificate', 'client-certificate-data'] as const;
 
-export function hasLogin({ token, tokenFile, basic, certificate, exec, oidc }: AuthSpec): boolean {
+function hasLogin({ token, tokenFile, basic, certificate, exec, oidc }: AuthSpec): boolean {
   return Boolean(token || tokenFile || basic || certificate || exec || oidc);
 }
 

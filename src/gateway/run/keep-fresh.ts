@@ -18,7 +18,7 @@ export function expiryOf({ expiresAt, token }: Credential): Date | undefined {
 }
 
 /** How long to keep a login that has `left` milliseconds to live before asking for the next. */
-export function renewalDelay(left: number | undefined): number {
+function renewalDelay(left: number | undefined): number {
   if (left === undefined) return UNDATED_MS;
   if (left <= 0) return EXPIRED_MS;
   const spare = left - REREAD_MS;
