@@ -1,6 +1,5 @@
 import picocolors from 'picocolors';
-import type { KubecredError, Origin } from '../core/error.js';
-import { printable } from '../core/text.js';
+import { formatOrigin, type KubecredError } from '../core/error.js';
 
 export type Colors = ReturnType<typeof picocolors.createColors>;
 
@@ -28,10 +27,6 @@ export function wrap(text: string, width: number): string[] {
     }
     return lines;
   });
-}
-
-export function formatOrigin({ file, line }: Origin): string {
-  return printable(line ? `${file}:${line}` : file);
 }
 
 /** A result. */

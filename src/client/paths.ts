@@ -1,5 +1,5 @@
 import { KubecredError } from '../core/error.js';
-import type { Route } from '../transport/route.js';
+import { isInCluster, type Route } from '../transport/route.js';
 
 function foreignUrlError({ origin, prefix }: Route, url: URL | undefined): KubecredError {
   const shown = url && url.origin !== origin ? url.origin : 'that URL';
@@ -8,15 +8,12 @@ function foreignUrlError({ origin, prefix }: Route, url: URL | undefined): Kubec
   });
 }
 
-/**
- * The path and query to send for a path below the server, or for a full URL. Anything that leads elsewhere is refused,
- * another path of the same host included: behind one address there may be many clusters.
- */
+/** The path and query to send for a path below the server, or for a full URL. One that leads elsewhere is refused. */
 export function resolvePath(route: Route, input: string): string {
   const { origin, prefix } = route;
   const isFull = /^(?:[a-z][a-z\d+.-]*:)?\/\//i.test(input);
   const written = isFull ? input : `${origin}${prefix}${input.startsWith('/') ? '' : '/'}${input}`;
   const url = URL.parse(written, origin) ?? undefined;
-  if (url?.origin !== origin || !`${url.pathname}/`.startsWith(`${prefix}/`)) throw foreignUrlError(route, url);
+  if (!url || !isInCluster(route, url)) throw foreignUrlError(route, url);
   return url.pathname + url.search;
 }

@@ -8,7 +8,7 @@ import { printable, shellCommand } from '../core/text.js';
 import { authorizationOf } from './headers.js';
 import type { Session } from './session.js';
 
-const statusSchema = v.object({ kind: v.literal('Status'), message: v.string() });
+export const statusSchema = v.object({ kind: v.literal('Status'), message: v.string() });
 
 const KINDS: Readonly<Record<number, readonly [ErrorCode, string]>> = {
   403: ['forbidden', 'Ask an administrator for that right, or use another context.'],

@@ -8,6 +8,10 @@ export interface Origin {
   readonly line?: number;
 }
 
+export function formatOrigin({ file, line }: Origin): string {
+  return printable(line ? `${file}:${line}` : file);
+}
+
 export interface ErrorDetails {
   /** What to do about it. Lines that start with two spaces are commands or settings to paste. */
   readonly fix: string;
@@ -51,6 +55,13 @@ export function amend(error: KubecredError, details: Partial<ErrorDetails>): Kub
 
 export function hasCode(error: unknown, ...codes: readonly ErrorCode[]): error is KubecredError {
   return error instanceof KubecredError && codes.includes(error.code);
+}
+
+/** For `.catch`, where an error with one of these codes means only that there is no result. */
+export function ignoring(...codes: readonly ErrorCode[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+  };
 }
 
 /** The code of a Node or operating system error, such as `ENOENT`. */

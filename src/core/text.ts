@@ -33,6 +33,11 @@ export function shellQuote(word: string): string {
   return `$'${word.replace(/['\\]/g, '\\$&').replace(UNPRINTABLE, asBytes)}'`;
 }
 
+/** A literal string of PowerShell, which takes typographic quotes for plain ones. */
+export function powershellQuote(text: string): string {
+  return `'${text.replace(/['\u2018-\u201b]/g, '$&$&')}'`;
+}
+
 /** A suggested command that can be pasted. */
 export function shellCommand(...words: readonly string[]): string {
   return words.map(shellQuote).join(' ');

@@ -6,6 +6,9 @@ import { closedError } from '../transport/pool.js';
 import { type Credential, type CredentialSource, sameCredential } from './credential.js';
 import { backOff, type Schedule, scheduleFiles, scheduleLogin } from './schedule.js';
 
+/** Starts the evidence that counts down a back-off. */
+export const LAST_ATTEMPT = "This is the last attempt's result";
+
 /** All refresh logic. Any number of callers may use it at once: the source runs once for all who wait. */
 export interface CredentialCache {
   /** The signal ends this caller's wait, not a run that others share. */
@@ -18,6 +21,17 @@ export interface CredentialCache {
   state(): { readonly credential?: Credential; readonly failure?: KubecredError; readonly running?: boolean };
   /** Ends a run in progress, and waits until it has ended. */
   close(): Promise<void>;
+}
+
+/** Presents one credential whatever the server says, and never seeks another. */
+export function createFixedCache(credential: Credential): CredentialCache {
+  return {
+    get: async () => credential,
+    reject: () => {},
+    accept: () => {},
+    state: () => ({ credential }),
+    close: async () => {},
+  };
 }
 
 interface Held extends Schedule {
@@ -95,7 +109,7 @@ export function createCredentialCache(source: CredentialSource, kind: 'login' | 
     }
     if (!failure || waited) throw failure?.error ?? closedError();
     const pause = formatDuration(failure.retryAt - clock.now());
-    throw amend(failure.error, { evidence: [`This is the last attempt's result. The next is allowed in ${pause}`] });
+    throw amend(failure.error, { evidence: [`${LAST_ATTEMPT}. The next is allowed in ${pause}`] });
   };
 
   return {

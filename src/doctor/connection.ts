@@ -6,8 +6,8 @@ import { isHttps } from '../kubeconfig/resolve-endpoint.js';
 import { formatAddress } from '../transport/address.js';
 import { dialRoute } from '../transport/dial.js';
 import { createTlsSettings, handshake, type TlsSettings } from '../transport/handshake.js';
-import { type Route, resolveRoute } from '../transport/route.js';
-import { loadTrust, type Trust } from '../transport/trust.js';
+import { needsTrust, resolveRoute, type Route } from '../transport/route.js';
+import { loadTrust, NO_TRUST, type Trust } from '../transport/trust.js';
 import { fail, skip } from './finding.js';
 import type { Ledger } from './ledger.js';
 import { examineEncoding, explainNamedFile, fileOf } from './named-files.js';
@@ -16,16 +16,14 @@ import { attempt } from './observation.js';
 import { describeTls, explainTls } from './tls.js';
 import type { Visit } from './visit.js';
 
-const NO_TRUST: Trust = { anchors: [] };
-
 /** The authorities that kubectl would trust. Nothing, if the configured one cannot be used. */
 async function examineTrust(route: Route, visit: Visit, ledger: Ledger): Promise<Trust | undefined> {
   const { target, host } = visit;
-  const { certificateAuthority: source, insecure } = target.endpoint;
+  const { certificateAuthority: source } = target.endpoint;
   const trust = await attempt(async () => {
     const unsent = target.unsentFiles?.certificateAuthority;
     if (unsent) await readPem('ca', unsent);
-    if (insecure || !(route.secure || route.proxy?.scheme === 'https')) return NO_TRUST;
+    if (!needsTrust(route)) return NO_TRUST;
     return loadTrust(source, { ...host, env: { ...host.env, NODE_EXTRA_CA_CERTS: undefined } });
   });
   if (trust instanceof KubecredError) ledger.add('tls', explainNamedFile(trust, visit));

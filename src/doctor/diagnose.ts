@@ -1,4 +1,5 @@
 import { createHost } from '../core/host.js';
+import { createTurns } from '../core/wait.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { type ContextResult, examineContext } from './context.js';
 import type { Finding } from './finding.js';
@@ -6,7 +7,7 @@ import { examineFiles } from './kubeconfig/files.js';
 import { createLedger } from './ledger.js';
 import { hasFailed, type Repair } from './observation.js';
 import { checkDiagnoseOptions, type DiagnoseOptions } from './options.js';
-import { createTurns, type Progress, type Run } from './visit.js';
+import type { Progress, Run } from './visit.js';
 
 /** What `kubecred doctor -o json` prints. It holds no secret. */
 export interface Report {

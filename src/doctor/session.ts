@@ -2,7 +2,7 @@ import { type ApiAnswer, askApi } from '../client/api.js';
 import { createSession, type Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
 import { MIB } from '../core/files.js';
-import type { CredentialCache } from '../credentials/cache.js';
+import { createFixedCache } from '../credentials/cache.js';
 import type { Credential } from '../credentials/credential.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { attempt } from './observation.js';
@@ -10,14 +10,7 @@ import type { Visit } from './visit.js';
 
 /** A session that presents one credential and never seeks another, so that a 401 shows as it does in kubectl. */
 export function createFixedSession({ target, host, timeout }: Visit, credential: Credential): Session {
-  const credentials: CredentialCache = {
-    get: async () => credential,
-    reject: () => {},
-    accept: () => {},
-    state: () => ({ credential }),
-    close: async () => {},
-  };
-  return createSession(target, host, { credentials, dialTimeout: timeout });
+  return createSession(target, host, { credentials: createFixedCache(credential), dialTimeout: timeout });
 }
 
 /** The limits of one call to the API server. */

@@ -3,7 +3,9 @@ import { quote } from '../core/text.js';
 import { homeOf } from '../kubeconfig/locate.js';
 import { contentOf, isFile, statOf } from './disk.js';
 
-export const RUN_OUTSIDE = 'Start the program from outside the sandbox through kubecred, which logs in for it:';
+export function runOutside(command = 'COMMAND'): string {
+  return `Start the program from outside the sandbox through kubecred, which logs in for it:\n  kubecred run -- ${command}`;
+}
 
 /** The snap or Flatpak that confines this process. A classic snap sets the same variables, but keeps its HOME. */
 export function sandboxOf(host: Host): string | undefined {

@@ -1,5 +1,6 @@
 import type { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
+import type { Turns } from '../core/wait.js';
 import type { Credential } from '../credentials/credential.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import type { Selection } from '../kubeconfig/select.js';
@@ -27,7 +28,7 @@ export interface Run {
   /** Logins by what selects their identity, so that contexts with one user log in once. */
   readonly logins: Map<string, Login>;
   /** Runs work that may ask the user something, after all such work before it. */
-  readonly inTurn: <T>(work: () => Promise<T>) => Promise<T>;
+  readonly inTurn: Turns;
 }
 
 /** One context under examination. */
@@ -35,13 +36,4 @@ export interface Visit extends Run {
   readonly config: Kubeconfig;
   readonly selection: Selection;
   readonly target: Target;
-}
-
-export function createTurns(): Run['inTurn'] {
-  let last: Promise<unknown> = Promise.resolve();
-  return (work) => {
-    const result = last.then(work);
-    last = result.catch(() => {});
-    return result;
-  };
 }

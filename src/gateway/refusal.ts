@@ -1,7 +1,7 @@
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { ErrorCode } from '../core/codes/index.js';
-import type { KubecredError } from '../core/error.js';
-import { printable } from '../core/text.js';
+import { formatOrigin, type KubecredError } from '../core/error.js';
+import { LAST_ATTEMPT } from '../credentials/cache.js';
 
 const STATUSES: Partial<Record<ErrorCode, number>> = {
   'gateway-secret-invalid': 401,
@@ -14,7 +14,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
 const DISCOVERY = /^\/(?:api|apis|version|openapi\/v[23])\/?(?:\?|$)/;
 
 function formatMessage({ message, code, origin, evidence, fix }: KubecredError): string[] {
-  const place = origin ? [`at ${printable(origin.line ? `${origin.file}:${origin.line}` : origin.file)}`] : [];
+  const place = origin ? [`at ${formatOrigin(origin)}`] : [];
   return [`kubecred: ${message} [${code}]`, ...place, ...evidence, ...`fix: ${fix}`.split('\n')];
 }
 
@@ -34,7 +34,7 @@ export function sendRefusal(request: IncomingMessage, response: ServerResponse, 
     code,
   });
   // Without the line about the next attempt, whose countdown would stop kubectl from folding repeats.
-  const steady = lines.filter((line) => !line.startsWith("This is the last attempt's result"));
+  const steady = lines.filter((line) => !line.startsWith(LAST_ATTEMPT));
   const warning = steady
     .map((line) => line.trim())
     .join(' | ')

@@ -3,7 +3,7 @@ import { KubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
 import type { Impersonation } from '../kubeconfig/target.js';
 import type { HeaderMap, Reply } from '../transport/exchange.js';
-import type { Route } from '../transport/route.js';
+import { isInCluster, type Route } from '../transport/route.js';
 
 const HOP_BY_HOP = /^(?:connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade)$/i;
 const FOR_THE_GATEWAY = /^(?:authorization|expect|host)$/;
@@ -66,10 +66,10 @@ export function upstreamHeaders(
 }
 
 /** A redirect within the cluster has to lead back through the gateway. */
-function localLocation({ origin, prefix }: Route, location: string): string {
-  const url = /^(?:https?:|\/)/i.test(location) ? URL.parse(location, origin) : null;
-  if (url?.origin !== origin || !`${url.pathname}/`.startsWith(`${prefix}/`)) return location;
-  return url.pathname.slice(prefix.length).replace(/^\/*/, '/') + url.search + url.hash;
+function localLocation(route: Route, location: string): string {
+  const url = /^(?:https?:|\/)/i.test(location) ? URL.parse(location, route.origin) : null;
+  if (!url || !isInCluster(route, url)) return location;
+  return url.pathname.slice(route.prefix.length).replace(/^\/*/, '/') + url.search + url.hash;
 }
 
 /** Names and values in turn, as the server sent them. */

@@ -6,7 +6,7 @@ import { parseMarker } from '../gateway/marker.js';
 import { loadKubeconfigFile } from '../kubeconfig/load.js';
 import { locateKubeconfig } from '../kubeconfig/locate.js';
 import { withLock } from '../kubeconfig/lock.js';
-import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
+import { decodeKubeconfig, type KubeconfigFile, parseKubeconfigBytes } from '../kubeconfig/parse.js';
 import { formatLogin, isEarlierRun, type Login } from './login.js';
 import type { OutputOptions } from './options.js';
 import { ensureDirectoryOf, fileExistsError, isBlank, loadReplaced, writePrivate } from './private-file.js';
@@ -44,7 +44,7 @@ export async function resolveDestination(
 
 function parseIfKubeconfig(bytes: Buffer, file: string): KubeconfigFile | undefined {
   try {
-    return parseKubeconfig(decodeKubeconfig(bytes, file).text, file);
+    return parseKubeconfigBytes(bytes, file);
   } catch (error) {
     if (error instanceof KubecredError) return undefined;
     throw error;

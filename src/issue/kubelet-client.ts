@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { callApi } from '../client/api.js';
-import { hasCode, usageError } from '../core/error.js';
+import { ignoring, usageError } from '../core/error.js';
 import { pathsOf } from '../core/host.js';
 import { loadUpstream } from '../gateway/marker.js';
 import { parseCertificates } from '../pki/certificates.js';
@@ -36,9 +36,7 @@ function settingsFor(certFile: string, keyFile: string, caFile: string): Setting
 async function loadPublishedClientCa({ session, signal }: Writer): Promise<string> {
   const path = '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
   const schema = v.object({ data: v.optional(v.object({ 'client-ca-file': v.optional(v.string()) })) });
-  const map = await callApi(session, { path, signal }, schema).catch((error: unknown) => {
-    if (!hasCode(error, 'forbidden', 'not-found')) throw error;
-  });
+  const map = await callApi(session, { path, signal }, schema).catch(ignoring('forbidden', 'not-found'));
   return map?.data?.['client-ca-file'] ?? '';
 }
 

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { apiPath, callApi } from '../client/api.js';
 import type { Session } from '../client/session.js';
-import { amend, hasCode, KubecredError } from '../core/error.js';
+import { amend, hasCode, ignoring, KubecredError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
 import { MANAGED_BY, type Manifest } from './plan.js';
 
@@ -59,10 +59,7 @@ export async function loadObject(
   object: ObjectRef,
   signal?: AbortSignal,
 ): Promise<StoredObject | undefined> {
-  return callApi(session, { path: objectPath(object), signal }, storedSchema).catch((error: unknown) => {
-    if (hasCode(error, 'not-found')) return undefined;
-    throw error;
-  });
+  return callApi(session, { path: objectPath(object), signal }, storedSchema).catch(ignoring('not-found'));
 }
 
 /** Runs `work`, and adds to its error every object that it had created by then. */
@@ -111,9 +108,7 @@ function mismatch(stored: StoredObject, wanted: Manifest): string | undefined {
  */
 export async function ensureObject(writer: Writer, object: Manifest): Promise<StoredObject> {
   const { session, signal } = writer;
-  const found = await loadObject(session, object, signal).catch((error: unknown) => {
-    if (!hasCode(error, 'forbidden')) throw error;
-  });
+  const found = await loadObject(session, object, signal).catch(ignoring('forbidden'));
   const stored =
     found ??
     (await createObject(writer, object).catch((error: unknown) => {

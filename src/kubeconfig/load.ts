@@ -5,7 +5,7 @@ import { printable, shellCommand } from '../core/text.js';
 import { loadPodAccount, type PodAccount } from './in-cluster.js';
 import { type Location, locateKubeconfig } from './locate.js';
 import { type MergedKubeconfig, mergeKubeconfigs } from './merge.js';
-import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from './parse.js';
+import { type KubeconfigFile, parseKubeconfigBytes } from './parse.js';
 
 const MAX_KUBECONFIG_BYTES = 64 * MIB;
 
@@ -41,7 +41,7 @@ export async function readKubeconfigBytes(file: string): Promise<Buffer | undefi
 
 export async function loadKubeconfigFile(file: string): Promise<KubeconfigFile | undefined> {
   const bytes = await readKubeconfigBytes(file);
-  return bytes && parseKubeconfig(decodeKubeconfig(bytes, file).text, file);
+  return bytes && parseKubeconfigBytes(bytes, file);
 }
 
 /** Says every place that was tried. */

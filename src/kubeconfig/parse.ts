@@ -168,3 +168,7 @@ export function parseKubeconfig(text: string, file: string): KubeconfigFile {
     contexts: indexEntries<'context', ContextFields>('context', config.contexts, document, file),
   };
 }
+
+export function parseKubeconfigBytes(bytes: Buffer, file: string): KubeconfigFile {
+  return parseKubeconfig(decodeKubeconfig(bytes, file).text, file);
+}

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { callApi } from '../client/api.js';
 import type { Session } from '../client/session.js';
 import { decodeLeniently } from '../core/encoding.js';
-import { hasCode } from '../core/error.js';
+import { ignoring } from '../core/error.js';
 import { objectPath, type ObjectRef } from '../issue/objects.js';
 import type { Labels } from '../issue/plan.js';
 import { isMapping } from '../kubeconfig/schema.js';
@@ -46,11 +46,6 @@ export function secretRef({ namespace, name }: { readonly namespace: string; rea
   return { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace } };
 }
 
-/** For `.catch`, where an absent object is a result. */
-export function unlessNotFound(error: unknown): undefined {
-  if (!hasCode(error, 'not-found')) throw error;
-}
-
 export function textOf(secret: Pick<SecretObject, 'data'>, key: string): string {
   const encoded = secret.data?.[key];
   return typeof encoded === 'string' ? decodeLeniently(Buffer.from(encoded, 'base64')) : '';
@@ -61,7 +56,7 @@ export function encodeData(data: Labels): Labels {
 }
 
 export function loadSecret({ session, signal }: Access, ref: ObjectRef): Promise<SecretObject | undefined> {
-  return callApi(session, { path: objectPath(ref), signal }, secretSchema).catch(unlessNotFound);
+  return callApi(session, { path: objectPath(ref), signal }, secretSchema).catch(ignoring('not-found'));
 }
 
 /** One write, laid over what others wrote. It is a `conflict` if the Secret has changed since it was read. */

@@ -48,6 +48,11 @@ export function formatName(name: string | undefined): string {
   return name?.replaceAll('\n', ', ') || '(no name)';
 }
 
+/** Follows "It is". */
+export function describeCertificate({ subject, issuer }: X509Certificate): string {
+  return `for ${formatName(subject)}, and was signed by ${formatName(issuer)}`;
+}
+
 /** The host names and addresses that a certificate is valid for. */
 export function subjectAltNames(certificate: X509Certificate): string[] {
   const names = (certificate.subjectAltName ?? '').split(', ');

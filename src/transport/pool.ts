@@ -9,8 +9,8 @@ import { type DialOptions, dial } from './dial.js';
 import { createDialQueue, type DialQueue } from './dial-queue.js';
 import { type DialingOptions, exchange, type Outgoing, type Reply } from './exchange.js';
 import { createTlsSettings } from './handshake.js';
-import type { Route } from './route.js';
-import { followTrust, type Trust } from './trust.js';
+import { needsTrust, type Route, usesTls } from './route.js';
+import { followTrust, NO_TRUST, type Trust } from './trust.js';
 
 /** Keep-alive connections to one server. Idle ones keep no process alive. */
 export interface Pool {
@@ -27,7 +27,6 @@ export interface Pool {
 // Under the 60 s after which common load balancers drop a connection.
 const IDLE_TIMEOUT_MS = 50_000;
 const MAX_IDLE_SOCKETS = 64;
-const NO_TRUST: Trust = { anchors: [] };
 
 export function closedError(): KubecredError {
   return new KubecredError('connection-closed', 'the connection has been closed', { fix: 'Call connect() again.' });
@@ -41,9 +40,7 @@ function retire(agent: http.Agent): void {
 export function createPool(route: Route, host: Host, dialTimeout?: number): Pool {
   const closing = new AbortController();
   const sockets = new Set<Socket>();
-  const usesTls = route.secure || route.proxy?.scheme === 'https';
-  const verifies = usesTls && !route.endpoint.insecure;
-  const trust = verifies
+  const trust = needsTrust(route)
     ? followTrust(route.endpoint.certificateAuthority, host)
     : async (): Promise<Trust> => NO_TRUST;
   let current: { agent: http.Agent; queue: DialQueue; trust: Trust; cert?: string } | undefined;
@@ -76,7 +73,7 @@ export function createPool(route: Route, host: Host, dialTimeout?: number): Pool
       const trusted = await trust();
       closing.signal.throwIfAborted();
       if (current?.trust !== trusted || current.cert !== certificate?.cert) {
-        const next = createAgent(usesTls ? createTlsSettings(trusted, certificate) : undefined);
+        const next = createAgent(usesTls(route) ? createTlsSettings(trusted, certificate) : undefined);
         if (current) retire(current.agent);
         current = { ...next, trust: trusted, cert: certificate?.cert };
       }

@@ -33,3 +33,16 @@ export function resolveRoute(endpoint: Endpoint, host: Pick<Host, 'env' | 'platf
 export function forwardingProxy({ secure, proxy }: Route): Proxy | undefined {
   return secure || proxy?.scheme === 'socks5' ? undefined : proxy;
 }
+
+export function usesTls({ secure, proxy }: Route): boolean {
+  return secure || proxy?.scheme === 'https';
+}
+
+export function needsTrust(route: Route): boolean {
+  return usesTls(route) && !route.endpoint.insecure;
+}
+
+/** Another path of the same host is outside: behind one address there may be many clusters. */
+export function isInCluster({ origin, prefix }: Route, url: URL): boolean {
+  return url.origin === origin && `${url.pathname}/`.startsWith(`${prefix}/`);
+}

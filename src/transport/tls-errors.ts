@@ -2,7 +2,14 @@ import type { X509Certificate } from 'node:crypto';
 import { formatMoment } from '../core/duration.js';
 import { KubecredError, systemCode } from '../core/error.js';
 import { listNames, quote } from '../core/text.js';
-import { formatName, notAfter, notBefore, parseCertificates, subjectAltNames } from '../pki/certificates.js';
+import {
+  describeCertificate,
+  formatName,
+  notAfter,
+  notBefore,
+  parseCertificates,
+  subjectAltNames,
+} from '../pki/certificates.js';
 import { formatAddress } from './address.js';
 import type { Route } from './route.js';
 import { clientRejectedError } from './socket-errors.js';
@@ -20,7 +27,7 @@ function unknownAuthorityError({ endpoint }: Route, leaf: X509Certificate, trust
     {
       origin: trust.source?.origin ?? endpoint.origin,
       evidence: [
-        `It is for ${formatName(leaf.subject)}, and was signed by ${issuer}`,
+        `It is ${describeCertificate(leaf)}`,
         trust.source ? `Trusted: ${listNames(names)}` : "No certificate authority is set, so the system's roots apply",
         ...(names.includes(issuer) ? ['The names agree but the keys do not, as when a cluster is made anew'] : []),
       ],
@@ -68,7 +75,7 @@ export function chainError(
   }
   return new KubecredError('tls-certificate-invalid', `the server's certificate cannot be used (${reason})`, {
     origin,
-    evidence: [`It is for ${formatName(leaf.subject)}, and was signed by ${formatName(leaf.issuer)}`],
+    evidence: [`It is ${describeCertificate(leaf)}`],
     fix: 'Have it issued again, for server authentication, by a proper CA.',
   });
 }

@@ -18,6 +18,9 @@ export interface Trust {
   readonly source?: PemSource;
 }
 
+/** For a route on which no certificate is verified. */
+export const NO_TRUST: Trust = { anchors: [] };
+
 const SYSTEM_BUNDLES = [
   '/etc/ssl/certs/ca-certificates.crt',
   '/etc/pki/tls/certs/ca-bundle.crt',

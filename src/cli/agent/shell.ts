@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
+import { powershellQuote } from '../../core/text.js';
 
 export const SHELLS = ['sh', 'bash', 'zsh', 'fish', 'powershell', 'pwsh'] as const;
 export type Shell = (typeof SHELLS)[number];
@@ -22,9 +23,7 @@ export function detectShell(): Shell {
 /** A statement that sets a variable to exactly `value`, whatever that holds. */
 export function formatExport(shell: Shell, name: string, value: string): string {
   if (shell === 'fish') return `set -gx ${name} '${value.replace(/[\\']/g, '\\$&')}';`;
-  // PowerShell takes typographic quotes for plain ones.
-  if (shell === 'powershell' || shell === 'pwsh')
-    return `$env:${name} = '${value.replace(/['\u2018-\u201b]/g, '$&$&')}'`;
+  if (shell === 'powershell' || shell === 'pwsh') return `$env:${name} = ${powershellQuote(value)}`;
   return `export ${name}='${value.replaceAll("'", `'\\''`)}'`;
 }
 

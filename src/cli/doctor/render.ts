@@ -1,9 +1,10 @@
 import { formatDuration } from '../../core/duration.js';
+import { formatOrigin } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import type { ContextResult } from '../../doctor/context.js';
 import type { Examination } from '../../doctor/diagnose.js';
 import type { Finding } from '../../doctor/finding.js';
-import { type Colors, formatOrigin, formatTable, wrap } from '../output.js';
+import { type Colors, formatTable, wrap } from '../output.js';
 
 export interface Style {
   readonly colors: Colors;

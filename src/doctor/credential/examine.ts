@@ -5,7 +5,7 @@ import type { Credential } from '../../credentials/credential.js';
 import { createCredentials } from '../../credentials/sources.js';
 import { readNamedFile } from '../../kubeconfig/named-files.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
-import { formatName, parseCertificates } from '../../pki/certificates.js';
+import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
 import { jwtTime } from '../../pki/jwt.js';
 import { type Claim, fail, pass, skip, warn } from '../finding.js';
 import { damagedTokenError } from '../identity/unauthorized.js';
@@ -36,9 +36,7 @@ function describe({ token, basic, certificate, expiresAt }: Credential, { target
   return pass(
     `${parts.join(' and ')}${source ? ` from ${source}` : ''}` || 'none is configured, and plain http would carry none',
     [
-      ...(leaf
-        ? [`The certificate is for ${formatName(leaf.subject)}, and was signed by ${formatName(leaf.issuer)}`]
-        : []),
+      ...(leaf ? [`The certificate is ${describeCertificate(leaf)}`] : []),
       ...(auth.token && auth.tokenFile ? ['The inline token is sent only if tokenFile is absent or blank'] : []),
       ...(expiresAt ? [`It expires ${formatMoment(expiresAt, host.clock.now())}`] : []),
     ],

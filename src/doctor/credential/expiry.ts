@@ -1,7 +1,7 @@
 import { formatMoment } from '../../core/duration.js';
 import { quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
-import { formatName, notAfter, notBefore, parseCertificates } from '../../pki/certificates.js';
+import { describeCertificate, notAfter, notBefore, parseCertificates } from '../../pki/certificates.js';
 import { isExpiring, type Lifetime } from '../lifetime.js';
 import { failure, type Observation, warning } from '../observation.js';
 import type { Visit } from '../visit.js';
@@ -58,7 +58,7 @@ export function examineExpiry({ token, certificate, expiresAt }: Credential, vis
       kind: 'client-certificate',
       startsAt: notBefore(leaf),
       expiresAt: notAfter(leaf),
-      evidence: [`It is for ${formatName(leaf.subject)}, and was signed by ${formatName(leaf.issuer)}`],
+      evidence: [`It is ${describeCertificate(leaf)}`],
       fix: renewCertificate(leaf, visit),
     });
   }

@@ -1,4 +1,4 @@
-import { amend, KubecredError } from '../../core/error.js';
+import { amend, formatOrigin, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import { locateHelper } from '../../credentials/exec-launch.js';
@@ -40,7 +40,7 @@ async function examineWithoutRunning(spec: ExecSpec, visit: Visit): Promise<Obse
     skip(`the helper ${quote(spec.command)} is not run offline`, [
       `Using this kubeconfig runs, with your rights: ${file} ${outline(spec)}`.trimEnd(),
       ...(spec.env.length > 0 ? [`It sets ${spec.env.map(({ name }) => name).join(', ')}`] : []),
-      ...(spec.origin ? [`Read it in full at ${spec.origin.file}:${spec.origin.line}`] : []),
+      ...(spec.origin ? [`Read it in full at ${formatOrigin(spec.origin)}`] : []),
     ]),
   ];
 }

@@ -9,7 +9,7 @@ import { fail } from '../finding.js';
 import { OR_FIX } from '../kubeconfig/unwrap.js';
 import { failure, type Observation, warning } from '../observation.js';
 import { editRepair, userPath } from '../repair/change.js';
-import { expandPath, foreignSystemOf, RUN_OUTSIDE, sandboxOf, sudoCaller } from '../surroundings.js';
+import { expandPath, foreignSystemOf, runOutside, sandboxOf, sudoCaller } from '../surroundings.js';
 import type { Visit } from '../visit.js';
 import { copiesAnywhere, pathFolders } from './copies.js';
 
@@ -28,7 +28,7 @@ export function explainMissingHelper(
     return failure('exec-hidden-by-sandbox', `${error.message} inside ${sandbox}`, {
       origin: spec.origin,
       evidence: [...error.evidence, 'The sandbox hides the programs of this machine, so installing it would not help'],
-      fix: `${RUN_OUTSIDE}\n  kubecred run -- COMMAND`,
+      fix: runOutside(),
     });
   }
   const system = foreignSystemOf(written, host);
@@ -111,7 +111,7 @@ export function examineConfinedClients(spec: ExecSpec, host: Host): Observation[
       `${client} is a confined snap, and cannot run the helper ${quote(spec.command)}`,
       {
         origin: spec.origin,
-        fix: `${RUN_OUTSIDE}\n  kubecred run -- ${client}`,
+        fix: runOutside(client),
       },
     ),
   );

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { type ApiAnswer, askApi } from '../../client/api.js';
 import type { Session } from '../../client/session.js';
+import { statusSchema } from '../../client/status.js';
 import { parseJson } from '../../core/encoding.js';
 import { boundsOf } from '../session.js';
 import type { Visit } from '../visit.js';
@@ -24,7 +25,6 @@ export type Review = { readonly answer: ApiAnswer } & (
 const reviewSchema = v.object({
   status: v.object({ userInfo: v.object({ username: v.string(), groups: v.nullish(v.array(v.string()), []) }) }),
 });
-const statusSchema = v.object({ kind: v.literal('Status'), message: v.string() });
 const versionsSchema = v.object({ kind: v.literal('APIVersions') });
 
 const ABOUT_REVIEW = /cannot (?:create (?:resource ")?selfsubjectreviews|get path "\/api")/;

@@ -4,7 +4,7 @@ import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { listNames, printable, quote, shellCommand } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
-import { formatName, isForClients, parseCertificates } from '../../pki/certificates.js';
+import { describeCertificate, formatName, isForClients, parseCertificates } from '../../pki/certificates.js';
 import { loadTrust } from '../../transport/trust.js';
 import { renewCertificate, renewToken } from '../credential/renewal.js';
 import { damageOf } from '../credential/damage.js';
@@ -140,7 +140,7 @@ async function explainCertificate(
   const { endpoint, auth } = visit.target;
   const { origin } = auth;
   const fix = renewCertificate(leaf, visit);
-  const whose = `It is for ${formatName(leaf.subject)}, and was signed by ${formatName(leaf.issuer)}`;
+  const whose = `It is ${describeCertificate(leaf)}`;
   if (!isForClients(leaf)) {
     return new KubecredError(
       'client-certificate-wrong-usage',

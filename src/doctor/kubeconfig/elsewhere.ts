@@ -6,7 +6,7 @@ import { notFoundError } from '../../kubeconfig/load.js';
 import { homeOf, type Location } from '../../kubeconfig/locate.js';
 import { contentOf, isFile, namesIn } from '../disk.js';
 import { nearestName } from '../nearest.js';
-import { RUN_OUTSIDE, sandboxOf, sudoCaller } from '../surroundings.js';
+import { runOutside, sandboxOf, sudoCaller } from '../surroundings.js';
 import { legacyAuthError } from './legacy.js';
 import { setKubeconfigCommand } from './path-list.js';
 
@@ -106,7 +106,7 @@ export function explainNotFound(location: Location, host: Host): KubecredError {
     const home = envOf(host, 'SNAP_REAL_HOME');
     return new KubecredError('kubeconfig-hidden-by-sandbox', `no kubeconfig can be seen from inside ${sandbox}`, {
       evidence: [...error.evidence, `The sandbox hides your own ${home ?? '~'}/.kube/config, if you have one`],
-      fix: `${RUN_OUTSIDE}\n  kubecred run -- COMMAND`,
+      fix: runOutside(),
     });
   }
   const places = findPlaces(location, host).slice(0, 6);

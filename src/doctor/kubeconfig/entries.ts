@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { formatOrigin } from '../../core/error.js';
 import { type Host, pathsOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
@@ -91,8 +92,8 @@ function examineShadows({ files }: Kubeconfig, selection: Selection, host: Host)
       {
         origin: used.originOf(),
         evidence: [
-          `Used, as the first in KUBECONFIG: ${used.file}:${used.originOf().line}`,
-          ...hidden.slice(0, 10).map(({ file, line }) => `Ignored: ${file}:${line}`),
+          `Used, as the first in KUBECONFIG: ${formatOrigin(used.originOf())}`,
+          ...hidden.slice(0, 10).map((origin) => `Ignored: ${formatOrigin(origin)}`),
         ],
         fix: `Rename the ${kind} in one file, and wherever that file refers to it. Or use that file alone:\n${setKubeconfigCommand([hidden[0]?.file ?? used.file], host)}`,
       },

@@ -4,11 +4,11 @@ import { loadPodAccount } from '../../kubeconfig/in-cluster.js';
 import { type Kubeconfig, readKubeconfigBytes, refuseContent } from '../../kubeconfig/load.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
-import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../../kubeconfig/parse.js';
+import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
 import { isFile } from '../disk.js';
 import { fail, warn } from '../finding.js';
 import { attempt, failure, type Observation } from '../observation.js';
-import { RUN_OUTSIDE, sandboxOf } from '../surroundings.js';
+import { runOutside, sandboxOf } from '../surroundings.js';
 import type { Run } from '../visit.js';
 import { explainConcatenation } from './concatenation.js';
 import { examineDialect } from './dialect.js';
@@ -29,7 +29,7 @@ function explainUnreadable(error: KubecredError, file: string, host: Host): Obse
   if (sandbox && error.message.includes('permission denied')) {
     return failure('kubeconfig-hidden-by-sandbox', `the kubeconfig cannot be read from inside ${sandbox}`, {
       origin: { file },
-      fix: `${RUN_OUTSIDE}\n  kubecred run -- COMMAND`,
+      fix: runOutside(),
     });
   }
   const inside = kubeconfigsIn(file, host).slice(0, 10);
@@ -45,7 +45,7 @@ async function examineFile(file: string, isOnly: boolean, host: Host): Promise<E
   const bytes = await attempt(() => readKubeconfigBytes(file));
   if (!bytes) return undefined;
   if (bytes instanceof KubecredError) return { observations: [explainUnreadable(bytes, file, host)] };
-  const parsed = await attempt(() => parseKubeconfig(decodeKubeconfig(bytes, file).text, file));
+  const parsed = await attempt(() => parseKubeconfigBytes(bytes, file));
   if (parsed instanceof KubecredError) return { observations: [explainUnparsable(parsed, bytes, file)] };
   const { value, text, rest } = parsed.document;
   const legacy = isLegacyAuthFile(value) && legacyAuthError(file, { file });

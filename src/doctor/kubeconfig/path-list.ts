@@ -1,7 +1,7 @@
 import type { ErrorCode } from '../../core/codes/index.js';
 import { KubecredError } from '../../core/error.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
-import { printable, quote, shellQuote } from '../../core/text.js';
+import { powershellQuote, printable, quote, shellQuote } from '../../core/text.js';
 import { splitPathList } from '../../kubeconfig/locate.js';
 import { isFile, namesIn } from '../disk.js';
 import { expandPath, foreignSystemOf, wslPath } from '../surroundings.js';
@@ -10,7 +10,7 @@ import { expandPath, foreignSystemOf, wslPath } from '../surroundings.js';
 export function setKubeconfigCommand(files: readonly string[], host: Host): string {
   const list = files.join(pathsOf(host).delimiter);
   return host.platform === 'win32'
-    ? `  $env:KUBECONFIG = '${printable(list).replace(/['\u2018-\u201b]/g, '$&$&')}'`
+    ? `  $env:KUBECONFIG = ${powershellQuote(printable(list))}`
     : `  export KUBECONFIG=${shellQuote(list)}`;
 }
 

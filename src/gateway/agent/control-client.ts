@@ -1,7 +1,7 @@
 import { request } from 'node:https';
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
-import { hasCode, KubecredError } from '../../core/error.js';
+import { ignoring, KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { readUpTo } from '../../core/streams.js';
 import { abortable, withDeadline } from '../../core/wait.js';
@@ -65,7 +65,7 @@ function findPresence(paths: AgentPaths): Presence | undefined {
 }
 
 function ifRunning<T>(pending: Promise<T>): Promise<T | undefined> {
-  return pending.catch((error: unknown) => (hasCode(error, 'agent-not-running') ? undefined : Promise.reject(error)));
+  return pending.catch(ignoring('agent-not-running'));
 }
 
 /** The user's agent, if one answers. */

@@ -4,7 +4,7 @@ import { KubecredError } from '../../core/error.js';
 import { shellCommand } from '../../core/text.js';
 import { abortable, withDeadline } from '../../core/wait.js';
 import { withLock } from '../../kubeconfig/lock.js';
-import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../../kubeconfig/parse.js';
+import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
 import { ensurePrivateFolder, readPrivate, writePrivate } from '../private-files.js';
 import { mergeExport } from './choices.js';
@@ -14,7 +14,7 @@ const LOCK_PATIENCE_MS = 1000;
 
 function parseExport(bytes: Buffer | undefined, file: string): KubeconfigFile | undefined {
   try {
-    return bytes && parseKubeconfig(decodeKubeconfig(bytes, file).text, file);
+    return bytes && parseKubeconfigBytes(bytes, file);
   } catch {
     return undefined;
   }

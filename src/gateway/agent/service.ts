@@ -1,6 +1,7 @@
 import { amend, type KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { shellCommand } from '../../core/text.js';
+import { createTurns } from '../../core/wait.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
 import { gatewayContext, type Offer, offerAll, targetOf } from '../contexts.js';
@@ -65,7 +66,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
   let served = new Map<string, Served>();
   let current = '';
   let follower: SourceFollower | undefined;
-  let writing: Promise<unknown> = Promise.resolve();
+  const turns = createTurns();
 
   const save = (): void => {
     const exports = [...seeds].map(([file, seed]) => ({ file, seed }));
@@ -150,17 +151,17 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     }
   };
 
-  const inTurn = (work: () => Promise<void>): Promise<void> => {
-    const turn = writing.then(() => follower?.refresh()).then(work);
-    writing = turn.catch(() => {});
-    return turn;
-  };
+  const inTurn = (work: () => Promise<void>): Promise<void> =>
+    turns(async () => {
+      await follower?.refresh();
+      await work();
+    });
 
-  const close = async (): Promise<void> => {
-    await writing;
-    gateway.close();
-    await upstreams.close();
-  };
+  const close = (): Promise<void> =>
+    turns(() => {
+      gateway.close();
+      return upstreams.close();
+    });
   try {
     follower = await followSources(sources, apply);
   } catch (error) {

@@ -1,7 +1,7 @@
 import { whoAmI } from '../../client/reviews.js';
 import { createSession, type Session } from '../../client/session.js';
 import { hasCode, KubecredError, toKubecredError } from '../../core/error.js';
-import type { CredentialCache } from '../../credentials/cache.js';
+import { createFixedCache } from '../../credentials/cache.js';
 import type { Credential } from '../../credentials/credential.js';
 import type { Offer } from '../contexts.js';
 import type { Upstreams } from '../upstreams.js';
@@ -10,19 +10,8 @@ import { type ContextStatus, toProblem } from './protocol.js';
 const PATIENCE_MS = 5000;
 
 /** Looking must neither start a helper nor count as use, or a status bar would keep a login renewing for ever. */
-function onlyThis(credential: Credential): CredentialCache {
-  const ignore = (): void => {};
-  return {
-    get: async () => credential,
-    reject: ignore,
-    accept: ignore,
-    state: () => ({ credential }),
-    close: async () => {},
-  };
-}
-
 async function askIdentity({ target, host }: Session, credential: Credential): Promise<string | undefined> {
-  const session = createSession(target, host, { credentials: onlyThis(credential) });
+  const session = createSession(target, host, { credentials: createFixedCache(credential) });
   try {
     return (await whoAmI(session, { timeout: PATIENCE_MS })).username;
   } catch (error) {

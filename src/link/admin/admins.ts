@@ -1,5 +1,5 @@
 import type { Session } from '../../client/session.js';
-import { hasCode, KubecredError } from '../../core/error.js';
+import { ignoring, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { loadAdvertisedCluster } from '../../issue/advertise.js';
 import { loadObject } from '../../issue/objects.js';
@@ -17,9 +17,7 @@ export interface Admins {
 /** Kubernetes has no ID for a cluster. By custom, that of the kube-system namespace stands in. */
 export async function loadClusterUid({ session, signal }: Access): Promise<string | undefined> {
   const ref = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system' } };
-  const namespace = await loadObject(session, ref, signal).catch((error: unknown) => {
-    if (!hasCode(error, 'forbidden')) throw error;
-  });
+  const namespace = await loadObject(session, ref, signal).catch(ignoring('forbidden'));
   return namespace?.metadata.uid;
 }
 

@@ -1,13 +1,16 @@
 import * as v from 'valibot';
 import { callApi } from '../../client/api.js';
+import { ignoring } from '../../core/error.js';
 import { createObject, loadObject, type ObjectRef, objectPath, type Writer } from '../../issue/objects.js';
 import type { Manifest } from '../../issue/plan.js';
-import { type Access, unlessNotFound } from '../secrets.js';
+import type { Access } from '../secrets.js';
 
 /** In order. An object that is already gone is no error. */
 export async function deleteAll({ session, signal }: Access, objects: readonly ObjectRef[]): Promise<void> {
   for (const object of objects) {
-    await callApi(session, { method: 'DELETE', path: objectPath(object), signal }, v.object({})).catch(unlessNotFound);
+    await callApi(session, { method: 'DELETE', path: objectPath(object), signal }, v.object({})).catch(
+      ignoring('not-found'),
+    );
   }
 }
 

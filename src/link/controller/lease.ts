@@ -1,11 +1,10 @@
 import * as v from 'valibot';
 import { callApi } from '../../client/api.js';
 import type { Session } from '../../client/session.js';
-import { hasCode } from '../../core/error.js';
+import { hasCode, ignoring } from '../../core/error.js';
 import { collectionPath, objectPath } from '../../issue/objects.js';
 import { planMetadata } from '../../issue/plan.js';
 import { CONTROLLER } from '../names.js';
-import { unlessNotFound } from '../secrets.js';
 
 const leaseSchema = v.looseObject({
   metadata: v.looseObject({ resourceVersion: v.string() }),
@@ -38,7 +37,7 @@ export function createLease(session: Session, namespace: string, identity: strin
   let observed = { spec: '', at: 0 };
 
   const load = (signal: AbortSignal): Promise<StoredLease | undefined> =>
-    callApi(session, { path: objectPath(ref), signal }, leaseSchema).catch(unlessNotFound);
+    callApi(session, { path: objectPath(ref), signal }, leaseSchema).catch(ignoring('not-found'));
 
   /** False if another wrote first. */
   const save = (found: StoredLease | undefined, spec: object, signal: AbortSignal): Promise<boolean> => {

@@ -1,11 +1,12 @@
 import * as v from 'valibot';
 import { callApi } from '../../client/api.js';
 import { parseJson } from '../../core/encoding.js';
+import { ignoring } from '../../core/error.js';
 import { collectionPath, type ObjectRef, objectPath } from '../../issue/objects.js';
 import { planMetadata } from '../../issue/plan.js';
 import { STATUS_CONFIG_MAP } from '../names.js';
 import { type LinkReport, reportSchema } from '../report.js';
-import { type Access, textMap, unlessNotFound } from '../secrets.js';
+import { type Access, textMap } from '../secrets.js';
 
 const UPDATED_AT = 'kubecred/updated-at';
 // Under the 1 MiB that a ConfigMap holds.
@@ -22,7 +23,9 @@ function load(
   { session, signal }: Access,
   namespace: string,
 ): Promise<v.InferOutput<typeof configMapSchema> | undefined> {
-  return callApi(session, { path: objectPath(statusRef(namespace)), signal }, configMapSchema).catch(unlessNotFound);
+  return callApi(session, { path: objectPath(statusRef(namespace)), signal }, configMapSchema).catch(
+    ignoring('not-found'),
+  );
 }
 
 /** One key for each link. If not all fit, the healthy ones are left out. */
