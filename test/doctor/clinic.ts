@@ -7,6 +7,8 @@ export const GROUP = 'client.authentication.k8s.io';
 /** For kubeconfigs that are only ever examined offline. */
 export const NOWHERE = { server: 'https://127.0.0.1:1' };
 
+export const inDays = (days: number) => new Date(Date.now() + days * 86_400_000);
+
 /** Every warning and failure, as `status hop code`. */
 export function problems({ findings }: Report) {
   return findings.filter(({ code }) => code).map(({ status, hop, code }) => `${status} ${hop} ${code}`);

@@ -34,6 +34,14 @@ export function claimsOf(token: string) {
   return JSON.parse(Buffer.from(token.split('.')[1], 'base64url').toString());
 }
 
+/** The controller's log. */
+export function logLines(stderr: string) {
+  return stderr
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+}
+
 export function secretPath(namespace: string, name = '') {
   return `/api/v1/namespaces/${namespace}/secrets/${name}`;
 }

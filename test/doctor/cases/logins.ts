@@ -1,10 +1,8 @@
 import { expect, test } from 'vitest';
 import { type Cluster, certificateUser, clusterRoleBinding, unsignedJwt, until } from '../../../lab/index.js';
 import { createAuthority, signCertificate } from '../../../src/pki/create.js';
-import { commandsOf, createClinic, exec, problems, told } from '../clinic.js';
+import { commandsOf, createClinic, exec, inDays, problems, told } from '../clinic.js';
 
-const DAY = 86_400_000;
-const inDays = (days) => new Date(Date.now() + days * DAY);
 const HOPS = ['kubeconfig', 'credential', 'network', 'tls', 'identity', 'permission', 'kubelet'];
 
 function eksToken(minutesAgo) {

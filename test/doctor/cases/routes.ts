@@ -11,10 +11,7 @@ import {
 import { systemClock } from '../../../src/core/host.js';
 import { createAuthority, signCertificate } from '../../../src/pki/create.js';
 import { owned } from '../../support/fixtures.js';
-import { commandsOf, createClinic, problems, told } from '../clinic.js';
-
-const DAY = 86_400_000;
-const inDays = (days) => new Date(Date.now() + days * DAY);
+import { commandsOf, createClinic, inDays, problems, told } from '../clinic.js';
 
 /** An API server cannot be given another clock, so this stands in for one. */
 async function startWithClock(daysAhead, validity) {

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { planRemoval, removeLink } from '../../../src/link/admin/remove.js';
-import { DAY, inventory, type Pair } from '../pair.js';
+import { claimsOf, DAY, inventory, type Pair } from '../pair.js';
 
 const PATIENCE_MS = 240_000;
 
@@ -44,7 +44,7 @@ export function interruptionCases(pair: Pair) {
   /** Asks the remote's own store, since its cache of tokens would hide a revocation for 10 s. */
   async function expectWorking(namespace: string, name: string, target: string) {
     const { token } = await pair.secret('apps', target);
-    const handle = JSON.parse(Buffer.from(token.split('.')[1], 'base64url').toString())['kubernetes.io'].secret;
+    const handle = claimsOf(token)['kubernetes.io'].secret;
     const { body } = await pair.east.request('GET', `/api/v1/namespaces/apps/secrets/${handle.name}`);
     expect([body.metadata.uid, await pair.statusOf(token)]).toEqual([handle.uid, 200]);
     const { renewer } = JSON.parse((await pair.secret(namespace, name)).text['link.json']);

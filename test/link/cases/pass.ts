@@ -5,7 +5,7 @@ import { openSession } from '../../../src/client/session.js';
 import { systemClock } from '../../../src/core/host.js';
 import { visitLink } from '../../../src/link/visit.js';
 import { owned } from '../../support/fixtures.js';
-import { claimsOf, DAY, HOUR, JWT, type Pair, secretPath } from '../pair.js';
+import { claimsOf, DAY, HOUR, JWT, logLines, type Pair, secretPath } from '../pair.js';
 
 const SYSTEM = 'kubecred-system';
 
@@ -31,12 +31,7 @@ export function passCases(pair: Pair) {
     expect(listed.links).toMatchObject([{ health: 'failing', code: 'link-token-unusable' }]);
     const { code, stdout, stderr } = await pair.scratch.cli(['controller', '--once', '--kubeconfig', kubeconfig]);
     expect({ code, stdout }).toEqual({ code: 0, stdout: '' });
-    expect(
-      stderr
-        .trim()
-        .split('\n')
-        .map((line) => JSON.parse(line)),
-    ).toMatchObject([
+    expect(logLines(stderr)).toMatchObject([
       { level: 'info', msg: 'renewed', link: 'near', target: 'apps/near-kubeconfig', cause: 'expired' },
       { level: 'info', msg: 'pass finished', links: 1, stopped: 0 },
     ]);

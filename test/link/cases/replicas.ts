@@ -5,7 +5,7 @@ import { bodyOf, startRelay, until } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/session.js';
 import { runController } from '../../../src/link/controller/run.js';
 import { ROOT } from '../../support/examples.js';
-import { DAY, JWT, type Pair } from '../pair.js';
+import { DAY, JWT, logLines, type Pair } from '../pair.js';
 
 export function replicaCases(pair: Pair) {
   const holderIn = async (namespace: string) =>
@@ -71,12 +71,7 @@ export function replicaCases(pair: Pair) {
 
     const { code, stderr } = await second.stop('SIGTERM');
     expect([code, await holderIn('replicas')]).toEqual([0, '']);
-    expect(
-      stderr
-        .trim()
-        .split('\n')
-        .map((line) => JSON.parse(line).level),
-    ).not.toContain('error');
+    expect(logLines(stderr).map(({ level }) => level)).not.toContain('error');
     expect(stderr + metrics).not.toMatch(JWT);
   });
 

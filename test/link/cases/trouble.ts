@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { bodyOf, sendJson, startFakeServer, startSilentListener } from '../../../lab/index.js';
-import { claimsOf, DAY, type Pair, secretPath } from '../pair.js';
+import { claimsOf, DAY, logLines, type Pair, secretPath } from '../pair.js';
 
 const SAID = 'words-of-the-remote';
 
@@ -89,11 +89,7 @@ export function troubleCases(pair: Pair) {
     await pair.age('apps', 'frozen-kubeconfig', 2 * DAY);
     await pair.patch('apps', 'frozen-kubeconfig', { immutable: true });
     const { code, stderr } = await pair.cli(['controller', '--once', '-n', 'mixed']);
-    const stopped = stderr
-      .trim()
-      .split('\n')
-      .map((line) => JSON.parse(line))
-      .filter(({ link }) => link);
+    const stopped = logLines(stderr).filter(({ link }) => link);
     expect(Object.fromEntries(stopped.map((line) => [line.link, line.code]))).toEqual({
       exec: 'link-invalid',
       'stale-ca': 'tls-unknown-authority',
