@@ -2,7 +2,7 @@ export { type ApiResponse, bodyOf, sendRequest } from './api.js';
 export { type Binaries, fetchBinaries } from './binaries.js';
 export { type Cluster, type ClusterOptions, startCluster } from './cluster.js';
 export { afterExit, type Flags } from './daemon.js';
-export { createExecHelper, type ExecHelper, execCredential, type HelperAnswer } from './exec-helper.js';
+export { createExecPlugin, type ExecPlugin, execCredential, type PluginAnswer } from './exec-plugin.js';
 export { findProgram } from './find-program.js';
 export { installCondaPackages } from './install.js';
 export { certificateUser, type KubeconfigParts, kubeconfigText } from './kubeconfig.js';

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'yaml';
 import {
   type Cluster,
-  createExecHelper,
+  createExecPlugin,
   createScratch,
   installCondaPackages,
   type KubeconfigParts,
@@ -55,7 +55,7 @@ async function startAgent(teardown: Teardown, ...contexts: readonly KubeconfigPa
 
 /**
  * The real `aws eks get-token`, which signs offline. No EKS is here to check its token, so sed swaps it for one that the
- * lab accepts. The shell and sed add a few milliseconds to the helper.
+ * lab accepts. The shell and sed add a few milliseconds to the plugin.
  */
 async function awsUser(cluster: Cluster): Promise<KubeconfigParts['user']> {
   const aws = join(await installCondaPackages('awscli', ['awscli']), 'aws');
@@ -82,7 +82,7 @@ async function measureKubectl(cluster: Cluster, teardown: Teardown): Promise<Fig
   const get = (file: string, context: string) => () =>
     stdoutOf(scratch.run(cluster.kubectlPath, ['--kubeconfig', file, '--context', context, 'get', 'ns']));
   const ms = await interleave(ROUNDS, {
-    helper: get(source, 'aws'),
+    plugin: get(source, 'aws'),
     token: get(source, 'static'),
     agent: get(derived, 'aws'),
     farToken: get(source, 'far-static'),
@@ -96,7 +96,7 @@ async function measureKubectl(cluster: Cluster, teardown: Teardown): Promise<Fig
     detail: `${formatMs(first)} against ${formatMs(second)}, medians of ${ROUNDS}`,
   });
   return [
-    { ...ratio('kubectl get ns, time with aws over time through the agent', ms.helper, ms.agent), atLeast: 5 },
+    { ...ratio('kubectl get ns, time with aws over time through the agent', ms.plugin, ms.agent), atLeast: 5 },
     { ...ratio('time through the agent over a static token, on loopback', ms.agent, ms.token), atMost: 1.2 },
     { ...ratio(`the same with a ${ROUND_TRIP_MS} ms round trip`, ms.farAgent, ms.farToken), atMost: 0.7 },
     ratio('kubecred run of an empty command, over an empty Node script', ms.run, ms.node),
@@ -106,16 +106,16 @@ async function measureKubectl(cluster: Cluster, teardown: Teardown): Promise<Fig
 async function measureStampede(cluster: Cluster, teardown: Teardown): Promise<Figure[]> {
   const scratch = await createScratch();
   teardown.defer(() => scratch.remove());
-  const helper = await createExecHelper(scratch, () => cluster.tokens.mint());
-  teardown.defer(() => helper.close());
-  const { derived } = await startAgent(teardown, { cluster: cluster.cluster, user: helper.user });
+  const plugin = await createExecPlugin(scratch, () => cluster.tokens.mint());
+  teardown.defer(() => plugin.close());
+  const { derived } = await startAgent(teardown, { cluster: cluster.cluster, user: plugin.user });
   const get = (): Promise<string> => stdoutOf(scratch.run(cluster.kubectlPath, ['--kubeconfig', derived, 'get', 'ns']));
   await Promise.all(Array.from({ length: 50 }, get));
   return [
     {
       name: '50 kubectl processes at once, with no discovery cache',
-      value: helper.runs(),
-      unit: 'helper run',
+      value: plugin.runs(),
+      unit: 'plugin run',
       atMost: 1,
     },
   ];

@@ -13,8 +13,8 @@ import {
 import { withTeardown } from '../../lab/teardown.js';
 import { openSession } from '../../src/client/session.js';
 import { Secret } from '../../src/core/secret.js';
-import { collectionPath } from '../../src/issue/objects.js';
-import type { Manifest } from '../../src/issue/plan.js';
+import { collectionPath } from '../../src/kube/objects.js';
+import type { Manifest } from '../../src/kube/manifests.js';
 import { addLink } from '../../src/link/admin/add.js';
 import { draftOf } from '../../src/link/admin/draft.js';
 import { planControllerRights, planLocalNamespaces, planRecord, planTarget } from '../../src/link/admin/plan-local.js';

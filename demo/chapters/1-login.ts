@@ -1,6 +1,6 @@
 import { mkdir, symlink } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
-import { createExecHelper, kubeconfigText, startHttpServer } from '../../lab/index.js';
+import { createExecPlugin, kubeconfigText, startHttpServer } from '../../lab/index.js';
 import type { Chapter } from '../stage.js';
 
 const PROGRAM = `import { connect } from 'kubecred';
@@ -19,26 +19,26 @@ export const chapter: Chapter = {
   title: 'A kubeconfig becomes a client',
   async play(stage) {
     const { cluster, scratch } = stage;
-    const helper = await createExecHelper(scratch, () => cluster.tokens.mint({ lifeMs: 900_000 }), 'cloud-login');
+    const plugin = await createExecPlugin(scratch, () => cluster.tokens.mint({ lifeMs: 900_000 }), 'cloud-login');
     const revoker = await startHttpServer((_request, response) => response.end(cluster.tokens.revokeAll()));
     await scratch.write(
       'login.yaml',
-      kubeconfigText({ name: 'prod', cluster: cluster.gate.cluster, user: helper.user }),
+      kubeconfigText({ name: 'prod', cluster: cluster.gate.cluster, user: plugin.user }),
     );
     await scratch.write('burst.mjs', PROGRAM);
     await mkdir(scratch.path('node_modules'), { recursive: true });
     await symlink(fileURLToPath(new URL('../..', import.meta.url)), scratch.path('node_modules/kubecred'));
     try {
-      stage.say('login.yaml logs in through an exec helper, as EKS, GKE and AKS do.');
+      stage.say('login.yaml logs in through an exec plugin, as EKS, GKE and AKS do.');
       await stage.show(['kubecred', 'request', '/api', '--kubeconfig', 'login.yaml', '-v']);
 
       stage.say('A program makes 200 requests at once. Its token is revoked, and it makes 200 more.');
-      const before = helper.runs();
+      const before = plugin.runs();
       await stage.show(['cat', 'burst.mjs']);
       await stage.show(['node', 'burst.mjs'], { env: { REVOKE_ALL_TOKENS: revoker.url } });
-      stage.say(`The helper ran ${helper.runs() - before} times.`);
+      stage.say(`The plugin ran ${plugin.runs() - before} times.`);
     } finally {
-      await Promise.all([helper.close(), revoker.close()]);
+      await Promise.all([plugin.close(), revoker.close()]);
     }
   },
 };

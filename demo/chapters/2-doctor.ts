@@ -12,8 +12,8 @@ export const chapter: Chapter = {
     ): Promise<string> => scratch.write(file, spoil(kubeconfigText({ name: 'prod', cluster: cluster.cluster, user })));
 
     const { token, expiresAt } = cluster.tokens.mint({ lifeMs: 900_000 });
-    const helper = `#!/bin/sh\necho '${execCredential({ token, expiresAt })}'\n`;
-    const command = await scratch.write('home/.local/bin/team-login', helper, 0o700);
+    const plugin = `#!/bin/sh\necho '${execCredential({ token, expiresAt })}'\n`;
+    const command = await scratch.write('home/.local/bin/team-login', plugin, 0o700);
     const exec = { apiVersion: 'client.authentication.k8s.io/v1', command, interactiveMode: 'Never' };
     await write('healthy.yaml', { exec });
     stage.say('A healthy context: one line for each hop.');
@@ -25,7 +25,7 @@ export const chapter: Chapter = {
     await stage.show(['kubecred', 'doctor', '--kubeconfig', 'refused.yaml'], { fails: true });
 
     await write('ci.yaml', { exec: { ...exec, command: 'team-login' } }, btoa);
-    stage.say('A CI secret was never decoded, and behind that its helper is not on PATH. --fix mends both.');
+    stage.say('A CI secret was never decoded, and behind that its plugin is not on PATH. --fix mends both.');
     await stage.show(['kubecred', 'doctor', '--kubeconfig', 'ci.yaml', '--fix', '--yes']);
     await stage.show(['kubectl', 'get', 'namespace', 'default', '--kubeconfig', 'ci.yaml']);
   },

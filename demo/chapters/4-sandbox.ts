@@ -1,5 +1,5 @@
 import { copyFile } from 'node:fs/promises';
-import { createExecHelper, findProgram, kubeconfigText, run } from '../../lab/index.js';
+import { createExecPlugin, findProgram, kubeconfigText, run } from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
 import { shellCommand } from '../../src/core/text.js';
 import type { Chapter, Stage } from '../stage.js';
@@ -35,10 +35,10 @@ async function installConfinedKubectl(stage: Stage, folder: string): Promise<voi
 async function play(stage: Stage): Promise<void> {
   const { cluster, scratch } = stage;
   await withTeardown(async (teardown) => {
-    const helper = await createExecHelper(scratch, () => cluster.tokens.mint({ lifeMs: 15 * 60_000 }));
-    teardown.defer(() => helper.close());
-    await scratch.link(LOGIN, helper.command);
-    const user = { exec: { ...helper.user.exec, command: LOGIN } };
+    const plugin = await createExecPlugin(scratch, () => cluster.tokens.mint({ lifeMs: 15 * 60_000 }));
+    teardown.defer(() => plugin.close());
+    await scratch.link(LOGIN, plugin.command);
+    const user = { exec: { ...plugin.user.exec, command: LOGIN } };
     const source = await scratch.write('cloud.yaml', kubeconfigText({ name: 'cloud', cluster: cluster.cluster, user }));
     const env = { KUBECONFIG: source };
     const copy = await scratch.write('app/config', '');
@@ -46,21 +46,21 @@ async function play(stage: Stage): Promise<void> {
     await installConfinedKubectl(stage, scratch.path('app'));
 
     stage.say(
-      `The kubeconfig logs in with a helper, ${LOGIN}. Even with a copy of it, a confined program cannot run that.`,
+      `The kubeconfig logs in with a plugin, ${LOGIN}. Even with a copy of it, a confined program cannot run that.`,
     );
     await stage.show(['confined-kubectl', '--kubeconfig', copy, 'auth', 'whoami'], { fails: true });
     stage.say(
-      'kubecred run keeps the helper and the real token outside, and hands in a kubeconfig that needs neither.',
+      'kubecred run keeps the plugin and the real token outside, and hands in a kubeconfig that needs neither.',
     );
     await stage.show(['kubecred', 'run', '--dir', 'app', '--', 'confined-kubectl', 'auth', 'whoami'], { env });
 
-    stage.say('The agent does the same in the background, so that kubectl stops running the helper on every call.');
+    stage.say('The agent does the same in the background, so that kubectl stops running the plugin on every call.');
     teardown.defer(() => scratch.cli(['agent', 'stop']));
     await stage.show(['kubecred', 'agent', 'start'], { env });
-    const before = helper.runs();
+    const before = plugin.runs();
     const loop = 'eval "$(kubecred agent env)"; for i in 1 2 3 4 5; do kubectl get ns default -o name; done';
     await stage.show(['sh', '-c', loop], { env });
-    stage.say(`Helper runs for those five calls: ${helper.runs() - before}.`);
+    stage.say(`Plugin runs for those five calls: ${plugin.runs() - before}.`);
     await stage.show(['kubecred', 'agent', 'status'], { env });
     await teardown.run();
   });

@@ -69,3 +69,9 @@ export function recordOf(part: string): URL {
 export function readRecord(part: string): string[] {
   return existsSync(recordOf(part)) ? readFileSync(recordOf(part), 'utf8').split(/\r?\n/).filter(Boolean) : [];
 }
+
+/** Callers see no change when a parameter is destructured differently, or when an option accepts a further type. */
+export function stillHolds(recorded: string, current: string): boolean {
+  const [before = '', after = ''] = [recorded, current].map((line) => line.replace(/\{ [\w, ]+ \}(?=\??:)/g, '_'));
+  return before === after || (/^\w+Options\.\w+\?: /.test(before) && after.startsWith(before.replace(/;$/, ' | ')));
+}

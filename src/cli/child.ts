@@ -5,8 +5,8 @@ import { isatty } from 'node:tty';
 import { KubecredError, systemCode } from '../core/error.js';
 import { createHost } from '../core/host.js';
 import { quote } from '../core/text.js';
-import { planLaunch } from '../credentials/exec-launch.js';
-import { findCommand } from '../credentials/find-command.js';
+import { planLaunch } from '../credentials/exec/launch.js';
+import { findCommand } from '../credentials/exec/find-command.js';
 
 export type Ending = { readonly code: number } | { readonly signal: NodeJS.Signals };
 

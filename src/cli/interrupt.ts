@@ -1,7 +1,7 @@
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /**
- * Runs `work` with a signal that fires on Ctrl-C or SIGTERM, so that it can end its helpers and finish a write. The
+ * Runs `work` with a signal that fires on Ctrl-C or SIGTERM, so that it can end its plugins and finish a write. The
  * process then dies of that same signal, as a shell expects. A second one ends it at once.
  */
 export async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { formatDuration, formatMoment } from '../core/duration.js';
 import { usageError } from '../core/error.js';
 import { printable, quote, shellCommand } from '../core/text.js';
-import { describeObject } from '../issue/objects.js';
+import { describeObject } from '../kube/objects.js';
 import type { IssuedCredential, OutputOptions, WrittenKubeconfig } from '../issue/options.js';
 import { formatYaml } from '../kubeconfig/write.js';
 import { note, warn } from './output.js';

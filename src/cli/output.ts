@@ -43,6 +43,13 @@ export function warn(text: string): void {
   note(`${colorsFor(process.stderr).yellow('warning:')} ${text}`);
 }
 
+let showStacks = false;
+
+/** From here on, an internal error is printed with its stack. */
+export function enableStacks(): void {
+  showStacks = true;
+}
+
 export function printError(error: KubecredError): void {
   printProblem('error:', error);
 }
@@ -52,7 +59,10 @@ export function printWarning(error: KubecredError): void {
   printProblem('warning:', error);
 }
 
-function printProblem(label: 'error:' | 'warning:', { message, code, origin, evidence, fix }: KubecredError): void {
+function printProblem(
+  label: 'error:' | 'warning:',
+  { message, code, origin, evidence, fix, details }: KubecredError,
+): void {
   const { red, yellow, bold, dim } = colorsFor(process.stderr);
   const width = widthOf(process.stderr);
   const indented = (text: string): string[] => wrap(text, width - 2).map((line) => `  ${line}`);
@@ -62,6 +72,7 @@ function printProblem(label: 'error:' | 'warning:', { message, code, origin, evi
       .replace(label, label === 'error:' ? red(bold(label)) : yellow(label)),
     ...(origin ? [dim(`  at ${formatOrigin(origin)}`)] : []),
     ...evidence.flatMap(indented),
+    ...(showStacks ? (details.stack ?? []).map((frame) => dim(`    at ${frame}`)) : []),
     indented(`fix: ${fix}`).join('\n').replace('fix:', bold('fix:')),
   ];
   process.stderr.write(`${lines.join('\n')}\n`);

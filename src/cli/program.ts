@@ -1,25 +1,9 @@
 import { Command, CommanderError } from 'commander';
 import { type KubecredError, toKubecredError, usageError } from '../core/error.js';
 import { VERSION } from '../core/version.js';
+import { COMMANDS } from './command-list.js';
 import { addConnectionFlags, addExamples, normalizeArguments } from './flags.js';
-import { printError } from './output.js';
-
-/** Each file of `commands/` gives its command arguments, flags, examples and an action. */
-type Load = () => Promise<{ define(command: Command, loadWholeProgram: () => Promise<Command>): void }>;
-
-/** A command with no summary is not listed in the help. */
-const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[] = [
-  ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
-  ['request', 'send one request to the API server', () => import('./commands/request.js')],
-  ['run', 'run a confined program with a kubeconfig that needs no helper', () => import('./commands/run.js')],
-  ['agent', 'keep logins warm in the background, for every context', () => import('./commands/agent.js')],
-  ['issue', 'give a service account, a user or the API server a login', () => import('./commands/issue.js')],
-  ['new', 'write a kubeconfig from an address and files', () => import('./commands/new.js')],
-  ['link', 'give an operator a self-renewing login to a remote cluster', () => import('./commands/link.js')],
-  ['controller', "renew the links' tokens", () => import('./commands/controller.js')],
-  ['completion', 'print a completion script for a shell', () => import('./commands/completion.js')],
-  ['complete', '', () => import('./commands/complete.js')],
-];
+import { enableStacks, printError } from './output.js';
 
 async function define(command: Command): Promise<void> {
   const load = command.parent?.parent ? undefined : COMMANDS.find(([name]) => name === command.name())?.[2];
@@ -37,6 +21,7 @@ function createProgram(): Command {
     .configureOutput({ outputError: () => {} })
     .exitOverride();
   addConnectionFlags(program);
+  program.on('option:verbose', enableStacks);
   for (const [name, summary] of COMMANDS) program.command(name, { hidden: !summary }).summary(summary);
   return addExamples(
     program,

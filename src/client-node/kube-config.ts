@@ -14,7 +14,7 @@ import type { Peer } from './peer.js';
 
 /** client-node's `KubeConfig`, with kubecred's login and connections. */
 export interface ConnectedKubeConfig extends KubeConfig {
-  /** Ends every request, watch and helper. An idle connection keeps no process alive, so this is optional at exit. */
+  /** Ends every request, watch and plugin. An idle connection keeps no process alive, so this is optional at exit. */
   close(): Promise<void>;
 }
 

@@ -9,13 +9,13 @@ export interface Connection {
   /** The standard `fetch`, logged in. It takes a path, or a URL within the cluster. */
   readonly fetch: typeof fetch;
   readonly upgrade: Upgrade;
-  /** Ends every request, watch and helper. An idle connection keeps no process alive, so this is optional at exit. */
+  /** Ends every request, watch and plugin. An idle connection keeps no process alive, so this is optional at exit. */
   close(): Promise<void>;
 }
 
 /**
  * Finds the cluster as kubectl does, or else the pod's own service account. The files that it names are read at once;
- * a helper runs and a connection opens at the first request.
+ * a plugin runs and a connection opens at the first request.
  *
  * @example
  * const kube = await connect({ context: 'prod' });

@@ -5,17 +5,17 @@ import type { Reply } from '../transport/exchange.js';
 
 const SMALL_BODY_BYTES = 64 * 1024;
 // Such a body comes with its head, unless it is a stream that may never end.
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 
 /** Drops a reply. A small body is read, so that its connection can be used again. */
 export async function discard({ body }: Reply): Promise<void> {
-  await readUpTo(body, SMALL_BODY_BYTES, PATIENCE_MS).catch(() => {});
+  await readUpTo(body, SMALL_BODY_BYTES, TIMEOUT_MS).catch(() => {});
   body.destroy();
 }
 
 /** The start of a reply's body, and the same reply with its body still whole. */
 export async function peek(reply: Reply): Promise<{ start: Buffer; reply: Reply }> {
-  const { bytes, complete } = await readUpTo(reply.body, SMALL_BODY_BYTES, PATIENCE_MS);
+  const { bytes, complete } = await readUpTo(reply.body, SMALL_BODY_BYTES, TIMEOUT_MS);
   if (complete) return { start: bytes, reply: { ...reply, body: Readable.from([bytes], { objectMode: false }) } };
   reply.body.unshift(bytes);
   return { start: bytes, reply };

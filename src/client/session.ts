@@ -1,7 +1,8 @@
 import { createHost, type Host } from '../core/host.js';
 import { createDeadline } from '../core/wait.js';
 import type { CredentialCache } from '../credentials/cache.js';
-import { createCredentials } from '../credentials/sources.js';
+import type { LoginMethod, MethodOptions } from '../credentials/method.js';
+import { createCredentials, resolveMethod } from '../credentials/methods.js';
 import { loadKubeconfig } from '../kubeconfig/load.js';
 import { readNamedFile } from '../kubeconfig/named-files.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
@@ -18,6 +19,7 @@ export interface Session {
   readonly target: Target;
   readonly route: Route;
   readonly host: Host;
+  readonly method: LoginMethod;
   readonly credentials: CredentialCache;
   readonly pool: Pool;
   /** One request with the login and the replay after a 401, and nothing else. `path` includes `route.prefix`. */
@@ -27,7 +29,7 @@ export interface Session {
   close(): Promise<void>;
 }
 
-export interface SessionOptions extends Pick<ConnectOptions, 'requestTimeout' | 'execTimeout'> {
+export interface SessionOptions extends Pick<ConnectOptions, 'requestTimeout'>, MethodOptions {
   /** Milliseconds for each step of opening a connection. */
   readonly dialTimeout?: number;
   /** In place of the target's own. The session closes it. */
@@ -36,7 +38,8 @@ export interface SessionOptions extends Pick<ConnectOptions, 'requestTimeout' | 
 
 /** Reads, runs and opens nothing until the first request. */
 export function createSession(target: Target, host: Host, options: SessionOptions = {}): Session {
-  const { requestTimeout = 0, credentials = createCredentials(target, host, options.execTimeout) } = options;
+  const method = resolveMethod(target, host, options);
+  const { requestTimeout = 0, credentials = createCredentials(method, target, host) } = options;
   const route = resolveRoute(target.endpoint, host);
   const pool = createPool(route, host, options.dialTimeout);
   const send = createSend(target, pool, credentials, host);
@@ -63,11 +66,11 @@ export function createSession(target: Target, host: Host, options: SessionOption
     pool.close();
     return credentials.close();
   };
-  return { target, route, host, credentials, pool, send, request, close };
+  return { target, route, host, method, credentials, pool, send, request, close };
 }
 
-/** Reads the files that the target names, so that a bad one fails at once. No helper runs, and nothing is dialled. */
-export async function checkFiles({ target, pool, credentials }: Session): Promise<void> {
+/** Reads the files that the target names, so that a bad one fails at once. No plugin runs, and nothing is dialled. */
+export async function checkFiles({ target, pool, method, credentials }: Session): Promise<void> {
   const { certificateAuthority, certificate } = target.unsentFiles ?? {};
   const unsent = { ca: certificateAuthority, 'client-certificate': certificate?.cert, 'client-key': certificate?.key };
   for (const kind of ['ca', 'client-certificate', 'client-key'] as const) {
@@ -75,7 +78,7 @@ export async function checkFiles({ target, pool, credentials }: Session): Promis
     if (source && 'file' in source) await readNamedFile(kind, source.file, source.origin);
   }
   await pool.trust();
-  if (!target.auth.exec && !target.auth.oidc) await credentials.get();
+  if (method.renewal === 'files') await credentials.get();
 }
 
 /** Finds the cluster and the login as kubectl does. */

@@ -8,7 +8,21 @@ import { printable, shellCommand } from '../core/text.js';
 import { authorizationOf } from './headers.js';
 import type { Session } from './session.js';
 
-export const statusSchema = v.object({ kind: v.literal('Status'), message: v.string() });
+const text = v.optional(v.string());
+const detailsSchema = v.object({
+  kind: text,
+  group: text,
+  name: text,
+  uid: text,
+  causes: v.optional(v.array(v.object({ reason: text, message: text, field: text }))),
+  retryAfterSeconds: v.optional(v.number()),
+});
+export const statusSchema = v.object({
+  kind: v.literal('Status'),
+  message: v.string(),
+  reason: v.fallback(text, undefined),
+  details: v.fallback(detailsSchema, {}),
+});
 
 const KINDS: Readonly<Record<number, readonly [ErrorCode, string]>> = {
   403: ['forbidden', 'Ask an administrator for that right, or use another context.'],
@@ -33,9 +47,11 @@ export function statusError(
   status: number,
   body: Buffer,
 ): KubecredError {
-  const text = body.toString('utf8', 0, 64 * 1024);
-  const parsed = v.safeParse(statusSchema, parseJson(text));
-  const said = printable(withoutSecrets(session, parsed.success ? parsed.output.message : text.trim()), 600);
+  const mask = (words: string): string => withoutSecrets(session, words);
+  const answer = body.toString('utf8', 0, 64 * 1024);
+  const parsed = v.safeParse(statusSchema, parseJson(answer, mask));
+  const message = parsed.success ? parsed.output.message : mask(answer.trim());
+  const said = printable(message, 600);
   const name = STATUS_CODES[status] ?? 'Error';
   const { context, auth } = session.target;
   const doctor = shellCommand('kubecred', 'doctor', ...(context ? ['--context', context] : []));
@@ -46,6 +62,7 @@ export function statusError(
   const inSummary = parsed.success && said && said !== name;
   return new KubecredError(code, `the server answered ${status} ${name}${inSummary ? `: ${said}` : ''}`, {
     status,
+    details: { ...(parsed.success && { reason: parsed.output.reason, ...parsed.output.details }), message },
     origin: status === 401 ? auth.origin : undefined,
     evidence: parsed.success || !said ? [] : [`It said: ${said}`],
     fix,

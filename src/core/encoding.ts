@@ -1,24 +1,21 @@
-import { isAscii, isUtf8 } from 'node:buffer';
+import { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 
-/** The encodings that kubectl reads. UTF-16 is recognised by its byte order mark only. */
+/** The encodings that kubectl reads. */
 export type TextEncoding = 'utf8' | 'utf8-bom' | 'utf16le' | 'utf16be';
 
-/** Returns nothing for bytes that are in none of these encodings. */
-export function decodeText(bytes: Buffer): { text: string; encoding: TextEncoding } | undefined {
-  const mark = bytes.subarray(0, 3).toString('hex');
-  if (mark.startsWith('fffe') || mark.startsWith('feff')) {
-    if (bytes.length % 2 !== 0) return undefined;
-    const body = bytes.subarray(2);
-    return mark.startsWith('fffe')
-      ? { text: body.toString('utf16le'), encoding: 'utf16le' }
-      : { text: Buffer.from(body).swap16().toString('utf16le'), encoding: 'utf16be' };
-  }
-  if (bytes.includes(0)) return undefined;
-  if (isAscii(bytes)) return { text: bytes.toString('latin1'), encoding: 'utf8' };
-  if (!isUtf8(bytes)) return undefined;
-  return mark === 'efbbbf'
-    ? { text: bytes.toString('utf8', 3), encoding: 'utf8-bom' }
-    : { text: bytes.toString('utf8'), encoding: 'utf8' };
+const MARKED = { 'utf-8': 'utf8-bom', 'utf-16le': 'utf16le', 'utf-16be': 'utf16be' } as const;
+
+/** UTF-8, or what a byte order mark says. */
+export function decodeText(bytes: Buffer): string {
+  return legacyHookDecode(bytes, 'utf-8');
+}
+
+/** For a file that may be written back. Returns nothing for binary data, and for bytes that {@link encodeText} would change. */
+export function decodeEditable(bytes: Buffer): { text: string; encoding: TextEncoding } | undefined {
+  const mark = getBOMEncoding(bytes);
+  const [text, encoding] = [decodeText(bytes), mark ? MARKED[mark] : 'utf8'] as const;
+  const isLossy = text.includes('\ufffd') && !encodeText(text, encoding).equals(bytes);
+  return isLossy || text.includes('\0') ? undefined : { text, encoding };
 }
 
 export function encodeText(text: string, encoding: TextEncoding): Buffer {
@@ -27,16 +24,15 @@ export function encodeText(text: string, encoding: TextEncoding): Buffer {
   return encoding === 'utf16be' ? bytes.swap16() : bytes;
 }
 
-/** For small files that hold a token or PEM, whichever editor or shell saved them. */
-export function decodeLeniently(bytes: Buffer): string {
-  return decodeText(bytes)?.text ?? bytes.toString('utf8');
-}
-
 /** Returns `undefined` for text that is not JSON. The parser's own error quotes its input. */
-export function parseJson(text: string): unknown {
+export function parseJson(text: string, mapStrings?: (value: string) => string): unknown {
   try {
-    return JSON.parse(text);
+    return JSON.parse(text, mapStrings && ((_key, value) => (typeof value === 'string' ? mapStrings(value) : value)));
   } catch {
     return undefined;
   }
+}
+
+export function isMapping(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

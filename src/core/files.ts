@@ -75,6 +75,7 @@ export async function writeAtomic(file: string, content: string | Buffer, mode?:
 export function unwritable(file: string, cause: unknown): KubecredError {
   return new KubecredError('file-unwritable', `cannot write ${file}: ${fileProblem(cause)}`, {
     fix: `Check that you may write to ${printable(file)} and to its directory.`,
+    details: { file },
     cause,
   });
 }

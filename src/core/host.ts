@@ -20,14 +20,14 @@ export interface Host {
   readonly cwd: string;
   readonly platform: NodeJS.Platform;
   readonly clock: Clock;
-  /** Whether a helper may be given standard input. By default, when that is a terminal. */
+  /** Whether a plugin may be given standard input. By default, when that is a terminal. */
   readonly interactive: boolean;
   /** Where a pod's service account is mounted. */
   readonly serviceAccountDir: string;
   /** Resolves host names, in place of the system's resolver. */
   readonly lookup?: LookupFunction;
   readonly onEvent?: (event: TraceEvent) => void;
-  /** Receives what a helper writes to stderr, such as a login prompt. By default it goes on to this process's. */
+  /** Receives what a plugin writes to stderr, such as a login prompt. By default it goes on to this process's. */
   readonly onHelperStderr: (chunk: Uint8Array) => void;
 }
 
@@ -47,6 +47,21 @@ export const systemClock: Clock = {
   },
 };
 
+/**
+ * Milliseconds for measuring a wait. It follows the clock, except that it never goes back: setting the clock back an
+ * hour must not add an hour to a back-off. Unlike a monotonic timer, it counts the time that a laptop was asleep.
+ */
+export function createSteadyTime(clock: Clock): () => number {
+  let [latest, offset] = [clock.now(), 0];
+  let readAt = performance.now();
+  return () => {
+    const [now, monotonic] = [clock.now(), performance.now()];
+    if (now + offset < latest) offset = latest + Math.round(monotonic - readAt) - now;
+    readAt = monotonic;
+    return (latest = now + offset);
+  };
+}
+
 function workingDirectory(): string {
   try {
     return process.cwd();
@@ -64,7 +79,7 @@ export function createHost(overrides: Partial<Host> = {}): Host {
     platform: overrides.platform ?? process.platform,
     clock: overrides.clock ?? systemClock,
     get interactive(): boolean {
-      // Asked only when a helper runs. Unlike process.stdin, isatty leaves the descriptor as it is.
+      // Asked only when a plugin runs. Unlike process.stdin, isatty leaves the descriptor as it is.
       return overrides.interactive ?? process.getBuiltinModule('node:tty').isatty(0);
     },
     serviceAccountDir: overrides.serviceAccountDir ?? '/var/run/secrets/kubernetes.io/serviceaccount',

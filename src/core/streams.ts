@@ -1,13 +1,13 @@
 import type { Readable } from 'node:stream';
 
 /**
- * Collects a stream until it ends, passes `limit` bytes, or has taken `patienceMs`. If it has not ended, `bytes` holds
+ * Collects a stream until it ends, passes `limit` bytes, or has taken `timeoutMs`. If it has not ended, `bytes` holds
  * all that was taken and the stream is left paused, for the caller to destroy or to go on with.
  */
 export function readUpTo(
   stream: Readable,
   limit: number,
-  patienceMs?: number,
+  timeoutMs?: number,
 ): Promise<{ bytes: Buffer; complete: boolean }> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
@@ -28,7 +28,7 @@ export function readUpTo(
       clearTimeout(timer);
       reject(stream.errored ?? Object.assign(new Error('closed early'), { code: 'ECONNRESET' }));
     };
-    const timer = patienceMs ? setTimeout(finish, patienceMs, false) : undefined;
+    const timer = timeoutMs ? setTimeout(finish, timeoutMs, false) : undefined;
     if (stream.destroyed) closedEarly();
     else stream.on('data', take).on('end', end).on('error', reject).on('close', closedEarly).resume();
   });

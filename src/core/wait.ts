@@ -90,15 +90,3 @@ export async function withDeadline<T>(
     deadline.release();
   }
 }
-
-/** Runs work after all that was given before it, however that ended. */
-export type Turns = <T>(work: () => Promise<T>) => Promise<T>;
-
-export function createTurns(): Turns {
-  let last: Promise<unknown> = Promise.resolve();
-  return (work) => {
-    const result = last.then(work);
-    last = result.catch(() => {});
-    return result;
-  };
-}

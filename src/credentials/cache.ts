@@ -1,18 +1,20 @@
 import { formatDuration } from '../core/duration.js';
 import { amend, type KubecredError, toKubecredError } from '../core/error.js';
-import type { Host } from '../core/host.js';
+import { createSteadyTime, type Host } from '../core/host.js';
 import { abortable } from '../core/wait.js';
 import { closedError } from '../transport/pool.js';
-import { type Credential, type CredentialSource, sameCredential } from './credential.js';
-import { backOff, type Schedule, scheduleFiles, scheduleLogin } from './schedule.js';
-
-/** Starts the evidence that counts down a back-off. */
-export const LAST_ATTEMPT = "This is the last attempt's result";
+import { type Credential, sameCredential } from './credential.js';
+import type { LoginMethod } from './method.js';
+import { backOff, type Schedule, scheduleFiles, scheduleLogin, scheduleWithMargin } from './schedule.js';
 
 /** All refresh logic. Any number of callers may use it at once: the source runs once for all who wait. */
 export interface CredentialCache {
   /** The signal ends this caller's wait, not a run that others share. */
   get(signal?: AbortSignal): Promise<Credential>;
+  /** Fetches a credential now, whatever is held and whatever the back-off. It joins a run in progress. */
+  refresh(signal?: AbortSignal): Promise<Credential>;
+  /** Takes a credential that was fetched elsewhere, as at a terminal. It ends a run in progress and any back-off. */
+  seed(credential: Credential): void;
   /** The server answered 401 to `used`. If that is still the current credential, the next `get` seeks another. */
   reject(used: Credential): void;
   /** The server accepted `used`. */
@@ -23,10 +25,20 @@ export interface CredentialCache {
   close(): Promise<void>;
 }
 
+export interface CacheOptions {
+  /**
+   * For a credential that is handed to another program: the milliseconds that it takes to notice a new one. A login
+   * is then replaced that long before it expires, and may ask the user.
+   */
+  readonly margin?: (credential: Credential) => number;
+}
+
 /** Presents one credential whatever the server says, and never seeks another. */
 export function createFixedCache(credential: Credential): CredentialCache {
   return {
     get: async () => credential,
+    refresh: async () => credential,
+    seed: () => {},
     reject: () => {},
     accept: () => {},
     state: () => ({ credential }),
@@ -41,42 +53,61 @@ interface Held extends Schedule {
 }
 
 /**
- * `login` is for a source that costs something or may open a browser: it is renewed ahead of expiry while in use, and
- * backs off when it fails or keeps giving what the server refuses. `files` are simply read again.
+ * A login costs something or may open a browser: it is renewed ahead of expiry while in use, and backs off when it
+ * fails or keeps giving what the server refuses. Files are simply read again.
  */
-export function createCredentialCache(source: CredentialSource, kind: 'login' | 'files', host: Host): CredentialCache {
+export function createCredentialCache(
+  { source, renewal: kind }: Pick<LoginMethod, 'source' | 'renewal'>,
+  host: Host,
+  { margin }: CacheOptions = {},
+): CredentialCache {
   const { clock } = host;
+  const now = createSteadyTime(clock);
   const closing = new AbortController();
   let held: Held | undefined;
   let running: Promise<void> | undefined;
+  let current: AbortController | undefined;
   let failure: { error: KubecredError; count: number; retryAt: number; background: boolean } | undefined;
   let refusals = { count: 0, retryAt: 0 };
   let cancelTimer = (): void => {};
 
-  const isValid = (entry: Held | undefined): entry is Held => entry !== undefined && clock.now() < entry.usableUntil;
+  const isValid = (entry: Held | undefined): entry is Held => entry !== undefined && now() < entry.usableUntil;
 
   const renewAhead = (): void => {
     cancelTimer();
     if (running || closing.signal.aborted || !isValid(held) || held.rejected || held.renewAt === Infinity) return;
-    const wait = Math.max(held.renewAt, failure?.retryAt ?? 0) - clock.now();
+    const wait = Math.max(held.renewAt, failure?.retryAt ?? 0) - now();
     if (wait > 0) cancelTimer = clock.after(wait, renewAhead);
     // An idle program's credential is left to expire.
-    else if (held.used) running = run(true);
+    else if (held.used) running = run(!margin, false);
   };
 
-  const run = async (background: boolean): Promise<void> => {
-    const previous = held?.credential;
+  const hold = (credential: Credential, used: boolean): void => {
+    const time = clock.now();
+    const { usableUntil, renewAt } =
+      kind === 'files'
+        ? scheduleFiles(time)
+        : margin
+          ? scheduleWithMargin(credential, time, margin(credential))
+          : scheduleLogin(credential, time, held?.credential);
+    const offset = now() - clock.now();
+    held = { credential, usableUntil: usableUntil + offset, renewAt: renewAt + offset, used, rejected: false };
+    failure = undefined;
+  };
+
+  const run = async (background: boolean, wanted = true): Promise<void> => {
+    const own = (current = new AbortController());
     try {
-      const credential = await source(closing.signal, { background, replacing: previous });
-      const schedule = kind === 'login' ? scheduleLogin(credential, clock.now(), previous) : scheduleFiles(clock.now());
-      held = { credential, ...schedule, used: !background, rejected: false };
-      failure = undefined;
+      const credential = await source(own.signal, { background, replacing: held?.credential, refused: held?.rejected });
+      if (current !== own) return;
+      hold(credential, wanted);
     } catch (cause) {
+      if (current !== own) return;
       const count = (failure?.count ?? 0) + 1;
-      const retryAt = clock.now() + (kind === 'login' ? backOff(count) : 0);
+      const retryAt = now() + (kind === 'login' ? backOff(count) : 0);
       failure = { error: toKubecredError(cause), count, retryAt, background };
       // A file that is absent or half written during a rotation leaves the last good one in use.
-      if (kind === 'files' && held) held = { ...held, ...scheduleFiles(clock.now()), rejected: false };
+      if (kind === 'files' && held) held = { ...held, ...scheduleFiles(now()), rejected: false };
       host.onEvent?.({ step: 'credential', message: `failed: ${failure.error.message}` });
     }
     running = undefined;
@@ -84,9 +115,9 @@ export function createCredentialCache(source: CredentialSource, kind: 'login' | 
   };
 
   const mayRun = (): boolean => {
-    // A helper that failed unattended may well succeed once it can ask the user.
+    // A plugin that failed unattended may well succeed once it can ask the user.
     const retryAt = failure && !failure.background ? failure.retryAt : 0;
-    return clock.now() >= Math.max(retryAt, isValid(held) ? refusals.retryAt : 0);
+    return now() >= Math.max(retryAt, isValid(held) ? refusals.retryAt : 0);
   };
 
   const get = async (signal?: AbortSignal): Promise<Credential> => {
@@ -101,19 +132,34 @@ export function createCredentialCache(source: CredentialSource, kind: 'login' | 
     }
     if (held && (isValid(held) || !failure)) {
       const entry = held;
-      if (!entry.used || clock.now() >= entry.renewAt) {
+      if (!entry.used || now() >= entry.renewAt) {
         entry.used = true;
         renewAhead();
       }
       return entry.credential;
     }
     if (!failure || waited) throw failure?.error ?? closedError();
-    const pause = formatDuration(failure.retryAt - clock.now());
-    throw amend(failure.error, { evidence: [`${LAST_ATTEMPT}. The next is allowed in ${pause}`] });
+    const retryIn = failure.retryAt - now();
+    const evidence = [`This is the last attempt's result. The next is allowed in ${formatDuration(retryIn)}`];
+    throw amend(failure.error, { evidence, details: { retryIn } });
   };
 
   return {
     get,
+    async refresh(signal) {
+      closing.signal.throwIfAborted();
+      await abortable((running ??= run(false)), signal);
+      if (failure?.background) await abortable((running ??= run(false)), signal);
+      closing.signal.throwIfAborted();
+      if (failure || !held) throw failure?.error ?? closedError();
+      return held.credential;
+    },
+    seed(credential) {
+      current?.abort(closedError());
+      [current, running, refusals] = [undefined, undefined, { count: 0, retryAt: 0 }];
+      hold(credential, true);
+      renewAhead();
+    },
     reject(used) {
       if (!held || held.rejected) return;
       // Files may have been read again, unchanged, while the request was under way.
@@ -121,7 +167,7 @@ export function createCredentialCache(source: CredentialSource, kind: 'login' | 
       held.rejected = true;
       // The first refusal is an ordinary revocation. From the second on, logging in again is not helping.
       const count = refusals.count + 1;
-      if (kind === 'login') refusals = { count, retryAt: clock.now() + backOff(count - 1) };
+      if (kind === 'login') refusals = { count, retryAt: now() + backOff(count - 1) };
     },
     accept(used) {
       if (refusals.count > 0 && held?.credential === used && !held.rejected) refusals = { count: 0, retryAt: 0 };
@@ -129,6 +175,7 @@ export function createCredentialCache(source: CredentialSource, kind: 'login' | 
     state: () => ({ credential: held?.credential, failure: failure?.error, running: running !== undefined }),
     async close() {
       closing.abort(closedError());
+      current?.abort(closedError());
       cancelTimer();
       await running;
     },

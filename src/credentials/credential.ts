@@ -11,15 +11,17 @@ export interface Credential {
 }
 
 /** Why a credential is being fetched. */
-export interface Occasion {
+export interface RefreshContext {
   /** Nobody is waiting, so nobody may be asked anything. */
   readonly background?: boolean;
   /** The credential that is due for renewal, or that the server refused. */
   readonly replacing?: Credential;
+  /** The server answered 401 to `replacing`. */
+  readonly refused?: boolean;
 }
 
 /** Fetches a credential each time it is called. Its cache never calls it twice at once. */
-export type CredentialSource = (signal: AbortSignal, occasion?: Occasion) => Promise<Credential>;
+export type CredentialSource = (signal: AbortSignal, context?: RefreshContext) => Promise<Credential>;
 
 /** Whether a server would see no difference. */
 export function sameCredential(first: Credential, second: Credential): boolean {

@@ -8,9 +8,9 @@ export interface Schedule {
 
 const FILE_REREAD_MS = 1000;
 const LONGEST_MARGIN_MS = 5 * 60_000;
-// A shorter life would have the helper running most of the time.
+// A shorter life would have the plugin running most of the time.
 const SHORTEST_RENEWED_LIFE_MS = 1500;
-// Expired on arrival most often means that a clock is wrong. The server decides, and the helper is spared.
+// Expired on arrival most often means that a clock is wrong. The server decides, and the plugin is spared.
 const EXPIRED_GRACE_MS = 10_000;
 const LONGEST_BACK_OFF_MS = 5 * 60_000;
 
@@ -18,10 +18,26 @@ const LONGEST_BACK_OFF_MS = 5 * 60_000;
 export function scheduleLogin({ expiresAt }: Credential, now: number, previous?: Credential): Schedule {
   const end = expiresAt?.getTime() ?? Infinity;
   if (end <= now) return { usableUntil: now + EXPIRED_GRACE_MS, renewAt: Infinity };
-  // A helper with a cache of its own repeats itself until the end, so asking again earlier gains nothing.
+  // A plugin with a cache of its own repeats itself until the end, so asking again earlier gains nothing.
   const isRepeat = previous?.expiresAt?.getTime() === end;
   if (isRepeat || end - now < SHORTEST_RENEWED_LIFE_MS) return { usableUntil: end, renewAt: Infinity };
   return { usableUntil: end, renewAt: end - Math.min((end - now) / 3, LONGEST_MARGIN_MS) };
+}
+
+// The time that a fetch is given to finish before the margin starts.
+const FETCH_ALLOWANCE_MS = 30_000;
+// The reader's 401 is never seen here, so a credential with no stated expiry is replaced at intervals.
+const UNDATED_MS = 5 * 60_000;
+
+/** For a reader that takes `margin` milliseconds to notice a new credential. */
+export function scheduleWithMargin({ expiresAt }: Credential, now: number, margin: number): Schedule {
+  if (!expiresAt) return { usableUntil: Infinity, renewAt: now + UNDATED_MS };
+  const left = expiresAt.getTime() - now;
+  if (left <= 0) return { usableUntil: now + EXPIRED_GRACE_MS, renewAt: Infinity };
+  const spare = left - margin;
+  // With nothing to spare it is late already, and haste would only keep the plugin running.
+  const delay = spare > 2000 ? Math.max(spare - FETCH_ALLOWANCE_MS, spare / 2) : Math.max(left / 3, 1000);
+  return { usableUntil: now + left, renewAt: now + delay };
 }
 
 /** Files are cheap to read and may be replaced at any time, whatever their expiry. */

@@ -2,10 +2,11 @@ import { KubecredError, type Origin } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import { readNamedFile, readPem } from '../kubeconfig/named-files.js';
 import { fitsInHeader } from '../kubeconfig/resolve-auth.js';
-import type { AuthSpec } from '../kubeconfig/target.js';
+import type { AuthSpec, Target } from '../kubeconfig/target.js';
 import { parseClientCertificate } from '../pki/certificates.js';
 import { jwtTime } from '../pki/jwt.js';
 import { type Credential, type CredentialSource, earliest } from './credential.js';
+import { keyOf, type LoginMethod } from './method.js';
 
 export function checkToken(token: string, where: string, origin: Origin | undefined): Secret {
   if (fitsInHeader(token)) return new Secret(token);
@@ -36,8 +37,7 @@ async function loadToken({ token, tokenFile, origin }: AuthSpec, isFirst: boolea
   return token && checkToken(token.reveal(), 'the token', origin);
 }
 
-/** A token, a password and a client certificate, inline or in files. */
-export function createStaticSource(auth: AuthSpec): CredentialSource {
+function createStaticSource(auth: AuthSpec): CredentialSource {
   // Parsing a key costs far more than reading it.
   let parsed: ({ pem: string } & ReturnType<typeof parseClientCertificate>) | undefined;
   return async (_signal, { replacing } = {}): Promise<Credential> => {
@@ -51,5 +51,18 @@ export function createStaticSource(auth: AuthSpec): CredentialSource {
     const token = await loadToken(auth, !replacing || replacing.token?.reveal() === auth.token?.reveal());
     const expiresAt = earliest(parsed?.expiresAt, token && jwtTime(token.reveal(), 'exp'));
     return { token, basic: auth.basic, certificate: parsed?.certificate, expiresAt };
+  };
+}
+
+/** A token, a password and a client certificate, inline or in files. */
+export function staticMethod({ auth }: Target): LoginMethod {
+  return {
+    name: 'static',
+    source: createStaticSource(auth),
+    key: keyOf('static', auth.token, auth.tokenFile, auth.basic, auth.certificate),
+    interaction: 'never',
+    renewal: 'files',
+    describe: () => auth.tokenFile ?? '',
+    advise: () => undefined,
   };
 }

@@ -1,4 +1,4 @@
-import type { ApiAnswer } from '../client/api.js';
+import type { ApiAnswer } from '../kube/api.js';
 import { formatDuration } from '../core/duration.js';
 import { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';

@@ -61,7 +61,7 @@ export async function examineContext(
   if (run.options.offline) return { ...ledger.close('not checked offline'), expiresAt };
   if (!isConnected) return { ...ledger.close('not checked, since there is no usable connection'), expiresAt };
   if (credential) return { ...(await examineAccess(visit, credential, ledger)), expiresAt };
-  // A wrong clock also makes helpers fail.
+  // A wrong clock also makes plugins fail.
   const asked = run.host.clock.now();
   ledger.add('tls', ...examineClock(await askAnonymously(visit, '/version'), asked, run.host));
   return ledger.close('not checked, since there is no credential');

@@ -1,5 +1,5 @@
+import pLimit from 'p-limit';
 import { createHost } from '../core/host.js';
-import { createTurns } from '../core/wait.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { type ContextResult, examineContext } from './context.js';
 import type { Finding } from './finding.js';
@@ -34,8 +34,6 @@ const STEP_TIMEOUT_MS = 10_000;
 const CONTEXTS_AT_ONCE = 12;
 
 async function examineEvery(run: Run, config: Kubeconfig): Promise<ContextResult[]> {
-  const queue = [...config.contexts.keys()].entries();
-  const results: ContextResult[] = [];
   let [done, prompting] = [0, 0];
   const report = (): void => {
     if (prompting === 0) run.onProgress({ message: `examined ${done} of ${config.contexts.size} contexts` });
@@ -46,21 +44,18 @@ async function examineEvery(run: Run, config: Kubeconfig): Promise<ContextResult
       return work().finally(() => (prompting -= 1));
     });
   const onProgress = (progress: Progress): void => (progress.mayPrompt ? run.onProgress(progress) : report());
-  const work = async (): Promise<void> => {
-    for (const [index, context] of queue) {
-      run.options.signal?.throwIfAborted();
-      results[index] = await examineContext(
-        { ...run, inTurn, onProgress, options: { ...run.options, context } },
-        config,
-      );
-      done += 1;
-      report();
-    }
+  const examineOne = async (context: string): Promise<ContextResult> => {
+    run.options.signal?.throwIfAborted();
+    const result = await examineContext({ ...run, inTurn, onProgress, options: { ...run.options, context } }, config);
+    done += 1;
+    report();
+    return result;
   };
-  // After an abort, every helper has to be ended before the caller goes on.
-  const outcomes = await Promise.allSettled(Array.from({ length: CONTEXTS_AT_ONCE }, work));
-  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
-  return results;
+  const limit = pLimit(CONTEXTS_AT_ONCE);
+  const results = Array.from(config.contexts.keys(), (context) => limit(examineOne, context));
+  // After an abort, every plugin has to be ended before the caller goes on.
+  await Promise.allSettled(results);
+  return Promise.all(results);
 }
 
 async function examineAll(run: Run): Promise<ContextResult[]> {
@@ -78,7 +73,7 @@ async function examineAll(run: Run): Promise<ContextResult[]> {
 export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}): Promise<Examination> {
   checkDiagnoseOptions(options);
   options.signal?.throwIfAborted();
-  // A helper's stderr is shown only to someone who could act on it. Its last lines are in the report.
+  // A plugin's stderr is shown only to someone who could act on it. Its last lines are in the report.
   const onHelperStderr = (chunk: Uint8Array): void => {
     if (process.stderr.isTTY) process.stderr.write(chunk);
   };
@@ -89,7 +84,7 @@ export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}
     repairing: hooks.repairing ?? false,
     onProgress: hooks.onProgress ?? ((): void => {}),
     logins: new Map(),
-    inTurn: createTurns(),
+    inTurn: pLimit(1),
   });
   options.signal?.throwIfAborted();
   const findings = contexts.flatMap((context) => context.findings);

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { apiPath, callApi } from '../client/api.js';
+import { apiPath, callApi } from '../kube/api.js';
 import type { Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
 import { attempt } from './observation.js';

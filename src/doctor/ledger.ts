@@ -15,7 +15,7 @@ export interface Ledger {
   has(hop: Hop, status: Finding['status']): boolean;
   /** Whether a fault is known that would make the server refuse the caller. */
   expectsRefusal(): boolean;
-  /** Values to mask wherever a server or a helper has repeated them. */
+  /** Values to mask wherever a server or a plugin has repeated them. */
   hide(...secrets: readonly (string | undefined)[]): void;
   /** With a reason, every hop of which nothing was said is skipped for it. */
   close(reason?: string): Filed;

@@ -1,4 +1,4 @@
-import { decodeText } from '../core/encoding.js';
+import { decodeEditable } from '../core/encoding.js';
 import { amend, KubecredError, type Origin } from '../core/error.js';
 import { printable, shellQuote } from '../core/text.js';
 import type { PemSource, Target } from '../kubeconfig/target.js';
@@ -20,7 +20,7 @@ export function explainNamedFile(error: KubecredError, { selection: { cluster, u
   const field = FIELDS[error.code];
   const written: unknown = field && error.origin && Reflect.get({ ...cluster?.fields, ...user?.fields }, field);
   // The core shows no value that looks like a secret in place of a path.
-  if (typeof written !== 'string' || !error.message.includes(written.slice(-12))) return fail(error);
+  if (typeof written !== 'string' || !error.details.file) return fail(error);
   const system = foreignSystemOf(written, host);
   const inThisHome = written.replaceAll('\\', '/').replace(/^(?:[a-z]:)?\/(?:(?:Users|home)\/[^/]+|root)\//i, '~/');
   const meant = [
@@ -41,7 +41,7 @@ export function explainNamedFile(error: KubecredError, { selection: { cluster, u
 
 /** kubecred reads past a byte order mark. kubectl sends it as a part of a token, and misses a PEM block behind it. */
 export function examineEncoding(file: string | undefined, origin: Origin | undefined): Claim[] {
-  const decoded = file ? decodeText(contentOf(file)) : undefined;
+  const decoded = file ? decodeEditable(contentOf(file)) : undefined;
   if (!file || !decoded || decoded.encoding === 'utf8') return [];
   const isMarkOnly = decoded.encoding === 'utf8-bom';
   if (isMarkOnly && decoded.text.includes('\n-----BEGIN ')) return [];

@@ -1,12 +1,13 @@
-import { type ConnectOptions, checkOption, checkOptions } from '../client/options.js';
+import { type ConnectOptions, checkOptions } from '../client/options.js';
 import { usageError } from '../core/error.js';
+import { checkTypes, FLAG, TEXT, TEXTS } from '../core/options.js';
 import { parseName } from './kubelet/subject.js';
 import { parseRight } from './right.js';
 
 export interface DiagnoseOptions extends ConnectOptions {
   /** Examines every context, and not only the selected one. */
   readonly all?: boolean;
-  /** Runs no helper and opens no connection, for a file that you do not trust. */
+  /** Runs no plugin and opens no connection, for a file that you do not trust. */
   readonly offline?: boolean;
   /** Rights that must be held, each as `VERB:RESOURCE`: `list:pods`, `create:pods/exec`, `get:/healthz`. */
   readonly canI?: readonly string[];
@@ -20,7 +21,7 @@ export interface DiagnoseOptions extends ConnectOptions {
   readonly kubeletConfig?: string;
   /** Milliseconds for each step on the network. Ten seconds by default. */
   readonly requestTimeout?: number;
-  /** Milliseconds that a helper may run. By default three minutes at a terminal, and 20 seconds elsewhere. */
+  /** Milliseconds that a plugin may run. By default three minutes at a terminal, and 20 seconds elsewhere. */
   readonly execTimeout?: number;
   /** Ends the examination, which then rejects with the signal's reason. */
   readonly signal?: AbortSignal;
@@ -28,12 +29,9 @@ export interface DiagnoseOptions extends ConnectOptions {
 
 export function checkDiagnoseOptions(options: DiagnoseOptions): void {
   checkOptions(options);
-  const expect = (name: keyof DiagnoseOptions, expected: string, fits: (value: unknown) => boolean): void =>
-    checkOption(name, options[name], expected, fits);
-  const isText = (value: unknown): boolean => typeof value === 'string';
-  for (const name of ['all', 'offline'] as const) expect(name, 'true or false', (value) => typeof value === 'boolean');
-  for (const name of ['node', 'pod', 'apiserverFlags', 'kubeletConfig'] as const) expect(name, 'a string', isText);
-  expect('canI', 'a list of strings', (value) => Array.isArray(value) && value.every(isText));
+  checkTypes(options, FLAG, 'all', 'offline');
+  checkTypes(options, TEXT, 'node', 'pod', 'apiserverFlags', 'kubeletConfig');
+  checkTypes(options, TEXTS, 'canI');
   options.canI?.forEach(parseRight);
   for (const kind of ['node', 'pod'] as const) if (options[kind] !== undefined) parseName(options[kind], kind);
   // One server or login laid over every context would send credentials to clusters that they are not for.

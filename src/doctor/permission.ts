@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { callApi } from '../client/api.js';
-import { canI } from '../client/reviews.js';
+import { callApi } from '../kube/api.js';
+import { canI } from '../kube/reviews.js';
 import type { Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
 import { listNames, quote } from '../core/text.js';

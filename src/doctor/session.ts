@@ -1,4 +1,4 @@
-import { type ApiAnswer, askApi } from '../client/api.js';
+import { type ApiAnswer, askApi } from '../kube/api.js';
 import { createSession, type Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
 import { MIB } from '../core/files.js';

@@ -1,6 +1,5 @@
 import type { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
-import type { Turns } from '../core/wait.js';
 import type { Credential } from '../credentials/credential.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import type { Selection } from '../kubeconfig/select.js';
@@ -10,7 +9,7 @@ import type { DiagnoseOptions } from './options.js';
 /** What doctor is waiting for. */
 export interface Progress {
   readonly message: string;
-  /** A helper is running, and may be using the terminal. */
+  /** A plugin is running, and may be using the terminal. */
   readonly mayPrompt?: boolean;
 }
 
@@ -22,13 +21,13 @@ export interface Run {
   readonly host: Host;
   /** Milliseconds for each step on the network. */
   readonly timeout: number;
-  /** Helpers that the kubeconfig does not name may be tried, in order to offer them as a repair. */
+  /** Plugins that the kubeconfig does not name may be tried, in order to offer them as a repair. */
   readonly repairing: boolean;
   readonly onProgress: (progress: Progress) => void;
   /** Logins by what selects their identity, so that contexts with one user log in once. */
   readonly logins: Map<string, Login>;
   /** Runs work that may ask the user something, after all such work before it. */
-  readonly inTurn: Turns;
+  readonly inTurn: <T>(work: () => Promise<T>) => Promise<T>;
 }
 
 /** One context under examination. */

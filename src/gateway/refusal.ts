@@ -1,7 +1,6 @@
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { ErrorCode } from '../core/codes/index.js';
 import { formatOrigin, type KubecredError } from '../core/error.js';
-import { LAST_ATTEMPT } from '../credentials/cache.js';
 
 const STATUSES: Partial<Record<ErrorCode, number>> = {
   'gateway-secret-invalid': 401,
@@ -13,7 +12,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
 // On these paths client-go drops the message of a Status, and kubectl would say only "unknown". It does show a Warning.
 const DISCOVERY = /^\/(?:api|apis|version|openapi\/v[23])\/?(?:\?|$)/;
 
-function formatMessage({ message, code, origin, evidence, fix }: KubecredError): string[] {
+function formatMessage({ message, code, origin, fix }: KubecredError, evidence: readonly string[]): string[] {
   const place = origin ? [`at ${formatOrigin(origin)}`] : [];
   return [`kubecred: ${message} [${code}]`, ...place, ...evidence, ...`fix: ${fix}`.split('\n')];
 }
@@ -22,7 +21,7 @@ function formatMessage({ message, code, origin, evidence, fix }: KubecredError):
 export function sendRefusal(request: IncomingMessage, response: ServerResponse, error: KubecredError): void {
   if (response.headersSent) return void response.destroy();
   const code = STATUSES[error.code] ?? 502;
-  const lines = formatMessage(error);
+  const lines = formatMessage(error, error.evidence);
   const body = JSON.stringify({
     kind: 'Status',
     apiVersion: 'v1',
@@ -34,7 +33,7 @@ export function sendRefusal(request: IncomingMessage, response: ServerResponse, 
     code,
   });
   // Without the line about the next attempt, whose countdown would stop kubectl from folding repeats.
-  const steady = lines.filter((line) => !line.startsWith(LAST_ATTEMPT));
+  const steady = error.details.retryIn === undefined ? lines : formatMessage(error, error.evidence.slice(0, -1));
   const warning = steady
     .map((line) => line.trim())
     .join(' | ')

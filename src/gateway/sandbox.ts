@@ -3,7 +3,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { usageError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import { quote } from '../core/text.js';
-import { findCommand } from '../credentials/find-command.js';
+import { findCommand } from '../credentials/exec/find-command.js';
 import { userHome } from './private-files.js';
 
 export interface Sandbox {

@@ -34,7 +34,7 @@ export interface GatewayOptions {
   readonly requestTimeout?: number;
   /** Told the size of each piece of a body or a stream that passes, in either direction. */
   readonly onTraffic?: (bytes: number) => void;
-  /** What to do when a helper wants a terminal, which it never has while the gateway serves. */
+  /** What to do when a plugin wants a terminal, which it never has while the gateway serves. */
   terminalFix(target: Target): string;
 }
 

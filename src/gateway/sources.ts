@@ -4,7 +4,7 @@ import { type Kubeconfig, loadKubeconfigFile } from '../kubeconfig/load.js';
 import { mergeKubeconfigs } from '../kubeconfig/merge.js';
 import type { KubeconfigFile } from '../kubeconfig/parse.js';
 import { ENTRY_PREFIX } from './contexts.js';
-import { isDerived, parseMarker } from './marker.js';
+import { isDerived, parseMarker } from '../kubeconfig/marker.js';
 
 /** The paths of `config`, with what kubecred derived replaced by the files that it was derived from. */
 export function originalPaths({ location, files }: Pick<Kubeconfig, 'location' | 'files'>): string[] {
@@ -42,8 +42,8 @@ export async function loadOriginals(paths: readonly string[]): Promise<Kubeconfi
   return { ...mergeKubeconfigs(cleaned), location: { source: 'KUBECONFIG', paths } };
 }
 
-/** The environment for helpers. One that calls kubectl must not be led back into the gateway that waits for it. */
-export function helperEnv(host: Host, config: Kubeconfig, originals: readonly string[]): Host['env'] {
+/** The environment for plugins. One that calls kubectl must not be led back into the gateway that waits for it. */
+export function pluginEnv(host: Host, config: Kubeconfig, originals: readonly string[]): Host['env'] {
   const wasDerived = config.location.paths.join() !== originals.join() && envOf(host, 'KUBECONFIG');
   return wasDerived ? { ...host.env, KUBECONFIG: originals.join(delimiter) } : host.env;
 }

@@ -1,8 +1,7 @@
-import { createHash } from 'node:crypto';
 import { createSession, type Session } from '../client/session.js';
-import type { Host } from '../core/host.js';
-import { Secret } from '../core/secret.js';
-import type { CredentialCache } from '../credentials/cache.js';
+import { createHost, type Host } from '../core/host.js';
+import { keyOf } from '../credentials/method.js';
+import { resolveMethod } from '../credentials/methods.js';
 import type { Target } from '../kubeconfig/target.js';
 
 /** The sessions behind a gateway. Contexts that differ only in name or namespace share one, and so one login. */
@@ -11,8 +10,8 @@ export interface Upstreams {
   borrow(target: Target): { readonly session: Session; readonly release: () => void };
   /** The session, if there has been a use for it. */
   find(target: Target): Session | undefined;
-  /** The next request gets a new session, with `credentials` if given. Requests under way run to their end. */
-  reset(target: Target, credentials?: CredentialCache): void;
+  /** The next request gets a new session. Requests under way run to their end. */
+  reset(target: Target): void;
   /** Resets every session that none of these targets uses. */
   keepOnly(targets: readonly Target[]): void;
   close(): Promise<void>;
@@ -26,18 +25,12 @@ interface Upstream {
 
 const fingerprints = new WeakMap<Target, string>();
 
-/** Everything that selects the server and the identity, and nothing that says where it was written. */
+/** Everything that selects the server and the identity. It holds nothing that rotates, or that says where it was written. */
 export function fingerprintOf(target: Target): string {
   const known = fingerprints.get(target);
   if (known) return known;
   const { endpoint, auth } = target;
-  // OIDC saves its tokens to the file that they came from.
-  const text = JSON.stringify([endpoint, auth, auth.oidc?.origin.file], function (this: Record<string, unknown>, key) {
-    const value = this[key];
-    if (value instanceof Secret) return value.reveal();
-    return key === 'origin' ? undefined : value instanceof Map ? [...value] : value;
-  });
-  const fingerprint = createHash('sha256').update(text).digest('hex');
+  const fingerprint = keyOf(endpoint, resolveMethod(target, createHost()).key, auth.certificate, auth.impersonation);
   fingerprints.set(target, fingerprint);
   return fingerprint;
 }
@@ -46,9 +39,9 @@ export function createUpstreams(host: Host, execTimeout?: number): Upstreams {
   const current = new Map<string, Upstream>();
   const open = new Set<Upstream>();
 
-  const add = (target: Target, credentials?: CredentialCache): Upstream => {
+  const add = (target: Target): Upstream => {
     const upstream = {
-      session: createSession(target, host, { execTimeout, credentials }),
+      session: createSession(target, host, { execTimeout }),
       borrowers: 0,
       retired: false,
     };
@@ -78,10 +71,7 @@ export function createUpstreams(host: Host, execTimeout?: number): Upstreams {
       return { session: upstream.session, release };
     },
     find: (target) => current.get(fingerprintOf(target))?.session,
-    reset(target, credentials) {
-      retire(fingerprintOf(target));
-      if (credentials) add(target, credentials);
-    },
+    reset: (target) => retire(fingerprintOf(target)),
     keepOnly(targets) {
       const wanted = new Set(targets.map(fingerprintOf));
       for (const fingerprint of current.keys()) if (!wanted.has(fingerprint)) retire(fingerprint);

@@ -1,11 +1,10 @@
 import { realpath } from 'node:fs/promises';
 import * as v from 'valibot';
-import { decodeText } from '../core/encoding.js';
+import { decodeEditable, isMapping } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { type Host, pathsOf } from '../core/host.js';
 import { lineAt, listNames } from '../core/text.js';
-import { isMapping } from '../kubeconfig/schema.js';
 
 const text = v.nullish(v.string('text in quotes'), '');
 const authSchema = v.object({
@@ -88,7 +87,7 @@ export async function loadAuthFile(path: string, host: Host): Promise<LegacyAuth
   const bytes = await readLimited(file, MIB).catch((error: unknown) => {
     throw invalid(`cannot read the auth file: ${fileProblem(error)}`, file);
   });
-  const content = decodeText(bytes)?.text;
+  const content = decodeEditable(bytes)?.text;
   if (content === undefined) throw invalid('the auth file is neither UTF-8 nor UTF-16 with a byte order mark', file);
   const auth = parseAuthFile(content, file);
   for (const key of ['CAFile', 'CertFile', 'KeyFile'] as const) auth[key] = await locate(key, auth[key], file, host);

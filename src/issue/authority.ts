@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { formatMoment } from '../core/duration.js';
-import { decodeLeniently } from '../core/encoding.js';
+import { decodeText } from '../core/encoding.js';
 import { hasCode, KubecredError, usageError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { type Host, pathsOf } from '../core/host.js';
@@ -25,7 +25,7 @@ function invalid(summary: string, file: string | undefined, fix = FIX): Kubecred
 
 async function read(file: string, flag: string): Promise<string> {
   try {
-    return tidyPem(decodeLeniently(await readLimited(file, MIB)));
+    return tidyPem(decodeText(await readLimited(file, MIB)));
   } catch (error) {
     // People paste the key itself where its path belongs.
     const isContent = /-----BEGIN|LS0tLS1CRUdJTi/.test(file);

@@ -5,9 +5,9 @@ import { type ClientCertificate, parseClientCertificate } from '../pki/certifica
 import { createSigningRequest, signCertificate } from '../pki/create.js';
 import { type Authority, loadAuthority } from './authority.js';
 import { planSigningRequest, requestCertificate } from './csr.js';
-import type { Writer } from './objects.js';
+import type { Writer } from '../kube/objects.js';
 import type { IssuedCredential, SigningOptions } from './options.js';
-import type { Manifest } from './plan.js';
+import type { Manifest } from '../kube/manifests.js';
 import { proveCredential } from './prove.js';
 
 // As much as the cluster's own signer allows for a peer whose clock is slow.
@@ -53,7 +53,7 @@ async function planThroughCluster(
   const { csr, key } = await createSigningRequest({ commonName: name, organizations: groups });
   const request = planSigningRequest(name, csr, duration);
   const explain = (error: unknown): never => {
-    if (!hasCode(error, 'forbidden') || !error.message.includes('system:masters')) throw error;
+    if (!hasCode(error, 'forbidden') || !error.details.message?.includes('system:masters')) throw error;
     throw amend(error, {
       fix: 'Give rights that can be taken away again:\n  --clusterrole cluster-admin --cluster-wide',
     });

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import * as v from 'valibot';
-import { askApi, callApi } from '../client/api.js';
+import { askApi, callApi } from '../kube/api.js';
 import { formatDuration } from '../core/duration.js';
 import { amend, hasCode, KubecredError } from '../core/error.js';
 import { sleep } from '../core/wait.js';
 import { toBase64 } from '../kubeconfig/write.js';
-import { deriveName } from './names.js';
-import { createObject, describeObject, objectPath, type StoredObject, type Writer } from './objects.js';
-import { type Manifest, planMetadata } from './plan.js';
+import { deriveName } from '../kube/names.js';
+import { createObject, describeObject, objectPath, type StoredObject, type Writer } from '../kube/objects.js';
+import { type Manifest, planMetadata } from '../kube/manifests.js';
 
 const SIGNER = 'kubernetes.io/kube-apiserver-client';
 const WITHOUT_SIGNER = "sign with the cluster's client CA:\n  --ca-cert FILE --ca-key FILE";

@@ -2,7 +2,7 @@ import { encodeText } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { type Host, pathsOf } from '../core/host.js';
 import { Secret } from '../core/secret.js';
-import { parseMarker } from '../gateway/marker.js';
+import { parseMarker } from '../kubeconfig/marker.js';
 import { loadKubeconfigFile } from '../kubeconfig/load.js';
 import { locateKubeconfig } from '../kubeconfig/locate.js';
 import { withLock } from '../kubeconfig/lock.js';

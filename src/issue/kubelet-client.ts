@@ -1,18 +1,18 @@
 import * as v from 'valibot';
-import { callApi } from '../client/api.js';
+import { callApi } from '../kube/api.js';
 import { ignoring, usageError } from '../core/error.js';
 import { pathsOf } from '../core/host.js';
-import { loadUpstream } from '../gateway/marker.js';
+import { loadUpstream } from '../kubeconfig/marker.js';
 import { parseCertificates } from '../pki/certificates.js';
-import { loadAdvertisedCluster } from './advertise.js';
+import { loadAdvertisedCluster } from '../kube/advertise.js';
 import { planCertificate } from './certificate.js';
-import { ensureObject, type Writer } from './objects.js';
+import { ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeletClient, type IssueKubeletClientOptions } from './options.js';
-import { planBindings } from './plan.js';
+import { planBindings } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions } from './prepare.js';
 import { checkReplaceable, writePrivate } from './private-file.js';
-import { checkRoles } from './roles.js';
-import { checkDuration } from './token.js';
+import { checkRoles } from '../kube/roles.js';
+import { checkDuration } from '../kube/token-request.js';
 
 const YEAR_MS = 365 * 86_400_000;
 // kubeadm's name for it, which policies and audit rules already know.

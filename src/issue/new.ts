@@ -2,12 +2,12 @@ import { usageError } from '../core/error.js';
 import { createHost, type Host, pathsOf } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import { parseServer } from '../kubeconfig/resolve-endpoint.js';
-import { isLocal, parseHttpsServer } from './advertise.js';
+import { isLocal, parseHttpsServer } from '../kube/advertise.js';
 import { type LegacyAuth, loadAuthFile } from './auth-file.js';
 import { planKubeconfig, resolveDestination, saveKubeconfig } from './destination.js';
 import { formatLogin, type Login } from './login.js';
 import { combine, inlineToken, loadCa, loadCertificate, loadToken, type Material, parseToken } from './material.js';
-import { checkName, deriveName } from './names.js';
+import { checkName, deriveName } from '../kube/names.js';
 import { checkIssueOptions, type NewKubeconfigOptions, type WrittenKubeconfig } from './options.js';
 
 const NOTHING: Material = { fields: {}, warnings: [] };

@@ -1,6 +1,8 @@
-import { type ConnectOptions, checkOption, checkOptions } from '../client/options.js';
+import * as v from 'valibot';
+import { type ConnectOptions, checkOptions } from '../client/options.js';
+import { checkTypes, FLAG, NAME, NAMES } from '../core/options.js';
 import type { Secret } from '../core/secret.js';
-import type { Grants, Manifest } from './plan.js';
+import type { Grants, Manifest } from '../kube/manifests.js';
 
 export interface OutputOptions {
   /** The kubeconfig to write, with mode 0600. Without it and `merge`, the text is only returned. */
@@ -97,19 +99,13 @@ export interface IssuedKubeletClient extends IssuedCredential {
   readonly kubeletFlags: Readonly<Record<string, string>>;
 }
 
-const isText = (value: unknown): boolean => typeof value === 'string' && value !== '' && !value.includes('\0');
-
-const TYPES: readonly (readonly [expected: string, fits: (value: unknown) => boolean, names: string])[] = [
-  ['text that is not empty', isText, 'out tokenOut advertiseServer contextName caCert caKey fromAuthFile'],
-  ['a list of names', (value) => Array.isArray(value) && value.every(isText), 'roles clusterRoles groups audiences'],
-  ['true or false', (value) => typeof value === 'boolean', 'merge force dryRun clusterWide embed'],
-  ['a positive number of milliseconds', (value) => typeof value === 'number' && value > 0, 'signTimeout'],
-];
-
-/** For callers without types, and for a shell variable that was empty. `dryRun: 'true'` must not mint. */
-export function checkIssueOptions(options: ConnectOptions): void {
+/** `dryRun: 'true'` must not mint. */
+export function checkIssueOptions(
+  options: Partial<IssueServiceAccountOptions & IssueUserOptions & NewKubeconfigOptions>,
+): void {
   checkOptions(options);
-  for (const [expected, fits, names] of TYPES) {
-    for (const name of names.split(' ')) checkOption(name, Reflect.get(options, name), expected, fits);
-  }
+  checkTypes(options, NAME, 'out', 'tokenOut', 'advertiseServer', 'contextName', 'caCert', 'caKey', 'fromAuthFile');
+  checkTypes(options, NAMES, 'roles', 'clusterRoles', 'groups', 'audiences');
+  checkTypes(options, FLAG, 'merge', 'force', 'dryRun', 'clusterWide', 'embed');
+  checkTypes(options, ['a positive number of milliseconds', v.pipe(v.number(), v.gtValue(0))], 'signTimeout');
 }

@@ -3,15 +3,15 @@ import { openSession, type Session } from '../client/session.js';
 import { pathsOf } from '../core/host.js';
 import { shellCommand } from '../core/text.js';
 import type { Endpoint } from '../kubeconfig/target.js';
-import { clusterFields, loadAdvertisedCluster } from './advertise.js';
+import { clusterFields, loadAdvertisedCluster } from '../kube/advertise.js';
 import { type Destination, planKubeconfig, resolveDestination } from './destination.js';
 import type { Login } from './login.js';
-import { checkName } from './names.js';
-import { kubectlCommand, type Writer, withWriter } from './objects.js';
+import { checkName } from '../kube/names.js';
+import { kubectlCommand, type Writer, withWriter } from '../kube/objects.js';
 import type { IssueOptions, OutputOptions } from './options.js';
-import type { Manifest } from './plan.js';
+import type { Manifest } from '../kube/manifests.js';
 import { resolveProofEndpoint } from './prove.js';
-import { checkNamespace, checkRoles } from './roles.js';
+import { checkNamespace, checkRoles } from '../kube/roles.js';
 
 export interface Prepared {
   /** Still without a credential. */

@@ -1,13 +1,13 @@
-import { askApi } from '../client/api.js';
-import { canI, whoAmI } from '../client/reviews.js';
+import { askApi } from '../kube/api.js';
+import { canI, whoAmI } from '../kube/reviews.js';
 import { createSession, type Session } from '../client/session.js';
 import { networkCodes } from '../core/codes/network.js';
 import { amend, hasCode, KubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
-import { loadUpstream } from '../gateway/marker.js';
+import { loadUpstream } from '../kubeconfig/marker.js';
 import { isHttps } from '../kubeconfig/resolve-endpoint.js';
 import type { AuthSpec, Endpoint } from '../kubeconfig/target.js';
-import { type AdvertisedCluster, endpointOf } from './advertise.js';
+import { type AdvertisedCluster, endpointOf } from '../kube/advertise.js';
 
 const PROBE_MS = 5000;
 

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { callApi } from '../client/api.js';
+import { callApi } from '../kube/api.js';
 import type { Session } from '../client/session.js';
 import { hasCode, usageError } from '../core/error.js';
 import { pathsOf } from '../core/host.js';
@@ -7,14 +7,14 @@ import type { Secret } from '../core/secret.js';
 import { listNames } from '../core/text.js';
 import { parseJwt } from '../pki/jwt.js';
 import { saveKubeconfig } from './destination.js';
-import { checkName, deriveName } from './names.js';
-import { ensureObject, type Writer } from './objects.js';
+import { checkName, deriveName } from '../kube/names.js';
+import { ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueServiceAccountOptions } from './options.js';
-import { planHandle, planServiceAccount, serviceAccountUser } from './plan.js';
+import { planHandle, planServiceAccount, serviceAccountUser } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
 import { checkReplaceable, writePrivate } from './private-file.js';
 import { type Proof, proveCredential } from './prove.js';
-import { checkDuration, mintToken } from './token.js';
+import { checkDuration, mintToken } from '../kube/token-request.js';
 
 const DAY_MS = 86_400_000;
 

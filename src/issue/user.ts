@@ -1,12 +1,12 @@
 import { toBase64 } from '../kubeconfig/write.js';
 import { planCertificate } from './certificate.js';
 import { saveKubeconfig } from './destination.js';
-import { checkName } from './names.js';
-import { ensureObject, type Writer } from './objects.js';
+import { checkName } from '../kube/names.js';
+import { ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueUserOptions } from './options.js';
-import { planBindings } from './plan.js';
+import { planBindings } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
-import { checkDuration } from './token.js';
+import { checkDuration } from '../kube/token-request.js';
 
 const MONTH_MS = 30 * 86_400_000;
 const MASTERS = 'The group system:masters bypasses RBAC: only replacing the CA takes its rights away before expiry.';

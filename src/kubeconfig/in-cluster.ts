@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { decodeLeniently } from '../core/encoding.js';
+import { decodeText } from '../core/encoding.js';
 import { MIB, readLimited } from '../core/files.js';
 import { envOf, type Host, pathsOf } from '../core/host.js';
 
@@ -25,7 +25,7 @@ export async function loadPodAccount(host: Host): Promise<PodAccount | undefined
   const [address, port] = [envOf(host, 'KUBERNETES_SERVICE_HOST'), envOf(host, 'KUBERNETES_SERVICE_PORT')];
   const mounted = (name: string): string => pathsOf(host).join(host.serviceAccountDir, name);
   if (!address || !port || !isFile(mounted('token'))) return undefined;
-  const namespace = await readLimited(mounted('namespace'), MIB).then(decodeLeniently, () => '');
+  const namespace = await readLimited(mounted('namespace'), MIB).then(decodeText, () => '');
   return {
     server: `https://${address.includes(':') ? `[${address}]` : address}:${port}`,
     tokenFile: mounted('token'),

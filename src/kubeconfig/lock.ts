@@ -8,7 +8,7 @@ import { shellCommand } from '../core/text.js';
 import { sleep } from '../core/wait.js';
 
 // Longer than the longest holder, an OIDC refresh, may take.
-const PATIENCE_MS = 45_000;
+const TIMEOUT_MS = 45_000;
 
 /** Process ids mean something only on one machine, and on Linux only within one namespace. */
 export function processSpace(): string {
@@ -64,7 +64,7 @@ export async function withLock<T>(file: string, work: () => Promise<T>, signal?:
       ({ mtimeMs }) => Date.now() - Math.min(mtimeMs, Date.now()),
       () => 0,
     );
-    if (age > PATIENCE_MS || Date.now() - started > 2 * PATIENCE_MS) {
+    if (age > TIMEOUT_MS || Date.now() - started > 2 * TIMEOUT_MS) {
       throw new KubecredError('kubeconfig-locked', `${lock} has been held for ${formatDuration(age)}`, {
         origin: { file },
         fix: `If no program is writing the file, remove the lock:\n  ${shellCommand('rm', '-f', lock)}`,

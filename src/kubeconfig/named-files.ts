@@ -1,4 +1,4 @@
-import { decodeLeniently } from '../core/encoding.js';
+import { decodeText } from '../core/encoding.js';
 import { KubecredError, type Origin, systemCode } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import type { PemSource } from './target.js';
@@ -16,7 +16,7 @@ type Kind = keyof typeof KINDS;
 export async function readNamedFile(kind: Kind, file: string, origin: Origin | undefined): Promise<string> {
   const { label, mebibytes } = KINDS[kind];
   try {
-    return decodeLeniently(await readLimited(file, mebibytes * MIB));
+    return decodeText(await readLimited(file, mebibytes * MIB));
   } catch (error) {
     const problem = systemCode(error) === 'EFBIG' ? `it is over the limit of ${mebibytes} MiB` : fileProblem(error);
     // People paste the secret itself where its path belongs.
@@ -28,6 +28,7 @@ export async function readNamedFile(kind: Kind, file: string, origin: Origin | u
       `cannot read the ${label}${isContent ? '' : ` ${file}`}: ${problem}`,
       {
         origin,
+        details: { file: isContent ? undefined : file, systemCode: systemCode(error) },
         fix: isContent
           ? 'The value looks like the content of a file. Give its path, or use the field for inline data.'
           : 'Correct the path, or restore the file. A path in a kubeconfig is relative to that kubeconfig, and ~ is not expanded.',

@@ -1,11 +1,10 @@
 import * as v from 'valibot';
-import { decodeText } from '../core/encoding.js';
+import { decodeEditable, isMapping } from '../core/encoding.js';
 import { KubecredError, type Origin } from '../core/error.js';
 import { quote } from '../core/text.js';
 import {
   type ClusterFields,
   type ContextFields,
-  isMapping,
   kubeconfigSchema,
   NOT_BASE64,
   type UserFields,
@@ -32,8 +31,8 @@ export interface KubeconfigFile {
   readonly contexts: ReadonlyMap<string, Entry<ContextFields>>;
 }
 
-export function decodeKubeconfig(bytes: Buffer, file: string): NonNullable<ReturnType<typeof decodeText>> {
-  const decoded = decodeText(bytes);
+export function decodeKubeconfig(bytes: Buffer, file: string): NonNullable<ReturnType<typeof decodeEditable>> {
+  const decoded = decodeEditable(bytes);
   if (decoded) return decoded;
   throw new KubecredError('kubeconfig-encoding', 'the kubeconfig is not UTF-8 text', {
     origin: { file },
@@ -95,6 +94,7 @@ function typeError(issue: v.BaseIssue<unknown>, document: YamlDocument, file: st
     const isPem = String(issue.input).includes('-----BEGIN');
     return new KubecredError('kubeconfig-bad-base64', `${field} is ${isPem ? 'plain PEM, ' : ''}not base64`, {
       origin,
+      details: { field },
       fix: 'Write the output of this command there, whole and on one line:\n  base64 < FILE | tr -d "\\n"',
     });
   }
@@ -106,6 +106,7 @@ function typeError(issue: v.BaseIssue<unknown>, document: YamlDocument, file: st
   const summary = `${field} must be ${issue.message}, but is ${kindOf(issue.input)}`;
   return new KubecredError('kubeconfig-wrong-type', summary, {
     origin,
+    details: { field },
     fix: fixes[issue.message] ?? 'Write "key: value" lines, indented under it.',
   });
 }

@@ -1,7 +1,7 @@
 import { KubecredError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import type { UserFields } from './schema.js';
-import { conflict, pemSource, type Settings } from './settings.js';
+import { conflict, pemSource, type EffectiveEntry } from './settings.js';
 import type { AuthSpec, ExecSpec, Impersonation, OidcSpec } from './target.js';
 
 /** Go's rule: any byte but the control characters, of which only the tab is allowed. */
@@ -9,7 +9,7 @@ export function fitsInHeader(value: string): boolean {
   return !/[^\t\x20-\x7e\x80-\uffff]/.test(value);
 }
 
-export function resolveImpersonation(user: Settings<UserFields>): Impersonation | undefined {
+export function resolveImpersonation(user: EffectiveEntry<UserFields>): Impersonation | undefined {
   const { as: name, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } = user.fields;
   const invalid = (summary: string, fix: string): KubecredError =>
     new KubecredError('impersonation-invalid', summary, { origin: user.originOf('as'), fix });
@@ -23,7 +23,7 @@ export function resolveImpersonation(user: Settings<UserFields>): Impersonation 
 }
 
 /** A key without a certificate is ignored, and its file is never opened. */
-export function resolveCertificate(user: Settings<UserFields>): AuthSpec['certificate'] {
+export function resolveCertificate(user: EffectiveEntry<UserFields>): AuthSpec['certificate'] {
   const cert = pemSource(user, 'client-certificate');
   if (!cert) return undefined;
   const key = pemSource(user, 'client-key');
@@ -34,7 +34,7 @@ export function resolveCertificate(user: Settings<UserFields>): AuthSpec['certif
   });
 }
 
-export function checkOneMethod(user: Settings<UserFields>): void {
+export function checkOneMethod(user: EffectiveEntry<UserFields>): void {
   const { token, tokenFile, username, password, exec, 'auth-provider': provider } = user.fields;
   if ((token && password) || ((token || tokenFile) && username)) {
     throw conflict('a token', 'a username or password', user.originOf(username ? 'username' : 'password'));
@@ -42,16 +42,16 @@ export function checkOneMethod(user: Settings<UserFields>): void {
   if (exec && provider) throw conflict('exec', 'auth-provider', user.originOf('auth-provider'));
 }
 
-/** kubectl's order: a token or basic auth, then OIDC. Any static credential stops the helper from running. */
+/** kubectl's order: a token or basic auth, then OIDC. Any static credential stops the plugin from running. */
 export function chooseCredential(
-  user: Settings<UserFields>,
+  user: EffectiveEntry<UserFields>,
   { certificate, exec, oidc }: { certificate: AuthSpec['certificate']; exec?: ExecSpec; oidc?: OidcSpec },
 ): AuthSpec {
   const { token, tokenFile, username, password } = user.fields;
   if (token || tokenFile) {
     return {
       token: token ? new Secret(token) : undefined,
-      tokenFile: tokenFile ? user.anchor('tokenFile', tokenFile) : undefined,
+      tokenFile: tokenFile ? user.absolutePath('tokenFile', tokenFile) : undefined,
       certificate,
       origin: user.originOf(tokenFile ? 'tokenFile' : 'token'),
     };

@@ -2,7 +2,7 @@ import { unescape as percentDecode } from 'node:querystring';
 import { KubecredError, type Origin } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import type { ClusterFields } from './schema.js';
-import { conflict, pemSource, type Settings } from './settings.js';
+import { conflict, pemSource, type EffectiveEntry } from './settings.js';
 import type { AuthSpec, Endpoint } from './target.js';
 
 export function isHttps(endpoint: Pick<Endpoint, 'server'>): boolean {
@@ -43,7 +43,10 @@ function parseProxy(written: string, origin: Origin | undefined): Secret | undef
 }
 
 /** `login` is the user info of the server's URL, which displaces every other Authorization header. */
-export function resolveEndpoint(cluster: Settings<ClusterFields>): { endpoint: Endpoint; login: AuthSpec['basic'] } {
+export function resolveEndpoint(cluster: EffectiveEntry<ClusterFields>): {
+  endpoint: Endpoint;
+  login: AuthSpec['basic'];
+} {
   const { fields } = cluster;
   const origin = cluster.originOf('server');
   const { server, login } = parseServer(fields.server, origin);

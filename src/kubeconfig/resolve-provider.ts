@@ -10,11 +10,11 @@ import type { OidcSpec, PemSource } from './target.js';
 const REPLACEMENTS: ReadonlyMap<string, string> = new Map([
   [
     'gcp',
-    'Install the helper that replaces it, and write the entry again:\n  gcloud components install gke-gcloud-auth-plugin\n  gcloud container clusters get-credentials CLUSTER',
+    'Install the plugin that replaces it, and write the entry again:\n  gcloud components install gke-gcloud-auth-plugin\n  gcloud container clusters get-credentials CLUSTER',
   ],
   [
     'azure',
-    'Install the helper that replaces it, and convert the entry:\n  az aks install-cli\n  kubelogin convert-kubeconfig',
+    'Install the plugin that replaces it, and convert the entry:\n  az aks install-cli\n  kubelogin convert-kubeconfig',
   ],
 ]);
 
@@ -31,7 +31,7 @@ export function resolveProvider(user: Entry<UserFields>, host: PathHost): OidcSp
   if (provider.name !== 'oidc') {
     throw new KubecredError('auth-provider-unknown', `the auth-provider ${quote(provider.name)} is unknown`, {
       origin,
-      fix: 'Remove it, or replace it with an exec helper. The only provider left is oidc.',
+      fix: 'Remove it, or replace it with an exec plugin. The only provider left is oidc.',
     });
   }
 

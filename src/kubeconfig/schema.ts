@@ -1,14 +1,11 @@
 import * as v from 'valibot';
+import { isMapping } from '../core/encoding.js';
 
 // Go reads null as the zero value everywhere, and coerces nothing. Each message says what belongs in the field.
 const text = v.nullish(v.string('text'), '');
 const flag = v.nullish(v.boolean('true or false'), false);
 const list = <Item extends v.GenericSchema>(item: Item): v.NullishSchema<v.ArraySchema<Item, string>, () => []> =>
   v.nullish(v.array(item, 'a list'), (): [] => []);
-
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 const isMap = v.custom<Record<string, unknown>>(isMapping, 'a map');
 

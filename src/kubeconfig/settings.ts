@@ -8,12 +8,12 @@ import type { YamlPath } from './yaml-lines.js';
 export type PathHost = Pick<Host, 'cwd' | 'platform'>;
 
 /** A cluster or user with the options laid over it. */
-export interface Settings<Fields> {
+export interface EffectiveEntry<Fields> {
   readonly fields: Fields;
   /** Nothing for a field that came from an option. */
   originOf(...path: YamlPath): Origin | undefined;
   /** The absolute form of a path in `field`: relative to its own file, or for an option to the working directory. */
-  anchor(field: string, path: string): string;
+  absolutePath(field: string, path: string): string;
 }
 
 export function overlay<Fields extends object>(
@@ -21,7 +21,7 @@ export function overlay<Fields extends object>(
   empty: Fields,
   overrides: Partial<Fields>,
   host: PathHost,
-): Settings<Fields> {
+): EffectiveEntry<Fields> {
   const paths = pathsOf(host);
   const given = Object.fromEntries(Object.entries(overrides).filter(([, value]) => value !== undefined));
   const supplier = (field: string | number | undefined): Entry<Fields> | undefined =>
@@ -29,7 +29,7 @@ export function overlay<Fields extends object>(
   return {
     fields: { ...(entry?.fields ?? empty), ...given },
     originOf: (...path) => supplier(path[0])?.originOf(...path),
-    anchor(field, path) {
+    absolutePath(field, path) {
       const file = supplier(field)?.file;
       // An absolute path stays as written: its ".." may follow a symbolic link.
       return paths.isAbsolute(path) ? path : paths.resolve(file ? paths.dirname(file) : host.cwd, path);
@@ -55,12 +55,12 @@ export function inlinePem(base64: string, origin: Origin | undefined): PemSource
 
 /** Chooses between a field that names a file and its `-data` twin. */
 export function pemSource<Field extends string>(
-  settings: Settings<NoInfer<Record<Field | `${Field}-data`, string>>>,
+  settings: EffectiveEntry<NoInfer<Record<Field | `${Field}-data`, string>>>,
   field: Field,
 ): PemSource | undefined {
   const dataField = `${field}-data` as const;
   const [file, data] = [settings.fields[field], settings.fields[dataField]];
   if (file && data) throw conflict(dataField, field, settings.originOf(field));
-  if (file) return { file: settings.anchor(field, file), origin: settings.originOf(field) };
+  if (file) return { file: settings.absolutePath(field, file), origin: settings.originOf(field) };
   return data ? inlinePem(data, settings.originOf(dataField)) : undefined;
 }

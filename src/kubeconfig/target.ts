@@ -27,7 +27,7 @@ export interface ExecSpec {
   readonly interactiveMode: 'Never' | 'IfAvailable' | 'Always';
   readonly installHint?: string;
   readonly provideClusterInfo: boolean;
-  /** The cluster's extension for helpers, as JSON. */
+  /** The cluster's extension for plugins, as JSON. */
   readonly clusterConfig?: Secret;
   readonly origin?: Origin;
 }
@@ -52,7 +52,7 @@ export interface Impersonation {
 }
 
 /**
- * What is really sent. A setting that kubectl would pass over, such as a helper beside a static token or any
+ * What is really sent. A setting that kubectl would pass over, such as a plugin beside a static token or any
  * credential for an http server, is left out. At most one of token (with its file), basic, exec and oidc is set.
  */
 export interface AuthSpec {

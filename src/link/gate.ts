@@ -4,11 +4,11 @@ export type Gate = <T>(work: () => Promise<T>, succeeded?: (result: T) => boolea
 const TIMES_USUAL = 4;
 
 /**
- * Bounds how much work runs at once. With `patienceMs`, work that is overdue goes on but gives up its place, so remotes
+ * Bounds how much work runs at once. With `timeoutMs`, work that is overdue goes on but gives up its place, so remotes
  * that never answer cannot fill the gate. Nothing is overdue while `isBusy`, or while successful work is nearly as slow:
  * those are signs of overload, under which letting more in would make all of it time out.
  */
-export function createGate(width: number, patienceMs?: number, isBusy?: () => boolean): Gate {
+export function createGate(width: number, timeoutMs?: number, isBusy?: () => boolean): Gate {
   const waiting: (() => void)[] = [];
   let free = width;
   let usualMs = 0;
@@ -28,7 +28,7 @@ export function createGate(width: number, patienceMs?: number, isBusy?: () => bo
     const leaveIfOverdue = (): void => {
       if (!isBusy?.() && performance.now() - started > TIMES_USUAL * usualMs) leave();
     };
-    const timer = patienceMs ? setInterval(leaveIfOverdue, patienceMs).unref() : undefined;
+    const timer = timeoutMs ? setInterval(leaveIfOverdue, timeoutMs).unref() : undefined;
     try {
       const result = await work();
       if (succeeded?.(result)) usualMs += (performance.now() - started - usualMs) / 4;

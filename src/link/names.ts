@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { usageError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
-import { isValidName } from '../issue/names.js';
+import { isValidName } from '../kube/names.js';
 
 // All of these are stored in clusters, and must never change.
 export const DEFAULT_NAMESPACE = 'kubecred-system';

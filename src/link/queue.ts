@@ -7,7 +7,7 @@ export type Queue = (record: SecretObject, work: () => Promise<boolean>) => Prom
 
 const WIDTH = 64;
 const WIDTH_FOR_ONE_SERVER = 16;
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 const BUSY = 0.8;
 
 function serverOf(record: SecretObject): string {
@@ -24,14 +24,14 @@ function createBusyCheck(): () => boolean {
   let isBusy = false;
   return () => {
     const { idle, active, utilization } = performance.eventLoopUtilization(since);
-    if (idle + active >= PATIENCE_MS / 2) [since, isBusy] = [performance.eventLoopUtilization(), utilization > BUSY];
+    if (idle + active >= TIMEOUT_MS / 2) [since, isBusy] = [performance.eventLoopUtilization(), utilization > BUSY];
     return isBusy;
   };
 }
 
 /** Links queue for their own server first, so that a slow one is never swamped, and holds up only its own. */
 export function createQueue(): Queue {
-  const all = createGate(WIDTH, PATIENCE_MS, createBusyCheck());
+  const all = createGate(WIDTH, TIMEOUT_MS, createBusyCheck());
   const servers = new Map<string, { readonly gate: Gate; users: number }>();
   return (record, work) => {
     const server = serverOf(record);

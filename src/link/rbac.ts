@@ -1,4 +1,4 @@
-import { type Labels, type Manifest, planMetadata, RBAC_GROUP } from '../issue/plan.js';
+import { type Labels, type Manifest, planMetadata, RBAC_GROUP } from '../kube/manifests.js';
 
 export interface Rule {
   readonly apiGroups: readonly string[];

@@ -5,7 +5,7 @@ import { jwtTime } from '../pki/jwt.js';
 import { linkCommand, repairAdvice } from './names.js';
 import type { Link } from './record.js';
 
-/** A token to ask for. Both UIDs are pinned, so an object that was deleted and made again does not count. */
+/** A token to ask for. Both UIDs are pinned, so an object that was deleted and recreated does not count. */
 export interface Mint {
   readonly account: { readonly namespace: string; readonly name: string; readonly uid: string };
   readonly handle: { readonly name: string; readonly uid: string };
@@ -38,16 +38,17 @@ function renewerRefusedError(link: Link, remoteNow: number): KubecredError {
 }
 
 /** A status counts as a revocation only if it names the object: a proxy may answer 403 or 404 to anything. */
-function revocationOf(link: Link, { status, message }: KubecredError, mint: Mint): KubecredError | undefined {
+function revocationOf(link: Link, { details: refusal }: KubecredError, mint: Mint): KubecredError | undefined {
+  const { status, kind = '', name } = refusal;
   const { account, handle } = mint;
-  if (status === 403 && message.includes('serviceaccounts/token')) return renewerForbiddenError(link);
+  if (status === 403 && kind === 'serviceaccounts' && name === account.name) return renewerForbiddenError(link);
   if (status !== 404 && status !== 409) return undefined;
   const what = status === 404 ? 'was deleted' : 'was deleted and made again';
   const details = { fix: repairAdvice(link) };
-  if (/\bsecrets? "/i.test(message) && message.includes(`"${handle.name}"`)) {
+  if (/^secrets?$/i.test(kind) && name === handle.name) {
     return new KubecredError('link-handle-gone', `the handle Secret ${quote(handle.name)} ${what}`, details);
   }
-  if (!message.includes(`"${account.name}"`)) return undefined;
+  if (name !== account.name) return undefined;
   return new KubecredError('link-account-gone', `the service account ${quote(account.name)} ${what}`, details);
 }
 

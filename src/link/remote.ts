@@ -1,10 +1,10 @@
-import { canI, whoAmI } from '../client/reviews.js';
+import { canI, whoAmI } from '../kube/reviews.js';
 import { createSession, type Session } from '../client/session.js';
 import { hasCode } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Secret } from '../core/secret.js';
-import { endpointOf } from '../issue/advertise.js';
-import { mintToken } from '../issue/token.js';
+import { endpointOf } from '../kube/advertise.js';
+import { mintToken } from '../kube/token-request.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { checkServer, guardLookup } from './guard.js';
 import type { Link } from './record.js';

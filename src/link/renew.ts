@@ -1,6 +1,6 @@
 import { formatMoment } from '../core/duration.js';
 import { hasCode, KubecredError } from '../core/error.js';
-import { describeObject } from '../issue/objects.js';
+import { describeObject } from '../kube/objects.js';
 import { CONSUMERS } from './consumers/index.js';
 import { linkCommand } from './names.js';
 import type { Link, LinkTarget } from './record.js';

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import type { ErrorCode } from '../core/codes/index.js';
 import type { KubecredError } from '../core/error.js';
-import type { LinkState } from './visit.js';
+import type { LinkState } from './reconcile.js';
 
 const text = v.optional(v.string());
 

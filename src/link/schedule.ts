@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Labels } from '../issue/plan.js';
+import type { Labels } from '../kube/manifests.js';
 import type { BoundToken } from './token.js';
 
 export const HOUR = 3_600_000;

@@ -1,11 +1,10 @@
 import * as v from 'valibot';
-import { callApi } from '../client/api.js';
+import { callApi } from '../kube/api.js';
 import type { Session } from '../client/session.js';
-import { decodeLeniently } from '../core/encoding.js';
+import { decodeText, isMapping } from '../core/encoding.js';
 import { ignoring } from '../core/error.js';
-import { objectPath, type ObjectRef } from '../issue/objects.js';
-import type { Labels } from '../issue/plan.js';
-import { isMapping } from '../kubeconfig/schema.js';
+import { objectPath, type ObjectRef } from '../kube/objects.js';
+import type { Labels } from '../kube/manifests.js';
 import { toBase64 } from '../kubeconfig/write.js';
 
 /** Valibot's `record` would drop a key such as "constructor", which an update would then delete. */
@@ -48,7 +47,7 @@ export function secretRef({ namespace, name }: { readonly namespace: string; rea
 
 export function textOf(secret: Pick<SecretObject, 'data'>, key: string): string {
   const encoded = secret.data?.[key];
-  return typeof encoded === 'string' ? decodeLeniently(Buffer.from(encoded, 'base64')) : '';
+  return typeof encoded === 'string' ? decodeText(Buffer.from(encoded, 'base64')) : '';
 }
 
 export function encodeData(data: Labels): Labels {

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { apiPath, callApi } from '../client/api.js';
+import { apiPath, callApi } from '../kube/api.js';
 import { KubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
 import { LINK_TYPE, type LinkRef } from './names.js';

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasCode, KubecredError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
-import { describeObject, type ObjectRef } from '../issue/objects.js';
-import type { Labels } from '../issue/plan.js';
+import { describeObject, type ObjectRef } from '../kube/objects.js';
+import type { Labels } from '../kube/manifests.js';
 import { parseYaml } from '../kubeconfig/yaml.js';
 import { CONSUMERS } from './consumers/index.js';
 import { CONSENT, consentOf, type LinkRef, repairAdvice } from './names.js';

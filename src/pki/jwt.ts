@@ -1,5 +1,4 @@
-import { parseJson } from '../core/encoding.js';
-import { isMapping } from '../kubeconfig/schema.js';
+import { isMapping, parseJson } from '../core/encoding.js';
 
 /** The claims of a three-part JWT, or nothing for any other token. The signature is not checked. */
 export function parseJwt(token: string): Readonly<Record<string, unknown>> | undefined {

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import tls from 'node:tls';
-import { decodeLeniently } from '../core/encoding.js';
+import { decodeText } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { MIB, readLimited } from '../core/files.js';
 import { envOf, type Host } from '../core/host.js';
@@ -30,7 +30,7 @@ const SYSTEM_BUNDLES = [
 
 function readBundle(file: string): Promise<string[]> {
   return readLimited(file, 16 * MIB).then(
-    (bytes) => pemBlocks(decodeLeniently(bytes), /^CERTIFICATE$/),
+    (bytes) => pemBlocks(decodeText(bytes), /^CERTIFICATE$/),
     () => [],
   );
 }
@@ -57,7 +57,7 @@ export async function loadTrust(source: PemSource | undefined, host: Host): Prom
   const subject = 'file' in source ? `the certificate authority ${source.file}` : 'the certificate authority data';
   throw new KubecredError('ca-invalid', `${subject} ${pem.trim() ? 'holds no PEM certificate' : 'is empty'}`, {
     origin: source.origin,
-    evidence: pem.trimStart().startsWith('LS0tLS1CRUdJTi') ? ['It is base64 once too often'] : [],
+    evidence: pem.trimStart().startsWith('LS0tLS1CRUdJTi') ? ['It is base64-encoded twice'] : [],
     fix: "Use the cluster's CA, whose PEM starts with BEGIN CERTIFICATE. A -data field takes that PEM in base64, once.",
   });
 }

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { CLI, createExecHelper, kubeconfigText, startFakeServer } from '../../lab/index.js';
+import { CLI, createExecPlugin, kubeconfigText, startFakeServer } from '../../lab/index.js';
 import { loadWholeProgram } from '../../src/cli/program.js';
 import { echoLogin } from '../support/client.js';
 import { ROOT, readerScratch } from '../support/examples.js';
@@ -50,8 +50,8 @@ test('the help of every command has examples, and fits 80 columns', async () => 
 
 test('kubectl runs it as a plugin, and -v traces each step with no secret', async () => {
   const [scratch, server] = [await readerScratch(), await owned(startFakeServer(echoLogin))];
-  const helper = await owned(createExecHelper(scratch, { token: 'sample-secret' }));
-  const user = { exec: { ...helper.user.exec, args: ['--key', 'sample-secret'] } };
+  const plugin = await owned(createExecPlugin(scratch, { token: 'sample-secret' }));
+  const user = { exec: { ...plugin.user.exec, args: ['--key', 'sample-secret'] } };
   await scratch.write('config', kubeconfigText({ cluster: server.cluster, user }));
   const result = await scratch.run('kubectl', [
     'cred',
@@ -68,10 +68,10 @@ test('kubectl runs it as a plugin, and -v traces each step with no secret', asyn
   expect(result.stderr).not.toContain('sample-secret');
 });
 
-test("a helper runs from a directory that has been removed, under kubectl's spellings of flags", async () => {
+test("a plugin runs from a directory that has been removed, under kubectl's spellings of flags", async () => {
   const [scratch, server] = [await testScratch(), await owned(startFakeServer(echoLogin))];
-  const helper = await owned(createExecHelper(scratch, { token: 't' }));
-  await scratch.write('home/.kube/config', kubeconfigText({ cluster: server.cluster, user: helper.user }));
+  const plugin = await owned(createExecPlugin(scratch, { token: 't' }));
+  await scratch.write('home/.kube/config', kubeconfigText({ cluster: server.cluster, user: plugin.user }));
   const command = ['node', CLI, 'request', '/', '--insecure-skip-tls-verify=0', '--request-timeout='];
   const result = await scratch.run('sh', ['-c', 'mkdir gone; cd gone; rm -r ../gone; exec "$@"', 'sh', ...command]);
   expect(result).toMatchObject({ code: 0, stdout: '"Bearer t"' });

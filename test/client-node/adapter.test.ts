@@ -5,7 +5,7 @@ import { PassThrough } from 'node:stream';
 import * as k8s from '@kubernetes/client-node';
 import { describe, expect, test } from 'vitest';
 import {
-  createExecHelper,
+  createExecPlugin,
   type KubeconfigParts,
   kubeconfigText,
   sendJson,
@@ -28,10 +28,10 @@ async function configFor(contexts: KubeconfigParts[], host = {}) {
   return owned(createKubeConfig({ kubeconfig, host: hostOf(scratch, host) }));
 }
 
-async function withHelper(answer, fields = cluster.gate.cluster) {
-  const helper = await owned(createExecHelper(await testScratch(), answer));
-  const kc = await configFor([{ cluster: fields, user: helper.user }]);
-  return { helper, kc, api: kc.makeApiClient(k8s.CoreV1Api) };
+async function withPlugin(answer, fields = cluster.gate.cluster) {
+  const plugin = await owned(createExecPlugin(await testScratch(), answer));
+  const kc = await configFor([{ cluster: fields, user: plugin.user }]);
+  return { plugin, kc, api: kc.makeApiClient(k8s.CoreV1Api) };
 }
 
 const asUser = (name) => ({
@@ -44,14 +44,14 @@ const identityAt = async (api) => (await api.createSelfSubjectReview({ body: {} 
 const addConfigMap = (name) => cluster.request('POST', '/api/v1/namespaces/default/configmaps', { metadata: { name } });
 
 describe('the generated APIs', () => {
-  test('share one helper run among 200 requests, and one more after a revocation', async () => {
-    const { helper, api } = await withHelper(() => cluster.tokens.mint());
+  test('share one plugin run among 200 requests, and one more after a revocation', async () => {
+    const { plugin, api } = await withPlugin(() => cluster.tokens.mint());
     const burst = () => Promise.all(Array.from({ length: 200 }, () => api.readNamespace({ name: namespace })));
     await burst();
-    expect(helper.runs()).toBe(1);
+    expect(plugin.runs()).toBe(1);
     cluster.tokens.revokeAll();
     expect((await burst())[199].metadata.name).toBe(namespace);
-    expect(helper.runs()).toBe(2);
+    expect(plugin.runs()).toBe(2);
   });
 
   test('use one TLS handshake for 500 requests, through HTTPS_PROXY unless NO_PROXY says otherwise', async () => {
@@ -87,7 +87,7 @@ describe('the generated APIs', () => {
   });
 
   test('replay a write after a 401, also through KubernetesObjectApi and a configuration of your own', async () => {
-    const { kc } = await withHelper(() => cluster.tokens.mint());
+    const { kc } = await withPlugin(() => cluster.tokens.mint());
     const objects = k8s.KubernetesObjectApi.makeApiClient(kc);
     const object = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'object' } };
     await objects.create(object);
@@ -148,7 +148,7 @@ describe('watching', () => {
     const relay = await owned(startRelay(cluster.gate.url));
     const minted = [];
     const mint = () => minted[minted.push(cluster.tokens.mint({ lifeMs: minted.length > 0 ? Infinity : 1400 })) - 1];
-    const { kc, api } = await withHelper(mint, { ...cluster.cluster, server: relay.url });
+    const { kc, api } = await withPlugin(mint, { ...cluster.cluster, server: relay.url });
     const informer = k8s.makeInformer(kc, '/api/v1/namespaces/default/configmaps', () =>
       api.listNamespacedConfigMap({ namespace }),
     );

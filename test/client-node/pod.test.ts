@@ -3,7 +3,7 @@ import { PassThrough, Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import * as k8s from '@kubernetes/client-node';
 import { expect, test } from 'vitest';
-import { certificateUser, createExecHelper, until } from '../../lab/index.js';
+import { certificateUser, createExecPlugin, until } from '../../lab/index.js';
 import { createKubeConfig } from '../../src/client-node/index.js';
 import { connectTo, createTestClock, hostOf } from '../support/client.js';
 import { owned, testScratch, useNode } from '../support/fixtures.js';
@@ -28,7 +28,7 @@ describeNeeding(['node'], 'client-node with a real pod', () => {
     return output;
   }
 
-  test('Exec runs after a certificate rotation, from files and from a helper', async () => {
+  test('Exec runs after a certificate rotation, from files and from a plugin', async () => {
     const [scratch, clock] = [await testScratch(), createTestClock()];
     let certificate;
     const rotate = async (groups) => {
@@ -37,11 +37,11 @@ describeNeeding(['node'], 'client-node with a real pod', () => {
       clock.advance(61_000);
     };
     await rotate([]);
-    const helper = await owned(
-      createExecHelper(scratch, () => ({ certificate, expiresAt: new Date(clock.now() + 1000) })),
+    const plugin = await owned(
+      createExecPlugin(scratch, () => ({ certificate, expiresAt: new Date(clock.now() + 1000) })),
     );
     const files = { 'client-certificate': scratch.path('pair.pem'), 'client-key': scratch.path('pair.pem') };
-    const configs = await Promise.all([files, helper.user].map((user) => configFor(scratch, { user }, { clock })));
+    const configs = await Promise.all([files, plugin.user].map((user) => configFor(scratch, { user }, { clock })));
     for (const kc of configs)
       await expect(exec(kc, ['true'])).rejects.toMatchObject({ message: expect.stringContaining('403') });
     await rotate(['system:masters']);
@@ -50,8 +50,8 @@ describeNeeding(['node'], 'client-node with a real pod', () => {
 
   test('Exec, Attach, Cp, PortForward and Log each work at the first try after a revocation', async () => {
     const scratch = await testScratch();
-    const helper = await owned(createExecHelper(scratch, () => node.tokens.mint()));
-    const kc = await configFor(scratch, { cluster: node.gate.cluster, user: helper.user });
+    const plugin = await owned(createExecPlugin(scratch, () => node.tokens.mint()));
+    const kc = await configFor(scratch, { cluster: node.gate.cluster, user: plugin.user });
     await exec(kc, ['true']);
 
     node.tokens.revokeAll();
@@ -79,7 +79,7 @@ describeNeeding(['node'], 'client-node with a real pod', () => {
     const log = sink();
     await new k8s.Log(kc).log('default', node.podName, '', log.stream, { follow: true });
     await until(() => log.has('hello from demo'));
-    expect(helper.runs()).toBe(6);
+    expect(plugin.runs()).toBe(6);
   });
 
   test("connect()'s upgrade reaches the pod too", async () => {

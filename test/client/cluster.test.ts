@@ -1,7 +1,7 @@
 import { rename } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { createExecHelper, startRelay, until } from '../../lab/index.js';
+import { createExecPlugin, startRelay, until } from '../../lab/index.js';
 import { connect } from '../../src/index.js';
 import { connectTo, createTestClock, failureOf, hostOf, userOf } from '../support/client.js';
 import { examples, readerScratch, runModuleExample, runShellExample } from '../support/examples.js';
@@ -18,38 +18,38 @@ async function statusOf(kube, path = PATH) {
 
 const burst = async (kube) => new Set(await Promise.all(Array.from({ length: 200 }, () => statusOf(kube))));
 
-async function withHelper(answer, fields = cluster.gate.cluster) {
+async function withPlugin(answer, fields = cluster.gate.cluster) {
   const scratch = await testScratch();
-  const helper = await owned(createExecHelper(scratch, answer));
-  return { helper, kube: await connectTo(scratch, { cluster: fields, user: helper.user }) };
+  const plugin = await owned(createExecPlugin(scratch, answer));
+  return { plugin, kube: await connectTo(scratch, { cluster: fields, user: plugin.user }) };
 }
 
-describe('a helper', () => {
+describe('a plugin', () => {
   test('runs once for 200 first requests, and once more for 200 after a revocation', async () => {
-    const { helper, kube } = await withHelper(() => cluster.tokens.mint());
+    const { plugin, kube } = await withPlugin(() => cluster.tokens.mint());
     expect(await burst(kube)).toEqual(new Set([200]));
-    expect(helper.runs()).toBe(1);
+    expect(plugin.runs()).toBe(1);
     cluster.tokens.revokeAll();
     expect(await burst(kube)).toEqual(new Set([200]));
-    expect(helper.runs()).toBe(2);
+    expect(plugin.runs()).toBe(2);
   });
 
   test('with tokens that live 4 s loses no request under load, and causes no storm of runs', async () => {
-    const { helper, kube } = await withHelper(() => cluster.tokens.mint({ lifeMs: 4000 }));
+    const { plugin, kube } = await withPlugin(() => cluster.tokens.mint({ lifeMs: 4000 }));
     const started = Date.now();
     const statuses = new Set();
     const load = async () => {
-      while (helper.runs() < 4) statuses.add(await statusOf(kube));
+      while (plugin.runs() < 4) statuses.add(await statusOf(kube));
     };
     await Promise.all(Array.from({ length: 8 }, load));
     expect(statuses).toEqual(new Set([200]));
     // A run is due every 2.7 s, so a storm would reach the fourth sooner.
     expect(Date.now() - started).toBeGreaterThan(6000);
-    expect(helper.runs()).toBe(4);
+    expect(plugin.runs()).toBe(4);
   });
 
   test('is run again after a 401, and the request is replayed with its body', async () => {
-    const { kube } = await withHelper(() => cluster.tokens.mint());
+    const { kube } = await withPlugin(() => cluster.tokens.mint());
     await statusOf(kube);
     cluster.tokens.revokeAll();
     const body = new Blob([JSON.stringify({ metadata: { name: 'replayed' }, data: { text: 'é'.repeat(200_000) } })]);
@@ -60,10 +60,10 @@ describe('a helper', () => {
   });
 
   test('that fails after a 401 gives its own error, and says what came before', async () => {
-    const { helper, kube } = await withHelper(() => cluster.tokens.mint());
+    const { plugin, kube } = await withPlugin(() => cluster.tokens.mint());
     await statusOf(kube);
     cluster.tokens.revokeAll();
-    helper.set({ stderr: 'session ended', exitCode: 3 });
+    plugin.set({ stderr: 'session ended', exitCode: 3 });
     expect(await failureOf(kube.fetch(PATH))).toMatchObject({
       code: 'exec-failed',
       status: 401,
@@ -78,8 +78,8 @@ describe('a helper', () => {
       certificate: await cluster.issueCertificate(name, { groups: ['system:masters'] }),
       expiresAt: new Date(clock.now() + 60_000),
     });
-    const helper = await owned(createExecHelper(scratch, () => issue(`user-${helper.runs()}`)));
-    const kube = await connectTo(scratch, { cluster: cluster.cluster, user: helper.user }, { host: { clock } });
+    const plugin = await owned(createExecPlugin(scratch, () => issue(`user-${plugin.runs()}`)));
+    const kube = await connectTo(scratch, { cluster: cluster.cluster, user: plugin.user }, { host: { clock } });
     const watch = await kube.fetch(`${PATH}/configmaps?watch=true&fieldSelector=metadata.name%3Dseen`);
     expect((await userOf(kube)).username).toBe('user-1');
     clock.advance(61_000);

@@ -2,7 +2,7 @@ import { getEventListeners, once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { createExecHelper, sendJson, startFakeServer, until } from '../../lab/index.js';
+import { createExecPlugin, sendJson, startFakeServer, until } from '../../lab/index.js';
 import { connectTo, connectToFake, failureOf } from '../support/client.js';
 import { readerScratch, runModuleExample } from '../support/examples.js';
 import { owned, testScratch } from '../support/fixtures.js';
@@ -112,12 +112,12 @@ describe('fetch', () => {
     const [scratch, server] = [await testScratch(), await owned(startFakeServer(echo))];
     let source;
     let cancelled = false;
-    const helper = await owned(createExecHelper(scratch, () => (source.error(new Error('mine')), { token: 't' })));
+    const plugin = await owned(createExecPlugin(scratch, () => (source.error(new Error('mine')), { token: 't' })));
     const post = async (user, body) =>
       (await connectTo(await testScratch(), { cluster: server.cluster, user })).fetch('/', { method: 'POST', body });
-    const absent = { exec: { ...helper.user.exec, command: 'absent' } };
+    const absent = { exec: { ...plugin.user.exec, command: 'absent' } };
     await Promise.all([
-      expect(post(helper.user, new ReadableStream({ start: (given) => (source = given) }))).rejects.toThrow('mine'),
+      expect(post(plugin.user, new ReadableStream({ start: (given) => (source = given) }))).rejects.toThrow('mine'),
       failureOf(post(absent, new ReadableStream({ cancel: () => void (cancelled = true) }))),
     ]);
     await until(() => cancelled);
@@ -216,18 +216,18 @@ describe('credentials go to their own cluster only', () => {
 describe('a 401', () => {
   async function refusedBy(handler) {
     const [scratch, server] = [await testScratch(), await owned(startFakeServer(handler))];
-    const helper = await owned(createExecHelper(scratch, () => ({ token: `token-${helper.runs()}` })));
-    return { helper, kube: await connectTo(scratch, { cluster: server.cluster, user: helper.user }) };
+    const plugin = await owned(createExecPlugin(scratch, () => ({ token: `token-${plugin.runs()}` })));
+    return { plugin, kube: await connectTo(scratch, { cluster: server.cluster, user: plugin.user }) };
   }
 
   test.each([
     ['/api/v1/nodes/n/proxy/healthz', 'Unauthorized'],
     ['/api/v1/namespaces/a/pods/p/log?follow=true', '{"reason":"Unauthorized","details":{"kind":"pods/log"}}'],
   ])('from the kubelet at %s keeps the credential', async (path, body) => {
-    const { helper, kube } = await refusedBy((_request, response) => response.writeHead(401).end(body));
+    const { plugin, kube } = await refusedBy((_request, response) => response.writeHead(401).end(body));
     expect(await (await kube.fetch(path)).text()).toBe(body);
     await kube.fetch(path);
-    expect(helper.runs()).toBe(1);
+    expect(plugin.runs()).toBe(1);
   });
 
   test('from the API server on such a path is replayed once, and only once', async () => {
@@ -241,9 +241,9 @@ describe('a 401', () => {
   });
 
   test("to the caller's own Authorization is the caller's", async () => {
-    const { helper, kube } = await refusedBy(({ headers }, response) => sendJson(response, 401, headers.authorization));
+    const { plugin, kube } = await refusedBy(({ headers }, response) => sendJson(response, 401, headers.authorization));
     expect(await (await kube.fetch('/', { headers: { Authorization: 'Bearer own' } })).json()).toBe('Bearer own');
-    expect(helper.runs()).toBe(1);
+    expect(plugin.runs()).toBe(1);
   });
 });
 
@@ -307,8 +307,8 @@ describe('close', () => {
 
   test('is not needed for the process to exit, even with a renewal planned and a body unread', async () => {
     const [scratch, server] = [await readerScratch(), await owned(startFakeServer(echo))];
-    const helper = await owned(createExecHelper(scratch, { token: 't', expiresAt: new Date(Date.now() + 3_600_000) }));
-    await connectTo(scratch, { cluster: server.cluster, user: helper.user });
+    const plugin = await owned(createExecPlugin(scratch, { token: 't', expiresAt: new Date(Date.now() + 3_600_000) }));
+    await connectTo(scratch, { cluster: server.cluster, user: plugin.user });
     const code = `import { connect } from 'kubecred';
       console.log((await (await connect({ kubeconfig: 'kubeconfig' })).fetch('/')).status);`;
     expect(await runModuleExample(scratch, code, { timeoutMs: 40_000 })).toMatchObject({ code: 0, stdout: '200\n' });

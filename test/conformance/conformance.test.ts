@@ -4,7 +4,7 @@ import { delimiter } from 'node:path';
 import { describe, test } from 'vitest';
 import { CLI, createScratch, fetchBinaries } from '../../lab/index.js';
 import { whyMissing } from '../support/needs.js';
-import { readHelperLog, writeCaseFile } from './files.js';
+import { readPluginLog, writeCaseFile } from './files.js';
 import { judge } from './judge.js';
 import { createPki } from './pki.js';
 import { createExpander } from './placeholders.js';
@@ -27,7 +27,7 @@ async function runCase(template, { expect, onTestFinished }) {
 
   const expand = createExpander(pki, servers.endpoints, scratch);
   const { files = {}, env, cwd = '.', args = [], stdin, replies = [], expect: wanted } = expand(template);
-  const envNames = Object.keys(wanted.helper?.env ?? {});
+  const envNames = Object.keys(wanted.plugin?.env ?? {});
   await mkdir(scratch.path(cwd), { recursive: true });
   for (const [name, file] of Object.entries(files)) await writeCaseFile(scratch, name, file, { expand, envNames });
   servers.replies.push(...replies);
@@ -44,7 +44,7 @@ async function runCase(template, { expect, onTestFinished }) {
       ...env,
     },
   });
-  const seen = { ...result, requests: servers.requests, helper: await readHelperLog(scratch, envNames) };
+  const seen = { ...result, requests: servers.requests, plugin: await readPluginLog(scratch, envNames) };
   // kubectl's own words prove that a case fails for its stated reason. kubecred words things its own way.
   expect(judge(wanted, seen, { scratch, compareMessages: againstKubectl }), result.stderr).toEqual([]);
 }

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 
 const DEFAULT_CLUSTER = ['server: ${SERVER}', 'certificate-authority-data: ${CA_B64}'];
 const DEFAULT_USER = ['token: t0'];
-const HELPER_LOG = '.helper-log';
+const PLUGIN_LOG = '.plugin-log';
 
 const ENCODERS = {
   utf8: (text) => text,
@@ -25,8 +25,8 @@ function kubeconfigLines({ cluster = DEFAULT_CLUSTER, user = DEFAULT_USER }) {
   ].flat();
 }
 
-/** Each run of a helper appends one record to the log: fields end in NUL, records in \x01. */
-function helperLines({ sh = [], prints }, log, envNames) {
+/** Each run of a plugin appends one record to the log: fields end in NUL, records in \x01. */
+function pluginLines({ sh = [], prints }, log, envNames) {
   const fields = ['"$(pwd -P)"', '"$KUBERNETES_EXEC_INFO"', ...envNames.map((name) => `"\${${name}-<unset>}"`), '"$@"'];
   return [
     '#!/bin/sh',
@@ -36,24 +36,24 @@ function helperLines({ sh = [], prints }, log, envNames) {
   ];
 }
 
-/** Writes one file of a case. Helpers record the variables in `envNames`. */
+/** Writes one file of a case. Plugins record the variables in `envNames`. */
 export async function writeCaseFile(scratch, name, file, { expand, envNames }) {
   const spec = typeof file === 'string' || Array.isArray(file) ? { text: file } : file;
   if (spec.symlink) {
     await mkdir(dirname(scratch.path(name)), { recursive: true });
     return symlink(spec.symlink, scratch.path(name));
   }
-  const isHelper = Boolean(spec.sh || spec.prints);
-  const lines = isHelper
-    ? helperLines(spec, scratch.path(HELPER_LOG), envNames)
+  const isPlugin = Boolean(spec.sh || spec.prints);
+  const lines = isPlugin
+    ? pluginLines(spec, scratch.path(PLUGIN_LOG), envNames)
     : (spec.text ?? expand(kubeconfigLines(spec)));
   const text = Array.isArray(lines) ? `${lines.join('\n')}\n` : lines;
-  await scratch.write(name, ENCODERS[spec.encoding ?? 'utf8'](text), isHelper || spec.executable ? 0o700 : 0o600);
+  await scratch.write(name, ENCODERS[spec.encoding ?? 'utf8'](text), isPlugin || spec.executable ? 0o700 : 0o600);
 }
 
-/** How often helpers ran, and what the first run received. */
-export async function readHelperLog(scratch, envNames) {
-  const records = (await readFile(scratch.path(HELPER_LOG), 'utf8').catch(() => '')).split('\x01').slice(0, -1);
+/** How often plugins ran, and what the first run received. */
+export async function readPluginLog(scratch, envNames) {
+  const records = (await readFile(scratch.path(PLUGIN_LOG), 'utf8').catch(() => '')).split('\x01').slice(0, -1);
   if (records.length === 0) return { runs: 0 };
   const [cwd, info, ...rest] = records[0].split('\0').slice(0, -1);
   const env = Object.fromEntries(envNames.map((name) => [name, rest.shift()]));

@@ -15,7 +15,7 @@ const DEFAULT_EXPECT = {
 };
 
 /** Every way in which `seen` departs from a case's `expect`. */
-export function judge({ fails, helper, files = {}, ...request }, seen, { scratch, compareMessages }) {
+export function judge({ fails, plugin, files = {}, ...request }, seen, { scratch, compareMessages }) {
   const problems = [];
   const compare = (label, want, got) => {
     if ((want?.anyOf ?? [want]).some((option) => isDeepStrictEqual(option, got))) return;
@@ -30,10 +30,10 @@ export function judge({ fails, helper, files = {}, ...request }, seen, { scratch
   compare('exit', exit, seen.signal ?? (seen.code === 0 ? 'zero' : 'non-zero'));
   compare('requests', requests, seen.requests.length);
   if (seen.requests.length > 0) compareAll('', details, seen.requests.at(-1));
-  if (helper || !fails) {
-    const { runs = helper ? 1 : 0, ...received } = helper ?? {};
-    compare('helper.runs', runs, seen.helper.runs);
-    if (seen.helper.runs > 0) compareAll('helper.', received, seen.helper);
+  if (plugin || !fails) {
+    const { runs = plugin ? 1 : 0, ...received } = plugin ?? {};
+    compare('plugin.runs', runs, seen.plugin.runs);
+    if (seen.plugin.runs > 0) compareAll('plugin.', received, seen.plugin);
   }
   for (const [name, text] of Object.entries<string>(files)) {
     const file = scratch.path(name);

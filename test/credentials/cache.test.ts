@@ -11,18 +11,18 @@ const settle = () => new Promise(setImmediate);
 const broken = () => new KubecredError('exec-failed', 'no login', { fix: 'Log in.' });
 
 /** `answer` returns a life in milliseconds, or throws. */
-function setUp(answer: (occasion) => number | undefined | Promise<number> = () => HOUR) {
+function setUp(answer: (context) => number | undefined | Promise<number> = () => HOUR) {
   const clock = createTestClock(0);
   const runs = [];
-  const source = async (_signal, occasion) => {
-    const number = runs.push(occasion);
-    const life = await answer(occasion);
+  const source = async (_signal, context) => {
+    const number = runs.push(context);
+    const life = await answer(context);
     return {
       token: new Secret(`t${number}`),
       expiresAt: life === undefined ? undefined : new Date(clock.now() + life),
     };
   };
-  const cache = createCredentialCache(source, 'login', createHost({ clock }));
+  const cache = createCredentialCache({ source, renewal: 'login' }, createHost({ clock }));
   const pass = async (ms) => {
     clock.advance(ms);
     await settle();
@@ -73,7 +73,7 @@ describe('a credential', () => {
     expect(await token()).toBe(`t${runs.length}`);
   });
 
-  test('that a caching helper repeats is not asked for again before its end', async () => {
+  test('that a caching plugin repeats is not asked for again before its end', async () => {
     const { token, pass, runs, clock } = setUp(() => HOUR - clock.now());
     for (let second = 0; second < 3599; second++) await token().then(() => pass(1000));
     expect(runs).toHaveLength(2);
@@ -170,7 +170,10 @@ test('under any interleaving, runs never overlap, every waiter is answered, and 
 test('a refusal has files read again, even if they were just read unchanged', async () => {
   const clock = createTestClock(0);
   let content = 'old';
-  const cache = createCredentialCache(async () => ({ token: new Secret(content) }), 'files', createHost({ clock }));
+  const cache = createCredentialCache(
+    { source: async () => ({ token: new Secret(content) }), renewal: 'files' },
+    createHost({ clock }),
+  );
   const sent = await cache.get();
   clock.advance(1000);
   await cache.get();

@@ -2,8 +2,8 @@ import { readFile } from 'node:fs/promises';
 import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { until } from '../../lab/index.js';
-import { planLaunch } from '../../src/credentials/exec-launch.js';
-import { findCommand } from '../../src/credentials/find-command.js';
+import { planLaunch } from '../../src/credentials/exec/launch.js';
+import { findCommand } from '../../src/credentials/exec/find-command.js';
 import { connectToFake, failureOf } from '../support/client.js';
 
 const V1 = 'client.authentication.k8s.io/v1';
@@ -11,9 +11,9 @@ const output = (status, apiVersion = V1) => `echo '${JSON.stringify({ apiVersion
 const GOOD = output({ token: 'sample-secret' });
 
 async function withScript(script, { exec = {}, options = {}, mode = 0o700, files = {} } = {}) {
-  const user = { exec: { apiVersion: V1, command: './helper', interactiveMode: 'Never', ...exec } };
+  const user = { exec: { apiVersion: V1, command: './plugin', interactiveMode: 'Never', ...exec } };
   const { scratch, kube } = await connectToFake(undefined, user, options);
-  await scratch.write('helper', script.startsWith('#') ? script : `#!/bin/sh\n${script}\n`, mode);
+  await scratch.write('plugin', script.startsWith('#') ? script : `#!/bin/sh\n${script}\n`, mode);
   for (const [name, content] of Object.entries(files)) await scratch.write(name, content);
   return { scratch, kube, login: async () => (await kube.fetch('/')).json() };
 }
@@ -42,12 +42,12 @@ test.each([
   ['exec-not-executable', 'does not start with #!', '# a comment\necho'],
   ['exec-not-executable', 'interpreter is missing', '#!/bin/sh\r\necho\r\n'],
   ['exec-not-executable', 'not an executable file', GOOD, { mode: 0o600 }],
-  ['exec-not-found', 'is not on PATH', GOOD, { exec: { command: 'helper --token sample-secret' } }],
+  ['exec-not-found', 'is not on PATH', GOOD, { exec: { command: 'plugin --token sample-secret' } }],
   [
     'exec-relative-path',
     'relative entry',
     GOOD,
-    { exec: { command: 'helper' }, options: { host: { env: { PATH: '.' } } } },
+    { exec: { command: 'plugin' }, options: { host: { env: { PATH: '.' } } } },
   ],
   ['exec-needs-terminal', 'needs a terminal', GOOD, { exec: { interactiveMode: 'Always' } }],
   [
@@ -62,12 +62,12 @@ test.each([
   expect(inspect(error, { depth: 9 })).not.toContain('sample-');
 });
 
-test('installHint is the fix for a missing helper', async () => {
+test('installHint is the fix for a missing plugin', async () => {
   const { login } = await withScript('', { exec: { command: 'absent', installHint: 'Ask the \u001b[31mteam' } });
   expect((await failureOf(login())).fix).toContain('Ask the \\x1b[31mteam');
 });
 
-describe('a helper that hangs', () => {
+describe('a plugin that hangs', () => {
   const HANG = 'sleep 600 & echo $! > child; echo $$ > pid; wait';
 
   test('is ended at its time limit, with its children', async () => {
@@ -86,7 +86,7 @@ describe('a helper that hangs', () => {
   });
 });
 
-test('a helper that leaves a browser open is not waited for, and its prompt is shown', async () => {
+test('a plugin that leaves a browser open is not waited for, and its prompt is shown', async () => {
   let shown = '';
   const options = { host: { onHelperStderr: (chunk) => (shown += chunk) } };
   const { scratch, login } = await withScript(`echo Enter ABCD >&2; sleep 600 & echo $! > child; ${GOOD}`, { options });
@@ -100,19 +100,19 @@ test.each([
   ['credentialPluginPolicy: AllowAll', 'runs'],
   ['aliases: []\n---\nkind: Preference\ncredentialPluginPolicy: DenyAll', 'exec-denied'],
   ['credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{command: other}]', 'exec-denied'],
-  ['credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{command: helper}]', 'runs'],
-  ['credentialPluginPolicy: Allowlist\r\ncredentialPluginAllowlist: [{name: helper}]\r\n', 'runs'],
+  ['credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{command: plugin}]', 'runs'],
+  ['credentialPluginPolicy: Allowlist\r\ncredentialPluginAllowlist: [{name: plugin}]\r\n', 'runs'],
   ['credentialPluginPolicy: Allowlist', 'kuberc-invalid'],
-  ['credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{command: a/../helper}]', 'kuberc-invalid'],
+  ['credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{command: a/../plugin}]', 'kuberc-invalid'],
   ['credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{}]', 'kuberc-invalid'],
-  ['credentialPluginAllowlist: [{command: helper}]', 'kuberc-invalid'],
+  ['credentialPluginAllowlist: [{command: plugin}]', 'kuberc-invalid'],
   ['credentialPluginPolicy: denyall', 'kuberc-invalid'],
   ['credentialPluginPolicy: [DenyAll', 'kuberc-invalid'],
   ['credentialPluginPolicy: DenyAll', 'runs', { KUBERC: 'off' }],
-])('with the kuberc %j, the helper: %s', async (kuberc, outcome, env = {}) => {
-  const settings = { exec: { command: 'helper' }, files: { 'home/.kube/kuberc': kuberc }, options: { host: { env } } };
+])('with the kuberc %j, the plugin: %s', async (kuberc, outcome, env = {}) => {
+  const settings = { exec: { command: 'plugin' }, files: { 'home/.kube/kuberc': kuberc }, options: { host: { env } } };
   const { scratch, login } = await withScript(GOOD, settings);
-  await scratch.link('helper', scratch.path('helper'));
+  await scratch.link('plugin', scratch.path('plugin'));
   expect(
     await login().then(
       () => 'runs',
@@ -128,7 +128,7 @@ describe('on Windows', () => {
     (file) =>
       files.includes(file) ? 'runnable' : 'absent';
 
-  test('a helper is found through PATHEXT, and never in the current folder', () => {
+  test('a plugin is found through PATHEXT, and never in the current folder', () => {
     expect(findCommand('az', host, among('C:\\work\\az.exe', 'C:\\a\\az', 'C:\\b;c\\az.cmd'))?.file).toBe(
       'C:\\b;c\\az.cmd',
     );
@@ -139,7 +139,7 @@ describe('on Windows', () => {
     });
   });
 
-  test('a .cmd helper runs through cmd.exe with its arguments as text, and an .exe directly', async () => {
+  test('a .cmd plugin runs through cmd.exe with its arguments as text, and an .exe directly', async () => {
     const launch = await planLaunch('C:\\My Tools\\az.cmd', 'az', ['a&b', 'say "hi"'], host);
     expect(launch).toMatchObject({ file: 'cmd.exe', windowsVerbatimArguments: true });
     expect(launch.args.at(-1)).toBe('""C:\\My Tools\\az.cmd" "a&b" "say ""hi""""');

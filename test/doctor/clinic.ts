@@ -73,7 +73,7 @@ export async function createClinic(cluster?: Cluster) {
     /** Writes a shell script, by default onto PATH. */
     script: (name: string, body: string, dir = '.bin') =>
       scratch.write(`${dir}/${name}`, `#!/bin/sh\n${body}\n`, 0o700),
-    /** The body of a helper that answers in one version. */
+    /** The body of a plugin that answers in one version. */
     answer: (version = 'v1beta1', credential: object = { token }) =>
       `echo '${execCredential(credential).replace(`${GROUP}/v1`, `${GROUP}/${version}`)}'`,
   };

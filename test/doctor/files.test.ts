@@ -164,8 +164,8 @@ describe('faults in a file', () => {
 
   test('a file that others can read is a warning only if it holds a secret', async () => {
     const clinic = await createClinic();
-    await clinic.script('helper', '');
-    await chmod(await clinic.write(exec('helper')), 0o644);
+    await clinic.script('plugin', '');
+    await chmod(await clinic.write(exec('plugin')), 0o644);
     expect(problems(await clinic.diagnose())).toEqual([]);
     await clinic.write();
     expect(told(await clinic.diagnose(), 'kubeconfig-permissions')).toContain('0644');

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { lstatSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { createExecHelper, fetchBinaries, stdoutOf, until } from '../../lab/index.js';
+import { createExecPlugin, fetchBinaries, stdoutOf, until } from '../../lab/index.js';
 import { owned } from '../support/fixtures.js';
 import {
   agentStatus,
@@ -53,15 +53,15 @@ describe('following the sources', () => {
     await until(() => server.openConnections() === 1);
   });
 
-  test('an edit elsewhere runs no helper again, and a broken file leaves the last good one in force', async () => {
+  test('an edit elsewhere runs no plugin again, and a broken file leaves the last good one in force', async () => {
     const { scratch, file, named, edit } = await agentFor(['a']);
-    const helper = await owned(createExecHelper(scratch, { token: 'helped' }));
-    const helped = named('a', { user: helper.user });
+    const plugin = await owned(createExecPlugin(scratch, { token: 'helped' }));
+    const helped = named('a', { user: plugin.user });
     await edit(helped);
     await call(grantIn(file));
     await edit(named('first'), helped);
     await scratch.write('home/.kube/config', 'clusters: [\n');
-    expect([(await call(grantIn(file, 'a'))).body.user, helper.runs()]).toEqual(['helped', 1]);
+    expect([(await call(grantIn(file, 'a'))).body.user, plugin.runs()]).toEqual(['helped', 1]);
     expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'kubeconfig-syntax' }]);
   });
 

@@ -2,10 +2,10 @@ import { createHmac } from 'node:crypto';
 import { chmodSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { describe, expect, test } from 'vitest';
-import { CLI, createExecHelper, findProgram, listen, stdoutOf, until } from '../../lab/index.js';
+import { CLI, createExecPlugin, findProgram, listen, stdoutOf, until } from '../../lab/index.js';
 import { formatExport } from '../../src/cli/agent/shell.js';
 import { openSession } from '../../src/client/session.js';
-import { loadUpstream } from '../../src/gateway/marker.js';
+import { loadUpstream } from '../../src/kubeconfig/marker.js';
 import { owned, testScratch } from '../support/fixtures.js';
 import {
   agentPid,
@@ -24,18 +24,18 @@ import {
   stopAgentAfterwards,
 } from './support.js';
 
-async function withHelper(lifeMs = 3_600_000) {
+async function withPlugin(lifeMs = 3_600_000) {
   const [server, scratch] = await Promise.all([echoServer(), machine()]);
-  const answer = () => ({ token: `real-${helper.runs()}`, expiresAt: new Date(Date.now() + lifeMs) });
-  const helper = await owned(createExecHelper(scratch, answer));
-  const context = { cluster: server.cluster, user: helper.user };
+  const answer = () => ({ token: `real-${plugin.runs()}`, expiresAt: new Date(Date.now() + lifeMs) });
+  const plugin = await owned(createExecPlugin(scratch, answer));
+  const context = { cluster: server.cluster, user: plugin.user };
   await setContexts(scratch, context);
-  return { server, scratch, helper, context };
+  return { server, scratch, plugin, context };
 }
 
 describe('starting and stopping', () => {
   test('several starts at once give one agent, and stop ends it', async () => {
-    const { scratch } = await withHelper();
+    const { scratch } = await withPlugin();
     rmSync(scratch.path(STATE), { recursive: true });
     stopAgentAfterwards(scratch);
     const starts = await Promise.all([1, 2, 3].map(() => scratch.cli(['agent', 'start'])));
@@ -56,7 +56,7 @@ describe('starting and stopping', () => {
   });
 
   test('a killed agent restarts with the same address, CA and secret, from a shell that points at it', async () => {
-    const { scratch } = await withHelper();
+    const { scratch } = await withPlugin();
     const source = scratch.path('elsewhere.yaml');
     renameSync(scratch.path('home/.kube/config'), source);
     stopAgentAfterwards(scratch);
@@ -72,7 +72,7 @@ describe('starting and stopping', () => {
   });
 
   test('a port that was taken meanwhile is given up, and damaged state is set aside', async () => {
-    const { scratch } = await withHelper();
+    const { scratch } = await withPlugin();
     const file = await startAgent(scratch);
     const { port } = grantIn(file);
     await stdoutOf(scratch.cli(['agent', 'stop']));
@@ -84,7 +84,7 @@ describe('starting and stopping', () => {
   });
 
   test('the files of format 1 keep their address, secrets and choices, and a later format is left alone', async () => {
-    const { scratch, server, context } = await withHelper();
+    const { scratch, server, context } = await withPlugin();
     await setContexts(scratch, { ...context, name: 'other', namespace: 'new' }, context);
     const fixture = (name) =>
       readFileSync(new URL(`fixtures/${name}`, import.meta.url), 'utf8')
@@ -107,7 +107,7 @@ describe('starting and stopping', () => {
   });
 
   test('an agent whose folder is deleted ends by itself', async () => {
-    const { scratch } = await withHelper();
+    const { scratch } = await withPlugin();
     await startAgent(scratch);
     const pid = agentPid(scratch);
     rmSync(scratch.path(STATE), { recursive: true });
@@ -131,8 +131,8 @@ describe('starting and stopping', () => {
 });
 
 describe('credentials', () => {
-  test('a helper runs at first use, once for contexts that share it, and again after flush', async () => {
-    const { scratch, helper, context, server } = await withHelper();
+  test('a plugin runs at first use, once for contexts that share it, and again after flush', async () => {
+    const { scratch, plugin, context, server } = await withPlugin();
     await setContexts(
       scratch,
       context,
@@ -141,7 +141,7 @@ describe('credentials', () => {
     );
     const file = await startAgent(scratch);
     expect((await agentStatus(scratch)).contexts.map(({ state }) => state)).toEqual(['unused', 'unused', 'unused']);
-    expect([helper.runs(), server.connections()]).toEqual([0, 0]);
+    expect([plugin.runs(), server.connections()]).toEqual([0, 0]);
     for (const name of ['lab', 'twin', 'lab']) expect((await call(grantIn(file, name))).body.user).toBe('real-1');
     expect(server.connections()).toBe(1);
 
@@ -163,32 +163,32 @@ describe('credentials', () => {
     expect((await call(grantIn(file))).body.user).toBe('real-2');
   });
 
-  test('a helper that hangs shows in status, and holds up neither a flush nor the next login', async () => {
-    const { scratch, helper } = await withHelper();
-    helper.set(() => new Promise(() => {}));
+  test('a plugin that hangs shows in status, and holds up neither a flush nor the next login', async () => {
+    const { scratch, plugin } = await withPlugin();
+    plugin.set(() => new Promise(() => {}));
     const grant = grantIn(await startAgent(scratch));
     open(grant, '/waiting').end();
-    await until(() => helper.runs() === 1);
+    await until(() => plugin.runs() === 1);
     expect((await agentStatus(scratch)).contexts).toEqual([{ name: 'lab', state: 'logging-in' }]);
-    helper.set({ token: 'second' });
+    plugin.set({ token: 'second' });
     await stdoutOf(scratch.cli(['agent', 'flush']));
     expect((await call(grant)).body.user).toBe('second');
   });
 
   test('an idle login is left to expire, however often status looks at it', async () => {
-    const { scratch, helper } = await withHelper(2000);
+    const { scratch, plugin } = await withPlugin(2000);
     const file = await startAgent(scratch);
     await call(grantIn(file));
     await until(async () => (await agentStatus(scratch)).contexts[0].state === 'expired', { intervalMs: 500 });
-    const runs = helper.runs();
+    const runs = plugin.runs();
     expect(runs).toBeLessThanOrEqual(2);
     expect((await call(grantIn(file))).body.user).toBe(`real-${runs + 1}`);
   });
 
   test.runIf(process.platform === 'linux')(
-    "login gives a helper this terminal and the agent's environment",
+    "login gives a plugin this terminal and the agent's environment",
     async () => {
-      const { scratch, context } = await withHelper();
+      const { scratch, context } = await withPlugin();
       const credential =
         '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}';
       const script = `#!/bin/sh\necho PIN? >&2; read pin; printf '${credential}' "$AWS_PROFILE-$pin"`;
@@ -211,7 +211,7 @@ describe('credentials', () => {
   );
 
   test("a grant's secret gives no control over the agent", async () => {
-    const { scratch } = await withHelper();
+    const { scratch } = await withPlugin();
     const grant = grantIn(await startAgent(scratch));
     const { port } = readYaml(scratch.path(STATE, 'agent/running.json'));
     for (const path of ['/v1/describe', '/stop']) {
@@ -223,7 +223,7 @@ describe('credentials', () => {
 
 describe('env', () => {
   test("env and status name, without values, the variables that differ from the agent's", async () => {
-    const { scratch } = await withHelper();
+    const { scratch } = await withPlugin();
     const env = { AWS_PROFILE: 'dev', AWS_SECRET_ACCESS_KEY: 'first-key' };
     await startAgent(scratch, { env });
     const other = await scratch.write('other.yaml', '{}');
@@ -244,7 +244,7 @@ describe('env', () => {
   });
 
   test('a shell gets the path exactly, in its own syntax whatever SHELL says', async () => {
-    const { scratch } = await withHelper();
+    const { scratch } = await withPlugin();
     await startAgent(scratch);
     const dir = scratch.path(`it's $(touch ran) \`a\` \\ "é"`);
     const script = `eval "$(node ${CLI} agent env --dir "$1"; true)"; printf %s "$KUBECONFIG"`;

@@ -1,6 +1,6 @@
 import { readdirSync, renameSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { createExecHelper, stdoutOf, until } from '../../lab/index.js';
+import { createExecPlugin, stdoutOf, until } from '../../lab/index.js';
 import { examples, readerScratch, runShellExample } from '../support/examples.js';
 import { owned, useCluster } from '../support/fixtures.js';
 import { agentStatus, furnish, startAgent, startRun, stopAgentAfterwards } from './support.js';
@@ -9,31 +9,31 @@ const cluster = useCluster();
 
 async function developer(answer = () => cluster.tokens.mint({ lifeMs: 600_000 }), fields = cluster.gate.cluster) {
   const scratch = await readerScratch();
-  const helper = await owned(createExecHelper(scratch, answer));
-  const context = { cluster: fields, user: helper.user };
+  const plugin = await owned(createExecPlugin(scratch, answer));
+  const context = { cluster: fields, user: plugin.user };
   await furnish(scratch, context, { ...context, name: 'prod' });
   const kubectl = (file, ...args) => scratch.run('kubectl', args, { env: { KUBECONFIG: file } });
-  return { scratch, helper, kubectl };
+  return { scratch, plugin, kubectl };
 }
 
-test('50 kubectl processes started at once cause one helper run', { timeout: 180_000 }, async () => {
-  const { scratch, helper, kubectl } = await developer(undefined, cluster.cluster);
+test('50 kubectl processes started at once cause one plugin run', { timeout: 180_000 }, async () => {
+  const { scratch, plugin, kubectl } = await developer(undefined, cluster.cluster);
   const file = await startAgent(scratch);
   // A raw path needs no discovery, fifty of which would only test the machine.
   const get = () => stdoutOf(kubectl(file, 'get', '--raw', '/api/v1/namespaces/default'));
   const results = await Promise.all(Array.from({ length: 50 }, get));
   expect(results.map((text) => JSON.parse(text).metadata.name)).toEqual(Array(50).fill('default'));
-  expect(helper.runs()).toBe(1);
+  expect(plugin.runs()).toBe(1);
   expect((await agentStatus(scratch)).contexts[0]).toMatchObject({ state: 'ready', identity: 'developer' });
 });
 
 test('kubectl never sees a revocation, and sees --as and its refusal as it would directly', async () => {
-  const { scratch, helper, kubectl } = await developer();
+  const { scratch, plugin, kubectl } = await developer();
   const { file } = await startRun(scratch);
   await stdoutOf(kubectl(file, 'get', '--raw', '/version'));
   cluster.tokens.revokeAll();
   await stdoutOf(kubectl(file, 'create', 'configmap', 'after-revocation'));
-  expect(helper.runs()).toBe(2);
+  expect(plugin.runs()).toBe(2);
   const as = ['--as', 'bob', '--as-group', 'one', '--as-group', 'two'];
   expect(await stdoutOf(kubectl(file, 'auth', 'whoami', ...as))).toMatch(
     /bob\nGroups +\[one two system:authenticated\]/,
@@ -45,13 +45,13 @@ test('kubectl never sees a revocation, and sees --as and its refusal as it would
 
 test('kubectl shows why a login failed, with or without a discovery cache', async () => {
   const failure = { stderr: 'The SSO session has expired', exitCode: 1 };
-  const { scratch, helper, kubectl } = await developer(failure);
+  const { scratch, plugin, kubectl } = await developer(failure);
   const file = await startAgent(scratch);
   const cold = await kubectl(file, 'get', 'pods');
-  helper.set(cluster.tokens.mint());
+  plugin.set(cluster.tokens.mint());
   await stdoutOf(scratch.cli(['agent', 'login']));
   await stdoutOf(kubectl(file, 'get', 'pods'));
-  helper.set(failure);
+  plugin.set(failure);
   await stdoutOf(scratch.cli(['agent', 'flush']));
   for (const { code, stderr } of [cold, await kubectl(file, 'get', 'pods')]) {
     expect([code, stderr]).toEqual([1, expect.stringMatching(/\[exec-failed\][^]*SSO session has expired[^]*fix: /)]);

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { createExecHelper, findProgram, stdoutOf, until } from '../../lab/index.js';
+import { createExecPlugin, findProgram, stdoutOf, until } from '../../lab/index.js';
 import { owned, useNode } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 import { machine, setContexts } from './support.js';
@@ -21,19 +21,19 @@ describeNeeding(['node', 'bubblewrap'], 'a kubectl confined by bubblewrap', () =
     },
   };
 
-  describe.each(Object.keys(logins))('with a %s helper', (kind) => {
+  describe.each(Object.keys(logins))('with a %s plugin', (kind) => {
     test('fails by itself, and under run does everything across an expiry', { timeout: 180_000 }, async () => {
       const scratch = await machine();
       const expiries = [];
-      const helper = await owned(
-        createExecHelper(scratch, async () => {
+      const plugin = await owned(
+        createExecPlugin(scratch, async () => {
           const credential = await logins[kind].answer();
           expiries.push(credential.expiresAt);
           return credential;
         }),
       );
-      await scratch.link('cloud-login', helper.command);
-      const user = { exec: { ...helper.user.exec, command: 'cloud-login' } };
+      await scratch.link('cloud-login', plugin.command);
+      const user = { exec: { ...plugin.user.exec, command: 'cloud-login' } };
       const source = await setContexts(scratch, { cluster: logins[kind].cluster(), user });
       const shared = scratch.path('shared');
       await scratch.write('shared/config', readFileSync(source));

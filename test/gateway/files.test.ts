@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { createExecHelper, startOidcIssuer, unsignedJwt, until } from '../../lab/index.js';
+import { createExecPlugin, startOidcIssuer, unsignedJwt, until } from '../../lab/index.js';
 import { KubecredError } from '../../src/core/error.js';
 import { createHost } from '../../src/core/host.js';
 import { Secret } from '../../src/core/secret.js';
@@ -27,7 +27,9 @@ async function simulate(life, seconds, fails = () => false) {
     if (fails(now / 1000)) throw new KubecredError('exec-failed', 'it failed', { fix: '' });
     return { token: new Secret(`t${outcome.runs}`), expiresAt: life && new Date(now + life * 1000) };
   };
-  const credentials = createCredentialCache(source, 'login', createHost({ clock }));
+  const credentials = createCredentialCache({ source, renewal: 'login' }, createHost({ clock }), {
+    margin: () => 60_000,
+  });
   let written = await credentials.get();
   const onChange = async (next) => {
     outcome.left.push((written.expiresAt - now) / 1000);
@@ -35,7 +37,6 @@ async function simulate(life, seconds, fails = () => false) {
   };
   keepFresh(written, {
     credentials,
-    isLogin: true,
     clock,
     onChange,
     onProblem: ({ code }) => outcome.problems.push(code),
@@ -61,7 +62,7 @@ test('a token with no stated expiry is fetched again every five minutes', async 
   expect((await simulate(undefined, 1000)).runs).toBe(4);
 });
 
-test('a failing helper is reported once, is not hammered, and is picked up again', async () => {
+test('a failing plugin is reported once, is not hammered, and is picked up again', async () => {
   const { problems, runs, left } = await simulate(120, 100, (second) => second > 0 && second < 55);
   expect(problems).toEqual(['exec-failed']);
   expect(runs).toBeLessThan(10);
@@ -70,10 +71,10 @@ test('a failing helper is reported once, is not hammered, and is picked up again
 
 test('the folder is private and self-contained, and its token is replaced in place', async () => {
   const [server, scratch] = await Promise.all([echoServer(), machine()]);
-  const answer = () => ({ token: `t${helper.runs()}`, expiresAt: new Date(Date.now() + 66_000) });
-  const helper = await owned(createExecHelper(scratch, answer));
+  const answer = () => ({ token: `t${plugin.runs()}`, expiresAt: new Date(Date.now() + 66_000) });
+  const plugin = await owned(createExecPlugin(scratch, answer));
   const ca = await scratch.write('ca.pem', server.authority.cert + server.authority.key.reveal());
-  await setContexts(scratch, { cluster: { server: server.url, 'certificate-authority': ca }, user: helper.user });
+  await setContexts(scratch, { cluster: { server: server.url, 'certificate-authority': ca }, user: plugin.user });
   const { dir, file } = await startRun(scratch, ['--files', '--as', 'bob']);
   expect(readYaml(file)).toMatchObject({ clusters: [{ cluster: server.cluster }] });
   expect(readYaml(file).users[0].user).toEqual({ tokenFile: 'token', as: 'bob' });

@@ -6,7 +6,7 @@ import { buffer, json, text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { createExecHelper, sendJson, startSilentListener, until } from '../../lab/index.js';
+import { createExecPlugin, sendJson, startSilentListener, until } from '../../lab/index.js';
 import { upstreamPath } from '../../src/gateway/translate.js';
 import { owned } from '../support/fixtures.js';
 import { fc } from '../support/property.js';
@@ -54,14 +54,14 @@ describe('what passes through', () => {
         sendJson(response, request.headers.authorization === 'Bearer t1' ? 401 : 200, await json(request)),
     });
     const scratch = await machine();
-    const helper = await owned(createExecHelper(scratch, () => ({ token: `t${helper.runs()}` })));
-    await setContexts(scratch, { cluster: server.cluster, user: helper.user });
+    const plugin = await owned(createExecPlugin(scratch, () => ({ token: `t${plugin.runs()}` })));
+    await setContexts(scratch, { cluster: server.cluster, user: plugin.user });
     const grant = grantIn((await startRun(scratch)).file);
     expect(await call(grant, '/guarded', { method: 'POST', body: { a: 1 } })).toMatchObject({
       status: 200,
       body: { a: 1 },
     });
-    expect(helper.runs()).toBe(2);
+    expect(plugin.runs()).toBe(2);
   });
 
   test('a silent watch gets its head at once, and a watch that is cut does not look complete', async () => {
@@ -162,10 +162,10 @@ describe('impersonation', () => {
 });
 
 describe('what is turned away', () => {
-  test("no secret, a wrong one or another context's gets 401, runs no helper and reaches no server", async () => {
+  test("no secret, a wrong one or another context's gets 401, runs no plugin and reaches no server", async () => {
     const [first, second, scratch] = await Promise.all([echoServer(), echoServer(), machine()]);
-    const helper = await owned(createExecHelper(scratch, { token: 'real' }));
-    const { user } = helper;
+    const plugin = await owned(createExecPlugin(scratch, { token: 'real' }));
+    const { user } = plugin;
     await setContexts(
       scratch,
       { name: 'a', cluster: first.cluster, user },
@@ -178,7 +178,7 @@ describe('what is turned away', () => {
       expect([status, body.kind, body.reason]).toEqual([401, 'Status', 'Unauthorized']);
       expect(body.details.causes[0].reason).toBe('gateway-secret-invalid');
     }
-    expect([first.connections(), second.connections(), helper.runs()]).toEqual([0, 0, 0]);
+    expect([first.connections(), second.connections(), plugin.runs()]).toEqual([0, 0, 0]);
     await call(b, '/for-b');
     expect([first.seen, second.seen]).toEqual([[], ['/for-b']]);
   });
@@ -227,28 +227,28 @@ describe('what is turned away', () => {
 });
 
 describe('failures', () => {
-  test('a failing helper, a broken context and a dead server each give a Status, and affect nothing else', async () => {
+  test('a failing plugin, a broken context and a dead server each give a Status, and affect nothing else', async () => {
     const [server, silent, scratch] = await Promise.all([echoServer(), owned(startSilentListener()), machine()]);
-    const helper = await owned(createExecHelper(scratch, { stderr: 'SSO session expired', exitCode: 3 }));
+    const plugin = await owned(createExecPlugin(scratch, { stderr: 'SSO session expired', exitCode: 3 }));
     const { cluster } = server;
     await setContexts(
       scratch,
       { name: 'good', cluster, user: { token: 't' } },
-      { name: 'helper', cluster, user: helper.user },
+      { name: 'plugin', cluster, user: plugin.user },
       { name: 'broken', cluster: {} },
       { name: 'silent', cluster: { ...cluster, server: silent.url } },
     );
     const { file } = await startRun(scratch, ['--all-contexts', '--request-timeout', '2s']);
     const [failed, broken, late] = await Promise.all(
-      ['helper', 'broken', 'silent'].map((name) => call(grantIn(file, name))),
+      ['plugin', 'broken', 'silent'].map((name) => call(grantIn(file, name))),
     );
     expect(failed.body).toMatchObject({ kind: 'Status', status: 'Failure', code: 502 });
     expect(failed.body.message).toMatch(/exit code 3 \[exec-failed\]\n.*config:\d+\n.*SSO session expired\n {2}fix: /);
     expect([broken.status, broken.body.details.causes[0].reason]).toEqual([502, 'server-missing']);
     expect([late.status, late.body.details.causes[0].reason]).toEqual([504, 'request-timeout']);
     expect((await call(grantIn(file, 'good'))).status).toBe(200);
-    helper.set({ token: 'mended' });
-    await until(async () => (await call(grantIn(file, 'helper'))).body.user === 'mended');
+    plugin.set({ token: 'mended' });
+    await until(async () => (await call(grantIn(file, 'plugin'))).body.user === 'mended');
   });
 
   test('clients that vanish at any stage leave no socket behind', async () => {

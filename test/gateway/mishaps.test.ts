@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createExecHelper } from '../../lab/index.js';
+import { createExecPlugin } from '../../lab/index.js';
 import { owned } from '../support/fixtures.js';
 import { echoServer, machine, setContexts, startAgent, startRun } from './support.js';
 
@@ -8,7 +8,7 @@ const failing = (code) => ({ code: 1, stderr: expect.stringContaining(`[${code}]
 test('a context that is edited during agent login does not get that credential', async () => {
   const [first, second, scratch] = await Promise.all([echoServer(), echoServer(), machine()]);
   const editMeanwhile = () => setContexts(scratch, { cluster: second.cluster, user }).then(() => ({ token: 'first' }));
-  const { user } = await owned(createExecHelper(scratch, editMeanwhile));
+  const { user } = await owned(createExecPlugin(scratch, editMeanwhile));
   await setContexts(scratch, { cluster: first.cluster, user });
   await startAgent(scratch);
   expect(await scratch.cli(['agent', 'login'])).toMatchObject(failing('agent-context-changed'));
@@ -30,10 +30,10 @@ test("a gateway's kubeconfig whose marker cannot be read is not taken for a real
 
 test('run --files warns of a token that is too short-lived for client-go to follow', async () => {
   const [server, scratch] = await Promise.all([echoServer(), machine()]);
-  const helper = await owned(
-    createExecHelper(scratch, () => ({ token: 't', expiresAt: new Date(Date.now() + 30_000) })),
+  const plugin = await owned(
+    createExecPlugin(scratch, () => ({ token: 't', expiresAt: new Date(Date.now() + 30_000) })),
   );
-  await setContexts(scratch, { cluster: server.cluster, user: helper.user });
+  await setContexts(scratch, { cluster: server.cluster, user: plugin.user });
   expect((await (await startRun(scratch, ['--files'])).waitFor(/\[([a-z-]+)\]/))[1]).toBe('token-life-too-short');
 });
 

@@ -1,10 +1,10 @@
 import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { CLI, createExecHelper, findProgram, kubeconfigText, stdoutOf, until } from '../../lab/index.js';
+import { CLI, createExecPlugin, findProgram, kubeconfigText, stdoutOf, until } from '../../lab/index.js';
 import { openSession } from '../../src/client/session.js';
 import { createHost } from '../../src/core/host.js';
-import { loadUpstream } from '../../src/gateway/marker.js';
+import { loadUpstream } from '../../src/kubeconfig/marker.js';
 import { detectSandbox } from '../../src/gateway/sandbox.js';
 import { owned, testScratch } from '../support/fixtures.js';
 import { call, echoServer, grantIn, machine, modeOf, readYaml, STATE, setContexts, startRun } from './support.js';
@@ -68,7 +68,7 @@ describe('the command', () => {
     expect(existsSync(scratch.path('ran'))).toBe(false);
   });
 
-  test.runIf(process.platform === 'linux')('has the terminal after the helper, and gets one Ctrl-C', async () => {
+  test.runIf(process.platform === 'linux')('has the terminal after the plugin, and gets one Ctrl-C', async () => {
     const { scratch, context } = await simpleMachine();
     const credential =
       '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}';
@@ -100,10 +100,10 @@ describe('the command', () => {
 
   test('is not started, and nothing is left, if run is interrupted while it logs in', async () => {
     const { scratch, context } = await simpleMachine();
-    const helper = await owned(createExecHelper(scratch, () => new Promise(() => {})));
-    await setContexts(scratch, { ...context, user: helper.user });
+    const plugin = await owned(createExecPlugin(scratch, () => new Promise(() => {})));
+    await setContexts(scratch, { ...context, user: plugin.user });
     const running = scratch.startCli(['run', '--files', '--', 'touch', 'ran']);
-    await until(() => helper.runs() === 1);
+    await until(() => plugin.runs() === 1);
     expect(await running.stop('SIGINT')).toMatchObject({ signal: 'SIGINT', stderr: '' });
     expect([readdirSync(scratch.env.TMPDIR), existsSync(scratch.path('ran'))]).toEqual([[], false]);
   });

@@ -2,10 +2,10 @@ import { lstatSync, readFileSync, symlinkSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { CLI, findProgram, kubeconfigText } from '../../lab/index.js';
-import { decodeText, encodeText } from '../../src/core/encoding.js';
+import { decodeEditable, encodeText } from '../../src/core/encoding.js';
 import { connect, newKubeconfig } from '../../src/index.js';
 import { planKubeconfig } from '../../src/issue/destination.js';
-import { planServiceAccount } from '../../src/issue/plan.js';
+import { planServiceAccount } from '../../src/kube/manifests.js';
 import { describeNeeding } from '../support/needs.js';
 import { failed, modeOf, NEW, offlineDesk, read, SERVER, succeeded, view } from './support.js';
 
@@ -95,7 +95,7 @@ describe('--merge', () => {
 
   test('keeps the encoding and the line ends of Windows', async () => {
     const { out, scratch } = await merge(encodeText(OTHER.replaceAll('\n', '\r\n'), 'utf16le'));
-    const { text, encoding } = decodeText(readFileSync(out));
+    const { text, encoding } = decodeEditable(readFileSync(out));
     expect([encoding, /[^\r]\n/.test(text)]).toEqual(['utf16le', false]);
     expect([...(await view(scratch, out)).users.keys()]).toEqual(['mine', 'other']);
   });

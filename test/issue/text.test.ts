@@ -3,7 +3,7 @@ import { kubeconfigText } from '../../lab/index.js';
 import { connect, newKubeconfig } from '../../src/index.js';
 import { formatLogin } from '../../src/issue/login.js';
 import { mergeLogin } from '../../src/issue/merge.js';
-import { deriveName, isValidName } from '../../src/issue/names.js';
+import { deriveName, isValidName } from '../../src/kube/names.js';
 import { parseKubeconfig } from '../../src/kubeconfig/parse.js';
 import { fc } from '../support/property.js';
 import { offlineDesk, SERVER, view } from './support.js';

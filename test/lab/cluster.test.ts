@@ -2,7 +2,7 @@ import { expect, test, describe } from 'vitest';
 import {
   bodyOf,
   certificateUser,
-  createExecHelper,
+  createExecPlugin,
   grant,
   sendRequest,
   startRelay,
@@ -42,14 +42,14 @@ describe('identities', () => {
     expect(await statusAt(cluster.server, cluster.shiftToken(token, -7200))).toBe(401);
   });
 
-  test('kubectl logs in through the exec helper, which counts its runs', async () => {
-    const helper = await owned(createExecHelper(await testScratch(), () => cluster.tokens.mint({ user: 'carol' })));
+  test('kubectl logs in through the exec plugin, which counts its runs', async () => {
+    const plugin = await owned(createExecPlugin(await testScratch(), () => cluster.tokens.mint({ user: 'carol' })));
     const relay = await owned(startRelay(cluster.server));
-    expect(await whoami({ user: helper.user, cluster: { server: relay.url } })).toMatchObject({ username: 'carol' });
-    expect(helper.runs()).toBe(1);
+    expect(await whoami({ user: plugin.user, cluster: { server: relay.url } })).toMatchObject({ username: 'carol' });
+    expect(plugin.runs()).toBe(1);
     expect(relay.connections()).toBe(1);
-    helper.set({ stderr: 'session over', exitCode: 3 });
-    await expect(whoami({ user: helper.user })).rejects.toThrow(/session over[^]*exit code 3/);
+    plugin.set({ stderr: 'session over', exitCode: 3 });
+    await expect(whoami({ user: plugin.user })).rejects.toThrow(/session over[^]*exit code 3/);
   });
 });
 

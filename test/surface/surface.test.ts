@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { CODES_PAGE, formatCodesPage } from '../../scripts/surface/codes-page.js';
-import { describeSurface, readRecord } from '../../scripts/surface/surface.js';
+import { describeSurface, readRecord, stillHolds } from '../../scripts/surface/surface.js';
 import { ROOT } from '../support/examples.js';
 
 const surface = await describeSurface();
@@ -14,7 +14,7 @@ const textBelow = (dir, pattern) =>
 
 test.each(Object.keys(surface))('none of the recorded %s is gone or changed', (part) => {
   expect(readRecord(part)).not.toEqual([]);
-  expect(without(readRecord(part), surface[part])).toEqual([]);
+  expect(readRecord(part).filter((line) => !surface[part].some((current) => stillHolds(line, current)))).toEqual([]);
 });
 
 test.each(Object.keys(surface))('all %s are recorded, by npm run record', (part) => {

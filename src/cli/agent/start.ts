@@ -14,7 +14,7 @@ import { ensurePrivateFolder } from '../../gateway/private-files.js';
 import { interruptible } from '../interrupt.js';
 import { note } from '../output.js';
 
-const START_PATIENCE_MS = 120_000;
+const START_TIMEOUT_MS = 120_000;
 
 /** Is the agent, in this process. A parent that waits for the outcome is told it. */
 export async function runInForeground(options: AgentOptions): Promise<void> {
@@ -85,7 +85,7 @@ export async function startInBackground(options: AgentOptions, paths: AgentPaths
     child.kill();
     return failed('did not start in time');
   };
-  await withDeadline(START_PATIENCE_MS, late, undefined, (signal) => abortable(outcome, signal)).finally(() => {
+  await withDeadline(START_TIMEOUT_MS, late, undefined, (signal) => abortable(outcome, signal)).finally(() => {
     if (child.connected) child.disconnect();
     child.unref();
   });

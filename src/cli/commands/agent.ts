@@ -33,7 +33,7 @@ export function define(agent: Command): void {
     addExamples(agent.command(name).description(description), ...examples);
 
   agent.description(
-    'Keep logins and connections warm in the background, for every context. Helpers run once, not for each kubectl.',
+    'Keep logins and connections warm in the background, for every context. Plugins run once, not for each kubectl.',
   );
   add('start', 'start the agent, unless it is running', 'kubecred agent start', 'kubecred agent start --foreground')
     .option('--foreground', 'stay in this process, as systemd and launchd want')
@@ -65,10 +65,10 @@ export function define(agent: Command): void {
     .addOption(new Option('--snap <name>', 'keep one where this snap can read it').conflicts('flatpak'))
     .option('--flatpak <id>', 'keep one where this Flatpak can read it')
     .action((flags, command) => actions.env(optionsFor(command, 'kubeconfig'), flags));
-  add('login', 'run a helper on this terminal, for the agent', 'kubecred agent login', 'kubecred agent login prod')
+  add('login', 'run a plugin on this terminal, for the agent', 'kubecred agent login', 'kubecred agent login prod')
     .argument('[context]', 'the context (default: the current one)')
     .action((context, _flags, command) => actions.login(forContext(command, context, 'execTimeout')));
-  add('flush', 'forget credentials, so that helpers run again', 'kubecred agent flush', 'kubecred agent flush prod')
+  add('flush', 'forget credentials, so that plugins run again', 'kubecred agent flush', 'kubecred agent flush prod')
     .argument('[context]', 'the context (default: all)')
     .action((context, _flags, command) => actions.flush(forContext(command, context)));
   addExamples(agent, 'kubecred agent start', 'eval "$(kubecred agent env)"', 'kubecred agent status');

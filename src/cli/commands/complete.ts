@@ -12,7 +12,7 @@ function valueOf(flag: string, words: readonly string[]): string | undefined {
   return at >= 0 ? words[at + 1] : words.findLast((word) => word.startsWith(`${flag}=`))?.slice(flag.length + 1);
 }
 
-/** The names that `flag` can take. Only files are read: no helper runs, and nothing is dialled. */
+/** The names that `flag` can take. Only files are read: no plugin runs, and nothing is dialled. */
 async function namesFor(flag: string, words: readonly string[]): Promise<string[]> {
   const remote = flag === 'remote-context' ? valueOf('--remote-kubeconfig', words) : undefined;
   const kubeconfig = remote ?? valueOf('--kubeconfig', words);

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { openSession } from '../../client/session.js';
 import { usageError } from '../../core/error.js';
-import { checkName } from '../../issue/names.js';
+import { checkName } from '../../kube/names.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import type { Log } from '../../link/controller/log.js';
 import { DEFAULT_IMAGE, planController } from '../../link/controller/manifests.js';

@@ -51,7 +51,7 @@ export function define(command: Command): void {
   command
     .description('Check each hop from the kubeconfig to the kubelet, and name the cause of a failure.')
     .option('--all', 'examine every context')
-    .option('--offline', 'run no helper and open no connection')
+    .option('--offline', 'run no plugin and open no connection')
     .option('--can-i <verb:resource>', 'a right that you must hold (repeatable)', repeated)
     .option('--node <name>', 'the node whose kubelet to examine')
     .option('--pod <name>', 'examine the kubelet through the log of this pod')

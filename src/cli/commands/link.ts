@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
 import { amend, usageError } from '../../core/error.js';
-import { describeObject } from '../../issue/objects.js';
+import { describeObject } from '../../kube/objects.js';
 import { type RekeyRequest, rekeyLink } from '../../link/admin/rekey.js';
 import { planRemoval, removeLink } from '../../link/admin/remove.js';
 import type { Access } from '../../link/secrets.js';
 import { listRecords, loadRecord } from '../../link/store.js';
-import { visitLinks } from '../../link/visit.js';
+import { visitLinks } from '../../link/reconcile.js';
 import { confirm } from '../confirm.js';
 import { addExamples } from '../flags.js';
 import { addAddressCheckFlag, defineAdd, renewerOption } from '../link/add.js';

@@ -44,8 +44,8 @@ async function run(words: readonly string[], options: RunOptions): Promise<Endin
 export function define(command: Command): void {
   command
     .description(
-      'Run a command with a kubeconfig that needs no helper, so that it can log in from a snap, a Flatpak or a container. ' +
-        'Helpers run outside. It exits as the command does.',
+      'Run a command with a kubeconfig that needs no plugin, so that it can log in from a snap, a Flatpak or a container. ' +
+        'Plugins run outside. It exits as the command does.',
     )
     .usage('[options] -- <command...>')
     .argument('[command...]', 'the command and its arguments')

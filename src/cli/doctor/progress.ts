@@ -10,7 +10,7 @@ export interface Indicator {
   stop(): void;
 }
 
-// A quick helper is not worth a line of its own.
+// A quick plugin is not worth a line of its own.
 const ANNOUNCE_AFTER_MS = 1000;
 const LOG_EVERY_MS = 2000;
 
@@ -37,17 +37,17 @@ export function createIndicator(verbose: boolean): Indicator {
     unlogged = undefined;
   };
   const logger = spinner ? undefined : setInterval(log, LOG_EVERY_MS).unref();
-  const endHelperLine = (): void => {
+  const endPluginLine = (): void => {
     if (isMidLine) writeToTerminal(Buffer.from('\n'));
     isMidLine = false;
   };
   return {
     onProgress({ message, mayPrompt }) {
       clearTimeout(announcement);
-      endHelperLine();
+      endPluginLine();
       unlogged = printable(message, widthOf(stderr) - 6);
       if (!spinner) return;
-      // Each frame would wipe out a prompt that the helper writes straight to the terminal.
+      // Each frame would wipe out a prompt that the plugin writes straight to the terminal.
       if (mayPrompt) {
         spinner.stop();
         announcement = setTimeout(log, ANNOUNCE_AFTER_MS).unref();
@@ -62,7 +62,7 @@ export function createIndicator(verbose: boolean): Indicator {
     stop() {
       clearTimeout(announcement);
       clearInterval(logger);
-      endHelperLine();
+      endPluginLine();
       spinner?.stop();
     },
   };

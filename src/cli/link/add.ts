@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { usageError } from '../../core/error.js';
 import { shellCommand } from '../../core/text.js';
-import type { Manifest } from '../../issue/plan.js';
+import type { Manifest } from '../../kube/manifests.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import { type AddRequest, addLink, checkAddRequest, planLink } from '../../link/admin/add.js';
 import type { Admins } from '../../link/admin/admins.js';

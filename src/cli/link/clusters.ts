@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { openSession } from '../../client/session.js';
 import { amend, KubecredError } from '../../core/error.js';
-import { checkName } from '../../issue/names.js';
+import { checkName } from '../../kube/names.js';
 import { findRemoteContext } from '../../link/admin/remote-context.js';
 import { checkLinkName, DEFAULT_NAMESPACE, type LinkRef } from '../../link/names.js';
 import type { Access } from '../../link/secrets.js';

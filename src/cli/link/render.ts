@@ -1,13 +1,13 @@
 import { formatDuration, formatMoment } from '../../core/duration.js';
 import { printable } from '../../core/text.js';
-import { describeObject } from '../../issue/objects.js';
-import { serviceAccountUser } from '../../issue/plan.js';
+import { describeObject } from '../../kube/objects.js';
+import { serviceAccountUser } from '../../kube/manifests.js';
 import type { Established } from '../../link/admin/establish.js';
 import { CONSUMERS } from '../../link/consumers/index.js';
 import type { LinkReport } from '../../link/report.js';
 import { rollingInterval, type Schedule } from '../../link/schedule.js';
 import { secretRef } from '../../link/secrets.js';
-import type { LinkState, TargetState } from '../../link/visit.js';
+import type { LinkState, TargetState } from '../../link/reconcile.js';
 import { colorsFor, formatTable, note, print, warn } from '../output.js';
 
 function lifetimeOf({ expiresAt, receivedAt }: Schedule): number {

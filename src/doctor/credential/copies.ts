@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
-import { findCommand } from '../../credentials/find-command.js';
+import { findCommand } from '../../credentials/exec/find-command.js';
 import { homeOf, splitPathList } from '../../kubeconfig/locate.js';
 import { statOf } from '../disk.js';
 import { sudoCaller } from '../surroundings.js';

@@ -1,19 +1,17 @@
 import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
-import { quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
-import { createCredentials } from '../../credentials/sources.js';
+import { createCredentials, resolveMethod } from '../../credentials/methods.js';
 import { readNamedFile } from '../../kubeconfig/named-files.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
-import { jwtTime } from '../../pki/jwt.js';
 import { type Claim, fail, pass, skip, warn } from '../finding.js';
 import { damagedTokenError } from '../identity/unauthorized.js';
 import { examineEncoding, explainNamedFile, fileOf } from '../named-files.js';
 import { attempt, hasFailed } from '../observation.js';
 import type { Visit } from '../visit.js';
 import { examineExpiry } from './expiry.js';
-import { examineHelper, examineRewrite, type Obtained } from './helper.js';
+import { examinePlugin, examineRewrite, type Obtained } from './plugin.js';
 import { examinePrecedence } from './precedence.js';
 import { proposeRewrite } from './stanza.js';
 import { readToken } from './token.js';
@@ -25,14 +23,15 @@ const TOKEN_KINDS = {
   opaque: 'a token',
 };
 
-function describe({ token, basic, certificate, expiresAt }: Credential, { target: { auth }, host }: Visit): Claim {
+function describe({ token, basic, certificate, expiresAt }: Credential, { target, host }: Visit): Claim {
+  const { auth } = target;
   const [leaf] = parseCertificates(certificate?.cert ?? '');
   const parts = [
     ...(token ? [TOKEN_KINDS[readToken(token.reveal()).kind]] : []),
     ...(basic ? ['a user name and password'] : []),
     ...(leaf ? ['a client certificate'] : []),
   ];
-  const source = auth.exec ? `the helper ${quote(auth.exec.command)}` : auth.oidc ? 'the OIDC login' : auth.tokenFile;
+  const source = resolveMethod(target, host).describe();
   return pass(
     `${parts.join(' and ')}${source ? ` from ${source}` : ''}` || 'none is configured, and plain http would carry none',
     [
@@ -47,16 +46,15 @@ function describe({ token, basic, certificate, expiresAt }: Credential, { target
 async function examineStored(visit: Visit): Promise<Obtained> {
   const { target, host, options } = visit;
   const { auth, unsentFiles } = target;
-  const idExpiry = jwtTime(auth.oidc?.idToken?.reveal() ?? '', 'exp')?.getTime() ?? 0;
-  if (options.offline && auth.oidc?.refreshToken && idExpiry < host.clock.now() + 60_000) {
+  const method = resolveMethod(target, host, options);
+  const address = method.contacts?.();
+  if (options.offline && address) {
     return {
-      observations: [
-        skip('the id-token needs a refresh, which is not done offline', [`It would ask ${auth.oidc.issuer}`]),
-      ],
+      observations: [skip('the id-token needs a refresh, which is not done offline', [`It would ask ${address}`])],
     };
   }
-  if (auth.oidc) visit.onProgress({ message: 'checking the OIDC login' });
-  const cache = createCredentials(target, host);
+  if (method.renewal === 'login') visit.onProgress({ message: `checking ${method.describe()}` });
+  const cache = createCredentials(method, target, host);
   const credential = await attempt(async () => {
     const unsent = {
       'client-certificate': unsentFiles?.certificate?.cert,
@@ -79,12 +77,13 @@ async function examineStored(visit: Visit): Promise<Obtained> {
 }
 
 async function obtain(visit: Visit, userError: KubecredError | undefined): Promise<Obtained> {
-  const { auth, endpoint } = visit.target;
+  const { endpoint } = visit.target;
   const rewrite = isHttps(endpoint) ? await attempt(() => proposeRewrite(visit, userError)) : undefined;
   if (rewrite instanceof KubecredError) return { observations: [fail(rewrite)] };
   if (rewrite) return examineRewrite(rewrite, visit);
   if (userError) return { observations: [fail(userError)] };
-  return auth.exec ? examineHelper(auth.exec, visit) : examineStored(visit);
+  const { plugin } = resolveMethod(visit.target, visit.host);
+  return plugin ? examinePlugin(plugin, visit) : examineStored(visit);
 }
 
 /** Gets the credential as a request would. It may be there although kubectl could not get it. */

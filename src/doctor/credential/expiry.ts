@@ -1,6 +1,6 @@
 import { formatMoment } from '../../core/duration.js';
-import { quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
+import { resolveMethod } from '../../credentials/methods.js';
 import { describeCertificate, notAfter, notBefore, parseCertificates } from '../../pki/certificates.js';
 import { isExpiring, type Lifetime } from '../lifetime.js';
 import { failure, type Observation, warning } from '../observation.js';
@@ -18,14 +18,16 @@ interface Subject extends Lifetime {
   readonly fix: string;
 }
 
-function judge({ kind, evidence, fix, ...life }: Subject, { host, target: { auth } }: Visit): Observation[] {
+function judge({ kind, evidence, fix, ...life }: Subject, { host, target }: Visit): Observation[] {
+  const { auth } = target;
+  const method = resolveMethod(target, host);
   const now = host.clock.now();
   const { startsAt, expiresAt } = life;
   const noun = `the ${kind.replace('-', ' ')}`;
   const origin = (kind === 'client-certificate' && auth.certificate?.cert.origin) || auth.origin;
   if (expiresAt && expiresAt.getTime() <= now) {
-    const [code, what] = auth.exec
-      ? (['exec-credential-expired', `${noun} from the helper ${quote(auth.exec.command)}`] as const)
+    const [code, what] = method.plugin
+      ? (['exec-credential-expired', `${noun} from ${method.describe()}`] as const)
       : ([`${kind}-expired`, noun] as const);
     return [
       {
@@ -43,7 +45,7 @@ function judge({ kind, evidence, fix, ...life }: Subject, { host, target: { auth
     return [{ ...claim, unlessAccepted: true }];
   }
   // A login renews its own, and the kubelet replaces a token file when a fifth of its life is left.
-  const isRenewed = auth.exec || (kind === 'token' && auth.oidc);
+  const isRenewed = method.renewal === 'login' && (kind === 'token' || !auth.certificate);
   const share = kind === 'token' && auth.tokenFile ? 0.1 : 0.2;
   const isLastMinutes = expiresAt && expiresAt.getTime() - now < LAST_MINUTES_MS && !auth.tokenFile;
   if (isRenewed || !expiresAt || !(isLastMinutes || isExpiring(life, now, share))) return [];

@@ -1,38 +1,46 @@
 import { KubecredError } from '../../core/error.js';
 import { printable } from '../../core/text.js';
-import { createExecSource, secretsOf } from '../../credentials/exec.js';
-import { adviceFor, programName } from '../../credentials/known-helpers.js';
+import { createExecSource, secretsOf } from '../../credentials/exec/source.js';
+import { adviceFor, programName } from '../../credentials/exec/known-plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt } from '../observation.js';
 import type { Login, Visit } from '../visit.js';
-import { createStderrFilter, maskForReport } from './helper-stderr.js';
+import { createStderrFilter, maskForReport } from './plugin-stderr.js';
 
-// Without a terminal, a helper that takes longer is nearly always waiting for someone who is not there.
+// Without a terminal, a plugin that takes longer is nearly always waiting for someone who is not there.
 const UNATTENDED_TIMEOUT_MS = 20_000;
 
-async function runHelper(spec: ExecSpec, { host, options, target, onProgress }: Visit, mayPrompt: boolean): Login {
+async function runPlugin(spec: ExecSpec, { host, options, target, onProgress }: Visit, mayPrompt: boolean): Login {
   const filter = createStderrFilter(secretsOf(spec, host), host.onHelperStderr);
   const timeout = options.execTimeout ?? (host.interactive ? undefined : UNATTENDED_TIMEOUT_MS);
   const onHelperStderr = (chunk: Uint8Array): void => filter.write(chunk);
-  const source = createExecSource(spec, target.endpoint, { ...host, onHelperStderr }, timeout);
-  onProgress({ message: `waiting for the helper ${printable(programName(spec.command), 40)}`, mayPrompt });
+  const source = createExecSource(spec, target.endpoint, { ...host, onHelperStderr }, { execTimeout: timeout });
+  onProgress({ message: `waiting for the exec plugin ${printable(programName(spec.command), 40)}`, mayPrompt });
   const result = await attempt(() => source(options.signal ?? new AbortController().signal)).finally(() =>
     filter.close(),
   );
   if (!(result instanceof KubecredError)) return result;
-  const { code, message, fix, origin } = result;
-  const evidence = result.evidence.map((line) => (line.startsWith('It said: ') ? maskForReport(line) : line));
-  return new KubecredError(code, message, { fix, origin, evidence });
+  const { code, message, fix, origin, details } = result;
+  const stderr = details.stderr
+    ?.split('\n')
+    .map((line) => maskForReport(line))
+    .join('\n');
+  return new KubecredError(code, message, {
+    fix,
+    origin,
+    evidence: result.evidence.map((line) => maskForReport(line)),
+    details: { ...details, stderr },
+  });
 }
 
-/** Runs a helper once for all the contexts that share it, and never beside another that might ask for a login. */
+/** Runs a plugin once for all the contexts that share it, and never beside another that might ask for a login. */
 export function logIn(spec: ExecSpec, visit: Visit): Login {
   const { host, target, logins, inTurn } = visit;
   const key = JSON.stringify([target.user, spec.command, spec.apiVersion, spec.provideClusterInfo && target.cluster]);
   const { prompts } = adviceFor(spec, host) ?? {};
   const isQuiet = prompts === 'never' || (prompts === 'terminal' && !host.interactive);
   const login =
-    logins.get(key) ?? (isQuiet ? runHelper(spec, visit, false) : inTurn(() => runHelper(spec, visit, true)));
+    logins.get(key) ?? (isQuiet ? runPlugin(spec, visit, false) : inTurn(() => runPlugin(spec, visit, true)));
   logins.set(key, login);
   return login;
 }

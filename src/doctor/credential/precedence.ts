@@ -1,5 +1,6 @@
 import { quote, shellCommand } from '../../core/text.js';
-import { programName } from '../../credentials/known-helpers.js';
+import { resolveMethod } from '../../credentials/methods.js';
+import { programName } from '../../credentials/exec/known-plugins.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { AuthSpec } from '../../kubeconfig/target.js';
 import { kubectlConfig } from '../kubeconfig/selection.js';
@@ -26,7 +27,7 @@ function examinePlainHttp({ target, selection: { cluster, user }, options }: Vis
   const secure = target.endpoint.server.replace(/^http:/i, 'https:');
   const details = {
     origin: target.endpoint.origin,
-    evidence: ['Over plain http kubectl sends no token or certificate, and runs no helper'],
+    evidence: ['Over plain http kubectl sends no token or certificate, and runs no plugin'],
     fix: `Use https:\n${options.server ? `  ${shellCommand('--server', secure)}` : kubectlConfig(options, 'set-cluster', target.cluster, `--server=${secure}`)}`,
   };
   const claim = hasScheme
@@ -39,7 +40,7 @@ function examinePlainHttp({ target, selection: { cluster, user }, options }: Vis
   return [{ ...claim, unlessAccepted: true }];
 }
 
-function examineHiddenLogin({ target: { auth }, selection: { user }, options }: Visit): Observation[] {
+function examineHiddenLogin({ target, host, selection: { user }, options }: Visit): Observation[] {
   const { exec, 'auth-provider': provider } = user?.fields ?? {};
   const field = STATIC_FIELDS.find((name) => user?.fields[name]);
   // Whoever passes a credential as an option means it to win.
@@ -47,14 +48,13 @@ function examineHiddenLogin({ target: { auth }, selection: { user }, options }: 
     !user ||
     !field ||
     !(exec || provider) ||
-    auth.exec ||
-    auth.oidc ||
+    resolveMethod(target, host).renewal === 'login' ||
     options.tokenFile ||
     options.clientCertificate
   )
     return [];
   const login = exec
-    ? `the helper ${quote(programName(exec.command).split(' ')[0] ?? '')} never runs`
+    ? `the exec plugin ${quote(programName(exec.command).split(' ')[0] ?? '')} never runs`
     : 'the OIDC login is never used';
   const partners = field === 'username' ? ' and password' : field.startsWith('client-') ? ' and its key' : '';
   const claim = warning('credential-hides-login', `${login}, since ${field} is set beside it`, {
@@ -85,7 +85,7 @@ export function examinePrecedence(visit: Visit): Observation[] {
         'kubectl would ask for a user name, and a library would go on anonymously',
       ],
       fix: user
-        ? 'Give it a token, a tokenFile, a client certificate or an exec helper, or get a fresh kubeconfig.'
+        ? 'Give it a token, a tokenFile, a client certificate or an exec plugin, or get a fresh kubeconfig.'
         : context
           ? `Name one:\n${kubectlConfig(options, 'set-context', context.name, '--user=NAME')}`
           : 'Pass --token-file, or --client-certificate and --client-key.',

@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { printable, shellCommand } from '../../core/text.js';
-import { adviceFor } from '../../credentials/known-helpers.js';
+import { resolveMethod } from '../../credentials/methods.js';
 import type { Visit } from '../visit.js';
 import { readToken } from './token.js';
 
@@ -43,12 +43,8 @@ const VENDORS: readonly (readonly [start: RegExp, advice: string])[] = [
   ],
 ];
 
-function throughLogin({ target: { auth }, host }: Visit): string | undefined {
-  if (auth.oidc) return 'Log in again with the tool that wrote this entry.';
-  return (
-    auth.exec &&
-    (adviceFor(auth.exec, host)?.logIn ?? 'Log in again with the tool behind the helper, and clear its cache.')
-  );
+function throughLogin({ target, host }: Visit): string | undefined {
+  return resolveMethod(target, host).advise()?.fix;
 }
 
 export function renewCertificate(certificate: X509Certificate, visit: Visit): string {
@@ -65,7 +61,7 @@ export function renewCertificate(certificate: X509Certificate, visit: Visit): st
     known && isAdministrator
       ? known
       : `${general}${known ? `\nIf this is the kubeconfig that the cluster made for its administrator, renew it instead. ${known}` : ''}`;
-  return (visit.target.auth.exec && throughLogin(visit)) || advice;
+  return (!visit.target.auth.certificate && throughLogin(visit)) || advice;
 }
 
 export function renewToken(token: string, visit: Visit): string {

@@ -14,11 +14,11 @@ export interface Rewrite {
   readonly spec: ExecSpec;
   readonly summary: string;
   readonly changes: readonly Change[];
-  /** The kubeconfig does not name this helper, so it runs only under --fix. */
-  readonly isNewHelper: boolean;
+  /** The kubeconfig does not name this plugin, so it runs only under --fix. */
+  readonly isNewPlugin: boolean;
 }
 
-/** The helper that took over from a removed auth-provider, called as its vendor's tools would write it. */
+/** The plugin that took over from a removed auth-provider, called as its vendor's tools would write it. */
 function successorOf({ name, config }: NonNullable<UserFields['auth-provider']>): Partial<ExecFields> {
   if (name === 'gcp') return { command: 'gke-gcloud-auth-plugin', provideClusterInfo: true };
   const flags = {
@@ -58,12 +58,12 @@ export function proposeRewrite(
     const to = { apiVersion: V1BETA1, ...successorOf(provider) };
     return {
       error: amend(userError, {
-        fix: `${userError.fix}\nOnce the helper is installed, --fix can try it and convert the entry.`,
+        fix: `${userError.fix}\nOnce the plugin is installed, --fix can try it and convert the entry.`,
       }),
       spec: { ...resolve({ ...NO_EXEC, ...to }), origin: userError.origin },
-      summary: `replace the ${provider.name} auth-provider with the helper ${to.command}`,
+      summary: `replace the ${provider.name} auth-provider with the exec plugin ${to.command}`,
       changes: [{ path: userPath(user.name, 'auth-provider'), rename: 'exec', to }],
-      isNewHelper: true,
+      isNewPlugin: true,
     };
   }
 
@@ -79,13 +79,13 @@ export function proposeRewrite(
   return {
     error:
       userError ??
-      new KubecredError('exec-api-version-removed', 'the helper is asked for v1alpha1, which kubectl dropped in 1.24', {
+      new KubecredError('exec-api-version-removed', 'the plugin is asked for v1alpha1, which kubectl dropped in 1.24', {
         origin: user.originOf('exec', 'apiVersion'),
         fix: `Under exec, write:\n  apiVersion: ${V1BETA1}`,
       }),
     spec: resolve({ ...exec, apiVersion, interactiveMode }),
     summary: `write ${changed.map(([key, value]) => `${key}: ${value}`).join(' and ')}`,
     changes: changed.map(([key, set]) => ({ path: userPath(user.name, 'exec', key), set })),
-    isNewHelper: false,
+    isNewPlugin: false,
   };
 }

@@ -7,7 +7,7 @@ import { damagedTokenError } from './unauthorized.js';
 export const ANONYMOUS = 'system:anonymous';
 
 function reasonFor({ token, basic, certificate }: Credential, { target }: Visit): { evidence: string[]; fix: string } {
-  const useAnother = 'Use a token, a client certificate or an exec helper.';
+  const useAnother = 'Use a token, a client certificate or an exec plugin.';
   if (token) {
     return {
       evidence: [

@@ -1,4 +1,4 @@
-import type { ApiAnswer } from '../../client/api.js';
+import type { ApiAnswer } from '../../kube/api.js';
 import type { Session } from '../../client/session.js';
 import { statusError } from '../../client/status.js';
 import { formatMoment } from '../../core/duration.js';

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { type ApiAnswer, askApi } from '../../client/api.js';
+import { type ApiAnswer, askApi } from '../../kube/api.js';
 import type { Session } from '../../client/session.js';
 import { statusSchema } from '../../client/status.js';
 import { parseJson } from '../../core/encoding.js';

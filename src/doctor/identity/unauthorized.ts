@@ -195,7 +195,7 @@ async function explainCredential(credential: Credential, visit: Visit): Promise<
   return new KubecredError('unauthorized', 'the server refuses the user name and password', {
     origin: visit.target.auth.origin,
     evidence: ['Kubernetes itself has accepted no password since 1.19'],
-    fix: 'Use a token, a client certificate or an exec helper.',
+    fix: 'Use a token, a client certificate or an exec plugin.',
   });
 }
 

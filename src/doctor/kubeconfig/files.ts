@@ -26,7 +26,7 @@ interface Examined {
 
 function explainUnreadable(error: KubecredError, file: string, host: Host): Observation {
   const sandbox = sandboxOf(host);
-  if (sandbox && error.message.includes('permission denied')) {
+  if (sandbox && /^(?:EACCES|EPERM)$/.test(error.details.systemCode ?? '')) {
     return failure('kubeconfig-hidden-by-sandbox', `the kubeconfig cannot be read from inside ${sandbox}`, {
       origin: { file },
       fix: runOutside(),

@@ -1,4 +1,4 @@
-import { isMapping } from '../../kubeconfig/schema.js';
+import { isMapping } from '../../core/encoding.js';
 import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
 import { editDistance } from '../nearest.js';
 

@@ -1,7 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import type { ErrorCode } from '../../core/codes/index.js';
-import { decodeText, parseJson } from '../../core/encoding.js';
-import { isMapping } from '../../kubeconfig/schema.js';
+import { decodeEditable, isMapping, parseJson } from '../../core/encoding.js';
 import { parseYaml } from '../../kubeconfig/yaml.js';
 
 /** Something that a shell, an editor or a store of secrets does to a file. */
@@ -44,7 +43,7 @@ function decodeBase64(text: string): string[] {
     .replace(/%$/, '');
   if (compact.length < 16 || /[^\w+/=-]/.test(compact)) return [];
   const bytes = Buffer.from(compact, 'base64');
-  return [decodeWide(bytes) ?? decodeText(bytes)?.text ?? ''];
+  return [decodeWide(bytes) ?? decodeEditable(bytes)?.text ?? ''];
 }
 
 function unescapeLines(text: string): string[] {

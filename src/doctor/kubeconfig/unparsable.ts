@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { decodeText } from '../../core/encoding.js';
+import { decodeEditable, isMapping } from '../../core/encoding.js';
 import { amend, KubecredError } from '../../core/error.js';
 import { parseKubeconfig } from '../../kubeconfig/parse.js';
-import { isBase64, isMapping, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
+import { isBase64, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
 import { parseYaml, type YamlDocument } from '../../kubeconfig/yaml.js';
@@ -47,12 +47,13 @@ function explainTypes(error: KubecredError, document: YamlDocument, file: string
   const lines = document.text.split('\n');
   const [, lead, value] = /^\s*((?:- )?(?:[\w-]+: +)?)([\w.+-]+)\s*(?:#.*)?$/.exec(lines[line - 1] ?? '') ?? [];
   const example = 'quote' in first && value ? `\n  ${maskLine(`${lead}"${value}"`, linesAround(lines, line - 1))}` : '';
-  const evidence = others.length > 0 ? [`The like is on line ${[...new Set(others)].slice(0, 10).join(', ')}`] : [];
+  const evidence =
+    others.length > 0 ? [`The same problem is on line ${[...new Set(others)].slice(0, 10).join(', ')}`] : [];
   return {
     ...fail(
       amend(error, {
         evidence,
-        fix: `${example ? error.fix.replace(/\.$/, '. Write:') : error.fix}${example}\n${OR_FIX}`,
+        fix: `${error.fix}${example && ` Write:${example}`}\n${OR_FIX}`,
       }),
     ),
     repair: editRepair(file, 'give each value its right type', changes),
@@ -71,19 +72,19 @@ function explainHeader(error: KubecredError, { value }: YamlDocument, file: stri
 }
 
 /** A sound file also "has text around it", such as a comment or no last line end. Its real fault then remains. */
-function outlasts(error: KubecredError, { repair }: Observation, file: string): boolean {
+function persistsAfterRepair(error: KubecredError, { repair }: Observation, file: string): boolean {
   try {
     if (repair?.kind === 'unwrap') parseKubeconfig(repair.text, file);
     return false;
   } catch (next) {
-    return next instanceof KubecredError && next.message === error.message;
+    return next instanceof KubecredError && next.code === error.code && next.details.field === error.details.field;
   }
 }
 
 /** A better reason than the parser's why these bytes are not a kubeconfig, if there is one. */
 export function explainUnparsable(error: KubecredError, bytes: Buffer, file: string): Observation {
   if (error.code === 'kubeconfig-too-complex') return fail(error);
-  const text = decodeText(bytes)?.text ?? '';
+  const text = decodeEditable(bytes)?.text ?? '';
   const document = parseYaml(text);
   const isAboutValue = ['kubeconfig-wrong-type', 'kubeconfig-bad-base64'].includes(error.code);
   const joined = explainConcatenation(text, file);
@@ -92,7 +93,7 @@ export function explainUnparsable(error: KubecredError, bytes: Buffer, file: str
     error.code === 'kubeconfig-wrong-kind' && !('problem' in document) && explainHeader(error, document, file);
   if (header) return header;
   const mangling = explainMangling(bytes, file);
-  if (mangling && !outlasts(error, mangling, file)) return mangling;
+  if (mangling && !persistsAfterRepair(error, mangling, file)) return mangling;
   if (isAboutValue && !('problem' in document)) {
     const explained = explainTypes(error, document, file);
     if (explained.repair) return explained;

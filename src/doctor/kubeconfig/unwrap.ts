@@ -1,7 +1,6 @@
-import { decodeText } from '../../core/encoding.js';
+import { decodeEditable, isMapping } from '../../core/encoding.js';
 import { MIB } from '../../core/files.js';
 import { lineAt } from '../../core/text.js';
-import { isMapping } from '../../kubeconfig/schema.js';
 import { parseYaml } from '../../kubeconfig/yaml.js';
 import { failure, type Observation } from '../observation.js';
 import { findStrayKeys } from './keys.js';
@@ -39,7 +38,7 @@ function isSound({ text, layers }: Unwrapped): boolean {
 /** The shortest way back to a kubeconfig. */
 function unwrap(bytes: Buffer): Unwrapped | undefined {
   const wide = decodeWide(bytes);
-  const start = { text: wide ?? decodeText(bytes)?.text ?? '', layers: wide ? [WIDE_TEXT] : [] };
+  const start = { text: wide ?? decodeEditable(bytes)?.text ?? '', layers: wide ? [WIDE_TEXT] : [] };
   if (wide && isSound(start)) return start;
   const seen = new Set([start.text]);
   let budget = BUDGET_CHARACTERS;
@@ -67,8 +66,8 @@ export function explainMangling(bytes: Buffer, file: string): Observation | unde
   const summary = [first, ...others].map(({ remedy }) => remedy).join(', and ');
   return {
     ...failure(first.code, `the kubeconfig ${first.what}`, {
-      origin: { file, line: lineOfMatch(decodeText(bytes)?.text ?? '', first.sign) },
-      evidence: [...others.map(({ what }) => `Beneath that, it ${what}`), 'With that undone, it is a kubeconfig'],
+      origin: { file, line: lineOfMatch(decodeEditable(bytes)?.text ?? '', first.sign) },
+      evidence: [...others.map(({ what }) => `Beneath that, it ${what}`), 'After decoding, it is a valid kubeconfig'],
       fix: `${first.advice}\nTo mend this copy, add --fix.`,
     }),
     repair: { kind: 'unwrap', file, summary, from: bytes, text },

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { apiPath } from '../../client/api.js';
+import { apiPath } from '../../kube/api.js';
 import { KubecredError } from '../../core/error.js';
 import { printable } from '../../core/text.js';
 import { type Claim, warn } from '../finding.js';
@@ -59,7 +59,7 @@ export async function loadExposure(
   const [configz, grants] = await Promise.all([
     node === undefined
       ? undefined
-      : inquiry.glean({ path: apiPath`/api/v1/nodes/${node}/proxy/configz` }, configzSchema),
+      : inquiry.tryGet({ path: apiPath`/api/v1/nodes/${node}/proxy/configz` }, configzSchema),
     findGrants(inquiry, node, [READ_PROXY]),
   ]);
   const running = configz?.kubeletconfig;

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { type ApiCall, askApi } from '../../client/api.js';
+import { type ApiCall, askApi } from '../../kube/api.js';
 import type { Session } from '../../client/session.js';
 import { parseJson } from '../../core/encoding.js';
 import { hasCode, KubecredError } from '../../core/error.js';
@@ -24,7 +24,10 @@ export interface Inquiry {
   /** Any status is a result. */
   ask(question: Question): Promise<Answer>;
   /** For evidence that is good to have: nothing, unless the answer is a success of this shape. */
-  glean<Schema extends v.GenericSchema>(question: Question, schema: Schema): Promise<v.InferOutput<Schema> | undefined>;
+  tryGet<Schema extends v.GenericSchema>(
+    question: Question,
+    schema: Schema,
+  ): Promise<v.InferOutput<Schema> | undefined>;
   /** A line of a fix that runs a program against the context under examination. */
   command(program: 'kubectl' | 'kubecred', ...words: readonly string[]): string;
 }
@@ -67,7 +70,7 @@ export function createInquiry(session: Session, timeout: number, signal: AbortSi
     session,
     timeout,
     ask,
-    glean: (question, schema) => ask(question).then((answer) => parseAnswer(answer, schema), unanswered),
+    tryGet: (question, schema) => ask(question).then((answer) => parseAnswer(answer, schema), unanswered),
     command: (program, ...words) => `  ${shellCommand(program, ...words, ...contextFlags(session))}`,
   };
 }

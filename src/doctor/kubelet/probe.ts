@@ -1,4 +1,4 @@
-import { apiPath } from '../../client/api.js';
+import { apiPath } from '../../kube/api.js';
 import { withoutSecrets } from '../../client/status.js';
 import { hasCode } from '../../core/error.js';
 import type { Inquiry } from './inquiry.js';

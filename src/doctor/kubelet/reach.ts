@@ -1,4 +1,4 @@
-import { apiPath } from '../../client/api.js';
+import { apiPath } from '../../kube/api.js';
 import type { KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import { KUBELET_LOG, WITH_KUBECONFIG } from './advice.js';
@@ -12,7 +12,7 @@ const USUAL_TYPES = ['InternalIP', 'ExternalIP', 'Hostname'];
 /** Evidence, if the node is known to be out of order. Ready proves nothing: it lags, and needs a node controller. */
 export async function readiness({ inquiry, subject: { node } }: Fault): Promise<string[]> {
   const found =
-    node === undefined ? undefined : await inquiry.glean({ path: apiPath`/api/v1/nodes/${node}` }, nodeSchema);
+    node === undefined ? undefined : await inquiry.tryGet({ path: apiPath`/api/v1/nodes/${node}` }, nodeSchema);
   const ready = found?.status.conditions.find(({ type }) => type === 'Ready');
   return ready && ready.status !== 'True'
     ? [`The node is not Ready: ${printable(ready.message ?? ready.status, 300)}`]

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import type { ResourceAttributes } from '../../client/reviews.js';
+import type { ResourceAttributes } from '../../kube/reviews.js';
 import type { Inquiry } from './inquiry.js';
 
 const reviewSchema = v.object({ status: v.object({ allowed: v.boolean(), reason: v.optional(v.string(), '') }) });
@@ -20,6 +20,6 @@ export async function reviewAccess(
     kind: 'SubjectAccessReview',
     spec: { ...who, resourceAttributes },
   };
-  return (await inquiry.glean({ path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body }, reviewSchema))
+  return (await inquiry.tryGet({ path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body }, reviewSchema))
     ?.status;
 }

@@ -92,7 +92,7 @@ export function explainUnusable(fault: Fault): KubecredError {
 /** What became of the node's newest request for a serving certificate. */
 async function adviseOnRequest(inquiry: Inquiry, node: string | undefined): Promise<{ seen: string; fix: string }> {
   const path = `/apis/certificates.k8s.io/v1/certificatesigningrequests?fieldSelector=${encodeURIComponent(`spec.signerName=${SIGNER}`)}`;
-  const requests = node === undefined ? undefined : (await inquiry.glean({ path }, requestsSchema))?.items;
+  const requests = node === undefined ? undefined : (await inquiry.tryGet({ path }, requestsSchema))?.items;
   const user = `system:node:${node ?? 'NAME'}`;
   if (!requests) {
     return {

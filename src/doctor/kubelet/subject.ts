@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { apiPath } from '../../client/api.js';
+import { apiPath } from '../../kube/api.js';
 import { usageError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { type Claim, skip } from '../finding.js';

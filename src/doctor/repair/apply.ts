@@ -7,7 +7,7 @@ import { withLock } from '../../kubeconfig/lock.js';
 import { lockAge, STALE_AFTER_MS } from '../kubeconfig/hygiene.js';
 import type { Plan } from './plan.js';
 
-const LOCK_PATIENCE_MS = 10_000;
+const LOCK_TIMEOUT_MS = 10_000;
 
 async function rewriteFile(
   file: string,
@@ -46,7 +46,7 @@ export async function applyPlan(
       origin: { file: `${file}.lock` },
       fix: 'Try again. After a minute the lock counts as stale, and --fix removes it.',
     });
-  return withDeadline(LOCK_PATIENCE_MS, locked, signal, (waiting) =>
+  return withDeadline(LOCK_TIMEOUT_MS, locked, signal, (waiting) =>
     withLock(file, () => rewriteFile(file, rewrite, needsBackup), waiting),
   );
 }

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
+import { isMapping } from '../../core/encoding.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
-import { isMapping } from '../../kubeconfig/schema.js';
 import { type ContextSpec, formatYaml } from '../../kubeconfig/write.js';
 import { ENTRY_PREFIX } from '../contexts.js';
 

@@ -24,7 +24,7 @@ export interface AgentClient extends Description {
   ask<Name extends Operation>(name: Name, input: Input<Name>): Promise<Output<Name>>;
 }
 
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 
 export function notRunningError(): KubecredError {
   return new KubecredError('agent-not-running', 'the agent is not running', {
@@ -39,7 +39,7 @@ function post(presence: Presence, path: string, input: unknown, signal?: AbortSi
     new KubecredError('agent-unresponsive', `the agent (process ${pid}) does not answer`, {
       fix: `Check that this process is the agent, then end it and start another:\n  ps -p ${pid}\n  kill -9 ${pid} && kubecred agent start`,
     });
-  return withDeadline(PATIENCE_MS, silent, signal, (limit) => {
+  return withDeadline(TIMEOUT_MS, silent, signal, (limit) => {
     const answer = new Promise<[number, Buffer]>((resolve, reject) => {
       const headers = { authorization: `Bearer ${secret}` };
       const options = { host: '127.0.0.1', port, path, method: 'POST', headers, ca, rejectUnauthorized: true };

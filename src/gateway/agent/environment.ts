@@ -2,11 +2,11 @@ import type { Host } from '../../core/host.js';
 
 type Env = Host['env'];
 
-// The variables by which the common helpers choose an account, a profile or a folder of settings.
+// The variables by which the common plugins choose an account, a profile or a folder of settings.
 const SELECTS_IDENTITY =
   /^(?:(?:AWS|CLOUDSDK|GOOGLE|GCLOUD|AZURE|AAD|ARM|DIGITALOCEAN|OCI|TELEPORT|RANCHER|VAULT|PINNIPED|KUBELOGIN|ALIBABA_CLOUD|IBMCLOUD|SCW|YC|OS)_.*|HOME|XDG_CONFIG_HOME|KRB5CCNAME)$/;
 const COSMETIC = /_(?:PAGER|AUTO_PROMPT|DEFAULT_OUTPUT|PYTHON|ACTIVITY_MODE)$/;
-// How a helper reaches the person at this terminal.
+// How a plugin reaches the person at this terminal.
 const OF_THE_TERMINAL =
   /^(?:TERM|COLORTERM|COLUMNS|LINES|GPG_TTY|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|BROWSER|DBUS_SESSION_BUS_ADDRESS|SSH_(?:TTY|CLIENT|CONNECTION))$/;
 

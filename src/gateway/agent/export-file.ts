@@ -10,7 +10,7 @@ import { ensurePrivateFolder, readPrivate, writePrivate } from '../private-files
 import { mergeExport } from './choices.js';
 
 // kubectl holds the lock for a moment only, and one that is stuck must not hold up the agent.
-const LOCK_PATIENCE_MS = 1000;
+const LOCK_TIMEOUT_MS = 1000;
 
 function parseExport(bytes: Buffer | undefined, file: string): KubeconfigFile | undefined {
   try {
@@ -48,7 +48,5 @@ export async function writeExport(file: string, contexts: readonly ContextSpec[]
     new KubecredError('kubeconfig-locked', `${file} cannot be brought up to date, since it is locked`, {
       fix: `If no program is writing the file, remove the lock:\n  ${shellCommand('rm', '-f', `${file}.lock`)}`,
     });
-  await withDeadline(LOCK_PATIENCE_MS, stuck, undefined, (signal) =>
-    abortable(withLock(file, rewrite, signal), signal),
-  );
+  await withDeadline(LOCK_TIMEOUT_MS, stuck, undefined, (signal) => abortable(withLock(file, rewrite, signal), signal));
 }

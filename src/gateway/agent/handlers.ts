@@ -1,11 +1,8 @@
 import { KubecredError } from '../../core/error.js';
-import type { Host } from '../../core/host.js';
 import { Secret } from '../../core/secret.js';
 import { listNames, quote } from '../../core/text.js';
 import { VERSION } from '../../core/version.js';
-import { type CredentialCache, createCredentialCache } from '../../credentials/cache.js';
-import type { Credential, CredentialSource } from '../../credentials/credential.js';
-import type { Target } from '../../kubeconfig/target.js';
+import type { Credential } from '../../credentials/credential.js';
 import { type Offer, targetOf } from '../contexts.js';
 import { fingerprintOf } from '../upstreams.js';
 import { type Handlers, type Input, toProblem } from './protocol.js';
@@ -27,15 +24,6 @@ function toCredential({ token, certificate, expiresAt }: NonNullable<Input<'logi
     certificate: certificate && { cert: certificate.cert, key: new Secret(certificate.key) },
     expiresAt: expiresAt === undefined ? undefined : new Date(expiresAt),
   };
-}
-
-/** Starts with a credential that came from a terminal. The helper is tried here for the next. */
-async function startingWith(first: Credential, target: Target, host: Host, timeout?: number): Promise<CredentialCache> {
-  const { createExecSource } = await import('../../credentials/exec.js');
-  const helper = target.auth.exec && createExecSource(target.auth.exec, target.endpoint, host, timeout);
-  const source: CredentialSource = async (signal, occasion) =>
-    helper && occasion?.replacing ? helper(signal, occasion) : first;
-  return createCredentialCache(source, 'login', host);
 }
 
 export function createHandlers(service: Service, { host, sources, execTimeout }: ServiceOptions): Handlers {
@@ -66,8 +54,9 @@ export function createHandlers(service: Service, { host, sources, execTimeout }:
           fix: 'Log in again.',
         });
       }
-      upstreams.reset(target, credential && (await startingWith(toCredential(credential), target, host, execTimeout)));
+      upstreams.reset(target);
       const { session, release } = upstreams.borrow(target);
+      if (credential) session.credentials.seed(toCredential(credential));
       await session.credentials.get().finally(release);
       return contextStatus(offer, upstreams);
     },

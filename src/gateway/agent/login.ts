@@ -1,5 +1,5 @@
 import type { Host } from '../../core/host.js';
-import { createExecSource } from '../../credentials/exec.js';
+import { resolveMethod } from '../../credentials/methods.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { ENTRY_PREFIX } from '../contexts.js';
@@ -24,7 +24,7 @@ export async function servedName({ context, kubeconfig }: LoginOptions, host: Ho
   return cluster?.startsWith(ENTRY_PREFIX) ? cluster.slice(ENTRY_PREFIX.length) : name;
 }
 
-/** Runs a context's helper here, where it has a terminal, and gives the agent the credential. */
+/** Logs in to a context here, where there is a terminal, and gives the agent the credential. */
 export async function logIn(
   agent: AgentClient,
   options: LoginOptions,
@@ -34,9 +34,8 @@ export async function logIn(
   const host = { ...shell, cwd: agent.cwd, env: loginEnv(agent.env, shell.env) };
   const context = await servedName(options, shell);
   const target = resolveTarget(await loadOriginals(agent.sources), { context }, host);
-  const { exec } = target.auth;
-  const got =
-    exec && (await createExecSource(exec, target.endpoint, host, options.execTimeout ?? agent.execTimeout)(signal));
+  const method = resolveMethod(target, host, { execTimeout: options.execTimeout ?? agent.execTimeout });
+  const got = method.renewal === 'login' ? await method.source(signal) : undefined;
   const credential = got && {
     token: got.token?.reveal(),
     certificate: got.certificate && { cert: got.certificate.cert, key: got.certificate.key.reveal() },

@@ -58,7 +58,7 @@ export const OPERATIONS = {
     input: v.object({
       context: v.string(),
       fingerprint: v.string(),
-      /** What the helper gave at the user's terminal. Without it, the agent logs in by itself. */
+      /** What the plugin gave at the user's terminal. Without it, the agent logs in by itself. */
       credential: v.optional(
         v.object({
           token: v.optional(v.string()),

@@ -19,9 +19,9 @@ export type AgentOptions = Pick<ConnectOptions, 'kubeconfig' | 'execTimeout' | '
 
 const TICK_MS = 500;
 
-/** Nobody is there to answer a helper, and what it prints may hold a secret, so that goes to no log. */
+/** Nobody is there to answer a plugin, and what it prints may hold a secret, so that goes to no log. */
 function unattended(outer: Host, sources: readonly string[]): Host {
-  // A helper that calls kubectl must not be led back into the agent that waits for it.
+  // A plugin that calls kubectl must not be led back into the agent that waits for it.
   const env = envOf(outer, 'KUBECONFIG') ? { ...outer.env, KUBECONFIG: sources.join(delimiter) } : { ...outer.env };
   return {
     ...outer,

@@ -1,11 +1,11 @@
+import pLimit from 'p-limit';
 import { amend, type KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { shellCommand } from '../../core/text.js';
-import { createTurns } from '../../core/wait.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
 import { gatewayContext, type Offer, offerAll, targetOf } from '../contexts.js';
-import { markCluster } from '../marker.js';
+import { markCluster } from '../../kubeconfig/marker.js';
 import { stablePorts } from '../ports.js';
 import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
 import { createGateway, type GatewayOptions, type Listener } from '../server.js';
@@ -66,7 +66,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
   let served = new Map<string, Served>();
   let current = '';
   let follower: SourceFollower | undefined;
-  const turns = createTurns();
+  const turns = pLimit(1);
 
   const save = (): void => {
     const exports = [...seeds].map(([file, seed]) => ({ file, seed }));
@@ -137,7 +137,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
   };
 
   // Deleting an app's kubeconfig is how its grants are revoked.
-  const tend = async (file: string, seed: string): Promise<void> => {
+  const syncExport = async (file: string, seed: string): Promise<void> => {
     if (isPresent(file)) {
       missingSince.delete(file);
       if (stale.has(file)) await write(file, seed);
@@ -181,7 +181,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     sync: () =>
       inTurn(async () => {
         for (const [file, seed] of seeds) {
-          await tend(file, seed).catch((error: unknown) => writeProblems.set(file, toKubecredError(error)));
+          await syncExport(file, seed).catch((error: unknown) => writeProblems.set(file, toKubecredError(error)));
         }
       }),
     addExport: (file) =>

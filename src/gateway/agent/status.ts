@@ -1,4 +1,4 @@
-import { whoAmI } from '../../client/reviews.js';
+import { whoAmI } from '../../kube/reviews.js';
 import { createSession, type Session } from '../../client/session.js';
 import { hasCode, KubecredError, toKubecredError } from '../../core/error.js';
 import { createFixedCache } from '../../credentials/cache.js';
@@ -7,13 +7,13 @@ import type { Offer } from '../contexts.js';
 import type { Upstreams } from '../upstreams.js';
 import { type ContextStatus, toProblem } from './protocol.js';
 
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 
-/** Looking must neither start a helper nor count as use, or a status bar would keep a login renewing for ever. */
+/** Looking must neither start a plugin nor count as use, or a status bar would keep a login renewing for ever. */
 async function askIdentity({ target, host }: Session, credential: Credential): Promise<string | undefined> {
   const session = createSession(target, host, { credentials: createFixedCache(credential) });
   try {
-    return (await whoAmI(session, { timeout: PATIENCE_MS })).username;
+    return (await whoAmI(session, { timeout: TIMEOUT_MS })).username;
   } catch (error) {
     // An older server cannot say, and a strict one will not.
     if (hasCode(error, 'not-found', 'forbidden')) return undefined;
@@ -29,7 +29,7 @@ export async function contextStatus({ name, target }: Offer, upstreams: Upstream
   const session = upstreams.find(target);
   if (!session) return { name, state: 'unused' };
   // A token file may have been replaced since the last request.
-  if (!target.auth.exec && !target.auth.oidc) await session.credentials.get().catch(() => {});
+  if (session.method.renewal === 'files') await session.credentials.get().catch(() => {});
   const { credential, failure, running } = session.credentials.state();
   const expiresAt = credential?.expiresAt?.toISOString();
   const problem = failure && toProblem(failure);

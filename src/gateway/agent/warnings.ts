@@ -12,7 +12,7 @@ import type { AgentPaths } from './state.js';
 
 function environmentWarning(variables: readonly string[]): KubecredError {
   return new KubecredError('agent-environment-differs', `this shell and the agent differ in ${variables.join(', ')}`, {
-    evidence: ["Helpers run with the agent's environment, so kubectl may act as someone you do not expect"],
+    evidence: ["Plugins run with the agent's environment, so kubectl may act as someone you do not expect"],
     fix: `To give the agent this shell's environment:\n  ${RESTART}`,
   });
 }

@@ -3,14 +3,14 @@ import { formatDuration } from '../../core/duration.js';
 import { amend, KubecredError, toKubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
-import { createCredentials } from '../../credentials/sources.js';
+import { createCredentials, resolveMethod } from '../../credentials/methods.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig, toBase64 } from '../../kubeconfig/write.js';
 import { loadTrust } from '../../transport/trust.js';
 import { type Offer, targetOf } from '../contexts.js';
 import { checkPrivateFolder, writePrivate } from '../private-files.js';
 import { fingerprintOf } from '../upstreams.js';
-import { expiryOf, keepFresh, REREAD_MS } from './keep-fresh.js';
+import { keepFresh, REREAD_MS } from './keep-fresh.js';
 import { withOriginalLogins } from './originals.js';
 import type { RunPlan, Supply } from './plan.js';
 
@@ -28,7 +28,7 @@ async function clusterFields({ endpoint }: Target, plan: RunPlan): Promise<Entri
   };
 }
 
-/** Writes only what a request presents, so a refresh token or a helper's own secrets cannot get in. */
+/** Writes only what a request presents, so a refresh token or a plugin's own secrets cannot get in. */
 function writeCredential(dir: string, suffix: string, credential: Credential, { auth }: Target): Entries['user'] {
   const { token, certificate, basic } = credential;
   const [tokenFile, pemFile] = [`token${suffix}`, `client${suffix}.pem`];
@@ -50,7 +50,7 @@ function writeCredential(dir: string, suffix: string, credential: Credential, { 
 }
 
 function shortLifeProblem({ name }: Offer, credential: Credential, now: number): KubecredError | undefined {
-  const left = (expiryOf(credential)?.getTime() ?? Infinity) - now;
+  const left = (credential.expiresAt?.getTime() ?? Infinity) - now;
   if (!credential.token || left > REREAD_MS) return undefined;
   const summary = `the token of ${quote(name)} lasts ${formatDuration(Math.max(left, 0))}, less than a program takes to read the next`;
   return new KubecredError('token-life-too-short', summary, {
@@ -84,7 +84,8 @@ export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<S
     if (logins.has(fingerprintOf(target))) return;
     const suffix = logins.size === 0 ? '' : `-${logins.size + 1}`;
     const cluster = await clusterFields(target, plan);
-    const credentials = createCredentials(target, host, plan.options.execTimeout);
+    const method = resolveMethod(target, host, { execTimeout: plan.options.execTimeout });
+    const credentials = createCredentials(method, target, host, { margin: () => REREAD_MS });
     stops.push(() => credentials.close());
     const onChange = async (credential: Credential): Promise<void> => {
       checkPrivateFolder(dir);
@@ -93,10 +94,9 @@ export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<S
     };
     const first = await credentials.get(signal);
     await onChange(first);
-    const isLogin = Boolean(target.auth.exec ?? target.auth.oidc);
-    const shortLife = isLogin && shortLifeProblem(offer, first, host.clock.now());
+    const shortLife = method.renewal === 'login' && shortLifeProblem(offer, first, host.clock.now());
     if (shortLife) onProblem(shortLife);
-    stops.push(keepFresh(first, { credentials, isLogin, clock: host.clock, onChange, onProblem }));
+    stops.push(keepFresh(first, { credentials, clock: host.clock, onChange, onProblem }));
   };
 
   const close = async (): Promise<void> => {

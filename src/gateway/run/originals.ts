@@ -2,7 +2,7 @@ import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { ENTRY_PREFIX, type Offer, resolveOffered, targetOf } from '../contexts.js';
-import { parseMarker } from '../marker.js';
+import { parseMarker } from '../../kubeconfig/marker.js';
 import { loadOriginals } from '../sources.js';
 import type { RunPlan } from './plan.js';
 

@@ -6,7 +6,7 @@ import { selectEntries } from '../../kubeconfig/select.js';
 import { offerAll, offerOne } from '../contexts.js';
 import { checkListable } from '../private-files.js';
 import { detectSandbox, sharedFolder } from '../sandbox.js';
-import { helperEnv, originalPaths } from '../sources.js';
+import { pluginEnv, originalPaths } from '../sources.js';
 import { createRunFolder } from './folder.js';
 import type { RunPlan, Supply } from './plan.js';
 
@@ -34,7 +34,7 @@ function chooseOffers(config: Kubeconfig, options: RunOptions, host: Host): Pick
   return { offers: offerAll(config, options, host), current };
 }
 
-/** Makes a kubeconfig that needs no helper, in a place that `command` can read. Closing it removes every trace. */
+/** Makes a kubeconfig that needs no plugin, in a place that `command` can read. Closing it removes every trace. */
 export async function prepareRun(
   command: readonly string[],
   options: RunOptions,
@@ -46,7 +46,7 @@ export async function prepareRun(
   let hasTerminal = true;
   const host: Host = {
     ...outer,
-    env: helperEnv(outer, config, sources),
+    env: pluginEnv(outer, config, sources),
     get interactive(): boolean {
       return hasTerminal && outer.interactive;
     },

@@ -4,7 +4,7 @@ import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig } from '../../kubeconfig/write.js';
 import { createLoopbackCertificate, loadLoopbackCertificate } from '../certificate.js';
 import { gatewayContext, overridesLogin, targetOf } from '../contexts.js';
-import { markCluster, parseMarker, resolveUpstream } from '../marker.js';
+import { markCluster, parseMarker, resolveUpstream } from '../../kubeconfig/marker.js';
 import { stablePorts } from '../ports.js';
 import { locateStateFolder, writePrivate } from '../private-files.js';
 import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
@@ -12,13 +12,12 @@ import { createGateway } from '../server.js';
 import { createUpstreams, type Upstreams } from '../upstreams.js';
 import type { RunPlan, Supply } from './plan.js';
 
-/** A helper that may ask questions gets its turn at the terminal first. Any other waits for the first request. */
+/** A plugin that may ask questions gets its turn at the terminal first. Any other waits for the first request. */
 async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan, signal: AbortSignal): Promise<void> {
   const { session, release } = upstreams.borrow(target);
   release();
   if (plan.offers.length === 1) await checkFiles(session);
-  const { exec } = target.auth;
-  if (!exec || exec.interactiveMode === 'Never' || !plan.host.interactive) return;
+  if (session.method.interaction === 'never' || !plan.host.interactive) return;
   await session.credentials.get(signal).catch((error: unknown) => {
     signal.throwIfAborted();
     plan.onProblem(toKubecredError(error));
@@ -37,7 +36,7 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
     upstreams,
     requestTimeout: options.requestTimeout,
     terminalFix: () =>
-      'Start the command again from a terminal, with this context selected: its helper runs first. Or use kubecred agent.',
+      'Start the command again from a terminal, with this context selected: its plugin runs first. Or use kubecred agent.',
   });
   const close = (): Promise<void> => {
     gateway.close();

@@ -1,9 +1,9 @@
 import { KubecredError, usageError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
-import { checkName } from '../../issue/names.js';
-import { describeObject } from '../../issue/objects.js';
-import { type Grants, type Manifest, planBindings } from '../../issue/plan.js';
-import { checkDuration } from '../../issue/token.js';
+import { checkName } from '../../kube/names.js';
+import { describeObject } from '../../kube/objects.js';
+import { type Grants, type Manifest, planBindings } from '../../kube/manifests.js';
+import { checkDuration } from '../../kube/token-request.js';
 import { CONSUMER_NAMES, CONSUMERS, type ConsumerName } from '../consumers/index.js';
 import { checkLinkName, LINK_TYPE, type LinkRef, linkCommand, RENEWER_NAMESPACE } from '../names.js';
 import { type Link, type LinkTarget, MOST_TARGETS, parseLink, type RenewerMode, targetKey } from '../record.js';

@@ -1,8 +1,8 @@
 import type { Session } from '../../client/session.js';
 import { ignoring, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { loadAdvertisedCluster } from '../../issue/advertise.js';
-import { loadObject } from '../../issue/objects.js';
+import { loadAdvertisedCluster } from '../../kube/advertise.js';
+import { loadObject } from '../../kube/objects.js';
 import { deriveLinkId, type LinkRef } from '../names.js';
 import type { LinkSpec } from '../record.js';
 import type { RemoteAddress } from '../remote.js';

@@ -1,6 +1,6 @@
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { createObject, ensureObject, type Writer } from '../../issue/objects.js';
+import { createObject, ensureObject, type Writer } from '../../kube/objects.js';
 import { formatLink, type Link, parseLink, parseLinkSpec } from '../record.js';
 import type { Remote } from '../remote.js';
 import { mintAccess } from '../renew.js';
@@ -9,7 +9,7 @@ import { loadSecret, type SecretObject, secretRef, updateSecret } from '../secre
 import { loadRecord } from '../store.js';
 import { renderTarget } from '../target.js';
 import { parseBoundToken } from '../token.js';
-import { type LinkState, visitLink } from '../visit.js';
+import { type LinkState, visitLink } from '../reconcile.js';
 import { draftOf } from './draft.js';
 import { applyObject, deleteAll } from './objects.js';
 import {

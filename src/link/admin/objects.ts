@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { callApi } from '../../client/api.js';
+import { callApi } from '../../kube/api.js';
 import { ignoring } from '../../core/error.js';
-import { createObject, loadObject, type ObjectRef, objectPath, type Writer } from '../../issue/objects.js';
-import type { Manifest } from '../../issue/plan.js';
+import { createObject, loadObject, type ObjectRef, objectPath, type Writer } from '../../kube/objects.js';
+import type { Manifest } from '../../kube/manifests.js';
 import type { Access } from '../secrets.js';
 
 /** In order. An object that is already gone is no error. */

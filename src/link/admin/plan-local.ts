@@ -1,5 +1,5 @@
-import { deriveName } from '../../issue/names.js';
-import { type Labels, type Manifest, planMetadata } from '../../issue/plan.js';
+import { deriveName } from '../../kube/names.js';
+import { type Labels, type Manifest, planMetadata } from '../../kube/manifests.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { CONSENT, CONTROLLER, consentOf, ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
 import { planNamespace, planRole } from '../rbac.js';

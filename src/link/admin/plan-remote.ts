@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { deriveName } from '../../issue/names.js';
-import { type Labels, type Manifest, planBindings, planHandle, planMetadata } from '../../issue/plan.js';
+import { deriveName } from '../../kube/names.js';
+import { type Labels, type Manifest, planBindings, planHandle, planMetadata } from '../../kube/manifests.js';
 import { GENERATION_LABEL, ID_LABEL, RENEWER_NAMESPACE } from '../names.js';
 import { planNamespace, planRole } from '../rbac.js';
 import type { Draft } from './draft.js';

@@ -1,4 +1,4 @@
-import { type Manifest, planMetadata, serviceAccountUser } from '../../issue/plan.js';
+import { type Manifest, planMetadata, serviceAccountUser } from '../../kube/manifests.js';
 import { RENEWER_NAMESPACE } from '../names.js';
 import { ROLLING_LIFE } from '../schedule.js';
 import { type Draft, longestSeconds } from './draft.js';

@@ -1,10 +1,10 @@
-import { askApi } from '../../client/api.js';
-import { canI } from '../../client/reviews.js';
+import { askApi } from '../../kube/api.js';
+import { canI } from '../../kube/reviews.js';
 import { amend, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { describeObject, kubectlCommand, loadObject } from '../../issue/objects.js';
-import { type Manifest, RBAC_GROUP } from '../../issue/plan.js';
-import { checkRoles } from '../../issue/roles.js';
+import { describeObject, kubectlCommand, loadObject } from '../../kube/objects.js';
+import { type Manifest, RBAC_GROUP } from '../../kube/manifests.js';
+import { checkRoles } from '../../kube/roles.js';
 import { checkServer } from '../guard.js';
 import { RENEWER_NAMESPACE } from '../names.js';
 import { createLinkSession } from '../remote.js';

@@ -1,9 +1,9 @@
 import { KubecredError } from '../../core/error.js';
 import { Secret } from '../../core/secret.js';
 import { sleep } from '../../core/wait.js';
-import { createObject, describeObject, ensureObject, loadObject, type Writer } from '../../issue/objects.js';
-import type { Manifest } from '../../issue/plan.js';
-import { mintToken } from '../../issue/token.js';
+import { createObject, describeObject, ensureObject, loadObject, type Writer } from '../../kube/objects.js';
+import type { Manifest } from '../../kube/manifests.js';
+import { mintToken } from '../../kube/token-request.js';
 import { RENEWER_NAMESPACE } from '../names.js';
 import type { Link } from '../record.js';
 import type { Remote } from '../remote.js';
@@ -17,8 +17,8 @@ import { type Generation, planNamespaces, planWorker, planWorkerBindings } from 
 import { planPolicy } from './policy.js';
 import { findGenerations } from './sweep.js';
 
-const ANCHOR_PATIENCE_MS = 15_000;
-const PROOF_PATIENCE_MS = 10_000;
+const ANCHOR_TIMEOUT_MS = 15_000;
+const PROOF_TIMEOUT_MS = 10_000;
 
 /** Returns the worker's UID. */
 export async function provisionWorker(writer: Writer, draft: Draft): Promise<string> {
@@ -39,7 +39,7 @@ export async function provisionWorker(writer: Writer, draft: Draft): Promise<str
 }
 
 async function awaitAnchor(writer: Writer, anchor: Manifest): Promise<Secret> {
-  const giveUpAt = performance.now() + ANCHOR_PATIENCE_MS;
+  const giveUpAt = performance.now() + ANCHOR_TIMEOUT_MS;
   for (let pause = 25; performance.now() < giveUpAt; pause = Math.min(pause * 2, 1000)) {
     const token = textOf((await loadSecret(writer, anchor)) ?? {}, 'token');
     if (token) return new Secret(token);
@@ -74,7 +74,7 @@ export async function provisionGeneration(
 
 /** Does what the controller will do. New rights and policies take a moment to reach every API server. */
 export async function prove(remote: Remote, link: Link, signal?: AbortSignal): Promise<BoundToken> {
-  const giveUpAt = performance.now() + PROOF_PATIENCE_MS;
+  const giveUpAt = performance.now() + PROOF_TIMEOUT_MS;
   for (;;) {
     try {
       return await mintAccess(remote, link, { seconds: longestSeconds(link) });

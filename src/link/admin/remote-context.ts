@@ -2,7 +2,7 @@ import type { ConnectOptions } from '../../client/options.js';
 import { usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
 import { listNames } from '../../core/text.js';
-import { parseMarker } from '../../gateway/marker.js';
+import { parseMarker } from '../../kubeconfig/marker.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
 import type { LinkRef } from '../names.js';
 import { parseLinkSpec } from '../record.js';

@@ -1,5 +1,5 @@
 import { hasCode } from '../../core/error.js';
-import { describeObject, loadObject, type ObjectRef } from '../../issue/objects.js';
+import { describeObject, loadObject, type ObjectRef } from '../../kube/objects.js';
 import { ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
 import { type LinkSpec, parseLinkSpec } from '../record.js';
 import { type Access, loadSecret, type SecretObject, secretRef } from '../secrets.js';

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { apiPath, callApi } from '../../client/api.js';
+import { apiPath, callApi } from '../../kube/api.js';
 import { hasCode } from '../../core/error.js';
-import { collectionPath, type ObjectRef } from '../../issue/objects.js';
-import { RBAC_GROUP } from '../../issue/plan.js';
+import { collectionPath, type ObjectRef } from '../../kube/objects.js';
+import { RBAC_GROUP } from '../../kube/manifests.js';
 import { GENERATION_LABEL, ID_LABEL, RENEWER_NAMESPACE } from '../names.js';
 import type { Access } from '../secrets.js';
 import type { Draft } from './draft.js';

@@ -1,5 +1,5 @@
-import { clusterFields } from '../../issue/advertise.js';
-import type { Labels, Manifest } from '../../issue/plan.js';
+import { clusterFields } from '../../kube/advertise.js';
+import type { Labels, Manifest } from '../../kube/manifests.js';
 import { formatKubeconfig } from '../../kubeconfig/write.js';
 
 /** All that a consumer's objects may say about a link. */

@@ -1,4 +1,4 @@
-import { type Manifest, planMetadata } from '../../issue/plan.js';
+import { type Manifest, planMetadata } from '../../kube/manifests.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import { type Consumer, type Destination, kubeconfigOf, renderKubeconfig } from './consumer.js';
 

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { apiPath, callApi } from '../../client/api.js';
+import { apiPath, callApi } from '../../kube/api.js';
 import { CONTROLLER } from '../names.js';
 import { targetKey } from '../record.js';
 import { healthOf } from '../report.js';
 import { CLOCK_TOLERANCE } from '../schedule.js';
 import type { Access, SecretObject } from '../secrets.js';
-import type { LinkState } from '../visit.js';
+import type { LinkState } from '../reconcile.js';
 import { errorFields, type Log } from './log.js';
 
 interface LinkEvent {

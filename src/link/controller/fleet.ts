@@ -3,7 +3,7 @@ import { CONSUMERS } from '../consumers/index.js';
 import { createQueue } from '../queue.js';
 import { isHalfwayDue } from '../schedule.js';
 import type { Access, SecretObject } from '../secrets.js';
-import { type LinkState, type TargetState, visitLink } from '../visit.js';
+import { type LinkState, type TargetState, visitLink } from '../reconcile.js';
 
 export interface FleetOptions {
   /** Milliseconds between two questions to a remote about tokens that look fresh. */
@@ -61,7 +61,7 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
   const pollInterval = (): number =>
     Math.min(checkInterval, Math.max(SHORTEST_POLL_MS, entries.size * POLL_MS_PER_LINK));
 
-  const mayGoAlong = ({ state, failures }: Entry, now: number): boolean =>
+  const canBatch = ({ state, failures }: Entry, now: number): boolean =>
     failures === 0 &&
     restarting(state).some(
       ({ namespace, schedule }) =>
@@ -93,7 +93,7 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
     if (access.signal?.aborted) return;
     const { record, state: previous } = entry;
     const verify = entry.failures > 0 || clock.now() >= entry.verifyAt;
-    const early = mayGoAlong(entry, clock.now()) ? 'along' : undefined;
+    const early = canBatch(entry, clock.now()) ? 'along' : undefined;
     const visited = await visitLink(access, record, { verify, early, allowedHosts });
     if (access.signal?.aborted) return;
     // Most visits have no need to ask the remote.
@@ -134,8 +134,8 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
         }
       }
     },
-    visitDue: () => visitAll((entry, now) => now >= entry.visitAt || mayGoAlong(entry, now)),
-    visitAlong: () => visitAll(mayGoAlong),
+    visitDue: () => visitAll((entry, now) => now >= entry.visitAt || canBatch(entry, now)),
+    visitAlong: () => visitAll(canBatch),
     pollInterval,
     states: () => [...entries.values()].flatMap(({ state }) => state ?? []),
   };

@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import { callApi } from '../../client/api.js';
+import { callApi } from '../../kube/api.js';
 import type { Session } from '../../client/session.js';
 import { hasCode, ignoring } from '../../core/error.js';
-import { collectionPath, objectPath } from '../../issue/objects.js';
-import { planMetadata } from '../../issue/plan.js';
+import { collectionPath, objectPath } from '../../kube/objects.js';
+import { planMetadata } from '../../kube/manifests.js';
 import { CONTROLLER } from '../names.js';
 
 const leaseSchema = v.looseObject({
@@ -49,7 +49,7 @@ export function createLease(session: Session, namespace: string, identity: strin
     );
   };
 
-  // As in client-go, a Lease has run out once it has been seen unchanged for its duration. No two clocks are compared.
+  // As in client-go, a Lease has expired once it has been seen unchanged for its duration. No two clocks are compared.
   const isHeldByAnother = ({ spec }: StoredLease): boolean => {
     const text = JSON.stringify(spec);
     if (text !== observed.spec) observed = { spec: text, at: performance.now() };

@@ -1,5 +1,5 @@
 import { VERSION } from '../../core/version.js';
-import type { Manifest } from '../../issue/plan.js';
+import type { Manifest } from '../../kube/manifests.js';
 import { CONTROLLER, DEFAULT_NAMESPACE, STATUS_CONFIG_MAP } from '../names.js';
 import { planNamespace, planRole, type Rule } from '../rbac.js';
 

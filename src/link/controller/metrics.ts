@@ -1,6 +1,6 @@
 import type { Clock } from '../../core/host.js';
 import { targetKey } from '../record.js';
-import type { LinkState } from '../visit.js';
+import type { LinkState } from '../reconcile.js';
 
 /** What the gauges are read from at each scrape, so that a removed link leaves no series behind. */
 export interface Observed {

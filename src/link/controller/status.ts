@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import { callApi } from '../../client/api.js';
+import { callApi } from '../../kube/api.js';
 import { parseJson } from '../../core/encoding.js';
 import { ignoring } from '../../core/error.js';
-import { collectionPath, type ObjectRef, objectPath } from '../../issue/objects.js';
-import { planMetadata } from '../../issue/plan.js';
+import { collectionPath, type ObjectRef, objectPath } from '../../kube/objects.js';
+import { planMetadata } from '../../kube/manifests.js';
 import { STATUS_CONFIG_MAP } from '../names.js';
 import { type LinkReport, reportSchema } from '../report.js';
 import { type Access, textMap } from '../secrets.js';

@@ -134,7 +134,7 @@ export function loginCases(cluster: Cluster) {
     expect(await clinic.kubectlWorks()).toBe(true);
   });
 
-  test('a helper that returns a stale token, or that a static token hides, is named', async () => {
+  test('a plugin that returns a stale token, or that a static token hides, is named', async () => {
     const clinic = await createClinic(cluster);
     await clinic.script('tool', clinic.answer('v1beta1', { token: await account(-7200) }));
     await clinic.write(exec('tool'));

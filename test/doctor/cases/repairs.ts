@@ -113,7 +113,7 @@ export function repairCases(cluster: Cluster) {
     expect(await readFile(clinic.file, 'utf8')).toMatch(/\npreferences: \{\} # last\n$/);
   });
 
-  test('a helper that knows only v1alpha1 is told to be too old, and its stanza stays', async () => {
+  test('a plugin that knows only v1alpha1 is told to be too old, and its stanza stays', async () => {
     const clinic = await createClinic(cluster);
     await clinic.script('login-tool', clinic.answer('v1alpha1'));
     const parts = exec('login-tool', { apiVersion: `${GROUP}/v1alpha1` });

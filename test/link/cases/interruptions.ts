@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { planRemoval, removeLink } from '../../../src/link/admin/remove.js';
 import { claimsOf, DAY, inventory, type Pair } from '../pair.js';
 
-const PATIENCE_MS = 240_000;
+const TIMEOUT_MS = 240_000;
 
 /** Logins that die like a killed process: the nth write reaches its server, and nothing is sent or heard after it. */
 function dyingAfter(pair: Pair, writes: number) {
@@ -54,7 +54,7 @@ export function interruptionCases(pair: Pair) {
   }
 
   it('a kill after any write of add: a rerun finishes the link, and leaves no second anchor', {
-    timeout: PATIENCE_MS,
+    timeout: TIMEOUT_MS,
   }, async () => {
     const add = (n: number, by?) => pair.add(`add-${n}`, `add-${n}`, { consumers: ['k8ssandra'] }, by);
     const clientConfig = (n: number) =>
@@ -73,7 +73,7 @@ export function interruptionCases(pair: Pair) {
   });
 
   it('a kill after any write of a renewal: the renewer and each token keep working, and the next pass finishes', {
-    timeout: PATIENCE_MS,
+    timeout: TIMEOUT_MS,
   }, async () => {
     await pair.add('renewal', 'renewal', { consumers: ['token', 'flux'], renewer: 'rolling' });
     const secrets = [
@@ -98,7 +98,7 @@ export function interruptionCases(pair: Pair) {
   });
 
   it('a kill after any write of rotate: the link keeps working, and a rerun leaves one anchor, a new one', {
-    timeout: PATIENCE_MS,
+    timeout: TIMEOUT_MS,
   }, async () => {
     let { link } = await pair.add('rotation', 'rotation', { consumers: ['token'] });
     const kills = await killAtEachWrite(

@@ -3,7 +3,7 @@ import { parse, stringify } from 'yaml';
 import { bodyOf, startSilentListener, stdoutOf } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/session.js';
 import { systemClock } from '../../../src/core/host.js';
-import { visitLink } from '../../../src/link/visit.js';
+import { visitLink } from '../../../src/link/reconcile.js';
 import { owned } from '../../support/fixtures.js';
 import { claimsOf, DAY, HOUR, JWT, logLines, type Pair, secretPath } from '../pair.js';
 

@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import { decodeLeniently } from '../../../core/encoding.js';
+import { decodeText } from '../../../core/encoding.js';
 import type { Origin } from '../../../core/error.js';
 import { fileProblem } from '../../../core/files.js';
 import { parseCertificates } from '../../../pki/certificates.js';
@@ -23,7 +23,7 @@ export async function loadCertificates(
   const { value: file, origin } = (settings?.isLocal && settings.get(flag)) || {};
   if (!file) return undefined;
   try {
-    const certificates = parseCertificates(decodeLeniently(await readBeside(file)));
+    const certificates = parseCertificates(decodeText(await readBeside(file)));
     return {
       file,
       origin,

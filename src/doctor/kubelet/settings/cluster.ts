@@ -15,7 +15,7 @@ function toSettings(source: string, flags: Flags | undefined): Settings[] {
 
 async function fromPods(inquiry: Inquiry, label: string): Promise<Settings[]> {
   const path = `/api/v1/namespaces/kube-system/pods?labelSelector=${encodeURIComponent(label)}`;
-  const pods = (await inquiry.glean({ path }, podsSchema))?.items ?? [];
+  const pods = (await inquiry.tryGet({ path }, podsSchema))?.items ?? [];
   return pods.flatMap((value) =>
     toSettings(
       `Pod kube-system/${value.metadata.name}`,

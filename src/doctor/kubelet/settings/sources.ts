@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
-import { decodeLeniently } from '../../../core/encoding.js';
+import { decodeText } from '../../../core/encoding.js';
 import { readBeside } from './beside.js';
 import { isYaml, parseManifests } from './documents.js';
 import { findFlags, type Flags, looksLike, parseFlags, parseFlagz } from './flags.js';
@@ -24,7 +24,7 @@ const kubeadmSchema = v.object({ apiVersion: v.pipe(v.string(), v.startsWith('ku
 
 /** Text with plain line ends, and no Markdown fence. A process's own `cmdline` has NULs between its arguments. */
 export function toText(bytes: Buffer): string {
-  return decodeLeniently(bytes)
+  return decodeText(bytes)
     .replace(/\r\n?/g, '\n')
     .replace(/^```\w*$/gm, '')
     .replaceAll('\0', ' ');

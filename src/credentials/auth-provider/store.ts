@@ -1,12 +1,12 @@
 import { access, constants, realpath } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { encodeText } from '../core/encoding.js';
-import { unwritable, writeAtomic } from '../core/files.js';
-import { editYaml, entryMap, notEditable, setText } from '../kubeconfig/edit.js';
-import { loadKubeconfigFile, readKubeconfigBytes } from '../kubeconfig/load.js';
-import { decodeKubeconfig } from '../kubeconfig/parse.js';
-import type { OidcSpec } from '../kubeconfig/target.js';
-import type { OidcTokens } from './oidc-grant.js';
+import { encodeText } from '../../core/encoding.js';
+import { unwritable, writeAtomic } from '../../core/files.js';
+import { editYaml, entryMap, notEditable, setText } from '../../kubeconfig/edit.js';
+import { loadKubeconfigFile, readKubeconfigBytes } from '../../kubeconfig/load.js';
+import { decodeKubeconfig } from '../../kubeconfig/parse.js';
+import type { OidcSpec } from '../../kubeconfig/target.js';
+import type { OidcTokens } from './grant.js';
 
 /** The tokens in the file at this moment. Nothing if the entry is gone, or now belongs to another issuer or client. */
 export async function loadTokens({ origin, user, issuer, clientId }: OidcSpec): Promise<OidcTokens | undefined> {

@@ -3,14 +3,14 @@ import { stripVTControlCharacters } from 'node:util';
 import { redact } from '../../core/redact.js';
 import { printableLines } from '../../core/text.js';
 
-// A helper that ends this soon asked nobody anything. If it failed, its last lines are in the report.
+// A plugin that ends this soon asked nobody anything. If it failed, its last lines are in the report.
 const HOLD_MS = 1000;
-// A secret may arrive in pieces, so a line without its end is shown only once the helper has paused, as at a prompt.
+// A secret may arrive in pieces, so a line without its end is shown only once the plugin has paused, as at a prompt.
 const PAUSE_MS = 250;
 const MOST_CHARACTERS = 16 * 1024;
 
 /** Stricter than `redact`. A link stays usable, since a login may need it. */
-function maskHelperText(text: string, known: readonly string[] = []): string {
+function maskPluginText(text: string, known: readonly string[] = []): string {
   const isOpaque = (word: string): boolean => /\d/.test(word) && /[a-z]/i.test(word) && /[a-z\d]{20}/i.test(word);
   return redact(text, known)
     .replace(
@@ -22,12 +22,12 @@ function maskHelperText(text: string, known: readonly string[] = []): string {
 
 /** For a report, which is made to be shared. The query of a link may hold a signature or a one-time code. */
 export function maskForReport(text: string): string {
-  return maskHelperText(text).replace(/https?:\/\/\S+/g, (link) =>
+  return maskPluginText(text).replace(/https?:\/\/\S+/g, (link) =>
     link.replace(/([?&#][\w.-]+=)[^&#]{8,}/g, '$1[secret]'),
   );
 }
 
-/** Passes on what a helper says to its user, such as a prompt or a device code, without secrets or escape codes. */
+/** Passes on what a plugin says to its user, such as a prompt or a device code, without secrets or escape codes. */
 export function createStderrFilter(
   known: readonly string[],
   show: (chunk: Uint8Array) => void,
@@ -45,7 +45,7 @@ export function createStderrFilter(
     const text = stripVTControlCharacters(pending.slice(0, end)).replace(/\r\n?/g, '\n');
     pending = pending.slice(end);
     timer = pending ? setTimeout(flush, PAUSE_MS) : undefined;
-    if (text) show(Buffer.from(printableLines(maskHelperText(text, known), Infinity)));
+    if (text) show(Buffer.from(printableLines(maskPluginText(text, known), Infinity)));
   };
   return {
     write(chunk) {

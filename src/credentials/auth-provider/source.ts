@@ -1,11 +1,11 @@
-import { KubecredError } from '../core/error.js';
-import type { Host } from '../core/host.js';
-import { withLock } from '../kubeconfig/lock.js';
-import type { OidcSpec } from '../kubeconfig/target.js';
-import { jwtTime, parseJwt } from '../pki/jwt.js';
-import type { Credential, CredentialSource } from './credential.js';
-import { discoverTokenEndpoint, type OidcTokens, refreshFailed, requestTokens } from './oidc-grant.js';
-import { checkToken } from './static.js';
+import { KubecredError } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
+import { withLock } from '../../kubeconfig/lock.js';
+import type { OidcSpec } from '../../kubeconfig/target.js';
+import { jwtTime, parseJwt } from '../../pki/jwt.js';
+import type { Credential, CredentialSource } from '../credential.js';
+import { discoverTokenEndpoint, type OidcTokens, refreshFailed, requestTokens } from './grant.js';
+import { checkToken } from '../static.js';
 
 // kubectl's margin.
 const EXPIRY_MARGIN_MS = 10_000;
@@ -46,7 +46,7 @@ export function createOidcSource(spec: OidcSpec, host: Host): CredentialSource {
   return async (signal, { replacing } = {}) => {
     const atHand = replacing || unsavedAfter ? undefined : usable(undefined);
     if (atHand) return atHand;
-    const store = await import('./oidc-store.js');
+    const store = await import('./store.js');
     // Another program may have refreshed, and so spent the refresh token that was read at the start.
     const reread = async (): Promise<Credential | undefined> => {
       const saved = await store.loadTokens(spec);

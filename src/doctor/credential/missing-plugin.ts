@@ -1,8 +1,8 @@
 import { amend, KubecredError } from '../../core/error.js';
 import { type Host, pathsOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
-import { findCommand } from '../../credentials/find-command.js';
-import { programName } from '../../credentials/known-helpers.js';
+import { findCommand } from '../../credentials/exec/find-command.js';
+import { programName } from '../../credentials/exec/known-plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { contentOf, isFile } from '../disk.js';
 import { fail } from '../finding.js';
@@ -15,8 +15,8 @@ import { copiesAnywhere, pathFolders } from './copies.js';
 
 const CLIENTS = ['kubectl', 'helm', 'flux', 'fluxctl', 'k9s', 'skaffold', 'argocd', 'stern'];
 
-/** Why a helper is not where the kubeconfig says, and where it is instead. */
-export function explainMissingHelper(
+/** Why a plugin is not where the kubeconfig says, and where it is instead. */
+export function explainMissingPlugin(
   error: KubecredError,
   spec: ExecSpec,
   { host, selection: { user } }: Visit,
@@ -50,7 +50,7 @@ export function explainMissingHelper(
   const named = system
     ? new KubecredError(
         'kubeconfig-other-os',
-        `the helper ${quote(written.split(/ (?=-)/)[0] ?? '')} is a ${system} program`,
+        `the exec plugin ${quote(written.split(/ (?=-)/)[0] ?? '')} is a ${system} program`,
         {
           origin,
           evidence: [`The kubeconfig was written on ${system}`],
@@ -63,13 +63,13 @@ export function explainMissingHelper(
   const advice = `Write its full path, which works whatever PATH is:\n  command: ${JSON.stringify(best)}\n${OR_FIX}`;
   return {
     ...fail(amend(named, { evidence, fix: advice })),
-    repair: editRepair(user.file, `run the helper as ${best}`, [
+    repair: editRepair(user.file, `run the plugin as ${best}`, [
       { path: userPath(user.name, 'exec', 'command'), set: best },
     ]),
   };
 }
 
-/** A helper that exists, and was made for another system. */
+/** A plugin that exists, and was made for another system. */
 export function explainForeignProgram(
   error: KubecredError,
   spec: ExecSpec,
@@ -84,7 +84,7 @@ export function explainForeignProgram(
   const system = platform === 'darwin' ? 'macOS' : platform === 'linux' ? 'Linux' : 'Windows';
   return failure(
     'kubeconfig-other-os',
-    `the helper ${quote(spec.command)} ${hasCrlf ? 'has Windows line ends' : `is built for ${system}`}`,
+    `the exec plugin ${quote(spec.command)} ${hasCrlf ? 'has Windows line ends' : `is built for ${system}`}`,
     {
       origin: error.origin,
       evidence: [`It is ${findCommand(spec.command, host)?.file}`],
@@ -95,7 +95,7 @@ export function explainForeignProgram(
   );
 }
 
-/** The helper works here, but a client on PATH is a strict snap, for which it will not. */
+/** The plugin works here, but a client on PATH is a strict snap, for which it will not. */
 export function examineConfinedClients(spec: ExecSpec, host: Host): Observation[] {
   const snapFolders = pathFolders(host).filter((dir) => /\/snap\/bin\/?$/.test(dir));
   const confined = snapFolders.flatMap((dir) =>
@@ -108,7 +108,7 @@ export function examineConfinedClients(spec: ExecSpec, host: Host): Observation[
   return confined.map((client) =>
     warning(
       'exec-hidden-by-sandbox',
-      `${client} is a confined snap, and cannot run the helper ${quote(spec.command)}`,
+      `${client} is a confined snap, and cannot run the exec plugin ${quote(spec.command)}`,
       {
         origin: spec.origin,
         fix: runOutside(client),

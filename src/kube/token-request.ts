@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { apiPath, callApi } from '../client/api.js';
+import { apiPath, callApi } from './api.js';
 import type { Session } from '../client/session.js';
 import { formatDuration } from '../core/duration.js';
 import { usageError } from '../core/error.js';

@@ -3,12 +3,12 @@ import * as v from 'valibot';
 import { KubecredError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
-import { loadKubeconfigFile } from '../kubeconfig/load.js';
-import type { Entry } from '../kubeconfig/parse.js';
-import type { ClusterFields } from '../kubeconfig/schema.js';
-import { inlinePem } from '../kubeconfig/settings.js';
-import type { Endpoint, Target } from '../kubeconfig/target.js';
-import { toBase64 } from '../kubeconfig/write.js';
+import { loadKubeconfigFile } from './load.js';
+import type { Entry } from './parse.js';
+import type { ClusterFields } from './schema.js';
+import { inlinePem } from './settings.js';
+import type { Endpoint, Target } from './target.js';
+import { toBase64 } from './write.js';
 import { pemBlocks } from '../pki/certificates.js';
 
 // kubectl keeps a cluster's extensions when it rewrites, flattens or minifies a file, so the mark travels with copies.

@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import { apiPath, callApi } from '../client/api.js';
+import { apiPath, callApi } from './api.js';
 import type { Session } from '../client/session.js';
 import { amend, hasCode, ignoring, KubecredError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
-import { MANAGED_BY, type Manifest } from './plan.js';
+import { MANAGED_BY, type Manifest } from './manifests.js';
 
 /** Enough to find an object. */
 export type ObjectRef = Pick<Manifest, 'apiVersion' | 'kind' | 'metadata'>;

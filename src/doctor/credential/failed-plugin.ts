@@ -2,15 +2,15 @@ import { closeSync, openSync, readSync } from 'node:fs';
 import { amend, KubecredError } from '../../core/error.js';
 import { type Host, pathsOf } from '../../core/host.js';
 import { quote, shellQuote } from '../../core/text.js';
-import { findCommand } from '../../credentials/find-command.js';
-import { adviceFor, type HelperAdvice, programName } from '../../credentials/known-helpers.js';
+import { findCommand } from '../../credentials/exec/find-command.js';
+import { adviceFor, type PluginAdvice, programName } from '../../credentials/exec/known-plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { isFile } from '../disk.js';
 import { fail } from '../finding.js';
 import { failure, type Observation } from '../observation.js';
 import type { Visit } from '../visit.js';
 import { copiesAnywhere, copiesOnPath } from './copies.js';
-import { explainForeignProgram, explainMissingHelper } from './missing-helper.js';
+import { explainForeignProgram, explainMissingPlugin } from './missing-plugin.js';
 
 const USAGE_ERROR =
   /unknown (?:shorthand )?(?:flag|command|option|argument)|invalid choice|unrecognized (?:argument|option)|not defined: -/i;
@@ -34,7 +34,7 @@ function startOf(file: string): Buffer {
   return start;
 }
 
-/** The helper looks for its second program on its own PATH, which exec.env may set. */
+/** The plugin looks for its second program on its own PATH, which exec.env may set. */
 export function missingDependency(spec: ExecSpec, host: Host, said: readonly string[] = []): KubecredError | undefined {
   const { needs, logIn } = adviceFor(spec, host) ?? {};
   const env = { ...host.env, ...Object.fromEntries(spec.env.map(({ name, value }) => [name, value.reveal()])) };
@@ -45,7 +45,7 @@ export function missingDependency(spec: ExecSpec, host: Host, said: readonly str
     : needs.install;
   return new KubecredError(
     'exec-dependency-missing',
-    `the helper ${quote(spec.command)} needs ${needs.name}, which is not on PATH`,
+    `the exec plugin ${quote(spec.command)} needs ${needs.name}, which is not on PATH`,
     {
       origin: spec.origin,
       evidence: [...said, `PATH is ${env.PATH ?? 'not set'}`, ...(copy ? [`It is installed as ${copy}`] : [])],
@@ -54,41 +54,42 @@ export function missingDependency(spec: ExecSpec, host: Host, said: readonly str
   );
 }
 
-/** The version that a helper answered in, when that was not the one asked for. */
-export function answeredVersion({ code, message }: KubecredError): string | undefined {
-  return code === 'exec-version-mismatch' ? /answered in (\S+), not \S+$/.exec(message)?.[1] : undefined;
+function endingOf({ details: { apiVersion, exitCode, signal } }: KubecredError): string {
+  if (apiVersion) return `It answered in ${apiVersion}`;
+  if (exitCode !== undefined) return `It failed with exit code ${exitCode}`;
+  return signal ? `It was ended by ${signal}` : 'It ran past its time limit';
 }
 
 function explainWrongCopy(
   error: KubecredError,
   spec: ExecSpec,
   copies: readonly string[],
-  advice?: HelperAdvice,
+  advice?: PluginAdvice,
 ): Observation | undefined {
-  const helper = `the helper ${quote(spec.command)}`;
+  const plugin = `the exec plugin ${quote(spec.command)}`;
   const { origin, evidence } = error;
-  const said = evidence.join('\n');
+  const said = error.details.stderr ?? '';
   const other =
     copies[1] &&
     `If another copy is the right one, write its full path, or remove the first:\n  command: ${JSON.stringify(copies[1])}`;
   const install = advice?.install ?? 'Install a current version of it.';
   if (advice?.name === 'kubelogin' && KUBELOGIN_BASICS.test(said)) {
-    return failure('exec-wrong-program', `${helper} is the wrong one of two programs with that name`, {
+    return failure('exec-wrong-program', `${plugin} is the wrong one of two programs with that name`, {
       origin,
       evidence: [`The kubeconfig calls ${advice.title}, and this one does not know its flags`, ...evidence],
       fix: other || `${install}\nThen write its full path in exec.command.`,
     });
   }
-  const isAlpha = answeredVersion(error)?.endsWith('/v1alpha1');
-  if (other && (answeredVersion(error) || USAGE_ERROR.test(said))) {
-    return failure('exec-shadowed', `${helper} looks out of date, and hides another copy on PATH`, {
+  const isAlpha = error.details.apiVersion?.endsWith('/v1alpha1');
+  if (other && (error.details.apiVersion || USAGE_ERROR.test(said))) {
+    return failure('exec-shadowed', `${plugin} looks out of date, and hides another copy on PATH`, {
       origin,
-      evidence: [error.message.replace(helper, 'It'), ...evidence],
+      evidence: [endingOf(error), ...evidence],
       fix: other,
     });
   }
   if (isAlpha)
-    return failure('exec-outdated', `${helper} is too old: it answers only in v1alpha1`, {
+    return failure('exec-outdated', `${plugin} is too old: it answers only in v1alpha1`, {
       origin,
       evidence,
       fix: install,
@@ -99,19 +100,19 @@ function explainWrongCopy(
   );
 }
 
-/** Whether a helper was waiting for its user when its time ran out, or gave up for want of one. */
-function wasAsking({ code, evidence }: KubecredError): boolean {
-  const said = evidence.filter((line) => line.startsWith('It said: ')).map((line) => line.slice('It said: '.length));
+/** Whether a plugin was waiting for its user when its time ran out, or gave up for want of one. */
+function wasAsking({ code, details }: KubecredError): boolean {
+  const said = details.stderr?.split('\n') ?? [];
   if (code === 'exec-timeout') return said.some((line) => QUESTION.test(line) || LOGIN_PAGE.test(line));
   const text = said.join(' ');
   const gotNoInput = /\bEOF|Abort|not a (?:tty|terminal)/.test(text) && /\benter\b|password:|\[y\/n\]|\? /i.test(text);
   return code === 'exec-failed' && (gotNoInput || QUESTION.test(said.at(-1) ?? ''));
 }
 
-/** The cause behind an error of a helper, as far as its name, its copies and its last words show it. */
-export function explainHelperError(plain: KubecredError, spec: ExecSpec, visit: Visit): Observation {
+/** The cause behind an error of a plugin, as far as its name, its copies and its last words show it. */
+export function explainPluginError(plain: KubecredError, spec: ExecSpec, visit: Visit): Observation {
   const { host } = visit;
-  if (plain.code === 'exec-not-found') return explainMissingHelper(plain, spec, visit);
+  if (plain.code === 'exec-not-found') return explainMissingPlugin(plain, spec, visit);
   if (plain.code === 'exec-denied' || plain.code === 'kuberc-invalid') return fail(plain);
   const file = findCommand(spec.command, host)?.file;
   const foreign = file && isFile(file) && explainForeignProgram(plain, spec, host, startOf(file));
@@ -128,12 +129,16 @@ export function explainHelperError(plain: KubecredError, spec: ExecSpec, visit: 
 
   if (!wasAsking(plain)) return fail(error);
   const isMuted = spec.interactiveMode === 'Never' && error.code === 'exec-failed';
-  return failure('exec-prompt-unanswered', `the helper ${quote(spec.command)} asked for a login, and got no answer`, {
-    origin: error.origin,
-    evidence: [error.message.replace(/^the helper ".*?"/, 'It'), ...error.evidence],
-    fix: [
-      advice?.logIn ?? 'Run it once from a terminal and answer it. A desktop program, cron and CI cannot.',
-      ...(isMuted ? ['To let it ask at a terminal, write under exec:\n  interactiveMode: IfAvailable'] : []),
-    ].join('\n'),
-  });
+  return failure(
+    'exec-prompt-unanswered',
+    `the exec plugin ${quote(spec.command)} asked for a login, and got no answer`,
+    {
+      origin: error.origin,
+      evidence: [endingOf(error), ...error.evidence],
+      fix: [
+        advice?.logIn ?? 'Run it once from a terminal and answer it. A desktop program, cron and CI cannot.',
+        ...(isMuted ? ['To let it ask at a terminal, write under exec:\n  interactiveMode: IfAvailable'] : []),
+      ].join('\n'),
+    },
+  );
 }

@@ -1,6 +1,6 @@
 import { accessSync, constants, statSync } from 'node:fs';
-import { envOf, type Host, pathsOf } from '../core/host.js';
-import { splitPathList } from '../kubeconfig/locate.js';
+import { envOf, type Host, pathsOf } from '../../core/host.js';
+import { splitPathList } from '../../kubeconfig/locate.js';
 
 export type FileState = 'runnable' | 'not-runnable' | 'absent';
 

@@ -1,18 +1,19 @@
 import * as v from 'valibot';
-import { decodeLeniently } from '../core/encoding.js';
-import { KubecredError, type Origin, systemCode } from '../core/error.js';
-import { fileProblem, MIB, readLimited } from '../core/files.js';
-import { envOf, type Host, pathsOf } from '../core/host.js';
-import { quote } from '../core/text.js';
-import { homeOf } from '../kubeconfig/locate.js';
-import { isMapping } from '../kubeconfig/schema.js';
-import { parseYaml } from '../kubeconfig/yaml.js';
+import { decodeText, isMapping } from '../../core/encoding.js';
+import { KubecredError, type Origin, systemCode } from '../../core/error.js';
+import { fileProblem, MIB, readLimited } from '../../core/files.js';
+import { envOf, type Host, pathsOf } from '../../core/host.js';
+import { quote } from '../../core/text.js';
+import { homeOf } from '../../kubeconfig/locate.js';
+import { parseYaml } from '../../kubeconfig/yaml.js';
 import { findCommand } from './find-command.js';
 
-interface Policy {
+/** Which exec plugins may run. */
+export interface PluginPolicy {
   readonly allowed: readonly string[];
   readonly name: 'DenyAll' | 'Allowlist';
-  readonly origin: Origin;
+  /** Its line in kuberc. Absent for one that a program has set. */
+  readonly origin?: Origin;
 }
 
 const text = v.nullish(v.string(), '');
@@ -22,15 +23,15 @@ const preferenceSchema = v.object({
 });
 
 function invalid(reason: string, origin: Origin): KubecredError {
-  return new KubecredError('kuberc-invalid', `no helper may run, since kuberc ${reason}`, {
+  return new KubecredError('kuberc-invalid', `no plugin may run, since kuberc ${reason}`, {
     origin,
-    fix: 'Set credentialPluginPolicy to AllowAll or DenyAll, or to Allowlist with a credentialPluginAllowlist of "- command: NAME".',
+    fix: 'Set credentialPluginPolicy to AllowAll or DenyAll, or to Allowlist with a credentialPluginAllowlist of "- name: COMMAND".',
   });
 }
 
-function parsePolicy(value: unknown, origin: Origin, host: Host): Policy | undefined {
+function parsePolicy(value: unknown, origin: Origin, host: Host): PluginPolicy | undefined {
   const parsed = v.safeParse(preferenceSchema, value);
-  if (!parsed.success) throw invalid('has a helper policy of the wrong shape', origin);
+  if (!parsed.success) throw invalid('has a plugin policy of the wrong shape', origin);
   const { credentialPluginPolicy, credentialPluginAllowlist: list } = parsed.output;
   const name = credentialPluginPolicy || 'AllowAll';
   if (name !== 'AllowAll' && name !== 'DenyAll' && name !== 'Allowlist') {
@@ -45,13 +46,13 @@ function parsePolicy(value: unknown, origin: Origin, host: Host): Policy | undef
   return name === 'AllowAll' ? undefined : { name, allowed, origin };
 }
 
-/** Nothing, if every helper may run. A policy that cannot be read allows none. */
-async function loadPolicy(host: Host): Promise<Policy | undefined> {
+/** Nothing, if every plugin may run. A policy that cannot be read allows none. */
+async function loadPolicy(host: Host): Promise<PluginPolicy | undefined> {
   const named = envOf(host, 'KUBERC');
   if (named === 'off' || envOf(host, 'KUBECTL_KUBERC')?.toLowerCase() === 'false') return undefined;
   const paths = pathsOf(host);
   const file = paths.resolve(host.cwd, named ?? paths.join(homeOf(host) ?? '', '.kube', 'kuberc'));
-  let rest = await readLimited(file, MIB).then(decodeLeniently, (error: unknown) => {
+  let rest = await readLimited(file, MIB).then(decodeText, (error: unknown) => {
     // A home that is absent or closed to this user holds no policy of theirs.
     if (!named && (/^ENO(?:ENT|TDIR)$/.test(systemCode(error) ?? '') || !findCommand(file, host))) return '';
     throw invalid(`cannot be read: ${fileProblem(error)}`, { file });
@@ -71,15 +72,22 @@ async function loadPolicy(host: Host): Promise<Policy | undefined> {
   return undefined;
 }
 
-/** Throws unless the user's kuberc lets this helper run. It is read afresh each time. */
-export async function checkHelperPolicy(command: string, host: Host): Promise<void> {
-  const policy = await loadPolicy(host);
+function enforce(policy: PluginPolicy | undefined, command: string, host: Host): void {
   if (!policy) return;
   const file = findCommand(command, host)?.file;
   if (policy.allowed.some((entry) => entry === command || (file && findCommand(entry, host)?.file === file))) return;
-  const reason = policy.name === 'DenyAll' ? 'the kuberc policy is DenyAll' : 'it is not on the kuberc allowlist';
-  throw new KubecredError('exec-denied', `the helper ${quote(command)} may not run: ${reason}`, {
+  const owner = policy.origin ? 'kuberc' : "program's";
+  const reason = policy.name === 'DenyAll' ? `the ${owner} policy is DenyAll` : `it is not on the ${owner} allowlist`;
+  throw new KubecredError('exec-denied', `the exec plugin ${quote(command)} may not run: ${reason}`, {
     origin: policy.origin,
-    fix: `If you trust it, use the policy Allowlist and add to credentialPluginAllowlist:\n  - command: ${JSON.stringify(command)}`,
+    details: { command },
+    // kubectl 1.35 knows only `name`, and fails every command on an entry with `command`.
+    fix: `If you trust it, use the policy Allowlist and add to credentialPluginAllowlist:\n  - name: ${JSON.stringify(command)}`,
   });
+}
+
+/** Throws unless both the program's own policy and the user's kuberc let this plugin run. kuberc is read each time. */
+export async function checkPluginPolicy(command: string, host: Host, own?: PluginPolicy): Promise<void> {
+  enforce(own, command, host);
+  enforce(await loadPolicy(host), command, host);
 }

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { type ApiCall, callApi } from './api.js';
-import type { Session } from './session.js';
+import type { Session } from '../client/session.js';
 
 type Bounds = Pick<ApiCall, 'signal' | 'timeout'>;
 

@@ -1,19 +1,19 @@
 // Two plain requests. OIDC libraries verify the new ID token and throw if they dislike it, which would lose a refresh
 // token that has already been rotated. kubectl leaves that judgement to the API server, and so does this.
 import * as v from 'valibot';
-import { parseJson } from '../core/encoding.js';
-import { KubecredError } from '../core/error.js';
-import { MIB } from '../core/files.js';
-import type { Host } from '../core/host.js';
-import { redact } from '../core/redact.js';
-import { Secret } from '../core/secret.js';
-import { readUpTo } from '../core/streams.js';
-import { withDeadline } from '../core/wait.js';
-import type { OidcSpec } from '../kubeconfig/target.js';
-import type { Outgoing } from '../transport/exchange.js';
-import { createPool } from '../transport/pool.js';
-import { basicAuthorization } from '../transport/proxy.js';
-import { resolveRoute } from '../transport/route.js';
+import { parseJson } from '../../core/encoding.js';
+import { KubecredError } from '../../core/error.js';
+import { MIB } from '../../core/files.js';
+import type { Host } from '../../core/host.js';
+import { redact } from '../../core/redact.js';
+import { Secret } from '../../core/secret.js';
+import { readUpTo } from '../../core/streams.js';
+import { withDeadline } from '../../core/wait.js';
+import type { OidcSpec } from '../../kubeconfig/target.js';
+import type { Outgoing } from '../../transport/exchange.js';
+import { createPool } from '../../transport/pool.js';
+import { basicAuthorization } from '../../transport/proxy.js';
+import { resolveRoute } from '../../transport/route.js';
 
 export interface OidcTokens {
   readonly idToken?: string;

@@ -1,8 +1,8 @@
-import { envOf, type Host } from '../core/host.js';
-import { shellCommand } from '../core/text.js';
-import type { ExecSpec } from '../kubeconfig/target.js';
+import { envOf, type Host } from '../../core/host.js';
+import { shellCommand } from '../../core/text.js';
+import type { ExecSpec } from '../../kubeconfig/target.js';
 
-/** How a kubeconfig calls its helper. */
+/** How a kubeconfig calls its plugin. */
 interface Call {
   readonly args: readonly string[];
   /** Ask these two for no value that may be secret. */
@@ -16,8 +16,8 @@ export interface Program {
   readonly install: string;
 }
 
-export interface KnownHelper extends Program {
-  /** Which product's helper it is. */
+export interface KnownPlugin extends Program {
+  /** Which product's plugin it is. */
   readonly title: string;
   /** Tells programs of one name apart. */
   readonly when?: (call: Call) => boolean;
@@ -71,7 +71,7 @@ function azureLogIn(call: Call): string {
     : 'Drop its cached login, so that the next run asks you to log in (in older versions, remove-tokens):\n  kubelogin remove-cache-dir';
 }
 
-const KNOWN_HELPERS: readonly KnownHelper[] = [
+const KNOWN_PLUGINS: readonly KnownPlugin[] = [
   {
     name: 'aws',
     title: 'the AWS CLI',
@@ -89,7 +89,7 @@ const KNOWN_HELPERS: readonly KnownHelper[] = [
   },
   {
     name: 'gke-gcloud-auth-plugin',
-    title: "GKE's helper",
+    title: "GKE's plugin",
     install:
       'Install it with gcloud, or where that came from apt or dnf as the package google-cloud-cli-gke-gcloud-auth-plugin:\n  gcloud components install gke-gcloud-auth-plugin',
     logIn: ({ args }) =>
@@ -156,13 +156,13 @@ export function programName(command: string): string {
   return command.replace(/^.*[\\/]/s, '').replace(/\.(?:exe|cmd|bat)$/i, '');
 }
 
-export type HelperAdvice = Omit<KnownHelper, 'when' | 'logIn' | 'needs'> & {
+export type PluginAdvice = Omit<KnownPlugin, 'when' | 'logIn' | 'needs'> & {
   readonly logIn: string;
   readonly needs?: Program;
 };
 
-/** What is known of the helper that a kubeconfig calls, if it is a common one. */
-export function adviceFor(spec: ExecSpec, host: Pick<Host, 'env' | 'platform'>): HelperAdvice | undefined {
+/** What is known of the plugin that a kubeconfig calls, if it is a common one. */
+export function adviceFor(spec: ExecSpec, host: Pick<Host, 'env' | 'platform'>): PluginAdvice | undefined {
   const args = spec.args.map((arg) => arg.reveal());
   const call: Call = {
     args,
@@ -171,6 +171,6 @@ export function adviceFor(spec: ExecSpec, host: Pick<Host, 'env' | 'platform'>):
       (args.includes(name) ? args[args.indexOf(name) + 1] : undefined),
     variable: (name) => spec.env.findLast((entry) => entry.name === name)?.value.reveal() ?? envOf(host, name),
   };
-  const helper = KNOWN_HELPERS.find(({ name, when }) => name === programName(spec.command) && (when?.(call) ?? true));
-  return helper && { ...helper, logIn: helper.logIn(call), needs: helper.needs?.(call) };
+  const plugin = KNOWN_PLUGINS.find(({ name, when }) => name === programName(spec.command) && (when?.(call) ?? true));
+  return plugin && { ...plugin, logIn: plugin.logIn(call), needs: plugin.needs?.(call) };
 }

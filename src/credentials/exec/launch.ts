@@ -1,10 +1,10 @@
 import { closeSync, openSync, readSync } from 'node:fs';
-import { KubecredError } from '../core/error.js';
-import { envOf, type Host } from '../core/host.js';
-import { quote, shellCommand } from '../core/text.js';
-import type { ExecSpec } from '../kubeconfig/target.js';
+import { KubecredError } from '../../core/error.js';
+import { envOf, type Host } from '../../core/host.js';
+import { quote, shellCommand } from '../../core/text.js';
+import type { ExecSpec } from '../../kubeconfig/target.js';
 import { findCommand } from './find-command.js';
-import { adviceFor } from './known-helpers.js';
+import { adviceFor } from './known-plugins.js';
 
 /** What `spawn` is given. */
 export interface Launch {
@@ -15,7 +15,7 @@ export interface Launch {
 }
 
 export function notExecutableError(spec: ExecSpec, reason: string, fix: string): KubecredError {
-  const summary = `the helper ${quote(spec.command)} cannot be started: ${reason}`;
+  const summary = `the exec plugin ${quote(spec.command)} cannot be started: ${reason}`;
   return new KubecredError('exec-not-executable', summary, { origin: spec.origin, fix });
 }
 
@@ -27,7 +27,7 @@ function notFoundError(spec: ExecSpec, host: Host): KubecredError {
   const advice = [adviceFor(spec, host)?.install, spec.installHint?.trim()];
   return new KubecredError(
     'exec-not-found',
-    `the helper ${quote(shown)} ${isPath ? 'does not exist' : 'is not on PATH'}`,
+    `the exec plugin ${quote(shown)} ${isPath ? 'does not exist' : 'is not on PATH'}`,
     {
       origin: spec.origin,
       evidence: [
@@ -52,15 +52,15 @@ function isScriptWithoutInterpreter(file: string): boolean {
   }
 }
 
-/** The helper's file, or the reason why it cannot run. Nothing is started. */
-export function locateHelper(spec: ExecSpec, host: Host): string {
+/** The plugin's file, or the reason why it cannot run. Nothing is started. */
+export function locatePlugin(spec: ExecSpec, host: Host): string {
   const found = findCommand(spec.command, host);
   if (!found) throw notFoundError(spec, host);
   const { file, state } = found;
   if (state === 'relative') {
     throw new KubecredError(
       'exec-relative-path',
-      `the helper ${quote(spec.command)} is only in a relative entry of PATH`,
+      `the exec plugin ${quote(spec.command)} is only in a relative entry of PATH`,
       {
         origin: spec.origin,
         evidence: [`It would be ${file}, and another program from another directory`],

@@ -1,9 +1,9 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { closeSync, existsSync, openSync } from 'node:fs';
-import { MIB } from '../core/files.js';
-import type { Host } from '../core/host.js';
-import { onAbort } from '../core/wait.js';
-import type { Launch } from './exec-launch.js';
+import { MIB } from '../../core/files.js';
+import type { Host } from '../../core/host.js';
+import { onAbort } from '../../core/wait.js';
+import type { Launch } from './launch.js';
 
 export interface ProcessOptions {
   readonly host: Host;
@@ -28,7 +28,7 @@ export interface ProcessResult {
 
 const MAX_OUTPUT_BYTES = MIB;
 const STDERR_TAIL_BYTES = 16 * 1024;
-// A browser or daemon that the helper started may hold its pipes for ever.
+// A browser or daemon that the plugin started may hold its pipes for ever.
 const PIPE_GRACE_MS = 200;
 
 function hasTerminal(): boolean {
@@ -52,7 +52,7 @@ async function killTree({ pid }: ChildProcess, leadsGroup: boolean): Promise<voi
   }
 }
 
-/** Runs a helper to its end. It rejects only if the program cannot be started. */
+/** Runs a plugin to its end. It rejects only if the program cannot be started. */
 export function runProcess({ file, args, ...launch }: Launch, options: ProcessOptions): Promise<ProcessResult> {
   const { host, env, interactive, background, timeout, signal } = options;
   // A group of its own makes all its children easy to end, but would cut it off from a terminal's prompts and Ctrl-C.

@@ -1,7 +1,7 @@
 import type { Session } from '../client/session.js';
 import { KubecredError, usageError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
-import { loadUpstream } from '../gateway/marker.js';
+import { loadUpstream } from '../kubeconfig/marker.js';
 import { isHttps, loginOf, parseServer } from '../kubeconfig/resolve-endpoint.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { toBase64 } from '../kubeconfig/write.js';

@@ -2,7 +2,7 @@ import type { Session } from '../client/session.js';
 import { hasCode, KubecredError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
 import { kubectlCommand, describeObject, loadObject, type ObjectRef } from './objects.js';
-import { type Grants, RBAC_GROUP } from './plan.js';
+import { type Grants, RBAC_GROUP } from './manifests.js';
 
 /** Nothing for a caller who may not look. The write that follows then has the last word. */
 async function exists(session: Session, object: ObjectRef, signal?: AbortSignal): Promise<boolean | undefined> {

@@ -1,15 +1,14 @@
 import * as v from 'valibot';
-import { decodeLeniently, parseJson } from '../core/encoding.js';
-import { KubecredError } from '../core/error.js';
-import { quote } from '../core/text.js';
-import { EXEC_GROUP } from '../kubeconfig/resolve-exec.js';
-import { isMapping } from '../kubeconfig/schema.js';
-import type { ExecSpec } from '../kubeconfig/target.js';
-import { parseYaml } from '../kubeconfig/yaml.js';
-import { parseClientCertificate } from '../pki/certificates.js';
-import { jwtTime } from '../pki/jwt.js';
-import { type Credential, earliest } from './credential.js';
-import { checkToken } from './static.js';
+import { decodeText, isMapping, parseJson } from '../../core/encoding.js';
+import { KubecredError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
+import { EXEC_GROUP } from '../../kubeconfig/resolve-exec.js';
+import type { ExecSpec } from '../../kubeconfig/target.js';
+import { parseYaml } from '../../kubeconfig/yaml.js';
+import { parseClientCertificate } from '../../pki/certificates.js';
+import { jwtTime } from '../../pki/jwt.js';
+import { type Credential, earliest } from '../credential.js';
+import { checkToken } from '../static.js';
 
 const text = v.nullish(v.string(), '');
 const outputSchema = v.object({
@@ -27,7 +26,7 @@ const outputSchema = v.object({
 
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)$/;
 const FIX =
-  'It must print one ExecCredential on stdout, and all else on stderr. Update the helper, or correct its args.';
+  'It must print one ExecCredential on stdout, and all else on stderr. Update the plugin, or correct its args.';
 
 function decode(output: string): unknown {
   const json = parseJson(output);
@@ -48,14 +47,14 @@ function whyUnreadable(output: string): string {
     : 'printed neither JSON nor YAML';
 }
 
-/** Reads a helper's stdout. No error quotes it. */
+/** Reads a plugin's stdout. No error quotes it. */
 export function parseExecOutput(stdout: Buffer, spec: ExecSpec): Credential {
   const { origin } = spec;
-  const helper = `the helper ${quote(spec.command)}`;
+  const plugin = `the exec plugin ${quote(spec.command)}`;
   const invalid = (reason: string, evidence: string[] = []): KubecredError =>
-    new KubecredError('exec-output-invalid', `${helper} ${reason}`, { origin, evidence, fix: FIX });
+    new KubecredError('exec-output-invalid', `${plugin} ${reason}`, { origin, evidence, fix: FIX });
 
-  const output = decodeLeniently(stdout);
+  const output = decodeText(stdout);
   const value = decode(output);
   if (!isMapping(value)) throw invalid(whyUnreadable(output));
   const parsed = v.safeParse(outputSchema, value);
@@ -67,9 +66,10 @@ export function parseExecOutput(stdout: Buffer, spec: ExecSpec): Credential {
     if (!/^v\d\w{0,8}$/.test(apiVersion.replace(`${EXEC_GROUP}/`, '')) || !apiVersion.startsWith(EXEC_GROUP)) {
       throw invalid(`printed no apiVersion of ${EXEC_GROUP}`);
     }
-    throw new KubecredError('exec-version-mismatch', `${helper} answered in ${apiVersion}, not ${spec.apiVersion}`, {
+    throw new KubecredError('exec-version-mismatch', `${plugin} answered in ${apiVersion}, not ${spec.apiVersion}`, {
       origin,
-      fix: `Update the helper, or write its version under exec:\n  apiVersion: ${apiVersion}`,
+      details: { apiVersion },
+      fix: `Update the plugin, or write its version under exec:\n  apiVersion: ${apiVersion}`,
     });
   }
   if (!status) throw invalid('printed no status');
@@ -89,10 +89,10 @@ export function parseExecOutput(stdout: Buffer, spec: ExecSpec): Credential {
       ? invalid('printed a certificate that cannot be used', [error.message])
       : error;
   }
-  // Go helpers print the year 1 for a time that they never set.
+  // Go plugins print the year 1 for a time that they never set.
   const expiry = stated && stated.getTime() > 0 ? stated : jwtTime(token, 'exp');
   return {
-    token: token ? checkToken(token, `the token from ${helper}`, origin) : undefined,
+    token: token ? checkToken(token, `the token from ${plugin}`, origin) : undefined,
     certificate: pair?.certificate,
     expiresAt: earliest(expiry, pair?.expiresAt),
   };

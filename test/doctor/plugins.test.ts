@@ -22,7 +22,7 @@ async function setUp() {
 const AZURE = { args: ['get-token', '--server-id', 'a', '--login', 'devicecode'] };
 const OIDC = { args: ['get-token', '--oidc-issuer-url=https://issuer.example'] };
 
-describe('the common helpers', () => {
+describe('the common plugins', () => {
   test.each([
     ['aws', { env: [{ name: 'AWS_PROFILE', value: 'my team' }] }, 'awscli', "aws sso login '--profile=my team'"],
     ['gke-gcloud-auth-plugin', {}, 'gcloud components install', 'gcloud auth login'],
@@ -47,7 +47,7 @@ describe('the common helpers', () => {
   });
 });
 
-describe('a helper that gives no credential', () => {
+describe('a plugin that gives no credential', () => {
   test.each([
     ['exec-failed', 'tool', {}, 'echo "session expired" >&2; exit 3', 'exit code 3\nIt said: session expired'],
     ['exec-wrong-program', 'kubelogin', AZURE, 'echo "error: unknown flag: --server-id" >&2; exit 1', "Azure's"],
@@ -76,7 +76,7 @@ describe('a helper that gives no credential', () => {
     expect(told(report, 'exec-shadowed')).toContain(`PATH leads to ${old}\nLater on PATH is ${current}`);
   });
 
-  test("under sudo, the helper is found in the caller's home", async () => {
+  test("under sudo, the plugin is found in the caller's home", async () => {
     const clinic = await setUp();
     const tool = await clinic.script('tool', '', 'caller/.local/bin');
     await clinic.write(exec('tool'));
@@ -93,7 +93,7 @@ describe('a helper that gives no credential', () => {
     expect(text).toContain(`folder of the kubeconfig\nIt is installed as ${tool}`);
   });
 
-  test('an interrupt ends the helper, and then doctor', async () => {
+  test('an interrupt ends the plugin, and then doctor', async () => {
     const clinic = await setUp();
     await clinic.script('tool', 'echo $$ > pid.new; mv pid.new pid; exec sleep 60');
     await clinic.write(exec('tool'));
@@ -110,7 +110,7 @@ describe('a helper that gives no credential', () => {
     expect(told(await clinic.diagnose(), 'kubeconfig-other-os')).toContain('Windows line ends');
   });
 
-  test('a sandbox hides the helper, from doctor itself or from a client on PATH', async () => {
+  test('a sandbox hides the plugin, from doctor itself or from a client on PATH', async () => {
     const clinic = await setUp();
     await clinic.write(exec('tool'));
     const inside = await clinic.diagnose({ env: { FLATPAK_ID: 'io.example.App' } });
@@ -125,10 +125,10 @@ describe('a helper that gives no credential', () => {
   });
 });
 
-describe("a helper's stderr", () => {
+describe("a plugin's stderr", () => {
   const OPAQUE = 'f3a9c1d27be84056a1c9d3e7';
 
-  test('a device code reaches the user while the helper waits, without secrets or escape codes', async () => {
+  test('a device code reaches the user while the plugin waits, without secrets or escape codes', async () => {
     const clinic = await setUp();
     const say = `printf '\\033[2Jusing hunter2-pw and ${OPAQUE}\\nOpen https://login.example/device and enter the code AB12-CD34: ' >&2`;
     await clinic.script('tool', `${say}; until [ -e seen ]; do sleep 0.1; done; ${clinic.answer()}`);
@@ -162,7 +162,7 @@ describe("a helper's stderr", () => {
 });
 
 describe('--offline', () => {
-  test('runs no helper and opens no connection, even to repair, and says what would run', async () => {
+  test('runs no plugin and opens no connection, even to repair, and says what would run', async () => {
     const clinic = await setUp();
     const tool = await clinic.script('tool', 'touch ran');
     await clinic.write(exec('tool', { args: ['get-token', '--client-secret=sample-secret-token', 'hunter2'] }));

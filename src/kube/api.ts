@@ -5,9 +5,9 @@ import { MIB } from '../core/files.js';
 import { readUpTo } from '../core/streams.js';
 import { withDeadline } from '../core/wait.js';
 import type { HeaderMap, Reply } from '../transport/exchange.js';
-import { requestTimeoutError } from './follow.js';
-import type { Session } from './session.js';
-import { statusError } from './status.js';
+import { requestTimeoutError } from '../client/follow.js';
+import type { Session } from '../client/session.js';
+import { statusError } from '../client/status.js';
 
 export interface ApiCall {
   /** GET by default, or POST with a body. */

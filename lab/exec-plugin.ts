@@ -3,37 +3,37 @@ import type { KeyPair } from '../src/pki/create.js';
 import type { Scratch } from './scratch.js';
 import { startHttpServer } from './servers.js';
 
-export interface HelperCredential {
+export interface PluginCredential {
   readonly token?: string;
   readonly certificate?: KeyPair;
   readonly expiresAt?: Date;
 }
 
-/** A credential, or raw output for a helper that fails or misbehaves. */
-export type HelperReply =
-  HelperCredential | { readonly stdout?: string; readonly stderr?: string; readonly exitCode: number };
+/** A credential, or raw output for a plugin that fails or misbehaves. */
+export type PluginReply =
+  PluginCredential | { readonly stdout?: string; readonly stderr?: string; readonly exitCode: number };
 
-/** A function is called afresh on every run, and the helper waits for it. */
-export type HelperAnswer = HelperReply | (() => HelperReply | Promise<HelperReply>);
+/** A function is called afresh on every run, and the plugin waits for it. */
+export type PluginAnswer = PluginReply | (() => PluginReply | Promise<PluginReply>);
 
-export interface ExecHelper {
+export interface ExecPlugin {
   /** An executable file. */
   readonly command: string;
-  /** The `user` of a kubeconfig that runs this helper. */
+  /** The `user` of a kubeconfig that runs this plugin. */
   readonly user: { readonly exec: { apiVersion: string; command: string; interactiveMode: string } };
   runs(): number;
-  set(answer: HelperAnswer): void;
+  set(answer: PluginAnswer): void;
   close(): Promise<void>;
 }
 
 const API_VERSION = 'client.authentication.k8s.io/v1';
 
-/** Writes a real exec credential helper, which asks this process what to print. */
-export async function createExecHelper(
+/** Writes a real exec credential plugin, which asks this process what to print. */
+export async function createExecPlugin(
   scratch: Scratch,
-  answer: HelperAnswer,
-  name = `helper-${randomUUID().slice(0, 8)}`,
-): Promise<ExecHelper> {
+  answer: PluginAnswer,
+  name = `plugin-${randomUUID().slice(0, 8)}`,
+): Promise<ExecPlugin> {
   let runs = 0;
   let current = answer;
   const server = await startHttpServer(async (_request, response) => {
@@ -60,8 +60,8 @@ import('node:http').then(({ get }) => get('${server.url}', { agent: false }, asy
   };
 }
 
-/** The JSON that a helper prints for this credential. */
-export function execCredential({ token, certificate, expiresAt }: HelperCredential): string {
+/** The JSON that a plugin prints for this credential. */
+export function execCredential({ token, certificate, expiresAt }: PluginCredential): string {
   const status = {
     token,
     clientCertificateData: certificate?.cert,

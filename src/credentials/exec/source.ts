@@ -1,18 +1,19 @@
 import { stripVTControlCharacters } from 'node:util';
-import { formatDuration, formatMoment } from '../core/duration.js';
-import { amend, KubecredError, systemCode } from '../core/error.js';
-import type { Host } from '../core/host.js';
-import { redact } from '../core/redact.js';
-import { printable, quote } from '../core/text.js';
-import { readPem } from '../kubeconfig/named-files.js';
-import type { Endpoint, ExecSpec } from '../kubeconfig/target.js';
-import { toBase64 } from '../kubeconfig/write.js';
-import type { Credential, CredentialSource } from './credential.js';
-import { locateHelper, notExecutableError, planLaunch } from './exec-launch.js';
-import { parseExecOutput } from './exec-output.js';
-import { type ProcessResult, runProcess } from './exec-process.js';
-import { adviceFor } from './known-helpers.js';
-import { checkHelperPolicy } from './kuberc.js';
+import { formatDuration, formatMoment } from '../../core/duration.js';
+import { amend, KubecredError, systemCode } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
+import { redact } from '../../core/redact.js';
+import { printable, quote } from '../../core/text.js';
+import { readPem } from '../../kubeconfig/named-files.js';
+import type { Endpoint, ExecSpec } from '../../kubeconfig/target.js';
+import { toBase64 } from '../../kubeconfig/write.js';
+import type { Credential, CredentialSource } from '../credential.js';
+import type { MethodOptions } from '../method.js';
+import { locatePlugin, notExecutableError, planLaunch } from './launch.js';
+import { parseExecOutput } from './output.js';
+import { type ProcessResult, runProcess } from './process.js';
+import { adviceFor } from './known-plugins.js';
+import { checkPluginPolicy } from './policy.js';
 
 const DEFAULT_TIMEOUT_MS = 3 * 60_000;
 const SECRET_NAME = /secret|token|passw|key|credential/i;
@@ -32,7 +33,7 @@ async function execInfo(spec: ExecSpec, endpoint: Endpoint, interactive: boolean
   return JSON.stringify({ kind: 'ExecCredential', apiVersion, spec: { cluster: cluster || undefined, interactive } });
 }
 
-/** The values given to a helper that it may well repeat in an error message. */
+/** The values given to a plugin that it may well repeat in an error message. */
 export function secretsOf(spec: ExecSpec, host: Pick<Host, 'env'>): string[] {
   const args = spec.args.map((arg) => arg.reveal());
   const fromArgs = args.flatMap((arg, index) => {
@@ -47,48 +48,48 @@ function lastWords({ stderr, stdout }: ProcessResult, spec: ExecSpec, host: Host
   const printedToken = /"token"\s*:\s*"([^"]+)/.exec(stdout.toString())?.[1] ?? stdout.toString().trim();
   const masked = redact(stripVTControlCharacters(stderr), [...secretsOf(spec, host), printedToken]);
   const lines = masked.split(/\r?\n/).filter((line) => line.trim());
-  return lines.slice(-8).map((line) => `It said: ${printable(line.trim(), 400)}`);
+  return lines.slice(-8).map((line) => printable(line.trim(), 400));
 }
 
 function readResult(result: ProcessResult, spec: ExecSpec, host: Host, timeout: number): Credential {
-  const helper = `the helper ${quote(spec.command)}`;
+  const plugin = `the exec plugin ${quote(spec.command)}`;
   const { origin } = spec;
   if (result.end === 'timeout') {
-    throw new KubecredError('exec-timeout', `${helper} ran past its time limit of ${formatDuration(timeout)}`, {
+    throw new KubecredError('exec-timeout', `${plugin} ran past its time limit of ${formatDuration(timeout)}`, {
       origin,
       fix: 'Run it by hand to see what it waits for. To allow more time, set --exec-timeout or execTimeout.',
     });
   }
   if (result.end === 'too-large') {
-    throw new KubecredError('exec-output-too-large', `${helper} printed more than the limit of 1 MiB`, {
+    throw new KubecredError('exec-output-too-large', `${plugin} printed more than the limit of 1 MiB`, {
       origin,
       fix: 'Check its command and args: a credential takes a few kilobytes.',
     });
   }
   if (result.code === 0) return parseExecOutput(result.stdout, spec);
   const how = result.signal ? `was ended by ${result.signal}` : `failed with exit code ${result.code}`;
-  throw new KubecredError('exec-failed', `${helper} ${how}`, {
+  throw new KubecredError('exec-failed', `${plugin} ${how}`, {
     origin,
-    fix: `Most often its own login has run out. ${adviceFor(spec, host)?.logIn ?? 'Log in with that tool again, then retry.'}`,
+    fix: `Most often its own login has expired. ${adviceFor(spec, host)?.logIn ?? 'Log in with that tool again, then retry.'}`,
   });
 }
 
-/** Runs a kubeconfig's helper as kubectl does, within limits on time and output. */
+/** Runs a kubeconfig's plugin as kubectl does, within limits on time and output. */
 export function createExecSource(
   spec: ExecSpec,
   endpoint: Endpoint,
   host: Host,
-  timeout = DEFAULT_TIMEOUT_MS,
+  { execTimeout: timeout = DEFAULT_TIMEOUT_MS, pluginPolicy }: MethodOptions = {},
 ): CredentialSource {
   return async (signal, { background = false } = {}) => {
-    await checkHelperPolicy(spec.command, host);
+    await checkPluginPolicy(spec.command, host, pluginPolicy?.());
     const interactive = spec.interactiveMode !== 'Never' && !background && host.interactive;
-    const file = locateHelper(spec, host);
+    const file = locatePlugin(spec, host);
     if (spec.interactiveMode === 'Always' && !interactive) {
-      throw new KubecredError('exec-needs-terminal', `the helper ${quote(spec.command)} needs a terminal`, {
+      throw new KubecredError('exec-needs-terminal', `the exec plugin ${quote(spec.command)} needs a terminal`, {
         origin: spec.origin,
         evidence: ['Its interactiveMode is Always, and standard input is not a terminal'],
-        fix: 'Run this from a terminal. If the helper can do without one, write:\n  interactiveMode: IfAvailable',
+        fix: 'Run this from a terminal. If the plugin can do without one, write:\n  interactiveMode: IfAvailable',
       });
     }
     const env = {
@@ -119,7 +120,14 @@ export function createExecSource(
       host.onEvent?.({ step: 'credential', message: `got a credential that expires ${expiry}` });
       return credential;
     } catch (error) {
-      throw error instanceof KubecredError ? amend(error, { evidence: lastWords(result, spec, host) }) : error;
+      if (!(error instanceof KubecredError)) throw error;
+      const said = lastWords(result, spec, host);
+      const ending = result.end === 'exit' && {
+        exitCode: result.code ?? undefined,
+        signal: result.signal ?? undefined,
+      };
+      const details = { command: spec.command, ...ending, stderr: said.join('\n') };
+      throw amend(error, { evidence: said.map((line) => `It said: ${line}`), details });
     }
   };
 }

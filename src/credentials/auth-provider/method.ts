@@ -1,0 +1,22 @@
+import { jwtTime, parseJwt } from '../../pki/jwt.js';
+import { keyOf, type MethodResolver, onDemand } from '../method.js';
+
+/** A kubeconfig's `oidc` auth-provider. */
+export const authProviderMethod: MethodResolver = ({ auth: { oidc } }, host) => {
+  if (!oidc) return undefined;
+  const { idToken, refreshToken, ...settings } = oidc;
+  return {
+    name: 'auth-provider',
+    source: onDemand(async () => (await import('./source.js')).createOidcSource(oidc, host)),
+    // The tokens rotate, and are read again from the entry. The subject changes when someone else logs in there.
+    key: keyOf('auth-provider', settings, oidc.origin.file, parseJwt(idToken?.reveal() ?? '')?.sub),
+    interaction: 'never',
+    renewal: 'login',
+    contacts() {
+      const expiry = jwtTime(idToken?.reveal() ?? '', 'exp')?.getTime() ?? 0;
+      return refreshToken && expiry < host.clock.now() + 60_000 ? oidc.issuer : undefined;
+    },
+    describe: () => 'the OIDC login',
+    advise: () => ({ fix: 'Log in again with the tool that wrote this entry.' }),
+  };
+};
