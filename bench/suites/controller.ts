@@ -11,7 +11,7 @@ import {
   stdoutOf,
 } from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
-import { openSession } from '../../src/client/session.js';
+import { openSession } from '../../src/client/open.js';
 import { Secret } from '../../src/core/secret.js';
 import { collectionPath } from '../../src/kube/objects.js';
 import type { Manifest } from '../../src/kube/manifests.js';

@@ -25,7 +25,7 @@ export interface Connection {
 export async function connect(options?: ConnectOptions): Promise<Connection> {
   // Loaded at first use, so that a tool which only sometimes talks to a cluster pays nothing at start-up.
   const [{ openSession }, { createFetch }, { createUpgrade }] = await Promise.all([
-    import('./session.js'),
+    import('./open.js'),
     import('./fetch.js'),
     import('./upgrade.js'),
   ]);

@@ -1,16 +1,14 @@
-import { createHost, type Host } from '../core/host.js';
+import type { Host } from '../core/host.js';
 import { createDeadline } from '../core/wait.js';
 import type { CredentialCache } from '../credentials/cache.js';
 import type { LoginMethod, MethodOptions } from '../credentials/method.js';
 import { createCredentials, resolveMethod } from '../credentials/methods.js';
-import { loadKubeconfig } from '../kubeconfig/load.js';
 import { readNamedFile } from '../kubeconfig/named-files.js';
-import { resolveTarget } from '../kubeconfig/resolve.js';
 import type { Target } from '../kubeconfig/target.js';
 import { createPool, type Pool } from '../transport/pool.js';
 import { type Route, resolveRoute } from '../transport/route.js';
 import { type FollowedReply, type FollowedRequest, follow, requestTimeoutError } from './follow.js';
-import { type ConnectOptions, checkOptions } from './options.js';
+import type { ConnectOptions } from './options.js';
 import { resolvePath } from './paths.js';
 import { createSend, type Send } from './send.js';
 
@@ -79,17 +77,4 @@ export async function checkFiles({ target, pool, method, credentials }: Session)
   }
   await pool.trust();
   if (method.renewal === 'files') await credentials.get();
-}
-
-/** Finds the cluster and the login as kubectl does. */
-export async function openSession(options: ConnectOptions = {}): Promise<Session> {
-  checkOptions(options);
-  const host = createHost(options.host);
-  const target = resolveTarget(await loadKubeconfig(options, host), options, host);
-  const session = createSession(target, host, {
-    requestTimeout: options.requestTimeout,
-    execTimeout: options.execTimeout,
-  });
-  await checkFiles(session);
-  return session;
 }

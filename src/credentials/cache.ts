@@ -46,6 +46,12 @@ export function createFixedCache(credential: Credential): CredentialCache {
   };
 }
 
+/** A run that every caller has given up does not keep Node alive. A caller that still waits does. */
+function waitFor(run: Promise<void>, signal?: AbortSignal): Promise<void> {
+  const keepAlive = setInterval(() => {}, 2 ** 30);
+  return abortable(run, signal).finally(() => clearInterval(keepAlive));
+}
+
 interface Held extends Schedule {
   readonly credential: Credential;
   used: boolean;
@@ -98,7 +104,8 @@ export function createCredentialCache(
   const run = async (background: boolean, wanted = true): Promise<void> => {
     const own = (current = new AbortController());
     try {
-      const credential = await source(own.signal, { background, replacing: held?.credential, refused: held?.rejected });
+      const context = { background, replacing: held?.credential, refused: held?.rejected, unref: !background };
+      const credential = await source(own.signal, context);
       if (current !== own) return;
       hold(credential, wanted);
     } catch (cause) {
@@ -125,7 +132,7 @@ export function createCredentialCache(
     signal?.throwIfAborted();
     let waited = false;
     while (!(isValid(held) && !held.rejected) && (running || mayRun())) {
-      await abortable((running ??= run(false)), signal);
+      await waitFor((running ??= run(false)), signal);
       closing.signal.throwIfAborted();
       waited = true;
       if (!failure?.background) break;
@@ -148,8 +155,8 @@ export function createCredentialCache(
     get,
     async refresh(signal) {
       closing.signal.throwIfAborted();
-      await abortable((running ??= run(false)), signal);
-      if (failure?.background) await abortable((running ??= run(false)), signal);
+      await waitFor((running ??= run(false)), signal);
+      if (failure?.background) await waitFor((running ??= run(false)), signal);
       closing.signal.throwIfAborted();
       if (failure || !held) throw failure?.error ?? closedError();
       return held.credential;
@@ -177,7 +184,7 @@ export function createCredentialCache(
       closing.abort(closedError());
       current?.abort(closedError());
       cancelTimer();
-      await running;
+      if (running) await waitFor(running);
     },
   };
 }

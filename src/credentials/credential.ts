@@ -18,6 +18,8 @@ export interface RefreshContext {
   readonly replacing?: Credential;
   /** The server answered 401 to `replacing`. */
   readonly refused?: boolean;
+  /** The callers keep the process alive for as long as they wait, so a program that is started must not. */
+  readonly unref?: boolean;
 }
 
 /** Fetches a credential each time it is called. Its cache never calls it twice at once. */

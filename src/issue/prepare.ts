@@ -1,5 +1,6 @@
 import type { ConnectOptions } from '../client/options.js';
-import { openSession, type Session } from '../client/session.js';
+import { openSession } from '../client/open.js';
+import { type Session } from '../client/session.js';
 import { pathsOf } from '../core/host.js';
 import { shellCommand } from '../core/text.js';
 import type { Endpoint } from '../kubeconfig/target.js';

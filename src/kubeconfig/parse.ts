@@ -2,13 +2,7 @@ import * as v from 'valibot';
 import { decodeEditable, isMapping } from '../core/encoding.js';
 import { KubecredError, type Origin } from '../core/error.js';
 import { quote } from '../core/text.js';
-import {
-  type ClusterFields,
-  type ContextFields,
-  kubeconfigSchema,
-  NOT_BASE64,
-  type UserFields,
-} from './schema.js';
+import { type ClusterFields, type ContextFields, kubeconfigSchema, NOT_BASE64, type UserFields } from './schema.js';
 import type { YamlPath } from './yaml-lines.js';
 import { parseYaml, type YamlDocument } from './yaml.js';
 

@@ -4,7 +4,7 @@ import { createServer } from 'node:net';
 import { describe, expect, test } from 'vitest';
 import { CLI, createExecPlugin, findProgram, listen, stdoutOf, until } from '../../lab/index.js';
 import { formatExport } from '../../src/cli/agent/shell.js';
-import { openSession } from '../../src/client/session.js';
+import { openSession } from '../../src/client/open.js';
 import { loadUpstream } from '../../src/kubeconfig/marker.js';
 import { owned, testScratch } from '../support/fixtures.js';
 import {

@@ -2,7 +2,7 @@ import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, symlinkSync }
 import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { CLI, createExecPlugin, findProgram, kubeconfigText, stdoutOf, until } from '../../lab/index.js';
-import { openSession } from '../../src/client/session.js';
+import { openSession } from '../../src/client/open.js';
 import { createHost } from '../../src/core/host.js';
 import { loadUpstream } from '../../src/kubeconfig/marker.js';
 import { detectSandbox } from '../../src/gateway/sandbox.js';

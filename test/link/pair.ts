@@ -1,6 +1,6 @@
 import { parse, parseAllDocuments } from 'yaml';
 import { bodyOf, type Cluster, createScratch, kubeconfigText, startCluster, stdoutOf } from '../../lab/index.js';
-import { openSession } from '../../src/client/session.js';
+import { openSession } from '../../src/client/open.js';
 import { type AddRequest, addLink } from '../../src/link/admin/add.js';
 import { rekeyLink } from '../../src/link/admin/rekey.js';
 import { runOnce } from '../../src/link/controller/run.js';

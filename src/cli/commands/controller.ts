@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { openSession } from '../../client/session.js';
+import { openSession } from '../../client/open.js';
 import { usageError } from '../../core/error.js';
 import { checkName } from '../../kube/names.js';
 import { formatYaml } from '../../kubeconfig/write.js';

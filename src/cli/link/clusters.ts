@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { openSession } from '../../client/session.js';
+import { openSession } from '../../client/open.js';
 import { amend, KubecredError } from '../../core/error.js';
 import { checkName } from '../../kube/names.js';
 import { findRemoteContext } from '../../link/admin/remote-context.js';

@@ -7,6 +7,8 @@ import { issueCodes } from './issue.js';
 import { kubeconfigCodes } from './kubeconfig.js';
 import { kubeletCodes } from './kubelet.js';
 import { linkCodes } from './link.js';
+import { loginCodes } from './login.js';
+import { policyCodes } from './policy.js';
 import { networkCodes, tlsCodes } from './network.js';
 import { apiCodes } from './api.js';
 
@@ -15,12 +17,14 @@ export const catalogue = {
   general: generalCodes,
   kubeconfig: kubeconfigCodes,
   credential: credentialCodes,
+  login: loginCodes,
   network: networkCodes,
   tls: tlsCodes,
   api: apiCodes,
   kubelet: kubeletCodes,
   doctor: doctorCodes,
   gateway: gatewayCodes,
+  policy: policyCodes,
   issue: issueCodes,
   link: linkCodes,
   'client-node': clientNodeCodes,

@@ -1,5 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { closeSync, existsSync, openSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { MIB } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { onAbort } from '../../core/wait.js';
@@ -12,6 +13,8 @@ export interface ProcessOptions {
   readonly interactive: boolean;
   /** Keeps it off the terminal altogether, where it would compete with the user's own program. */
   readonly background: boolean;
+  /** Lets this process exit while the program runs, which then ends it. */
+  readonly unref?: boolean;
   readonly timeout: number;
   readonly signal: AbortSignal;
 }
@@ -40,28 +43,49 @@ function hasTerminal(): boolean {
   }
 }
 
+function kill(id: number): void {
+  try {
+    process.kill(id, 'SIGKILL');
+  } catch {
+    // It has ended by itself.
+  }
+}
+
 async function killTree({ pid }: ChildProcess, leadsGroup: boolean): Promise<void> {
   if (pid === undefined) return;
   const descendants = await import('pidtree').then(({ default: pidtree }) => pidtree(pid)).catch(() => []);
-  for (const id of [leadsGroup ? -pid : pid, ...descendants]) {
-    try {
-      process.kill(id, 'SIGKILL');
-    } catch {
-      // It has ended by itself.
-    }
-  }
+  for (const id of [leadsGroup ? -pid : pid, ...descendants]) kill(id);
+}
+
+// One listener serves them all: with one each, Node would print a warning at the eleventh.
+const endAtExit = new Set<number>();
+const killAll = (): void => endAtExit.forEach(kill);
+
+function unrefChild(child: ChildProcess, leadsGroup: boolean): void {
+  if (child.pid === undefined) return;
+  const id = leadsGroup ? -child.pid : child.pid;
+  for (const handle of [child, child.stdout as Socket, child.stderr as Socket]) handle.unref();
+  if (endAtExit.add(id).size === 1) process.on('exit', killAll);
+  child.on('exit', () => endAtExit.delete(id) && endAtExit.size === 0 && process.off('exit', killAll));
 }
 
 /** Runs a plugin to its end. It rejects only if the program cannot be started. */
 export function runProcess({ file, args, ...launch }: Launch, options: ProcessOptions): Promise<ProcessResult> {
-  const { host, env, interactive, background, timeout, signal } = options;
+  const { host, env, interactive, background, unref, timeout, signal } = options;
   // A group of its own makes all its children easy to end, but would cut it off from a terminal's prompts and Ctrl-C.
   const detached = process.platform !== 'win32' && !interactive && (background || !hasTerminal());
   // A program may outlive the directory that it started in.
   const cwd = existsSync(host.cwd) ? host.cwd : undefined;
   return new Promise((resolve, reject) => {
     const stdin = interactive ? 'inherit' : 'ignore';
-    const child = spawn(file, args, { ...launch, env, cwd, detached, stdio: [stdin, 'pipe', 'pipe'] });
+    const child = spawn(file, args, {
+      ...launch,
+      env,
+      cwd,
+      detached,
+      windowsHide: !interactive,
+      stdio: [stdin, 'pipe', 'pipe'],
+    });
     const stdout: Buffer[] = [];
     let size = 0;
     let stderr = Buffer.alloc(0);
@@ -74,6 +98,10 @@ export function runProcess({ file, args, ...launch }: Launch, options: ProcessOp
       if (child.exitCode === null && child.signalCode === null) void killTree(child, detached);
     };
     const timer = timeout > 0 && timeout < 2 ** 31 ? setTimeout(stop, timeout, 'timeout') : undefined;
+    if (unref) {
+      timer?.unref();
+      unrefChild(child, detached);
+    }
     const release = onAbort(signal, () => stop('aborted'));
     const finish = (): void => {
       clearTimeout(timer);

@@ -81,7 +81,7 @@ export function createExecSource(
   host: Host,
   { execTimeout: timeout = DEFAULT_TIMEOUT_MS, pluginPolicy }: MethodOptions = {},
 ): CredentialSource {
-  return async (signal, { background = false } = {}) => {
+  return async (signal, { background = false, unref } = {}) => {
     await checkPluginPolicy(spec.command, host, pluginPolicy?.());
     const interactive = spec.interactiveMode !== 'Never' && !background && host.interactive;
     const file = locatePlugin(spec, host);
@@ -101,7 +101,7 @@ export function createExecSource(
     const launch = await planLaunch(file, spec.command, args, host);
     signal.throwIfAborted();
     host.onEvent?.({ step: 'credential', message: `running ${printable(file)}` });
-    const options = { host, env, interactive, background, timeout, signal };
+    const options = { host, env, interactive, background, unref, timeout, signal };
     // Node's error lists the arguments, so only its code is used.
     const result = await runProcess(launch, options).catch((error: unknown) => {
       const code = systemCode(error);

@@ -1,4 +1,4 @@
-import { openSession } from '../../../src/client/session.js';
+import { openSession } from '../../../src/client/open.js';
 import { examineKubelet, type KubeletOptions } from '../../../src/doctor/kubelet/examine.js';
 
 export async function examine(kubeconfig: string, options?: KubeletOptions) {

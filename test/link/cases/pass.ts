@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { bodyOf, startSilentListener, stdoutOf } from '../../../lab/index.js';
-import { openSession } from '../../../src/client/session.js';
+import { openSession } from '../../../src/client/open.js';
 import { systemClock } from '../../../src/core/host.js';
 import { visitLink } from '../../../src/link/reconcile.js';
 import { owned } from '../../support/fixtures.js';

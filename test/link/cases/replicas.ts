@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { bodyOf, startRelay, until } from '../../../lab/index.js';
-import { openSession } from '../../../src/client/session.js';
+import { openSession } from '../../../src/client/open.js';
 import { runController } from '../../../src/link/controller/run.js';
 import { ROOT } from '../../support/examples.js';
 import { DAY, JWT, logLines, type Pair } from '../pair.js';
