@@ -19,7 +19,7 @@ export interface Material {
   readonly warnings: readonly string[];
 }
 
-export interface Reading {
+export interface ReadOptions {
   readonly embed: boolean;
   readonly host: Host;
 }
@@ -32,24 +32,24 @@ interface Source {
   readonly inline: readonly [field: string, value: string];
 }
 
-/** PEM as it is after a paste from YAML or a save with bare carriage returns, made fit to parse. */
+/** Removes the indentation and the bare carriage returns that pasted PEM often has. */
 export function tidyPem(text: string): string {
   return text.replace(/\r\n?/g, '\n').replace(/^[ \t]+/gm, '');
 }
 
 /** kubecred reads more than Go does, and the kubeconfig has to work in kubectl. */
-async function whyNotByPath({ file, text, field }: Source): Promise<string | undefined> {
+async function reasonToEmbed({ file, text, field }: Source): Promise<string | undefined> {
   if (/^\/(?:dev\/(?:stdin|fd\/)|proc\/self\/)/.test(file) || !(await stat(file)).isFile())
     return 'it cannot be read again';
   if (!(await readLimited(file, 16 * MIB)).equals(Buffer.from(text))) {
     return 'kubectl reads only UTF-8 without a byte order mark';
   }
-  const isAskew = field !== 'tokenFile' && /[^\n]-----(?:BEGIN|END) |\r(?!\n)/.test(text);
-  return isAskew ? 'kubectl cannot read PEM that is laid out as this is' : undefined;
+  const isMisformatted = field !== 'tokenFile' && /[^\n]-----(?:BEGIN|END) |\r(?!\n)/.test(text);
+  return isMisformatted ? 'kubectl cannot read PEM that is indented or has these line endings' : undefined;
 }
 
 async function refer(source: Source, embed: boolean): Promise<Material> {
-  const reason = embed ? undefined : await whyNotByPath(source);
+  const reason = embed ? undefined : await reasonToEmbed(source);
   if (!embed && !reason) return { fields: { [source.field]: source.file }, warnings: [] };
   const warnings = reason
     ? [`${printable(source.file)} was embedded, so later changes to it are not followed: ${reason}.`]
@@ -62,8 +62,8 @@ function referToPem(field: string, file: string, text: string, clean: string, em
 }
 
 function expiry(what: string, expiresAt: Date | undefined, { clock }: Host): Material {
-  const isOver = expiresAt && expiresAt.getTime() <= clock.now();
-  return { fields: {}, warnings: isOver ? [`The ${what} expired ${formatMoment(expiresAt, clock.now())}.`] : [] };
+  const hasExpired = expiresAt && expiresAt.getTime() <= clock.now();
+  return { fields: {}, warnings: hasExpired ? [`The ${what} expired ${formatMoment(expiresAt, clock.now())}.`] : [] };
 }
 
 export function combine(...parts: readonly Material[]): Material {
@@ -73,7 +73,7 @@ export function combine(...parts: readonly Material[]): Material {
   };
 }
 
-export async function loadCa(file: string, { embed, host }: Reading): Promise<Material> {
+export async function loadCa(file: string, { embed, host }: ReadOptions): Promise<Material> {
   const text = await readNamedFile('ca', file, undefined);
   const pem = (await loadTrust({ data: new Secret(tidyPem(text)), origin: { file } }, host)).anchors.join('');
   const latest = parseCertificates(pem).reduce((most, ca) => Math.max(most, notAfter(ca).getTime()), 0);
@@ -83,7 +83,11 @@ export async function loadCa(file: string, { embed, host }: Reading): Promise<Ma
   );
 }
 
-export async function loadCertificate(certFile: string, keyFile: string, { embed, host }: Reading): Promise<Material> {
+export async function loadCertificate(
+  certFile: string,
+  keyFile: string,
+  { embed, host }: ReadOptions,
+): Promise<Material> {
   const certText = await readNamedFile('client-certificate', certFile, undefined);
   const keyText = keyFile === certFile ? certText : await readNamedFile('client-key', keyFile, undefined);
   const origins = { cert: { file: certFile }, key: { file: keyFile } };
@@ -95,7 +99,7 @@ export async function loadCertificate(certFile: string, keyFile: string, { embed
   );
 }
 
-/** No server is asked, so the usual slips of copying a token are caught by their shape. */
+/** No server is asked, so common mistakes in copying a token are caught by their shape. */
 export function parseToken(text: string, origin: Origin): string {
   const token = checkToken(text.trim(), 'the token', origin).reveal();
   const fix = 'Write the token alone, as the server issued it.';
@@ -109,7 +113,7 @@ export function inlineToken(token: string, host: Host): Material {
   return { ...expiry('token', jwtTime(token, 'exp'), host), fields: { token } };
 }
 
-export async function loadToken(file: string, { embed, host }: Reading): Promise<Material> {
+export async function loadToken(file: string, { embed, host }: ReadOptions): Promise<Material> {
   const text = await readNamedFile('token-file', file, undefined);
   const token = parseToken(text, { file });
   const reference = await refer({ file, text, field: 'tokenFile', inline: ['token', token] }, embed);

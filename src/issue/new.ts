@@ -59,7 +59,7 @@ function legacyLogin({ BearerToken, User, Password }: LegacyAuth, file: string, 
     return combine(inlineToken(parseToken(BearerToken, { file }), host), dropped);
   }
   if (!User) return Password ? warning('The Password was left out, since it has no User.') : NOTHING;
-  const warnings = ['API servers take no password since Kubernetes 1.19. Only a proxy in front of one may.'];
+  const warnings = ['API servers take no password since Kubernetes 1.19. Only a proxy in front of one can accept it.'];
   return { fields: { username: User, password: Password }, warnings };
 }
 
@@ -90,7 +90,7 @@ async function loadLogin(options: NewKubeconfigOptions, host: Host): Promise<{ l
     clusterName: options.cluster || undefined,
     userName: options.user || undefined,
     namespace: options.namespace || undefined,
-    // No server says whose login this is, so it goes by the files that it was made from.
+    // No server says whose login this is, so it is identified by the files that it was made from.
     subject: deriveName(['new'], [authFile ?? '', certFile ?? '', tokenFile ?? '']),
     cluster: {
       server,
@@ -109,7 +109,10 @@ async function loadLogin(options: NewKubeconfigOptions, host: Host): Promise<{ l
     isLocal(server) && `${server} is a loopback address, which works on this machine only.`,
     insecure && 'The server is not verified, so whoever answers at its address gets the credential.',
     caFile && legacy?.Insecure && 'Insecure was left out: a kubeconfig takes it or a CA.',
-    !caFile && !insecure && /^https/i.test(server) && "With no CA, the system's roots must vouch for the server.",
+    !caFile &&
+      !insecure &&
+      /^https/i.test(server) &&
+      "With no CA, the server's certificate must be signed by one of the system's roots.",
     Object.keys(user.fields).length === 0 && 'There is no credential. Add --token-file or --client-certificate.',
     ...[legacy, trust, user].flatMap((part) => part?.warnings ?? []),
   ];

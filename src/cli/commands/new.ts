@@ -11,7 +11,7 @@ export function define(command: Command): void {
     .description(
       'Write a complete kubeconfig from --server, --certificate-authority and --token-file or --client-certificate, without contacting the server. --context, --cluster and --user name its entries.',
     )
-    .option('--embed', 'copy the files into the kubeconfig, in place of naming them')
+    .option('--embed', 'copy the files into the kubeconfig, instead of referring to them')
     .option('--from-auth-file <file>', 'convert a legacy kubernetes_auth file')
     .option('--dry-run', 'print the kubeconfig with its secrets masked, and write nothing')
     .action((flags: Omit<NewKubeconfigOptions, 'server'>) =>
