@@ -14,6 +14,12 @@ export interface TraceEvent {
   readonly message: string;
 }
 
+/** What a person needs to finish a single sign-on login. Only the device code grant has a `code`. */
+export interface LoginPrompt {
+  readonly url: string;
+  readonly code?: string;
+}
+
 /** Everything that kubecred takes from its surroundings. */
 export interface Host {
   readonly env: Readonly<Record<string, string | undefined>>;
@@ -29,6 +35,10 @@ export interface Host {
   readonly onEvent?: (event: TraceEvent) => void;
   /** Receives what a plugin writes to stderr, such as a login prompt. By default it goes on to this process's. */
   readonly onHelperStderr: (chunk: Uint8Array) => void;
+  /** Opens the issuer's login page. By default `$BROWSER` is started, or else the system's browser. */
+  readonly openUrl?: (url: string) => void | Promise<void>;
+  /** Shows where to log in, and the code to enter there. By default this goes to `onHelperStderr` as a sentence. */
+  readonly showCode?: (prompt: LoginPrompt) => void;
 }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
