@@ -1,13 +1,14 @@
+// Doctor takes the steps of a request one hop at a time, and explains the ones that fail. The way in is `examine`.
+// checks.ts lists the checks, and each hop has a folder.
 import pLimit from 'p-limit';
 import { createHost } from '../core/host.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
-import { type ContextResult, examineContext } from './context.js';
-import type { Finding } from './finding.js';
-import { examineFiles } from './kubeconfig/files.js';
-import { createLedger } from './ledger.js';
-import { hasFailed, type Repair } from './observation.js';
+import type { Progress, Run } from './check.js';
+import { CONTEXT_STEPS, FILE_STEPS, reportContext, runSteps } from './checks.js';
+import { type ContextReport, type Finding, toReport } from './finding.js';
+import type { Repair } from './observation.js';
 import { checkDiagnoseOptions, type DiagnoseOptions } from './options.js';
-import type { Progress, Run } from './visit.js';
+import { hasFailed } from './result.js';
 
 /** What `kubecred doctor -o json` prints. It holds no secret. */
 export interface Report {
@@ -20,7 +21,7 @@ export interface Report {
 
 export interface Examination {
   readonly report: Report;
-  readonly contexts: readonly ContextResult[];
+  readonly contexts: readonly ContextReport[];
   readonly repairs: readonly Repair[];
 }
 
@@ -33,23 +34,24 @@ export interface ExamineHooks {
 const STEP_TIMEOUT_MS = 10_000;
 const CONTEXTS_AT_ONCE = 12;
 
-async function examineEvery(run: Run, config: Kubeconfig): Promise<ContextResult[]> {
+async function examineEvery(run: Run, config: Kubeconfig): Promise<ContextReport[]> {
   let [done, prompting] = [0, 0];
   const report = (): void => {
     if (prompting === 0) run.onProgress({ message: `examined ${done} of ${config.contexts.size} contexts` });
   };
-  const inTurn: Run['inTurn'] = (work) =>
-    run.inTurn(() => {
+  const serialize: Run['serialize'] = (work) =>
+    run.serialize(() => {
       prompting += 1;
       return work().finally(() => (prompting -= 1));
     });
   const onProgress = (progress: Progress): void => (progress.mayPrompt ? run.onProgress(progress) : report());
-  const examineOne = async (context: string): Promise<ContextResult> => {
+  const examineOne = async (context: string): Promise<ContextReport> => {
     run.options.signal?.throwIfAborted();
-    const result = await examineContext({ ...run, inTurn, onProgress, options: { ...run.options, context } }, config);
+    const start = { ...run, serialize, onProgress, options: { ...run.options, context }, config, results: [] };
+    const state = await runSteps(CONTEXT_STEPS, start);
     done += 1;
     report();
-    return result;
+    return reportContext(state);
   };
   const limit = pLimit(CONTEXTS_AT_ONCE);
   const results = Array.from(config.contexts.keys(), (context) => limit(examineOne, context));
@@ -58,15 +60,12 @@ async function examineEvery(run: Run, config: Kubeconfig): Promise<ContextResult
   return Promise.all(results);
 }
 
-async function examineAll(run: Run): Promise<ContextResult[]> {
-  const { config, observations } = await examineFiles(run);
-  if (config && !(run.options.all && config.contexts.size > 0))
-    return [await examineContext(run, config, observations)];
-  // What is wrong with a file belongs to no one context.
-  const ledger = createLedger(run.options.context ?? '');
-  ledger.add('kubeconfig', ...observations);
-  if (!config) return [ledger.close('not checked, since the kubeconfig cannot be used')];
-  return [...(observations.length > 0 ? [ledger.close()] : []), ...(await examineEvery(run, config))];
+async function examineAll(run: Run): Promise<ContextReport[]> {
+  const files = await runSteps(FILE_STEPS, { ...run, results: [] });
+  const { config, results } = files;
+  if (!run.options.all || !config?.contexts.size) return [reportContext(await runSteps(CONTEXT_STEPS, files))];
+  // A problem with a file belongs to no single context.
+  return [...(results.length > 0 ? [toReport('', results)] : []), ...(await examineEvery(run, config))];
 }
 
 /** {@link diagnose}, with what the command line needs besides. */
@@ -84,7 +83,7 @@ export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}
     repairing: hooks.repairing ?? false,
     onProgress: hooks.onProgress ?? ((): void => {}),
     logins: new Map(),
-    inTurn: pLimit(1),
+    serialize: pLimit(1),
   });
   options.signal?.throwIfAborted();
   const findings = contexts.flatMap((context) => context.findings);

@@ -1,13 +1,15 @@
 import type { ErrorCode } from '../core/codes/index.js';
-import type { KubecredError, Origin } from '../core/error.js';
+import type { Origin } from '../core/error.js';
 import { redact } from '../core/redact.js';
 import { printable } from '../core/text.js';
+import type { Repair } from './observation.js';
+import type { Result } from './result.js';
 
 export const HOPS = ['kubeconfig', 'credential', 'network', 'tls', 'identity', 'permission', 'kubelet'] as const;
 
 export type Hop = (typeof HOPS)[number];
 
-/** One claim about one hop of one context. Its text is safe to print and to share. */
+/** One statement about one hop of one context. Its text is safe to print and to share. */
 export interface Finding {
   readonly context: string;
   readonly hop: Hop;
@@ -20,27 +22,41 @@ export interface Finding {
   readonly origin?: Origin;
 }
 
-/** A finding, before it is filed under its context and hop. */
-export type Claim = Omit<Finding, 'context' | 'hop'>;
-
-function plain(status: 'pass' | 'skip', summary: string, evidence: readonly string[]): Claim {
-  const safe = (text: string): string => printable(redact(text));
-  return { status, summary: safe(summary), evidence: evidence.map(safe) };
+export interface ContextReport {
+  readonly context: string;
+  readonly findings: readonly Finding[];
+  readonly repairs: readonly Repair[];
+  /** Who the server says that the caller is. */
+  readonly username?: string;
+  readonly expiresAt?: Date;
 }
 
-export function pass(summary: string, evidence: readonly string[] = []): Claim {
-  return plain('pass', summary, evidence);
-}
+/** Settles each status that depends on a later hop, sorts by hop, and masks `secrets` wherever they were repeated. */
+export function toReport(name: string, results: readonly Result[], secrets: readonly string[] = []): ContextReport {
+  const context = printable(redact(name));
+  const safe = (text: string): string => redact(text, secrets);
+  const has = (hop: Hop, status: Finding['status']): boolean =>
+    results.some((result) => result.hop === hop && result.status === status);
+  const isCause = ({ explains }: Result): boolean => explains?.some((later) => has(later, 'fail')) ?? false;
 
-/** For a hop that could not be checked. */
-export function skip(reason: string, evidence: readonly string[] = []): Claim {
-  return plain('skip', reason, evidence);
-}
-
-export function fail({ code, message, evidence, fix, origin }: KubecredError): Claim {
-  return { status: 'fail', code, summary: message, evidence, fix, ...(origin && { origin }) };
-}
-
-export function warn(error: KubecredError): Claim {
-  return { ...fail(error), status: 'warn' };
+  const toFinding = (hop: Hop, result: Result): Finding => {
+    const { code, summary, evidence, fix, origin, unlessAccepted } = result;
+    const isRefuted = unlessAccepted && has('identity', 'pass');
+    return {
+      context,
+      hop,
+      status: isRefuted ? 'warn' : isCause(result) ? 'fail' : result.status,
+      ...(code && { code }),
+      summary: safe(summary),
+      evidence: [...evidence.map(safe), ...(isRefuted ? ['The server accepted you anyway'] : [])],
+      ...(fix && { fix: safe(fix) }),
+      ...(origin && { origin: { file: printable(safe(origin.file)), ...(origin.line && { line: origin.line }) } }),
+    };
+  };
+  const findings = HOPS.flatMap((hop) => {
+    const own = results.filter((result) => result.hop === hop);
+    return own.filter(({ status }) => status !== 'pass' || !own.some(isCause)).map((result) => toFinding(hop, result));
+  });
+  const repairs = results.flatMap(({ repair, summary }) => (repair ? { ...repair, reason: safe(summary) } : []));
+  return { context, findings, repairs };
 }

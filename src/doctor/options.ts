@@ -1,8 +1,8 @@
 import { type ConnectOptions, checkOptions } from '../client/options.js';
 import { usageError } from '../core/error.js';
 import { checkTypes, FLAG, TEXT, TEXTS } from '../core/options.js';
-import { parseName } from './kubelet/subject.js';
-import { parseRight } from './right.js';
+import { parseName } from './kubelet/choose.js';
+import { parseRight } from './permission/right.js';
 
 export interface DiagnoseOptions extends ConnectOptions {
   /** Examines every context, and not only the selected one. */

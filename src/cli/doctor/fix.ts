@@ -13,7 +13,7 @@ export interface FixOptions {
   readonly signal: AbortSignal;
 }
 
-// One repair can bring the next fault to light, as when a decoded file has a misspelt key.
+// One repair can reveal the next fault, as when a decoded file has a misspelled key.
 const MOST_ROUNDS = 6;
 
 function showPlan({ file, repairs, diff }: Plan, stream: NodeJS.WriteStream): void {

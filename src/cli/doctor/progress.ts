@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import createSpinner from 'yocto-spinner';
 import { printable } from '../../core/text.js';
-import type { Progress } from '../../doctor/visit.js';
+import type { Progress } from '../../doctor/check.js';
 import { colorsFor, note, widthOf } from '../output.js';
 
 export interface Indicator {

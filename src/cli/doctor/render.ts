@@ -1,9 +1,8 @@
 import { formatDuration } from '../../core/duration.js';
 import { formatOrigin } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
-import type { ContextResult } from '../../doctor/context.js';
 import type { Examination } from '../../doctor/diagnose.js';
-import type { Finding } from '../../doctor/finding.js';
+import type { ContextReport, Finding } from '../../doctor/finding.js';
 import { type Colors, formatTable, wrap } from '../output.js';
 
 export interface Style {
@@ -59,7 +58,7 @@ function shorten(text: string, size: number): string {
   return text.length <= size ? text : `${text.slice(0, size >> 2)}…${text.slice((size >> 2) + 1 - size)}`;
 }
 
-function renderTable(contexts: readonly ContextResult[], { colors, width }: Style): string {
+function renderTable(contexts: readonly ContextReport[], { colors, width }: Style): string {
   const rows = contexts.map(({ context, findings, username, expiresAt }) => {
     const worst = findings.find(({ status }) => status === 'fail') ?? findings.find(isProblem);
     const left = expiresAt && expiresAt.getTime() - Date.now();

@@ -6,7 +6,7 @@ export type FileState = 'runnable' | 'not-runnable' | 'absent';
 
 export interface FoundCommand {
   readonly file: string;
-  /** `relative` is a hit through an entry of PATH such as ".", which Go refuses: it depends on where you stand. */
+  /** `relative` is a hit through an entry of PATH such as ".", which Go refuses: it depends on the working directory. */
   readonly state: Exclude<FileState, 'absent'> | 'relative';
 }
 

@@ -44,7 +44,7 @@ export function secretsOf(spec: ExecSpec, host: Pick<Host, 'env'>): string[] {
   return [...fromArgs, ...variables.flatMap(([name = '', value]) => (SECRET_NAME.test(name) && value) || [])];
 }
 
-function lastWords({ stderr, stdout }: ProcessResult, spec: ExecSpec, host: Host): string[] {
+function lastLines({ stderr, stdout }: ProcessResult, spec: ExecSpec, host: Host): string[] {
   const printedToken = /"token"\s*:\s*"([^"]+)/.exec(stdout.toString())?.[1] ?? stdout.toString().trim();
   const masked = redact(stripVTControlCharacters(stderr), [...secretsOf(spec, host), printedToken]);
   const lines = masked.split(/\r?\n/).filter((line) => line.trim());
@@ -121,7 +121,7 @@ export function createExecSource(
       return credential;
     } catch (error) {
       if (!(error instanceof KubecredError)) throw error;
-      const said = lastWords(result, spec, host);
+      const said = lastLines(result, spec, host);
       const ending = result.end === 'exit' && {
         exitCode: result.code ?? undefined,
         signal: result.signal ?? undefined,

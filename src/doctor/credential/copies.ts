@@ -2,8 +2,8 @@ import { realpathSync } from 'node:fs';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import { homeOf, splitPathList } from '../../kubeconfig/locate.js';
-import { statOf } from '../disk.js';
-import { sudoCaller } from '../surroundings.js';
+import { statOf } from '../evidence/disk.js';
+import { sudoCaller } from '../evidence/environment.js';
 
 const IN_HOME = `.local/bin bin .krew/bin google-cloud-sdk/bin Downloads/google-cloud-sdk/bin go/bin .azure-kubelogin
   .nix-profile/bin .asdf/shims .local/share/mise/shims .linuxbrew/bin .rd/bin .tsh/bin scoop/shims`.split(/\s+/);

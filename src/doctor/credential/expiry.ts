@@ -2,9 +2,9 @@ import { formatMoment } from '../../core/duration.js';
 import type { Credential } from '../../credentials/credential.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import { describeCertificate, notAfter, notBefore, parseCertificates } from '../../pki/certificates.js';
-import { isExpiring, type Lifetime } from '../lifetime.js';
-import { failure, type Observation, warning } from '../observation.js';
-import type { Visit } from '../visit.js';
+import { isExpiring, type Lifetime } from '../evidence/lifetime.js';
+import { failure, type Result, warning } from '../result.js';
+import type { CheckState } from '../check.js';
 import { renewCertificate, renewToken } from './renewal.js';
 import { readToken } from './token.js';
 
@@ -12,13 +12,13 @@ import { readToken } from './token.js';
 const LEEWAY_MS = 60_000;
 const LAST_MINUTES_MS = 5 * 60_000;
 
-interface Subject extends Lifetime {
+interface DatedCredential extends Lifetime {
   readonly kind: 'token' | 'client-certificate';
   readonly evidence: readonly string[];
   readonly fix: string;
 }
 
-function judge({ kind, evidence, fix, ...life }: Subject, { host, target }: Visit): Observation[] {
+function judge({ kind, evidence, fix, ...life }: DatedCredential, { host, target }: CheckState): Result[] {
   const { auth } = target;
   const method = resolveMethod(target, host);
   const now = host.clock.now();
@@ -37,12 +37,12 @@ function judge({ kind, evidence, fix, ...life }: Subject, { host, target }: Visi
     ];
   }
   if (startsAt && startsAt.getTime() > now + LEEWAY_MS) {
-    const claim = failure(`${kind}-not-yet-valid`, `${noun} is not valid until ${formatMoment(startsAt, now)}`, {
+    const result = failure(`${kind}-not-yet-valid`, `${noun} is not valid until ${formatMoment(startsAt, now)}`, {
       origin,
       evidence: [...evidence, `This machine's clock says ${new Date(now).toISOString()}`],
       fix: 'Set the clock right, here or on the machine that issued it, and get a new one.',
     });
-    return [{ ...claim, unlessAccepted: true }];
+    return [{ ...result, unlessAccepted: true }];
   }
   // A login renews its own, and the kubelet replaces a token file when a fifth of its life is left.
   const isRenewed = method.renewal === 'login' && (kind === 'token' || !auth.certificate);
@@ -52,16 +52,16 @@ function judge({ kind, evidence, fix, ...life }: Subject, { host, target }: Visi
   return [warning(`${kind}-expiring`, `${noun} expires ${formatMoment(expiresAt, now)}`, { origin, evidence, fix })];
 }
 
-export function examineExpiry({ token, certificate, expiresAt }: Credential, visit: Visit): Observation[] {
-  const subjects: Subject[] = [];
+export function examineExpiry({ token, certificate, expiresAt }: Credential, state: CheckState): Result[] {
+  const parts: DatedCredential[] = [];
   const [leaf] = parseCertificates(certificate?.cert ?? '');
   if (leaf) {
-    subjects.push({
+    parts.push({
       kind: 'client-certificate',
       startsAt: notBefore(leaf),
       expiresAt: notAfter(leaf),
       evidence: [`It is ${describeCertificate(leaf)}`],
-      fix: renewCertificate(leaf, visit),
+      fix: renewCertificate(leaf, state),
     });
   }
   if (token) {
@@ -69,13 +69,13 @@ export function examineExpiry({ token, certificate, expiresAt }: Credential, vis
     const source = account
       ? `the service account ${account.namespace}/${account.name}`
       : issuer && `a login at ${issuer}`;
-    subjects.push({
+    parts.push({
       kind: 'token',
       startsAt: facts.startsAt,
       expiresAt: facts.expiresAt ?? (leaf ? undefined : expiresAt),
       evidence: source ? [`It is for ${source}`] : [],
-      fix: renewToken(token.reveal(), visit),
+      fix: renewToken(token.reveal(), state),
     });
   }
-  return subjects.flatMap((subject) => judge(subject, visit));
+  return parts.flatMap((part) => judge(part, state));
 }

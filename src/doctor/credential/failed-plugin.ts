@@ -5,10 +5,9 @@ import { quote, shellQuote } from '../../core/text.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import { adviceFor, type PluginAdvice, programName } from '../../credentials/exec/known-plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
-import { isFile } from '../disk.js';
-import { fail } from '../finding.js';
-import { failure, type Observation } from '../observation.js';
-import type { Visit } from '../visit.js';
+import { isFile } from '../evidence/disk.js';
+import { fail, failure, type Result } from '../result.js';
+import type { CheckState } from '../check.js';
 import { copiesAnywhere, copiesOnPath } from './copies.js';
 import { explainForeignProgram, explainMissingPlugin } from './missing-plugin.js';
 
@@ -65,7 +64,7 @@ function explainWrongCopy(
   spec: ExecSpec,
   copies: readonly string[],
   advice?: PluginAdvice,
-): Observation | undefined {
+): Result | undefined {
   const plugin = `the exec plugin ${quote(spec.command)}`;
   const { origin, evidence } = error;
   const said = error.details.stderr ?? '';
@@ -100,7 +99,7 @@ function explainWrongCopy(
   );
 }
 
-/** Whether a plugin was waiting for its user when its time ran out, or gave up for want of one. */
+/** Whether a plugin was waiting for its user when its time ran out, or gave up without one. */
 function wasAsking({ code, details }: KubecredError): boolean {
   const said = details.stderr?.split('\n') ?? [];
   if (code === 'exec-timeout') return said.some((line) => QUESTION.test(line) || LOGIN_PAGE.test(line));
@@ -109,10 +108,10 @@ function wasAsking({ code, details }: KubecredError): boolean {
   return code === 'exec-failed' && (gotNoInput || QUESTION.test(said.at(-1) ?? ''));
 }
 
-/** The cause behind an error of a plugin, as far as its name, its copies and its last words show it. */
-export function explainPluginError(plain: KubecredError, spec: ExecSpec, visit: Visit): Observation {
-  const { host } = visit;
-  if (plain.code === 'exec-not-found') return explainMissingPlugin(plain, spec, visit);
+/** The cause behind an error of a plugin, as far as its name, its copies and its last messages show it. */
+export function explainPluginError(plain: KubecredError, spec: ExecSpec, state: CheckState): Result {
+  const { host } = state;
+  if (plain.code === 'exec-not-found') return explainMissingPlugin(plain, spec, state);
   if (plain.code === 'exec-denied' || plain.code === 'kuberc-invalid') return fail(plain);
   const file = findCommand(spec.command, host)?.file;
   const foreign = file && isFile(file) && explainForeignProgram(plain, spec, host, startOf(file));

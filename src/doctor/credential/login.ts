@@ -3,14 +3,14 @@ import { printable } from '../../core/text.js';
 import { createExecSource, secretsOf } from '../../credentials/exec/source.js';
 import { adviceFor, programName } from '../../credentials/exec/known-plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
-import { attempt } from '../observation.js';
-import type { Login, Visit } from '../visit.js';
+import { attempt } from '../result.js';
+import type { Login, CheckState } from '../check.js';
 import { createStderrFilter, maskForReport } from './plugin-stderr.js';
 
 // Without a terminal, a plugin that takes longer is nearly always waiting for someone who is not there.
 const UNATTENDED_TIMEOUT_MS = 20_000;
 
-async function runPlugin(spec: ExecSpec, { host, options, target, onProgress }: Visit, mayPrompt: boolean): Login {
+async function runPlugin(spec: ExecSpec, { host, options, target, onProgress }: CheckState, mayPrompt: boolean): Login {
   const filter = createStderrFilter(secretsOf(spec, host), host.onHelperStderr);
   const timeout = options.execTimeout ?? (host.interactive ? undefined : UNATTENDED_TIMEOUT_MS);
   const onHelperStderr = (chunk: Uint8Array): void => filter.write(chunk);
@@ -34,13 +34,13 @@ async function runPlugin(spec: ExecSpec, { host, options, target, onProgress }: 
 }
 
 /** Runs a plugin once for all the contexts that share it, and never beside another that might ask for a login. */
-export function logIn(spec: ExecSpec, visit: Visit): Login {
-  const { host, target, logins, inTurn } = visit;
+export function logIn(spec: ExecSpec, state: CheckState): Login {
+  const { host, target, logins, serialize } = state;
   const key = JSON.stringify([target.user, spec.command, spec.apiVersion, spec.provideClusterInfo && target.cluster]);
   const { prompts } = adviceFor(spec, host) ?? {};
   const isQuiet = prompts === 'never' || (prompts === 'terminal' && !host.interactive);
   const login =
-    logins.get(key) ?? (isQuiet ? runPlugin(spec, visit, false) : inTurn(() => runPlugin(spec, visit, true)));
+    logins.get(key) ?? (isQuiet ? runPlugin(spec, state, false) : serialize(() => runPlugin(spec, state, true)));
   logins.set(key, login);
   return login;
 }

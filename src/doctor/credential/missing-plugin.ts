@@ -4,13 +4,12 @@ import { quote } from '../../core/text.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import { programName } from '../../credentials/exec/known-plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
-import { contentOf, isFile } from '../disk.js';
-import { fail } from '../finding.js';
+import { contentOf, isFile } from '../evidence/disk.js';
+import { fail, failure, type Result, warning } from '../result.js';
 import { OR_FIX } from '../kubeconfig/unwrap.js';
-import { failure, type Observation, warning } from '../observation.js';
 import { editRepair, userPath } from '../repair/change.js';
-import { expandPath, foreignSystemOf, runOutside, sandboxOf, sudoCaller } from '../surroundings.js';
-import type { Visit } from '../visit.js';
+import { expandPath, foreignSystemOf, runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
+import type { CheckState } from '../check.js';
 import { copiesAnywhere, pathFolders } from './copies.js';
 
 const CLIENTS = ['kubectl', 'helm', 'flux', 'fluxctl', 'k9s', 'skaffold', 'argocd', 'stern'];
@@ -19,8 +18,8 @@ const CLIENTS = ['kubectl', 'helm', 'flux', 'fluxctl', 'k9s', 'skaffold', 'argoc
 export function explainMissingPlugin(
   error: KubecredError,
   spec: ExecSpec,
-  { host, selection: { user } }: Visit,
-): Observation {
+  { host, selection: { user } }: CheckState,
+): Result {
   const written = user?.fields.exec?.command ?? spec.command;
   const name = programName(written);
   const sandbox = sandboxOf(host);
@@ -75,7 +74,7 @@ export function explainForeignProgram(
   spec: ExecSpec,
   host: Host,
   start: Buffer,
-): Observation | undefined {
+): Result | undefined {
   const hex = start.toString('hex', 0, 4);
   const formats = { win32: /^4d5a/, darwin: /^(?:cffaedfe|cafebabe)/, linux: /^7f454c46/ };
   const [platform] = Object.entries(formats).find(([, magic]) => magic.test(hex)) ?? [];
@@ -96,7 +95,7 @@ export function explainForeignProgram(
 }
 
 /** The plugin works here, but a client on PATH is a strict snap, for which it will not. */
-export function examineConfinedClients(spec: ExecSpec, host: Host): Observation[] {
+export function examineConfinedClients(spec: ExecSpec, host: Host): Result[] {
   const snapFolders = pathFolders(host).filter((dir) => /\/snap\/bin\/?$/.test(dir));
   const confined = snapFolders.flatMap((dir) =>
     CLIENTS.filter((client) => {

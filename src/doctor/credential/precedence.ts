@@ -3,9 +3,9 @@ import { resolveMethod } from '../../credentials/methods.js';
 import { programName } from '../../credentials/exec/known-plugins.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { AuthSpec } from '../../kubeconfig/target.js';
-import { kubectlConfig } from '../kubeconfig/selection.js';
-import { failure, type Observation, warning } from '../observation.js';
-import type { Visit } from '../visit.js';
+import { kubectlConfig } from '../kubeconfig/check.js';
+import { failure, type Result, warning } from '../result.js';
+import type { CheckState } from '../check.js';
 
 const STATIC_FIELDS = ['tokenFile', 'token', 'username', 'client-certificate', 'client-certificate-data'] as const;
 
@@ -14,7 +14,7 @@ function hasLogin({ token, tokenFile, basic, certificate, exec, oidc }: AuthSpec
 }
 
 /** Over plain http nothing is sent, which suits kubectl proxy and nothing else. */
-function examinePlainHttp({ target, selection: { cluster, user }, options }: Visit): Observation[] {
+function examinePlainHttp({ target, selection: { cluster, user }, options }: CheckState): Result[] {
   const { fields } = user ?? {};
   const isConfigured =
     options.tokenFile ||
@@ -30,17 +30,17 @@ function examinePlainHttp({ target, selection: { cluster, user }, options }: Vis
     evidence: ['Over plain http kubectl sends no token or certificate, and runs no plugin'],
     fix: `Use https:\n${options.server ? `  ${shellCommand('--server', secure)}` : kubectlConfig(options, 'set-cluster', target.cluster, `--server=${secure}`)}`,
   };
-  const claim = hasScheme
+  const result = hasScheme
     ? failure('credential-withheld', 'no credential is sent, since the server address starts with http://', details)
     : failure(
         'server-scheme-missing',
         'no credential is sent, since a server address without https:// means http',
         details,
       );
-  return [{ ...claim, unlessAccepted: true }];
+  return [{ ...result, unlessAccepted: true }];
 }
 
-function examineHiddenLogin({ target, host, selection: { user }, options }: Visit): Observation[] {
+function examineHiddenLogin({ target, host, selection: { user }, options }: CheckState): Result[] {
   const { exec, 'auth-provider': provider } = user?.fields ?? {};
   const field = STATIC_FIELDS.find((name) => user?.fields[name]);
   // Whoever passes a credential as an option means it to win.
@@ -57,19 +57,19 @@ function examineHiddenLogin({ target, host, selection: { user }, options }: Visi
     ? `the exec plugin ${quote(programName(exec.command).split(' ')[0] ?? '')} never runs`
     : 'the OIDC login is never used';
   const partners = field === 'username' ? ' and password' : field.startsWith('client-') ? ' and its key' : '';
-  const claim = warning('credential-hides-login', `${login}, since ${field} is set beside it`, {
+  const result = warning('credential-hides-login', `${login}, since ${field} is set beside it`, {
     origin: user.originOf(field),
     evidence: [`What is sent is the static ${field}, which nothing renews`],
     fix: `To use the login, remove ${field}${partners} from the user ${quote(user.name)}. Otherwise remove ${exec ? 'exec' : 'auth-provider'}.`,
   });
-  return [{ ...claim, explains: ['identity'] }];
+  return [{ ...result, explains: ['identity'] }];
 }
 
 /** Which credential is really sent, when that is not what the kubeconfig suggests. */
-export function examinePrecedence(visit: Visit): Observation[] {
-  const { target, selection, options } = visit;
-  if (!isHttps(target.endpoint)) return examinePlainHttp(visit);
-  if (hasLogin(target.auth)) return examineHiddenLogin(visit);
+export function examinePrecedence(state: CheckState): Result[] {
+  const { target, selection, options } = state;
+  if (!isHttps(target.endpoint)) return examinePlainHttp(state);
+  if (hasLogin(target.auth)) return examineHiddenLogin(state);
   const { user, context } = selection;
   const hasKeyOnly = user?.fields['client-key'] || user?.fields['client-key-data'] || options.clientKey;
   const subject = user

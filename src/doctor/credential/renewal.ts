@@ -1,7 +1,7 @@
 import type { X509Certificate } from 'node:crypto';
 import { printable, shellCommand } from '../../core/text.js';
 import { resolveMethod } from '../../credentials/methods.js';
-import type { Visit } from '../visit.js';
+import type { CheckState } from '../check.js';
 import { readToken } from './token.js';
 
 /** Distributions are known by the name of the authority that they make. */
@@ -43,11 +43,11 @@ const VENDORS: readonly (readonly [start: RegExp, advice: string])[] = [
   ],
 ];
 
-function throughLogin({ target, host }: Visit): string | undefined {
+function throughLogin({ target, host }: CheckState): string | undefined {
   return resolveMethod(target, host).advise()?.fix;
 }
 
-export function renewCertificate(certificate: X509Certificate, visit: Visit): string {
+export function renewCertificate(certificate: X509Certificate, state: CheckState): string {
   const { CN = 'NAME', O = [] } = certificate.toLegacyObject().subject ?? {};
   const groups = [O].flat();
   // The cluster's signer refuses this one group.
@@ -61,16 +61,16 @@ export function renewCertificate(certificate: X509Certificate, visit: Visit): st
     known && isAdministrator
       ? known
       : `${general}${known ? `\nIf this is the kubeconfig that the cluster made for its administrator, renew it instead. ${known}` : ''}`;
-  return (!visit.target.auth.certificate && throughLogin(visit)) || advice;
+  return (!state.target.auth.certificate && throughLogin(state)) || advice;
 }
 
-export function renewToken(token: string, visit: Visit): string {
+export function renewToken(token: string, state: CheckState): string {
   const { account } = readToken(token);
-  const { tokenFile } = visit.target.auth;
+  const { tokenFile } = state.target.auth;
   const mint = account && shellCommand('kubectl', 'create', 'token', account.name, `--namespace=${account.namespace}`);
   const where = tokenFile ? `in ${printable(tokenFile)}` : 'in its place';
   return (
-    throughLogin(visit) ??
+    throughLogin(state) ??
     VENDORS.find(([start]) => start.test(token))?.[1] ??
     (mint
       ? `Have someone with access make a new token, and write it ${where}:\n  ${mint}`

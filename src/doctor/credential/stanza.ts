@@ -4,7 +4,7 @@ import { type ExecFields, emptyCluster, emptyUser, type UserFields } from '../..
 import { overlay } from '../../kubeconfig/settings.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { type Change, userPath } from '../repair/change.js';
-import type { Visit } from '../visit.js';
+import type { CheckState } from '../check.js';
 
 export const V1BETA1 = `${EXEC_GROUP}/v1beta1`;
 
@@ -44,11 +44,8 @@ const NO_EXEC: ExecFields = {
   interactiveMode: '',
 };
 
-/** Throws if the stanza has a fault that no rewriting mends. */
-export function proposeRewrite(
-  { selection: { user, cluster }, host }: Visit,
-  userError?: KubecredError,
-): Rewrite | undefined {
+/** Throws if the stanza has a fault that no rewriting fixes. */
+export function proposeRewrite({ selection: { user, cluster }, host, userError }: CheckState): Rewrite | undefined {
   if (!user) return undefined;
   const { exec, 'auth-provider': provider } = user.fields;
   const resolve = (fields: ExecFields): ExecSpec =>
@@ -71,8 +68,8 @@ export function proposeRewrite(
   const isAboutField = userError?.code === 'exec-api-version' || userError?.code === 'exec-interactive-mode';
   if (!exec || !(userError ? isAboutField : isAlpha)) return undefined;
   const apiVersion = /(?:^|\/)v1$/.test(exec.apiVersion) ? `${EXEC_GROUP}/v1` : V1BETA1;
-  const spelt = ['Never', 'Always'].find((mode) => mode.toLowerCase() === exec.interactiveMode.toLowerCase());
-  const interactiveMode = spelt ?? (exec.interactiveMode || apiVersion !== V1BETA1 ? 'IfAvailable' : '');
+  const spelled = ['Never', 'Always'].find((mode) => mode.toLowerCase() === exec.interactiveMode.toLowerCase());
+  const interactiveMode = spelled ?? (exec.interactiveMode || apiVersion !== V1BETA1 ? 'IfAvailable' : '');
   const changed = Object.entries({ apiVersion, interactiveMode }).filter(
     ([key, value]) => Reflect.get(exec, key) !== value,
   );

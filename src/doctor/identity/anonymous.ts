@@ -1,12 +1,15 @@
 import { KubecredError } from '../../core/error.js';
 import type { Credential } from '../../credentials/credential.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
-import type { Visit } from '../visit.js';
+import type { CheckState } from '../check.js';
 import { damagedTokenError } from './unauthorized.js';
 
 export const ANONYMOUS = 'system:anonymous';
 
-function reasonFor({ token, basic, certificate }: Credential, { target }: Visit): { evidence: string[]; fix: string } {
+function reasonFor(
+  { token, basic, certificate }: Credential,
+  { target }: CheckState,
+): { evidence: string[]; fix: string } {
   const useAnother = 'Use a token, a client certificate or an exec plugin.';
   if (token) {
     return {
@@ -40,13 +43,13 @@ function reasonFor({ token, basic, certificate }: Credential, { target }: Visit)
 }
 
 /** Why no credential arrived. */
-export function explainAnonymous(credential: Credential, visit: Visit): KubecredError {
-  const summary = `the server takes you for ${ANONYMOUS}`;
+export function explainAnonymous(credential: Credential, state: CheckState): KubecredError {
+  const summary = `the server identifies you as ${ANONYMOUS}`;
   return (
-    damagedTokenError(credential, visit, [`The server takes you for ${ANONYMOUS}`]) ??
+    damagedTokenError(credential, state, [`The server identifies you as ${ANONYMOUS}`]) ??
     new KubecredError(credential.token || credential.certificate ? 'credential-dropped' : 'anonymous', summary, {
-      origin: visit.target.auth.origin,
-      ...reasonFor(credential, visit),
+      origin: state.target.auth.origin,
+      ...reasonFor(credential, state),
     })
   );
 }

@@ -3,8 +3,8 @@ import { type ApiAnswer, askApi } from '../../kube/api.js';
 import type { Session } from '../../client/session.js';
 import { statusSchema } from '../../client/status.js';
 import { parseJson } from '../../core/encoding.js';
-import { boundsOf } from '../session.js';
-import type { Visit } from '../visit.js';
+import { boundsOf } from '../evidence/session.js';
+import type { CheckState } from '../check.js';
 
 /** What the server says when it is asked who the caller is. */
 export type Review = { readonly answer: ApiAnswer } & (
@@ -48,17 +48,17 @@ function read(answer: ApiAnswer, prefix: string): Review {
   return { answer, kind: isForeign ? 'not-kubernetes' : 'error' };
 }
 
-export async function reviewSelf(visit: Visit, session: Session): Promise<Review> {
+export async function reviewSelf(state: CheckState, session: Session): Promise<Review> {
   const ask = (version: string): Promise<ApiAnswer> => {
     const apiVersion = `authentication.k8s.io/${version}`;
     const body = { apiVersion, kind: 'SelfSubjectReview' };
-    return askApi(session, { ...boundsOf(visit), path: `/apis/${apiVersion}/selfsubjectreviews`, body });
+    return askApi(session, { ...boundsOf(state), path: `/apis/${apiVersion}/selfsubjectreviews`, body });
   };
-  const { pathname } = new URL(visit.target.endpoint.server);
+  const { pathname } = new URL(state.target.endpoint.server);
   // v1 came with Kubernetes 1.28, and v1beta1 with 1.27.
   for (const version of ['v1', 'v1beta1']) {
     const answer = await ask(version);
     if (answer.status !== 404) return read(answer, pathname);
   }
-  return read(await askApi(session, { ...boundsOf(visit), path: '/api' }), pathname);
+  return read(await askApi(session, { ...boundsOf(state), path: '/api' }), pathname);
 }

@@ -9,14 +9,14 @@ import { loadTrust } from '../../transport/trust.js';
 import { renewCertificate, renewToken } from '../credential/renewal.js';
 import { damageOf } from '../credential/damage.js';
 import { readToken, type ServiceAccount, type TokenFacts } from '../credential/token.js';
-import { askAnonymously } from '../session.js';
-import type { Visit } from '../visit.js';
+import { askAnonymously } from '../evidence/session.js';
+import type { CheckState } from '../check.js';
 
 const keysSchema = v.object({ keys: v.pipe(v.array(v.object({ kid: v.string() })), v.minLength(1)) });
 
 export function damagedTokenError(
   { token }: Credential,
-  { target }: Visit,
+  { target }: CheckState,
   evidence: readonly string[] = [],
 ): KubecredError | undefined {
   const damage = token && damageOf(token.reveal());
@@ -33,9 +33,9 @@ export function damagedTokenError(
 }
 
 /** Some clusters publish their signing keys, which settles whose token it is. */
-async function isSignedHere(token: string, visit: Visit): Promise<boolean | undefined> {
+async function isSignedHere(token: string, state: CheckState): Promise<boolean | undefined> {
   const kid = /"kid"\s*:\s*"([^"]+)"/.exec(Buffer.from(token.split('.')[0] ?? '', 'base64url').toString())?.[1];
-  const answer = kid ? await askAnonymously(visit, '/openid/v1/jwks') : undefined;
+  const answer = kid ? await askAnonymously(state, '/openid/v1/jwks') : undefined;
   const published = v.safeParse(keysSchema, parseJson(answer?.body.toString() ?? ''));
   return published.success ? published.output.keys.some((key) => key.kid === kid) : undefined;
 }
@@ -44,12 +44,12 @@ async function explainAccountToken(
   token: string,
   { issuer, audiences }: TokenFacts,
   account: ServiceAccount,
-  visit: Visit,
+  state: CheckState,
 ): Promise<KubecredError> {
-  const { origin } = visit.target.auth;
-  const fix = renewToken(token, visit);
+  const { origin } = state.target.auth;
+  const fix = renewToken(token, state);
   const whose = `It is for the service account ${account.namespace}/${account.name}, and was issued by ${issuer ?? 'an unnamed issuer'}`;
-  const isSigner = await isSignedHere(token, visit);
+  const isSigner = await isSignedHere(token, state);
   if (isSigner === false) {
     return new KubecredError(
       'token-other-cluster',
@@ -98,11 +98,11 @@ async function explainAccountToken(
   );
 }
 
-async function explainToken(token: string, visit: Visit): Promise<KubecredError> {
+async function explainToken(token: string, state: CheckState): Promise<KubecredError> {
   const facts = readToken(token);
-  if (facts.account) return explainAccountToken(token, facts, facts.account, visit);
-  const { origin } = visit.target.auth;
-  const fix = renewToken(token, visit);
+  if (facts.account) return explainAccountToken(token, facts, facts.account, state);
+  const { origin } = state.target.auth;
+  const fix = renewToken(token, state);
   if (facts.kind === 'jwt') {
     return new KubecredError('oidc-token-rejected', 'the server refuses this JWT, which has not expired', {
       origin,
@@ -134,12 +134,12 @@ async function explainToken(token: string, visit: Visit): Promise<KubecredError>
 
 async function explainCertificate(
   chain: readonly [X509Certificate, ...X509Certificate[]],
-  visit: Visit,
+  state: CheckState,
 ): Promise<KubecredError> {
   const [leaf] = chain;
-  const { endpoint, auth } = visit.target;
+  const { endpoint, auth } = state.target;
   const { origin } = auth;
-  const fix = renewCertificate(leaf, visit);
+  const fix = renewCertificate(leaf, state);
   const whose = `It is ${describeCertificate(leaf)}`;
   if (!isForClients(leaf)) {
     return new KubecredError(
@@ -153,7 +153,7 @@ async function explainCertificate(
     );
   }
   const source = endpoint.certificateAuthority;
-  const authorities = source ? parseCertificates((await loadTrust(source, visit.host)).anchors.join('')) : [];
+  const authorities = source ? parseCertificates((await loadTrust(source, state.host)).anchors.join('')) : [];
   if (authorities.some((authority) => chain.some((certificate) => certificate.verify(authority.publicKey)))) {
     return new KubecredError(
       'client-certificate-rejected',
@@ -178,7 +178,7 @@ async function explainCertificate(
               `The cluster's CA is ${listNames(names)}${names.includes(formatName(leaf.issuer)) ? ', with the same name and another key' : ''}`,
             ]
           : []),
-        'Most likely it is for another cluster, or this one was made anew. A cluster may have a separate CA for clients, though',
+        'Most likely it is for another cluster, or this one was recreated. A cluster may have a separate CA for clients, though',
       ],
       fix,
     },
@@ -186,14 +186,14 @@ async function explainCertificate(
 }
 
 /** Says what a refused credential itself shows. A token comes first: beside a good certificate it would not be refused. */
-async function explainCredential(credential: Credential, visit: Visit): Promise<KubecredError | undefined> {
+async function explainCredential(credential: Credential, state: CheckState): Promise<KubecredError | undefined> {
   const { token, certificate, basic } = credential;
-  if (token) return damagedTokenError(credential, visit) ?? explainToken(token.reveal(), visit);
+  if (token) return damagedTokenError(credential, state) ?? explainToken(token.reveal(), state);
   const [leaf, ...issuers] = parseCertificates(certificate?.cert ?? '');
-  if (leaf) return explainCertificate([leaf, ...issuers], visit);
+  if (leaf) return explainCertificate([leaf, ...issuers], state);
   if (!basic) return undefined;
   return new KubecredError('unauthorized', 'the server refuses the user name and password', {
-    origin: visit.target.auth.origin,
+    origin: state.target.auth.origin,
     evidence: ['Kubernetes itself has accepted no password since 1.19'],
     fix: 'Use a token, a client certificate or an exec plugin.',
   });
@@ -202,10 +202,10 @@ async function explainCredential(credential: Credential, visit: Visit): Promise<
 /** Nothing, if no credential was sent. */
 export async function explainUnauthorized(
   credential: Credential,
-  visit: Visit,
+  state: CheckState,
   status: number,
 ): Promise<KubecredError | undefined> {
-  const error = await explainCredential(credential, visit);
+  const error = await explainCredential(credential, state);
   if (!error) return undefined;
   const { code, message, fix, origin, evidence } = error;
   return new KubecredError(code, message, {

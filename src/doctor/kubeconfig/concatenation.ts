@@ -12,7 +12,7 @@ export function explainConcatenation(text: string, file: string): KubecredError 
     return new KubecredError('kubeconfig-concatenated', 'several kubeconfigs were joined in one file', {
       origin: { file, line: lineAt(text, index) },
       evidence: [
-        `"${key}" stands on line ${lineAt(text, first)} and again on line ${lineAt(text, index)}`,
+        `"${key}" is on line ${lineAt(text, first)} and again on line ${lineAt(text, index)}`,
         hasDocuments
           ? 'Only the first is used: kubectl reads nothing after ---'
           : 'At best the last is used: a repeated key replaces the one before it',

@@ -1,6 +1,6 @@
 import { lineAt } from '../../core/text.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
-import { failure, type Observation, warning } from '../observation.js';
+import { failure, type Result, warning } from '../result.js';
 import { ODD_CHARACTERS, plainCharacters, STRAY_CHARACTERS, TABS } from './manglings.js';
 import { lineOfMatch, OR_FIX } from './unwrap.js';
 
@@ -41,8 +41,8 @@ async function findRefused(text: string): Promise<{ tabs: Spot[]; slashes: Spot[
   return { tabs, slashes };
 }
 
-/** Faults in a file that kubecred can read. Whatever stops kubectl is a failure all the same. */
-export async function examineDialect({ file, document }: KubeconfigFile): Promise<Observation[]> {
+/** Faults in a file that kubecred can read. Whatever stops kubectl is a failure anyway. */
+export async function examineDialect({ file, document }: KubeconfigFile): Promise<Result[]> {
   const found = await findRefused(document.text);
   const kinds = [
     ['tabs', TABS.code, TABS.what, TABS.remedy, TABS.advice],
@@ -54,7 +54,7 @@ export async function examineDialect({ file, document }: KubeconfigFile): Promis
       'Write / in place of \\/.',
     ],
   ] as const;
-  const observations = kinds.flatMap(([kind, code, what, summary, advice]): Observation[] => {
+  const results = kinds.flatMap(([kind, code, what, summary, advice]): Result[] => {
     const [first] = found[kind];
     if (!first) return [];
     const origin = { file, line: lineAt(document.text, first.start) };
@@ -68,15 +68,15 @@ export async function examineDialect({ file, document }: KubeconfigFile): Promis
   });
 
   const line = /[^\t\r\n -~]/.test(document.text) && lineOfMatch(document.text, STRAY_CHARACTERS);
-  if (!line) return observations;
+  if (!line) return results;
   const { code, what, remedy: summary, advice } = ODD_CHARACTERS;
   const judge = /(?![\t\n\r\u0085])\p{Cc}/u.test(document.text) ? failure : warning;
-  const claim = judge(code, `the kubeconfig ${what}`, {
+  const result = judge(code, `the kubeconfig ${what}`, {
     origin: { file, line },
-    fix: `${advice} To mend it, add --fix.`,
+    fix: `${advice} To fix it, add --fix.`,
   });
   return [
-    ...observations,
-    { ...claim, repair: { kind: 'edit', file, summary, edit: async (text) => plainCharacters(text) } },
+    ...results,
+    { ...result, repair: { kind: 'edit', file, summary, edit: async (text) => plainCharacters(text) } },
   ];
 }

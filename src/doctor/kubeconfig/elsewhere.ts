@@ -4,9 +4,9 @@ import { envOf, type Host, pathsOf } from '../../core/host.js';
 import { quote, shellCommand } from '../../core/text.js';
 import { notFoundError } from '../../kubeconfig/load.js';
 import { homeOf, type Location } from '../../kubeconfig/locate.js';
-import { contentOf, isFile, namesIn } from '../disk.js';
-import { nearestName } from '../nearest.js';
-import { runOutside, sandboxOf, sudoCaller } from '../surroundings.js';
+import { contentOf, isFile, namesIn } from '../evidence/disk.js';
+import { nearestName } from '../evidence/nearest.js';
+import { runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
 import { legacyAuthError } from './legacy.js';
 import { setKubeconfigCommand } from './path-list.js';
 
@@ -120,6 +120,6 @@ export function explainNotFound(location: Location, host: Host): KubecredError {
     fix:
       contentOf(best.file).length > 0
         ? `If that is the one you mean:\n${setKubeconfigCommand([best.file], host)}`
-        : `You may not read it. Make a private copy:\n${copy}\n  export KUBECONFIG=~/.kube/admin.yaml`,
+        : `You are not allowed to read it. Make a private copy:\n${copy}\n  export KUBECONFIG=~/.kube/admin.yaml`,
   });
 }

@@ -5,10 +5,10 @@ import { quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Entry, KubeconfigFile } from '../../kubeconfig/parse.js';
 import type { Selection } from '../../kubeconfig/select.js';
-import { type Hop, warn } from '../finding.js';
-import { failure, type Observation, warning } from '../observation.js';
+import type { Hop } from '../finding.js';
+import { failure, type Result, warn, warning } from '../result.js';
 import { editRepair } from '../repair/change.js';
-import { valueAt } from '../value-at.js';
+import { valueAt } from './value-at.js';
 import { findStrayKeys, type StrayKey } from './keys.js';
 import { legacyAuthError } from './legacy.js';
 import { setKubeconfigCommand } from './path-list.js';
@@ -17,7 +17,7 @@ import { OR_FIX } from './unwrap.js';
 const KINDS = ['context', 'cluster', 'user'] as const;
 const MOST_STRAY_KEYS = 10;
 
-function describeStrayKey({ path, key, meant, under }: StrayKey, { file, document }: KubeconfigFile): Observation {
+function describeStrayKey({ path, key, meant, under }: StrayKey, { file, document }: KubeconfigFile): Result {
   const origin = { file, line: document.lineOf(path) };
   const ignored = `kubectl ignores ${quote(key)}`;
   if ((meant ?? key) === 'insecure-skip-tls-verify') {
@@ -26,13 +26,13 @@ function describeStrayKey({ path, key, meant, under }: StrayKey, { file, documen
   }
   if (!meant) {
     const place = under === 'the top level' ? `at ${under}` : `under "${under}:"`;
-    return warning('kubeconfig-misplaced-key', `${ignored} where it stands`, {
+    return warning('kubeconfig-misplaced-key', `${ignored} at this level`, {
       origin,
-      fix: `Move it, or indent it, so that it stands ${place}.`,
+      fix: `Move it, or indent it, so that it is ${place}.`,
     });
   }
   return {
-    ...warning('kubeconfig-misspelt-key', `${ignored}: the key is spelt "${meant}"`, {
+    ...warning('kubeconfig-misspelt-key', `${ignored}: the key is spelled "${meant}"`, {
       origin,
       fix: `Write "${meant}:". ${OR_FIX}`,
     }),
@@ -40,7 +40,7 @@ function describeStrayKey({ path, key, meant, under }: StrayKey, { file, documen
   };
 }
 
-/** The hops that fail for want of this key. */
+/** The hops that fail without this key. */
 function hopsNeeding({ path: [list], key, meant = key }: StrayKey): Hop[] {
   if (/^(?:namespace|disable-compression|installHint|as(?:-.*)?)$/.test(meant)) return [];
   if (list === 'users' || meant === 'user') return ['credential', 'identity'];
@@ -51,8 +51,8 @@ function hopsNeeding({ path: [list], key, meant = key }: StrayKey): Hop[] {
 const strayKeys = new WeakMap<KubeconfigFile, StrayKey[]>();
 
 /** Ignored keys at the top level and in the entries in use. Without a selection, any entry may be the reason. */
-export function examineKeys({ files }: Kubeconfig, selection: Selection | undefined): Observation[] {
-  const observations = files.flatMap((file) => {
+export function examineKeys({ files }: Kubeconfig, selection: Selection | undefined): Result[] {
+  const results = files.flatMap((file) => {
     const all = strayKeys.get(file) ?? findStrayKeys(file.document.value);
     strayKeys.set(file, all);
     const isInUse = ({ path: [list = '', index] }: StrayKey): boolean => {
@@ -65,7 +65,7 @@ export function examineKeys({ files }: Kubeconfig, selection: Selection | undefi
       .filter(isInUse)
       .map((key) => ({ ...describeStrayKey(key, file), explains: selection && hopsNeeding(key) }));
   });
-  return observations.slice(0, MOST_STRAY_KEYS);
+  return results.slice(0, MOST_STRAY_KEYS);
 }
 
 /** The same relative path means another file in another folder. */
@@ -78,7 +78,7 @@ function meaningOf({ fields, file }: Entry<object>, host: Host): object {
   return { ...fields, ...Object.fromEntries(anchored) };
 }
 
-function examineShadows({ files }: Kubeconfig, selection: Selection, host: Host): Observation[] {
+function examineShadows({ files }: Kubeconfig, selection: Selection, host: Host): Result[] {
   return KINDS.flatMap((kind) => {
     const used = selection[kind];
     const hidden = files.flatMap((file) => {
@@ -101,7 +101,7 @@ function examineShadows({ files }: Kubeconfig, selection: Selection, host: Host)
   });
 }
 
-function examineAuthPath({ files }: Kubeconfig, { user, cluster }: Selection, host: Host): Observation[] {
+function examineAuthPath({ files }: Kubeconfig, { user, cluster }: Selection, host: Host): Result[] {
   const users = valueAt(files.find(({ file }) => file === user?.file)?.document.value, ['users']);
   const written = Array.isArray(users) && users.find((item) => valueAt(item, ['name']) === user?.name);
   const path = valueAt(written, ['user', 'auth-path']);
@@ -113,7 +113,7 @@ function examineAuthPath({ files }: Kubeconfig, { user, cluster }: Selection, ho
 }
 
 /** The placeholders of `kubectl config view` happen to be valid base64. */
-export function examineRedaction({ user, cluster }: Selection): Observation[] {
+export function examineRedaction({ user, cluster }: Selection): Result[] {
   const found = [cluster, user].flatMap((entry) =>
     Object.entries(entry?.fields ?? {})
       .filter(([, value]) => value === 'DATA+OMITTED' || value === 'REDACTED')
@@ -123,14 +123,14 @@ export function examineRedaction({ user, cluster }: Selection): Observation[] {
   return [
     failure('kubeconfig-redacted', 'the kubeconfig is a redacted copy, without its certificates and secrets', {
       origin: found[0]?.origin,
-      evidence: [`A placeholder stands in ${found.map(({ key }) => key).join(', ')}`],
+      evidence: [`A placeholder is in ${found.map(({ key }) => key).join(', ')}`],
       fix: 'Copy it again, on the machine that has the original:\n  kubectl config view --raw --minify --flatten',
     }),
   ];
 }
 
 /** Warnings about the context, the cluster and the user that are in use. */
-export function examineEntries(config: Kubeconfig, selection: Selection, host: Host): Observation[] {
+export function examineEntries(config: Kubeconfig, selection: Selection, host: Host): Result[] {
   return [
     ...examineKeys(config, selection),
     ...examineShadows(config, selection, host),

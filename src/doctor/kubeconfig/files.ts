@@ -5,11 +5,10 @@ import { type Kubeconfig, readKubeconfigBytes, refuseContent } from '../../kubec
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
-import { isFile } from '../disk.js';
-import { fail, warn } from '../finding.js';
-import { attempt, failure, type Observation } from '../observation.js';
-import { runOutside, sandboxOf } from '../surroundings.js';
-import type { Run } from '../visit.js';
+import { isFile } from '../evidence/disk.js';
+import { attempt, fail, failure, type Result, warn } from '../result.js';
+import { runOutside, sandboxOf } from '../evidence/environment.js';
+import type { CheckState } from '../check.js';
 import { explainConcatenation } from './concatenation.js';
 import { examineDialect } from './dialect.js';
 import { explainNotFound, kubeconfigsIn } from './elsewhere.js';
@@ -21,10 +20,10 @@ import { explainMangling, hasEntries } from './unwrap.js';
 
 interface Examined {
   readonly parsed?: KubeconfigFile;
-  readonly observations: readonly Observation[];
+  readonly results: readonly Result[];
 }
 
-function explainUnreadable(error: KubecredError, file: string, host: Host): Observation {
+function explainUnreadable(error: KubecredError, file: string, host: Host): Result {
   const sandbox = sandboxOf(host);
   if (sandbox && /^(?:EACCES|EPERM)$/.test(error.details.systemCode ?? '')) {
     return failure('kubeconfig-hidden-by-sandbox', `the kubeconfig cannot be read from inside ${sandbox}`, {
@@ -44,51 +43,45 @@ function explainUnreadable(error: KubecredError, file: string, host: Host): Obse
 async function examineFile(file: string, isOnly: boolean, host: Host): Promise<Examined | undefined> {
   const bytes = await attempt(() => readKubeconfigBytes(file));
   if (!bytes) return undefined;
-  if (bytes instanceof KubecredError) return { observations: [explainUnreadable(bytes, file, host)] };
+  if (bytes instanceof KubecredError) return { results: [explainUnreadable(bytes, file, host)] };
   const parsed = await attempt(() => parseKubeconfigBytes(bytes, file));
-  if (parsed instanceof KubecredError) return { observations: [explainUnparsable(parsed, bytes, file)] };
+  if (parsed instanceof KubecredError) return { results: [explainUnparsable(parsed, bytes, file)] };
   const { value, text, rest } = parsed.document;
   const legacy = isLegacyAuthFile(value) && legacyAuthError(file, { file });
-  if (legacy) return isOnly ? { observations: [fail(legacy)] } : { parsed, observations: [warn(legacy)] };
+  if (legacy) return isOnly ? { results: [fail(legacy)] } : { parsed, results: [warn(legacy)] };
   // Some manglings leave valid YAML that defines nothing.
   const mangling = hasEntries(value) ? undefined : explainMangling(bytes, file);
-  if (mangling) return { observations: [mangling] };
+  if (mangling) return { results: [mangling] };
   const joined = explainConcatenation(text + rest, file);
-  const observations = [
-    ...(joined ? [warn(joined)] : []),
-    ...(await examineDialect(parsed)),
-    ...examineMode(parsed, host),
-  ];
-  return { parsed, observations };
+  const results = [...(joined ? [warn(joined)] : []), ...(await examineDialect(parsed)), ...examineMode(parsed, host)];
+  return { parsed, results };
 }
 
-/** Finds and reads the kubeconfig files. There is no `config` when a failure among the observations forbids one. */
-export async function examineFiles({
-  options,
-  host,
-}: Run): Promise<{ config?: Kubeconfig; observations: Observation[] }> {
+/** Finds and reads the kubeconfig files. Learns `config`. */
+export async function checkFiles(state: CheckState<never>): Promise<Result[]> {
+  const { options, host } = state;
   const location = locateKubeconfig(options.kubeconfig, host);
   const refusal = await attempt(() => refuseContent(options.kubeconfig || envOf(host, 'KUBECONFIG'), location));
-  if (refusal) return { observations: [fail(refusal)] };
+  if (refusal) return [fail(refusal)];
 
   const examined: Examined[] = [];
-  const observations: Observation[] = [];
+  const results: Result[] = [];
   for (const path of location.paths) {
     const result = await examineFile(path, location.paths.length === 1, host);
     if (!result) continue;
     examined.push(result);
-    const seen = [...result.observations, ...(await examineLock(path, options.signal))];
-    observations.push(...(isFile(path) ? seen : seen.map((claim) => ({ ...claim, repair: undefined }))));
+    const seen = [...result.results, ...(await examineLock(path, options.signal))];
+    results.push(...(isFile(path) ? seen : seen.map((one) => ({ ...one, repair: undefined }))));
   }
 
   const pod = await loadPodAccount(host);
   const isShort = location.source !== 'home' && examined.length < location.paths.length;
-  const slip = isShort ? explainPathList(options.kubeconfig, host) : undefined;
+  const mistake = isShort ? explainPathList(options.kubeconfig, host) : undefined;
   if (examined.length === 0 && (location.source === 'option' || !(pod || options.server))) {
-    return { observations: [fail(slip ?? explainNotFound(location, host))] };
+    return [fail(mistake ?? explainNotFound(location, host))];
   }
-  if (slip) observations.unshift(warn(slip));
+  if (mistake) results.unshift(warn(mistake));
   const files = examined.flatMap(({ parsed }) => parsed ?? []);
-  if (files.length < examined.length) return { observations };
-  return { config: { ...mergeKubeconfigs(files), location, pod }, observations };
+  if (files.length === examined.length) state.config = { ...mergeKubeconfigs(files), location, pod };
+  return results;
 }

@@ -4,8 +4,8 @@ import type { Host } from '../../core/host.js';
 import { shellCommand } from '../../core/text.js';
 import { sleep } from '../../core/wait.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
-import { statOf } from '../disk.js';
-import { type Observation, warning } from '../observation.js';
+import { statOf } from '../evidence/disk.js';
+import { type Result, warning } from '../result.js';
 
 // kubectl holds its lock for milliseconds, and kubecred for the time of one OIDC refresh.
 export const STALE_AFTER_MS = 60_000;
@@ -16,7 +16,7 @@ export function lockAge(file: string): number | undefined {
   return stats && Math.max(Date.now() - stats.mtimeMs, 0);
 }
 
-export async function examineLock(file: string, signal?: AbortSignal): Promise<Observation[]> {
+export async function examineLock(file: string, signal?: AbortSignal): Promise<Result[]> {
   if ((lockAge(file) ?? Infinity) < STALE_AFTER_MS) await sleep(WRITER_GRACE_MS, signal);
   const age = lockAge(file);
   if (age === undefined) return [];
@@ -28,8 +28,8 @@ export async function examineLock(file: string, signal?: AbortSignal): Promise<O
   if (age < STALE_AFTER_MS) {
     return [warning('kubeconfig-locked', `the kubeconfig has been locked for ${formatDuration(age)}`, details)];
   }
-  const claim = warning('kubeconfig-lock-stale', `a lock was left behind ${formatDuration(age)} ago`, details);
-  return [{ ...claim, repair: { kind: 'lock', file, summary: 'remove its stale lock' } }];
+  const result = warning('kubeconfig-lock-stale', `a lock was left behind ${formatDuration(age)} ago`, details);
+  return [{ ...result, repair: { kind: 'lock', file, summary: 'remove its stale lock' } }];
 }
 
 function holdsSecrets({ users }: KubeconfigFile): boolean {
@@ -42,7 +42,7 @@ function holdsSecrets({ users }: KubeconfigFile): boolean {
   );
 }
 
-export function examineMode(kubeconfig: KubeconfigFile, host: Host): Observation[] {
+export function examineMode(kubeconfig: KubeconfigFile, host: Host): Result[] {
   const { file } = kubeconfig;
   const stats = statOf(file);
   if (host.platform === 'win32' || !stats?.isFile()) return [];
@@ -55,12 +55,14 @@ export function examineMode(kubeconfig: KubeconfigFile, host: Host): Observation
   const summary = isWritable
     ? 'every user of this machine can change the kubeconfig, and so run programs as you'
     : `${isPublic ? 'every user of this machine' : 'its group'} can read the secrets in the kubeconfig`;
-  const claim = warning('kubeconfig-permissions', summary, {
+  const result = warning('kubeconfig-permissions', summary, {
     origin: { file },
     evidence: [`Its mode is ${mode.toString(8).padStart(4, '0')}`],
     fix: `${isPublic ? 'Make it private' : 'Unless it is meant to be shared, make it private'}:\n  ${shellCommand('chmod', '600', file)}`,
   });
   // A umask opens a file to everyone or to the user's own group. Any other group was chosen.
-  const isCareless = isPublic || stats.gid === process.getgid?.();
-  return [isCareless ? { ...claim, repair: { kind: 'mode', file, summary: 'make it private to its owner' } } : claim];
+  const isFromUmask = isPublic || stats.gid === process.getgid?.();
+  return [
+    isFromUmask ? { ...result, repair: { kind: 'mode', file, summary: 'make it private to its owner' } } : result,
+  ];
 }

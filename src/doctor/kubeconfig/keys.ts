@@ -1,6 +1,6 @@
 import { isMapping } from '../../core/encoding.js';
 import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
-import { editDistance } from '../nearest.js';
+import { editDistance } from '../evidence/nearest.js';
 
 /** The keys of a map, each with the shape of its own map or of its list's items, if it has one. */
 type Shape = ReadonlyMap<string, Shape | undefined>;
@@ -28,7 +28,7 @@ const KUBECONFIG = shape('apiVersion kind current-context preferences extensions
   }),
 });
 
-/** What other tools call the same thing, without case or punctuation. */
+/** What other tools canyway thing, without case or punctuation. */
 const SYNONYMS: Readonly<Record<string, RegExp>> = {
   server: /^(?:host|url|endpoint|apiserver|serverurl)$/,
   'certificate-authority': /^(?:ca|cacert|cafile|certificateauthority(?:file|path))$/,
@@ -55,7 +55,7 @@ export interface StrayKey {
   readonly key: string;
   /** The right spelling. */
   readonly meant?: string;
-  /** Or else the key that it has to stand under. */
+  /** Or else the key that it has to be under. */
   readonly under?: string;
 }
 
@@ -93,7 +93,7 @@ function search(
     .flatMap(([key, child]) => {
       const inner = known.get(key);
       if (known.has(key)) return inner ? search(child, [...path, key], inner, [[name, known], ...outer]) : [];
-      // An empty key does no harm, and one that is spelt right as well is a spare, such as an old token.
+      // An empty key does no harm, and one that is spelled right as well is a spare, such as an old token.
       if (child === null || child === '') return [];
       const meant = spellingOf(key, known);
       if (meant && (value[meant] ?? undefined) === undefined) return [{ path: [...path, key], key, meant }];

@@ -3,8 +3,8 @@ import { KubecredError } from '../../core/error.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
 import { powershellQuote, printable, quote, shellQuote } from '../../core/text.js';
 import { splitPathList } from '../../kubeconfig/locate.js';
-import { isFile, namesIn } from '../disk.js';
-import { expandPath, foreignSystemOf, wslPath } from '../surroundings.js';
+import { isFile, namesIn } from '../evidence/disk.js';
+import { expandPath, foreignSystemOf, wslPath } from '../evidence/environment.js';
 
 /** The command that makes kubectl read these files. */
 export function setKubeconfigCommand(files: readonly string[], host: Host): string {
@@ -24,9 +24,9 @@ function expandWildcard(path: string, host: Host): string[] {
     .map((name) => paths.join(paths.dirname(path), name));
 }
 
-type Slip = readonly [code: ErrorCode, what: string, undo: (entry: string, host: Host) => string[]];
+type Mistake = readonly [code: ErrorCode, what: string, undo: (entry: string, host: Host) => string[]];
 
-const SLIPS: readonly Slip[] = [
+const MISTAKES: readonly Mistake[] = [
   [
     'kubeconfig-path-stray-text',
     'has quotes, white space or other stray text around a path',
@@ -70,7 +70,7 @@ export function explainPathList(option: string | undefined, host: Host): Kubecre
     list = list.split(';').map(wslPath).join(':');
   }
   let entries = option ? [list] : splitPathList(list, host);
-  for (const [code, what, undo] of SLIPS) {
+  for (const [code, what, undo] of MISTAKES) {
     const undone = entries.flatMap((entry) => (exists(entry) ? [entry] : undo(entry, host)));
     const isList = option && code === 'kubeconfig-path-separator';
     if (undone.join('\0') !== entries.join('\0')) found.push([code, isList ? 'takes one file, not a list' : what]);

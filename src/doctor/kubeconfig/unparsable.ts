@@ -6,8 +6,7 @@ import { isBase64, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.
 import { toBase64 } from '../../kubeconfig/write.js';
 import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
 import { parseYaml, type YamlDocument } from '../../kubeconfig/yaml.js';
-import { fail } from '../finding.js';
-import { failure, type Observation } from '../observation.js';
+import { fail, failure, type Result } from '../result.js';
 import { type Change, editRepair } from '../repair/change.js';
 import { linesAround, maskLine } from '../repair/mask.js';
 import { explainConcatenation } from './concatenation.js';
@@ -28,7 +27,7 @@ function changeFor({ message, input, path }: v.BaseIssue<unknown>): (Change & { 
   const at = (path ?? []).map(({ key }) => (typeof key === 'number' ? key : String(key)));
   if (message === 'text') return typeof input === 'object' ? [] : [{ path: at, quote: true }];
   if (typeof input !== 'string') return [];
-  // A quoted "true" is left alone here, since mending it would switch verification off.
+  // A quoted "true" is left alone here, since fixing it would switch verification off.
   const isFlag = message === 'true or false' && /^(?:true|false)$/i.test(input);
   const flag = input.toLowerCase() === 'true';
   if (isFlag) return flag && at.at(-1) === 'insecure-skip-tls-verify' ? [] : [{ path: at, set: flag }];
@@ -37,8 +36,8 @@ function changeFor({ message, input, path }: v.BaseIssue<unknown>): (Change & { 
   return isBase64(data) ? [{ path: at, set: data }] : [];
 }
 
-/** The core stops at the first value of a wrong type. A repair mends them all. */
-function explainTypes(error: KubecredError, document: YamlDocument, file: string): Observation {
+/** The core stops at the first value of a wrong type. A repair fixes them all. */
+function explainTypes(error: KubecredError, document: YamlDocument, file: string): Result {
   const issues = v.safeParse(kubeconfigSchema, document.value).issues ?? [];
   const changes = issues.flatMap(changeFor);
   const [first] = issues.slice(0, 1).flatMap(changeFor);
@@ -60,8 +59,8 @@ function explainTypes(error: KubecredError, document: YamlDocument, file: string
   };
 }
 
-/** A file that has a kubeconfig's entries is one, whatever slip its first lines hold. */
-function explainHeader(error: KubecredError, { value }: YamlDocument, file: string): Observation | undefined {
+/** A file that has a kubeconfig's entries is one, whatever mistake its first lines hold. */
+function explainHeader(error: KubecredError, { value }: YamlDocument, file: string): Result | undefined {
   if (!isMapping(value) || !hasEntries({ ...value, kind: 'Config' })) return undefined;
   const wrong = Object.entries({ kind: 'Config', apiVersion: 'v1' }).filter(
     ([key, right]) => value[key] && value[key] !== right,
@@ -72,7 +71,7 @@ function explainHeader(error: KubecredError, { value }: YamlDocument, file: stri
 }
 
 /** A sound file also "has text around it", such as a comment or no last line end. Its real fault then remains. */
-function persistsAfterRepair(error: KubecredError, { repair }: Observation, file: string): boolean {
+function persistsAfterRepair(error: KubecredError, { repair }: Result, file: string): boolean {
   try {
     if (repair?.kind === 'unwrap') parseKubeconfig(repair.text, file);
     return false;
@@ -82,7 +81,7 @@ function persistsAfterRepair(error: KubecredError, { repair }: Observation, file
 }
 
 /** A better reason than the parser's why these bytes are not a kubeconfig, if there is one. */
-export function explainUnparsable(error: KubecredError, bytes: Buffer, file: string): Observation {
+export function explainUnparsable(error: KubecredError, bytes: Buffer, file: string): Result {
   if (error.code === 'kubeconfig-too-complex') return fail(error);
   const text = decodeEditable(bytes)?.text ?? '';
   const document = parseYaml(text);

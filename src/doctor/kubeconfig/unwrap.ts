@@ -2,7 +2,7 @@ import { decodeEditable, isMapping } from '../../core/encoding.js';
 import { MIB } from '../../core/files.js';
 import { lineAt } from '../../core/text.js';
 import { parseYaml } from '../../kubeconfig/yaml.js';
-import { failure, type Observation } from '../observation.js';
+import { failure, type Result } from '../result.js';
 import { findStrayKeys } from './keys.js';
 import { decodeWide, MANGLINGS, type Mangling, TABS, WIDE_TEXT } from './manglings.js';
 
@@ -60,7 +60,7 @@ function unwrap(bytes: Buffer): Unwrapped | undefined {
 }
 
 /** Names a mangling only when undoing it does give a kubeconfig. */
-export function explainMangling(bytes: Buffer, file: string): Observation | undefined {
+export function explainMangling(bytes: Buffer, file: string): Result | undefined {
   const { text, layers: [first, ...others] = [] } = (bytes.length <= LARGEST_BYTES && unwrap(bytes)) || {};
   if (!first || !text) return undefined;
   const summary = [first, ...others].map(({ remedy }) => remedy).join(', and ');
@@ -68,7 +68,7 @@ export function explainMangling(bytes: Buffer, file: string): Observation | unde
     ...failure(first.code, `the kubeconfig ${first.what}`, {
       origin: { file, line: lineOfMatch(decodeEditable(bytes)?.text ?? '', first.sign) },
       evidence: [...others.map(({ what }) => `Beneath that, it ${what}`), 'After decoding, it is a valid kubeconfig'],
-      fix: `${first.advice}\nTo mend this copy, add --fix.`,
+      fix: `${first.advice}\nTo fix this copy, add --fix.`,
     }),
     repair: { kind: 'unwrap', file, summary, from: bytes, text },
   };

@@ -31,7 +31,7 @@ function leadsTo(authorities: readonly X509Certificate[], [leaf, ...rest]: reado
 
 /** What the files themselves show, where the user's settings name them and they are on this machine. */
 export async function inspectFiles({
-  inquiry,
+  client: api,
   apiServer,
   kubelet,
 }: Fault): Promise<{ causes: Cause[]; notes: string[] }> {
@@ -44,11 +44,11 @@ export async function inspectFiles({
   if (!client || !leaf) return { causes: [], notes };
 
   const causes: Cause[] = [];
-  const now = inquiry.session.host.clock.now();
+  const now = api.session.host.clock.now();
   const { file, origin } = client;
   const fix = [
     'Issue a new client certificate (with kubeadm: kubeadm certs renew apiserver-kubelet-client):',
-    issueCommand(inquiry),
+    issueCommand(api),
     `Point --${CERTIFICATE} and --${KEY} at it, and restart each API server: its open connections keep the old one.`,
   ].join('\n');
   const validity = { code: 'kubelet-client-certificate-expired', origin } as const;

@@ -8,7 +8,7 @@ import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { notAfter, parseCertificates } from '../../pki/certificates.js';
 import { bindCommand, KUBELET_LOG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
-import { unanswered } from './inquiry.js';
+import { unanswered } from './client.js';
 import { readiness } from './reach.js';
 import { reviewAccess, type User } from './reviews.js';
 import { isOrdinaryFile } from './settings/beside.js';
@@ -17,10 +17,10 @@ const CREATE_REVIEWS = { verb: 'create', group: 'authorization.k8s.io', resource
 const RENEW = 'give the kubelet a new credential for its node (with kubeadm: kubeadm kubeconfig user) and restart it';
 
 /** The certificate in the kubelet's kubeconfig, if that is on this machine. It is only read, and never used. */
-async function loadOwnCertificate({ inquiry, kubelet }: Fault): Promise<X509Certificate | undefined> {
+async function loadOwnCertificate({ client, kubelet }: Fault): Promise<X509Certificate | undefined> {
   const kubeconfig = kubelet?.get('kubeconfig')?.value;
   if (!kubeconfig || !(await isOrdinaryFile(kubeconfig))) return undefined;
-  const { host } = inquiry.session;
+  const { host } = client.session;
   const source = resolveTarget(await loadKubeconfig({ kubeconfig }, host), { kubeconfig }, host).auth.certificate?.cert;
   if (!source || ('file' in source && !(await isOrdinaryFile(source.file)))) return undefined;
   return parseCertificates(await readPem('client-certificate', source))[0];
@@ -33,11 +33,11 @@ function userOf(certificate: X509Certificate): User {
 
 /** The kubelet leaves authorization to the API server, and its own call to ask has failed. */
 export async function explainReviewFailed(fault: Fault): Promise<KubecredError> {
-  const { inquiry, subject, kubelet } = fault;
+  const { client, subject, kubelet } = fault;
   const cannotAsk = `${nameKubelet(subject)} cannot ask the API server who is authorized`;
   const origin = kubelet?.get('kubeconfig')?.origin;
   const certificate = await loadOwnCertificate(fault).catch(unanswered);
-  const now = inquiry.session.host.clock.now();
+  const now = client.session.host.clock.now();
   if (certificate && notAfter(certificate).getTime() < now) {
     return faultError(fault, 'kubelet-credential-expired', `${cannotAsk}: its own certificate has expired`, {
       evidence: [
@@ -50,13 +50,18 @@ export async function explainReviewFailed(fault: Fault): Promise<KubecredError> 
 
   const usual = { user: `system:node:${subject.node}`, groups: ['system:nodes', 'system:authenticated'] };
   const who = certificate ? userOf(certificate) : subject.node === undefined ? undefined : usual;
-  const [review, notReady] = await Promise.all([who && reviewAccess(inquiry, who, CREATE_REVIEWS), readiness(fault)]);
+  const [review, notReady] = await Promise.all([who && reviewAccess(client, who, CREATE_REVIEWS), readiness(fault)]);
   if (who && certificate && review?.allowed === false) {
-    return faultError(fault, 'kubelet-review-forbidden', `${cannotAsk}: its user ${quote(who.user)} may not`, {
-      evidence: [`The API server says that ${quote(who.user)} may not create subjectaccessreviews`],
-      origin,
-      fix: `Give the kubelet the user system:node:NAME in the group system:nodes, with Node in the API server's --authorization-mode. Or grant its present user the right:\n${bindCommand(inquiry, 'system:auth-delegator', who.user)}`,
-    });
+    return faultError(
+      fault,
+      'kubelet-review-forbidden',
+      `${cannotAsk}: its user ${quote(who.user)} is not allowed to ask`,
+      {
+        evidence: [`The API server says that ${quote(who.user)} is not allowed to create subjectaccessreviews`],
+        origin,
+        fix: `Give the kubelet the user system:node:NAME in the group system:nodes, with Node in the API server's --authorization-mode. Or grant its present user the right:\n${bindCommand(client, 'system:auth-delegator', who.user)}`,
+      },
+    );
   }
   const reviewed =
     who && review
@@ -81,13 +86,18 @@ export async function explainReviewFailed(fault: Fault): Promise<KubecredError> 
 
 /** The kubelet asked the API server about the API server's own user, and was told no. */
 export function explainForbidden(fault: Fault): KubecredError {
-  const { inquiry, subject, symptom } = fault;
+  const { client, subject, symptom } = fault;
   const user = symptom.user === undefined ? '' : ` ${quote(symptom.user)}`;
-  return faultError(fault, 'kubelet-forbidden', `the API server's user${user} may not use ${nameKubelet(subject)}`, {
-    fix: [
-      "The user is the common name of the API server's --kubelet-client-certificate. Check that, and bind it:",
-      bindCommand(inquiry, 'system:kubelet-api-admin', symptom.user ?? 'USER'),
-      'A kubelet remembers a refusal for 30 s by default.',
-    ].join('\n'),
-  });
+  return faultError(
+    fault,
+    'kubelet-forbidden',
+    `the API server's user${user} is not allowed to use ${nameKubelet(subject)}`,
+    {
+      fix: [
+        "The user is the common name of the API server's --kubelet-client-certificate. Check that, and bind it:",
+        bindCommand(client, 'system:kubelet-api-admin', symptom.user ?? 'USER'),
+        'A kubelet remembers a refusal for 30 s by default.',
+      ].join('\n'),
+    },
+  );
 }

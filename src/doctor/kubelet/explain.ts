@@ -3,7 +3,7 @@ import { ANONYMOUS } from '../identity/anonymous.js';
 import { explainForbidden, explainReviewFailed } from './delegation.js';
 import type { Explain, Fault } from './fault.js';
 import { explainIdentity } from './identity.js';
-import { unanswered } from './inquiry.js';
+import { unanswered } from './client.js';
 import { probeLog } from './probe.js';
 import * as reach from './reach.js';
 import * as serving from './serving.js';
@@ -40,16 +40,16 @@ function isExplained(kind: Symptom['kind']): kind is Kind {
   return kind in EXPLANATIONS;
 }
 
-/** The symptom that would show next, once this one is cured. */
-async function lookBehind({ inquiry, subject, symptom }: Fault, kind: Kind): Promise<Symptom | undefined> {
+/** The symptom that would show next, once this one is fixed. */
+async function lookBehind({ client, subject, symptom }: Fault, kind: Kind): Promise<Symptom | undefined> {
   if (kind === 'review-failed' && symptom.user === ANONYMOUS) return { ...symptom, kind: 'anonymous' };
   if (!subject.pod || !UNVERIFIABLE.includes(kind)) return undefined;
-  const next = await probeLog(inquiry, subject.pod, true).catch(unanswered);
-  // An old API server checks the certificate all the same.
+  const next = await probeLog(client, subject.pod, true).catch(unanswered);
+  // An old API server checks the certificate anyway.
   return next?.status !== undefined && !UNVERIFIABLE.some((other) => other === next.kind) ? next : undefined;
 }
 
-/** The fault's cause, and then those that it hides, so that one restart can cure them all. */
+/** The fault's cause, and then those that it hides, so that one restart can fix them all. */
 export async function explain(fault: Fault, kind: Kind): Promise<KubecredError[]> {
   const [error, symptom] = await Promise.all([EXPLANATIONS[kind](fault), lookBehind(fault, kind)]);
   if (!symptom || !isExplained(symptom.kind)) return [error];

@@ -2,12 +2,12 @@ import * as v from 'valibot';
 import { apiPath } from '../../kube/api.js';
 import { KubecredError } from '../../core/error.js';
 import { printable } from '../../core/text.js';
-import { type Claim, warn } from '../finding.js';
+import { type Result, warn } from '../result.js';
 import { ANONYMOUS } from '../identity/anonymous.js';
 import { wholeIdentity } from './advice.js';
-import type { Inquiry } from './inquiry.js';
+import type { ProbeClient } from './client.js';
 import { reviewAccess } from './reviews.js';
-import type { Settings } from './settings/settings.js';
+import type { ProgramSettings } from './settings/settings.js';
 
 const configzSchema = v.object({
   kubeletconfig: v.object({
@@ -31,19 +31,19 @@ export interface Exposure {
   readonly source?: string;
   readonly anonymous?: boolean;
   readonly mode?: string;
-  readonly file?: Settings;
+  readonly file?: ProgramSettings;
   readonly grants?: readonly Grant[];
 }
 
 async function findGrants(
-  inquiry: Inquiry,
+  client: ProbeClient,
   name: string | undefined,
   rights: readonly string[],
 ): Promise<Grant[] | undefined> {
   const reviews = await Promise.all(
     rights.map(async (words) => {
       const [verb = '', subresource] = words.split(' ');
-      const review = await reviewAccess(inquiry, NOBODY, { verb, resource: 'nodes', subresource, name });
+      const review = await reviewAccess(client, NOBODY, { verb, resource: 'nodes', subresource, name });
       return review && { ...review, right: `${verb} nodes/${subresource}` };
     }),
   );
@@ -52,15 +52,15 @@ async function findGrants(
 
 /** The running kubelet's own word comes before the user's file. Its /flagz is no use: it ignores the config file. */
 export async function loadExposure(
-  inquiry: Inquiry,
+  client: ProbeClient,
   node: string | undefined,
-  file: Settings | undefined,
+  file: ProgramSettings | undefined,
 ): Promise<Exposure> {
   const [configz, grants] = await Promise.all([
     node === undefined
       ? undefined
-      : inquiry.tryGet({ path: apiPath`/api/v1/nodes/${node}/proxy/configz` }, configzSchema),
-    findGrants(inquiry, node, [READ_PROXY]),
+      : client.tryGet({ path: apiPath`/api/v1/nodes/${node}/proxy/configz` }, configzSchema),
+    findGrants(client, node, [READ_PROXY]),
   ]);
   const running = configz?.kubeletconfig;
   const guard = running
@@ -70,11 +70,11 @@ export async function loadExposure(
         mode: running.authorization?.mode,
       }
     : exposureOf(file);
-  const further = guard.anonymous && grants?.length === 0 ? await findGrants(inquiry, node, FURTHER_RIGHTS) : undefined;
+  const further = guard.anonymous && grants?.length === 0 ? await findGrants(client, node, FURTHER_RIGHTS) : undefined;
   return { ...guard, file, grants: further ?? grants };
 }
 
-export function exposureOf(file: Settings | undefined): Exposure {
+export function exposureOf(file: ProgramSettings | undefined): Exposure {
   const anonymous = file?.get('anonymous-auth')?.value;
   return {
     source: file?.source,
@@ -84,7 +84,7 @@ export function exposureOf(file: Settings | undefined): Exposure {
   };
 }
 
-function alwaysAllow(inquiry: Inquiry, kubelet: string, { source, anonymous, file }: Exposure): KubecredError {
+function alwaysAllow(client: ProbeClient, kubelet: string, { source, anonymous, file }: Exposure): KubecredError {
   const who = anonymous ? 'anyone who reaches its port' : 'anyone with a valid credential';
   const state = anonymous === undefined ? '' : `, and anonymous access ${anonymous ? 'on' : 'off'}`;
   return new KubecredError('kubelet-always-allow', `${kubelet} lets ${who} run commands in its pods`, {
@@ -92,16 +92,20 @@ function alwaysAllow(inquiry: Inquiry, kubelet: string, { source, anonymous, fil
     origin: file?.get('authorization-mode')?.origin,
     fix: [
       FIRST,
-      wholeIdentity(inquiry),
+      wholeIdentity(client),
       '4. Restart each kubelet with --authorization-mode=Webhook and --anonymous-auth=false, or in its configuration file:',
       '  authentication:\n    anonymous:\n      enabled: false\n  authorization:\n    mode: Webhook',
     ].join('\n'),
   });
 }
 
-function anonymousAllowed(inquiry: Inquiry, { source, anonymous }: Exposure, grants: readonly Grant[]): KubecredError {
+function anonymousAllowed(
+  client: ProbeClient,
+  { source, anonymous }: Exposure,
+  grants: readonly Grant[],
+): KubecredError {
   const bindings = new Set(grants.flatMap(({ reason }) => /ClusterRoleBinding "([^"]+)"/.exec(reason)?.[1] ?? []));
-  const edits = [...bindings].map((name) => inquiry.command('kubectl', 'edit', `clusterrolebinding/${name}`));
+  const edits = [...bindings].map((name) => client.command('kubectl', 'edit', `clusterrolebinding/${name}`));
   return new KubecredError(
     'kubelet-anonymous-allowed',
     'callers without credentials are granted rights on the kubelet API',
@@ -117,7 +121,7 @@ function anonymousAllowed(inquiry: Inquiry, { source, anonymous }: Exposure, gra
       ],
       fix: [
         FIRST,
-        wholeIdentity(inquiry),
+        wholeIdentity(client),
         `4. Take ${ANONYMOUS} and system:unauthenticated out of what grants the rights${edits.length > 0 ? ':' : '.'}`,
         ...edits,
       ].join('\n'),
@@ -126,12 +130,12 @@ function anonymousAllowed(inquiry: Inquiry, { source, anonymous }: Exposure, gra
 }
 
 /** Warnings about the two workarounds that make logs work by opening the kubelet. */
-export function judgeExposure(inquiry: Inquiry, kubelet: string, exposure: Exposure): Claim[] {
+export function judgeExposure(client: ProbeClient, kubelet: string, exposure: Exposure): Result[] {
   // An API server that authorizes everything says yes without a reason, and lets no anonymous caller in itself.
   const grants = exposure.grants?.filter(({ reason }) => exposure.anonymous === true || reason !== '') ?? [];
   return [
-    ...(exposure.mode === 'AlwaysAllow' ? [alwaysAllow(inquiry, kubelet, exposure)] : []),
-    ...(grants.length > 0 ? [anonymousAllowed(inquiry, exposure, grants)] : []),
+    ...(exposure.mode === 'AlwaysAllow' ? [alwaysAllow(client, kubelet, exposure)] : []),
+    ...(grants.length > 0 ? [anonymousAllowed(client, exposure, grants)] : []),
   ].map(warn);
 }
 

@@ -2,28 +2,28 @@ import type { ErrorCode } from '../../core/codes/index.js';
 import { formatDuration } from '../../core/duration.js';
 import { type ErrorDetails, KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
-import type { Inquiry } from './inquiry.js';
-import type { Settings } from './settings/settings.js';
-import type { Subject } from './subject.js';
+import type { ProbeClient } from './client.js';
+import type { ProgramSettings } from './settings/settings.js';
+import type { ChosenKubelet } from './choose.js';
 import type { Symptom } from './symptom.js';
 
 /** A failed call to a kubelet, with what may help to find its cause. */
 export interface Fault {
-  readonly inquiry: Inquiry;
-  readonly subject: Subject;
+  readonly client: ProbeClient;
+  readonly subject: ChosenKubelet;
   readonly symptom: Symptom;
   /** From the user's files. */
-  readonly apiServer?: Settings;
-  readonly kubelet?: Settings;
+  readonly apiServer?: ProgramSettings;
+  readonly kubelet?: ProgramSettings;
 }
 
 export type Explain = (fault: Fault) => KubecredError | Promise<KubecredError>;
 
-export function nameKubelet({ node, pod }: Subject): string {
+export function nameKubelet({ node, pod }: ChosenKubelet): string {
   return `the kubelet of ${node === undefined ? `pod ${quote(pod?.name ?? '')}` : quote(node)}`;
 }
 
-export function nameProbe({ pod }: Subject): string {
+export function nameProbe({ pod }: ChosenKubelet): string {
   return pod ? `the log of pod ${pod.namespace}/${pod.name}` : "a log through the node's proxy";
 }
 

@@ -3,11 +3,11 @@ import { clientCaSetting, wholeIdentity } from './advice.js';
 import { type Cause, CERTIFICATE, CLIENT_CA, inspectFiles, KEY } from './client-certificate.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import { findApiServerSettings } from './settings/cluster.js';
-import type { Settings } from './settings/settings.js';
+import type { ProgramSettings } from './settings/settings.js';
 
 const NO_CLIENT_CA = { code: 'kubelet-client-ca-missing', because: 'the kubelet has no client CA' } as const;
 
-function missingCertificate(apiServer: Settings): Cause[] {
+function missingCertificate(apiServer: ProgramSettings): Cause[] {
   const lacking = [CERTIFICATE, KEY].filter((flag) => apiServer.get(flag)?.value === '');
   const [first] = lacking;
   if (!first) return [];
@@ -22,7 +22,7 @@ function missingCertificate(apiServer: Settings): Cause[] {
   ];
 }
 
-function missingClientCa(kubelet: Settings | undefined): Cause[] {
+function missingClientCa(kubelet: ProgramSettings | undefined): Cause[] {
   const setting = kubelet?.get(CLIENT_CA);
   if (!kubelet || setting?.value !== '') return [];
   const evidence = `${kubelet.source} sets no clientCAFile or --${CLIENT_CA}`;
@@ -39,7 +39,7 @@ function describeDoubt(isAnonymous: boolean, hasCertificate: boolean, hasCa: boo
       : ['the certificate has expired, is not for clients, or is from a CA that the kubelet does not trust']),
   ];
   const files = [...(hasCertificate ? [] : ['--apiserver-flags FILE']), ...(hasCa ? [] : ['--kubelet-config FILE'])];
-  const stale = 'The settings look right, so a program may not have been restarted since they changed';
+  const stale = 'The settings look right, so a program might not have been restarted since they changed';
   return [
     ...(candidates.length > 0 ? [`These causes look the same from here: ${candidates.join('; ')}`] : []),
     files.length > 0 ? `To tell them apart, run doctor with ${files.join(' and ')}` : stale,
@@ -51,9 +51,9 @@ function describeDoubt(isAnonymous: boolean, hasCertificate: boolean, hasCa: boo
 
 /** The kubelet took the API server for nobody: with anonymous access on that is a 403, and with it off a 401. */
 export async function explainIdentity(fault: Fault): Promise<KubecredError> {
-  const { inquiry, subject, symptom, kubelet } = fault;
+  const { client, subject, symptom, kubelet } = fault;
   const isAnonymous = symptom.kind === 'anonymous';
-  const apiServers = fault.apiServer ? [fault.apiServer] : await findApiServerSettings(inquiry);
+  const apiServers = fault.apiServer ? [fault.apiServer] : await findApiServerSettings(client);
   const hasCertificate =
     apiServers.length > 0 && apiServers.every((one) => one.get(CERTIFICATE)?.value && one.get(KEY)?.value);
   const hasCa = Boolean(kubelet?.get(CLIENT_CA)?.value);
@@ -76,7 +76,7 @@ export async function explainIdentity(fault: Fault): Promise<KubecredError> {
   const [cause] = causes;
   const what = `${nameKubelet(subject)} ${isAnonymous ? 'takes the API server for system:anonymous' : 'does not accept the API server'}`;
   const onlyCa = !isAnonymous && causes.length === 1 && cause?.code === NO_CLIENT_CA.code && hasCertificate;
-  const whole = `The API server needs an identity that kubelets accept. Do each step that is not in place:\n${wholeIdentity(inquiry)}`;
+  const whole = `The API server needs an identity that kubelets accept. Do each step that is not in place:\n${wholeIdentity(client)}`;
   const fix = onlyCa
     ? `Restart each kubelet with the CA that signed the API server's client certificate, ${clientCaSetting('/path/to/ca.crt')}`
     : causes.length === 1

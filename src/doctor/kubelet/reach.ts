@@ -3,16 +3,16 @@ import type { KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import { KUBELET_LOG, WITH_KUBECONFIG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
-import { nodeSchema } from './subject.js';
+import { nodeSchema } from './choose.js';
 
 const ADDRESS_TYPES = '--kubelet-preferred-address-types';
 /** kubeadm's choice. */
 const USUAL_TYPES = ['InternalIP', 'ExternalIP', 'Hostname'];
 
 /** Evidence, if the node is known to be out of order. Ready proves nothing: it lags, and needs a node controller. */
-export async function readiness({ inquiry, subject: { node } }: Fault): Promise<string[]> {
+export async function readiness({ client, subject: { node } }: Fault): Promise<string[]> {
   const found =
-    node === undefined ? undefined : await inquiry.tryGet({ path: apiPath`/api/v1/nodes/${node}` }, nodeSchema);
+    node === undefined ? undefined : await client.tryGet({ path: apiPath`/api/v1/nodes/${node}` }, nodeSchema);
   const ready = found?.status.conditions.find(({ type }) => type === 'Ready');
   return ready && ready.status !== 'True'
     ? [`The node is not Ready: ${printable(ready.message ?? ready.status, 300)}`]
@@ -83,7 +83,7 @@ export async function explainTunnel(fault: Fault): Promise<KubecredError> {
       evidence: await readiness(fault),
       fix: [
         'Check that the tunnel is up at both ends. With Konnectivity, its agents must run and reach the control plane:',
-        fault.inquiry.command('kubectl', 'get', 'pods', '-n', 'kube-system', '-o', 'wide'),
+        fault.client.command('kubectl', 'get', 'pods', '-n', 'kube-system', '-o', 'wide'),
         "With k3s or RKE2, restart the node's agent. If the API server has HTTPS_PROXY set, put the nodes in its NO_PROXY.",
       ].join('\n'),
     },

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import type { ResourceAttributes } from '../../kube/reviews.js';
-import type { Inquiry } from './inquiry.js';
+import type { ProbeClient } from './client.js';
 
 const reviewSchema = v.object({ status: v.object({ allowed: v.boolean(), reason: v.optional(v.string(), '') }) });
 
@@ -9,9 +9,9 @@ export interface User {
   readonly groups: readonly string[];
 }
 
-/** Whether someone else may do a thing. Nothing if the caller may not ask. A review is never stored. */
+/** Whether someone else may do a thing. Nothing if the caller is not allowed to ask. A review is never stored. */
 export async function reviewAccess(
-  inquiry: Inquiry,
+  client: ProbeClient,
   who: User,
   resourceAttributes: ResourceAttributes,
 ): Promise<v.InferOutput<typeof reviewSchema>['status'] | undefined> {
@@ -20,6 +20,6 @@ export async function reviewAccess(
     kind: 'SubjectAccessReview',
     spec: { ...who, resourceAttributes },
   };
-  return (await inquiry.tryGet({ path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body }, reviewSchema))
+  return (await client.tryGet({ path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body }, reviewSchema))
     ?.status;
 }

@@ -3,7 +3,7 @@ import type { KubecredError } from '../../core/error.js';
 import { shellCommand } from '../../core/text.js';
 import { KUBELET_LOG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
-import type { Inquiry } from './inquiry.js';
+import type { ProbeClient } from './client.js';
 
 const SIGNER = 'kubernetes.io/kubelet-serving';
 const LIST_REQUESTS = ['get', 'csr', '--field-selector', `spec.signerName=${SIGNER}`];
@@ -24,12 +24,12 @@ const requestsSchema = v.object({
   ),
 });
 
-function reissue({ inquiry }: Fault, wanted: string): string {
+function reissue({ client }: Fault, wanted: string): string {
   return [
     `Give the kubelet a serving certificate ${wanted}, signed by the CA in the API server's --kubelet-certificate-authority. Set it as tlsCertFile and tlsPrivateKeyFile, or remove those two and have the kubelet request one:`,
     '  serverTLSBootstrap: true',
     'Restart the kubelet. Its request, if it makes one, waits for your approval in:',
-    inquiry.command('kubectl', ...LIST_REQUESTS),
+    client.command('kubectl', ...LIST_REQUESTS),
   ].join('\n');
 }
 
@@ -90,9 +90,9 @@ export function explainUnusable(fault: Fault): KubecredError {
 }
 
 /** What became of the node's newest request for a serving certificate. */
-async function adviseOnRequest(inquiry: Inquiry, node: string | undefined): Promise<{ seen: string; fix: string }> {
+async function adviseOnRequest(client: ProbeClient, node: string | undefined): Promise<{ seen: string; fix: string }> {
   const path = `/apis/certificates.k8s.io/v1/certificatesigningrequests?fieldSelector=${encodeURIComponent(`spec.signerName=${SIGNER}`)}`;
-  const requests = node === undefined ? undefined : (await inquiry.tryGet({ path }, requestsSchema))?.items;
+  const requests = node === undefined ? undefined : (await client.tryGet({ path }, requestsSchema))?.items;
   const user = `system:node:${node ?? 'NAME'}`;
   if (!requests) {
     return {
@@ -109,9 +109,9 @@ async function adviseOnRequest(inquiry: Inquiry, node: string | undefined): Prom
   const { name } = newest.metadata;
   const states = newest.status.conditions.map(({ type }) => type);
   const request = `The request ${name} of ${user}`;
-  const describe = inquiry.command('kubectl', 'describe', `csr/${name}`);
+  const describe = client.command('kubectl', 'describe', `csr/${name}`);
   if (states.length === 0) {
-    const approve = inquiry.command('kubectl', 'certificate', 'approve', `csr/${name}`);
+    const approve = client.command('kubectl', 'certificate', 'approve', `csr/${name}`);
     return {
       seen: `${request} is pending; Kubernetes never approves these by itself`,
       fix: `Check that the request names only this node's addresses, and approve it:\n${describe}\n${approve}`,
@@ -132,7 +132,7 @@ async function adviseOnRequest(inquiry: Inquiry, node: string | undefined): Prom
 }
 
 export async function explainNoCertificate(fault: Fault): Promise<KubecredError> {
-  const { seen, fix } = await adviseOnRequest(fault.inquiry, fault.subject.node);
+  const { seen, fix } = await adviseOnRequest(fault.client, fault.subject.node);
   const summary = `${nameKubelet(fault.subject)} has no serving certificate`;
   return faultError(fault, 'kubelet-serving-certificate-missing', summary, { evidence: [seen], fix });
 }

@@ -1,16 +1,16 @@
 import { KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
-import { grantCommands } from '../binding.js';
-import { type Claim, fail, pass, skip } from '../finding.js';
+import { grantCommands } from '../permission/binding.js';
+import { fail, pass, type Result, skip } from '../result.js';
 import { ANONYMOUS } from '../identity/anonymous.js';
 import { type Fault, nameKubelet, nameProbe } from './fault.js';
 
-function ownRights({ subject: { node, pod }, symptom: { said } }: Fault, isPodNamed: boolean): Claim {
+function ownRights({ subject: { node, pod }, symptom: { said } }: Fault, isPodNamed: boolean): Result {
   const evidence = [`You were refused before any kubelet was asked: ${printable(said, 400)}`];
   if (!isPodNamed || !pod) {
     const lacking = pod
-      ? 'you may read neither pods/log nor nodes/proxy'
-      : 'no pod was found to try, and you may not read nodes/proxy';
+      ? 'you are not allowed to read pods/log or nodes/proxy'
+      : 'no pod was found to try, and you are not allowed to read nodes/proxy';
     const hint = 'With --pod, the right to read the log of that pod is enough';
     return skip(lacking, [...evidence, hint]);
   }
@@ -23,13 +23,13 @@ function ownRights({ subject: { node, pod }, symptom: { said } }: Fault, isPodNa
     user === ANONYMOUS
       ? 'Log in: this context sends no credential.'
       : `Ask an administrator to run:\n${rights.join('\n')}`;
-  const summary = `you may not read the log of pod ${quote(pod.name)}`;
+  const summary = `you are not allowed to read the log of pod ${quote(pod.name)}`;
   return fail(new KubecredError('kubelet-caller-forbidden', summary, { evidence, fix }));
 }
 
-function notFound({ inquiry, subject: { node = '', pod }, symptom }: Fault): KubecredError {
+function notFound({ client, subject: { node = '', pod }, symptom }: Fault): KubecredError {
   const what = pod ? `pod ${quote(pod.name)} in namespace ${quote(pod.namespace)}` : `node ${quote(node)}`;
-  const list = inquiry.command('kubectl', 'get', ...(pod ? ['pods', '-n', pod.namespace] : ['nodes']));
+  const list = client.command('kubectl', 'get', ...(pod ? ['pods', '-n', pod.namespace] : ['nodes']));
   return new KubecredError('not-found', `there is no ${what}`, {
     evidence: [`The server said: ${printable(symptom.said, 400)}`],
     fix: `Choose one of those listed by:\n${list}`,
@@ -37,7 +37,7 @@ function notFound({ inquiry, subject: { node = '', pod }, symptom }: Fault): Kub
 }
 
 /** The claims that one probe supports. `guard` is evidence for a kubelet that works. */
-export async function judge(fault: Fault, isPodNamed: boolean, guard: readonly string[]): Promise<Claim[]> {
+export async function judge(fault: Fault, isPodNamed: boolean, guard: readonly string[]): Promise<Result[]> {
   const { subject, symptom } = fault;
   switch (symptom.kind) {
     case 'works':

@@ -148,7 +148,7 @@ export function loginCases(cluster: Cluster) {
     expect(problems(await clinic.diagnose())).toEqual(['warn credential credential-hides-login']);
   });
 
-  test('a token file with a byte order mark fails as in kubectl, and the fix mends it', async () => {
+  test('a token file with a byte order mark fails as in kubectl, and the fix fixes it', async () => {
     const clinic = await createClinic(cluster);
     await clinic.write({ user: { tokenFile: await clinic.scratch.write('my token', `\ufeff${clinic.token}`) } });
     const report = await clinic.diagnose();
@@ -182,7 +182,7 @@ export function loginCases(cluster: Cluster) {
     await clinic.write({ user: { token: cluster.staticTokens[name] } });
     const report = await clinic.diagnose(options);
     expect(problems(report)).toEqual([`${code === 'no-permissions' ? 'warn' : 'fail'} permission ${code}`]);
-    expect(told(report, code)).toContain(`"${name}" may not`);
+    expect(told(report, code)).toContain(`"${name}" is not allowed to`);
     await clinic.paste(commandsOf(report, code).slice(-2), { KUBECONFIG: cluster.kubeconfig });
     await expect.poll(async () => problems(await clinic.diagnose(options)), { timeout: 20_000 }).toEqual([]);
   });

@@ -30,7 +30,7 @@ export function routeCases(cluster: Cluster) {
   test.each([
     ['credential-withheld', 'http://'],
     ['server-scheme-missing', ''],
-  ])('%s stops kubectl, and the advised command mends it', async (code, scheme) => {
+  ])('%s stops kubectl, and the advised command fixes it', async (code, scheme) => {
     const clinic = await createClinic(cluster);
     await clinic.write({ cluster: { server: cluster.server.replace('https://', scheme) } });
     const report = await clinic.diagnose();

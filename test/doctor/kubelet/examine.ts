@@ -1,5 +1,5 @@
 import { openSession } from '../../../src/client/open.js';
-import { examineKubelet, type KubeletOptions } from '../../../src/doctor/kubelet/examine.js';
+import { examineKubelet, type KubeletOptions } from '../../../src/doctor/kubelet/check.js';
 
 export async function examine(kubeconfig: string, options?: KubeletOptions) {
   const session = await openSession({ kubeconfig, host: { env: {} } });

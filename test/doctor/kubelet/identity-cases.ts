@@ -56,7 +56,7 @@ export const IDENTITY_CASES = {
     },
   ],
   'kubelet-client-ca-mismatch': [
-    'a kubelet that trusts another CA is cured by appending the right one, with no restart',
+    'a kubelet that trusts another CA is fixed by appending the right one, with no restart',
     async ({ node, scratch, files, diagnose, expectLogsToFail, expectCure }) => {
       const clientCaFile = scratch.path('client-ca.crt');
       await copyFile(node.pki.otherCa.certFile, clientCaFile);
@@ -103,7 +103,7 @@ export const IDENTITY_CASES = {
     },
   ],
   'kubelet-review-forbidden': [
-    'a kubelet whose own user may not ask for reviews gets a binding to paste',
+    'a kubelet whose own user is not allowed to ask for reviews gets a binding to paste',
     async ({ node, files, diagnose, paste, expectLogsToFail, expectCure }) => {
       await node.setFault('kubelet-no-sar');
       await expectLogsToFail();

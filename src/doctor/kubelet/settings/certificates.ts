@@ -4,7 +4,7 @@ import type { Origin } from '../../../core/error.js';
 import { fileProblem } from '../../../core/files.js';
 import { parseCertificates } from '../../../pki/certificates.js';
 import { readBeside } from './beside.js';
-import type { Settings } from './settings.js';
+import type { ProgramSettings } from './settings.js';
 
 export interface CertificateFile {
   readonly file: string;
@@ -17,7 +17,7 @@ export interface CertificateFile {
 
 /** The certificates in the file that a flag names. Nothing if the flag is unset, or does not come from a user's file. */
 export async function loadCertificates(
-  settings: Settings | undefined,
+  settings: ProgramSettings | undefined,
   flag: string,
 ): Promise<CertificateFile | undefined> {
   const { value: file, origin } = (settings?.isLocal && settings.get(flag)) || {};

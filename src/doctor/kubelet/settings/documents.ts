@@ -1,6 +1,6 @@
 import { KubecredError, type Origin } from '../../../core/error.js';
 import { parseYaml, type YamlProblem } from '../../../kubeconfig/yaml.js';
-import { valueAt } from '../../value-at.js';
+import { valueAt } from '../../kubeconfig/value-at.js';
 import { type Manifest, within } from './manifest.js';
 
 const MAX_DOCUMENTS = 100;

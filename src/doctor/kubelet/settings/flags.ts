@@ -2,7 +2,7 @@ import type { Origin } from '../../../core/error.js';
 import type { Program, Setting } from './settings.js';
 import type { Command } from './words.js';
 
-/** Settings by the names of their flags, from one command line or one configuration file. */
+/** ProgramSettings by the names of their flags, from one command line or one configuration file. */
 export interface Flags {
   readonly values: ReadonlyMap<string, Setting>;
   /** Whether a flag that is not here is sure to be unset. */
@@ -40,7 +40,7 @@ export function parseFlags(command: Command): Flags {
     const { text = '', origin } = command[index] ?? {};
     const [, written, inline] = /^--([\w-]+)(?:=(.*))?$/s.exec(text) ?? [];
     if (!written) {
-      // A variable, a substitution or a template may stand for any number of flags.
+      // A variable, a substitution or a template can represent any number of flags.
       if (/^(?:[$`]|\{[{%]|\.\.\.$|…$)/.test(text)) isComplete = false;
       continue;
     }

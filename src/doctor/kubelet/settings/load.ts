@@ -6,7 +6,7 @@ import { quote } from '../../../core/text.js';
 import { abortable, withDeadline } from '../../../core/wait.js';
 import { type Flags, settingOf } from './flags.js';
 import { KUBELET_FIELDS } from './manifest.js';
-import type { Program, Setting, Settings } from './settings.js';
+import type { Program, Setting, ProgramSettings } from './settings.js';
 import { loadBeside, loadSource, parseYamlSource, type Source, toText } from './sources.js';
 
 const OPTIONS: Readonly<Record<Program, string>> = {
@@ -66,7 +66,7 @@ function checkMode(mode: Setting | undefined): void {
   });
 }
 
-async function kubeletSettings(file: string, { command, configuration: given }: Source): Promise<Settings> {
+async function kubeletSettings(file: string, { command, configuration: given }: Source): Promise<ProgramSettings> {
   const configuration = given ?? (command && (await followConfiguration(command)));
   const hasUnseenFile = !configuration && ['config', 'config-dir'].some((flag) => command?.values.get(flag)?.value);
   const get = (flag: string): Setting | undefined => {
@@ -113,7 +113,7 @@ export async function loadSettings(
   file: string,
   timeout: number,
   signal?: AbortSignal,
-): Promise<Settings> {
+): Promise<ProgramSettings> {
   const text = await read(program, file, timeout, signal);
   const invalid = (evidence: string[]): KubecredError =>
     new KubecredError('kubelet-settings-invalid', `${OPTIONS[program]} ${file} holds no settings of ${program}`, {
@@ -128,7 +128,7 @@ export async function loadSettings(
   const { command, configuration } = source;
   if (program === 'kubelet' && (command ?? configuration)) return kubeletSettings(file, source);
   if (command) {
-    const caveat = command.isComplete ? undefined : `${file} may not show all of the API server's flags`;
+    const caveat = command.isComplete ? undefined : `${file} might not show all of the API server's flags`;
     return { source: file, isLocal: true, caveat, get: (flag) => withFullPath(flag, settingOf(command, flag)) };
   }
   const other = program === 'kubelet' ? 'kube-apiserver' : 'kubelet';

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import type { Origin } from '../../../core/error.js';
 import type { YamlPath } from '../../../kubeconfig/yaml-lines.js';
-import { valueAt } from '../../value-at.js';
+import { valueAt } from '../../kubeconfig/value-at.js';
 import { findFlags, type Flags, isNameOf } from './flags.js';
 import type { Program, Setting } from './settings.js';
 import { expand, parseAssignments } from './variables.js';

@@ -9,7 +9,7 @@ export interface Setting {
 }
 
 /** What is known of one program's settings. A kubelet's configuration fields go by the names of their flags. */
-export interface Settings {
+export interface ProgramSettings {
   /** For evidence: a path, or words such as `pod kube-system/kube-apiserver-1`. */
   readonly source: string;
   /** Whether the paths in it may be opened. Those that a server names never are. */

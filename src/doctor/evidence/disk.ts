@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync, type Stats, statSync } from 'node:fs';
-import { MIB } from '../core/files.js';
+import { MIB } from '../../core/files.js';
 
 // Looking around for a better explanation must never become a failure itself.
 

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { apiPath, callApi } from '../kube/api.js';
-import type { Session } from '../client/session.js';
-import { KubecredError } from '../core/error.js';
-import { attempt } from './observation.js';
+import { apiPath, callApi } from '../../kube/api.js';
+import type { Session } from '../../client/session.js';
+import { KubecredError } from '../../core/error.js';
+import { attempt } from '../result.js';
 import type { Right } from './right.js';
-import { boundsOf } from './session.js';
-import type { Visit } from './visit.js';
+import { boundsOf } from '../evidence/session.js';
+import type { CheckState } from '../check.js';
 
 const resourcesSchema = v.object({
   resources: v.array(
@@ -28,9 +28,13 @@ export interface ServedResource {
 }
 
 /** Reads `deploy` as kubectl does: the resource `deployments` of the group `apps`. The core group comes first. */
-export async function findResource(visit: Visit, session: Session, right: Right): Promise<ServedResource | undefined> {
+export async function findResource(
+  state: CheckState,
+  session: Session,
+  right: Right,
+): Promise<ServedResource | undefined> {
   const search = async (group: string, path: string): Promise<ServedResource | undefined> => {
-    const list = await attempt(() => callApi(session, { ...boundsOf(visit), path }, resourcesSchema));
+    const list = await attempt(() => callApi(session, { ...boundsOf(state), path }, resourcesSchema));
     // One broken extension must not hide the other groups.
     if (list instanceof KubecredError) return group ? undefined : Promise.reject(list);
     const found = list.resources.find(({ name, singularName, shortNames }) =>
@@ -40,7 +44,7 @@ export async function findResource(visit: Visit, session: Session, right: Right)
   };
   const inCore = right.group ? undefined : await search('', '/api/v1');
   if (inCore) return inCore;
-  const { groups } = await callApi(session, { ...boundsOf(visit), path: '/apis' }, groupsSchema);
+  const { groups } = await callApi(session, { ...boundsOf(state), path: '/apis' }, groupsSchema);
   const searches = groups
     .filter(({ name }) => !right.group || `${name}.`.startsWith(`${right.group}.`))
     .slice(0, 300)

@@ -1,12 +1,11 @@
-import { decodeEditable } from '../core/encoding.js';
-import { amend, KubecredError, type Origin } from '../core/error.js';
-import { printable, shellQuote } from '../core/text.js';
-import type { PemSource, Target } from '../kubeconfig/target.js';
+import { decodeEditable } from '../../core/encoding.js';
+import { amend, KubecredError, type Origin } from '../../core/error.js';
+import { printable, shellQuote } from '../../core/text.js';
+import type { PemSource, Target } from '../../kubeconfig/target.js';
 import { contentOf, isFile, statOf } from './disk.js';
-import { type Claim, fail } from './finding.js';
-import { failure } from './observation.js';
-import { expandPath, foreignSystemOf, wslPath } from './surroundings.js';
-import type { Visit } from './visit.js';
+import { fail, failure, type Result } from '../result.js';
+import { expandPath, foreignSystemOf, wslPath } from './environment.js';
+import type { CheckState } from '../check.js';
 
 const FIELDS: Readonly<Record<string, string>> = {
   'ca-unreadable': 'certificate-authority',
@@ -16,7 +15,7 @@ const FIELDS: Readonly<Record<string, string>> = {
 };
 
 /** Adds why a file that the kubeconfig names is not there, and where it is instead. */
-export function explainNamedFile(error: KubecredError, { selection: { cluster, user }, host }: Visit): Claim {
+export function explainNamedFile(error: KubecredError, { selection: { cluster, user }, host }: CheckState): Result {
   const field = FIELDS[error.code];
   const written: unknown = field && error.origin && Reflect.get({ ...cluster?.fields, ...user?.fields }, field);
   // The core shows no value that looks like a secret in place of a path.
@@ -40,7 +39,7 @@ export function explainNamedFile(error: KubecredError, { selection: { cluster, u
 }
 
 /** kubecred reads past a byte order mark. kubectl sends it as a part of a token, and misses a PEM block behind it. */
-export function examineEncoding(file: string | undefined, origin: Origin | undefined): Claim[] {
+export function examineEncoding(file: string | undefined, origin: Origin | undefined): Result[] {
   const decoded = file ? decodeEditable(contentOf(file)) : undefined;
   if (!file || !decoded || decoded.encoding === 'utf8') return [];
   const isMarkOnly = decoded.encoding === 'utf8-bom';

@@ -1,4 +1,4 @@
-import type { YamlPath } from '../kubeconfig/yaml-lines.js';
+import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
 
 /** What a path leads to in a document that no schema has accepted. */
 export function valueAt(value: unknown, path: YamlPath): unknown {

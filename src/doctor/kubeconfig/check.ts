@@ -5,19 +5,10 @@ import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { emptyUser } from '../../kubeconfig/schema.js';
 import { type Selection, selectEntries } from '../../kubeconfig/select.js';
 import type { Target, TargetOptions } from '../../kubeconfig/target.js';
-import { type Claim, fail, pass } from '../finding.js';
-import type { Ledger } from '../ledger.js';
-import { nearestName } from '../nearest.js';
-import { attempt, failure, hopOf } from '../observation.js';
-import type { Run } from '../visit.js';
+import { attempt, fail, failure, hasFailed, hopOf, pass, type Result } from '../result.js';
+import { nearestName } from '../evidence/nearest.js';
+import type { CheckState, Run } from '../check.js';
 import { examineEntries, examineKeys, examineRedaction } from './entries.js';
-
-export interface Chosen {
-  readonly selection: Selection;
-  /** With a `userError`, it has the cluster and no login. */
-  readonly target: Target;
-  readonly userError?: KubecredError;
-}
 
 /** A kubectl command that changes the same kubeconfig that doctor read. */
 export function kubectlConfig({ kubeconfig }: TargetOptions, ...words: readonly string[]): string {
@@ -42,7 +33,7 @@ function explainName(error: KubecredError, config: Kubeconfig, options: TargetOp
   });
 }
 
-function explainUnresolved(error: KubecredError, config: Kubeconfig, options: TargetOptions): Claim {
+function explainUnresolved(error: KubecredError, config: Kubeconfig, options: TargetOptions): Result {
   const [first] = config.files;
   if (!first || config.files.some(({ document }) => document.value)) return fail(explainName(error, config, options));
   return failure('kubeconfig-empty', 'the kubeconfig is empty', {
@@ -52,7 +43,7 @@ function explainUnresolved(error: KubecredError, config: Kubeconfig, options: Ta
   });
 }
 
-function describe({ context, cluster, user, namespace }: Target, { files }: Kubeconfig, selection: Selection): Claim {
+function describe({ context, cluster, user, namespace }: Target, { files }: Kubeconfig, selection: Selection): Result {
   const sources = new Set([selection.context, selection.cluster, selection.user].flatMap((entry) => entry?.file ?? []));
   const names = Object.entries({ context, cluster, user, namespace }).filter(([, name]) => name);
   return pass([...sources].join(', ') || "none is needed: the options or the pod's service account name the cluster", [
@@ -67,28 +58,23 @@ function resolveWithoutUser({ options, host }: Run, config: Kubeconfig, { user }
   return resolveTarget({ ...config, users }, { ...options, clientCertificate: undefined }, host);
 }
 
-export async function examineSelection(run: Run, config: Kubeconfig, ledger: Ledger): Promise<Chosen | undefined> {
-  const { options, host } = run;
-  const refuse = (...claims: readonly Claim[]): undefined => {
-    ledger.add('kubeconfig', ...claims);
-    return undefined;
-  };
+/** Chooses the context, its cluster and its user. Learns `selection`, `target` and `userError`. */
+export async function checkSelection(state: CheckState<'config'>): Promise<Result[]> {
+  const { config, options, host } = state;
   const selection = await attempt(() => selectEntries(config, options));
   if (selection instanceof KubecredError) {
-    return refuse(...examineKeys(config, undefined), explainUnresolved(selection, config, options));
+    return [...examineKeys(config, undefined), explainUnresolved(selection, config, options)];
   }
-  const { token, password } = selection.user?.fields ?? {};
-  ledger.hide(token, password);
-  ledger.add('kubeconfig', ...examineEntries(config, selection, host));
+  state.selection = selection;
+  const results = examineEntries(config, selection, host);
   const isOverridden = options.tokenFile || options.clientCertificate || options.certificateAuthority;
   const redaction = isOverridden ? [] : examineRedaction(selection);
-  if (redaction.length > 0) return refuse(...redaction);
+  if (redaction.length > 0) return [...results, ...redaction];
 
   const resolved = await attempt(() => resolveTarget(config, options, host));
-  const userError =
-    resolved instanceof KubecredError && hopOf(resolved, 'kubeconfig') === 'credential' ? resolved : undefined;
-  const target = userError ? await attempt(() => resolveWithoutUser(run, config, selection)) : resolved;
-  if (target instanceof KubecredError) return refuse(explainUnresolved(target, config, options));
-  if (!ledger.has('kubeconfig', 'fail')) ledger.add('kubeconfig', describe(target, config, selection));
-  return { selection, target, userError };
+  if (resolved instanceof KubecredError && hopOf(resolved, 'kubeconfig') === 'credential') state.userError = resolved;
+  const target = state.userError ? await attempt(() => resolveWithoutUser(state, config, selection)) : resolved;
+  if (target instanceof KubecredError) return [...results, explainUnresolved(target, config, options)];
+  state.target = target;
+  return hasFailed([...state.results, ...results]) ? results : [...results, describe(target, config, selection)];
 }

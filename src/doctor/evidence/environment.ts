@@ -1,6 +1,6 @@
-import { envOf, type Host, pathsOf } from '../core/host.js';
-import { quote } from '../core/text.js';
-import { homeOf } from '../kubeconfig/locate.js';
+import { envOf, type Host, pathsOf } from '../../core/host.js';
+import { quote } from '../../core/text.js';
+import { homeOf } from '../../kubeconfig/locate.js';
 import { contentOf, isFile, statOf } from './disk.js';
 
 export function runOutside(command = 'COMMAND'): string {

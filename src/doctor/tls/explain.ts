@@ -1,21 +1,20 @@
 import type { X509Certificate } from 'node:crypto';
-import { formatMoment } from '../core/duration.js';
-import { amend, type KubecredError } from '../core/error.js';
-import { envOf } from '../core/host.js';
-import { quote, shellCommand } from '../core/text.js';
-import { formatName, notAfter, notBefore, parseCertificates, subjectAltNames } from '../pki/certificates.js';
+import { formatMoment } from '../../core/duration.js';
+import { amend, type KubecredError } from '../../core/error.js';
+import { envOf } from '../../core/host.js';
+import { quote, shellCommand } from '../../core/text.js';
+import { formatName, notAfter, notBefore, parseCertificates, subjectAltNames } from '../../pki/certificates.js';
 import { clockError, dateOf } from './clock.js';
-import { type Claim, fail, pass, warn } from './finding.js';
-import { kubectlConfig } from './kubeconfig/selection.js';
-import { isExpiring } from './lifetime.js';
-import { warning } from './observation.js';
-import { askAnonymously } from './session.js';
-import type { Visit } from './visit.js';
+import { fail, pass, type Result, warn, warning } from '../result.js';
+import { kubectlConfig } from '../kubeconfig/check.js';
+import { isExpiring } from '../evidence/lifetime.js';
+import { askAnonymously, tryHandshake } from '../evidence/session.js';
+import type { CheckState } from '../check.js';
 
 const INSPECTORS =
   /zscaler|netskope|forti(?:net|gate)|palo alto|umbrella|blue ?coat|sophos|mitmproxy|gateway ca|proxy|inspect|firewall/i;
 
-export function describeTls(leaf: X509Certificate | undefined, { target: { endpoint }, host }: Visit): Claim[] {
+export function describeTls(leaf: X509Certificate | undefined, { target: { endpoint }, host }: CheckState): Result[] {
   const { origin } = endpoint;
   if (endpoint.insecure || !leaf) {
     return [
@@ -38,7 +37,7 @@ export function describeTls(leaf: X509Certificate | undefined, { target: { endpo
   return [warning('tls-certificate-expiring', `the server's certificate expires ${expiry}`, { origin, fix }), verified];
 }
 
-function explainName(error: KubecredError, leaf: X509Certificate, { target, options }: Visit): KubecredError {
+function explainName(error: KubecredError, leaf: X509Certificate, { target, options }: CheckState): KubecredError {
   const names = subjectAltNames(leaf).filter((name) => /^[\w.:-]+$/.test(name));
   const name = names.includes('kubernetes') ? 'kubernetes' : names[0];
   if (!name)
@@ -58,7 +57,7 @@ function explainName(error: KubecredError, leaf: X509Certificate, { target, opti
 function explainAuthority(
   error: KubecredError,
   chain: readonly X509Certificate[],
-  { config, host }: Visit,
+  { config, host }: CheckState,
 ): KubecredError {
   const signedBy = (data: string): boolean =>
     parseCertificates(Buffer.from(data, 'base64').toString()).some((authority) =>
@@ -88,11 +87,11 @@ function explainAuthority(
 async function explainValidity(
   error: KubecredError,
   chain: readonly X509Certificate[],
-  visit: Visit,
-): Promise<Claim[]> {
-  const asked = visit.host.clock.now();
-  const answer = await askAnonymously(visit, '/version', { insecure: true });
-  const [skew, theirs] = [clockError(answer, asked, visit.host), dateOf(answer)];
+  state: CheckState,
+): Promise<Result[]> {
+  const asked = state.host.clock.now();
+  const answer = await askAnonymously(state, '/version', { insecure: true });
+  const [skew, theirs] = [clockError(answer, asked, state.host), dateOf(answer)];
   if (!skew || !theirs)
     return [fail(theirs ? amend(error, { evidence: ["The server's clock agrees with this one"] }) : error)];
   const isValidThere = chain.every((link) => notBefore(link) <= theirs && theirs <= notAfter(link));
@@ -100,18 +99,13 @@ async function explainValidity(
   return [fail(amend(skew, { evidence: [`By this clock ${error.message}. By the server's it is valid`] }))];
 }
 
-/** `peek` shakes hands again without verifying and without a credential, only to see the certificates. */
-export async function explainTls(
-  error: KubecredError,
-  peek: () => Promise<readonly X509Certificate[]>,
-  visit: Visit,
-): Promise<Claim[]> {
+export async function explainTls(error: KubecredError, state: CheckState): Promise<Result[]> {
   if (!/^tls-(?:name-mismatch|unknown-authority|certificate-(?:expired|not-yet-valid))$/.test(error.code))
     return [fail(error)];
-  const chain = await peek();
+  const chain = (await tryHandshake(state, { insecure: true })) ?? [];
   if (!chain[0]) return [fail(error)];
-  if (error.code === 'tls-name-mismatch') return [fail(explainName(error, chain[0], visit))];
+  if (error.code === 'tls-name-mismatch') return [fail(explainName(error, chain[0], state))];
   return error.code === 'tls-unknown-authority'
-    ? [fail(explainAuthority(error, chain, visit))]
-    : explainValidity(error, chain, visit);
+    ? [fail(explainAuthority(error, chain, state))]
+    : explainValidity(error, chain, state);
 }

@@ -16,7 +16,7 @@ export function editDistance(first: string, second: string): number {
 
 const LONGEST_NAME = 300;
 
-/** The name that was most likely meant: a slip of the fingers away, or else one that contains it, as an ARN does. */
+/** The name that was most likely meant: a few typing errors away, or else one that contains it, as an ARN does. */
 export function nearestName(wanted: string, names: Iterable<string>): string | undefined {
   const simple = (name: string): string => name.trim().toLowerCase().slice(-LONGEST_NAME);
   const target = simple(wanted);

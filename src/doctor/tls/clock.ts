@@ -1,8 +1,10 @@
-import type { ApiAnswer } from '../kube/api.js';
-import { formatDuration } from '../core/duration.js';
-import { KubecredError } from '../core/error.js';
-import type { Host } from '../core/host.js';
-import { type Claim, warn } from './finding.js';
+import type { ApiAnswer } from '../../kube/api.js';
+import { formatDuration } from '../../core/duration.js';
+import { KubecredError } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
+import type { CheckState } from '../check.js';
+import { askAnonymously } from '../evidence/session.js';
+import { type Result, warn } from '../result.js';
 
 // Beyond the minute that the API server allows a token, and well within the five that AWS allows a signature.
 const TOLERANCE_MS = 2 * 60_000;
@@ -34,7 +36,13 @@ export function clockError(answer: ApiAnswer | undefined, asked: number, host: H
   });
 }
 
-export function examineClock(answer: ApiAnswer | undefined, asked: number, host: Host): Claim[] {
+export function examineClock(answer: ApiAnswer | undefined, asked: number, host: Host): Result[] {
   const error = clockError(answer, asked, host);
-  return error ? [warn(error)] : [];
+  return error ? [{ ...warn(error), hop: 'tls' }] : [];
+}
+
+/** A wrong clock also makes plugins fail. With a credential, the identity check reads the server's time. */
+export async function checkClock(state: CheckState): Promise<Result[]> {
+  const asked = state.host.clock.now();
+  return state.credential ? [] : examineClock(await askAnonymously(state, '/version'), asked, state.host);
 }

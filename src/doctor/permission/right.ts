@@ -1,5 +1,5 @@
-import { usageError } from '../core/error.js';
-import { quote } from '../core/text.js';
+import { usageError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
 
 /** What `--can-i` asks. `resource` is as typed, perhaps a short name, or a path such as `/healthz`. */
 export interface Right {

@@ -1,4 +1,4 @@
-import { shellCommand } from '../core/text.js';
+import { shellCommand } from '../../core/text.js';
 import { formatResource, type Right } from './right.js';
 
 function subjectFlag(username: string): string {

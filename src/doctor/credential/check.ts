@@ -5,13 +5,12 @@ import { createCredentials, resolveMethod } from '../../credentials/methods.js';
 import { readNamedFile } from '../../kubeconfig/named-files.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
-import { type Claim, fail, pass, skip, warn } from '../finding.js';
+import { attempt, fail, hasFailed, pass, type Result, skip, warn } from '../result.js';
 import { damagedTokenError } from '../identity/unauthorized.js';
-import { examineEncoding, explainNamedFile, fileOf } from '../named-files.js';
-import { attempt, hasFailed } from '../observation.js';
-import type { Visit } from '../visit.js';
+import { examineEncoding, explainNamedFile, fileOf, streamNamedBy } from '../evidence/named-files.js';
+import type { CheckState } from '../check.js';
 import { examineExpiry } from './expiry.js';
-import { examinePlugin, examineRewrite, type Obtained } from './plugin.js';
+import { examinePlugin, examineRewrite } from './plugin.js';
 import { examinePrecedence } from './precedence.js';
 import { proposeRewrite } from './stanza.js';
 import { readToken } from './token.js';
@@ -23,7 +22,7 @@ const TOKEN_KINDS = {
   opaque: 'a token',
 };
 
-function describe({ token, basic, certificate, expiresAt }: Credential, { target, host }: Visit): Claim {
+function describe({ token, basic, certificate, expiresAt }: Credential, { target, host }: CheckState): Result {
   const { auth } = target;
   const [leaf] = parseCertificates(certificate?.cert ?? '');
   const parts = [
@@ -43,17 +42,15 @@ function describe({ token, basic, certificate, expiresAt }: Credential, { target
 }
 
 /** A token, a certificate or the OIDC provider. */
-async function examineStored(visit: Visit): Promise<Obtained> {
-  const { target, host, options } = visit;
+async function examineStored(state: CheckState): Promise<Result[]> {
+  const { target, host, options } = state;
   const { auth, unsentFiles } = target;
   const method = resolveMethod(target, host, options);
   const address = method.contacts?.();
   if (options.offline && address) {
-    return {
-      observations: [skip('the id-token needs a refresh, which is not done offline', [`It would ask ${address}`])],
-    };
+    return [skip('the id-token needs a refresh, which is not done offline', [`It would ask ${address}`])];
   }
-  if (method.renewal === 'login') visit.onProgress({ message: `checking ${method.describe()}` });
+  if (method.renewal === 'login') state.onProgress({ message: `checking ${method.describe()}` });
   const cache = createCredentials(method, target, host);
   const credential = await attempt(async () => {
     const unsent = {
@@ -66,42 +63,39 @@ async function examineStored(visit: Visit): Promise<Obtained> {
     }
     return cache.get(options.signal);
   }).finally(() => cache.close());
-  if (credential instanceof KubecredError) return { observations: [explainNamedFile(credential, visit)] };
+  if (credential instanceof KubecredError) return [explainNamedFile(credential, state)];
+  state.credential = credential;
   const { cert, key } = auth.certificate ?? {};
   const files = new Map([
     [auth.tokenFile, auth.origin],
     [fileOf(cert), cert?.origin],
     [fileOf(key), key?.origin],
   ]);
-  return { credential, observations: [...files].flatMap(([file, origin]) => examineEncoding(file, origin)) };
+  return [...files].flatMap(([file, origin]) => examineEncoding(file, origin));
 }
 
-async function obtain(visit: Visit, userError: KubecredError | undefined): Promise<Obtained> {
-  const { endpoint } = visit.target;
-  const rewrite = isHttps(endpoint) ? await attempt(() => proposeRewrite(visit, userError)) : undefined;
-  if (rewrite instanceof KubecredError) return { observations: [fail(rewrite)] };
-  if (rewrite) return examineRewrite(rewrite, visit);
-  if (userError) return { observations: [fail(userError)] };
-  const { plugin } = resolveMethod(visit.target, visit.host);
-  return plugin ? examinePlugin(plugin, visit) : examineStored(visit);
+async function obtain(state: CheckState): Promise<Result[]> {
+  const { userError, target } = state;
+  const rewrite = isHttps(target.endpoint) ? await attempt(() => proposeRewrite(state)) : undefined;
+  if (rewrite instanceof KubecredError) return [fail(rewrite)];
+  if (rewrite) return examineRewrite(rewrite, state);
+  if (userError) return [fail(userError)];
+  const { plugin } = resolveMethod(state.target, state.host);
+  return plugin ? examinePlugin(plugin, state) : examineStored(state);
 }
 
-/** Gets the credential as a request would. It may be there although kubectl could not get it. */
-export async function examineCredential(visit: Visit, userError?: KubecredError): Promise<Obtained> {
-  const { credential: obtained, observations: seen } = await obtain(visit, userError);
-  const observations = [...(userError ? [] : examinePrecedence(visit)), ...seen];
-  if (!obtained) return { observations };
+/** Gets the credential as a request would. Learns `credential`, even where kubectl could not get it. */
+export async function checkCredential(state: CheckState): Promise<Result[]> {
+  const stream = state.options.offline && streamNamedBy(state.target);
+  if (stream) return [skip(`not checked offline, since ${stream} is a pipe or a device`)];
+  const results = [...(state.userError ? [] : examinePrecedence(state)), ...(await obtain(state))];
+  if (!state.credential) return results;
   // The core reads a JWT's expiry, but not an EKS token's.
-  const credential = {
-    ...obtained,
-    expiresAt: obtained.expiresAt ?? readToken(obtained.token?.reveal() ?? '').expiresAt,
-  };
-  observations.push(...examineExpiry(credential, visit));
+  const { token, expiresAt = readToken(token?.reveal() ?? '').expiresAt } = state.credential;
+  const credential = (state.credential = { ...state.credential, expiresAt });
+  results.push(...examineExpiry(credential, state));
   // Online, the server's answer decides whether an odd-looking token is a fault.
-  const damage = visit.options.offline && damagedTokenError(credential, visit);
-  if (damage) observations.push(warn(damage));
-  return {
-    credential,
-    observations: hasFailed(observations) ? observations : [...observations, describe(credential, visit)],
-  };
+  const damage = state.options.offline && damagedTokenError(credential, state);
+  if (damage) results.push(warn(damage));
+  return hasFailed(results) ? results : [...results, describe(credential, state)];
 }

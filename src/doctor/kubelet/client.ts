@@ -14,18 +14,18 @@ export interface Answer {
 
 const GRACE_MS = 1000;
 
-type Question = Pick<ApiCall, 'path' | 'body' | 'headers' | 'limit'>;
+type ProbeRequest = Pick<ApiCall, 'path' | 'body' | 'headers' | 'limit'>;
 
 /** The questions of one examination. After one has timed out the rest share a moment, so a hang costs one wait. */
-export interface Inquiry {
+export interface ProbeClient {
   readonly session: Session;
   /** Milliseconds for each answer. */
   readonly timeout: number;
   /** Any status is a result. */
-  ask(question: Question): Promise<Answer>;
+  ask(question: ProbeRequest): Promise<Answer>;
   /** For evidence that is good to have: nothing, unless the answer is a success of this shape. */
   tryGet<Schema extends v.GenericSchema>(
-    question: Question,
+    question: ProbeRequest,
     schema: Schema,
   ): Promise<v.InferOutput<Schema> | undefined>;
   /** A line of a fix that runs a program against the context under examination. */
@@ -53,9 +53,9 @@ function contextFlags({ target: { context, origin }, host }: Session): string[] 
   return [...(isFound ? [] : ['--kubeconfig', origin.file]), '--context', context];
 }
 
-export function createInquiry(session: Session, timeout: number, signal: AbortSignal | undefined): Inquiry {
+export function createProbeClient(session: Session, timeout: number, signal: AbortSignal | undefined): ProbeClient {
   let hang: { readonly error: Error; readonly graceEnds: number } | undefined;
-  const ask = async (question: Question): Promise<Answer> => {
+  const ask = async (question: ProbeRequest): Promise<Answer> => {
     const left = hang ? Math.ceil(hang.graceEnds - performance.now()) : timeout;
     if (hang && left <= 0) throw hang.error;
     try {

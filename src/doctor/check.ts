@@ -1,0 +1,74 @@
+import type { Socket } from 'node:net';
+import type { Session } from '../client/session.js';
+import type { KubecredError } from '../core/error.js';
+import type { Host } from '../core/host.js';
+import type { Credential } from '../credentials/credential.js';
+import type { Kubeconfig } from '../kubeconfig/load.js';
+import type { Selection } from '../kubeconfig/select.js';
+import type { Target } from '../kubeconfig/target.js';
+import type { TlsSettings } from '../transport/handshake.js';
+import type { Route } from '../transport/route.js';
+import type { Trust } from '../transport/trust.js';
+import type { DiagnoseOptions } from './options.js';
+import type { Result } from './result.js';
+
+/** What doctor is waiting for. */
+export interface Progress {
+  readonly message: string;
+  /** A plugin is running, and might be using the terminal. */
+  readonly mayPrompt?: boolean;
+}
+
+export type Login = Promise<Credential | KubecredError>;
+
+/** What the contexts of one examination share. */
+export interface Run {
+  readonly options: DiagnoseOptions;
+  readonly host: Host;
+  /** Milliseconds for each step on the network. */
+  readonly timeout: number;
+  /** Allows trying a plugin that the kubeconfig does not name, in order to offer it as a repair. */
+  readonly repairing: boolean;
+  readonly onProgress: (progress: Progress) => void;
+  /** Logins by what selects their identity, so that contexts with one user log in once. */
+  readonly logins: Map<string, Login>;
+  /** Runs work that might prompt the user, after all such work before it. */
+  readonly serialize: <T>(work: () => Promise<T>) => Promise<T>;
+}
+
+/** What checks learn for the checks after them. Each fact is set only when its step has worked. */
+export interface Facts {
+  config: Kubeconfig;
+  selection: Selection;
+  /** With a `userError`, it has the cluster and no login. */
+  target: Target;
+  userError: KubecredError;
+  credential: Credential;
+  route: Route;
+  /** The authorities that kubectl would trust. */
+  trust: Trust;
+  tls: TlsSettings;
+  /** Open to the server, before TLS. */
+  socket: Socket;
+  /** Requests can be sent. */
+  isConnected: true;
+  /** The server accepts its credential. */
+  session: Session;
+  username: string;
+}
+
+/** The facts about a context that can be resolved. */
+export type ContextFacts = 'config' | 'selection' | 'target';
+
+/** One context under examination, with at least the facts named by `Needs`. */
+export type CheckState<Needs extends keyof Facts = ContextFacts> = Run &
+  Partial<Facts> &
+  Pick<Facts, Needs> & {
+    /** Those of the checks before this one. */
+    readonly results: readonly Result[];
+  };
+
+/** Examines one thing. It sets on `state` the facts that it learns, and rejects only for an abort. */
+export type Check<Needs extends keyof Facts = ContextFacts> = (
+  state: CheckState<Needs>,
+) => readonly Result[] | Promise<readonly Result[]>;

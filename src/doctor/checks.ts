@@ -1,0 +1,72 @@
+import type { Check, CheckState, Facts } from './check.js';
+import { checkCredential } from './credential/check.js';
+import { type ContextReport, HOPS, type Hop, toReport } from './finding.js';
+import { checkIdentity } from './identity/check.js';
+import { checkSelection } from './kubeconfig/check.js';
+import { checkFiles } from './kubeconfig/files.js';
+import { checkKubelet } from './kubelet/check.js';
+import { checkNetwork, checkRoute } from './network/check.js';
+import { checkPermission } from './permission/check.js';
+import { type Result, skip } from './result.js';
+import { checkHandshake, checkTrust } from './tls/check.js';
+import { checkClock } from './tls/clock.js';
+
+type Step = (state: CheckState<never>) => Promise<Result[]>;
+
+/** Runs `check` if the facts that it needs are known. */
+function step<Needs extends keyof Facts>(hop: Hop, needs: readonly Needs[], check: Check<NoInfer<Needs>>): Step {
+  const isReady = (state: CheckState<never>): state is CheckState<Needs> => needs.every((fact) => state[fact]);
+  return async (state) => (isReady(state) ? (await check(state)).map((result) => ({ hop, ...result })) : []);
+}
+
+const CONTEXT = ['config', 'selection', 'target'] as const;
+
+export const FILE_STEPS = [step('kubeconfig', [], checkFiles)];
+
+/** The steps that `connect` takes, in order. A failure stops only the checks that need what it would have learned. */
+export const CONTEXT_STEPS = [
+  step('kubeconfig', ['config'], checkSelection),
+  step('credential', CONTEXT, checkCredential),
+  step('network', CONTEXT, checkRoute),
+  step('tls', [...CONTEXT, 'route'], checkTrust),
+  step('network', [...CONTEXT, 'route', 'tls'], checkNetwork),
+  step('tls', [...CONTEXT, 'route', 'tls', 'trust', 'socket'], checkHandshake),
+  step('tls', [...CONTEXT, 'isConnected'], checkClock),
+  step('identity', [...CONTEXT, 'isConnected', 'credential'], checkIdentity),
+  step('permission', [...CONTEXT, 'session'], checkPermission),
+  step('kubelet', [...CONTEXT, 'session'], checkKubelet),
+];
+
+export async function runSteps(steps: readonly Step[], start: CheckState<never>): Promise<CheckState<never>> {
+  const results = [...start.results];
+  const state = { ...start, results };
+  try {
+    for (const next of steps) results.push(...(await next(state)));
+    return state;
+  } finally {
+    state.socket?.destroy();
+    await state.session?.close();
+  }
+}
+
+function whyUnchecked({ target, options, isConnected, credential, session }: CheckState<never>): string {
+  if (!target) return 'not checked, since the kubeconfig cannot be used';
+  if (options.offline) return 'not checked offline';
+  if (!isConnected) return 'not checked, since there is no usable connection';
+  if (!credential) return 'not checked, since there is no credential';
+  return session ? 'not checked' : 'not checked, since you are not logged in';
+}
+
+/** A report in which every hop has a finding. */
+export function reportContext(state: CheckState<never>): ContextReport {
+  const { options, config, selection, credential, username, results } = state;
+  const unchecked = HOPS.filter((hop) => !results.some((result) => result.hop === hop));
+  const { token, password } = selection?.user?.fields ?? {};
+  const secrets = [token, password, credential?.token?.reveal(), credential?.basic?.password.reveal()];
+  const report = toReport(
+    options.context || config?.currentContext || '',
+    [...results, ...unchecked.map((hop) => ({ ...skip(whyUnchecked(state)), hop }))],
+    secrets.flatMap((secret) => secret?.trim() || []),
+  );
+  return { ...report, username, expiresAt: credential?.expiresAt };
+}

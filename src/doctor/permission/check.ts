@@ -1,0 +1,91 @@
+import * as v from 'valibot';
+import { callApi } from '../../kube/api.js';
+import { canI } from '../../kube/reviews.js';
+import type { Session } from '../../client/session.js';
+import { KubecredError } from '../../core/error.js';
+import { listNames, quote } from '../../core/text.js';
+import { grantCommands } from './binding.js';
+import { findResource } from './discovery.js';
+import { attempt, fail, failure, pass, type Result, skip, warning } from '../result.js';
+import { kubectlConfig } from '../kubeconfig/check.js';
+import { formatResource, parseRight, type Right } from './right.js';
+import { boundsOf } from '../evidence/session.js';
+import type { CheckState, ContextFacts } from '../check.js';
+
+const REVIEWS = '/apis/authorization.k8s.io/v1';
+const LIST_PODS = { verb: 'list', resource: 'pods' };
+// Authorizers know these, although no API serves them.
+const UNSERVED = new Set(['*', 'users', 'groups', 'uids', 'userextras', 'signers']);
+
+const accessSchema = v.object({ status: v.object({ allowed: v.boolean(), reason: v.optional(v.string()) }) });
+const rulesSchema = v.object({
+  status: v.object({
+    resourceRules: v.nullish(v.array(v.object({ resources: v.nullish(v.array(v.string()), []) })), []),
+    incomplete: v.optional(v.boolean()),
+  }),
+});
+
+async function examineRight(state: CheckState, session: Session, asked: Right, username = 'USER'): Promise<Result> {
+  const isPath = asked.resource.startsWith('/');
+  const isServed = !isPath && !UNSERVED.has(asked.resource);
+  const served = isServed ? await findResource(state, session, asked) : undefined;
+  if (isServed && !served) {
+    return failure('resource-unknown', `the server has no resource ${quote(formatResource(asked))}`, {
+      fix: 'Look up its name, and check that its CRD is installed:\n  kubectl api-resources',
+    });
+  }
+  const { namespaced = asked.resource === '*', ...names } = served ?? {};
+  const right = { ...asked, ...names };
+  const namespace = namespaced ? state.target.namespace : undefined;
+  const spec = isPath
+    ? { nonResourceAttributes: { verb: right.verb, path: right.resource } }
+    : { resourceAttributes: { ...right, group: right.group ?? (right.resource === '*' ? '*' : ''), namespace } };
+  const call = { ...boundsOf(state), path: `${REVIEWS}/selfsubjectaccessreviews`, body: { spec } };
+  const { allowed, reason } = (await callApi(session, call, accessSchema)).status;
+  const deed = `${right.verb} ${formatResource(right)}${namespace ? ` in the namespace ${quote(namespace)}` : ''}`;
+  const evidence = reason ? [`The authorizer said: ${reason}`] : [];
+  if (allowed) return pass(`you are allowed to ${deed}`, evidence);
+  return failure('forbidden', `${quote(username)} is not allowed to ${deed}`, {
+    evidence,
+    fix: `Your login is fine. An administrator can grant this one right:\n${grantCommands(username, right, namespace)}`,
+  });
+}
+
+/** With no right named, few rights are no fault. None at all is worth a warning. */
+async function examineAnyRight(state: CheckState, session: Session, username = 'USER'): Promise<Result> {
+  const { namespace } = state.target;
+  const where = `in the namespace ${quote(namespace)}`;
+  const { allowed } = await canI(session, { ...LIST_PODS, namespace }, boundsOf(state));
+  if (allowed) return pass(`you are allowed to list pods ${where}`);
+  const call = { ...boundsOf(state), path: `${REVIEWS}/selfsubjectrulesreviews`, body: { spec: { namespace } } };
+  const { resourceRules, incomplete } = (await callApi(session, call, rulesSchema)).status;
+  const held = resourceRules.flatMap(({ resources }) => resources).filter((name) => !name.startsWith('selfsubject'));
+  if (held.length > 0)
+    return pass(`you are not allowed to list pods ${where}, but have other rights on ${listNames(new Set(held), 4)}`);
+  return warning(
+    'no-permissions',
+    `${quote(username)} is not allowed to list pods ${where}, and no other right shows there`,
+    {
+      evidence: incomplete ? ['The server cannot list the rights that its other authorizers give'] : [],
+      fix: [
+        'Your login is fine. If your rights are in another namespace, choose it:',
+        kubectlConfig(state.options, 'set-context', state.target.context || '--current', '--namespace=NAME'),
+        'Otherwise an administrator can grant what you need, for example:',
+        grantCommands(username, LIST_PODS, namespace),
+      ].join('\n'),
+    },
+  );
+}
+
+export async function checkPermission(state: CheckState<ContextFacts | 'session'>): Promise<Result[]> {
+  const { session, username } = state;
+  state.onProgress({ message: 'asking the server about your permissions' });
+  const rights = (state.options.canI ?? []).map(parseRight);
+  const checks = rights.map((right) => () => examineRight(state, session, right, username));
+  if (checks.length === 0) checks.push(() => examineAnyRight(state, session, username));
+  return (await Promise.all(checks.map(attempt))).map((result) => {
+    if (!(result instanceof KubecredError)) return result;
+    const isWithheld = result.status === 403 || result.status === 404;
+    return isWithheld ? skip('the server does not tell you your rights', [result.message]) : fail(result);
+  });
+}
