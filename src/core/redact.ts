@@ -20,3 +20,21 @@ export function redact(text: string, known: readonly string[] = []): string {
   const withoutKnown = longestFirst.reduce((result, value) => result.replaceAll(value, MASK), text);
   return SHAPES.reduce((result, [shape, replacement]) => result.replace(shape, replacement), withoutKnown);
 }
+
+/** Stricter than `redact`. A link stays usable, since a login may need it. */
+export function maskPluginText(text: string, known: readonly string[] = []): string {
+  const isOpaque = (word: string): boolean => /\d/.test(word) && /[a-z]/i.test(word) && /[a-z\d]{20}/i.test(word);
+  return redact(text, known)
+    .replace(
+      /((?:token|secret|password|(?:access|api|secret)[_-]?key)'?(?::| is)[ \t]+['"]?)(?=\S*[\d_-])[^\s'"]{6,}/gi,
+      '$1[secret]',
+    )
+    .replace(/https?:\/\/\S+|[\w+/=.-]{20,}/g, (word) => (!word.includes('://') && isOpaque(word) ? '[secret]' : word));
+}
+
+/** For a report, which is made to be shared. The query of a link may hold a signature or a one-time code. */
+export function maskForReport(text: string): string {
+  return maskPluginText(text).replace(/https?:\/\/\S+/g, (link) =>
+    link.replace(/([?&#][\w.-]+=)[^&#]{8,}/g, '$1[secret]'),
+  );
+}

@@ -1,11 +1,12 @@
 import { KubecredError } from '../../core/error.js';
+import { maskForReport } from '../../core/redact.js';
 import { printable } from '../../core/text.js';
 import { createExecSource, secretsOf } from '../../credentials/exec/source.js';
 import { adviceFor, programName } from '../../credentials/exec/known-plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt } from '../result.js';
 import type { Login, CheckState } from '../check.js';
-import { createStderrFilter, maskForReport } from './plugin-stderr.js';
+import { createStderrFilter } from './plugin-stderr.js';
 
 // Without a terminal, a plugin that takes longer is nearly always waiting for someone who is not there.
 const UNATTENDED_TIMEOUT_MS = 20_000;

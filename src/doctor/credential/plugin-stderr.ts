@@ -1,6 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import { stripVTControlCharacters } from 'node:util';
-import { redact } from '../../core/redact.js';
+import { maskPluginText } from '../../core/redact.js';
 import { printableLines } from '../../core/text.js';
 
 // A plugin that ends this soon asked nobody anything. If it failed, its last lines are in the report.
@@ -8,24 +8,6 @@ const HOLD_MS = 1000;
 // A secret may arrive in pieces, so a line without its end is shown only once the plugin has paused, as at a prompt.
 const PAUSE_MS = 250;
 const MOST_CHARACTERS = 16 * 1024;
-
-/** Stricter than `redact`. A link stays usable, since a login may need it. */
-function maskPluginText(text: string, known: readonly string[] = []): string {
-  const isOpaque = (word: string): boolean => /\d/.test(word) && /[a-z]/i.test(word) && /[a-z\d]{20}/i.test(word);
-  return redact(text, known)
-    .replace(
-      /((?:token|secret|password|(?:access|api|secret)[_-]?key)'?(?::| is)[ \t]+['"]?)(?=\S*[\d_-])[^\s'"]{6,}/gi,
-      '$1[secret]',
-    )
-    .replace(/https?:\/\/\S+|[\w+/=.-]{20,}/g, (word) => (!word.includes('://') && isOpaque(word) ? '[secret]' : word));
-}
-
-/** For a report, which is made to be shared. The query of a link may hold a signature or a one-time code. */
-export function maskForReport(text: string): string {
-  return maskPluginText(text).replace(/https?:\/\/\S+/g, (link) =>
-    link.replace(/([?&#][\w.-]+=)[^&#]{8,}/g, '$1[secret]'),
-  );
-}
 
 /** Passes on what a plugin says to its user, such as a prompt or a device code, without secrets or escape codes. */
 export function createStderrFilter(

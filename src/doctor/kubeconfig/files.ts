@@ -1,7 +1,7 @@
 import { amend, KubecredError } from '../../core/error.js';
 import { envOf, type Host } from '../../core/host.js';
 import { loadPodAccount } from '../../kubeconfig/in-cluster.js';
-import { type Kubeconfig, readKubeconfigBytes, refuseContent } from '../../kubeconfig/load.js';
+import { readKubeconfigBytes, refuseContent } from '../../kubeconfig/load.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
