@@ -45,7 +45,7 @@ export function addConnectionFlags(program: Command): void {
     .option('--as-group <group>', 'a group to impersonate (repeatable)', repeated)
     .option('--as-uid <uid>', 'a uid to impersonate')
     .option('--request-timeout <duration>', 'the limit for a request, such as 10s', duration('--request-timeout'))
-    .option('--exec-timeout <duration>', 'the limit for a plugin (default: 3m)', duration('--exec-timeout'))
+    .option('--exec-timeout <duration>', 'the limit for an exec plugin (default: 3m)', duration('--exec-timeout'))
     .option('-v, --verbose', 'trace each step, with secrets masked');
   for (const name of ['token', 'password']) {
     program.addOption(new Option(`--${name} [value]`).hideHelp()).on(`option:${name}`, () => {

@@ -19,7 +19,7 @@ const NAMES = {
 
 // Options of `flatpak run` whose value, given as a word of its own, may look like an application ID.
 const FLATPAK_VALUE_OPTION = /^--(?:command|runtime|runtime-version|branch|cwd|persist|(?:no)?filesystem|.*-name)$/;
-const MOST_LINKS = 16;
+const MAX_LINKS = 16;
 
 function named(kind: Sandbox['kind'], name: string | undefined): Sandbox | undefined {
   return name && NAMES[kind].test(name) ? { kind, name } : undefined;
@@ -29,10 +29,9 @@ function named(kind: Sandbox['kind'], name: string | undefined): Sandbox | undef
 function linkChain(file: string): string[] {
   const chain = [file];
   try {
-    for (let last = file; chain.length < MOST_LINKS; chain.push(last))
-      last = resolve(dirname(last), readlinkSync(last));
+    for (let last = file; chain.length < MAX_LINKS; chain.push(last)) last = resolve(dirname(last), readlinkSync(last));
   } catch {
-    // The last one is no link.
+    // The last one is not a link.
   }
   return chain;
 }
@@ -48,7 +47,7 @@ function fromArguments(launcher: string, args: readonly string[]): Sandbox | und
     .find(Boolean);
 }
 
-/** The sandbox that a command line starts, if it is one that can be told from outside. */
+/** The sandbox that a command line starts, if it is one that can be recognised from outside. */
 export function detectSandbox([command = '', ...args]: readonly string[], host: Host): Sandbox | undefined {
   const launcher = basename(command);
   if (launcher === 'snap' || launcher === 'flatpak') return fromArguments(launcher, args);

@@ -1,3 +1,5 @@
+// The gateway is a TLS proxy on loopback that swaps a grant's secret for the real credential. `run` and the agent each
+// start one with `createGateway`, and tell it where each secret leads.
 import { type IncomingMessage, ServerResponse } from 'node:http';
 import { createServer as createHttpsServer, type Server } from 'node:https';
 import { createServer, type Socket } from 'node:net';
@@ -87,7 +89,6 @@ function createTlsServer(
   return server;
 }
 
-/** A TLS proxy on loopback that swaps a grant's secret for the real credential. */
 export function createGateway(options: GatewayOptions): Gateway {
   const { certificate, upstreams, requestTimeout } = options;
   const listeners = new Map<number, Listener & { readonly admit: Admit }>();

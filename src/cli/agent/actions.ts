@@ -23,7 +23,7 @@ export interface EnvFlags {
   readonly flatpak?: string;
 }
 
-function surroundings(options: ConnectOptions): { host: Host; paths: AgentPaths } {
+function locate(options: ConnectOptions): { host: Host; paths: AgentPaths } {
   const host = createHost(options.host);
   return { host, paths: locateAgent(host) };
 }
@@ -41,7 +41,7 @@ async function namedContext(options: ConnectOptions): Promise<string | undefined
 
 /** Brings the agent up to date, writing the kubeconfig `file` if one is named, and prints what the user should know. */
 async function syncAndWarn(agent: AgentClient, options: ConnectOptions, file?: string): Promise<KubecredError[]> {
-  const { host, paths } = surroundings(options);
+  const { host, paths } = locate(options);
   const { problems } = await agent.ask('sync', { file });
   const warnings = [...(await loadWarnings(agent, paths, options.kubeconfig, host)), ...problems.map(fromProblem)];
   for (const warning of warnings) printWarning(warning);
@@ -50,7 +50,7 @@ async function syncAndWarn(agent: AgentClient, options: ConnectOptions, file?: s
 
 export async function start(options: ConnectOptions, { foreground }: { foreground?: boolean }): Promise<void> {
   if (foreground) return runInForeground(options);
-  const { host, paths } = surroundings(options);
+  const { host, paths } = locate(options);
   const isNew =
     !(await findAgent(paths)) &&
     (await startInBackground(options, paths, host).then(
@@ -64,7 +64,7 @@ export async function start(options: ConnectOptions, { foreground }: { foregroun
 }
 
 export async function stop(options: ConnectOptions): Promise<void> {
-  const { host, paths } = surroundings(options);
+  const { host, paths } = locate(options);
   if (!(await stopAgent(paths))) return note('The agent was not running.');
   note('The agent has stopped.');
   if (!locateKubeconfig(undefined, host).paths.includes(paths.kubeconfig)) return;
@@ -73,7 +73,7 @@ export async function stop(options: ConnectOptions): Promise<void> {
 }
 
 export async function status(options: ConnectOptions, { output }: { output?: string }): Promise<void> {
-  const agent = await findAgent(surroundings(options).paths);
+  const agent = await findAgent(locate(options).paths);
   if (!agent && output === 'json') print(JSON.stringify({ version: 1, running: false }, null, 2));
   if (!agent) throw notRunningError();
   const warnings = (await syncAndWarn(agent, options)).map(toProblem);
@@ -106,7 +106,7 @@ function chooseFolder({ dir, snap, flatpak }: EnvFlags, host: Host): string | un
 }
 
 export async function env(options: ConnectOptions, flags: EnvFlags): Promise<void> {
-  const { host, paths } = surroundings(options);
+  const { host, paths } = locate(options);
   const folder = chooseFolder(flags, host);
   // The folder itself is the app's, and may be open to others.
   const file = folder ? join(folder, 'kubecred', 'config') : paths.kubeconfig;
@@ -119,7 +119,7 @@ export async function env(options: ConnectOptions, flags: EnvFlags): Promise<voi
 
 export function login(options: ConnectOptions): Promise<void> {
   return interruptible(async (signal) => {
-    const { host, paths } = surroundings(options);
+    const { host, paths } = locate(options);
     const agent = await needAgent(paths, signal);
     await syncAndWarn(agent, options);
     const { logIn } = await import('../../gateway/agent/login.js');
@@ -131,7 +131,7 @@ export function login(options: ConnectOptions): Promise<void> {
 }
 
 export async function flush(options: ConnectOptions): Promise<void> {
-  const agent = await needAgent(surroundings(options).paths);
+  const agent = await needAgent(locate(options).paths);
   const context = await namedContext(options);
   await agent.ask('flush', { context });
   note(`The agent has forgotten ${context ? `the credential of ${quote(context)}` : 'its credentials'}.`);

@@ -5,11 +5,11 @@ import * as actions from '../agent/actions.js';
 import { SHELLS } from '../agent/shell.js';
 import { addExamples, connectOptions } from '../flags.js';
 
-/** The connection flags that a subcommand can obey. To pass over another, such as --as, would be to act as someone else. */
-function optionsFor(command: Command, ...obeyed: readonly (keyof ConnectOptions)[]): ConnectOptions {
+/** The connection flags that a subcommand supports. Ignoring another, such as --as, would mean acting as someone else. */
+function optionsFor(command: Command, ...supported: readonly (keyof ConnectOptions)[]): ConnectOptions {
   const options = connectOptions(command);
   const names = Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : name));
-  const other = names.find((name) => name !== 'host' && !obeyed.some((known) => known === name));
+  const other = names.find((name) => name !== 'host' && !supported.some((known) => known === name));
   if (!other) return options;
   const flag = `--${other.replace('asGroups', 'asGroup').replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
   throw usageError(
@@ -21,9 +21,9 @@ function optionsFor(command: Command, ...obeyed: readonly (keyof ConnectOptions)
 function forContext(
   command: Command,
   context: string | undefined,
-  ...obeyed: (keyof ConnectOptions)[]
+  ...supported: (keyof ConnectOptions)[]
 ): ConnectOptions {
-  const options = optionsFor(command, 'context', 'kubeconfig', ...obeyed);
+  const options = optionsFor(command, 'context', 'kubeconfig', ...supported);
   if (context === undefined || (options.context ?? context) === context) return { context, ...options };
   throw usageError('two different contexts are named', 'Name one, as the argument or with --context.');
 }
@@ -33,7 +33,7 @@ export function define(agent: Command): void {
     addExamples(agent.command(name).description(description), ...examples);
 
   agent.description(
-    'Keep logins and connections warm in the background, for every context. Plugins run once, not for each kubectl.',
+    'Keep logins and connections warm in the background, for every context. Exec plugins run once, not for each kubectl.',
   );
   add('start', 'start the agent, unless it is running', 'kubecred agent start', 'kubecred agent start --foreground')
     .option('--foreground', 'stay in this process, as systemd and launchd want')
@@ -65,7 +65,12 @@ export function define(agent: Command): void {
     .addOption(new Option('--snap <name>', 'keep one where this snap can read it').conflicts('flatpak'))
     .option('--flatpak <id>', 'keep one where this Flatpak can read it')
     .action((flags, command) => actions.env(optionsFor(command, 'kubeconfig'), flags));
-  add('login', 'run a plugin on this terminal, for the agent', 'kubecred agent login', 'kubecred agent login prod')
+  add(
+    'login',
+    'run an exec plugin on this terminal, for the agent',
+    'kubecred agent login',
+    'kubecred agent login prod',
+  )
     .argument('[context]', 'the context (default: the current one)')
     .action((context, _flags, command) => actions.login(forContext(command, context, 'execTimeout')));
   add('flush', 'forget credentials, so that plugins run again', 'kubecred agent flush', 'kubecred agent flush prod')

@@ -12,7 +12,7 @@ import { type Handlers, OPERATIONS, type Operation, STOP_PATH, toProblem, versio
 
 export interface ControlServer {
   readonly port: number;
-  /** Goes into no kubeconfig, so a sandbox cannot give orders. */
+  /** Is in no kubeconfig, so a sandbox cannot control the agent. */
   readonly secret: string;
   /** Stops listening. A caller that asked to stop is left waiting for the process to end. */
   close(): void;

@@ -10,9 +10,9 @@ import type { AgentPaths, AgentState } from './state.js';
 
 // Editors and kubectl empty a file before they fill it.
 const SETTLE_MS = 100;
-const MOST_SETTLES = 20;
+const MAX_SETTLES = 20;
 
-/** The files for an agent to serve. Its own kubeconfigs stand for the files that they were made from. */
+/** The files for an agent to serve. Its own kubeconfigs are replaced by their sources. */
 export async function resolveSources(
   kubeconfig: string | undefined,
   host: Host,
@@ -48,7 +48,7 @@ function signatureOf(path: string): string {
 export interface SourceFollower {
   /** Resolves once every edit so far has been applied. With none, it costs one stat for each file. */
   refresh(): Promise<void>;
-  /** Why the last edit was not applied. What was there before stays in force. */
+  /** Why the last edit was not applied. What was there before stays in use. */
   problem(): KubecredError | undefined;
 }
 
@@ -64,7 +64,7 @@ export async function followSources(
   await apply(await loadOriginals(sources));
 
   const reload = async (): Promise<void> => {
-    for (let round = 0; round < MOST_SETTLES && applied !== look(); round++) {
+    for (let round = 0; round < MAX_SETTLES && applied !== look(); round++) {
       applied = look();
       await sleep(SETTLE_MS);
     }

@@ -85,7 +85,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     });
   };
 
-  // A context that now leads to another server gets a new address and secret, so no running program is moved unawares.
+  // A context that now leads to another server gets a new address and secret, so no running program changes cluster silently.
   const apply = async (config: Kubeconfig): Promise<void> => {
     const next = new Map<string, Served>();
     let unused = served;
@@ -175,7 +175,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     exports: () => [...seeds.keys()],
     problems() {
       const unapplied = follower?.problem();
-      const evidence = ['The agent goes on with what it read before'];
+      const evidence = ['The agent keeps using what it read before'];
       return [...(unapplied ? [amend(unapplied, { evidence })] : []), ...writeProblems.values()];
     },
     sync: () =>

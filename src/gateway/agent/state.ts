@@ -26,7 +26,7 @@ const presenceSchema = v.object({
   secret,
 });
 
-/** What outlasts a restart. It holds no real credential. */
+/** What is kept across restarts. It holds no real credential. */
 export type AgentState = v.InferOutput<typeof stateSchema>;
 /** How to reach the running agent. A killed one leaves it behind. */
 export type Presence = v.InferOutput<typeof presenceSchema>;
@@ -74,7 +74,7 @@ function parseStored<Schema extends v.GenericSchema>(
 export function loadState({ state: file }: AgentPaths): AgentState {
   const bytes = readPrivate(file);
   const state = parseStored(stateSchema, bytes, file);
-  // All of it can be made again, at the price of new secrets.
+  // All of it can be recreated, with new secrets.
   if (bytes && !state) renameSync(file, `${file}.damaged`);
   return state ?? { version: 1, sources: [], addresses: [], exports: [] };
 }
