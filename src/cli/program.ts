@@ -56,6 +56,8 @@ export async function runProgram(args: readonly string[]): Promise<void> {
     await define(command.hook('preSubcommand', enter));
   };
   const program = createProgram().hook('preSubcommand', enter);
+  // The exec plugin has kubelogin's flags, some of which have the names of connection flags.
+  if (args[0] === 'get-token' || args[0] === 'oidc-login') program.enablePositionalOptions();
   try {
     const words = args[0] === 'help' ? [...args.slice(1), '--help'] : args;
     await program.parseAsync(normalizeArguments(words), { from: 'user' });

@@ -1,6 +1,7 @@
 import { KubecredError, toKubecredError, usageError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
+import { ENTRY_PREFIX } from '../kubeconfig/marker.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
 import type { Target, TargetOptions } from '../kubeconfig/target.js';
 import { type ContextSpec, toBase64 } from '../kubeconfig/write.js';
@@ -12,8 +13,7 @@ export interface Offer {
   readonly target: Target | KubecredError;
 }
 
-/** Starts the names of the clusters and users that lead to a gateway, which keeps them apart from anyone else's. */
-export const ENTRY_PREFIX = 'kubecred:';
+export { ENTRY_PREFIX };
 
 const FOR_ONE_CONTEXT = {
   cluster: '--cluster',

@@ -7,13 +7,22 @@ import { amend, hasCode, KubecredError, toKubecredError } from '../core/error.js
 import type { Target } from '../kubeconfig/target.js';
 import type { LoopbackCertificate } from './certificate.js';
 import { type Call, forward } from './forward.js';
-import { listenOnLoopback } from './ports.js';
+import { listenOn } from './ports.js';
 import { sendRefusal } from './refusal.js';
 import { bearerOf } from './secrets.js';
 import type { Upstreams } from './upstreams.js';
 
-/** Where a secret leads: nowhere if it is wrong, and to an error if its context cannot be used. */
-export type Admit = (secret: string) => Promise<Target | KubecredError | undefined>;
+/** What a secret grants. */
+export interface Admission {
+  readonly context: string;
+  /** An error if the context cannot be used. */
+  readonly target: Target | KubecredError;
+  /** Decides on each request, if the grant has a policy. */
+  readonly guard?: { handle(call: Call, context: string, next: (checked: Call) => Promise<void>): Promise<void> };
+}
+
+/** Resolves to nothing for a wrong secret. */
+export type Admit = (secret: string) => Promise<Admission | undefined>;
 
 /** The address of one context. Each has its own, so that no client has to cope with a path in its server. */
 export interface Listener {
@@ -23,7 +32,8 @@ export interface Listener {
 }
 
 export interface Gateway {
-  listen(ports: readonly number[], admit: Admit): Promise<Listener>;
+  /** `address` is 127.0.0.1 by default. */
+  listen(ports: readonly number[], admit: Admit, address?: string): Promise<Listener>;
   /** Sets up TLS ahead of the first client. It is slow, since Node parses all of its public roots on the way. */
   warmUp(): void;
   close(): void;
@@ -95,10 +105,9 @@ export function createGateway(options: GatewayOptions): Gateway {
 
   const count = (chunk: Buffer): void => options.onTraffic?.(chunk.length);
 
-  const pass = async (call: Call): Promise<void> => {
+  const send = async (call: Call, { target }: Admission): Promise<void> => {
     const { request, response } = call;
-    const target = await listeners.get(request.socket.localPort ?? 0)?.admit(bearerOf(request));
-    if (!target || target instanceof KubecredError) throw target ?? wrongSecretError();
+    if (target instanceof KubecredError) throw target;
     if (call.signal.aborted) return;
     request.socket.setTimeout(0);
     const { session, release } = upstreams.borrow(target);
@@ -106,6 +115,14 @@ export function createGateway(options: GatewayOptions): Gateway {
     await forward(call, session, requestTimeout).catch((error: unknown) => {
       throw hasCode(error, 'exec-needs-terminal') ? amend(error, { fix: options.terminalFix(target) }) : error;
     });
+  };
+
+  const pass = async (call: Call): Promise<void> => {
+    const { request } = call;
+    const admitted = await listeners.get(request.socket.localPort ?? 0)?.admit(bearerOf(request));
+    if (!admitted) throw wrongSecretError();
+    const next = (checked: Call): Promise<void> => send(checked, admitted);
+    await (admitted.guard ? admitted.guard.handle(call, admitted.context, next) : next(call));
   };
 
   const serve = (request: IncomingMessage, response: ServerResponse, upgrades: boolean): void => {
@@ -126,7 +143,7 @@ export function createGateway(options: GatewayOptions): Gateway {
   const tlsServer = (): Server => (server ??= createTlsServer(certificate, serve));
 
   return {
-    async listen(ports, admit) {
+    async listen(ports, admit, address) {
       const sockets = new Set<Socket>();
       // A client that vanishes in the middle of a stalled upload cannot say so. Only a probe finds out.
       const acceptor = createServer(
@@ -136,7 +153,7 @@ export function createGateway(options: GatewayOptions): Gateway {
           tlsServer().emit('connection', socket);
         },
       );
-      const port = await listenOnLoopback(acceptor, ports);
+      const port = await listenOn(acceptor, ports, address);
       const close = (): void => {
         listeners.delete(port);
         acceptor.close();

@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import * as v from 'valibot';
+import { isMapping } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
@@ -14,14 +15,21 @@ import { pemBlocks } from '../pki/certificates.js';
 // kubectl keeps a cluster's extensions when it rewrites, flattens or minifies a file, so the mark travels with copies.
 const EXTENSION = 'kubecred/gateway';
 
+/** Starts the names of the clusters and users that lead to a gateway, which keeps them apart from anyone else's. */
+export const ENTRY_PREFIX = 'kubecred:';
+
 const markerSchema = v.object({
   version: v.literal(1),
   /** `run` lasts as long as one command. */
   by: v.picklist(['run', 'agent']),
   /** The kubeconfig files that the entry was derived from, in order of precedence. */
   sources: v.nullish(v.array(v.string()), []),
-  /** Set if flags changed the server or the identity, so that the sources do not hold this login. */
+  /** Set if flags changed the server, the identity or its rights, so that the sources do not hold this login. */
   overridden: v.optional(v.boolean()),
+  /** The cluster's name in the sources. */
+  cluster: v.optional(v.string()),
+  /** The gateway's own URL, if that is not on loopback. */
+  gateway: v.optional(v.string()),
   /** Absent for a context that is too broken to have a server. */
   upstream: v.optional(
     v.object({
@@ -40,9 +48,13 @@ export type Marker = v.InferOutput<typeof markerSchema>;
 /** The `extensions` of a cluster whose server is a gateway in front of `endpoint`. They hold no secret. */
 export function markCluster(
   endpoint: Endpoint | undefined,
-  by: Marker['by'],
-  sources: readonly string[],
-  overridden = false,
+  {
+    by,
+    sources,
+    overridden,
+    cluster,
+    gateway,
+  }: Pick<Marker, 'by' | 'overridden' | 'cluster' | 'gateway'> & { readonly sources: readonly string[] },
 ): unknown[] {
   const ca = endpoint?.certificateAuthority;
   const proxy = endpoint?.proxyUrl && new URL(endpoint.proxyUrl.reveal());
@@ -56,17 +68,29 @@ export function markCluster(
     'insecure-skip-tls-verify': endpoint.insecure || undefined,
     'proxy-url': proxy && `${proxy.protocol}//${proxy.host}`,
   };
-  const extension: Marker = { version: 1, by, sources: [...sources], overridden: overridden || undefined, upstream };
+  const extension: Marker = {
+    version: 1,
+    by,
+    sources: [...sources],
+    overridden: overridden || undefined,
+    cluster: cluster || undefined,
+    gateway,
+    upstream,
+  };
   return [{ name: EXTENSION, extension }];
 }
 
-function isLoopback(server: string): boolean {
-  return /^https:\/\/127\.0\.0\.1:\d+\/?$/.test(server);
+/** The path is that of a context on the agent's shared port. */
+export function isLoopbackGateway(server: string): boolean {
+  return /^https:\/\/127\.0\.0\.1:\d+(?:\/kubecred\/\w+)?\/?$/.test(server);
 }
 
 /** Whether the cluster's server is a gateway. One that was pointed elsewhere by hand keeps its mark, and is not. */
-export function isDerived({ fields }: Entry<ClusterFields>): boolean {
-  return isLoopback(fields.server) && fields.extensions.some((item) => item?.name === EXTENSION);
+export function isDerived({ fields: { server, extensions } }: Entry<ClusterFields>): boolean {
+  const mark = extensions.find((item) => item?.name === EXTENSION);
+  return Boolean(
+    mark && (isLoopbackGateway(server) || (isMapping(mark.extension) && mark.extension.gateway === server)),
+  );
 }
 
 /** Returns nothing for an ordinary cluster. */
@@ -108,15 +132,28 @@ export function resolveUpstream(endpoint: Endpoint, cluster: Entry<ClusterFields
   };
 }
 
+/** A Target keeps no marker, so its cluster is read again. */
+async function loadCluster({ endpoint, cluster }: Target): Promise<Entry<ClusterFields> | undefined> {
+  const file = (isLoopbackGateway(endpoint.server) || cluster.startsWith(ENTRY_PREFIX)) && endpoint.origin?.file;
+  // A pipe cannot be read twice.
+  if (!file || !(await stat(file).catch(() => undefined))?.isFile()) return undefined;
+  return (await loadKubeconfigFile(file))?.clusters.get(cluster);
+}
+
+/** The name that the user knows the target's cluster by, also when the target is a gateway. */
+export async function loadClusterName(target: Target): Promise<string> {
+  if (!target.cluster.startsWith(ENTRY_PREFIX)) return target.cluster;
+  const cluster = await loadCluster(target);
+  return (cluster && parseMarker(cluster)?.cluster) ?? target.cluster.slice(ENTRY_PREFIX.length);
+}
+
 /**
  * The address and CA to write into a kubeconfig or a Secret for others. That is the target's own, unless the target is
  * a gateway of `kubecred run` or `kubecred agent`: then it is the API server behind it. A proxy comes without its login.
  */
-export async function loadUpstream({ endpoint, cluster: name }: Target): Promise<Endpoint> {
-  const file = isLoopback(endpoint.server) && endpoint.origin?.file;
-  // A pipe cannot be read twice.
-  if (!file || !(await stat(file).catch(() => undefined))?.isFile()) return endpoint;
-  const cluster = (await loadKubeconfigFile(file))?.clusters.get(name);
+export async function loadUpstream(target: Target): Promise<Endpoint> {
+  const { endpoint } = target;
+  const cluster = await loadCluster(target);
   if (!cluster) return endpoint;
   return resolveUpstream(endpoint, cluster) ?? Promise.reject(markerError(cluster));
 }

@@ -2,7 +2,7 @@ export const gatewayCodes = {
   'gateway-secret-invalid': 'A request to the gateway came with no secret, or with that of another context or run.',
   'gateway-request-invalid': 'A request to the gateway could lead outside its cluster, or reveal the credential.',
   'gateway-impersonation-refused': 'A request asked to impersonate, through a context that impersonates already.',
-  'gateway-cannot-listen': 'No port could be opened on 127.0.0.1.',
+  'gateway-cannot-listen': 'No port could be opened on 127.0.0.1, or on the address given to --listen.',
   'gateway-marker-invalid': 'A kubeconfig written by run or the agent does not lead back to the original cluster.',
   'folder-unsafe': 'A folder for secrets belongs to another user, is open to others, or is a symbolic link.',
   'command-not-found': 'The command given to run does not exist.',

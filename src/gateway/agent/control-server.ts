@@ -6,7 +6,7 @@ import { toKubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { readUpTo } from '../../core/streams.js';
 import type { LoopbackCertificate } from '../certificate.js';
-import { listenOnLoopback } from '../ports.js';
+import { listenOn } from '../ports.js';
 import { bearerOf, createSeed, isSameSecret } from '../secrets.js';
 import { type Handlers, OPERATIONS, type Operation, STOP_PATH, toProblem, versionMismatchError } from './protocol.js';
 
@@ -44,5 +44,5 @@ export async function createControlServer(
       (error: unknown) => response.writeHead(422).end(JSON.stringify(toProblem(toKubecredError(error)))),
     );
   });
-  return { port: await listenOnLoopback(server), secret, close: () => void server.close() };
+  return { port: await listenOn(server), secret, close: () => void server.close() };
 }

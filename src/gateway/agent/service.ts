@@ -81,7 +81,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
       if (![...seeds.values()].some((seed) => isSameSecret(given, grantSecret(seed, name, server)))) return undefined;
       await follower?.refresh();
       const entry = served.get(name);
-      return entry?.server === server ? entry.offer.target : undefined;
+      return entry?.server === server ? { context: name, target: entry.offer.target } : undefined;
     });
   };
 
@@ -118,7 +118,11 @@ export async function createService(options: ServiceOptions): Promise<Service> {
 
   const contextsFor = (seed: string): ContextSpec[] =>
     [...served.values()].map(({ offer, server, listener: { port } }) => {
-      const extensions = markCluster(targetOf(offer)?.endpoint, 'agent', sources);
+      const extensions = markCluster(targetOf(offer)?.endpoint, {
+        by: 'agent',
+        sources,
+        cluster: targetOf(offer)?.cluster,
+      });
       return gatewayContext(offer, {
         port,
         ca: certificate.ca,

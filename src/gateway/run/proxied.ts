@@ -53,10 +53,15 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
       const server = endpoint?.server ?? '';
       const secret = grantSecret(seed, offer.name, server);
       const { port } = await gateway.listen(stablePorts('run', stateFolder, offer.name, server), async (given) =>
-        isSameSecret(given, secret) ? offer.target : undefined,
+        isSameSecret(given, secret) ? { context: offer.name, target: offer.target } : undefined,
       );
       const overridden = overridesLogin(options) || (cluster && parseMarker(cluster)?.overridden);
-      const extensions = markCluster(endpoint, 'run', plan.sources, overridden);
+      const extensions = markCluster(endpoint, {
+        by: 'run',
+        sources: plan.sources,
+        overridden,
+        cluster: (cluster && parseMarker(cluster)?.cluster) ?? target?.cluster,
+      });
       contexts.push(gatewayContext(offer, { port, ca: certificate.ca, secret, extensions }));
     }
     writePrivate(plan.file, formatKubeconfig(contexts, current));
