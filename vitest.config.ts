@@ -12,7 +12,10 @@ class SlowFirst extends BaseSequencer {
 
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
+    // Slow tests need a browser, Argo CD, the image or long real waits.
+    include: [process.env.SLOW ? 'test/**/*.slow.test.ts' : 'test/**/*.test.ts'],
+    exclude: process.env.SLOW ? [] : ['**/*.slow.test.ts'],
+    env: { AWS_EC2_METADATA_DISABLED: 'true' },
     globalSetup: ['test/support/global-setup.ts'],
     // These bound a hang. Tests start real servers and never assert on speed.
     testTimeout: 60_000,

@@ -24,4 +24,5 @@ export {
   startHttpServer,
   startSilentListener,
 } from './servers.js';
+export { fetchTool } from './tools.js';
 export { until } from './until.js';

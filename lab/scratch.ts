@@ -35,7 +35,9 @@ export async function createScratch(): Promise<Scratch> {
   const dir = await realpath(await mkdtemp(join(tmpdir(), 'kubecred-')));
   const home = join(dir, 'home');
   const bin = join(dir, '.bin');
-  const env = { HOME: home, PATH: bin, TMPDIR: join(dir, '.tmp') };
+  const folders = { HOME: home, PATH: bin, TMPDIR: join(dir, '.tmp') };
+  // Without this, the AWS SDK and CLI would probe the cloud's metadata address.
+  const env = { ...folders, AWS_EC2_METADATA_DISABLED: 'true' };
   const path = (...parts: string[]): string => resolve(dir, ...parts);
   const within = (options?: RunOptions): RunOptions & { env: Env } => ({
     ...options,
@@ -47,7 +49,7 @@ export async function createScratch(): Promise<Scratch> {
     return join(bin, name);
   };
 
-  await Promise.all(Object.values(env).map((folder) => mkdir(folder, { mode: 0o700 })));
+  await Promise.all(Object.values(folders).map((folder) => mkdir(folder, { mode: 0o700 })));
   await link('node', process.execPath);
   for (const name of TOOLS.split(' ')) {
     const target = findProgram(name);

@@ -1,13 +1,15 @@
-export { type Connection, connect } from './client/connect.js';
+export { type Connection, connect } from './library/connect.js';
 export type { ConnectOptions } from './client/options.js';
 export type { Upgrade, Upgraded, UpgradeInit } from './client/upgrade.js';
 export type { ErrorCode } from './core/codes/index.js';
 export { KubecredError, type Origin } from './core/error.js';
+export type { ErrorFacts } from './core/facts.js';
 export type { Clock, Host, TraceEvent } from './core/host.js';
 export type { Secret } from './core/secret.js';
 export type { Report } from './doctor/diagnose.js';
 export type { Finding, Hop } from './doctor/finding.js';
 export { diagnose } from './doctor/index.js';
 export type { DiagnoseOptions } from './doctor/options.js';
-export type { Target } from './kubeconfig/target.js';
+export type { KubeObject, WatchEvent, WatchOptions } from './kube/watch.js';
+export type { Credentials, CredentialsFunction, Target } from './kubeconfig/target.js';
 export * from './issue/index.js';

@@ -1,17 +1,21 @@
-import type { Cluster, Context, User } from '@kubernetes/client-node';
+import type { Cluster } from '@kubernetes/client-node';
 import type { ConnectOptions } from '../client/options.js';
 import { createSession, type Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
+import type { MethodOptions } from '../credentials/method.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
 import { closedError } from '../transport/pool.js';
+import { type Entries, listUser } from './entries.js';
 
 /** The contexts of one loaded kubeconfig, each with a session of its own. */
 export interface Contexts {
-  /** As client-node lists them. Users have a name only: no secret enters that library. */
-  readonly entries: { clusters: Cluster[]; users: User[]; contexts: Context[]; currentContext: string };
+  /** As client-node lists them. */
+  readonly entries: Entries;
   sessionOf(name: string): Session;
+  /** Has every session log in again. */
+  forgetLogins(): void;
   close(): Promise<void>;
 }
 
@@ -34,14 +38,14 @@ export function forOtherContexts({ as, asGroups, asUid, requestTimeout, execTime
   return { as, asGroups, asUid, requestTimeout, execTimeout };
 }
 
-function listEntries(config: Kubeconfig, currentContext: string): Contexts['entries'] {
+function listEntries(config: Kubeconfig, currentContext: string): Entries {
   return {
     clusters: Array.from(config.clusters.values(), ({ name, fields }) => ({
       name,
       server: fields.server.replace(/\/\/[^/]*@/, '//'),
       skipTLSVerify: fields['insecure-skip-tls-verify'],
     })),
-    users: Array.from(config.users.keys(), (name) => ({ name })),
+    users: Array.from(config.users.keys(), listUser),
     contexts: Array.from(config.contexts.values(), ({ name, fields: { cluster, user, namespace } }) => ({
       name,
       cluster,
@@ -53,7 +57,7 @@ function listEntries(config: Kubeconfig, currentContext: string): Contexts['entr
 }
 
 /** The same entries, with the current ones as the options or the pod have made them. */
-function withSession(entries: Contexts['entries'], session: Session): Contexts['entries'] {
+function withSession(entries: Entries, session: Session): Entries {
   const withOwn = <Entry extends { name: string }>(listed: Entry[], own: Entry): Entry[] =>
     listed.some(({ name }) => name === own.name)
       ? listed.map((entry) => (entry.name === own.name ? own : entry))
@@ -63,19 +67,24 @@ function withSession(entries: Contexts['entries'], session: Session): Contexts['
   const [cluster, user] = [describeCluster(session), session.target.user || UNNAMED];
   return {
     clusters: withOwn(entries.clusters, cluster),
-    users: withOwn(entries.users, { name: user }),
+    users: withOwn(entries.users, listUser(user)),
     contexts: withOwn(entries.contexts, { name: currentContext, cluster: cluster.name, user, namespace }),
     currentContext,
   };
 }
 
-export function createContexts(config: Kubeconfig, options: ConnectOptions, host: Host): Contexts {
+export function createContexts(
+  config: Kubeconfig,
+  options: ConnectOptions,
+  host: Host,
+  pluginPolicy: MethodOptions['pluginPolicy'],
+): Contexts {
   const { requestTimeout, execTimeout } = options;
   const sessions = new Map<string, Session>();
   let closed = false;
   let first = options.context || config.currentContext;
   const open = (chosen: ConnectOptions): Session =>
-    createSession(resolveTarget(config, chosen, host), host, { requestTimeout, execTimeout });
+    createSession(resolveTarget(config, chosen, host), host, { requestTimeout, execTimeout, pluginPolicy });
 
   let entries = listEntries(config, first);
   try {
@@ -96,6 +105,9 @@ export function createContexts(config: Kubeconfig, options: ConnectOptions, host
         sessions.get(context) ?? open(context === first ? options : { ...forOtherContexts(options), context });
       sessions.set(context, session);
       return session;
+    },
+    forgetLogins() {
+      for (const session of sessions.values()) session.credentials.forget();
     },
     async close() {
       closed = true;

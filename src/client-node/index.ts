@@ -17,7 +17,11 @@ export async function createKubeConfig(options: ConnectOptions = {}): Promise<Co
   checkOptions(options);
   const peer = await loadPeer();
   const host = createHost(options.host);
-  const { kubeConfig, session } = buildKubeConfig(peer, await loadKubeconfig(options, host), options, host);
-  await checkFiles(session);
+  const config = await loadKubeconfig(options, host);
+  const { kubeConfig, current } = buildKubeConfig(peer, config, options, host);
+  // With nothing to start from, the program can still load something. If it does not, its first call fails.
+  const isEmpty =
+    config.files.length === 0 && !config.pod && !options.server && !options.context && !options.credentials;
+  if (!isEmpty) await checkFiles(current());
   return kubeConfig;
 }

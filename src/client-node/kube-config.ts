@@ -4,10 +4,14 @@ import type { ConnectOptions } from '../client/options.js';
 import type { Session } from '../client/session.js';
 import { usageError } from '../core/error.js';
 import { type Host, pathsOf } from '../core/host.js';
+import { type PluginPolicy, parsePolicy } from '../credentials/exec/policy.js';
+import { loadPodAccount } from '../kubeconfig/in-cluster.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { mergeKubeconfigs } from '../kubeconfig/merge.js';
 import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
+import { parseKubeconfigText, TEXT_FILE } from '../kubeconfig/supplied.js';
 import { type Contexts, createContexts, describeCluster, forOtherContexts } from './contexts.js';
+import { type Entries, formatEntries } from './entries.js';
 import { createHttpApi } from './http-api.js';
 import { agentOf, chooseAgent, routeRequest } from './login.js';
 import type { Peer } from './peer.js';
@@ -18,34 +22,47 @@ export interface ConnectedKubeConfig extends KubeConfig {
   close(): Promise<void>;
 }
 
-/** These would change client-node's own lists, which hold no credentials and are not what requests are made from. */
+/** These would change or read client-node's own lists, which hold no credentials and are not what requests use. */
 const UNSUPPORTED = [
-  'loadFromOptions',
-  'loadFromClusterAndUser',
   'mergeConfig',
   'addCluster',
   'addUser',
   'addContext',
   'addAuthenticator',
-] as const;
+  'createDispatcherOptions',
+];
+
+function refuse(what: string): never {
+  throw usageError(`${what} is not available on this KubeConfig`, 'Pass all the entries to loadFromOptions().');
+}
 
 export function buildKubeConfig(
   peer: Peer,
   found: Kubeconfig,
   options: ConnectOptions,
   host: Host,
-): { kubeConfig: ConnectedKubeConfig; session: Session } {
+): { kubeConfig: ConnectedKubeConfig; current: () => Session } {
   const kubeConfig = new peer.KubeConfig();
-  const first = createContexts(found, options, host);
+  let policy: PluginPolicy | undefined;
+  const first = createContexts(found, options, host, () => policy);
   // Clients made from an earlier load keep its sessions.
   const loaded = new Set<Contexts>();
   let contexts = first;
+  // What was last loaded from memory, while its relative paths have no folder of their own.
+  let looseText: string | undefined;
   const use = (next: Contexts): void => {
     loaded.add((contexts = next));
-    Object.assign(kubeConfig, next.entries);
+    kubeConfig.currentContext = next.entries.currentContext;
+    looseText = undefined;
   };
-  const load = (...files: KubeconfigFile[]): void =>
-    use(createContexts({ ...found, ...mergeKubeconfigs(files) }, forOtherContexts(options), host));
+  const load = (files: KubeconfigFile[], pod?: Kubeconfig['pod']): void =>
+    use(createContexts({ ...found, ...mergeKubeconfigs(files), pod }, forOtherContexts(options), host, () => policy));
+  // client-node trusts what it is given here, and so programs rely on that.
+  const loadText = (text: string): void => {
+    load([parseKubeconfigText(text, true)]);
+    looseText = text;
+  };
+  const loadEntries = (entries: Partial<Entries>): void => loadText(formatEntries(entries));
   // Callers ask for the cluster and then for the login in one go, so both are of the same context.
   const current = (): Session => contexts.sessionOf(kubeConfig.currentContext);
   const absolute = (file: string): string => pathsOf(host).resolve(host.cwd, file);
@@ -73,11 +90,26 @@ export function buildKubeConfig(
       await session.credentials.get();
       target.agent = agentOf(session);
     },
-    loadFromDefault: () => use(first),
-    loadFromCluster: () => load(),
-    loadFromString: (text) => load(parseKubeconfig(text, absolute('(string)'))),
+    loadFromDefault(_options, _contextFromStartingConfig, platform = host.platform) {
+      if (platform !== host.platform) throw usageError('loadFromDefault() takes no other platform', 'Leave it out.');
+      use(first);
+    },
+    loadFromCluster: (pathPrefix = '') =>
+      load([], loadPodAccount({ ...host, serviceAccountDir: absolute(pathPrefix + host.serviceAccountDir) })),
+    loadFromString: loadText,
     loadFromFile: (file) =>
-      load(parseKubeconfig(decodeKubeconfig(readFileSync(absolute(file)), file).text, absolute(file))),
+      load([parseKubeconfig(decodeKubeconfig(readFileSync(absolute(file)), file).text, absolute(file))]),
+    loadFromOptions: loadEntries,
+    loadFromClusterAndUser(cluster, user) {
+      const context = { name: 'loaded-context', cluster: cluster.name, user: user.name };
+      loadEntries({ clusters: [cluster], users: [user], contexts: [context], currentContext: context.name });
+    },
+    makePathsAbsolute(folder) {
+      if (looseText === undefined) return;
+      const { currentContext } = kubeConfig;
+      load([parseKubeconfigText(looseText, true, pathsOf(host).join(absolute(folder), TEXT_FILE))]);
+      kubeConfig.currentContext = currentContext;
+    },
     async close() {
       await Promise.all([...loaded].map((each) => each.close()));
     },
@@ -89,12 +121,25 @@ export function buildKubeConfig(
       agent: await chooseAgent(peer, current()),
     }),
   };
-  for (const name of UNSUPPORTED) {
-    kubeConfig[name] = () => {
-      throw usageError(`${name}() is not available on this KubeConfig`, 'Call createKubeConfig() with other options.');
-    };
+  const validatePolicy: unknown = Reflect.get(kubeConfig, 'setExecCredentialPluginPolicy');
+  // Its kuberc twin reads the file and then calls this.
+  const release2 = typeof validatePolicy === 'function' && {
+    setExecCredentialPluginPolicy(given: object | undefined): void {
+      validatePolicy.call(kubeConfig, given);
+      policy = parsePolicy(given ?? {}, undefined, host);
+      for (const each of loaded) each.forgetLogins();
+    },
+  };
+  for (const name of UNSUPPORTED) if (name in kubeConfig) Reflect.set(kubeConfig, name, () => refuse(`${name}()`));
+  for (const list of ['clusters', 'users', 'contexts'] as const) {
+    Object.defineProperty(kubeConfig, list, {
+      get: () => contexts.entries[list],
+      set() {
+        refuse(`setting ${list}`);
+      },
+    });
   }
   use(first);
-  Object.assign(kubeConfig, overrides, 'applyToFetchOptions' in kubeConfig && release1);
-  return { kubeConfig: kubeConfig as ConnectedKubeConfig, session: current() };
+  Object.assign(kubeConfig, overrides, 'applyToFetchOptions' in kubeConfig && release1, release2);
+  return { kubeConfig: kubeConfig as ConnectedKubeConfig, current };
 }

@@ -15,6 +15,8 @@ export interface CredentialCache {
   refresh(signal?: AbortSignal): Promise<Credential>;
   /** Takes a credential that was fetched elsewhere, as at a terminal. It ends a run in progress and any back-off. */
   seed(credential: Credential): void;
+  /** Drops what is held, a run in progress and any back-off. */
+  forget(): void;
   /** The server answered 401 to `used`. If that is still the current credential, the next `get` seeks another. */
   reject(used: Credential): void;
   /** The server accepted `used`. */
@@ -39,6 +41,7 @@ export function createFixedCache(credential: Credential): CredentialCache {
     get: async () => credential,
     refresh: async () => credential,
     seed: () => {},
+    forget: () => {},
     reject: () => {},
     accept: () => {},
     state: () => ({ credential }),
@@ -135,7 +138,7 @@ export function createCredentialCache(
       await waitFor((running ??= run(false)), signal);
       closing.signal.throwIfAborted();
       waited = true;
-      if (!failure?.background) break;
+      if ((held || failure) && !failure?.background) break;
     }
     if (held && (isValid(held) || !failure)) {
       const entry = held;
@@ -151,6 +154,13 @@ export function createCredentialCache(
     throw amend(failure.error, { evidence, details: { retryIn } });
   };
 
+  const forget = (): void => {
+    current?.abort(closedError());
+    cancelTimer();
+    current = running = held = failure = undefined;
+    refusals = { count: 0, retryAt: 0 };
+  };
+
   return {
     get,
     async refresh(signal) {
@@ -162,11 +172,11 @@ export function createCredentialCache(
       return held.credential;
     },
     seed(credential) {
-      current?.abort(closedError());
-      [current, running, refusals] = [undefined, undefined, { count: 0, retryAt: 0 }];
+      forget();
       hold(credential, true);
       renewAhead();
     },
+    forget,
     reject(used) {
       if (!held || held.rejected) return;
       // Files may have been read again, unchanged, while the request was under way.

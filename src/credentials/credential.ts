@@ -18,6 +18,8 @@ export interface RefreshContext {
   readonly replacing?: Credential;
   /** The server answered 401 to `replacing`. */
   readonly refused?: boolean;
+  /** A person asked for this login now, so it takes over from one that is waiting. */
+  readonly requested?: boolean;
   /** The callers keep the process alive for as long as they wait, so a program that is started must not. */
   readonly unref?: boolean;
 }

@@ -6,9 +6,10 @@ import { type Credential, earliest } from './credential.js';
 import { execMethod } from './exec/method.js';
 import type { LoginMethod, MethodOptions, MethodResolver } from './method.js';
 import { staticMethod } from './static.js';
+import { suppliedMethod } from './supplied.js';
 
 /** The first that recognises a target is its method. Every other target has static credentials, or none. */
-const METHODS: readonly MethodResolver[] = [execMethod, authProviderMethod];
+const METHODS: readonly MethodResolver[] = [suppliedMethod, execMethod, authProviderMethod];
 
 export function resolveMethod(target: Target, host: Host, options: MethodOptions = {}): LoginMethod {
   for (const resolve of METHODS) {
@@ -35,6 +36,7 @@ function withCertificate(tokens: CredentialCache, certificates: CredentialCache)
     get: async (signal) => join(await certificates.get(signal), await tokens.get(signal)),
     refresh: async (signal) => join(await certificates.get(signal), await tokens.refresh(signal)),
     seed: (credential) => tokens.seed(credential),
+    forget: () => tokens.forget(),
     reject: (used) => tell('reject', used),
     accept: (used) => tell('accept', used),
     state: () => tokens.state(),

@@ -1,6 +1,5 @@
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { decodeText } from '../core/encoding.js';
-import { MIB, readLimited } from '../core/files.js';
 import { envOf, type Host, pathsOf } from '../core/host.js';
 
 /** The login that Kubernetes mounts into a pod. */
@@ -20,12 +19,20 @@ function isFile(file: string): boolean {
   }
 }
 
+function readOptional(file: string): string {
+  try {
+    return decodeText(readFileSync(file));
+  } catch {
+    return '';
+  }
+}
+
 /** Returns nothing outside a pod, and in a pod with no token mounted. */
-export async function loadPodAccount(host: Host): Promise<PodAccount | undefined> {
+export function loadPodAccount(host: Host): PodAccount | undefined {
   const [address, port] = [envOf(host, 'KUBERNETES_SERVICE_HOST'), envOf(host, 'KUBERNETES_SERVICE_PORT')];
   const mounted = (name: string): string => pathsOf(host).join(host.serviceAccountDir, name);
   if (!address || !port || !isFile(mounted('token'))) return undefined;
-  const namespace = await readLimited(mounted('namespace'), MIB).then(decodeText, () => '');
+  const namespace = readOptional(mounted('namespace'));
   return {
     server: `https://${address.includes(':') ? `[${address}]` : address}:${port}`,
     tokenFile: mounted('token'),

@@ -7,12 +7,22 @@ import { type Location, locateKubeconfig } from './locate.js';
 import { type MergedKubeconfig, mergeKubeconfigs } from './merge.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from './parse.js';
 
+import { parseKubeconfigText, TEXT_FILE } from './supplied.js';
+import type { TargetOptions } from './target.js';
+
 const MAX_KUBECONFIG_BYTES = 64 * MIB;
 
 /** All that is read from disk in order to choose a cluster and a login. */
 export interface Kubeconfig extends MergedKubeconfig {
   readonly location: Location;
   readonly pod?: PodAccount;
+}
+
+function tooLargeError(file: string): KubecredError {
+  return new KubecredError('kubeconfig-too-large', 'the kubeconfig is over the limit of 64 MiB', {
+    origin: { file },
+    fix: 'Check that this is the file you meant. If it is, split it and list the parts in KUBECONFIG.',
+  });
 }
 
 /** Returns nothing for a file that does not exist. */
@@ -23,10 +33,7 @@ export async function readKubeconfigBytes(file: string): Promise<Buffer | undefi
     const code = systemCode(error);
     if (code === 'ENOENT') return undefined;
     if (code === 'EFBIG') {
-      throw new KubecredError('kubeconfig-too-large', 'the kubeconfig is over the limit of 64 MiB', {
-        origin: { file },
-        fix: 'Check that this is the file you meant. If it is, split it and list the parts in KUBECONFIG.',
-      });
+      throw tooLargeError(file);
     }
     throw new KubecredError('kubeconfig-unreadable', `cannot read the kubeconfig: ${fileProblem(error)}`, {
       origin: { file },
@@ -46,6 +53,16 @@ export async function loadKubeconfigFile(file: string): Promise<KubeconfigFile |
 
 /** Says every place that was tried. */
 export function notFoundError({ source, paths }: Location): KubecredError {
+  if (source === 'none') {
+    return new KubecredError(
+      'kubeconfig-not-found',
+      'no cluster is named, and no kubeconfig is read with these options',
+      {
+        evidence: ['No service account of a pod is available'],
+        fix: 'Pass server and certificateAuthorityData. To choose a context, name its file with kubeconfig.',
+      },
+    );
+  }
   const from = { option: 'as asked', KUBECONFIG: 'from KUBECONFIG', home: 'since KUBECONFIG is not set' }[source];
   return new KubecredError('kubeconfig-not-found', 'no kubeconfig was found', {
     evidence: [
@@ -67,10 +84,25 @@ export function refuseContent(value: string | undefined, { source }: Location): 
   });
 }
 
+type SourceOptions = Pick<TargetOptions, 'kubeconfigText' | 'trusted' | 'credentials'> & {
+  readonly kubeconfig?: string | false;
+};
+
+/** Whether the options leave any file to be looked for. */
+export function readsKubeconfigFiles({ kubeconfig, kubeconfigText, credentials }: SourceOptions): boolean {
+  return typeof kubeconfigText !== 'string' && kubeconfig !== false && Boolean(kubeconfig || !credentials);
+}
+
 /** Reads and merges the files that kubectl would. Only a file named by the option has to exist. */
-export async function loadKubeconfig(options: { readonly kubeconfig?: string }, host: Host): Promise<Kubeconfig> {
-  const location = locateKubeconfig(options.kubeconfig, host);
-  refuseContent(options.kubeconfig || envOf(host, 'KUBECONFIG'), location);
+export async function loadKubeconfig(options: SourceOptions, host: Host): Promise<Kubeconfig> {
+  const { kubeconfigText: text, trusted } = options;
+  const location = locateKubeconfig(readsKubeconfigFiles(options) && options.kubeconfig, host);
+  if (typeof text === 'string') {
+    if (text.length > MAX_KUBECONFIG_BYTES) throw tooLargeError(TEXT_FILE);
+    // No pod: text that names nothing must not get this program's own service account.
+    return { ...mergeKubeconfigs([parseKubeconfigText(text, trusted === true)]), location };
+  }
+  if (location.source !== 'none') refuseContent(options.kubeconfig || envOf(host, 'KUBECONFIG'), location);
   const files: KubeconfigFile[] = [];
   for (const path of location.paths) {
     const file = await loadKubeconfigFile(path);
@@ -79,5 +111,5 @@ export async function loadKubeconfig(options: { readonly kubeconfig?: string }, 
     files.push(file);
   }
   if (location.source === 'option' && files.length === 0) throw notFoundError(location);
-  return { ...mergeKubeconfigs(files), location, pod: await loadPodAccount(host) };
+  return { ...mergeKubeconfigs(files), location, pod: loadPodAccount(host) };
 }

@@ -3,7 +3,7 @@ import { envOf, type Host, pathsOf } from '../core/host.js';
 
 /** The one source of kubeconfig files in effect. */
 export interface Location {
-  readonly source: 'option' | 'KUBECONFIG' | 'home';
+  readonly source: 'option' | 'KUBECONFIG' | 'home' | 'none';
   /** Absolute paths in order of precedence. They need not exist. */
   readonly paths: readonly string[];
 }
@@ -30,7 +30,8 @@ function absolutePath(file: string, host: Host): string {
   return dir && dir !== real(paths.dirname(clean)) ? paths.join(dir, paths.basename(file)) : clean;
 }
 
-export function locateKubeconfig(explicit: string | undefined, host: Host): Location {
+export function locateKubeconfig(explicit: string | false | undefined, host: Host): Location {
+  if (explicit === false) return { source: 'none', paths: [] };
   const paths = pathsOf(host);
   const absolute = (file: string): string => absolutePath(file, host);
   if (explicit) return { source: 'option', paths: [absolute(explicit)] };

@@ -1,3 +1,4 @@
+import { KubecredError } from '../core/error.js';
 import type { PodAccount } from './in-cluster.js';
 import type { Kubeconfig } from './load.js';
 import { checkOneMethod, chooseCredential, resolveCertificate, resolveImpersonation } from './resolve-auth.js';
@@ -7,27 +8,36 @@ import { resolveProvider } from './resolve-provider.js';
 import { type ClusterFields, emptyCluster, emptyUser, type UserFields } from './schema.js';
 import { noServerError, selectEntries } from './select.js';
 import { overlay, type PathHost } from './settings.js';
-import type { Target, TargetOptions } from './target.js';
+import { parseCredentials, TEXT_FILE, toPemData } from './supplied.js';
+import type { AuthSpec, Target, TargetOptions } from './target.js';
 
 function clusterOverrides(options: TargetOptions, pod: PodAccount | undefined): Partial<ClusterFields> {
-  const { server, tlsServerName, certificateAuthority, insecureSkipTlsVerify } = options;
+  const { server, tlsServerName, certificateAuthority, certificateAuthorityData, insecureSkipTlsVerify } = options;
+  const data = certificateAuthorityData?.length ? toPemData(certificateAuthorityData) : '';
   return {
     ...(pod && { server: pod.server, 'certificate-authority': pod.certificateAuthority }),
     // The file's server name belongs to the file's address.
     ...(server && { server, 'tls-server-name': '' }),
     ...(tlsServerName && { 'tls-server-name': tlsServerName }),
-    ...((certificateAuthority || insecureSkipTlsVerify) && {
+    ...((certificateAuthority || data || insecureSkipTlsVerify) && {
       'certificate-authority': certificateAuthority ?? '',
-      'certificate-authority-data': '',
+      'certificate-authority-data': data,
       'insecure-skip-tls-verify': insecureSkipTlsVerify ?? false,
     }),
   };
 }
 
 function userOverrides(options: TargetOptions, pod: PodAccount | undefined): Partial<UserFields> {
-  const { clientCertificate, clientKey, as, asUid, asGroups = [] } = options;
-  const tokenFile = options.tokenFile || (clientCertificate ? undefined : pod?.tokenFile);
+  const { credentials, clientCertificate, clientKey, as, asUid, asGroups = [] } = options;
+  const tokenFile = options.tokenFile || (clientCertificate || credentials ? undefined : pod?.tokenFile);
+  const own =
+    credentials && typeof credentials !== 'function' && parseCredentials(credentials, 'the option credentials');
   return {
+    ...(own && {
+      token: own.token ?? '',
+      'client-certificate-data': toPemData(own.certificate ?? ''),
+      'client-key-data': toPemData(own.key ?? ''),
+    }),
     // Falling back on the file's token would silently be someone else.
     ...(tokenFile && { tokenFile, token: '' }),
     ...(clientCertificate && { 'client-certificate': clientCertificate, 'client-certificate-data': '' }),
@@ -36,6 +46,13 @@ function userOverrides(options: TargetOptions, pod: PodAccount | undefined): Par
     ...(asUid && { 'as-uid': asUid }),
     ...(asGroups.length > 0 && { 'as-groups': [...asGroups] }),
   };
+}
+
+/** Text has no file in which to save a rotated refresh token, so none is spent: its id-token is used as it is. */
+function withoutRefresh(auth: AuthSpec): AuthSpec {
+  const { oidc, ...others } = auth;
+  if (!oidc?.origin.file.endsWith(TEXT_FILE)) return auth;
+  return oidc.idToken ? { ...others, token: oidc.idToken } : { ...others, oidc: { ...oidc, refreshToken: undefined } };
 }
 
 /** Chooses the server and the login as kubectl would, and validates only what is chosen. Reads no file. */
@@ -62,13 +79,23 @@ export function resolveTarget(config: Kubeconfig, options: TargetOptions, host: 
   };
 
   if (!isHttps(endpoint)) {
+    if (options.credentials) {
+      throw new KubecredError('server-not-https', `no credential is sent to the plain http server ${endpoint.server}`, {
+        origin: endpoint.origin,
+        fix: "Use the API server's https address.",
+      });
+    }
     const { certificateAuthority, ...plain } = endpoint;
     const auth = { basic: login, impersonation, origin: user.originOf() };
     return { ...common, endpoint: plain, auth, unsentFiles: { certificateAuthority, certificate } };
   }
+  if (typeof options.credentials === 'function') {
+    return { ...common, endpoint, auth: { credentials: options.credentials, impersonation } };
+  }
   const oidc = selection.user && resolveProvider(selection.user, host);
-  const credential = login
-    ? { basic: login, certificate, origin: endpoint.origin }
-    : chooseCredential(user, { certificate, exec, oidc });
-  return { ...common, endpoint, auth: { ...credential, impersonation } };
+  const credential =
+    login && !options.credentials
+      ? { basic: login, certificate, origin: endpoint.origin }
+      : chooseCredential(user, { certificate, exec, oidc });
+  return { ...common, endpoint, auth: { ...withoutRefresh(credential), impersonation } };
 }

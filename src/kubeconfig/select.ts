@@ -29,6 +29,16 @@ function undefinedName(
   });
 }
 
+/**
+ * kubectl would add the current context's credential to one given by flags, and the server prefers a certificate to a
+ * token: the caller would be someone else. So a kubeconfig's user takes part only if the caller has asked for it.
+ */
+function bringsOwnLogin(options: TargetOptions): boolean {
+  const { credentials, server, tokenFile, clientCertificate, kubeconfig, kubeconfigText, context, user } = options;
+  const isNamed = kubeconfig || kubeconfigText || context || user;
+  return Boolean(credentials || (server && (tokenFile || clientCertificate) && !isNamed));
+}
+
 /** A context may name an undefined cluster or user only when the options stand in for it. */
 export function selectEntries(config: Kubeconfig, options: TargetOptions): Selection {
   const contextName = options.context || config.currentContext;
@@ -53,7 +63,9 @@ export function selectEntries(config: Kubeconfig, options: TargetOptions): Selec
   return {
     context,
     cluster: pick('cluster', config.clusters, options.server),
-    user: pick('user', config.users, options.tokenFile || options.clientCertificate),
+    user: bringsOwnLogin(options)
+      ? undefined
+      : pick('user', config.users, options.tokenFile || options.clientCertificate),
   };
 }
 

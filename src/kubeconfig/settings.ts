@@ -32,7 +32,7 @@ export function overlay<Fields extends object>(
     absolutePath(field, path) {
       const file = supplier(field)?.file;
       // An absolute path stays as written: its ".." may follow a symbolic link.
-      return paths.isAbsolute(path) ? path : paths.resolve(file ? paths.dirname(file) : host.cwd, path);
+      return paths.isAbsolute(path) ? path : paths.resolve(host.cwd, paths.dirname(file ?? '.'), path);
     },
   };
 }

@@ -44,6 +44,19 @@ export interface OidcSpec {
   readonly origin: Origin;
 }
 
+/** A credential that a program holds in memory: a token, a client certificate with its key, or both. */
+export interface Credentials {
+  readonly token?: string;
+  /** PEM, or base64 of PEM. */
+  readonly certificate?: string | Uint8Array;
+  readonly key?: string | Uint8Array;
+  /** A number is milliseconds since 1970. By default, the expiry that a JWT or a certificate states. */
+  readonly expiresAt?: Date | number | string;
+}
+
+/** Called at the first request, ahead of expiry, and after a 401. One call serves every request that waits. */
+export type CredentialsFunction = (context: { signal: AbortSignal }) => Credentials | Promise<Credentials>;
+
 export interface Impersonation {
   readonly user: string;
   readonly uid?: string;
@@ -53,7 +66,8 @@ export interface Impersonation {
 
 /**
  * What is really sent. A setting that kubectl would pass over, such as a plugin beside a static token or any
- * credential for an http server, is left out. At most one of token (with its file), basic, exec and oidc is set.
+ * credential for an http server, is left out. At most one of token (with its file), basic, exec, oidc and
+ * credentials is set.
  */
 export interface AuthSpec {
   /** Beside `tokenFile`, the fallback for an absent or blank file. */
@@ -63,6 +77,7 @@ export interface AuthSpec {
   readonly certificate?: { readonly cert: PemSource; readonly key: PemSource };
   readonly exec?: ExecSpec;
   readonly oidc?: OidcSpec;
+  readonly credentials?: CredentialsFunction;
   readonly impersonation?: Impersonation;
   readonly origin?: Origin;
 }
@@ -84,8 +99,14 @@ export interface Target {
 
 /** kubectl's connection flags. Each replaces one field of the kubeconfig, and only with a non-empty value. */
 export interface TargetOptions {
-  /** The one kubeconfig to read, in place of `KUBECONFIG` and `~/.kube/config`. */
+  /** The one kubeconfig to read, in place of `KUBECONFIG` and `~/.kube/config`. With `false`, none is read. */
   readonly kubeconfig?: string;
+  /** A kubeconfig's content, in place of any file. Unless it is `trusted`, it may name no program and no file. */
+  readonly kubeconfigText?: string;
+  /** Lets `kubeconfigText` run programs and read files with this process's rights. */
+  readonly trusted?: boolean;
+  /** The whole login. No kubeconfig is read unless one is named, and its user is then not used. */
+  readonly credentials?: Credentials | CredentialsFunction;
   readonly context?: string;
   readonly cluster?: string;
   readonly user?: string;
@@ -93,6 +114,8 @@ export interface TargetOptions {
   readonly server?: string;
   /** The path of a PEM file. */
   readonly certificateAuthority?: string;
+  /** PEM, or base64 of PEM. */
+  readonly certificateAuthorityData?: string | Uint8Array;
   /** The path of a PEM file. */
   readonly clientCertificate?: string;
   /** The path of a PEM file. */

@@ -6,6 +6,7 @@ import { generalCodes } from './general.js';
 import { issueCodes } from './issue.js';
 import { kubeconfigCodes } from './kubeconfig.js';
 import { kubeletCodes } from './kubelet.js';
+import { libraryCodes } from './library.js';
 import { linkCodes } from './link.js';
 import { loginCodes } from './login.js';
 import { policyCodes } from './policy.js';
@@ -18,6 +19,7 @@ export const catalogue = {
   kubeconfig: kubeconfigCodes,
   credential: credentialCodes,
   login: loginCodes,
+  library: libraryCodes,
   network: networkCodes,
   tls: tlsCodes,
   api: apiCodes,

@@ -22,14 +22,15 @@ const preferenceSchema = v.object({
   credentialPluginAllowlist: v.nullish(v.array(v.object({ command: text, name: text }))),
 });
 
-function invalid(reason: string, origin: Origin): KubecredError {
+function invalid(reason: string, origin: Origin | undefined): KubecredError {
   return new KubecredError('kuberc-invalid', `no plugin may run, since kuberc ${reason}`, {
     origin,
     fix: 'Set credentialPluginPolicy to AllowAll or DenyAll, or to Allowlist with a credentialPluginAllowlist of "- name: COMMAND".',
   });
 }
 
-function parsePolicy(value: unknown, origin: Origin, host: Host): PluginPolicy | undefined {
+/** From a kuberc Preference, or from client-node's policy, which has the same fields. Nothing for AllowAll. */
+export function parsePolicy(value: unknown, origin: Origin | undefined, host: Host): PluginPolicy | undefined {
   const parsed = v.safeParse(preferenceSchema, value);
   if (!parsed.success) throw invalid('has a plugin policy of the wrong shape', origin);
   const { credentialPluginPolicy, credentialPluginAllowlist: list } = parsed.output;

@@ -1,6 +1,7 @@
+import type { KubeObject, WatchEvent, WatchOptions } from '../kube/watch.js';
 import type { Target } from '../kubeconfig/target.js';
-import type { ConnectOptions } from './options.js';
-import type { Upgrade } from './upgrade.js';
+import type { ConnectOptions } from '../client/options.js';
+import type { Upgrade } from '../client/upgrade.js';
 
 /** A client for one cluster. It is safe to share: any number of requests may run at once. */
 export interface Connection {
@@ -9,6 +10,13 @@ export interface Connection {
   /** The standard `fetch`, logged in. It takes a path, or a URL within the cluster. */
   readonly fetch: typeof fetch;
   readonly upgrade: Upgrade;
+  /**
+   * Every object of a collection as `ADDED`, and then every change. It resumes after any break and misses nothing.
+   *
+   * @example
+   * for await (const { type, object } of kube.watch('/api/v1/pods?labelSelector=app=web', { signal })) {}
+   */
+  watch<Item = KubeObject>(path: string, options?: WatchOptions): AsyncGenerator<WatchEvent<Item>, void>;
   /** Ends every request, watch and plugin. An idle connection keeps no process alive, so this is optional at exit. */
   close(): Promise<void>;
 }
@@ -24,12 +32,7 @@ export interface Connection {
  */
 export async function connect(options?: ConnectOptions): Promise<Connection> {
   // Loaded at first use, so that a tool which only sometimes talks to a cluster pays nothing at start-up.
-  const [{ openSession }, { createFetch }, { createUpgrade }] = await Promise.all([
-    import('./open.js'),
-    import('./fetch.js'),
-    import('./upgrade.js'),
-  ]);
-  const session = await openSession(options);
-  const { target } = session;
-  return { target, fetch: createFetch(session), upgrade: createUpgrade(session), close: () => session.close() };
+  // One import: Deno 2.8 fails when several at once share a module.
+  const { openConnection } = await import('./connection.js');
+  return openConnection(options);
 }

@@ -1,0 +1,168 @@
+// The two requests behind a watch: a list in pages, and one stream of events.
+import type { Readable } from 'node:stream';
+import * as v from 'valibot';
+import { resolvePath } from '../client/paths.js';
+import { peek } from '../client/reply.js';
+import type { Session } from '../client/session.js';
+import { statusError } from '../client/status.js';
+import { parseJson } from '../core/encoding.js';
+import { KubecredError, usageError } from '../core/error.js';
+import { MIB } from '../core/files.js';
+import { createDeadline } from '../core/wait.js';
+import { askApi } from './api.js';
+
+/** Any object of the API. Pass your own type to `watch` for the rest of its fields. */
+export interface KubeObject {
+  apiVersion?: string;
+  kind?: string;
+  metadata: {
+    name: string;
+    namespace?: string;
+    uid?: string;
+    resourceVersion?: string;
+    labels?: Record<string, string>;
+    annotations?: Record<string, string>;
+    [field: string]: unknown;
+  };
+  [field: string]: unknown;
+}
+
+export interface Collection {
+  readonly session: Session;
+  readonly signal: AbortSignal;
+  /** With the caller's selectors. */
+  readonly url: URL;
+  readonly pageSize: number;
+}
+
+export interface StreamEvent {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  readonly object: KubeObject;
+}
+
+const PAGE_SIZE = 500;
+const LIST_TIMEOUT_MS = 90_000;
+const LONGEST_EVENT_BYTES = 64 * MIB;
+// The server ends each watch after this long or up to a quarter more, so that its clients do not all return together.
+const WATCH_SECONDS = 240;
+const WATCH_ALLOWANCE_MS = 10_000;
+
+const text = v.optional(v.string());
+const objectSchema = v.object({ metadata: v.object({ name: text, uid: text, resourceVersion: text }) });
+const listSchema = v.object({
+  apiVersion: text,
+  kind: text,
+  metadata: v.object({ resourceVersion: text, continue: v.nullish(v.string()) }),
+  items: v.nullable(v.array(objectSchema)),
+});
+const eventSchema = v.object({ type: v.picklist(['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK']), object: objectSchema });
+const errorSchema = v.object({ type: v.literal('ERROR'), object: v.object({ code: v.number() }) });
+
+function invalidAnswer({ session, url }: Collection, reason: string, fix?: string): KubecredError {
+  return new KubecredError('api-response-invalid', `the answer to ${url.pathname} ${reason}`, {
+    origin: session.target.endpoint.origin,
+    fix: fix ?? 'Check that server is the address of the API server, and look at any proxy on the way.',
+  });
+}
+
+/** `limit` in the query is the size of a page. */
+export function parseCollection({ route }: Session, path: string): Pick<Collection, 'url' | 'pageSize'> {
+  const url = new URL(route.origin + resolvePath(route, String(path)));
+  const reserved = ['resourceVersion', 'continue', 'sendInitialEvents'].find((name) => url.searchParams.has(name));
+  if (reserved) throw usageError(`watch() sets ${reserved} itself`, 'Take it out of the path.');
+  const pageSize = Number(url.searchParams.get('limit')) || PAGE_SIZE;
+  for (const name of ['watch', 'limit']) url.searchParams.delete(name);
+  return { url, pageSize };
+}
+
+function withQuery({ url }: Collection, query: Readonly<Record<string, string | number | undefined>>): string {
+  const full = new URL(url);
+  for (const [name, value] of Object.entries(query)) if (value) full.searchParams.set(name, String(value));
+  return full.href;
+}
+
+/** The pages of one consistent list. After a list that has expired, it starts again, so an item may come twice. */
+export async function* listPages(
+  collection: Collection,
+): AsyncGenerator<{ items: KubeObject[]; resourceVersion: string; isFirst: boolean }> {
+  const { session, signal } = collection;
+  let limit = collection.pageSize;
+  let token: string | undefined;
+  for (;;) {
+    const path = withQuery(collection, { limit, continue: token });
+    const call = { path, signal, timeout: LIST_TIMEOUT_MS, limit: (limit ? 64 : 480) * MIB };
+    const { status, body, complete } = await askApi(session, call);
+    if (status === 410 && token) {
+      // The consumer was slower than the server's compaction, and would be again. client-go too asks for it all then.
+      [limit, token] = [0, undefined];
+      continue;
+    }
+    if (status !== 200) throw statusError(session, status, body);
+    if (!complete) {
+      if (limit <= 1) throw invalidAnswer(collection, 'is over the size limit', 'Narrow the watch with a selector.');
+      limit = Math.ceil(limit / 8);
+      continue;
+    }
+    const list = parseJson(body.toString());
+    if (!v.is(listSchema, list)) {
+      if (!v.is(objectSchema, list)) throw invalidAnswer(collection, 'is not a Kubernetes list');
+      const fix = 'Pass the path of a collection. For one object, add ?fieldSelector=metadata.name=NAME to that.';
+      throw usageError(`${collection.url.pathname} is one object, and not a collection`, fix);
+    }
+    // The items of a built-in list lack the type that its events have.
+    const type = { kind: list.kind?.replace(/List$/, ''), apiVersion: list.apiVersion };
+    const items = (list.items ?? []).map((item) => ({ ...type, ...item }) as KubeObject);
+    yield { items, resourceVersion: list.metadata.resourceVersion ?? '', isFirst: !token };
+    token = list.metadata.continue || undefined;
+    if (!token) return;
+  }
+}
+
+/** Whole lines only: what a broken connection has cut short is asked for again. */
+async function* linesOf(body: Readable, tooLong: () => Error): AsyncGenerator<string> {
+  let parts: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body as AsyncIterable<Buffer>) {
+    let start = 0;
+    for (let end = chunk.indexOf(10); end >= 0; start = end + 1, end = chunk.indexOf(10, start)) {
+      yield Buffer.concat([...parts, chunk.subarray(start, end)]).toString();
+      [parts, size] = [[], 0];
+    }
+    parts.push(chunk.subarray(start));
+    if ((size += chunk.length - start) > LONGEST_EVENT_BYTES) throw tooLong();
+  }
+}
+
+/** Starts one watch. Its events end when the server ends it, and an `ERROR` event is thrown as its Status. */
+export async function openWatch(collection: Collection, resourceVersion: string): Promise<AsyncIterable<StreamEvent>> {
+  const { session } = collection;
+  const timeoutSeconds = Math.round(WATCH_SECONDS * (1 + Math.random() / 4));
+  const path = withQuery(collection, { watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds });
+  const overdue = (): Error =>
+    new KubecredError('connection-lost', 'the server did not end the watch at the agreed time', {
+      fix: 'Look at any VPN or load balancer on the way, which may drop idle connections.',
+    });
+  const { signal, release } = createDeadline(timeoutSeconds * 1000 + WATCH_ALLOWANCE_MS, overdue, collection.signal);
+  const reply = await session.request({ method: 'GET', path, signal }).catch((error: unknown) => {
+    release();
+    throw error;
+  });
+  reply.body.on('close', release).on('error', () => {});
+  if (reply.status !== 200) {
+    const { start } = await peek(reply).finally(() => reply.body.destroy());
+    throw statusError(session, reply.status, start);
+  }
+  return eventsOf(collection, reply.body);
+}
+
+async function* eventsOf(collection: Collection, body: Readable): AsyncGenerator<StreamEvent> {
+  for await (const line of linesOf(body, () => invalidAnswer(collection, 'has an event over the limit of 64 MiB'))) {
+    if (!line.trim()) continue;
+    const event = parseJson(line);
+    if (v.is(errorSchema, event)) {
+      throw statusError(collection.session, event.object.code, Buffer.from(JSON.stringify(event.object)));
+    }
+    if (!v.is(eventSchema, event)) throw invalidAnswer(collection, 'is not a stream of watch events');
+    yield event as StreamEvent;
+  }
+}

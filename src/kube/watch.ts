@@ -1,0 +1,160 @@
+// List and watch, by the rules of client-go's Reflector (tools/cache/reflector.go).
+import type { Session } from '../client/session.js';
+import { hasCode, KubecredError } from '../core/error.js';
+import { createSteadyTime } from '../core/host.js';
+import { createDeadline, sleep } from '../core/wait.js';
+import { type Collection, type KubeObject, listPages, openWatch, parseCollection } from './watch-requests.js';
+
+export type { KubeObject };
+
+export interface WatchEvent<Item = KubeObject> {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED';
+  /** For `DELETED`, its last known state. */
+  readonly object: Item;
+}
+
+export interface WatchOptions {
+  /** Ends the iteration, without an error. */
+  readonly signal?: AbortSignal;
+  /** Hears of each failure that the watch will try again after. */
+  readonly onRetry?: (error: KubecredError) => void;
+}
+
+/** Follows each complete list: the events so far describe the whole collection. */
+export interface Synced {
+  readonly type: 'SYNCED';
+}
+
+/** The last state of each object. The consumer may change the object, so what identifies its version is kept apart. */
+type Known = Map<string, { readonly uid?: string; readonly version?: string; readonly object: KubeObject }>;
+
+const FIRST_PAUSE_MS = 200;
+const LONGEST_PAUSE_MS = 10_000;
+// A watch that ends sooner than this, with no event, counts as a failure.
+const SHORT_WATCH_MS = 1000;
+// A refusal must last this long to be believed. A new credential may be on its way, and an API server that has just
+// started refuses everyone until it has read its RBAC rules.
+const REFUSAL_GRACE_MS = { usual: 2000, afterOutage: 20_000 };
+
+function keyOf({ metadata: { namespace = '', name } }: KubeObject): string {
+  return `${namespace}/${name}`;
+}
+
+function remember(known: Known, object: KubeObject): void {
+  known.set(keyOf(object), { uid: object.metadata.uid, version: object.metadata.resourceVersion, object });
+}
+
+/** Yields the differences between `known` and the server's list, and returns the list's resourceVersion. */
+async function* relist(collection: Collection, known: Known): AsyncGenerator<WatchEvent, string> {
+  let missing = new Set<string>();
+  let version = '';
+  for await (const page of listPages(collection)) {
+    if (page.isFirst) missing = new Set(known.keys());
+    version = page.resourceVersion;
+    for (const object of page.items) {
+      const before = known.get(keyOf(object));
+      const { uid, resourceVersion } = object.metadata;
+      missing.delete(keyOf(object));
+      if (before && before.uid === uid && before.version === resourceVersion) continue;
+      remember(known, object);
+      if (before && before.uid !== uid) yield { type: 'DELETED', object: before.object };
+      yield { type: before && before.uid === uid ? 'MODIFIED' : 'ADDED', object };
+    }
+  }
+  for (const [key, { object }] of known) {
+    if (missing.has(key) && known.delete(key)) yield { type: 'DELETED', object };
+  }
+  return version;
+}
+
+/** The server no longer has that version, or after a restore from backup does not have it yet. */
+function needsList({ details: { status, causes } }: KubecredError): boolean {
+  return status === 410 || causes?.some(({ reason }) => reason === 'ResourceVersionTooLarge') === true;
+}
+
+/** A Status that no retry changes. A failed login that followed a 401 has that status too, and may pass. */
+function isRefusal(error: KubecredError): boolean {
+  const { status = 0 } = error;
+  const isStatus = hasCode(error, 'unauthorized', 'forbidden', 'not-found', 'api-error');
+  return isStatus && status < 500 && ![408, 410, 429].includes(status);
+}
+
+async function* follow(
+  collection: Collection,
+  onRetry: WatchOptions['onRetry'],
+): AsyncGenerator<WatchEvent | Synced, never> {
+  const { session, signal } = collection;
+  const now = createSteadyTime(session.host.clock);
+  const known: Known = new Map();
+  let version: string | undefined;
+  let hasListed = false;
+  let trouble: { count: number; isOutage: boolean; refusedFor: number } | undefined;
+  for (;;) {
+    let failure: KubecredError | undefined;
+    let openedAt = Infinity;
+    try {
+      if (version === undefined) {
+        version = yield* relist(collection, known);
+        hasListed = true;
+        yield { type: 'SYNCED' };
+      }
+      const events = await openWatch(collection, version);
+      openedAt = now();
+      for await (const { type, object } of events) {
+        trouble = undefined;
+        version = object.metadata.resourceVersion ?? version;
+        if (type === 'BOOKMARK') continue;
+        if (type === 'DELETED') known.delete(keyOf(object));
+        else remember(known, object);
+        yield { type, object };
+      }
+    } catch (error) {
+      if (signal.aborted || !(error instanceof KubecredError)) throw error;
+      failure = error;
+    }
+    if (now() - openedAt >= SHORT_WATCH_MS) trouble = undefined;
+    trouble ??= { count: 0, isOutage: false, refusedFor: 0 };
+    const pause = Math.min(FIRST_PAUSE_MS * 2 ** trouble.count++, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
+    if (failure) {
+      // Until the server has answered once, a failure most likely means a wrong address or login.
+      const isFirstContact = !hasListed && known.size === 0 && !needsList(failure);
+      const grace = REFUSAL_GRACE_MS[trouble.isOutage ? 'afterOutage' : 'usual'];
+      if (isFirstContact || (isRefusal(failure) && trouble.refusedFor >= grace)) throw failure;
+      if (needsList(failure)) version = undefined;
+      else if (isRefusal(failure)) trouble.refusedFor += pause;
+      else Object.assign(trouble, { isOutage: true, refusedFor: 0 });
+      session.host.onEvent?.({ step: 'request', message: `the watch will resume after: ${failure.message}` });
+      onRetry?.(failure);
+    }
+    await sleep(pause, signal);
+  }
+}
+
+/** As {@link watchObjects}, and tells when each list is complete. */
+export async function* listAndWatch(
+  session: Session,
+  path: string,
+  { signal: parent, onRetry }: WatchOptions = {},
+): AsyncGenerator<WatchEvent | Synced, void> {
+  if (session.pool.closed.aborted) throw session.pool.closed.reason;
+  const { signal, release } = createDeadline(0, Error, parent, session.pool.closed);
+  try {
+    for await (const event of follow({ session, signal, ...parseCollection(session, path) }, onRetry)) {
+      if (signal.aborted) return;
+      yield event;
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    release();
+  }
+}
+
+/** Every object of a collection as `ADDED`, and then every change. Nothing is read ahead of the consumer. */
+export async function* watchObjects(
+  session: Session,
+  path: string,
+  options?: WatchOptions,
+): AsyncGenerator<WatchEvent, void> {
+  for await (const event of listAndWatch(session, path, options)) if (event.type !== 'SYNCED') yield event;
+}
