@@ -6,7 +6,10 @@ import type { TraceEvent } from '../core/host.js';
 import { redact } from '../core/redact.js';
 import { colorsFor } from './output.js';
 
-interface ConnectionFlags extends Omit<ConnectOptions, 'asGroups' | 'host'> {
+/** On the command line, a kubeconfig is always a path. */
+export type CliOptions = ConnectOptions & { readonly kubeconfig?: string };
+
+interface ConnectionFlags extends Omit<CliOptions, 'asGroups' | 'host'> {
   readonly asGroup?: string[];
   readonly verbose?: boolean;
 }
@@ -73,7 +76,7 @@ function trace({ step, message }: TraceEvent): void {
 }
 
 /** The connection flags given anywhere on the command line, as the options of `connect`. */
-export function connectOptions(command: Command): ConnectOptions {
+export function connectOptions(command: Command): CliOptions {
   if (command.parent) return connectOptions(command.parent);
   const { asGroup, verbose, ...flags } = command.opts<ConnectionFlags>();
   return { ...flags, asGroups: asGroup, host: verbose ? { onEvent: trace } : {} };

@@ -1,5 +1,4 @@
 import { delimiter, join, resolve } from 'node:path';
-import type { ConnectOptions } from '../../client/options.js';
 import { hasCode, type KubecredError, usageError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
 import { printable, quote } from '../../core/text.js';
@@ -10,6 +9,7 @@ import { loadWarnings } from '../../gateway/agent/warnings.js';
 import { checkListable, ensureParent } from '../../gateway/private-files.js';
 import { sharedFolder } from '../../gateway/sandbox.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
+import type { CliOptions } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { note, print, printWarning } from '../output.js';
 import { formatExpiry, formatStatus } from './render.js';
@@ -23,7 +23,7 @@ export interface EnvFlags {
   readonly flatpak?: string;
 }
 
-function locate(options: ConnectOptions): { host: Host; paths: AgentPaths } {
+function locate(options: CliOptions): { host: Host; paths: AgentPaths } {
   const host = createHost(options.host);
   return { host, paths: locateAgent(host) };
 }
@@ -33,14 +33,14 @@ async function needAgent(paths: AgentPaths, signal?: AbortSignal): Promise<Agent
 }
 
 /** The agent's name for the context that was asked for, if one was. */
-async function namedContext(options: ConnectOptions): Promise<string | undefined> {
+async function namedContext(options: CliOptions): Promise<string | undefined> {
   if (!options.context) return undefined;
   const { servedName } = await import('../../gateway/agent/login.js');
   return servedName(options, createHost(options.host));
 }
 
 /** Brings the agent up to date, writing the kubeconfig `file` if one is named, and prints what the user should know. */
-async function syncAndWarn(agent: AgentClient, options: ConnectOptions, file?: string): Promise<KubecredError[]> {
+async function syncAndWarn(agent: AgentClient, options: CliOptions, file?: string): Promise<KubecredError[]> {
   const { host, paths } = locate(options);
   const { problems } = await agent.ask('sync', { file });
   const warnings = [...(await loadWarnings(agent, paths, options.kubeconfig, host)), ...problems.map(fromProblem)];
@@ -48,7 +48,7 @@ async function syncAndWarn(agent: AgentClient, options: ConnectOptions, file?: s
   return warnings;
 }
 
-export async function start(options: ConnectOptions, { foreground }: { foreground?: boolean }): Promise<void> {
+export async function start(options: CliOptions, { foreground }: { foreground?: boolean }): Promise<void> {
   if (foreground) return runInForeground(options);
   const { host, paths } = locate(options);
   const isNew =
@@ -63,7 +63,7 @@ export async function start(options: ConnectOptions, { foreground }: { foregroun
   note(`The agent is running (process ${agent.pid}). To point this shell at it:\n  ${envCommand(detectShell())}`);
 }
 
-export async function stop(options: ConnectOptions): Promise<void> {
+export async function stop(options: CliOptions): Promise<void> {
   const { host, paths } = locate(options);
   if (!(await stopAgent(paths))) return note('The agent was not running.');
   note('The agent has stopped.');
@@ -72,7 +72,7 @@ export async function stop(options: ConnectOptions): Promise<void> {
   note(`This shell still points at it. Start it again, or go back to your own kubeconfig:\n  ${printable(restore)}`);
 }
 
-export async function status(options: ConnectOptions, { output }: { output?: string }): Promise<void> {
+export async function status(options: CliOptions, { output }: { output?: string }): Promise<void> {
   const agent = await findAgent(locate(options).paths);
   if (!agent && output === 'json') print(JSON.stringify({ version: 1, running: false }, null, 2));
   if (!agent) throw notRunningError();
@@ -105,7 +105,7 @@ function chooseFolder({ dir, snap, flatpak }: EnvFlags, host: Host): string | un
   return dir && resolve(host.cwd, dir);
 }
 
-export async function env(options: ConnectOptions, flags: EnvFlags): Promise<void> {
+export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
   const { host, paths } = locate(options);
   const folder = chooseFolder(flags, host);
   // The folder itself is the app's, and may be open to others.
@@ -117,7 +117,7 @@ export async function env(options: ConnectOptions, flags: EnvFlags): Promise<voi
   print(formatExport(flags.shell ?? detectShell(), 'KUBECONFIG', file));
 }
 
-export function login(options: ConnectOptions): Promise<void> {
+export function login(options: CliOptions): Promise<void> {
   return interruptible(async (signal) => {
     const { host, paths } = locate(options);
     const agent = await needAgent(paths, signal);
@@ -130,7 +130,7 @@ export function login(options: ConnectOptions): Promise<void> {
   });
 }
 
-export async function flush(options: ConnectOptions): Promise<void> {
+export async function flush(options: CliOptions): Promise<void> {
   const agent = await needAgent(locate(options).paths);
   const context = await namedContext(options);
   await agent.ask('flush', { context });

@@ -1,12 +1,11 @@
 import { type Command, Option } from 'commander';
-import type { ConnectOptions } from '../../client/options.js';
 import { usageError } from '../../core/error.js';
 import * as actions from '../agent/actions.js';
 import { SHELLS } from '../agent/shell.js';
-import { addExamples, connectOptions } from '../flags.js';
+import { addExamples, type CliOptions, connectOptions } from '../flags.js';
 
 /** The connection flags that a subcommand supports. Ignoring another, such as --as, would mean acting as someone else. */
-function optionsFor(command: Command, ...supported: readonly (keyof ConnectOptions)[]): ConnectOptions {
+function optionsFor(command: Command, ...supported: readonly (keyof CliOptions)[]): CliOptions {
   const options = connectOptions(command);
   const names = Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : name));
   const other = names.find((name) => name !== 'host' && !supported.some((known) => known === name));
@@ -18,11 +17,7 @@ function optionsFor(command: Command, ...supported: readonly (keyof ConnectOptio
   );
 }
 
-function forContext(
-  command: Command,
-  context: string | undefined,
-  ...supported: (keyof ConnectOptions)[]
-): ConnectOptions {
+function forContext(command: Command, context: string | undefined, ...supported: (keyof CliOptions)[]): CliOptions {
   const options = optionsFor(command, 'context', 'kubeconfig', ...supported);
   if (context === undefined || (options.context ?? context) === context) return { context, ...options };
   throw usageError('two different contexts are named', 'Name one, as the argument or with --context.');

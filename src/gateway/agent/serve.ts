@@ -14,8 +14,8 @@ import { createHandlers } from './handlers.js';
 import { createService, type Service, type ServiceOptions } from './service.js';
 import { type AgentPaths, loadPresence, loadState, locateAgent, saveStored } from './state.js';
 
-export type AgentOptions = Pick<ConnectOptions, 'kubeconfig' | 'execTimeout' | 'requestTimeout' | 'host'> &
-  Pick<ServiceOptions, 'onTraffic'>;
+export type AgentOptions = Pick<ConnectOptions, 'execTimeout' | 'requestTimeout' | 'host'> &
+  Pick<ServiceOptions, 'onTraffic'> & { readonly kubeconfig?: string };
 
 const TICK_MS = 500;
 
