@@ -11,9 +11,9 @@ import { findCommand } from '../credentials/exec/find-command.js';
 export type Ending = { readonly code: number } | { readonly signal: NodeJS.Signals };
 
 const FROM_KEYBOARD: readonly NodeJS.Signals[] = ['SIGINT', 'SIGQUIT'];
-const PASSED_ON: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'];
+const FORWARDED: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'];
 // Any other would dump this process's memory, or mean something to Node.
-const REPEATED: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'];
+const RERAISED: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'];
 
 /** Whether Ctrl-C reaches the command by itself. Many programs take a second one as an order to skip their clean-up. */
 function isInForeground(): boolean {
@@ -44,15 +44,15 @@ function startError(command: string, error: unknown): KubecredError {
 }
 
 /**
- * Runs a command on this process's terminal, passing signals on. They go on being caught after it has ended, so that
- * none cuts the clean-up short: finish with {@link endAs}.
+ * Runs a command on this process's terminal, and forwards signals. They are still caught after it has ended, so that
+ * none interrupts the clean-up: finish with {@link endAs}.
  */
 export async function runChild([command = '', ...args]: readonly string[], env: NodeJS.ProcessEnv): Promise<Ending> {
   const host = createHost();
   const found = host.platform === 'win32' ? findCommand(command, host)?.file : undefined;
   const { file, args: words, ...launch } = await planLaunch(found ?? command, command, args, host);
   let child: ChildProcess | undefined;
-  for (const signal of PASSED_ON.filter((name) => name in constants.signals)) {
+  for (const signal of FORWARDED.filter((name) => name in constants.signals)) {
     process.on(signal, () => (FROM_KEYBOARD.includes(signal) && isInForeground()) || child?.kill(signal));
   }
   return new Promise<Ending>((resolve, reject) => {
@@ -65,6 +65,6 @@ export async function runChild([command = '', ...args]: readonly string[], env: 
 /** Ends this process as the command ended, as far as a shell can tell. */
 export function endAs(ending: Ending): void {
   process.exitCode = 'code' in ending ? ending.code : 128 + constants.signals[ending.signal];
-  if ('code' in ending || !REPEATED.includes(ending.signal)) return;
+  if ('code' in ending || !RERAISED.includes(ending.signal)) return;
   process.removeAllListeners(ending.signal).kill(process.pid, ending.signal);
 }

@@ -8,22 +8,22 @@ import { withDeadline } from '../core/wait.js';
 import type { Outgoing, Reply } from '../transport/exchange.js';
 import { replyHeaders, upstreamHeaders, upstreamPath } from './translate.js';
 
-/** One request to the gateway, and the way back. */
+/** One request to the gateway, and its response. */
 export interface Call {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   /** Whether the caller asked to switch protocols. The request's socket is then ours. */
   readonly upgrades: boolean;
-  /** Fires when the caller has gone before the end. */
+  /** Fires when the caller disconnects before the end. */
   readonly signal: AbortSignal;
   /** Sees each chunk that passes. */
   readonly count: (chunk: Buffer) => void;
 }
 
-// For a server to take what a departed client had still sent.
+// Time for the server to read what the client sent before it disconnected.
 const LINGER_MS = 5000;
 
-/** After a 101, bytes pass in both directions unread, so SPDY and WebSocket are all the same. */
+/** After a 101, bytes pass in both directions unread, so SPDY and WebSocket need no code of their own. */
 function splice({ request: { socket: client }, count }: Call, server: Socket, { statusText, rawHeaders }: Reply): void {
   server.on('error', () => {});
   if (client.destroyed) return void server.destroy();
@@ -44,7 +44,7 @@ function relay({ response, count }: Call, reply: Reply, session: Session): void 
   }
   response.on('close', () => reply.body.destroy());
   response.writeHead(reply.status, replyHeaders(reply, session.route));
-  // A watch may have nothing to say for minutes, and its client waits for the head.
+  // A watch may send no event for minutes, and its client waits for the headers.
   if (!reply.headers['content-length'] && reply.body.readableLength === 0) response.flushHeaders();
   reply.body.on('data', count).pipe(response);
 }

@@ -6,10 +6,10 @@ import type { HeaderMap, Reply } from '../transport/exchange.js';
 import { isInCluster, type Route } from '../transport/route.js';
 
 const HOP_BY_HOP = /^(?:connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade)$/i;
-const FOR_THE_GATEWAY = /^(?:authorization|expect|host)$/;
+const GATEWAY_HEADERS = /^(?:authorization|expect|host)$/;
 // A WebSocket client may repeat its token as a subprotocol.
 const BEARER_PROTOCOL = 'base64url.bearer.authorization.k8s.io.';
-const MOST_DECODINGS = 4;
+const MAX_DECODINGS = 4;
 
 function invalidRequest(reason: string): KubecredError {
   return new KubecredError('gateway-request-invalid', `the request is not passed on: ${reason}`, {
@@ -17,10 +17,10 @@ function invalidRequest(reason: string): KubecredError {
   });
 }
 
-/** Whether any server on the way, however often it decodes, could read a step upwards in this path. */
-function climbs(path: string): boolean {
+/** Whether any server on the way, however often it decodes, could find a ".." segment in this path. */
+function hasParentSegment(path: string): boolean {
   let decoded = path;
-  for (let round = 0; round < MOST_DECODINGS; round++) {
+  for (let round = 0; round < MAX_DECODINGS; round++) {
     const next = decoded.replace(/%(25|2e|2f|5c|3b)/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
     if (next === decoded) return /[/\\]\.\.(?:[/\\;#]|$)/.test(decoded);
     decoded = next;
@@ -32,7 +32,7 @@ function climbs(path: string): boolean {
 export function upstreamPath({ prefix }: Pick<Route, 'prefix'>, method: string, target: string): string {
   if (/^TRAC[EK]$/.test(method)) throw invalidRequest('the answer to TRACE would hold the credential');
   if (!/^\/(?![/\\])/.test(target)) throw invalidRequest('its target is not a path');
-  if (climbs(target.replace(/\?.*/s, ''))) throw invalidRequest('its path holds ".."');
+  if (hasParentSegment(target.replace(/\?.*/s, ''))) throw invalidRequest('its path holds ".."');
   return prefix + target;
 }
 
@@ -55,7 +55,7 @@ export function upstreamHeaders(
   for (const [name, values = []] of Object.entries(given)) {
     const impersonates = name.startsWith('impersonate-');
     if (impersonates && impersonation) throw impersonationError(impersonation);
-    if (HOP_BY_HOP.test(name) || FOR_THE_GATEWAY.test(name) || (ownHop.includes(name) && !impersonates)) continue;
+    if (HOP_BY_HOP.test(name) || GATEWAY_HEADERS.test(name) || (ownHop.includes(name) && !impersonates)) continue;
     const kept =
       name === 'sec-websocket-protocol' && values.some((value) => value.includes(BEARER_PROTOCOL))
         ? listOf(name).filter((protocol) => !protocol.startsWith(BEARER_PROTOCOL))

@@ -83,7 +83,7 @@ export async function planCertificate(writer: Writer, spec: CertificateSpec): Pr
       const lifetime = Math.min(expiresAt.getTime() - clock.now(), spec.duration);
       const auth = { certificate: { cert: { data: new Secret(certificate.cert) }, key: { data: certificate.key } } };
       await proveCredential(session, { endpoint, auth, username: spec.name, fix, signal });
-      // The seconds spent on signing, and between two clocks, are no shortening.
+      // The seconds spent on signing, and between two clocks, do not count as a shorter lifetime.
       return {
         certificate,
         granted: { expiresAt, lifetime: spec.duration - lifetime < 60_000 ? spec.duration : lifetime },

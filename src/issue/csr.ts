@@ -38,7 +38,7 @@ async function approve({ session, signal }: Writer, request: Manifest, stored: S
   ];
   const call = { method: 'PUT', path: `${objectPath(request)}/approval`, body: { ...stored, status: { conditions } } };
   await callApi(session, { ...call, signal }, v.unknown()).catch((error: unknown) => {
-    // An approver of the cluster's own was quicker, and its word stands.
+    // One of the cluster's own approvers decided first.
     if (hasCode(error, 'conflict')) return;
     if (!hasCode(error, 'forbidden')) throw error;
     throw amend(error, {
@@ -64,12 +64,16 @@ async function awaitCertificate({ session, signal }: Writer, request: Manifest, 
       );
     }
     if (performance.now() - started >= timeout) {
-      throw new KubecredError('csr-not-signed', `nobody signed the certificate request in ${formatDuration(timeout)}`, {
-        evidence: [
-          'Signing takes a kube-controller-manager with a cluster signing key, and some clusters, such as EKS, do not sign',
-        ],
-        fix: `Wait longer with --sign-timeout, issue a service account instead, or ${WITHOUT_SIGNER}`,
-      });
+      throw new KubecredError(
+        'csr-not-signed',
+        `the certificate request was not signed within ${formatDuration(timeout)}`,
+        {
+          evidence: [
+            'Signing takes a kube-controller-manager with a cluster signing key, and some clusters, such as EKS, do not sign',
+          ],
+          fix: `Wait longer with --sign-timeout, issue a service account instead, or ${WITHOUT_SIGNER}`,
+        },
+      );
     }
     await sleep(pause, signal);
   }

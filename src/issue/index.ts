@@ -1,3 +1,5 @@
+// Issuing gives a job or a person a login of its own: a service account token or a client certificate, with role
+// bindings. The functions below are the way in.
 import type { Secret } from '../core/secret.js';
 import type * as Types from './options.js';
 

@@ -73,7 +73,7 @@ export interface WrittenKubeconfig {
 }
 
 export interface IssuedCredential {
-  /** Who the server takes the holder for. */
+  /** The user name that the server sees. */
   readonly username: string;
   /** All that the login needs on the cluster, whether it was created or found. */
   readonly objects: readonly Manifest[];
@@ -93,7 +93,7 @@ export interface IssuedKubeconfig extends IssuedCredential, WrittenKubeconfig {}
 export interface IssuedKubeletClient extends IssuedCredential {
   /** By name, without the dashes. */
   readonly apiServerFlags: Readonly<Record<string, string>>;
-  /** To lay over a KubeletConfiguration. */
+  /** To merge into a KubeletConfiguration. */
   readonly kubeletConfig: Readonly<Record<string, unknown>>;
   /** The same, for a kubelet that has no configuration file. */
   readonly kubeletFlags: Readonly<Record<string, string>>;

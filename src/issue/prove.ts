@@ -11,7 +11,7 @@ import { type AdvertisedCluster, endpointOf } from '../kube/advertise.js';
 
 const PROBE_MS = 5000;
 
-/** Acts with `auth` alone: nothing of the administrator's login or impersonation comes along. */
+/** Acts with `auth` alone: the administrator's login and impersonation are not used. */
 async function actAs<T>(
   { target, host }: Session,
   endpoint: Endpoint,
@@ -48,14 +48,8 @@ export async function resolveProofEndpoint(
 }
 
 function rejectedError(evidence: string, fix: string): KubecredError {
-  return new KubecredError(
-    'new-credential-rejected',
-    'the server does not accept the new credential, so it was not saved',
-    {
-      evidence: [evidence],
-      fix,
-    },
-  );
+  const summary = 'the server does not accept the new credential, so it was not saved';
+  return new KubecredError('new-credential-rejected', summary, { evidence: [evidence], fix });
 }
 
 /** Before Kubernetes 1.28 no review names the caller. An access review at least refuses the anonymous. */
@@ -78,12 +72,12 @@ export interface Proof {
   readonly signal?: AbortSignal;
 }
 
-/** Logs in with the new credential, and checks who the server takes it for. */
+/** Logs in with the new credential, and checks which user the server sees. */
 export async function proveCredential(admin: Session, { endpoint, auth, username, fix, signal }: Proof): Promise<void> {
   const seen = await actAs(admin, endpoint, auth, (session) => nameOf(session, signal)).catch((error: unknown) => {
     if (!hasCode(error, 'unauthorized', 'forbidden', 'tls-client-rejected')) throw error;
     throw rejectedError(`At ${endpoint.server}, ${error.message}`, fix);
   });
   if (seen === undefined || seen === username) return;
-  throw rejectedError(`${endpoint.server} takes it for ${quote(seen)}, and not for ${quote(username)}`, fix);
+  throw rejectedError(`${endpoint.server} authenticates it as ${quote(seen)}, and not as ${quote(username)}`, fix);
 }

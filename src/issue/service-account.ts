@@ -22,7 +22,7 @@ const reviewSchema = v.object({
   status: v.object({ user: v.optional(v.object({ username: v.optional(v.string()) })) }),
 });
 
-/** A token for other audiences only is no login, so the administrator asks the server about it. Returns warnings. */
+/** A token for other audiences only cannot log in, so the administrator asks the server about it. Returns warnings. */
 async function proveToken(
   session: Session,
   token: Secret,
@@ -58,7 +58,7 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const { namespace } = session.target;
   const { roles, clusterRoles, clusterWide } = options;
   const { account, bindings } = planServiceAccount({ name, namespace, roles, clusterRoles, clusterWide });
-  // One handle for all runs: a timer leaves no litter, and one deletion revokes every token.
+  // One handle for all runs: a timer creates no further objects, and one deletion revokes every token.
   const handle = planHandle(deriveName([name, 'tokens']), namespace);
   const objects = [account, ...bindings, handle];
   const username = serviceAccountUser(namespace, name);

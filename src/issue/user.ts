@@ -31,7 +31,7 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
   };
   if (options.dryRun) return { ...plan, created: [] };
 
-  // The certificate comes first: unsaved, it is nothing, whereas a binding would stay.
+  // The certificate comes first: if signing fails, no binding is left behind.
   const { certificate, granted } = await signing.issue(prepared.endpoint);
   for (const binding of bindings) await ensureObject(writer, binding);
   const user = {

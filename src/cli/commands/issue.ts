@@ -96,7 +96,7 @@ export function define(command: Command): void {
     .command('serviceaccount')
     .alias('sa')
     .description('a kubeconfig for a service account, with a token that expires and can be revoked')
-    .argument('<name>', 'the account, which is created if need be')
+    .argument('<name>', 'the account, which is created if it does not exist')
     .option('--audience <audience>', 'who the token is for (repeatable; default: the API server)', repeated)
     .option('--token-out <file>', 'keep the token in this file, so that a rerun renews it in place')
     .action(loginAction(issueServiceAccount, 'token'));
@@ -121,7 +121,7 @@ export function define(command: Command): void {
 
   const kubelet = command
     .command('kubelet-client')
-    .description("the API server's certificate for kubelets, its binding, and the settings that put it to use")
+    .description("the API server's certificate for kubelets, its binding, and the settings that enable it")
     .requiredOption('--out <dir>', 'the directory for the certificate, its key and its CA')
     .option('--force', 'replace files that this command did not write')
     .action((flags: IssueKubeletClientOptions) =>

@@ -44,13 +44,13 @@ async function run(words: readonly string[], options: RunOptions): Promise<Endin
 export function define(command: Command): void {
   command
     .description(
-      'Run a command with a kubeconfig that needs no plugin, so that it can log in from a snap, a Flatpak or a container. ' +
+      'Run a command with a kubeconfig that needs no exec plugin, so that it can log in from a snap, a Flatpak or a container. ' +
         'Plugins run outside. It exits as the command does.',
     )
     .usage('[options] -- <command...>')
     .argument('[command...]', 'the command and its arguments')
     .option('--files', 'for a container with its own network: keep credentials fresh in files, with no gateway')
-    .option('--dir <folder>', 'a folder that the command can read (found by itself for a snap or flatpak run)')
+    .option('--dir <folder>', 'a folder that the command can read (detected for a snap or flatpak run)')
     .option('--all-contexts', 'offer every context, not only the current one')
     .action(async (words: string[], flags: Flags) => {
       checkUsage(words, flags);

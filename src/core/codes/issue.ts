@@ -7,7 +7,7 @@ export const issueCodes = {
   'entry-exists': 'The kubeconfig to merge into has another entry of the same name.',
   'csr-not-signed': 'An approved certificate request was not signed in time.',
   'csr-refused': 'A certificate request was denied, or its signer refused it.',
-  'signing-ca-invalid': 'The CA to sign with is unreadable, expired or no CA, or its key does not belong to it.',
+  'signing-ca-invalid': 'The CA to sign with is unreadable, expired or not a CA, or its key does not belong to it.',
   'new-credential-rejected': 'The server does not accept the credential that was just issued, so it was not saved.',
   'token-malformed': 'A token file holds more than the token, or the token in base64.',
   'auth-file-invalid': 'The legacy kubernetes_auth file is unreadable, not valid, or names a file ambiguously.',

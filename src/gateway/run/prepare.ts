@@ -1,3 +1,5 @@
+// `kubecred run` gives one command a kubeconfig that needs no exec plugin, through a gateway or through files that are
+// kept fresh. The way in is `prepareRun`.
 import { join, resolve } from 'node:path';
 import type { ConnectOptions } from '../../client/options.js';
 import { createHost, type Host } from '../../core/host.js';

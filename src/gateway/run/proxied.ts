@@ -12,7 +12,7 @@ import { createGateway } from '../server.js';
 import { createUpstreams, type Upstreams } from '../upstreams.js';
 import type { RunPlan, Supply } from './plan.js';
 
-/** A plugin that may ask questions gets its turn at the terminal first. Any other waits for the first request. */
+/** An interactive login uses the terminal before the command starts. Any other waits for the first request. */
 async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan, signal: AbortSignal): Promise<void> {
   const { session, release } = upstreams.borrow(target);
   release();
@@ -28,7 +28,7 @@ async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan,
 export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise<Supply> {
   const { offers, current, config, host, options } = plan;
   const stateFolder = locateStateFolder(host);
-  // A home that cannot be written costs time only.
+  // With a read-only home, each run creates its own certificate.
   const certificate = await loadLoopbackCertificate(stateFolder, signal).catch(createLoopbackCertificate);
   const upstreams = createUpstreams(host, options.execTimeout);
   const gateway = createGateway({
