@@ -5,7 +5,7 @@ import { requestTimeoutError } from '../client/follow.js';
 import type { Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
 import { withDeadline } from '../core/wait.js';
-import type { Outgoing, Reply } from '../transport/exchange.js';
+import type { HeaderMap, Outgoing, Reply } from '../transport/exchange.js';
 import { replyHeaders, upstreamHeaders, upstreamPath } from './translate.js';
 
 /** One request to the gateway, and its response. */
@@ -18,6 +18,10 @@ export interface Call {
   readonly signal: AbortSignal;
   /** Sees each chunk that passes. */
   readonly count: (chunk: Buffer) => void;
+  /** Sent in place of the caller's headers of the same names. */
+  readonly headers?: HeaderMap;
+  /** Sees the server's answer before the caller does. If it throws, the caller gets that error instead. */
+  readonly onReply?: (reply: Reply) => void;
 }
 
 // Time for the server to read what the client sent before it disconnected.
@@ -64,11 +68,18 @@ export async function forward(call: Call, session: Session, timeout = 0): Promis
   const path = upstreamPath(session.route, method, url);
   const headers = {
     ...upstreamHeaders(request, session.target.auth.impersonation),
+    ...call.headers,
     ...(upgrades && { connection: 'Upgrade', upgrade: given.upgrade }),
   };
   const hasBody = !upgrades && (given['transfer-encoding'] !== undefined || Number(given['content-length']) > 0);
   const body = hasBody ? await bufferBody(request.on('data', call.count), signal) : undefined;
   const reply = await sendWithin(session, { method, path, headers, body, signal }, timeout);
+  try {
+    call.onReply?.(reply);
+  } catch (error) {
+    (reply.socket ?? reply.body).destroy();
+    throw error;
+  }
   if (!reply.socket) return relay(call, reply, session);
   if (upgrades) return splice(call, reply.socket, reply);
   reply.socket.destroy();

@@ -6,8 +6,16 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   'gateway-secret-invalid': 401,
   'gateway-request-invalid': 400,
   'gateway-impersonation-refused': 403,
+  'policy-denied': 403,
+  'policy-request-unclear': 403,
+  'audit-unwritable': 503,
   'request-timeout': 504,
 };
+
+/** A failure to log in or to connect is a 502. */
+export function statusOf({ code }: KubecredError): number {
+  return STATUSES[code] ?? 502;
+}
 
 // On these paths client-go drops the message of a Status, and kubectl would say only "unknown". It does show a Warning.
 const DISCOVERY = /^\/(?:api|apis|version|openapi\/v[23])\/?(?:\?|$)/;
@@ -17,10 +25,10 @@ function formatMessage({ message, code, origin, fix }: KubecredError, evidence: 
   return [`kubecred: ${message} [${code}]`, ...place, ...evidence, ...`fix: ${fix}`.split('\n')];
 }
 
-/** Answers with a Kubernetes Status in doctor's words. A failure to log in or to connect is a 502. */
+/** Answers with a Kubernetes Status in doctor's words. */
 export function sendRefusal(request: IncomingMessage, response: ServerResponse, error: KubecredError): void {
   if (response.headersSent) return void response.destroy();
-  const code = STATUSES[error.code] ?? 502;
+  const code = statusOf(error);
   const lines = formatMessage(error, error.evidence);
   const body = JSON.stringify({
     kind: 'Status',

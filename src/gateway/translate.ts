@@ -18,11 +18,11 @@ function invalidRequest(reason: string): KubecredError {
 }
 
 /** Whether any server on the way, however often it decodes, could find a ".." segment in this path. */
-function hasParentSegment(path: string): boolean {
+export function hasParentSegment(path: string): boolean {
   let decoded = path;
   for (let round = 0; round < MAX_DECODINGS; round++) {
-    const next = decoded.replace(/%(25|2e|2f|5c|3b)/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
-    if (next === decoded) return /[/\\]\.\.(?:[/\\;#]|$)/.test(decoded);
+    const next = decoded.replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
+    if (next === decoded) return /[/\\]\.\.(?:[/\\;#?]|$)/.test(decoded);
     decoded = next;
   }
   return true;
@@ -58,7 +58,7 @@ export function upstreamHeaders(
     if (HOP_BY_HOP.test(name) || GATEWAY_HEADERS.test(name) || (ownHop.includes(name) && !impersonates)) continue;
     const kept =
       name === 'sec-websocket-protocol' && values.some((value) => value.includes(BEARER_PROTOCOL))
-        ? listOf(name).filter((protocol) => !protocol.startsWith(BEARER_PROTOCOL))
+        ? listOf(name).filter((protocol) => !protocol.includes(BEARER_PROTOCOL))
         : values;
     if (kept.length > 0) headers[name] = kept.length === 1 ? (kept[0] ?? '') : kept;
   }

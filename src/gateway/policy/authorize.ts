@@ -1,0 +1,80 @@
+// Decides whether a policy allows one access, and words the refusal.
+import { KubecredError } from '../../core/error.js';
+import { listNames, quote } from '../../core/text.js';
+import { type Access, describeAccess, type Rule, ruleAllows, ruleFor, rolesAllow } from '../../kube/rbac.js';
+import type { Policy } from './policy.js';
+
+/** What a cluster lets every user do: system:discovery, system:public-info-viewer and system:basic-user. */
+const BASELINE: readonly Rule[] = [
+  {
+    nonResourceURLs: '/api /api/* /apis /apis/* /openapi /openapi/* /version /version/ /healthz /livez /readyz'.split(
+      ' ',
+    ),
+    verbs: ['get'],
+  },
+  {
+    apiGroups: ['authorization.k8s.io'],
+    resources: ['selfsubjectaccessreviews', 'selfsubjectrulesreviews'],
+    verbs: ['create'],
+  },
+  { apiGroups: ['authentication.k8s.io'], resources: ['selfsubjectreviews'], verbs: ['create'] },
+];
+
+const READS = new Set(['get', 'list', 'watch']);
+// A list of what is safe, since a GET on a subresource such as nodes/proxy can do anything.
+const READABLE_SUBRESOURCES = new Set(['', 'log', 'status', 'scale']);
+
+export function isBaseline(access: Access): boolean {
+  return BASELINE.some((rule) => ruleAllows(rule, access));
+}
+
+/** RBAC has no way to say "all but Secrets", so this rule set is code. */
+function isReadOnly(access: Access): boolean {
+  if ('path' in access) return false;
+  return READS.has(access.verb) && access.resource !== 'secrets' && READABLE_SUBRESOURCES.has(access.subresource);
+}
+
+function deniedError(flags: string, access: Access, fix: string): KubecredError {
+  const details = 'path' in access ? {} : { kind: access.resource, group: access.group, name: access.name };
+  const summary = `the policy (${flags}) does not allow you to ${describeAccess(access)}`;
+  return new KubecredError('policy-denied', summary, { fix, details });
+}
+
+function ruleAdvice(access: Access): string {
+  const role = 'path' in access || !access.namespace ? 'a ClusterRole' : `a Role of ${quote(access.namespace)}`;
+  const fields = Object.entries(ruleFor(access)).map(([key, values]) => `${key}: ${JSON.stringify(values)}`);
+  return `this rule in ${role}, in the file of --rules:\n  - { ${fields.join(', ')} }`;
+}
+
+/** Why the access is outside the namespaces, as a fix. */
+function namespaceAdvice(namespaces: readonly string[], access: Access): string | undefined {
+  const allowed = `Use -n with ${listNames(namespaces)}`;
+  // RBAC counts a Namespace as inside itself, but its labels control admission and deleting it affects the cluster.
+  if ('path' in access || !access.namespace || (access.resource === 'namespaces' && !READS.has(access.verb))) {
+    return `${allowed}. What is outside any namespace, or across all of them, needs a policy without --only-namespace.`;
+  }
+  if (namespaces.includes(access.namespace)) return undefined;
+  return `${allowed}, or add this flag:\n  --only-namespace ${access.namespace}`;
+}
+
+/** Returns the refusal, or nothing if the policy allows the access. The server still applies its own rules. */
+export function authorize({ readOnly, namespaces, rules }: Policy, access: Access): KubecredError | undefined {
+  if (isBaseline(access)) return undefined;
+  const ruleFlags = [...(readOnly ? ['--read-only'] : []), ...(rules ? ['--rules'] : [])];
+  // A token works without the gateway, and its account may have rights in any namespace. Only a rule allows one.
+  const mintsToken = !('path' in access) && access.resource === 'serviceaccounts' && access.subresource === 'token';
+  const isAllowed =
+    ruleFlags.length === 0
+      ? !(namespaces && mintsToken)
+      : (readOnly && isReadOnly(access)) || rolesAllow(rules?.roles ?? [], access);
+  const outside = namespaces && namespaceAdvice(namespaces, access);
+  if (isAllowed && !outside) return undefined;
+  const namespaceFlags = (namespaces ?? []).map((name) => `--only-namespace ${name}`);
+  if (!outside) {
+    const flags = ruleFlags.length > 0 ? ruleFlags : namespaceFlags;
+    return deniedError(flags.join(' '), access, `Whoever runs kubecred can allow it with ${ruleAdvice(access)}`);
+  }
+  if (isAllowed) return deniedError(namespaceFlags.join(' '), access, outside);
+  const flags = [...ruleFlags, ...namespaceFlags].join(' ');
+  return deniedError(flags, access, `${outside}\nIt also needs ${ruleAdvice(access)}`);
+}
