@@ -35,7 +35,9 @@ export function checkDiagnoseOptions(options: DiagnoseOptions): void {
   options.canI?.forEach(parseRight);
   for (const kind of ['node', 'pod'] as const) if (options[kind] !== undefined) parseName(options[kind], kind);
   // One server or login laid over every context would send credentials to clusters that they are not for.
-  const single = (['context', 'cluster', 'user', 'server', 'tokenFile'] as const).find((name) => options[name]);
+  const single = (['context', 'cluster', 'user', 'server', 'tokenFile', 'credentials'] as const).find(
+    (name) => options[name],
+  );
   if (options.all && single) {
     const flag = single === 'tokenFile' ? 'token-file' : single;
     throw usageError(`--all cannot be combined with --${flag}`, 'Leave one of the two out.');

@@ -48,7 +48,7 @@ async function examineStored(state: CheckState): Promise<Result[]> {
   const method = resolveMethod(target, host, options);
   const address = method.contacts?.();
   if (options.offline && address) {
-    return [skip('the id-token needs a refresh, which is not done offline', [`It would ask ${address}`])];
+    return [skip(`the credential from ${method.describe()} is not fetched offline`, [`It would ask ${address}`])];
   }
   if (method.renewal === 'login') state.onProgress({ message: `checking ${method.describe()}` });
   const cache = createCredentials(method, target, host);

@@ -9,8 +9,8 @@ import type { CheckState } from '../check.js';
 
 const STATIC_FIELDS = ['tokenFile', 'token', 'username', 'client-certificate', 'client-certificate-data'] as const;
 
-function hasLogin({ token, tokenFile, basic, certificate, exec, oidc }: AuthSpec): boolean {
-  return Boolean(token || tokenFile || basic || certificate || exec || oidc);
+function hasLogin({ token, tokenFile, basic, certificate, exec, oidc, credentials }: AuthSpec): boolean {
+  return Boolean(token || tokenFile || basic || certificate || exec || oidc || credentials);
 }
 
 /** Over plain http nothing is sent, which suits kubectl proxy and nothing else. */
@@ -18,6 +18,7 @@ function examinePlainHttp({ target, selection: { cluster, user }, options }: Che
   const { fields } = user ?? {};
   const isConfigured =
     options.tokenFile ||
+    options.credentials ||
     options.clientCertificate ||
     fields?.exec ||
     fields?.['auth-provider'] ||
@@ -50,6 +51,7 @@ function examineHiddenLogin({ target, host, selection: { user }, options }: Chec
     !(exec || provider) ||
     resolveMethod(target, host).renewal === 'login' ||
     options.tokenFile ||
+    options.credentials ||
     options.clientCertificate
   )
     return [];

@@ -55,7 +55,11 @@ function describe({ context, cluster, user, namespace }: Target, { files }: Kube
 /** A login that cannot be resolved does not keep the network and TLS from being examined. */
 function resolveWithoutUser({ options, host }: Run, config: Kubeconfig, { user }: Selection): Target {
   const users = new Map(user && [[user.name, { ...user, fields: emptyUser() }]]);
-  return resolveTarget({ ...config, users }, { ...options, clientCertificate: undefined }, host);
+  return resolveTarget(
+    { ...config, users },
+    { ...options, clientCertificate: undefined, credentials: undefined },
+    host,
+  );
 }
 
 /** Chooses the context, its cluster and its user. Learns `selection`, `target` and `userError`. */
@@ -67,7 +71,12 @@ export async function checkSelection(state: CheckState<'config'>): Promise<Resul
   }
   state.selection = selection;
   const results = examineEntries(config, selection, host);
-  const isOverridden = options.tokenFile || options.clientCertificate || options.certificateAuthority;
+  const isOverridden =
+    options.tokenFile ||
+    options.credentials ||
+    options.clientCertificate ||
+    options.certificateAuthority ||
+    options.certificateAuthorityData;
   const redaction = isOverridden ? [] : examineRedaction(selection);
   if (redaction.length > 0) return [...results, ...redaction];
 

@@ -1,7 +1,7 @@
 import { amend, KubecredError } from '../../core/error.js';
 import { envOf, type Host } from '../../core/host.js';
 import { loadPodAccount } from '../../kubeconfig/in-cluster.js';
-import { readKubeconfigBytes, refuseContent } from '../../kubeconfig/load.js';
+import { loadKubeconfig, readKubeconfigBytes, readsKubeconfigFiles, refuseContent } from '../../kubeconfig/load.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
@@ -60,6 +60,12 @@ async function examineFile(file: string, isOnly: boolean, host: Host): Promise<E
 /** Finds and reads the kubeconfig files. Learns `config`. */
 export async function checkFiles(state: CheckState<never>): Promise<Result[]> {
   const { options, host } = state;
+  if (!readsKubeconfigFiles(options)) {
+    const config = await attempt(() => loadKubeconfig(options, host));
+    if (config instanceof KubecredError) return [fail(config)];
+    state.config = config;
+    return [];
+  }
   const location = locateKubeconfig(options.kubeconfig, host);
   const refusal = await attempt(() => refuseContent(options.kubeconfig || envOf(host, 'KUBECONFIG'), location));
   if (refusal) return [fail(refusal)];
@@ -74,9 +80,9 @@ export async function checkFiles(state: CheckState<never>): Promise<Result[]> {
     results.push(...(isFile(path) ? seen : seen.map((one) => ({ ...one, repair: undefined }))));
   }
 
-  const pod = await loadPodAccount(host);
+  const pod = loadPodAccount(host);
   const isShort = location.source !== 'home' && examined.length < location.paths.length;
-  const mistake = isShort ? explainPathList(options.kubeconfig, host) : undefined;
+  const mistake = isShort ? explainPathList(options.kubeconfig || undefined, host) : undefined;
   if (examined.length === 0 && (location.source === 'option' || !(pod || options.server))) {
     return [fail(mistake ?? explainNotFound(location, host))];
   }
