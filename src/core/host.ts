@@ -81,6 +81,10 @@ function workingDirectory(): string {
   }
 }
 
+export function writeToStderr(chunk: Uint8Array): void {
+  process.stderr.write(chunk);
+}
+
 export function createHost(overrides: Partial<Host> = {}): Host {
   return {
     ...overrides,
@@ -93,7 +97,7 @@ export function createHost(overrides: Partial<Host> = {}): Host {
       return overrides.interactive ?? process.getBuiltinModule('node:tty').isatty(0);
     },
     serviceAccountDir: overrides.serviceAccountDir ?? '/var/run/secrets/kubernetes.io/serviceaccount',
-    onHelperStderr: overrides.onHelperStderr ?? ((chunk): void => void process.stderr.write(chunk)),
+    onHelperStderr: overrides.onHelperStderr ?? writeToStderr,
   };
 }
 
