@@ -1,4 +1,4 @@
-import { constants, createReadStream, readFileSync, statSync } from 'node:fs';
+import { closeSync, createReadStream, openSync, readFileSync, statSync } from 'node:fs';
 import { KubecredError, systemCode } from './error.js';
 import { readUpTo } from './streams.js';
 import { printable } from './text.js';
@@ -15,6 +15,7 @@ const REASONS: Readonly<Record<string, string>> = {
   ENAMETOOLONG: 'the name is too long',
   EROFS: 'the file system is read-only',
   ENOSPC: 'the disk is full',
+  EDQUOT: 'the disk quota is used up',
   EFBIG: 'it is over the size limit',
 };
 
@@ -54,28 +55,50 @@ function drain(file: string, limit: number): ReturnType<typeof readUpTo> {
   return readUpTo(stream, limit).finally(() => stream.destroy());
 }
 
-/**
- * Replaces a file in one step, so a crash leaves the old one or the new one. A symbolic link is followed.
- * Without `mode`, an existing file keeps its mode and owner.
- */
-export async function writeAtomic(file: string, content: string | Buffer, mode?: number): Promise<void> {
-  const { default: write } = await import('write-file-atomic');
-  const { chmod, stat, writeFile } = process.getBuiltinModule('node:fs/promises');
-  // The library takes a short write for a whole one, so on a full disk it would put half a file in place.
-  // It awaits this hook, although its types do not say so.
-  const fill: (temporary: string) => unknown = async (temporary) => {
-    await chmod(temporary, (await stat(temporary)).mode | constants.S_IWUSR);
-    await writeFile(temporary, content);
-  };
-  await write(file, '', { mode, tmpfileCreated: fill }).catch((error: unknown) => {
-    throw unwritable(file, error);
-  });
-}
-
 export function unwritable(file: string, cause: unknown): KubecredError {
+  const isFull = ['ENOSPC', 'EDQUOT'].includes(systemCode(cause) ?? '');
   return new KubecredError('file-unwritable', `cannot write ${file}: ${fileProblem(cause)}`, {
-    fix: `Check that you may write to ${printable(file)} and to its directory.`,
+    fix: isFull
+      ? 'Free some space on that disk, and try again.'
+      : `Check that you are allowed to write to ${printable(file)} and to its directory.`,
     details: { file },
     cause,
   });
+}
+
+/** Runs a step of writing `file`, and reports a failure of the operating system as `file-unwritable`. */
+export function writing<T>(file: string, step: () => T): T {
+  try {
+    return step();
+  } catch (error) {
+    throw error instanceof KubecredError ? error : unwritable(file, error);
+  }
+}
+
+/** For a step whose failure is no reason to stop, such as cleaning up. */
+export function ifPossible<T>(step: () => T): T | undefined {
+  try {
+    return step();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Returns nothing if the step fails because a file does not exist. */
+export function unlessAbsent<T>(step: () => T): T | undefined {
+  try {
+    return step();
+  } catch (error) {
+    if (systemCode(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+export function usingFile<T>(file: string, flags: string | number, work: (fd: number) => T): T {
+  const fd = openSync(file, flags);
+  try {
+    return work(fd);
+  } finally {
+    closeSync(fd);
+  }
 }

@@ -3,14 +3,20 @@ import { join } from 'node:path';
 import * as v from 'valibot';
 import { parseJson } from '../core/encoding.js';
 import { Secret } from '../core/secret.js';
-import { withLock } from '../kubeconfig/lock.js';
+import { withLock } from '../core/lock.js';
 import { notAfter, notBefore } from '../pki/certificates.js';
 import { createAuthority, type KeyPair, signCertificate } from '../pki/create.js';
-import { ensurePrivateFolder, readPrivate, writePrivate } from './private-files.js';
+import { ensurePrivateFolder, readPrivate, writePrivate } from '../core/private-folder.js';
 
 /** What a gateway serves with, and the CA that its clients are told to trust. */
 export interface LoopbackCertificate extends KeyPair {
   readonly ca: string;
+}
+
+/** Further names by which clients reach a gateway. */
+export interface ExtraNames {
+  readonly dnsNames?: readonly string[];
+  readonly ipAddresses?: readonly string[];
 }
 
 const DAY_MS = 24 * 3_600_000;
@@ -21,10 +27,14 @@ const RENEW_BEFORE_MS = 730 * DAY_MS;
 const storedSchema = v.object({ version: v.literal(1), ca: v.string(), cert: v.string(), key: v.string() });
 
 /** The CA's key is dropped once it has signed, so the CA can never vouch for anything else. */
-export async function createLoopbackCertificate(): Promise<LoopbackCertificate> {
+export async function createLoopbackCertificate(extra: ExtraNames = {}): Promise<LoopbackCertificate> {
   const validity = { notBefore: new Date(Date.now() - DAY_MS), notAfter: new Date(Date.now() + LIFE_MS) };
   const authority = await createAuthority({ commonName: 'kubecred gateway CA', ...validity });
-  const names = { commonName: 'kubecred gateway', dnsNames: ['localhost'], ipAddresses: ['127.0.0.1'] };
+  const names = {
+    commonName: 'kubecred gateway',
+    dnsNames: ['localhost', ...(extra.dnsNames ?? [])],
+    ipAddresses: ['127.0.0.1', ...(extra.ipAddresses ?? [])],
+  };
   return { ...(await signCertificate(authority, { ...names, ...validity, usage: 'server' })), ca: authority.cert };
 }
 

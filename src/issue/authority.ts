@@ -9,7 +9,7 @@ import { formatName, notAfter, parseCertificates, parsePrivateKey } from '../pki
 import { tidyPem } from './material.js';
 import type { SigningOptions } from './options.js';
 
-/** A CA whose key is at hand. */
+/** A CA whose key is available. */
 export interface Authority {
   readonly certificate: X509Certificate;
   readonly key: Secret;
@@ -53,7 +53,7 @@ export async function loadAuthority({ caCert, caKey }: SigningOptions, host: Hos
   const bundle = parseCertificates(await read(certFile, '--ca-cert'));
   if (bundle.length === 0) throw invalid('--ca-cert holds no PEM certificate', certFile);
   const key = parseKey(await read(keyFile, '--ca-key'), keyFile);
-  // A CA that was renewed with its old key may stand in a bundle twice.
+  // A CA that was renewed with its old key may be in a bundle twice.
   const [certificate] = bundle
     .filter((candidate) => candidate.checkPrivateKey(key))
     .sort((a, b) => notAfter(b).getTime() - notAfter(a).getTime());

@@ -1,15 +1,15 @@
 import { encodeText } from '../core/encoding.js';
-import { KubecredError } from '../core/error.js';
+import { KubecredError, usageError } from '../core/error.js';
 import { type Host, pathsOf } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import { parseMarker } from '../kubeconfig/marker.js';
 import { loadKubeconfigFile } from '../kubeconfig/load.js';
 import { locateKubeconfig } from '../kubeconfig/locate.js';
-import { withLock } from '../kubeconfig/lock.js';
+import { withLock } from '../core/lock.js';
 import { decodeKubeconfig, type KubeconfigFile, parseKubeconfigBytes } from '../kubeconfig/parse.js';
 import { formatLogin, isEarlierRun, type Login } from './login.js';
 import type { OutputOptions } from './options.js';
-import { ensureDirectoryOf, fileExistsError, isBlank, loadReplaced, writePrivate } from './private-file.js';
+import { ensureDirectoryOf, fileExistsError, isBlank, loadReplaced, writeOutput } from './private-file.js';
 
 /** The file that a new kubeconfig goes to. */
 export interface Destination {
@@ -20,7 +20,7 @@ export interface Destination {
   readonly select: boolean;
 }
 
-/** As kubectl chooses: the first file that exists. A gateway's file is rewritten at will, so its source stands in. */
+/** As kubectl chooses: the first file that exists. A gateway's file is rewritten at will, so its source is used. */
 async function findKubeconfigInUse(paths: readonly string[]): Promise<string | undefined> {
   for (const path of paths) {
     const config = await loadKubeconfigFile(path);
@@ -33,13 +33,15 @@ async function findKubeconfigInUse(paths: readonly string[]): Promise<string | u
 
 /** Returns nothing when the kubeconfig is only to be returned. */
 export async function resolveDestination(
-  { out, merge = false, force = false, kubeconfig }: OutputOptions & { readonly kubeconfig?: string },
+  { out, merge = false, force = false, kubeconfig }: OutputOptions & { readonly kubeconfig?: string | false },
   host: Host,
 ): Promise<Destination | undefined> {
   if (out) return { file: pathsOf(host).resolve(host.cwd, out), merge, force, select: true };
-  const paths = merge ? locateKubeconfig(kubeconfig, host).paths : [];
+  if (!merge) return undefined;
+  const paths = kubeconfig === false ? [] : locateKubeconfig(kubeconfig, host).paths;
   const file = await findKubeconfigInUse(paths);
-  return file === undefined ? undefined : { file, merge, force, select: paths.length === 1 };
+  if (file === undefined) throw usageError('there is no kubeconfig to merge into', 'Name the file with --out.');
+  return { file, merge, force, select: paths.length === 1 };
 }
 
 function parseIfKubeconfig(bytes: Buffer, file: string): KubeconfigFile | undefined {
@@ -83,8 +85,8 @@ export async function saveKubeconfig(
 ): Promise<Secret> {
   if (destination) {
     const { file } = destination;
-    await ensureDirectoryOf(file);
-    await withLock(file, async () => writePrivate(file, await planKubeconfig(destination, login)), signal);
+    ensureDirectoryOf(file);
+    await withLock(file, async () => writeOutput(file, await planKubeconfig(destination, login)), signal);
   }
   return new Secret(formatLogin(login));
 }

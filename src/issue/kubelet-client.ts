@@ -10,7 +10,7 @@ import { ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeletClient, type IssueKubeletClientOptions } from './options.js';
 import { planBindings } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions } from './prepare.js';
-import { checkReplaceable, writePrivate } from './private-file.js';
+import { checkReplaceable, writeOutput } from './private-file.js';
 import { checkRoles } from '../kube/roles.js';
 import { checkDuration } from '../kube/token-request.js';
 
@@ -19,9 +19,9 @@ const YEAR_MS = 365 * 86_400_000;
 const USER = 'kube-apiserver-kubelet-client';
 const GRANTS = { clusterRoles: ['system:kubelet-api-admin'], clusterWide: true };
 
-type Settings = Pick<IssuedKubeletClient, 'apiServerFlags' | 'kubeletConfig' | 'kubeletFlags'>;
+type KubeletSetup = Pick<IssuedKubeletClient, 'apiServerFlags' | 'kubeletConfig' | 'kubeletFlags'>;
 
-function settingsFor(certFile: string, keyFile: string, caFile: string): Settings {
+function settingsFor(certFile: string, keyFile: string, caFile: string): KubeletSetup {
   return {
     apiServerFlags: { 'kubelet-client-certificate': certFile, 'kubelet-client-key': keyFile },
     kubeletConfig: {
@@ -78,9 +78,9 @@ async function issue(
   const known = [signing.authority?.certificate.toString(), certificate.cert, cluster.certificateAuthority].join('\n');
   const ca = findIssuer(certificate.cert, known) ?? findIssuer(certificate.cert, await loadPublishedClientCa(writer));
   for (const binding of bindings) await ensureObject(writer, binding);
-  if (ca) await writePrivate(caFile, ca + mark);
-  await writePrivate(keyFile, certificate.key.reveal() + mark);
-  await writePrivate(certFile, certificate.cert + mark);
+  if (ca) await writeOutput(caFile, ca + mark);
+  await writeOutput(keyFile, certificate.key.reveal() + mark);
+  await writeOutput(certFile, certificate.cert + mark);
   const warnings = ca ? [] : [`The CA that signed was not found. Copy the API server's --client-ca-file to ${caFile}.`];
   return { ...plan, created: createdAmong(objects, writer), granted, warnings };
 }

@@ -1,13 +1,12 @@
-import { access, constants, mkdir, stat } from 'node:fs/promises';
+import { accessSync, constants, mkdirSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { KubecredError, systemCode } from '../core/error.js';
-import { MIB, readLimited, unwritable, writeAtomic } from '../core/files.js';
+import { KubecredError } from '../core/error.js';
+import { MIB, readLimited, unlessAbsent, unwritable, writing } from '../core/files.js';
+import { checkWritable, writeAtomic } from '../core/write.js';
 
-async function checkCreatable(directory: string): Promise<void> {
-  await access(directory, constants.W_OK).catch((error: unknown) => {
-    if (systemCode(error) !== 'ENOENT' || dirname(directory) === directory) throw error;
-    return checkCreatable(dirname(directory));
-  });
+function checkCreatable(directory: string): void {
+  const exists = unlessAbsent(() => (accessSync(directory, constants.W_OK), true));
+  if (!exists && dirname(directory) !== directory) checkCreatable(dirname(directory));
 }
 
 /**
@@ -15,22 +14,10 @@ async function checkCreatable(directory: string): Promise<void> {
  * is issued that could not be saved.
  */
 export async function loadReplaced(file: string): Promise<Buffer> {
-  try {
-    const stats = await stat(file).catch((error: unknown) => {
-      if (systemCode(error) !== 'ENOENT') throw error;
-    });
-    // An atomic write would put a file in the place of a device or a pipe.
-    if (stats && !stats.isFile()) {
-      const kind = stats.isDirectory() ? 'a directory' : 'a device or a pipe';
-      throw new KubecredError('file-unwritable', `cannot write ${file}: it is ${kind}`, {
-        fix: 'Name an ordinary file. Without --out, a kubeconfig goes to standard output.',
-      });
-    }
-    await checkCreatable(dirname(file));
-    return stats ? await readLimited(file, 64 * MIB) : Buffer.alloc(0);
-  } catch (error) {
-    throw error instanceof KubecredError ? error : unwritable(file, error);
-  }
+  if (checkWritable(file))
+    return readLimited(file, 64 * MIB).catch((error: unknown) => Promise.reject(unwritable(file, error)));
+  writing(file, () => checkCreatable(dirname(file)));
+  return Buffer.alloc(0);
 }
 
 export function isBlank(bytes: Buffer): boolean {
@@ -52,16 +39,14 @@ export async function checkReplaceable(
   throw fileExistsError(file, 'this command did not write it', 'Choose another path, or replace it with --force.');
 }
 
-export async function ensureDirectoryOf(file: string): Promise<void> {
-  await mkdir(dirname(file), { recursive: true, mode: 0o700 }).catch((error: unknown) => {
-    throw unwritable(file, error);
-  });
+export function ensureDirectoryOf(file: string): void {
+  writing(file, () => mkdirSync(dirname(file), { recursive: true, mode: 0o700 }));
 }
 
-/** A file that says the same already is left alone, since some programs restart when theirs changes. */
-export async function writePrivate(file: string, content: string | Buffer): Promise<void> {
+/** Writes a secret to a path that the user chose. An equal file is left alone: some programs restart at a change. */
+export async function writeOutput(file: string, content: string | Buffer): Promise<void> {
   const same = (await loadReplaced(file)).equals(Buffer.from(content));
-  if (same && ((await stat(file)).mode & 0o777) === 0o600) return;
-  await ensureDirectoryOf(file);
-  await writeAtomic(file, content, 0o600);
+  if (same && (statSync(file).mode & 0o177) === 0) return;
+  ensureDirectoryOf(file);
+  writeAtomic(file, content, 0o600);
 }

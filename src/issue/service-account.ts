@@ -12,7 +12,7 @@ import { ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueServiceAccountOptions } from './options.js';
 import { planHandle, planServiceAccount, serviceAccountUser } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
-import { checkReplaceable, writePrivate } from './private-file.js';
+import { checkReplaceable, writeOutput } from './private-file.js';
 import { type Proof, proveCredential } from './prove.js';
 import { checkDuration, mintToken } from '../kube/token-request.js';
 
@@ -79,7 +79,7 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const spec = { namespace, name, uid, duration, audiences, boundTo };
   const { token, ...granted } = await mintToken(session, spec, { signal });
   const limits = await proveToken(session, token, audiences, { endpoint, username, signal });
-  if (tokenFile) await writePrivate(tokenFile, token.reveal());
+  if (tokenFile) await writeOutput(tokenFile, token.reveal());
   const user = tokenFile ? { tokenFile } : { token: token.reveal() };
   const kubeconfig = await saveKubeconfig(destination, { ...login, user }, signal);
   return { ...plan, created: createdAmong(objects, writer), granted, kubeconfig, warnings: [...warnings, ...limits] };

@@ -12,7 +12,7 @@ export interface Entry<Fields> {
   readonly fields: Fields;
   /** The absolute path of the file that defines it, with symbolic links left as they are. */
   readonly file: string;
-  /** Where one of its fields stands, or the entry itself. */
+  /** Where one of its fields is written, or the entry itself. */
   originOf(...path: YamlPath): Origin;
 }
 
@@ -42,7 +42,7 @@ const SUSPECTS: readonly (readonly [RegExp, string])[] = [
   [/[\u00a0\u202f]/, 'holds a non-breaking space, as text copied from a web page may'],
 ];
 
-/** A parser often stumbles a few lines after the cause, and its words for these mean little. */
+/** A parser often fails a few lines after the cause, and its messages for these are unclear. */
 function suspectsNear(text: string, line: number): string[] {
   const first = Math.max(line - 4, 1);
   return text

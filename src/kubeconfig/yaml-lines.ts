@@ -39,7 +39,7 @@ export function createLineFinder(text: string, events: readonly Event[]): (path:
     return children;
   }
 
-  /** The event to point at, and the event of the value. A repeated key counts where it stands last. */
+  /** The event to point at, and the event of the value. A repeated key counts at its last occurrence. */
   function step(parent: number, key: string | number): (number | undefined)[] {
     const children = childrenOf(parent);
     if (events[parent]?.type === EVENT_ID.SEQUENCE) return [children[Number(key)], children[Number(key)]];

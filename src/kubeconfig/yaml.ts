@@ -35,7 +35,7 @@ function firstDocumentEnd(text: string): number {
   return found ? found.index + 1 : text.length;
 }
 
-/** Mends what Go accepts and people write, but the specification forbids. Every line stays where it is. */
+/** Fixes what Go accepts and people write, but the specification forbids. Every line stays where it is. */
 function repair(text: string, { reason, mark }: YAMLException): string | undefined {
   if (!mark || mark.position >= text.length) return undefined;
   const { position } = mark;

@@ -135,8 +135,8 @@ describeNeeding(['node'], 'on a full disk', () => {
     await scratch.link('kubecred', CLI);
     const content = `${OTHER}# ${'x'.repeat(3600)}\n`;
     await scratch.write('before', content);
-    // One page each for the file and its lock, and one of the two that the new file needs.
-    const script = `mkdir small; "$0" -t tmpfs -o size=12k none small; cp before small/config
+    // One page, of the two that the new file needs.
+    const script = `mkdir small; "$0" -t tmpfs -o size=4k none small; cp before small/config
       kubecred ${LOGIN} --embed --merge --out small/config; cp small/config after`;
     const { stderr } = await scratch.run(findProgram('unshare'), ['-m', 'bash', '-c', script, findProgram('mount')]);
     expect(stderr).toContain('the disk is full');

@@ -1,6 +1,6 @@
 import { KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { withLock } from '../../kubeconfig/lock.js';
+import { withLock } from '../../core/lock.js';
 import type { OidcSpec } from '../../kubeconfig/target.js';
 import { jwtTime, parseJwt } from '../../pki/jwt.js';
 import type { Credential, CredentialSource } from '../credential.js';

@@ -1,7 +1,8 @@
 import { access, constants, realpath } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { encodeText } from '../../core/encoding.js';
-import { unwritable, writeAtomic } from '../../core/files.js';
+import { unwritable } from '../../core/files.js';
+import { writeAtomic } from '../../core/write.js';
 import { editYaml, entryMap, notEditable, setText } from '../../kubeconfig/edit.js';
 import { loadKubeconfigFile, readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { decodeKubeconfig } from '../../kubeconfig/parse.js';
@@ -37,5 +38,5 @@ export async function checkSavable(spec: OidcSpec): Promise<void> {
 
 /** The caller holds the file's lock. */
 export async function saveTokens(spec: OidcSpec, tokens: OidcTokens): Promise<void> {
-  await writeAtomic(spec.origin.file, await withTokens(spec, tokens));
+  writeAtomic(spec.origin.file, await withTokens(spec, tokens));
 }

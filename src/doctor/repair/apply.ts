@@ -1,9 +1,10 @@
 import { chmod, rm, stat } from 'node:fs/promises';
 import { KubecredError } from '../../core/error.js';
-import { unwritable, writeAtomic } from '../../core/files.js';
+import { unwritable } from '../../core/files.js';
+import { writeAtomic } from '../../core/write.js';
 import { withDeadline } from '../../core/wait.js';
 import { readKubeconfigBytes } from '../../kubeconfig/load.js';
-import { withLock } from '../../kubeconfig/lock.js';
+import { withLock } from '../../core/lock.js';
 import { lockAge, STALE_AFTER_MS } from '../kubeconfig/hygiene.js';
 import type { Plan } from './plan.js';
 
@@ -21,8 +22,8 @@ async function rewriteFile(
     });
   }
   const backup = needsBackup ? `${file}.${new Date().toISOString().replace(/[-:.]/g, '')}.bak` : undefined;
-  if (backup) await writeAtomic(backup, before, 0o600);
-  await writeAtomic(file, after);
+  if (backup) writeAtomic(backup, before, 0o600);
+  writeAtomic(file, after);
   return backup;
 }
 

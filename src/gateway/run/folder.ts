@@ -1,10 +1,12 @@
-import { createHash, randomBytes } from 'node:crypto';
-import { existsSync, lstatSync, readdirSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
+import { randomBytes } from 'node:crypto';
+import { existsSync, lstatSync, readdirSync, readlinkSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, isAbsolute, join } from 'node:path';
 import { envOf, type Host } from '../../core/host.js';
-import { isRunning, processSpace } from '../../kubeconfig/lock.js';
-import { ensureParent, ensurePrivateFolder, isOwn, locateStateFolder } from '../private-files.js';
+import { ifPossible } from '../../core/files.js';
+import { ensureParent, ensurePrivateFolder, isOwn, removeTree } from '../../core/private-folder.js';
+import { isRunning, processSpace } from '../../core/processes.js';
+import { locateStateFolder } from '../private-files.js';
 
 export interface RunFolder {
   readonly dir: string;
@@ -14,17 +16,8 @@ export interface RunFolder {
 // The name says whose a folder is, so that there is no moment at which it exists unclaimed.
 const NAME = /^kubecred-run-(\d+)-([\da-f]{8})-[\da-f]{8}$/;
 
-/** Tidying is never a reason for a command to fail. */
-function ifPossible<T>(work: () => T): T | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
-}
-
 function remove(path: string): void {
-  ifPossible(() => isOwn(lstatSync(path)) && rmSync(path, { recursive: true, force: true }));
+  ifPossible(() => isOwn(lstatSync(path)) && removeTree(path));
 }
 
 function abandonedIn(dir: string, space: string): string[] {
@@ -45,7 +38,7 @@ function defaultParent(host: Host): string {
 /** A private folder for one run. It first sweeps those of runs that were killed, wherever they were put. */
 export function createRunFolder(host: Host, parent = defaultParent(host)): RunFolder {
   ensureParent(parent);
-  const space = createHash('sha256').update(processSpace()).digest('hex').slice(0, 8);
+  const space = processSpace();
   const register = ifPossible(() => ensurePrivateFolder(join(ensurePrivateFolder(locateStateFolder(host)), 'runs')));
   for (const link of register ? abandonedIn(register, space) : []) {
     const folder = ifPossible(() => readlinkSync(link));

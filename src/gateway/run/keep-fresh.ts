@@ -22,7 +22,9 @@ export function keepFresh(first: Credential, { credentials, clock, onChange, onP
   let stopped = false;
 
   const refresh = async (): Promise<void> => {
-    const held = await credentials.get();
+    await credentials.get();
+    // A renewal that has begun is waited for, so that its result is written at once.
+    const held = await (credentials.state().running ? credentials.refresh() : credentials.get());
     const { failure } = credentials.state();
     if (failure) throw failure;
     if (!sameCredential(written, held) && !stopped) await onChange(held);

@@ -29,7 +29,7 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
   const { offers, current, config, host, options } = plan;
   const stateFolder = locateStateFolder(host);
   // With a read-only home, each run creates its own certificate.
-  const certificate = await loadLoopbackCertificate(stateFolder, signal).catch(createLoopbackCertificate);
+  const certificate = await loadLoopbackCertificate(stateFolder, signal).catch(() => createLoopbackCertificate());
   const upstreams = createUpstreams(host, options.execTimeout);
   const gateway = createGateway({
     certificate,

@@ -206,8 +206,8 @@ export function repairCases(cluster: Cluster) {
   test.each([1, 2])('a crash at rename %i leaves the old file, and the next run finishes the repair', async (nth) => {
     const clinic = await createClinic(cluster);
     await clinic.write(base64(clinic.text()));
-    const crash = `const fs = require('fs'), { rename } = fs; let n = 0;
-      fs.rename = (...args) => (++n === ${nth} ? process.kill(process.pid, 'SIGKILL') : rename(...args));`;
+    const crash = `const fs = require('fs'), { renameSync: rename } = fs; let n = 0;
+      fs.renameSync = (...args) => (++n === ${nth} ? process.kill(process.pid, 'SIGKILL') : rename(...args));`;
     const env = { NODE_OPTIONS: `--require ${await clinic.scratch.write('crash.cjs', crash)}` };
     expect((await clinic.doctor(['--fix', '--yes'], env)).signal).toBe('SIGKILL');
     expect(await readFile(clinic.file, 'utf8')).toBe(base64(clinic.text()));
