@@ -16,6 +16,7 @@ export default defineConfig({
     include: [process.env.SLOW ? 'test/**/*.slow.test.ts' : 'test/**/*.test.ts'],
     exclude: process.env.SLOW ? [] : ['**/*.slow.test.ts'],
     env: { AWS_EC2_METADATA_DISABLED: 'true' },
+    setupFiles: ['test/support/record-codes.ts'],
     globalSetup: ['test/support/global-setup.ts'],
     // These bound a hang. Tests start real servers and never assert on speed.
     testTimeout: 60_000,

@@ -29,6 +29,9 @@ export interface Running {
   stop(signal?: NodeJS.Signals): Promise<RunResult>;
 }
 
+/** Each hears how every program ended. */
+export const resultListeners = new Set<(result: RunResult) => void>();
+
 /** Starts a program that the caller talks to while it runs. Its stdin stays open unless `input` is given. */
 export function start(command: string, args: readonly string[], options: RunOptions = {}): Running {
   const { env, cwd, input, timeoutMs = 120_000 } = options;
@@ -48,7 +51,11 @@ export function start(command: string, args: readonly string[], options: RunOpti
   };
   const timer = timeoutMs > 0 ? setTimeout(abandon, timeoutMs) : undefined;
   const result = new Promise<RunResult>((resolve, reject) => {
-    child.on('error', reject).on('close', (code, signal) => resolve({ code, signal, ...output }));
+    child.on('error', reject).on('close', (code, signal) => {
+      const ended = { code, signal, ...output };
+      for (const listener of resultListeners) listener(ended);
+      resolve(ended);
+    });
   }).finally(() => clearTimeout(timer));
 
   return {

@@ -47,7 +47,11 @@ function userFields(user: User): object {
     username,
     password,
     as: user.impersonateUser,
-    exec: exec && { apiVersion: `${EXEC_GROUP}/v1beta1`, interactiveMode: 'IfAvailable', ...exec },
+    exec: exec && {
+      apiVersion: `${EXEC_GROUP}/v1beta1`,
+      ...exec,
+      interactiveMode: exec.interactiveMode ?? 'IfAvailable',
+    },
     'auth-provider': tokenFile || exec ? undefined : authProvider,
   };
 }

@@ -45,8 +45,8 @@ async function runCase(template, { expect, onTestFinished }) {
     },
   });
   const seen = { ...result, requests: servers.requests, plugin: await readPluginLog(scratch, envNames) };
-  // kubectl's own words prove that a case fails for its stated reason. kubecred words things its own way.
-  expect(judge(wanted, seen, { scratch, compareMessages: againstKubectl }), result.stderr).toEqual([]);
+  // kubectl's own words prove that a case fails for its stated reason. For kubecred, its code does.
+  expect(judge(wanted, seen, { scratch, againstKubectl }), result.stderr).toEqual([]);
 }
 
 function testEach(templates) {

@@ -15,7 +15,7 @@ const DEFAULT_EXPECT = {
 };
 
 /** Every way in which `seen` departs from a case's `expect`. */
-export function judge({ fails, plugin, files = {}, ...request }, seen, { scratch, compareMessages }) {
+export function judge({ fails, code, plugin, files = {}, ...request }, seen, { scratch, againstKubectl }) {
   const problems = [];
   const compare = (label, want, got) => {
     if ((want?.anyOf ?? [want]).some((option) => isDeepStrictEqual(option, got))) return;
@@ -41,6 +41,7 @@ export function judge({ fails, plugin, files = {}, ...request }, seen, { scratch
   }
   if (/^\s+at .*:\d+:\d+\)?$/m.test(seen.stderr)) problems.push('stderr holds a stack trace');
   if (seen.stderr.includes('sample-secret')) problems.push('stderr quotes a secret');
-  if (fails && compareMessages && !seen.stderr.includes(fails)) problems.push(`stderr lacks "${fails}"`);
+  if (fails && againstKubectl && !seen.stderr.includes(fails)) problems.push(`stderr lacks "${fails}"`);
+  if (!againstKubectl) compare('code', code, /^error: .* \[([a-z\d-]+)\]$/m.exec(seen.stderr)?.[1]);
   return problems;
 }

@@ -181,3 +181,29 @@ test('a refusal has files read again, even if they were just read unchanged', as
   cache.reject(sent);
   expect((await cache.get()).token.reveal()).toBe('new');
 });
+
+test('setting the clock back an hour does not lengthen a back-off', async () => {
+  let isBroken = true;
+  const { token, pass } = setUp(() => (isBroken ? Promise.reject(broken()) : HOUR));
+  await failureOf(token());
+  await pass(-HOUR);
+  expect((await failureOf(token())).details.retryIn).toBeLessThanOrEqual(1000);
+  isBroken = false;
+  await pass(1000);
+  expect(await token()).toBe('t2');
+});
+
+test('refresh() fetches despite a back-off, and seed() takes over from a run that waits', async () => {
+  let answer = () => Promise.reject(broken());
+  const { cache, token } = setUp(() => answer());
+  await failureOf(token());
+  answer = () => HOUR;
+  expect((await cache.refresh()).token.reveal()).toBe('t2');
+  let finish;
+  answer = () => new Promise((resolve) => (finish = resolve));
+  cache.forget();
+  const waiting = token();
+  cache.seed({ token: new Secret('seeded') });
+  finish(HOUR);
+  expect([await waiting, await token()]).toEqual(['seeded', 'seeded']);
+});

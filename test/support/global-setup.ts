@@ -1,10 +1,16 @@
 import { fetchBinaries, findProgram, run, startHttpServer } from '../../lab/index.js';
+import { findConda } from '../../lab/install.js';
 import { whyNoNode } from '../../lab/node/needs.js';
 
 async function whyNoBubblewrap() {
   if (!findProgram('bwrap')) return 'bubblewrap is not installed';
   const { code, stderr } = await run('bwrap', ['--ro-bind', '/', '/', 'true']);
   return code === 0 ? undefined : `bubblewrap cannot run here (${stderr.trim()})`;
+}
+
+async function whyNoMounts() {
+  const works = findProgram('unshare') && (await run('unshare', ['--mount', 'true'])).code === 0;
+  return works ? undefined : 'a private mount namespace takes root on Linux';
 }
 
 function whyNoIpv6() {
@@ -21,6 +27,9 @@ export default async function setup(project) {
     'controller-manager': binaries.controllerManager ? undefined : "the lab's binaries include no controller manager",
     node: await whyNoNode(binaries),
     bubblewrap: await whyNoBubblewrap(),
+    mounts: await whyNoMounts(),
+    conda: findConda() ? undefined : 'there is no micromamba, mamba or conda on PATH',
+    chromium: findProgram('chromium') ? undefined : 'chromium is not installed',
     ipv6: await whyNoIpv6(),
   });
 }

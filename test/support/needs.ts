@@ -1,6 +1,6 @@
 import { describe, inject } from 'vitest';
 
-export type Need = 'controller-manager' | 'node' | 'bubblewrap' | 'ipv6';
+export type Need = 'controller-manager' | 'node' | 'bubblewrap' | 'ipv6' | 'mounts' | 'conda' | 'chromium';
 
 declare module 'vitest' {
   interface ProvidedContext {

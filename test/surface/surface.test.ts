@@ -6,11 +6,6 @@ import { ROOT } from '../support/examples.js';
 
 const surface = await describeSurface();
 const without = (lines, others) => lines.filter((line) => !others.includes(line));
-const textBelow = (dir, pattern) =>
-  readdirSync(ROOT + dir, { recursive: true, encoding: 'utf8' })
-    .filter((name) => pattern.test(name))
-    .map((name) => readFileSync(`${ROOT}${dir}/${name}`, 'utf8'))
-    .join('\n');
 
 test.each(Object.keys(surface))('none of the recorded %s is gone or changed', (part) => {
   expect(readRecord(part)).not.toEqual([]);
@@ -25,11 +20,6 @@ test('the page of codes is that of the catalogue, and no code is in two areas', 
   const page = readFileSync(CODES_PAGE, 'utf8');
   expect(page).toBe(formatCodesPage());
   expect(page.match(/^\| `/gm)).toHaveLength(surface.codes.length);
-});
-
-test('every code is named by a test', () => {
-  const tests = textBelow('test', /\.ts$/);
-  expect(surface.codes.filter((code) => !new RegExp(`(?<![\\w-])${code}(?![\\w-])`).test(tests))).toEqual([]);
 });
 
 test('every link between the pages of the manual leads somewhere', () => {
