@@ -7,4 +7,4 @@ if (!existsSync('node_modules/typescript')) {
   const flags = ['--global=false', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'];
   execFileSync(process.execPath, [process.env.npm_execpath, 'ci', ...flags], { stdio: 'inherit' });
 }
-await import('./build.js');
+execFileSync(process.execPath, ['node_modules/tsx/dist/cli.mjs', 'scripts/build/main.ts'], { stdio: 'inherit' });

@@ -9,7 +9,7 @@ import { listingSchema } from '../../src/link/report.js';
 import { describeDeclarations, exportedNames } from './declarations.js';
 import { describeSchema } from './schemas.js';
 
-const LIB = fileURLToPath(new URL('../../dist/lib/', import.meta.url));
+const LIB = fileURLToPath(new URL('../../dist/types/', import.meta.url));
 const ENTRY_POINTS = { kubecred: 'index.d.ts', 'kubecred/client-node': 'client-node/index.d.ts' };
 
 /** What commands print for `-o json`. */

@@ -25,6 +25,8 @@ export interface LoginMethod {
   readonly interaction: 'never' | 'may' | 'needs';
   /** `login`: a fetch costs something, and gives a fresh credential. `files`: it reads what someone else renews. */
   readonly renewal: 'login' | 'files';
+  /** Set if no variable can change who this is, so that the agent need not ask for its caller's. */
+  readonly ignoresEnvironment?: boolean;
   /** The program that a fetch starts, if any. */
   readonly plugin?: ExecSpec;
   /** The address that a fetch would contact at this moment, if any. */

@@ -1,7 +1,7 @@
 import { KubecredError, systemCode } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { envOf, type Host } from '../core/host.js';
-import { printable, shellCommand } from '../core/text.js';
+import { printable, shellCommand, usesPowerShell } from '../core/text.js';
 import { loadPodAccount, type PodAccount } from './in-cluster.js';
 import { type Location, locateKubeconfig } from './locate.js';
 import { type MergedKubeconfig, mergeKubeconfigs } from './merge.js';
@@ -40,7 +40,7 @@ export async function readKubeconfigBytes(file: string): Promise<Buffer | undefi
       fix:
         code === 'EISDIR'
           ? 'Name a file inside the directory.'
-          : `See who owns it, and get a copy that you may read:\n  ${shellCommand('ls', '-ld', file)}`,
+          : `See who owns it, and get a copy that you may read:\n  ${shellCommand(...(usesPowerShell(process) ? ['icacls'] : ['ls', '-ld']), file)}`,
       cause: error,
     });
   }
@@ -84,9 +84,7 @@ export function refuseContent(value: string | undefined, { source }: Location): 
   });
 }
 
-type SourceOptions = Pick<TargetOptions, 'kubeconfigText' | 'trusted' | 'credentials'> & {
-  readonly kubeconfig?: string | false;
-};
+type SourceOptions = Pick<TargetOptions, 'kubeconfig' | 'kubeconfigText' | 'trusted' | 'credentials'>;
 
 /** Whether the options leave any file to be looked for. */
 export function readsKubeconfigFiles({ kubeconfig, kubeconfigText, credentials }: SourceOptions): boolean {

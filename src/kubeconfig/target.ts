@@ -100,7 +100,7 @@ export interface Target {
 /** kubectl's connection flags. Each replaces one field of the kubeconfig, and only with a non-empty value. */
 export interface TargetOptions {
   /** The one kubeconfig to read, in place of `KUBECONFIG` and `~/.kube/config`. With `false`, none is read. */
-  readonly kubeconfig?: string;
+  readonly kubeconfig?: string | false;
   /** A kubeconfig's content, in place of any file. Unless it is `trusted`, it may name no program and no file. */
   readonly kubeconfigText?: string;
   /** Lets `kubeconfigText` run programs and read files with this process's rights. */

@@ -1,0 +1,109 @@
+// npm run build. Every package is bundled, so an install is small and has no dependencies.
+//   dist/lib     the library as ES modules, with its types, and as CommonJS for Jest
+//   dist/cli     the command line as CommonJS, which starts far faster than ES modules
+//   dist/vendor  large packages, which both load on demand
+import { execFileSync } from 'node:child_process';
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
+import { type BuildOptions, build, type Metafile } from 'esbuild';
+import { CACHED, compile } from '../../src/cli/launcher.js';
+import { copyPublicDeclarations } from './declarations.js';
+import { formatNotices } from './notices.js';
+import { buildVendor, useVendor, vendorEntryPoints } from './vendor.js';
+
+/** By the name of the built file, which `exports` in package.json gives. */
+const LIBRARY = Object.fromEntries(
+  Object.entries({ index: 'index', 'client-node': 'client-node/index', eks: 'eks/index' }).filter(([, file]) =>
+    existsSync(`src/${file}.ts`),
+  ),
+);
+
+async function bundle(options: BuildOptions): Promise<Metafile> {
+  const { metafile } = await build({
+    bundle: true,
+    platform: 'node',
+    target: 'node20',
+    external: ['@kubernetes/client-node'],
+    plugins: [useVendor],
+    legalComments: 'none',
+    logLevel: 'warning',
+    ...options,
+    metafile: true,
+  });
+  return metafile;
+}
+
+/** A module that is imported on demand stays in the bundle, and is only skimmed until then. */
+const commonJs: BuildOptions = {
+  format: 'cjs',
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  supported: { 'dynamic-import': false },
+  define: { 'import.meta.url': '__filename' },
+};
+
+/** One bundle serves all entry points, so that they share one KubecredError. */
+function buildCommonJsLibrary(): Promise<Metafile> {
+  const names = Object.keys(LIBRARY);
+  const contents = names.map((name) => `exports['${name}'] = () => require('./src/${LIBRARY[name]}.ts');`).join('\n');
+  return bundle({ ...commonJs, stdin: { contents, resolveDir: '.' }, outfile: 'dist/lib/all.cjs' }).finally(() => {
+    for (const name of names)
+      writeFileSync(`dist/lib/${name}.cjs`, `module.exports = require('./all.cjs')['${name}']();\n`);
+  });
+}
+
+function writeCodeCache(name: string): void {
+  const source = readFileSync(`dist/${name}`);
+  // V8 compiles a function at its first call, so by default the cache would hold nearly none.
+  setFlagsFromString('--no-lazy');
+  const script = compile(source, name);
+  setFlagsFromString('--lazy');
+  writeFileSync(`dist/${name}.cache`, script.createCachedData());
+}
+
+rmSync('dist', { recursive: true, force: true });
+const otherCommands = readdirSync('src/cli/commands')
+  .filter((file) => file !== 'request.ts')
+  .map((file) => `./commands/${file.replace(/ts$/, 'js')}`);
+const getToken = existsSync('src/cli/get-token-main.ts') ? 'src/cli/get-token-main.ts' : 'src/core/version.ts';
+
+const metafiles = await Promise.all([
+  bundle({
+    entryPoints: Object.entries(LIBRARY).map(([out, file]) => ({ in: `src/${file}.ts`, out })),
+    format: 'esm',
+    splitting: true,
+    outdir: 'dist/lib',
+  }),
+  buildCommonJsLibrary(),
+  bundle({ ...commonJs, entryPoints: ['src/cli/main.ts'], outfile: 'dist/cli/all.cjs' }),
+  bundle({ ...commonJs, entryPoints: ['src/cli/main.ts'], outfile: 'dist/cli/request.cjs', external: otherCommands }),
+  bundle({ ...commonJs, entryPoints: [getToken], outfile: 'dist/cli/get-token.cjs' }),
+  bundle({
+    ...commonJs,
+    entryPoints: ['src/cli/bin.ts'],
+    outfile: 'dist/cli/main.js',
+    banner: { js: '#!/usr/bin/env node' },
+  }),
+  bundle({
+    ...commonJs,
+    entryPoints: vendorEntryPoints,
+    plugins: [buildVendor],
+    mainFields: ['module', 'main'],
+    minify: true,
+    outdir: 'dist/vendor',
+    outExtension: { '.js': '.cjs' },
+  }),
+]);
+chmodSync('dist/cli/main.js', 0o755);
+writeFileSync('dist/cli/package.json', '{ "type": "commonjs" }\n');
+writeFileSync('dist/NOTICES.txt', formatNotices(metafiles));
+for (const name of CACHED) writeCodeCache(name);
+
+execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
+copyPublicDeclarations(
+  'dist/declarations',
+  'dist/types',
+  Object.values(LIBRARY).map((file) => `${file}.d.ts`),
+);
+rmSync('dist/declarations', { recursive: true });

@@ -1,0 +1,63 @@
+// Large packages that few calls need. Each is built once, into a file that the library and the CLI load on demand.
+import { isBuiltin } from 'node:module';
+import type { Plugin } from 'esbuild';
+
+const PACKAGES = [
+  '@aws-sdk/credential-provider-node',
+  '@bomb.sh/tab/commander',
+  '@peculiar/x509',
+  '@smithy/signature-v4',
+  'cross-spawn/lib/util/escape.js',
+  'diff',
+  'oauth4webapi',
+  'pidtree',
+  'prom-client',
+  'reflect-metadata',
+  'socks',
+  'yaml',
+];
+
+const nameOf = (id: string): string => id.replace(/^@|\.js$/g, '').replace(/\W+/g, '-');
+const PATTERN = new RegExp(`^(?:${PACKAGES.map((id) => id.replaceAll('.', '\\.')).join('|')})$`);
+
+export const vendorEntryPoints = PACKAGES.map((id) => ({ in: `vendor:${id}`, out: nameOf(id) }));
+
+/** Each file exports its package as `api`, since runtimes and bundlers disagree on what `default` of CommonJS is. */
+export const buildVendor: Plugin = {
+  name: 'build-vendor',
+  setup(build) {
+    // The extension makes esbuild import CommonJS as Node does.
+    build.onResolve({ filter: /^vendor:/ }, ({ path }) => ({ path: `${path.slice(7)}.mjs`, namespace: 'entry' }));
+    build.onLoad({ filter: /./, namespace: 'entry' }, ({ path }) => ({
+      contents: `export * as api from '${path.slice(0, -4)}';`,
+      resolveDir: '.',
+    }));
+    // With no `require` left, the file also works inside a user's ES module bundle.
+    build.onResolve({ filter: /^[\w:/]+$/ }, ({ path }) => (isBuiltin(path) ? { path, namespace: 'builtin' } : null));
+    build.onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule('${path}');`,
+    }));
+  },
+};
+
+/** Turns each import of such a package into one of its built file. The importer must be one folder below dist/. */
+export const useVendor: Plugin = {
+  name: 'use-vendor',
+  setup(build) {
+    build.onResolve({ filter: PATTERN }, ({ path }) => ({ path, namespace: 'vendor' }));
+    build.onResolve({ filter: /./, namespace: 'vendor' }, ({ path }) => ({ path, external: true }));
+    build.onLoad({ filter: /./, namespace: 'vendor' }, async ({ path }) => {
+      if (path === '@peculiar/x509') await import('reflect-metadata');
+      const names = Object.keys(await import(path)).filter((name) => /^(?!default$|__esModule$)\w+$/.test(name));
+      return {
+        contents: [
+          `import { api } from '../vendor/${nameOf(path)}.cjs';`,
+          'export default api.default;',
+          ...names.map(
+            (name) => `const _${name} = /* @__PURE__ */ (() => api.${name})(); export { _${name} as ${name} };`,
+          ),
+        ].join('\n'),
+      };
+    });
+  },
+};

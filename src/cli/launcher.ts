@@ -1,0 +1,40 @@
+// Starts the command line from its built files, and loads as few of them as the command needs.
+import { posix } from 'node:path';
+import { Script } from 'node:vm';
+
+/** Reads a built file by its path below dist/. */
+export interface BuiltFiles {
+  read(name: string): Buffer;
+  /** The path that stack traces show. */
+  locate(name: string): string;
+}
+
+/** The same text must be compiled here and for the code cache. */
+export function compile(source: Buffer, filename: string, cachedData?: Buffer): Script {
+  return new Script(`(function (module, exports, require) {${source.toString()}\n})`, { filename, cachedData });
+}
+
+/** These have a V8 code cache from the build. Another version of Node rejects it, and compiles as usual. */
+export const CACHED = ['cli/request.cjs', 'cli/get-token.cjs'];
+
+export function launch(files: BuiltFiles): void {
+  const modules = new Map<string, { exports: unknown }>();
+  const load = (name: string): unknown => {
+    const known = modules.get(name);
+    if (known) return known.exports;
+    const module = { exports: {} };
+    modules.set(name, module);
+    const require = (id: string): unknown => process.getBuiltinModule(id) ?? load(posix.join(name, '..', id));
+    const cachedData = CACHED.includes(name) ? files.read(`${name}.cache`) : undefined;
+    compile(files.read(name), files.locate(name), cachedData).runInThisContext()(module, module.exports, require);
+    return module.exports;
+  };
+
+  const args = process.argv.slice(2);
+  // kubectl runs `get-token` before each command, and scripts call `request` in loops.
+  if (args[0] === 'get-token' || args[0] === 'oidc-login') {
+    const { tryCached } = load('cli/get-token.cjs') as { tryCached(args: readonly string[]): boolean };
+    if (tryCached(args)) return;
+  }
+  load(args[0] === 'request' ? 'cli/request.cjs' : 'cli/all.cjs');
+}
