@@ -6,7 +6,7 @@ import type { Kubeconfig } from '../kubeconfig/load.js';
 import type { Progress, Run } from './check.js';
 import { CONTEXT_STEPS, FILE_STEPS, reportContext, runSteps } from './checks.js';
 import { type ContextReport, type Finding, toReport } from './finding.js';
-import type { Repair } from './observation.js';
+import type { Repair } from './repair/change.js';
 import { checkDiagnoseOptions, type DiagnoseOptions } from './options.js';
 import { hasFailed } from './result.js';
 

@@ -2,7 +2,7 @@ import type { ErrorCode } from '../core/codes/index.js';
 import type { Origin } from '../core/error.js';
 import { redact } from '../core/redact.js';
 import { printable } from '../core/text.js';
-import type { Repair } from './observation.js';
+import type { Repair } from './repair/change.js';
 import type { Result } from './result.js';
 
 export const HOPS = ['kubeconfig', 'credential', 'network', 'tls', 'identity', 'permission', 'kubelet'] as const;

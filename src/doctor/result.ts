@@ -3,7 +3,7 @@ import { type ErrorDetails, KubecredError } from '../core/error.js';
 import { redact } from '../core/redact.js';
 import { printable } from '../core/text.js';
 import type { Finding, Hop } from './finding.js';
-import type { Repair } from './observation.js';
+import type { Repair } from './repair/change.js';
 
 /** What every check returns. It becomes a finding. */
 export interface Result extends Omit<Finding, 'context' | 'hop'> {

@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Document, isMap, isSeq, parseDocument } from 'yaml';
 import { KubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
-import { childOf, editYaml, notEditable, setText } from '../kubeconfig/edit.js';
+import { type Change, editYaml, notEditable } from '../kubeconfig/edit.js';
 import { type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
 import { formatLogin, isEarlierRun, type Login } from './login.js';
 
@@ -20,14 +19,8 @@ function fieldsOf(config: KubeconfigFile, kind: Kind): Map<string, unknown> {
   return new Map([...config[`${kind}s`]].map(([name, { fields }]) => [name, fields]));
 }
 
-/** Puts the only entry of that kind in `source` at the end of the list, or in the place of its namesake. */
-function putEntry(document: Document, source: Document, kind: Kind, name: string): void {
-  const [list, addition] = [document, source].map((holder) => childOf(holder, holder.contents, `${kind}s`));
-  if (!isSeq(list) || !isSeq(addition)) return document.set(`${kind}s`, addition);
-  // kubectl writes an empty list as [], which would put the whole entry on one line.
-  if (list.items.length === 0) list.flow = false;
-  const index = list.items.findIndex((item) => String(childOf(document, item, 'name')) === name);
-  list.items[index < 0 ? list.items.length : index] = addition.items[0];
+function listOf({ document }: KubeconfigFile, kind: Kind): object[] | undefined {
+  return (document.value as Record<string, object[] | null>)[`${kind}s`] ?? undefined;
 }
 
 /** Anchors and merge keys can carry an edit to other entries, so the result is read back before it is trusted. */
@@ -58,18 +51,16 @@ export function mergeLogin(text: string, login: Login, { file, force, select }: 
     });
   });
   if (changed.length === 0) return text;
-  try {
-    const merged = editYaml(text, file, (document) => {
-      const source = parseDocument(fresh, document.options);
-      for (const kind of changed) putEntry(document, source, kind, names[kind]);
-      if (select && before.contexts.size === 0 && !before.currentContext && isMap(document.contents)) {
-        setText(document.contents, 'current-context', login.name);
-      }
-    });
-    if (isFaithful(merged, before, added)) return merged;
-  } catch (error) {
-    // The YAML library's own errors quote the file.
-    if (error instanceof KubecredError && error.code === 'kubeconfig-not-editable') throw error;
+  const changes = changed.map((kind): Change => {
+    const [entry = {}] = listOf(added, kind) ?? [];
+    return listOf(before, kind)
+      ? { path: [`${kind}s`, { name: names[kind] }], set: entry }
+      : { path: [`${kind}s`], set: [entry] };
+  });
+  if (select && before.contexts.size === 0 && !before.currentContext) {
+    changes.push({ path: ['current-context'], set: login.name });
   }
+  const merged = editYaml(text, file, changes);
+  if (isFaithful(merged, before, added)) return merged;
   throw notEditable(file, 'the change would alter other entries, as through a YAML anchor');
 }

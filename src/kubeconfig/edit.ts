@@ -1,113 +1,112 @@
-import { isDeepStrictEqual } from 'node:util';
-import {
-  type SchemaOptions,
-  type Document,
-  isAlias,
-  isMap,
-  isSeq,
-  parseDocument,
-  type Range,
-  Scalar,
-  visit,
-  type YAMLMap,
-} from 'yaml';
+// The one editor of kubeconfig text. It replaces only the characters that have to change, so comments, order, quotes,
+// line ends, unknown fields and further documents stay as they were written, and JSON stays JSON.
 import { KubecredError } from '../core/error.js';
 import { parseKubeconfigYaml } from './parse.js';
+import { readNodes, textOf, type YamlNode } from './yaml-nodes.js';
+import { createSplicer, type Entry, entriesOf, type Splice } from './yaml-splices.js';
+import { parseYaml } from './yaml.js';
+
+/** A key, a position in a list, or the item of a list that has this name. */
+export type Step = string | number | { readonly name: string };
+
+/** One change to a kubeconfig, at the value that `path` leads to. */
+export type Change = {
+  readonly path: readonly Step[];
+} & /** Puts quotes around the value, or around the text that is set. */
+(
+  | { readonly quote: true; readonly set?: string }
+  /** Adds the key or the named item if it is absent. */
+  | { readonly set: string | boolean | object }
+  /** Renames the key, and with `to` replaces its value as well. */
+  | { readonly rename: string; readonly to?: object }
+  /** Removes the key or the item, if it is there. */
+  | { readonly remove: true }
+);
 
 export function notEditable(file: string, reason: string): KubecredError {
   return new KubecredError('kubeconfig-not-editable', `the kubeconfig cannot be changed safely: ${reason}`, {
     origin: { file },
-    fix: 'Have kubectl write it out plainly, and use that copy:\n  kubectl config view --raw',
+    fix: 'Have kubectl write it in a plain form, and use that copy:\n  kubectl config view --raw',
   });
 }
 
-// Left bare between quotes, these are refused by kubectl or taken for a line break.
-const MISREAD_BY_GO = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
-
-function escapeForGo(text: string): string {
-  if (text.search(MISREAD_BY_GO) < 0) return text;
-  const spans: Range[] = [];
-  visit(parseDocument(text, { uniqueKeys: false, logLevel: 'silent' }), {
-    Scalar(_key, { type, range }) {
-      if (type === Scalar.QUOTE_DOUBLE && range) spans.push(range);
-    },
-  });
-  return text.replace(MISREAD_BY_GO, (character, at: number) =>
-    spans.some(([start, end]) => start < at && at < end)
-      ? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
-      : character,
-  );
-}
-
-/**
- * Returns the text with `change` applied to its first document. Comments, order, unknown fields, line ends and any
- * further documents stay, and JSON stays JSON. This module is slow to load: import it on demand.
- */
-export function editYaml(text: string, file: string, change: (document: Document) => void): string {
-  const { text: first, rest, value } = parseKubeconfigYaml(text, file);
-  const isJson = /^\s*\{\s*"/.test(first);
-  // With numbers read as text, none changes its spelling on the way back.
-  const schema: SchemaOptions = isJson ? { schema: 'core' } : { schema: 'failsafe', customTags: ['bool', 'null'] };
-  const document: Document = parseDocument(first, { ...schema, merge: true, uniqueKeys: false, logLevel: 'silent' });
-  const format = (): string =>
-    isJson
-      ? `${JSON.stringify(document, null, /^[ \t]+/m.exec(first)?.[0])}\n`
-      : document.toString({
-          lineWidth: 0,
-          flowCollectionPadding: false,
-          indentSeq: !/^- /m.test(first),
-          // For new values only: what was read keeps its own style.
-          defaultStringType: 'QUOTE_DOUBLE',
-          defaultKeyType: 'PLAIN',
-        });
-  // Two parsers are at work here. If they disagree on any value, the file is left alone.
-  if (
-    document.errors.length > 0 ||
-    !isDeepStrictEqual(parseKubeconfigYaml(format(), file).value ?? null, value ?? null)
-  ) {
-    throw notEditable(file, 'it uses a form of YAML that cannot be written back');
+/** Finds what a reader sees: the last of repeated keys, through aliases and merge keys. */
+function createFinder(text: string): (parent: YamlNode | undefined, step: Step) => Entry | undefined {
+  const indexes = new Map<YamlNode, Map<string | undefined, Entry>>();
+  const indexOf = (node: YamlNode): Map<string | undefined, Entry> => {
+    const nameOf = ({ key, value }: Entry): string | undefined => textOf(key ?? find(value, 'name')?.value, text);
+    const index = indexes.get(node) ?? new Map(entriesOf(node).map((entry) => [nameOf(entry), entry]));
+    indexes.set(node, index);
+    return index;
+  };
+  function find(parent: YamlNode | undefined, step: Step): Entry | undefined {
+    const node = parent?.target ?? parent;
+    if (node?.kind !== (typeof step === 'string' ? 'map' : 'list')) return undefined;
+    if (typeof step === 'object') return indexOf(node).get(step.name);
+    if (typeof step === 'number') return node.children[step] && { parent: node, value: node.children[step] };
+    const merged = indexOf(node).get('<<')?.value;
+    const sources = merged?.kind === 'list' ? merged.children : [merged];
+    return sources.reduce<Entry | undefined>((found, source) => found ?? find(source, step), indexOf(node).get(step));
   }
-  change(document);
-  const edited = escapeForGo(format());
-  return (first.includes('\r\n') ? edited.replaceAll('\n', '\r\n') : edited) + rest;
+  return find;
 }
 
-/** A string that every YAML reader takes for text. */
-export function quoted(value: string): Scalar<string> {
-  return Object.assign(new Scalar(value), { type: Scalar.QUOTE_DOUBLE });
+function planSplices(text: string, root: YamlNode | undefined, changes: readonly Change[]): Splice[] | undefined {
+  const find = createFinder(text);
+  const splicer = createSplicer(text);
+  const plan = (change: Change): unknown => {
+    const holder = change.path
+      .slice(0, -1)
+      .reduce<Entry | undefined>((entry, step) => find(entry?.value, step), root && { value: root });
+    const [parent, last = ''] = [holder?.value.target ?? holder?.value, change.path.at(-1)];
+    const entry = find(parent, last);
+    // An entry that comes from a merge key belongs to other maps too.
+    const own = entry?.parent === parent ? entry : undefined;
+    if ('remove' in change) {
+      if (!own || !parent) return !entry;
+      const isSame = ({ key, value }: Entry): boolean => (key ? textOf(key, text) === last : value === own.value);
+      return splicer.remove(parent, own.key ? entriesOf(parent).filter(isSame) : [own]);
+    }
+    if ('rename' in change) {
+      return entry?.key && splicer.rename(entry, change.rename) && (!change.to || splicer.replace(entry, change.to));
+    }
+    const quote = 'quote' in change;
+    if (change.set === undefined) {
+      const source = textOf(entry?.value, text);
+      return (
+        entry &&
+        source !== undefined &&
+        splicer.replace({ ...entry, value: entry.value.target ?? entry.value }, source, quote)
+      );
+    }
+    if (own) return splicer.replace(own, change.set, quote);
+    const key = typeof last === 'string' ? last : undefined;
+    const fits = parent?.kind === (key === undefined ? 'list' : 'map');
+    return holder && fits && splicer.add({ ...holder, value: parent }, { key, value: change.set, quote });
+  };
+  return changes.every(plan) ? splicer.finish() : undefined;
 }
 
-/** The value that a reader sees under `key`: the last of repeated keys, through aliases and merge keys. */
-export function childOf(document: Document, parent: unknown, key: string): unknown {
-  const resolve = (node: unknown): unknown => (isAlias(node) ? node.resolve(document) : node);
-  const map = resolve(parent);
-  if (!isMap(map)) return undefined;
-  const pairsNamed = (name: string): unknown[] =>
-    map.items
-      .filter((pair) => (pair.key as Scalar).source === name || String(pair.key) === name)
-      .map((pair) => pair.value);
-  const own = pairsNamed(key);
-  if (own.length > 0) return resolve(own.at(-1));
-  const merged = pairsNamed('<<').flatMap((source) => (isSeq(source) ? source.items : [source]));
-  return merged.map((source) => childOf(document, source, key)).find((value) => value !== undefined);
+function applyChanges(input: string, file: string, changes: readonly Change[]): string | undefined {
+  const document = parseKubeconfigYaml(input, file);
+  const { text, rest } = document;
+  const splices = planSplices(text, readNodes(document), changes);
+  if (!splices) return undefined;
+  let [edited, done] = ['', 0];
+  for (const { start, end, replacement } of splices) {
+    // One change is inside what another replaces.
+    if (start < done) return undefined;
+    edited += text.slice(done, start) + replacement;
+    done = end;
+  }
+  return edited + text.slice(done) + rest;
 }
 
-/** The map at `path` inside a named entry's body, such as a user's `auth-provider`, `config`. */
-export function entryMap(
-  document: Document,
-  kind: 'cluster' | 'user' | 'context',
-  name: string,
-  ...path: readonly string[]
-): YAMLMap | undefined {
-  const list = childOf(document, document.contents, `${kind}s`);
-  const entry = isSeq(list) ? list.items.find((item) => String(childOf(document, item, 'name')) === name) : undefined;
-  const found = [kind, ...path].reduce((node, key) => childOf(document, node, key), entry);
-  return isMap(found) ? found : undefined;
-}
-
-/** Sets a text field where a reader will see it, which for a repeated key is its last place. */
-export function setText(map: YAMLMap, key: string, value: string): void {
-  const pair = map.items.findLast((item) => String(item.key) === key);
-  if (!pair) return map.set(key, quoted(value));
-  pair.value = Object.assign(quoted(value), { comment: (pair.value as Scalar | null)?.comment });
+/** Returns the text with the changes made to its first document. Every path refers to the text as it was given. */
+export function editYaml(text: string, file: string, changes: readonly Change[]): string {
+  const edited = applyChanges(text, file, changes);
+  if (edited === undefined) throw notEditable(file, 'the place to change is not written in a plain form');
+  // An alias may have lost its anchor.
+  if ('problem' in parseYaml(edited)) throw notEditable(file, 'the result would not be valid YAML');
+  return edited;
 }

@@ -10,6 +10,7 @@ export interface YamlDocument {
   readonly text: string;
   /** The documents after the first, unread. */
   readonly rest: string;
+  readonly events: readonly Event[];
   lineOf(path: YamlPath): number;
 }
 
@@ -91,7 +92,7 @@ export function parseYaml(input: string): YamlDocument | YamlProblem {
     // The alias limit bounds merge keys too.
     const options = { source: text, schema: KUBERNETES_SCHEMA, json: true, maxTotalMergeKeys: -1 };
     const [value] = constructFromEvents(events, options);
-    return { value, text, rest: input.slice(end), lineOf: createLineFinder(text, events) };
+    return { value, text, events, rest: input.slice(end), lineOf: createLineFinder(text, events) };
   } catch (error) {
     return describe(error);
   }

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { encodeText } from '../../core/encoding.js';
 import { unwritable } from '../../core/files.js';
 import { writeAtomic } from '../../core/write.js';
-import { editYaml, entryMap, notEditable, setText } from '../../kubeconfig/edit.js';
+import { editYaml } from '../../kubeconfig/edit.js';
 import { loadKubeconfigFile, readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { decodeKubeconfig } from '../../kubeconfig/parse.js';
 import type { OidcSpec } from '../../kubeconfig/target.js';
@@ -18,12 +18,11 @@ export async function loadTokens({ origin, user, issuer, clientId }: OidcSpec): 
 
 async function withTokens({ origin: { file }, user }: OidcSpec, tokens: OidcTokens): Promise<Buffer> {
   const { text, encoding } = decodeKubeconfig((await readKubeconfigBytes(file)) ?? Buffer.alloc(0), file);
-  const edited = editYaml(text, file, (document) => {
-    const config = entryMap(document, 'user', user, 'auth-provider', 'config');
-    if (!config) throw notEditable(file, 'the user has no auth-provider to save tokens to');
-    if (tokens.idToken) setText(config, 'id-token', tokens.idToken);
-    if (tokens.refreshToken) setText(config, 'refresh-token', tokens.refreshToken);
-  });
+  const changes = Object.entries({ 'id-token': tokens.idToken, 'refresh-token': tokens.refreshToken }).flatMap(
+    ([key, set]) =>
+      set ? { path: ['users', { name: user }, 'user', 'auth-provider', 'config', key], set, quote: true as const } : [],
+  );
+  const edited = editYaml(text, file, changes);
   return encodeText(edited, encoding);
 }
 

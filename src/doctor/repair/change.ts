@@ -1,20 +1,22 @@
-import type { Repair } from '../observation.js';
+import { type Change, editYaml, type Step } from '../../kubeconfig/edit.js';
 
-/** A key, a position in a list, or the item of a list that has this name. */
-export type Step = string | number | { readonly name: string };
+export type { Change };
 
-/** One small change to a kubeconfig, at the value that `path` leads to. */
-export type Change = { readonly path: readonly Step[] } & (
-  | { readonly quote: true }
-  /** Adds the key if it is absent. */
-  | { readonly set: string | boolean }
-  /** Renames the key, and with `to` replaces its value as well. */
-  | { readonly rename: string; readonly to?: object }
+/** A change that `--fix` can make. `summary` is an imperative that never holds a secret. */
+export type Repair = {
+  readonly file: string;
+  readonly summary: string;
+  /** The finding that calls for it, which is set when the finding is recorded. */
+  readonly reason?: string;
+} & (
+  | { readonly kind: 'mode' | 'lock' }
+  /** Gives the file's text from bytes that are not readable as they are. */
+  | { readonly kind: 'unwrap'; readonly from: Buffer; readonly text: string }
+  | { readonly kind: 'edit'; readonly edit: (text: string) => Promise<string> }
 );
 
 export function editRepair(file: string, summary: string, changes: readonly Change[]): Repair {
-  const edit = async (text: string): Promise<string> => (await import('./splice.js')).applyChanges(text, file, changes);
-  return { kind: 'edit', file, summary, edit };
+  return { kind: 'edit', file, summary, edit: async (text) => editYaml(text, file, changes) };
 }
 
 export function userPath(name: string, ...fields: readonly string[]): Step[] {

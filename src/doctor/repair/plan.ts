@@ -2,7 +2,8 @@ import { encodeText } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { decodeKubeconfig, parseKubeconfig } from '../../kubeconfig/parse.js';
-import { attempt, type Repair } from '../observation.js';
+import { attempt } from '../result.js';
+import type { Repair } from './change.js';
 import { linesAround, maskLine } from './mask.js';
 
 /** All that one round of repairs does to one file. Making it changes nothing. */
@@ -46,7 +47,7 @@ type Rewrite = Pick<Plan, 'repairs' | 'rewrite' | 'diff'>;
 async function planUnwrap(repair: Repair & { kind: 'unwrap' }): Promise<Rewrite> {
   const { from, text } = repair;
   const decoded = await attempt(() => decodeKubeconfig(from, '').text);
-  // Without lines of its own, the old text gives no hold for telling secrets from the rest.
+  // Without lines of its own, the old text gives no way to tell secrets from the rest.
   const hasLines = typeof decoded === 'string' && /^[ \t]*"?(?:clusters|users|contexts)"?:/m.test(decoded);
   const diff = await maskedDiff(hasLines ? decoded : 'hidden\n', text);
   return { repairs: [repair], rewrite: { before: from, after: Buffer.from(text) }, diff };
