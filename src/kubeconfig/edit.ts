@@ -12,8 +12,7 @@ export type Step = string | number | { readonly name: string };
 /** One change to a kubeconfig, at the value that `path` leads to. */
 export type Change = {
   readonly path: readonly Step[];
-} & /** Puts quotes around the value, or around the text that is set. */
-(
+} /** Puts quotes around the value, or around the text that is set. */ & (
   | { readonly quote: true; readonly set?: string }
   /** Adds the key or the named item if it is absent. */
   | { readonly set: string | boolean | object }

@@ -1,17 +1,26 @@
 import { readdirSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { buildSync } from 'esbuild';
 import { onTestFinished } from 'vitest';
 import type { Scratch } from '../../lab/index.js';
 
-const CORE = new URL('../../dist/lib/core/', import.meta.url);
+const [core] = buildSync({
+  stdin: {
+    contents: "export * from './lock.ts'; export * from './write.ts';",
+    resolveDir: fileURLToPath(new URL('../../src/core', import.meta.url)),
+  },
+  bundle: true,
+  format: 'iife',
+  globalName: 'core',
+  platform: 'node',
+  minify: true,
+  write: false,
+}).outputFiles;
 
-/** Arguments for Node to run `code` with `fs` and the built writer and lock in scope. */
-export const script = (code: string) => [
-  '--input-type=module',
+/** Arguments for Node to run `code` with `fs`, the writer and the lock in scope. */
+const script = (code: string) => [
   '-e',
-  `import fs from 'node:fs';
-   import { withLock } from '${CORE}lock.js';
-   import { reserveWrite, writeAtomic } from '${CORE}write.js';
-   ${code}`,
+  `${core.text}; const { withLock, reserveWrite, writeAtomic } = core; (async () => { ${code} })()`,
 ];
 
 /** Starts a script that runs until it is killed, at the latest when the test ends. */

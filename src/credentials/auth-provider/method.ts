@@ -12,6 +12,7 @@ export const authProviderMethod: MethodResolver = ({ auth: { oidc } }, host) => 
     key: keyOf('auth-provider', settings, oidc.origin.file, parseJwt(idToken?.reveal() ?? '')?.sub),
     interaction: 'never',
     renewal: 'login',
+    ignoresEnvironment: true,
     contacts() {
       const expiry = jwtTime(idToken?.reveal() ?? '', 'exp')?.getTime() ?? 0;
       return refreshToken && expiry < host.clock.now() + 60_000 ? oidc.issuer : undefined;
