@@ -1,4 +1,5 @@
 import { Agent } from 'node:https';
+import pLimit from 'p-limit';
 import { parseAllDocuments } from 'yaml';
 import {
   bodyOf,
@@ -18,7 +19,6 @@ import type { Manifest } from '../../src/kube/manifests.js';
 import { addLink } from '../../src/link/admin/add.js';
 import { draftOf } from '../../src/link/admin/draft.js';
 import { planControllerRights, planLocalNamespaces, planRecord, planTarget } from '../../src/link/admin/plan-local.js';
-import { createGate } from '../../src/link/gate.js';
 import { formatLink, type Link } from '../../src/link/record.js';
 import { HOUR } from '../../src/link/schedule.js';
 import { loadPublished, renderTarget } from '../../src/link/target.js';
@@ -42,7 +42,7 @@ async function createLinks(
   servers: readonly string[],
 ): Promise<void> {
   const agent = new Agent({ keepAlive: true });
-  const gate = createGate(16);
+  const gate = pLimit(16);
   const create = async (object: Manifest): Promise<void> => {
     const request = { method: 'POST', body: object, token: hub.staticTokens.admin, ca: hub.ca.cert, agent };
     const answer = await sendRequest(hub.server + collectionPath(object), request);

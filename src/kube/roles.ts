@@ -4,7 +4,7 @@ import { quote, shellCommand } from '../core/text.js';
 import { kubectlCommand, describeObject, loadObject, type ObjectRef } from './objects.js';
 import { type Grants, RBAC_GROUP } from './manifests.js';
 
-/** Nothing for a caller who may not look. The write that follows then has the last word. */
+/** Undefined if the caller is not allowed to read it. The write that follows then decides. */
 async function exists(session: Session, object: ObjectRef, signal?: AbortSignal): Promise<boolean | undefined> {
   try {
     return (await loadObject(session, object, signal)) !== undefined;

@@ -13,7 +13,7 @@ const LONGEST_MS = (2 ** 31 - 1) * 1000;
 export interface TokenSpec {
   readonly namespace: string;
   readonly name: string;
-  /** The account's. With it, one that was deleted and made again is a `conflict`. */
+  /** The account's. With it, one that was deleted and recreated is a `conflict`. */
   readonly uid?: string;
   /** Milliseconds. The server may grant less. */
   readonly duration: number;

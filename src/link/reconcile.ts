@@ -1,7 +1,7 @@
 import { hasCode, KubecredError, toKubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
-import { createQueue } from './queue.js';
-import { formatLink, type Link, type LinkTarget, parseLink } from './record.js';
+import { createServerLimiter } from './limits.js';
+import { formatLink, type Link, type LinkTarget, parseLink, serverOf } from './record.js';
 import { createLinkSession, createRemote, type Remote } from './remote.js';
 import { type Cause, checkTarget, type Renewal, renewTarget } from './renew.js';
 import { isDue, ROLLING_LIFE, type Schedule, scheduleRenewer, stampOf } from './schedule.js';
@@ -10,7 +10,7 @@ import { loadRecord } from './store.js';
 import { loadPublished, type Published } from './target.js';
 import { parseBoundToken } from './token.js';
 
-export interface VisitOptions extends Pick<Renewal, 'verify' | 'early'> {
+export interface ReconcileOptions extends Pick<Renewal, 'verify' | 'early'> {
   /** Write nothing, and report what would need writing. */
   readonly readOnly?: boolean;
   readonly allowedHosts?: readonly string[];
@@ -20,11 +20,11 @@ export interface VisitOptions extends Pick<Renewal, 'verify' | 'early'> {
 
 export interface TargetState extends LinkTarget {
   readonly schedule?: Schedule;
-  /** Why this visit wrote it. */
+  /** Why this reconcile wrote it. */
   readonly written?: Cause;
 }
 
-/** What is known of a link after a visit. */
+/** What is known of a link after a reconcile. */
 export interface LinkState {
   /** As last read or written. */
   readonly record: SecretObject;
@@ -33,7 +33,7 @@ export interface LinkState {
   readonly targets: readonly TargetState[];
   /** For a rolling renewer. */
   readonly renewer?: Schedule;
-  /** Whether this visit renewed it. */
+  /** Whether this reconcile renewed it. */
   readonly rolled?: boolean;
   readonly problem?: KubecredError;
   /** Milliseconds by which the remote's clock is ahead. */
@@ -49,11 +49,11 @@ function changedError({ name }: Link): KubecredError {
   return new KubecredError('conflict', `link ${quote(name)} was changed meanwhile`, { fix: 'Try again.' });
 }
 
-async function visitParsed(
+async function reconcileParsed(
   access: Access,
   first: SecretObject,
   parsed: Link,
-  options: VisitOptions,
+  options: ReconcileOptions,
 ): Promise<LinkState> {
   const { host } = access.session;
   const { verify, early, readOnly } = options;
@@ -121,25 +121,29 @@ function isAboutTarget(error: unknown): boolean {
 }
 
 /** One look at one link, renewing what is due. Any failure is part of the result. */
-export async function visitLink(access: Access, record: SecretObject, options: VisitOptions): Promise<LinkState> {
+export async function reconcileLink(
+  access: Access,
+  record: SecretObject,
+  options: ReconcileOptions,
+): Promise<LinkState> {
   try {
-    return await visitParsed(access, record, parseLink(record), options);
+    return await reconcileParsed(access, record, parseLink(record), options);
   } catch (error) {
     return { record, targets: [], problem: toKubecredError(error) };
   }
 }
 
-/** Visits each link once, with none waiting for another. */
-export async function visitLinks(
+/** Reconciles each link once, with none waiting for another. */
+export async function reconcileLinks(
   access: Access,
   records: readonly SecretObject[],
-  options: VisitOptions,
+  options: ReconcileOptions,
 ): Promise<LinkState[]> {
-  const queue = createQueue();
+  const queue = createServerLimiter();
   const states: LinkState[] = [];
-  const visit = async (record: SecretObject, index: number): Promise<boolean> =>
-    !(states[index] = await visitLink(access, record, options)).problem;
-  await Promise.all(records.map((record, index) => queue(record, () => visit(record, index))));
+  const reconcile = async (record: SecretObject, index: number): Promise<boolean> =>
+    !(states[index] = await reconcileLink(access, record, options)).problem;
+  await Promise.all(records.map((record, index) => queue(serverOf(record), () => reconcile(record, index))));
   access.signal?.throwIfAborted();
   return states;
 }

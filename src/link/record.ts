@@ -58,12 +58,12 @@ const settingsSchema = v.strictObject({
   ),
 });
 
-export type LinkSettings = v.InferOutput<typeof settingsSchema>;
+export type RecordFields = v.InferOutput<typeof settingsSchema>;
 /** A consumer's Secret. */
-export type LinkTarget = LinkSettings['targets'][number];
-export type RenewerMode = LinkSettings['renewer']['mode'];
+export type LinkTarget = RecordFields['targets'][number];
+export type RenewerMode = RecordFields['renewer']['mode'];
 
-export type LinkSpec = LinkRef & LinkSettings;
+export type LinkSpec = LinkRef & RecordFields;
 
 export interface Link extends LinkSpec {
   /** The renewer's. It can do nothing but mint. */
@@ -87,7 +87,7 @@ function describeIssue(issue: v.BaseIssue<unknown>): string {
   return issue.input === undefined ? `lacks the field ${field}` : `has a value that is not valid in ${field}`;
 }
 
-function parseSettings(ref: LinkRef, text: string): LinkSettings {
+function parseSettings(ref: LinkRef, text: string): RecordFields {
   const json = parseJson(text);
   if (json === undefined) throw invalid(ref, `has no JSON in ${SETTINGS_KEY}`);
   if (v.is(v.object({ version: v.pipe(v.number(), v.gtValue(1)) }), json)) {
@@ -115,6 +115,15 @@ export function parseLinkSpec(secret: SecretObject): LinkSpec {
   }
   if (new Set(targets.map(targetKey)).size < targets.length) throw invalid(ref, 'names one target twice');
   return { ...ref, ...settings };
+}
+
+/** Empty for a malformed record. */
+export function serverOf(record: SecretObject): string {
+  try {
+    return parseLinkSpec(record).server;
+  } catch {
+    return '';
+  }
 }
 
 export function parseLink(secret: SecretObject): Link {

@@ -20,7 +20,7 @@ export function untrustworthyError(problem: string): KubecredError {
 }
 
 export function renewerForbiddenError(link: Link): KubecredError {
-  const summary = `the renewer ${quote(link.renewer.name)} may not mint: its Role or RoleBinding is gone`;
+  const summary = `the renewer ${quote(link.renewer.name)} is not allowed to create tokens: its Role or RoleBinding is gone`;
   return new KubecredError('link-renewer-forbidden', summary, { fix: repairAdvice(link) });
 }
 
@@ -43,7 +43,7 @@ function revocationOf(link: Link, { details: refusal }: KubecredError, mint: Min
   const { account, handle } = mint;
   if (status === 403 && kind === 'serviceaccounts' && name === account.name) return renewerForbiddenError(link);
   if (status !== 404 && status !== 409) return undefined;
-  const what = status === 404 ? 'was deleted' : 'was deleted and made again';
+  const what = status === 404 ? 'was deleted' : 'was deleted and recreated';
   const details = { fix: repairAdvice(link) };
   if (/^secrets?$/i.test(kind) && name === handle.name) {
     return new KubecredError('link-handle-gone', `the handle Secret ${quote(handle.name)} ${what}`, details);

@@ -34,7 +34,7 @@ export function foreignError(link: LinkRef, object: ObjectRef): KubecredError {
   const { name, namespace = '' } = object.metadata;
   const annotate = ['annotate', '--overwrite', object.kind.toLowerCase(), name, '-n', namespace];
   const command = shellCommand('kubectl', ...annotate, `${CONSENT}=${consentOf(link)}`);
-  const summary = `${describeObject(object)} exists, and has not consented to link ${quote(link.name)}`;
+  const summary = `${describeObject(object)} exists, and lacks the annotation ${CONSENT}=${consentOf(link)}`;
   return new KubecredError('link-target-foreign', summary, {
     fix: `Give the link another name, or delete that object. To let the link take it over:\n  ${command}`,
   });

@@ -8,7 +8,7 @@ import { planControllerRights } from '../../src/link/admin/plan-local.js';
 import { baseName, planWorkerBindings } from '../../src/link/admin/plan-remote.js';
 import { formatStatus } from '../../src/link/controller/status.js';
 import { deriveLinkId } from '../../src/link/names.js';
-import { createQueue } from '../../src/link/queue.js';
+import { createServerLimiter } from '../../src/link/limits.js';
 import { formatLink, parseLink } from '../../src/link/record.js';
 import { encodeData } from '../../src/link/secrets.js';
 import { fc } from '../support/property.js';
@@ -142,9 +142,10 @@ it('keeps the status within a ConfigMap, and keeps the troubled links in it', ()
 });
 
 it('lets a server that never answers hold up its own links only', async () => {
-  const queue = createQueue();
+  const queue = createServerLimiter();
   let started = 0;
-  for (let index = 0; index < 200; index++) void queue(stored(ANCHOR), () => new Promise(() => (started += 1)));
-  await queue(withSettings({ server: 'https://west.example.com' }), async () => true);
+  for (let index = 0; index < 200; index++)
+    void queue('https://east.example.com', () => new Promise(() => (started += 1)));
+  await queue('https://west.example.com', async () => true);
   expect(started).toBe(16);
 });

@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { unsignedJwt } from '../../lab/index.js';
-import { createGate } from '../../src/link/gate.js';
+import { createLimiter } from '../../src/link/limits.js';
 import { DAY, HOUR, isDue, isHalfwayDue, scheduleAccess, scheduleRenewer, stampOf } from '../../src/link/schedule.js';
 import { findToken } from '../../src/link/token.js';
 import { fc } from '../support/property.js';
@@ -57,9 +57,9 @@ describe('the schedule', () => {
   });
 });
 
-describe('the gate', () => {
+describe('the limiter', () => {
   it('lets through no more than its width at once, and all in the end', async () => {
-    const gate = createGate(3);
+    const gate = createLimiter(3, 60_000);
     const seen: number[] = [];
     let inside = 0;
     const work = async () => {
@@ -74,7 +74,7 @@ describe('the gate', () => {
   it('lets no more in when all work is slow, as on an overloaded machine', async () => {
     vi.useFakeTimers();
     onTestFinished(() => vi.useRealTimers());
-    const gate = createGate(4, 2000);
+    const gate = createLimiter(4, 2000);
     const seen: number[] = [];
     let inside = 0;
     const work = async () => {
@@ -82,7 +82,7 @@ describe('the gate', () => {
       await new Promise((resolve) => setTimeout(resolve, 1000 * inside));
       inside -= 1;
     };
-    const all = Promise.all(Array.from({ length: 200 }, () => gate(work, () => true)));
+    const all = Promise.all(Array.from({ length: 200 }, () => gate(() => work().then(() => true))));
     await vi.advanceTimersByTimeAsync(3_600_000);
     await all;
     expect(Math.max(...seen.slice(100))).toBe(4);
@@ -90,13 +90,13 @@ describe('the gate', () => {
 
   it('keeps overdue work in its place while the process is busy', async () => {
     const asked = vi.fn().mockReturnValueOnce(true).mockReturnValueOnce(true).mockReturnValue(false);
-    const gate = createGate(1, 5, asked);
+    const gate = createLimiter(1, 5, asked);
     void gate(() => new Promise(() => {}));
     expect(await gate(async () => asked.mock.calls.length)).toBe(3);
   });
 
   it('is not filled by work that never ends', async () => {
-    const gate = createGate(2, 5);
+    const gate = createLimiter(2, 5);
     for (let index = 0; index < 6; index++) void gate(() => new Promise(() => {}));
     expect(await gate(async () => 'through')).toBe('through');
   });

@@ -5,7 +5,7 @@ import { type RekeyRequest, rekeyLink } from '../../link/admin/rekey.js';
 import { planRemoval, removeLink } from '../../link/admin/remove.js';
 import type { Access } from '../../link/secrets.js';
 import { listRecords, loadRecord } from '../../link/store.js';
-import { visitLinks } from '../../link/reconcile.js';
+import { reconcileLinks } from '../../link/reconcile.js';
 import { confirm } from '../confirm.js';
 import { addExamples } from '../flags.js';
 import { addAddressCheckFlag, defineAdd, renewerOption } from '../link/add.js';
@@ -39,7 +39,7 @@ function defineRenew(command: Command): void {
         const records = flags.all
           ? await listRecords(controlPlane, flags.controllerNamespace)
           : await Promise.all(refs.map((ref) => loadRecord(controlPlane, ref)));
-        for (const { record, targets, problem } of await visitLinks(controlPlane, records, {
+        for (const { record, targets, problem } of await reconcileLinks(controlPlane, records, {
           verify: true,
           early: 'requested',
         })) {

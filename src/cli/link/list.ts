@@ -5,7 +5,7 @@ import { loadStatus } from '../../link/controller/status.js';
 import { type LinkReport, type Listing, reportOf } from '../../link/report.js';
 import type { Access } from '../../link/secrets.js';
 import { listRecords } from '../../link/store.js';
-import { visitLinks } from '../../link/reconcile.js';
+import { reconcileLinks } from '../../link/reconcile.js';
 import { addExamples } from '../flags.js';
 import { note, print } from '../output.js';
 import { addNamespaceFlag, type NamespaceFlags, withControlPlane } from './clusters.js';
@@ -23,7 +23,7 @@ async function loadReports(controlPlane: Access, { controllerNamespace, reported
     return reports;
   }
   const records = await listRecords(controlPlane, controllerNamespace);
-  return (await visitLinks(controlPlane, records, { verify: true, readOnly: true })).map(reportOf);
+  return (await reconcileLinks(controlPlane, records, { verify: true, readOnly: true })).map(reportOf);
 }
 
 export function defineList(command: Command): void {

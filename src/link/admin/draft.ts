@@ -1,9 +1,9 @@
 import type { LinkRef } from '../names.js';
-import type { LinkSettings, LinkSpec, RenewerMode } from '../record.js';
+import type { RecordFields, LinkSpec, RenewerMode } from '../record.js';
 
 /** What an administrator decides about a link. The rest of its record comes from the remote. */
-export interface Draft extends LinkRef, Omit<LinkSettings, 'version' | 'worker' | 'handle' | 'renewer'> {
-  readonly worker: Omit<LinkSettings['worker'], 'uid'>;
+export interface Draft extends LinkRef, Omit<RecordFields, 'version' | 'worker' | 'handle' | 'renewer'> {
+  readonly worker: Omit<RecordFields['worker'], 'uid'>;
   readonly mode: RenewerMode;
 }
 

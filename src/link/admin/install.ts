@@ -9,7 +9,7 @@ import { loadSecret, type SecretObject, secretRef, updateSecret } from '../secre
 import { loadRecord } from '../store.js';
 import { renderTarget } from '../target.js';
 import { parseBoundToken } from '../token.js';
-import { type LinkState, visitLink } from '../reconcile.js';
+import { type LinkState, reconcileLink } from '../reconcile.js';
 import { draftOf } from './draft.js';
 import { applyObject, deleteAll } from './objects.js';
 import {
@@ -48,7 +48,7 @@ export async function installTargets(writer: Writer, record: SecretObject, remot
     const content = renderTarget(link, target, token, writer.session.host.clock.now());
     await createObject(writer, planTarget(draft, target, content));
   }
-  const state = await visitLink(writer, record, { verify: true, remote });
+  const state = await reconcileLink(writer, record, { verify: true, remote });
   if (state.problem) throw state.problem;
   for (const object of link.targets.flatMap((target) => planCompanions(draft, target)))
     await applyObject(writer, object);

@@ -52,7 +52,7 @@ export function planWorkerBindings(draft: Draft): Manifest[] {
 }
 
 /**
- * The name is random. With an RSA signing key, an anchor that is made again under an old name holds the old token, and
+ * The name is random. With an RSA signing key, an anchor that is recreated under an old name holds the old token, and
  * a RoleBinding that names an old account would revive whatever that account's tokens could do.
  */
 export function planGeneration(draft: Draft): Generation {

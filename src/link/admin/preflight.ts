@@ -51,7 +51,7 @@ async function checkRights({ session, signal }: Access, cluster: string, namespa
     if ((await canI(session, right, { signal })).allowed) continue;
     throw new KubecredError(
       'forbidden',
-      `you may not create ${right.resource} in ${quote(right.namespace)} on ${cluster}`,
+      `you are not allowed to create ${right.resource} in ${quote(right.namespace)} on ${cluster}`,
       {
         fix: 'Use the login of an administrator. It is needed for this command only, and is not stored.',
       },

@@ -6,7 +6,7 @@ import { draftOf } from './draft.js';
 import { type Established, establish } from './establish.js';
 
 export interface RekeyRequest extends LinkRef {
-  /** Also make again what has been deleted, which undoes a revocation. */
+  /** Also recreate what has been deleted, which undoes a revocation. */
   readonly repair: boolean;
   readonly renewer?: RenewerMode;
   readonly advertiseServer?: string;

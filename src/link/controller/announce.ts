@@ -34,7 +34,7 @@ function isSkewed(state: LinkState | undefined): boolean {
   return Math.abs(state?.skew ?? 0) > CLOCK_TOLERANCE;
 }
 
-/** Logs and Events for what a visit changed. A failure is told once, until its cause changes. */
+/** Logs and Events for what a reconcile changed. A failure is told once, until its cause changes. */
 export async function announce(access: Access, log: Log, state: LinkState, previous?: LinkState): Promise<void> {
   const { record, problem, renewer } = state;
   const link = record.metadata.name;

@@ -1,26 +1,27 @@
 import { backOff } from '../../credentials/schedule.js';
 import { CONSUMERS } from '../consumers/index.js';
-import { createQueue } from '../queue.js';
+import { createServerLimiter } from '../limits.js';
+import { serverOf } from '../record.js';
 import { isHalfwayDue } from '../schedule.js';
 import type { Access, SecretObject } from '../secrets.js';
-import { type LinkState, type TargetState, visitLink } from '../reconcile.js';
+import { type LinkState, type TargetState, reconcileLink } from '../reconcile.js';
 
 export interface FleetOptions {
   /** Milliseconds between two questions to a remote about tokens that look fresh. */
   readonly checkInterval: number;
   readonly allowedHosts?: readonly string[];
-  /** Told of each visit. The link waits for it, so it must be bounded and must not fail. */
-  readonly onVisit: (state: LinkState, previous: LinkState | undefined) => Promise<void>;
+  /** Told of each reconcile. The link waits for it, so it must be bounded and must not fail. */
+  readonly onReconciled: (state: LinkState, previous: LinkState | undefined) => Promise<void>;
 }
 
 /** The links that one leader looks after. Each has a timetable of its own, and none waits for another. */
 export interface Fleet {
   /** Takes the current records. One that is new or has changed is due at once. */
   sync(records: readonly SecretObject[]): void;
-  /** Starts the visits that are due, and resolves when they have ended. It may be called while others run. */
-  visitDue(): Promise<void>;
+  /** Starts the reconciles that are due, and resolves when they have ended. It may be called while others run. */
+  reconcileDue(): Promise<void>;
   /** Starts only those that should share a restart that has just been caused. */
-  visitAlong(): Promise<void>;
+  reconcileBatched(): Promise<void>;
   /** Milliseconds between two looks at the control plane. */
   pollInterval(): number;
   states(): LinkState[];
@@ -28,13 +29,13 @@ export interface Fleet {
 
 interface Entry {
   record: SecretObject;
-  /** The version that a visit last replaced, which a list that was under way may still bring. */
+  /** The version that a reconcile last replaced, which a list that was under way may still bring. */
   replaced?: string;
   state?: LinkState;
   running: boolean;
-  visitAt: number;
+  reconcileAt: number;
   verifyAt: number;
-  /** Visits in a row that failed, and that wrote. */
+  /** Reconciles in a row that failed, and that wrote. */
   failures: number;
   writes: number;
 }
@@ -52,12 +53,12 @@ function jittered(ms: number): number {
   return ms * (1 - Math.random() / 5);
 }
 
-export function createFleet(access: Access, { checkInterval, allowedHosts, onVisit }: FleetOptions): Fleet {
+export function createFleet(access: Access, { checkInterval, allowedHosts, onReconciled }: FleetOptions): Fleet {
   const { clock } = access.session.host;
   const entries = new Map<string, Entry>();
   const restartedAt = new Map<string, number>();
   // Links that are known to fail queue among themselves.
-  const queues = { sound: createQueue(), failing: createQueue() };
+  const queues = { sound: createServerLimiter(), failing: createServerLimiter() };
   const pollInterval = (): number =>
     Math.min(checkInterval, Math.max(SHORTEST_POLL_MS, entries.size * POLL_MS_PER_LINK));
 
@@ -80,24 +81,24 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
       entry.verifyAt,
       ...renewals.map((one) => one?.renewAt ?? Infinity),
     );
-    // A link that is written at every visit is fighting another writer, or a remote that refuses its own tokens.
+    // A link that is written at every reconcile is fighting another writer, or a remote that refuses its own tokens.
     const pause = jittered(backOff(Math.max(entry.failures, entry.writes)));
     // One broken target must not make the others late.
     const served = state.targets.flatMap(({ schedule }) =>
       schedule && schedule.renewAt > now ? schedule.renewAt : [],
     );
-    entry.visitAt = state.problem ? Math.min(now + pause, ...served) : Math.max(next, now + pause);
+    entry.reconcileAt = state.problem ? Math.min(now + pause, ...served) : Math.max(next, now + pause);
   };
 
-  const visit = async (entry: Entry): Promise<void> => {
+  const reconcile = async (entry: Entry): Promise<void> => {
     if (access.signal?.aborted) return;
     const { record, state: previous } = entry;
     const verify = entry.failures > 0 || clock.now() >= entry.verifyAt;
     const early = canBatch(entry, clock.now()) ? 'along' : undefined;
-    const visited = await visitLink(access, record, { verify, early, allowedHosts });
+    const reconciled = await reconcileLink(access, record, { verify, early, allowedHosts });
     if (access.signal?.aborted) return;
-    // Most visits have no need to ask the remote.
-    const state = { ...visited, skew: visited.skew ?? previous?.skew };
+    // Most reconciles have no need to ask the remote.
+    const state = { ...reconciled, skew: reconciled.skew ?? previous?.skew };
     entry.state = state;
     // A record that arrived meanwhile keeps the link due.
     if (entry.record === record) {
@@ -105,17 +106,17 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
       entry.record = state.record;
       reschedule(entry, state, verify);
     }
-    await onVisit(state, previous);
+    await onReconciled(state, previous);
   };
 
-  const visitAll = async (isWanted: (entry: Entry, now: number) => boolean): Promise<void> => {
+  const reconcileAll = async (isWanted: (entry: Entry, now: number) => boolean): Promise<void> => {
     const now = clock.now();
     const wanted = [...entries.values()].filter((entry) => !entry.running && isWanted(entry, now));
     await Promise.all(
       wanted.map(async (entry) => {
         entry.running = true;
         const queue = queues[entry.failures > 0 ? 'failing' : 'sound'];
-        await queue(entry.record, () => visit(entry).then(() => entry.failures === 0));
+        await queue(serverOf(entry.record), () => reconcile(entry).then(() => entry.failures === 0));
         entry.running = false;
       }),
     );
@@ -127,15 +128,15 @@ export function createFleet(access: Access, { checkInterval, allowedHosts, onVis
       for (const name of entries.keys()) if (!names.has(name)) entries.delete(name);
       for (const record of records) {
         const entry = entries.get(record.metadata.name);
-        const due = { record, visitAt: 0, verifyAt: 0, failures: 0, writes: 0 };
+        const due = { record, reconcileAt: 0, verifyAt: 0, failures: 0, writes: 0 };
         if (!entry) entries.set(record.metadata.name, { ...due, running: false });
         else if (![entry.record.metadata.resourceVersion, entry.replaced].includes(record.metadata.resourceVersion)) {
           Object.assign(entry, due);
         }
       }
     },
-    visitDue: () => visitAll((entry, now) => now >= entry.visitAt || canBatch(entry, now)),
-    visitAlong: () => visitAll(canBatch),
+    reconcileDue: () => reconcileAll((entry, now) => now >= entry.reconcileAt || canBatch(entry, now)),
+    reconcileBatched: () => reconcileAll(canBatch),
     pollInterval,
     states: () => [...entries.values()].flatMap(({ state }) => state ?? []),
   };

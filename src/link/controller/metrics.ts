@@ -66,7 +66,7 @@ export async function createMetrics(observed: Observed, clock: Clock): Promise<M
   linkGauge('kubecred_link_renewer_expiry_seconds', 'Seconds until a rolling renewer expires.', [], ({ renewer }) =>
     renewer ? [[{}, (renewer.expiresAt - clock.now()) / 1000]] : [],
   );
-  linkGauge('kubecred_link_healthy', 'Whether the last visit succeeded.', [], ({ problem }) => [
+  linkGauge('kubecred_link_healthy', 'Whether the last reconcile succeeded.', [], ({ problem }) => [
     [{}, Number(!problem)],
   ]);
   linkGauge('kubecred_link_problem', 'Present while a link is stopped, with the cause.', ['code'], ({ problem }) =>
@@ -78,7 +78,7 @@ export async function createMetrics(observed: Observed, clock: Clock): Promise<M
   const counter = (name: string, help: string, label: string): { inc(labels: Record<string, string>): void } =>
     new prom.Counter({ name, help, labelNames: [label], registers });
   const renewals = counter('kubecred_link_renewals_total', "Writes to consumers' Secrets.", 'cause');
-  const failures = counter('kubecred_link_failures_total', 'Visits that failed.', 'code');
+  const failures = counter('kubecred_link_failures_total', 'Reconciles that failed.', 'code');
 
   return {
     count({ targets, problem }) {

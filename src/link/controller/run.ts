@@ -36,7 +36,7 @@ function startFleet(access: Access, options: ControllerOptions, metrics?: Metric
   return createFleet(access, {
     checkInterval,
     allowedHosts,
-    onVisit(state, previous) {
+    onReconciled(state, previous) {
       metrics?.count(state);
       return announce(access, log, state, previous);
     },
@@ -48,8 +48,8 @@ export async function runOnce(access: Access, options: ControllerOptions): Promi
   const { namespace, log } = options;
   const fleet = startFleet(access, options);
   fleet.sync(await listRecords(access, namespace));
-  await fleet.visitDue();
-  await fleet.visitAlong();
+  await fleet.reconcileDue();
+  await fleet.reconcileBatched();
   access.signal?.throwIfAborted();
   const reports = fleet.states().map(reportOf);
   await saveStatus(access, namespace, formatStatus(reports)).catch((error: unknown) =>
@@ -80,10 +80,10 @@ async function lead(
     }
   };
 
-  const visits = new Set<Promise<unknown>>();
-  const startVisits = (): void => {
-    const started = fleet.visitDue().finally(() => visits.delete(started));
-    visits.add(started);
+  const reconciles = new Set<Promise<unknown>>();
+  const startReconciles = (): void => {
+    const started = fleet.reconcileDue().finally(() => reconciles.delete(started));
+    reconciles.add(started);
   };
   let saved = { text: '', at: 0 };
   let hasListed = false;
@@ -95,7 +95,7 @@ async function lead(
     onList(true);
     fleet.sync(records);
     hasListed = true;
-    startVisits();
+    startReconciles();
   };
   const report = async (): Promise<void> => {
     const data = formatStatus(fleet.states().map(reportOf));
@@ -107,10 +107,10 @@ async function lead(
 
   await Promise.all([
     repeat('cannot list the links', () => fleet.pollInterval(), list),
-    repeat('cannot visit the links', () => TICK_MS, startVisits),
+    repeat('cannot reconcile the links', () => TICK_MS, startReconciles),
     repeat('cannot save the status', () => Math.max(STATUS_INTERVAL_MS, fleet.pollInterval() / 5), report),
   ]);
-  await Promise.all(visits);
+  await Promise.all(reconciles);
 }
 
 /** Runs as one replica until the signal fires. Trouble with either cluster is logged and outlived. */

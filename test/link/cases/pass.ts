@@ -3,7 +3,7 @@ import { parse, stringify } from 'yaml';
 import { bodyOf, startSilentListener, stdoutOf } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/open.js';
 import { systemClock } from '../../../src/core/host.js';
-import { visitLink } from '../../../src/link/reconcile.js';
+import { reconcileLink } from '../../../src/link/reconcile.js';
 import { owned } from '../../support/fixtures.js';
 import { claimsOf, DAY, HOUR, JWT, logLines, type Pair, secretPath } from '../pair.js';
 
@@ -152,7 +152,7 @@ export function passCases(pair: Pair) {
     const { text: _text, token: _token, ...stale } = await pair.secret(SYSTEM, 'near');
     await pair.rekey(SYSTEM, 'near', false);
     const rotated = await target();
-    const { problem } = await visitLink(pair.admins.controlPlane, stale, { verify: false });
+    const { problem } = await reconcileLink(pair.admins.controlPlane, stale, { verify: false });
     expect([problem.code, await target()]).toEqual(['conflict', rotated]);
   });
 
