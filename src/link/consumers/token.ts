@@ -4,8 +4,9 @@ export const token: Consumer = {
   secretName: ({ name }) => `${name}-token`,
   key: () => 'token',
   render: (_link, text) => text,
-  otherData: ({ server, certificateAuthority }) => ({
+  otherData: ({ server, certificateAuthority, tlsServerName }) => ({
     server,
     ...(certificateAuthority && { 'ca.crt': certificateAuthority }),
+    ...(tlsServerName && { 'tls-server-name': tlsServerName }),
   }),
 };

@@ -1,0 +1,75 @@
+import * as v from 'valibot';
+import { decodeText, parseJson } from '../../core/encoding.js';
+import type { Labels } from '../../kube/manifests.js';
+import { parseYaml } from '../../kubeconfig/yaml.js';
+import { CONSENT } from '../names.js';
+
+/** The login in a consumer's Secret. */
+export interface ConsumerLogin {
+  /** The name of the link. */
+  readonly link: string;
+  readonly server: string;
+  /** PEM. Absent, the system's roots apply. */
+  readonly certificateAuthority?: string;
+  readonly tlsServerName?: string;
+  readonly namespace?: string;
+  readonly token: string;
+}
+
+type Login = Omit<ConsumerLogin, 'link'>;
+
+const text = v.optional(v.string());
+const filled = v.pipe(v.string(), v.nonEmpty());
+const argocdSchema = v.object({
+  bearerToken: filled,
+  tlsClientConfig: v.optional(v.object({ serverName: text, caData: text }), {}),
+});
+const cluster = v.object({ server: filled, 'certificate-authority-data': text, 'tls-server-name': text });
+const kubeconfigSchema = v.object({
+  clusters: v.strictTuple([v.object({ cluster })]),
+  users: v.strictTuple([v.object({ user: v.object({ token: filled }) })]),
+  contexts: v.strictTuple([v.object({ context: v.object({ namespace: text }) })]),
+});
+
+function decode(base64: string | undefined): string | undefined {
+  return base64 ? decodeText(Buffer.from(base64, 'base64')) : undefined;
+}
+
+function fromKubeconfig(yaml: string): Login | undefined {
+  const document = parseYaml(yaml);
+  if (!('value' in document) || !v.is(kubeconfigSchema, document.value)) return undefined;
+  const [[{ cluster }], [{ user }], [{ context }]] = [
+    document.value.clusters,
+    document.value.users,
+    document.value.contexts,
+  ];
+  const certificateAuthority = decode(cluster['certificate-authority-data']);
+  const { server, 'tls-server-name': tlsServerName } = cluster;
+  return { server, certificateAuthority, tlsServerName, namespace: context.namespace, token: user.token };
+}
+
+function fromKeys(link: string, read: (key: string) => string | undefined): Login | undefined {
+  const [server, token, config] = [read('server'), read('token'), parseJson(read('config') ?? '')];
+  if (server && token) {
+    return { server, token, certificateAuthority: read('ca.crt'), tlsServerName: read('tls-server-name') };
+  }
+  if (server && v.is(argocdSchema, config)) {
+    const { serverName, caData } = config.tlsClientConfig ?? {};
+    return { server, token: config.bearerToken, certificateAuthority: decode(caData), tlsServerName: serverName };
+  }
+  return ['kubeconfig', 'value', link].map((key) => fromKubeconfig(read(key) ?? '')).find(Boolean);
+}
+
+/**
+ * Reads any consumer's format, and takes no program, file or proxy from it. Returns nothing for a Secret that is not a
+ * link's, or that has no address or no token, as with `k8ssandra-mounted` and before the first token is written.
+ */
+export function parseConsumerSecret(secret: {
+  readonly metadata: { readonly annotations?: Labels };
+  readonly data?: Labels;
+}): ConsumerLogin | undefined {
+  const link = secret.metadata.annotations?.[CONSENT]?.split('/')[1];
+  const data = new Map(Object.entries(secret.data ?? {}));
+  const login = link ? fromKeys(link, (key) => decode(data.get(key))) : undefined;
+  return link && login ? { link, ...login } : undefined;
+}

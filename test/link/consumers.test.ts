@@ -1,0 +1,18 @@
+import { expect, it } from 'vitest';
+import { CONSUMER_NAMES, CONSUMERS } from '../../src/link/consumers/index.js';
+import { parseConsumerSecret } from '../../src/link/consumers/read.js';
+import { encodeData } from '../../src/link/secrets.js';
+
+const address = { server: 'https://east.example.com', certificateAuthority: 'PEM\n', tlsServerName: 'kubernetes' };
+const link = { name: 'east', ...address, worker: { namespace: 'apps' }, rights: [] };
+const metadata = { annotations: { 'kubecred/link': 'kubecred-system/east' } };
+
+it.each(CONSUMER_NAMES.filter((name) => name !== 'k8ssandra-mounted'))('reads the whole login back from %s', (name) => {
+  const format = CONSUMERS[name];
+  const data = encodeData({ ...format.otherData?.(link), [format.key(link)]: format.render(link, 'a.b.c') });
+  expect(parseConsumerSecret({ metadata, data })).toMatchObject({ link: 'east', ...address, token: 'a.b.c' });
+  expect([parseConsumerSecret({ metadata: {}, data }), parseConsumerSecret({ metadata })]).toEqual([
+    undefined,
+    undefined,
+  ]);
+});
