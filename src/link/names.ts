@@ -66,3 +66,7 @@ export function linkCommand(verb: string, { namespace, name }: LinkRef, ...more:
 export function repairAdvice(link: LinkRef): string {
   return `An administrator of both clusters restores it with:\n  ${linkCommand('repair', link, '--remote-context', 'CONTEXT')}`;
 }
+
+export const LINK_GROUP = 'kubecred.dev';
+export const LINK_VERSION = 'v1alpha1';
+export const LINK_API = `${LINK_GROUP}/${LINK_VERSION}`;

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasCode, KubecredError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/text.js';
 import { describeObject, type ObjectRef } from '../kube/objects.js';
 import type { Labels } from '../kube/manifests.js';
 import { parseYaml } from '../kubeconfig/yaml.js';

@@ -50,7 +50,7 @@ async function serve(command: Command, options: ControllerOptions): Promise<void
 
 function defineManifests(command: Command, controller: Command): void {
   command
-    .description('print the namespace, the RBAC and the Deployment that run the controller')
+    .description('print the namespace, the Link CRD, the RBAC and the Deployment that run the controller')
     .option('--image <image>', 'the image that you built from the Dockerfile', DEFAULT_IMAGE)
     .action(({ image }: { readonly image: string }) => {
       const { namespace, allowedHosts = [], checkInterval } = optionsOf(controller);

@@ -1,7 +1,8 @@
 import { VERSION } from '../../core/version.js';
 import type { Manifest } from '../../kube/manifests.js';
-import { CONTROLLER, DEFAULT_NAMESPACE, STATUS_CONFIG_MAP } from '../names.js';
+import { CONTROLLER, DEFAULT_NAMESPACE, LINK_GROUP, STATUS_CONFIG_MAP } from '../names.js';
 import { planNamespace, planRole, type Rule } from '../rbac.js';
+import { planCrd } from './crd.js';
 
 export interface ManifestOptions {
   readonly namespace: string;
@@ -24,9 +25,11 @@ function ownObject(group: string, resource: string, name: string): Rule[] {
   ];
 }
 
-/** All within its own namespace. `link add` gives it each consumer's Secret by name. */
+/** All within its own namespace. `link apply` gives it each consumer's Secret by name. */
 const RULES: readonly Rule[] = [
-  { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'list'] },
+  { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'list', 'watch'] },
+  { apiGroups: [LINK_GROUP], resources: ['links'], verbs: ['get', 'list', 'watch'] },
+  { apiGroups: [LINK_GROUP], resources: ['links/status'], verbs: ['patch'] },
   { apiGroups: [''], resources: ['events'], verbs: ['create'] },
   ...ownObject('', 'configmaps', STATUS_CONFIG_MAP),
   ...ownObject('coordination.k8s.io', 'leases', CONTROLLER),
@@ -80,6 +83,7 @@ export function planController(options: ManifestOptions): Manifest[] {
       namespace,
       namespace === DEFAULT_NAMESPACE ? { 'pod-security.kubernetes.io/enforce': 'restricted' } : {},
     ),
+    planCrd(),
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     ...planRole(metadata, { name: CONTROLLER, namespace }, RULES),
     {
