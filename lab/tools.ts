@@ -6,7 +6,6 @@ const PACKAGES = {
   actionlint: 'actionlint',
   argocd: 'argocd-cli',
   aws: 'awscli',
-  bun: 'bun',
   deno: 'deno',
   helm: 'kubernetes-helm',
   'redis-server': 'redis-server',

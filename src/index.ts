@@ -12,4 +12,5 @@ export { diagnose } from './doctor/index.js';
 export type { DiagnoseOptions } from './doctor/options.js';
 export type { KubeObject, WatchEvent, WatchOptions } from './kube/watch.js';
 export type { Credentials, CredentialsFunction, Target } from './kubeconfig/target.js';
+export { type ClusterEvent, type WatchClustersOptions, watchClusters } from './link/watch-clusters.js';
 export * from './issue/index.js';

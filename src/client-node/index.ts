@@ -18,7 +18,8 @@ export async function createKubeConfig(options: ConnectOptions = {}): Promise<Co
   const peer = await loadPeer();
   const host = createHost(options.host);
   const config = await loadKubeconfig(options, host);
-  const { kubeConfig, current } = buildKubeConfig(peer, config, options, host);
+  const relay = process.versions.bun ? await (await import('./bun-relay.js')).startRelay() : undefined;
+  const { kubeConfig, current } = buildKubeConfig(peer, config, options, host, relay);
   // With nothing to start from, the program can still load something. If it does not, its first call fails.
   const isEmpty =
     config.files.length === 0 && !config.pod && !options.server && !options.context && !options.credentials;

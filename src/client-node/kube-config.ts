@@ -10,6 +10,7 @@ import type { Kubeconfig } from '../kubeconfig/load.js';
 import { mergeKubeconfigs } from '../kubeconfig/merge.js';
 import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
 import { parseKubeconfigText, TEXT_FILE } from '../kubeconfig/supplied.js';
+import type { Relay } from './bun-relay.js';
 import { type Contexts, createContexts, describeCluster, forOtherContexts } from './contexts.js';
 import { type Entries, formatEntries } from './entries.js';
 import { createHttpApi } from './http-api.js';
@@ -41,6 +42,7 @@ export function buildKubeConfig(
   found: Kubeconfig,
   options: ConnectOptions,
   host: Host,
+  relay?: Relay,
 ): { kubeConfig: ConnectedKubeConfig; current: () => Session } {
   const kubeConfig = new peer.KubeConfig();
   let policy: PluginPolicy | undefined;
@@ -68,7 +70,7 @@ export function buildKubeConfig(
   const absolute = (file: string): string => pathsOf(host).resolve(host.cwd, file);
 
   const overrides: Partial<ConnectedKubeConfig> = {
-    getCurrentCluster: () => describeCluster(current()),
+    getCurrentCluster: () => ({ ...describeCluster(current()), ...(relay && { server: relay.urlOf(current()) }) }),
     makeApiClient(Client) {
       const session = current();
       const configuration = peer.createConfiguration({
@@ -84,8 +86,13 @@ export function buildKubeConfig(
       });
       return new Client(configuration);
     },
-    applySecurityAuthentication: async (context) => routeRequest(context, current()),
+    async applySecurityAuthentication(context) {
+      for (const [name, value] of Object.entries(relay?.headers ?? {})) context.setHeaderParam(name, value);
+      await routeRequest(context, current());
+    },
     async applyToHTTPSOptions(target) {
+      if (relay)
+        throw usageError('Exec, Attach, Cp and PortForward do not work on Bun', 'Use Node, or upgrade() of connect().');
       const session = current();
       await session.credentials.get();
       target.agent = agentOf(session);
@@ -111,14 +118,16 @@ export function buildKubeConfig(
       kubeConfig.currentContext = currentContext;
     },
     async close() {
+      relay?.close();
       await Promise.all([...loaded].map((each) => each.close()));
     },
   };
   const release1 = {
     applyToFetchOptions: async ({ method, headers }: { method?: string; headers?: object } = {}) => ({
       method,
-      headers,
-      agent: await chooseAgent(peer, current()),
+      ...(relay
+        ? { headers: { ...headers, ...relay.headers } }
+        : { headers, agent: await chooseAgent(peer, current()) }),
     }),
   };
   const validatePolicy: unknown = Reflect.get(kubeConfig, 'setExecCredentialPluginPolicy');

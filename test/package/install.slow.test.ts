@@ -1,9 +1,10 @@
 import { cp, readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { createScratch, run, stdoutOf } from '../../lab/index.js';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { createScratch, fetchTool, run, stdoutOf } from '../../lab/index.js';
 import { ROOT } from '../support/examples.js';
 import { useCluster } from '../support/fixtures.js';
+import { describeNeeding } from '../support/needs.js';
 
 const INSTALL_TIMEOUT_MS = 300_000;
 const cluster = useCluster();
@@ -43,7 +44,10 @@ console.log(response.status, (await diagnose()).ok, failure instanceof KubecredE
 await kube.close();
 `;
 
-async function packed() {
+let tarball;
+const packed = () => (tarball ??= pack());
+
+async function pack() {
   await tool('npm', ['pack', '--prefer-offline', '--pack-destination', scratch.dir], source);
   return scratch.path(`kubecred-${JSON.parse(await readFile(`${source}/package.json`, 'utf8')).version}.tgz`);
 }
@@ -71,3 +75,109 @@ test.each([
   },
   INSTALL_TIMEOUT_MS,
 );
+
+/** A project of its own, with the package and these others installed. */
+async function project(name, ...packages) {
+  const cwd = dirname(await scratch.write(`${name}/package.json`, '{}'));
+  await install([await packed(), ...packages], cwd);
+  const env = {
+    KUBECONFIG: cluster.kubeconfig,
+    DENO_NO_UPDATE_CHECK: '1',
+    DO_NOT_TRACK: '1',
+    CA: cluster.ca.certFile,
+    CA_KEY: cluster.ca.keyFile,
+  };
+  return {
+    cwd,
+    write: (file, text) => scratch.write(`${name}/${file}`, text),
+    run: (command, ...args) => scratch.run(command, args, { cwd, env }),
+    print: (command, ...args) => stdoutOf(scratch.run(command, args, { cwd, env })),
+  };
+}
+
+/** It reaches the parts that are loaded on demand: the client, doctor, YAML editing and X.509. */
+const MAIN_JOB = `async function job({ connect, diagnose, issueUser, KubecredError }) {
+  const kube = await connect();
+  const { status } = await kube.fetch('/version');
+  const { value } = await kube.watch('/api/v1/namespaces').next();
+  await kube.close();
+  const { username } = await issueUser({ name: 'ada', caCert: process.env.CA, caKey: process.env.CA_KEY });
+  const failure = await connect({ context: 'absent' }).catch((error) => error);
+  return [status, value.type, username, (await diagnose()).ok, failure instanceof KubecredError].join(' ');
+}`;
+const DONE = '200 ADDED ada true true';
+const AS_MODULE = `import * as kubecred from 'kubecred'; ${MAIN_JOB} job(kubecred).then(console.log);`;
+const AS_COMMONJS = `${MAIN_JOB} job(require('kubecred')).then(console.log);`;
+
+describe('with --legacy-peer-deps', { timeout: INSTALL_TIMEOUT_MS }, () => {
+  let plain;
+  beforeAll(async () => void (plain = await project('plain', '--legacy-peer-deps')), INSTALL_TIMEOUT_MS);
+
+  test('it takes under 10 MB on disk', async () => {
+    expect(Number.parseInt(await tool('du', ['-sk', 'node_modules'], plain.cwd), 10)).toBeLessThan(10_000);
+  });
+
+  test('require works', async () => {
+    expect(await plain.print('node', await plain.write('main.cjs', AS_COMMONJS))).toBe(`${DONE}\n`);
+  });
+
+  test.each([
+    ['esm', 'mjs', AS_MODULE],
+    ['cjs', 'cjs', AS_MODULE],
+    ['cjs', 'cjs', AS_COMMONJS],
+  ])('an esbuild bundle as %s works away from node_modules (%#)', async (format, extension, code) => {
+    const outfile = scratch.path(`bundle.${extension}`);
+    const flags = ['--bundle', '--platform=node', `--format=${format}`, `--outfile=${outfile}`];
+    await tool(`${ROOT}node_modules/.bin/esbuild`, [await plain.write('entry.js', code), ...flags], plain.cwd);
+    expect(await plain.print('node', outfile)).toBe(`${DONE}\n`);
+  });
+});
+
+test('Jest 29 can require it, with no configuration', { timeout: INSTALL_TIMEOUT_MS }, async () => {
+  const { write, run } = await project('jest', 'jest@29');
+  await write(
+    'a.test.js',
+    `${MAIN_JOB} test('job', async () => expect(await job(require('kubecred'))).toBe('${DONE}'), 60000);`,
+  );
+  const { code, stderr } = await run('node', 'node_modules/jest/bin/jest.js');
+  expect(code, stderr).toBe(0);
+});
+
+test('it installs beside client-node 0.22, which only the adapter refuses', {
+  timeout: INSTALL_TIMEOUT_MS,
+}, async () => {
+  const { print, write } = await project('old', '@kubernetes/client-node@0.22');
+  expect(await print('node', await write('main.cjs', AS_COMMONJS))).toBe(`${DONE}\n`);
+  const adapter = "require('kubecred/client-node').createKubeConfig().catch((error) => console.log(error.code))";
+  expect(await print('node', '-e', adapter)).toBe('client-node-unsupported\n');
+});
+
+const WITH_ADAPTER = `import { CoreV1Api, Watch } from '@kubernetes/client-node';
+import { createKubeConfig } from 'kubecred/client-node';
+const kubeConfig = await createKubeConfig();
+const { kind } = await kubeConfig.makeApiClient(CoreV1Api).listNamespace();
+const type = await new Promise((resolve, reject) => new Watch(kubeConfig).watch('/api/v1/namespaces', {}, resolve, reject));
+console.log(kind, type);
+await kubeConfig.close();`;
+
+// Bun's own build. conda-forge's is older than the first whose node:http can use a connection that it is given.
+const BUN = `@oven/bun-${process.platform}-${process.arch === 'arm64' ? 'aarch64' : process.arch}`;
+
+describeNeeding(['conda'], 'on another runtime', () => {
+  describe.each(['1.4', '2'])('with client-node %s', { timeout: INSTALL_TIMEOUT_MS }, (release) => {
+    let own;
+    const start = () => project(`runtimes-${release}`, `@kubernetes/client-node@${release}`, BUN);
+    beforeAll(async () => void (own = await start()), INSTALL_TIMEOUT_MS);
+
+    test.each([
+      ['bun', ['--no-install']],
+      ['deno', ['run', '--allow-all', '--cached-only']],
+    ])('%s runs the library and the adapter', async (name, flags) => {
+      const runtime = name === 'bun' ? `${own.cwd}/node_modules/${BUN}/bin/bun` : await fetchTool(name);
+      expect(await own.print(runtime, ...flags, await own.write('main.mjs', AS_MODULE))).toBe(`${DONE}\n`);
+      expect(await own.print(runtime, ...flags, await own.write('adapter.mjs', WITH_ADAPTER))).toBe(
+        'NamespaceList ADDED\n',
+      );
+    });
+  });
+});
