@@ -62,7 +62,10 @@ function reconcile(remotes: Map<string, Remote>, logins: ReadonlyMap<string, Con
 }
 
 /** The first way in which what the caller has been given differs from what there is. */
-function nextEvent(given: ReadonlyMap<string, Connection>, remotes: ReadonlyMap<string, Remote>): ClusterEvent | undefined {
+function nextEvent(
+  given: ReadonlyMap<string, Connection>,
+  remotes: ReadonlyMap<string, Remote>,
+): ClusterEvent | undefined {
   for (const [name, connection] of given) if (!remotes.has(name)) return { type: 'DELETED', name, connection };
   for (const [name, { connection }] of remotes) {
     if (given.get(name) !== connection) return { type: given.has(name) ? 'MODIFIED' : 'ADDED', name, connection };
@@ -70,7 +73,10 @@ function nextEvent(given: ReadonlyMap<string, Connection>, remotes: ReadonlyMap<
   return undefined;
 }
 
-export async function* followRemotes(hub: Connection, options: WatchClustersOptions = {}): AsyncGenerator<ClusterEvent, void> {
+export async function* followRemotes(
+  hub: Connection,
+  options: WatchClustersOptions = {},
+): AsyncGenerator<ClusterEvent, void> {
   const session = sessionOf(hub);
   if (!session) throw usageError('the hub is not a connection', 'Pass what `await connect()` returns.');
   const { namespace = session.target.namespace, onRetry } = options;

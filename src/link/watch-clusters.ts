@@ -21,6 +21,9 @@ export interface WatchClustersOptions extends WatchOptions {
  * @example
  * for await (const { type, name, connection } of watchClusters(await connect(), { namespace: 'ops' })) {}
  */
-export async function* watchClusters(hub: Connection, options?: WatchClustersOptions): AsyncGenerator<ClusterEvent, void> {
+export async function* watchClusters(
+  hub: Connection,
+  options?: WatchClustersOptions,
+): AsyncGenerator<ClusterEvent, void> {
   yield* (await import('./remote-clients.js')).followRemotes(hub, options);
 }

@@ -19,7 +19,9 @@ test('the example operator follows a link as it is added, rotated and removed', 
   const scratch = await readerScratch();
   const user = cluster.tokens.mint({ user: 'operator', groups: [] });
   const KUBECONFIG = await cluster.writeKubeconfig({ user, namespace: 'ops' });
-  const operator = await owned(scratch.start('node', [await scratch.write('operator.mjs', source)], { env: { KUBECONFIG } }));
+  const operator = await owned(
+    scratch.start('node', [await scratch.write('operator.mjs', source)], { env: { KUBECONFIG } }),
+  );
   const link = (...args) =>
     stdoutOf(scratch.cli(['link', ...args, '--remote-context', 'lab'], { env: { KUBECONFIG: cluster.kubeconfig } }));
 
@@ -28,11 +30,15 @@ test('the example operator follows a link as it is added, rotated and removed', 
   await link('rotate', 'east');
   await addNamespace('later');
   await operator.waitFor(/^east ADDED later$/m);
-  await link('remove', 'east');
+  await link('remove', 'east', '--yes');
   await operator.waitFor(/^cluster DELETED east$/m);
   const { code, stdout, stderr } = await operator.stop();
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
-  expect(stdout.match(/^(?:cluster .*|east ADDED ops)$/gm)).toEqual(['cluster ADDED east', 'east ADDED ops', 'cluster DELETED east']);
+  expect(stdout.match(/^(?:cluster .*|east ADDED ops)$/gm)).toEqual([
+    'cluster ADDED east',
+    'east ADDED ops',
+    'cluster DELETED east',
+  ]);
 });
 
 test('a renewal changes the token while the loop is busy, and a move replaces the connection', async () => {
