@@ -11,7 +11,7 @@ import { findCommand } from '../credentials/exec/find-command.js';
 export type Ending = { readonly code: number } | { readonly signal: NodeJS.Signals };
 
 const FROM_KEYBOARD: readonly NodeJS.Signals[] = ['SIGINT', 'SIGQUIT'];
-const FORWARDED: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'];
+export const FORWARDED: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'];
 // Any other would dump this process's memory, or mean something to Node.
 const RERAISED: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'];
 
@@ -28,16 +28,21 @@ function isInForeground(): boolean {
   }
 }
 
+function notFoundError(command: string): KubecredError {
+  return new KubecredError('command-not-found', `the command ${quote(command.replace(/ .*/s, ' ...'))} was not found`, {
+    fix: "Check its name and PATH. No shell is involved: for an alias or a pipeline, use sh -c '...'.",
+  });
+}
+
+/** For a command that another program will start, whose own errors have no code. */
+export function checkCommand(command: string): void {
+  const found = findCommand(command, createHost());
+  if (!found) throw notFoundError(command);
+  if (found.state === 'not-runnable') throw startError(command, { code: 'EACCES' });
+}
+
 function startError(command: string, error: unknown): KubecredError {
-  if (systemCode(error) === 'ENOENT' && !findCommand(command, createHost())) {
-    return new KubecredError(
-      'command-not-found',
-      `the command ${quote(command.replace(/ .*/s, ' ...'))} was not found`,
-      {
-        fix: "Check its name and PATH. No shell is involved: for an alias or a pipeline, use sh -c '...'.",
-      },
-    );
-  }
+  if (systemCode(error) === 'ENOENT' && !findCommand(command, createHost())) return notFoundError(command);
   return new KubecredError('command-not-executable', `${quote(command)} cannot be started (${systemCode(error)})`, {
     fix: 'Check that it is an executable file for this system, and that any interpreter on its #! line exists.',
   });

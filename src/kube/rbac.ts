@@ -1,6 +1,7 @@
 // RBAC rules, evaluated as kubernetes/pkg/apis/rbac/v1/evaluation_helpers.go does.
 import * as v from 'valibot';
 import { quote } from '../core/text.js';
+import { type Manifest, RBAC_GROUP } from './manifests.js';
 
 const names = v.optional(v.array(v.string()));
 
@@ -87,4 +88,9 @@ export function describeAccess(access: Access): string {
   const what = `${resource}${group && `.${group}`}${subresource && `/${subresource}`}`;
   const where = namespace ? `in the namespace ${quote(namespace)}` : 'at the cluster scope';
   return `${verb} ${what}${name && ` ${quote(name)}`} ${where}`;
+}
+
+export function roleManifest({ name, namespace, rules }: Role): Manifest {
+  const kind = namespace ? 'Role' : 'ClusterRole';
+  return { apiVersion: `${RBAC_GROUP}/v1`, kind, metadata: { name, ...(namespace && { namespace }) }, rules };
 }

@@ -1,11 +1,15 @@
 import type { Command } from 'commander';
 import { hasCode, usageError } from '../../core/error.js';
+import { printable } from '../../core/text.js';
+import type { LimitFlags } from '../../gateway/run/limits.js';
 import { type PreparedRun, prepareRun, type RunOptions } from '../../gateway/run/prepare.js';
-import { type Ending, endAs, runChild } from '../child.js';
-import { addExamples, connectOptions } from '../flags.js';
-import { printError, printWarning } from '../output.js';
+import { checkCommand, type Ending, endAs, runChild } from '../child.js';
+import { addExamples, connectOptions, repeated } from '../flags.js';
+import { runIsolated } from '../isolated-child.js';
+import { note, printError, printWarning, warn } from '../output.js';
+import { addPolicyFlags, single } from '../policy-flags.js';
 
-type Flags = Pick<RunOptions, 'files' | 'dir' | 'allContexts'>;
+type Flags = Pick<RunOptions, 'files' | 'dir' | 'allContexts'> & LimitFlags;
 
 const INTERRUPTS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
@@ -22,6 +26,15 @@ function checkUsage(words: readonly string[], { dir }: Flags): void {
   if (dir === '') throw usageError('--dir is empty', 'Name a folder that the command can read.');
 }
 
+function saveLearnt(learner: NonNullable<PreparedRun['learner']>, ending: Ending): void {
+  const roles = learner.save();
+  const file = printable(learner.file);
+  if (!roles) return warn(`The command sent no request, so ${file} was not changed.`);
+  const count = roles.flatMap(({ rules }) => rules).length;
+  note(`Wrote ${count} ${count === 1 ? 'rule' : 'rules'} to ${file}. To check them, run the job again with --rules.`);
+  if (!('code' in ending) || ending.code !== 0) warn('The command failed, so the rules may be incomplete.');
+}
+
 async function run(words: readonly string[], options: RunOptions): Promise<Ending> {
   // Unlike `interruptible`, this leaves no moment without a listener, in which a signal would leave the folder behind.
   const interrupted = new AbortController();
@@ -30,7 +43,14 @@ async function run(words: readonly string[], options: RunOptions): Promise<Endin
   try {
     prepared = await prepareRun(words, options, interrupted.signal);
     interrupted.signal.throwIfAborted();
-    return await runChild(words, { ...process.env, KUBECONFIG: prepared.kubeconfig });
+    const { kubeconfig, isolated, learner, warnings } = prepared;
+    for (const warning of warnings) warn(warning);
+    if (isolated) checkCommand(words[0] ?? '');
+    const ending = await (isolated
+      ? runIsolated(isolated)
+      : runChild(words, { ...process.env, KUBECONFIG: kubeconfig }));
+    if (learner) saveLearnt(learner, ending);
+    return ending;
   } catch (error) {
     if (interrupted.signal.aborted) return interrupted.signal.reason;
     if (!hasCode(error, 'command-not-found', 'command-not-executable')) throw error;
@@ -45,13 +65,20 @@ export function define(command: Command): void {
   command
     .description(
       'Run a command with a kubeconfig that needs no exec plugin, so that it can log in from a snap, a Flatpak or a container. ' +
-        'Plugins run outside. It exits as the command does.',
+        'Plugins run outside. A policy can limit and record what the command does. It exits as the command does.',
     )
     .usage('[options] -- <command...>')
     .argument('[command...]', 'the command and its arguments')
-    .option('--files', 'for a container with its own network: keep credentials fresh in files, with no gateway')
+    .option('--files', 'give the real credential in files that are kept fresh, with no gateway')
     .option('--dir <folder>', 'a folder that the command can read (detected for a snap or flatpak run)')
-    .option('--all-contexts', 'offer every context, not only the current one')
+    .option('--all-contexts', 'offer every context, not only the current one');
+  addPolicyFlags(command)
+    .option('--learn <file>', 'write the least Roles that allow what the command did', single('--learn'))
+    .option('--isolate', 'hide your home, variables and processes from the command (Linux, bubblewrap)')
+    .option('--allow-read <path>', 'with --isolate: show this file or folder read-only (repeatable)', repeated)
+    .option('--allow-write <path>', 'with --isolate: share this file or folder (repeatable)', repeated)
+    .option('--allow-env <name>', 'with --isolate: pass this variable on (repeatable)', repeated)
+    .option('--listen <address>', 'serve on this IP[:PORT], for a container with its own network')
     .action(async (words: string[], flags: Flags) => {
       checkUsage(words, flags);
       endAs(await run(words, { ...connectOptions(command), ...flags, onProblem: printWarning }));
@@ -59,6 +86,8 @@ export function define(command: Command): void {
   addExamples(
     command,
     'kubecred run -- fluxctl sync',
+    'kubecred run --read-only --only-namespace shop --audit audit.jsonl --isolate -- ./triage.sh',
+    'kubecred run --learn roles.yaml -- helm install web ./chart',
     'kubecred run --all-contexts -- flatpak run io.kinvolk.Headlamp',
     'kubecred run --context prod --dir ~/shared -- firejail k9s',
     'kubecred run --files --dir "$PWD/kube" -- docker run -u "$UID" -v "$PWD/kube:$PWD/kube" -e KUBECONFIG IMAGE',

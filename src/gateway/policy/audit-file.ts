@@ -12,9 +12,14 @@ export interface AuditFile {
 
 const { O_WRONLY, O_CREAT, O_APPEND, O_NOFOLLOW = 0 } = constants;
 
-/** A limited program may have left a symbolic link at the path, so none is followed, except those such as /dev/stderr. */
+/** Whether the path names an open descriptor, as /dev/stderr and a shell's >(...) do. */
+export function isStream(file: string): boolean {
+  return /^\/(?:dev\/(?:stdout|stderr|fd\/\d+)|proc\/self\/fd\/\d+)$/.test(file);
+}
+
+/** A limited program may have left a symbolic link at the path, so none is followed. */
 export function openOutput(file: string, flags = 0): number {
-  return openSync(file, O_WRONLY | O_CREAT | flags | (file.startsWith('/dev/') ? 0 : O_NOFOLLOW), 0o600);
+  return openSync(file, O_WRONLY | O_CREAT | flags | (isStream(file) ? 0 : O_NOFOLLOW), 0o600);
 }
 
 export function outputProblem(cause: unknown): string {

@@ -15,6 +15,8 @@ export interface Guard {
   handle(call: Call, context: string, next: (call: Call) => Promise<void>): Promise<void>;
   /** Requests under way still get their audit lines. */
   close(): void;
+  /** Resolves when no request is waiting for its audit line. */
+  idle(): Promise<void>;
 }
 
 /** Sees each allowed request, and returns the call to forward. */
@@ -42,6 +44,7 @@ export function createGuard(policy: Policy, { onProblem, observe }: GuardOptions
   let reported: string | undefined;
   let active = 0;
   let closed = false;
+  const waiting: (() => void)[] = [];
 
   const admit = (call: Call, audited: AuditedRequest): Call => {
     const { method = '', url = '', headersDistinct } = call.request;
@@ -77,7 +80,7 @@ export function createGuard(policy: Policy, { onProblem, observe }: GuardOptions
         },
       });
     } catch (thrown) {
-      if (call.signal.aborted && audited.allowed) return;
+      if (call.request.socket.destroyed && audited.allowed) return;
       const error = toKubecredError(thrown);
       record({ code: statusOf(error), error: statusOf(error) < 500 ? error : summarize(error) });
       throw error;
@@ -87,7 +90,9 @@ export function createGuard(policy: Policy, { onProblem, observe }: GuardOptions
   };
 
   const closeIfIdle = (): void => {
-    if (closed && active === 0) audit?.close();
+    if (active > 0) return;
+    if (closed) audit?.close();
+    for (const resolve of waiting.splice(0)) resolve();
   };
   return {
     async handle(call, context, next) {
@@ -109,5 +114,6 @@ export function createGuard(policy: Policy, { onProblem, observe }: GuardOptions
       closed = true;
       closeIfIdle();
     },
+    idle: async () => (active > 0 ? new Promise((resolve) => waiting.push(resolve)) : undefined),
   };
 }

@@ -3,6 +3,8 @@ import type { KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Offer } from '../contexts.js';
+import type { Guard } from '../policy/guard.js';
+import type { ListenAddress } from './listen.js';
 
 /** What both ways of running a command start from. */
 export interface RunPlan {
@@ -18,6 +20,9 @@ export interface RunPlan {
   /** It has a terminal only until the command starts. */
   readonly host: Host;
   readonly options: ConnectOptions;
+  readonly guard?: Guard;
+  /** In place of 127.0.0.1. */
+  readonly listen?: ListenAddress;
   /** For a failure that does not stop the command. */
   readonly onProblem: (error: KubecredError) => void;
 }

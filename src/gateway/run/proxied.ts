@@ -1,14 +1,15 @@
 import { checkFiles } from '../../client/session.js';
-import { toKubecredError } from '../../core/error.js';
+import { KubecredError, toKubecredError } from '../../core/error.js';
+import { writePrivate } from '../../core/private-folder.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig } from '../../kubeconfig/write.js';
 import { createLoopbackCertificate, loadLoopbackCertificate } from '../certificate.js';
 import { gatewayContext, overridesLogin, targetOf } from '../contexts.js';
 import { markCluster, parseMarker, resolveUpstream } from '../../kubeconfig/marker.js';
 import { stablePorts } from '../ports.js';
-import { locateStateFolder, writePrivate } from '../private-files.js';
+import { locateStateFolder } from '../private-files.js';
 import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
-import { createGateway } from '../server.js';
+import { type Admit, createGateway, type Gateway } from '../server.js';
 import { createUpstreams, type Upstreams } from '../upstreams.js';
 import type { RunPlan, Supply } from './plan.js';
 
@@ -24,12 +25,28 @@ async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan,
   });
 }
 
+/** Returns the port. One that the user chose is never exchanged for another. */
+async function listenFor(
+  gateway: Gateway,
+  ports: readonly number[],
+  admit: Admit,
+  { listen }: RunPlan,
+): Promise<number> {
+  const { port } = await gateway.listen(listen?.port ? [listen.port] : ports, admit, listen?.address);
+  if (!listen?.port || port === listen.port) return port;
+  throw new KubecredError('gateway-cannot-listen', `cannot listen on port ${listen.port} of ${listen.address}`, {
+    fix: 'The port is in use, or needs root. Choose another, or leave it out.',
+  });
+}
+
 /** Starts a gateway, and writes the kubeconfig that leads to it. */
 export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise<Supply> {
-  const { offers, current, config, host, options } = plan;
+  const { offers, current, config, host, options, guard, listen } = plan;
   const stateFolder = locateStateFolder(host);
   // With a read-only home, each run creates its own certificate.
-  const certificate = await loadLoopbackCertificate(stateFolder, signal).catch(() => createLoopbackCertificate());
+  const certificate = listen
+    ? await createLoopbackCertificate(listen.names)
+    : await loadLoopbackCertificate(stateFolder, signal).catch(() => createLoopbackCertificate());
   const upstreams = createUpstreams(host, options.execTimeout);
   const gateway = createGateway({
     certificate,
@@ -52,17 +69,21 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
       const endpoint = target && resolveUpstream(target.endpoint, cluster);
       const server = endpoint?.server ?? '';
       const secret = grantSecret(seed, offer.name, server);
-      const { port } = await gateway.listen(stablePorts('run', stateFolder, offer.name, server), async (given) =>
-        isSameSecret(given, secret) ? { context: offer.name, target: offer.target } : undefined,
-      );
-      const overridden = overridesLogin(options) || (cluster && parseMarker(cluster)?.overridden);
+      const admit: Admit = async (given) =>
+        isSameSecret(given, secret) ? { context: offer.name, target: offer.target, guard } : undefined;
+      const port = await listenFor(gateway, stablePorts('run', stateFolder, offer.name, server), admit, plan);
+      const address = listen && `https://${listen.host}:${port}`;
+      const outer = cluster && parseMarker(cluster);
       const extensions = markCluster(endpoint, {
         by: 'run',
         sources: plan.sources,
-        overridden,
-        cluster: (cluster && parseMarker(cluster)?.cluster) ?? target?.cluster,
+        // With a policy too, an inner `run --files` must not go back to the original login.
+        overridden: overridesLogin(options) || guard !== undefined || outer?.overridden,
+        cluster: outer?.cluster ?? target?.cluster,
+        gateway: address,
       });
-      contexts.push(gatewayContext(offer, { port, ca: certificate.ca, secret, extensions }));
+      const context = gatewayContext(offer, { port, ca: certificate.ca, secret, extensions });
+      contexts.push(address ? { ...context, cluster: { ...context.cluster, server: address } } : context);
     }
     writePrivate(plan.file, formatKubeconfig(contexts, current));
     // By then the command has been started, and loads meanwhile.

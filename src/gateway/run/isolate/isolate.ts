@@ -1,0 +1,130 @@
+// `--isolate`: a bubblewrap sandbox in which the gateway is the only way to the cluster. The way in is `planIsolation`.
+import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
+import { isatty } from 'node:tty';
+import { KubecredError, usageError } from '../../../core/error.js';
+import { envOf, type Host } from '../../../core/host.js';
+import { quote } from '../../../core/text.js';
+import { findCommand } from '../../../credentials/exec/find-command.js';
+import { type Kubeconfig, loadKubeconfigFile } from '../../../kubeconfig/load.js';
+import type { TargetOptions } from '../../../kubeconfig/target.js';
+import { userHome } from '../../private-files.js';
+import { isInside, listLoginPaths, realPath, stepsTo } from './login-paths.js';
+import { isVisible, type Layout, planMounts } from './mounts.js';
+import { checkShares, resolveShares, type ShareFlags } from './shares.js';
+
+export interface IsolateFlags extends ShareFlags {
+  readonly allowEnv?: readonly string[];
+}
+
+/** How to start bubblewrap. Variables are not arguments, which any user could read. */
+export interface IsolatedCommand {
+  readonly file: string;
+  readonly args: readonly string[];
+  readonly env: Readonly<Record<string, string | undefined>>;
+}
+
+export interface Isolation {
+  /** For exec plugins, which run outside and must not find anything that the command wrote. */
+  readonly pluginHost: Pick<Host, 'env' | 'cwd'>;
+  /** `locked` names files that the command must not change. They must exist by now. */
+  wrap(command: readonly string[], kubeconfig: string, locked: readonly string[]): IsolatedCommand;
+}
+
+const VARIABLES = /^(?:USER|LOGNAME|SHELL|TERM|COLORTERM|NO_COLOR|TZ|LANG|LANGUAGE|LC_[A-Z]+)$/;
+const TOOLS = ['kubectl', 'helm'];
+const TOOL_FOLDER = '/run/kubecred/bin';
+// A new session keeps the command from typing into the user's shell (TIOCSTI). The network is shared, for the gateway.
+const NAMESPACES = ['--unshare-all', '--share-net', '--new-session', '--die-with-parent', '--cap-drop', 'ALL'];
+
+function locateBubblewrap(host: Host): string {
+  const found = host.platform === 'linux' ? findCommand('bwrap', host) : undefined;
+  if (found?.state === 'runnable') return found.file;
+  const isLinux = host.platform === 'linux';
+  throw new KubecredError(
+    'isolate-unavailable',
+    `--isolate needs ${isLinux ? 'bwrap, which is not on PATH' : 'Linux'}`,
+    {
+      fix: isLinux ? 'Install the package "bubblewrap".' : 'Run the command in a container, with --listen.',
+    },
+  );
+}
+
+function chooseVariables({ allowEnv = [] }: IsolateFlags, { env }: Host): IsolatedCommand['env'] {
+  for (const name of allowEnv) {
+    if (/^[A-Za-z_]\w*$/.test(name) && !/^(?:HOME|KUBECONFIG)$/.test(name)) continue;
+    throw usageError(
+      `--allow-env cannot pass ${quote(name.replace(/=.*/s, '=...'))}`,
+      'Give only the name of a variable that is set here. HOME and KUBECONFIG are set by --isolate.',
+    );
+  }
+  return Object.fromEntries(Object.entries(env).filter(([name]) => VARIABLES.test(name) || allowEnv.includes(name)));
+}
+
+/** Programs on PATH that the sandbox would not see, by the path that they get inside. */
+function findTools(names: readonly string[], layout: Layout, host: Host): Map<string, string> {
+  const tools = new Map<string, string>();
+  for (const name of names) {
+    const found = findCommand(name, host);
+    if (!found || [found.file, realPath(found.file)].every((path) => isVisible(path, layout))) continue;
+    const real = realPath(found.file);
+    // A link that an earlier run left in a writable folder must not bring a file in from outside.
+    const isPlanted = layout.shares.some(
+      ({ path, writable }) => writable && stepsTo(found.file).some((step) => step !== path && isInside(step, path)),
+    );
+    if (found.state === 'runnable' && !isPlanted) tools.set(join(TOOL_FOLDER, basename(name)), real);
+  }
+  return tools;
+}
+
+/** A new session has no controlling terminal, and full-screen programs open /dev/tty. */
+function terminalMount(): string[] {
+  const fd = [0, 1, 2].find(isatty);
+  return fd === undefined ? [] : ['--dev-bind', realPath(`/proc/self/fd/${fd}`), '/dev/tty'];
+}
+
+/** Fails, before anything is started or written, if the command could reach a login. */
+export async function planIsolation(
+  config: Kubeconfig,
+  sources: readonly string[],
+  options: IsolateFlags & TargetOptions,
+  host: Host,
+): Promise<Isolation> {
+  const shares = resolveShares(options, host);
+  const variables = chooseVariables(options, host);
+  const behindGateway = sources.filter((path) => !config.location.paths.includes(path));
+  const originals = await Promise.all(behindGateway.map((path) => loadKubeconfigFile(path)));
+  const files = [...config.files, ...originals.flatMap((file) => file ?? [])];
+  const logins = listLoginPaths({ paths: [...config.location.paths, ...sources], files }, options, host);
+  checkShares(shares, logins);
+
+  // Under npx, for example, PATH starts with a folder inside the current one.
+  const canChange = (folder: string): boolean =>
+    !isAbsolute(folder) ||
+    shares.some(({ path, writable }) => writable && stepsTo(folder).some((step) => isInside(step, path)));
+  const path = envOf(host, 'PATH') ?? '/usr/bin:/bin';
+  const safeFolders = path.split(delimiter).filter((folder) => !canChange(folder));
+  const pluginHost = { env: { ...host.env, PATH: safeFolders.join(delimiter) || '/usr/bin:/bin' }, cwd: '/' };
+  const file = locateBubblewrap({ ...host, ...pluginHost });
+  const home = userHome(host);
+
+  const wrap: Isolation['wrap'] = ([command = '', ...args], kubeconfig, locked) => {
+    const folder = dirname(kubeconfig);
+    const own = { path: realPath(folder), alias: folder, writable: true };
+    const layout = { home, shares: [...shares, own], logins, locked };
+    const tools = findTools([...TOOLS, command], layout, host);
+    const moved = join(TOOL_FOLDER, basename(command));
+    const isMoved = findTools([command], layout, host).size > 0;
+    return {
+      file,
+      args: [
+        ...NAMESPACES,
+        ...planMounts(layout),
+        ...terminalMount(),
+        ...[...tools].flatMap(([inside, real]) => [isVisible(real, layout) ? '--symlink' : '--ro-bind', real, inside]),
+        ...['--remount-ro', '/', '--chdir', realPath(host.cwd), '--', isMoved ? moved : command, ...args],
+      ],
+      env: { ...variables, HOME: home, KUBECONFIG: kubeconfig, PATH: TOOL_FOLDER + delimiter + path },
+    };
+  };
+  return { pluginHost, wrap };
+}

@@ -1,0 +1,68 @@
+// The flags of `run` that limit or record the command, and the guard that they add up to.
+import { usageError } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
+import { createGuard, type Guard, type GuardOptions } from '../policy/guard.js';
+import type { Learner } from '../policy/learn.js';
+import { loadPolicy, type PolicyFlags, resolveFlagPath } from '../policy/policy.js';
+import type { IsolateFlags } from './isolate/isolate.js';
+
+export interface LimitFlags extends PolicyFlags, IsolateFlags {
+  readonly learn?: string;
+  readonly isolate?: boolean;
+  readonly listen?: string;
+}
+
+export interface Limits {
+  readonly guard: Guard;
+  readonly learner?: Learner;
+  /** The files of the rules, the audit and the learnt roles. */
+  readonly files: readonly string[];
+  /** Call it after the gateway has closed. */
+  close(): Promise<void>;
+}
+
+const GATEWAY_FLAGS = ['readOnly', 'onlyNamespace', 'rules', 'audit', 'learn', 'isolate', 'listen'] as const;
+const ISOLATE_FLAGS = ['allowRead', 'allowWrite', 'allowEnv'] as const;
+
+function firstGiven(flags: LimitFlags, names: readonly (keyof LimitFlags)[]): string | undefined {
+  const name = names.find((each) => flags[each] !== undefined);
+  return name && `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
+}
+
+export function checkLimitFlags(flags: LimitFlags & { readonly files?: boolean }): void {
+  const needsGateway = flags.files && firstGiven(flags, GATEWAY_FLAGS);
+  if (needsGateway) {
+    throw usageError(
+      `${needsGateway} cannot be used with --files, which gives the command the real credential`,
+      'Leave out --files. For a container with its own network, use --listen ADDRESS.',
+    );
+  }
+  const needsIsolate = !flags.isolate && firstGiven(flags, ISOLATE_FLAGS);
+  if (needsIsolate) throw usageError(`${needsIsolate} has no effect without --isolate`, 'Add --isolate.');
+}
+
+/** Returns nothing for a command that is neither limited nor recorded. `namespace` is the context's. */
+export async function loadLimits(
+  flags: LimitFlags,
+  host: Host,
+  namespace: string,
+  onProblem: GuardOptions['onProblem'],
+): Promise<Limits | undefined> {
+  const learnFile = flags.learn === undefined ? undefined : resolveFlagPath('--learn', flags.learn, host);
+  const policy = await loadPolicy(flags, host, namespace);
+  // An isolated command gets a guard too, which keeps the details of a failed login from it.
+  if (!policy && !learnFile && !flags.isolate) return undefined;
+  if (learnFile && learnFile === policy?.audit) throw usageError('--learn names the audit file', 'Name another file.');
+  const learner = learnFile ? (await import('../policy/learn.js')).createLearner(learnFile, namespace) : undefined;
+  const guard = createGuard(policy ?? {}, { onProblem, observe: learner?.observe });
+  return {
+    guard,
+    learner,
+    files: [policy?.rules?.file, policy?.audit, learnFile].filter((file) => file !== undefined),
+    async close() {
+      await guard.idle();
+      guard.close();
+      learner?.close();
+    },
+  };
+}
