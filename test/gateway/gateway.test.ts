@@ -193,6 +193,7 @@ describe('what is turned away', () => {
       '/../c-2',
       '/%2E%2e%2fc-2',
       '/..;/c-2',
+      '/%25%32%65%25%32%65/c-2',
     ];
     for (const line of [
       ...targets.map((target) => `GET ${target}`),
@@ -209,7 +210,7 @@ describe('what is turned away', () => {
   });
 
   test('a path that is accepted stays below the prefix, however often it is decoded', () => {
-    const piece = fc.constantFrom('/', '\\', '.', '..', '%2e', '%2F', '%252e', '%5c', 'a');
+    const piece = fc.constantFrom('/', '\\', '.', '..', '%2e', '%2F', '%252e', '%25%32%65', '%5c', 'a');
     fc.assert(
       fc.property(fc.array(piece, { maxLength: 8 }), (pieces) => {
         let path;
@@ -247,8 +248,21 @@ describe('failures', () => {
     expect([broken.status, broken.body.details.causes[0].reason]).toEqual([502, 'server-missing']);
     expect([late.status, late.body.details.causes[0].reason]).toEqual([504, 'request-timeout']);
     expect((await call(grantIn(file, 'good'))).status).toBe(200);
-    plugin.set({ token: 'mended' });
-    await until(async () => (await call(grantIn(file, 'plugin'))).body.user === 'mended');
+    plugin.set({ token: 'fixed' });
+    await until(async () => (await call(grantIn(file, 'plugin'))).body.user === 'fixed');
+  });
+
+  test("a plugin's stderr is masked as in doctor's report, and the PATH is left out", async () => {
+    const [{ cluster }, scratch] = await Promise.all([echoServer(), machine()]);
+    const stderr = 'key wJalrXUtnFEMI7K7MDENGbPxRfiCY was refused, see https://sso.test/?code=one-time-code';
+    const { user } = await owned(createExecPlugin(scratch, { stderr, exitCode: 1 }));
+    const absent = { exec: { ...user.exec, command: 'absent' } };
+    await setContexts(scratch, { name: 'a', cluster, user }, { name: 'b', cluster, user: absent });
+    const { file } = await startRun(scratch, ['--all-contexts']);
+    const [failed, missing] = await Promise.all(['a', 'b'].map((name) => call(grantIn(file, name), '/api')));
+    expect(failed.body.message).toContain('key [secret] was refused, see https://sso.test/?code=[secret]');
+    expect(missing.body.message).toContain('[exec-not-found]');
+    expect(JSON.stringify([failed, missing])).not.toMatch(/wJalr|one-time|\.bin/);
   });
 
   test('clients that vanish at any stage leave no socket behind', async () => {
