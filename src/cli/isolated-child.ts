@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
 import { KubecredError, systemCode } from '../core/error.js';
@@ -18,22 +18,21 @@ function notStartedError(evidence: string): KubecredError {
  */
 export async function runIsolated({ file, args, env }: IsolatedCommand): Promise<Ending> {
   let status = '';
-  let child: ChildProcess | undefined;
   const forward = (signal: NodeJS.Signals): void => {
     const leader = /"child-pid": *(\d+)/.exec(status)?.[1];
     try {
       if (leader) process.kill(-Number(leader), signal);
-      else child?.kill(signal);
+      else child.kill(signal);
     } catch {
       // The group does not exist yet, or has ended.
-      child?.kill(signal);
+      child.kill(signal);
     }
   };
   for (const signal of [...FORWARDED, 'SIGWINCH'] as const) process.on(signal, () => forward(signal));
   // Ctrl-Z would stop only this process, and leave the command reading the terminal beside the shell.
   process.on('SIGTSTP', () => {});
   const stdio = ['inherit', 'inherit', 'inherit', 'pipe'] as const;
-  child = spawn(file, ['--json-status-fd', '3', ...args], { env, detached: true, stdio: [...stdio] });
+  const child = spawn(file, ['--json-status-fd', '3', ...args], { env, detached: true, stdio: [...stdio] });
   (child.stdio[3] as Readable | null)?.on('data', (chunk: Buffer) => (status += chunk.toString()));
   const [code, signal] = await once(child, 'close').catch((error: unknown) => {
     throw notStartedError(`Starting ${file} failed with ${systemCode(error)}`);

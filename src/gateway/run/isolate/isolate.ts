@@ -114,6 +114,7 @@ export async function planIsolation(
     const tools = findTools([...TOOLS, command], layout, host);
     const moved = join(TOOL_FOLDER, basename(command));
     const isMoved = findTools([command], layout, host).size > 0;
+    const start = ['--remount-ro', '/', '--chdir', realPath(host.cwd), '--', isMoved ? moved : command, ...args];
     return {
       file,
       args: [
@@ -121,7 +122,7 @@ export async function planIsolation(
         ...planMounts(layout),
         ...terminalMount(),
         ...[...tools].flatMap(([inside, real]) => [isVisible(real, layout) ? '--symlink' : '--ro-bind', real, inside]),
-        ...['--remount-ro', '/', '--chdir', realPath(host.cwd), '--', isMoved ? moved : command, ...args],
+        ...start,
       ],
       env: { ...variables, HOME: home, KUBECONFIG: kubeconfig, PATH: TOOL_FOLDER + delimiter + path },
     };

@@ -13,6 +13,7 @@ export interface Layout {
 }
 
 const SYSTEM = '/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix/store'.split(' ');
+const FRESH_MOUNTS = ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/tmp', '--tmpfs', '/var/tmp'];
 const READABLE_BY_ALL = 0o004;
 
 function systemMounts(): string[] {
@@ -82,7 +83,7 @@ export function planMounts(layout: Layout): string[] {
   return [
     ...systemMounts(),
     ...hidingMounts(layout),
-    ...['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/tmp', '--tmpfs', '/var/tmp'],
+    ...FRESH_MOUNTS,
     ...(home === '/' ? [] : ['--tmpfs', home]),
     ...ordered.flatMap(({ path, writable }) => [writable ? '--bind' : '--ro-bind', path, path]),
     ...[...aliases].flatMap(([alias, path]) => ['--symlink', path, alias]),
