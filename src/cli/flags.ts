@@ -75,9 +75,12 @@ function trace({ step, message }: TraceEvent): void {
   process.stderr.write(`${colorsFor(process.stderr).dim(line)}\n`);
 }
 
+/** The host of `-v`. */
+export const tracing = { onEvent: trace };
+
 /** The connection flags given anywhere on the command line, as the options of `connect`. */
 export function connectOptions(command: Command): CliOptions {
   if (command.parent) return connectOptions(command.parent);
   const { asGroup, verbose, ...flags } = command.opts<ConnectionFlags>();
-  return { ...flags, asGroups: asGroup, host: verbose ? { onEvent: trace } : {} };
+  return { ...flags, asGroups: asGroup, host: verbose ? tracing : {} };
 }

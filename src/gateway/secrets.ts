@@ -1,13 +1,15 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 
+export const SECRET_PREFIX = 'kubecred_';
+
 export function createSeed(): string {
   return randomBytes(32).toString('base64url');
 }
 
 /** The secret of one grant: the right of whoever was given `seed`'s kubeconfig to use one context. */
 export function grantSecret(seed: string, context: string, server: string): string {
-  return `kubecred_${createHmac('sha256', seed)
+  return `${SECRET_PREFIX}${createHmac('sha256', seed)
     .update(JSON.stringify([context, server]))
     .digest('base64url')}`;
 }

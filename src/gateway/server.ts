@@ -4,9 +4,13 @@ import { type IncomingMessage, ServerResponse } from 'node:http';
 import { createServer as createHttpsServer, type Server } from 'node:https';
 import { createServer, type Socket } from 'node:net';
 import { amend, hasCode, KubecredError, toKubecredError } from '../core/error.js';
+import { onAbort } from '../core/wait.js';
 import type { Target } from '../kubeconfig/target.js';
+import { limitArrivals } from './arrivals.js';
 import type { LoopbackCertificate } from './certificate.js';
 import { type Call, forward } from './forward.js';
+import type { Variables } from './identity.js';
+import type { Guard } from './policy/guard.js';
 import { listenOn } from './ports.js';
 import { sendRefusal } from './refusal.js';
 import { bearerOf } from './secrets.js';
@@ -18,13 +22,18 @@ export interface Admission {
   /** An error if the context cannot be used. */
   readonly target: Target | KubecredError;
   /** Decides on each request, if the grant has a policy. */
-  readonly guard?: { handle(call: Call, context: string, next: (checked: Call) => Promise<void>): Promise<void> };
+  readonly guard?: Guard;
+  /** Those of the caller. By default, the gateway's own apply. */
+  readonly variables?: Variables;
+  /** The path in the URL of the caller's server, which is not forwarded. */
+  readonly path?: string;
+  /** Cuts the requests under way. */
+  readonly revoked?: AbortSignal;
 }
 
 /** Resolves to nothing for a wrong secret. */
 export type Admit = (secret: string) => Promise<Admission | undefined>;
 
-/** The address of one context. Each has its own, so that no client has to cope with a path in its server. */
 export interface Listener {
   readonly port: number;
   /** Also cuts its connections. */
@@ -46,8 +55,8 @@ export interface GatewayOptions {
   readonly requestTimeout?: number;
   /** Told the size of each piece of a body or a stream that passes, in either direction. */
   readonly onTraffic?: (bytes: number) => void;
-  /** What to do when a plugin wants a terminal, which it never has while the gateway serves. */
-  terminalFix(target: Target): string;
+  /** What to do when a login needs a person, and it has no terminal while the gateway serves. */
+  terminalFix(target: Target, variables?: Variables): string;
 }
 
 // Longer than Go keeps an idle connection, so that the client is the one to close it.
@@ -105,22 +114,31 @@ export function createGateway(options: GatewayOptions): Gateway {
 
   const count = (chunk: Buffer): void => options.onTraffic?.(chunk.length);
 
-  const send = async (call: Call, { target }: Admission): Promise<void> => {
+  const send = async (call: Call, { target, variables }: Admission): Promise<void> => {
     const { request, response } = call;
     if (target instanceof KubecredError) throw target;
     if (call.signal.aborted) return;
     request.socket.setTimeout(0);
-    const { session, release } = upstreams.borrow(target);
+    const { session, release } = upstreams.borrow(target, variables);
     response.on('close', release);
     await forward(call, session, requestTimeout).catch((error: unknown) => {
-      throw hasCode(error, 'exec-needs-terminal') ? amend(error, { fix: options.terminalFix(target) }) : error;
+      if (!hasCode(error, 'exec-needs-terminal', 'agent-login-waiting')) throw error;
+      throw amend(error, { fix: options.terminalFix(target, variables) });
     });
   };
 
   const pass = async (call: Call): Promise<void> => {
-    const { request } = call;
+    const { request, response } = call;
     const admitted = await listeners.get(request.socket.localPort ?? 0)?.admit(bearerOf(request));
+    onChecked?.(request, admitted !== undefined);
     if (!admitted) throw wrongSecretError();
+    const { path, revoked } = admitted;
+    if (path && request.url?.startsWith(`${path}/`)) request.url = request.url.slice(path.length);
+    if (revoked && !call.signal.aborted)
+      response.on(
+        'close',
+        onAbort(revoked, () => request.socket.destroy()),
+      );
     const next = (checked: Call): Promise<void> => send(checked, admitted);
     await (admitted.guard ? admitted.guard.handle(call, admitted.context, next) : next(call));
   };
@@ -140,7 +158,12 @@ export function createGateway(options: GatewayOptions): Gateway {
   };
 
   let server: Server | undefined;
-  const tlsServer = (): Server => (server ??= createTlsServer(certificate, serve));
+  let onChecked: ReturnType<typeof limitArrivals> | undefined;
+  const tlsServer = (): Server => {
+    server ??= createTlsServer(certificate, serve);
+    onChecked ??= limitArrivals(server);
+    return server;
+  };
 
   return {
     async listen(ports, admit, address) {

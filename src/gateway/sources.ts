@@ -46,7 +46,7 @@ export async function loadOriginals(paths: readonly string[]): Promise<Kubeconfi
 }
 
 /** The environment for plugins. One that calls kubectl must not be led back into the gateway that waits for it. */
-export function pluginEnv(host: Host, config: Kubeconfig, originals: readonly string[]): Host['env'] {
+export function pluginEnv(host: Host, config: Pick<Kubeconfig, 'location'>, originals: readonly string[]): Host['env'] {
   const wasDerived = config.location.paths.join() !== originals.join() && envOf(host, 'KUBECONFIG');
   return wasDerived ? { ...host.env, KUBECONFIG: originals.join(delimiter) } : host.env;
 }

@@ -1,68 +1,123 @@
 import { createSession, type Session } from '../client/session.js';
 import { createHost, type Host } from '../core/host.js';
-import { keyOf } from '../credentials/method.js';
+import { keyOf, type LoginMethod } from '../credentials/method.js';
 import { resolveMethod } from '../credentials/methods.js';
 import type { Target } from '../kubeconfig/target.js';
+import { identityVariables, type Variables, withVariables } from './identity.js';
 
-/** The sessions behind a gateway. Contexts that differ only in name or namespace share one, and so one login. */
+export interface Identity {
+  readonly session: Session;
+  readonly variables: Variables;
+}
+
+/**
+ * The sessions behind a gateway. Contexts that differ only in name or namespace share one, and so one login. Callers
+ * whose `variables` differ never do. Without `variables`, those of the gateway's own host apply.
+ */
 export interface Upstreams {
   /** Opens the session on first use. It stays open at least until `release`. */
-  borrow(target: Target): { readonly session: Session; readonly release: () => void };
+  borrow(target: Target, variables?: Variables): { readonly session: Session; readonly release: () => void };
   /** The session, if there has been a use for it. */
-  find(target: Target): Session | undefined;
-  /** The next request gets a new session. Requests under way run to their end. */
+  find(target: Target, variables?: Variables): Session | undefined;
+  /** The sessions of every caller. */
+  identities(target: Target): Identity[];
+  /** The next request of every caller gets a new session. Requests under way run to their end. */
   reset(target: Target): void;
   /** Resets every session that none of these targets uses. */
   keepOnly(targets: readonly Target[]): void;
   close(): Promise<void>;
 }
 
-interface Upstream {
-  readonly session: Session;
+interface Upstream extends Identity {
   borrowers: number;
   retired: boolean;
 }
 
-const fingerprints = new WeakMap<Target, string>();
-
-/** Everything that selects the server and the identity. It holds nothing that rotates, or that says where it was written. */
-export function fingerprintOf(target: Target): string {
-  const known = fingerprints.get(target);
-  if (known) return known;
-  const { endpoint, auth } = target;
-  const fingerprint = keyOf(endpoint, resolveMethod(target, createHost()).key, auth.certificate, auth.impersonation);
-  fingerprints.set(target, fingerprint);
-  return fingerprint;
+interface Profile {
+  readonly fingerprint: string;
+  readonly method: Pick<LoginMethod, 'key' | 'plugin'>;
+  readonly readsEnvironment: boolean;
 }
 
-export function createUpstreams(host: Host, execTimeout?: number): Upstreams {
-  const current = new Map<string, Upstream>();
+// A tool such as aws-vault sets new keys for each command, and each is an identity of its own.
+const MAX_IDENTITIES = 32;
+
+const profiles = new WeakMap<Target, Profile>();
+
+function profileOf(target: Target): Profile {
+  const known = profiles.get(target);
+  if (known) return known;
+  const { endpoint, auth } = target;
+  // With no environment, every process gets the same result.
+  const method = resolveMethod(target, createHost({ env: {}, cwd: '/' }));
+  const profile = {
+    fingerprint: keyOf(endpoint, method.key, auth.certificate, auth.impersonation),
+    method: { key: method.key, plugin: method.plugin },
+    readsEnvironment: method.renewal === 'login' && !method.ignoresEnvironment,
+  };
+  profiles.set(target, profile);
+  return profile;
+}
+
+/** All that a kubeconfig says of the server and the identity. It holds nothing that rotates, or that says where it was written. */
+export function fingerprintOf(target: Target): string {
+  return profileOf(target).fingerprint;
+}
+
+/** The same for contexts that log in the same way, whatever their server. */
+export function loginKeyOf(target: Target): string {
+  return profileOf(target).method.key;
+}
+
+/** Whether the caller's variables can change who the target logs in as. */
+export function readsEnvironment(target: Target): boolean {
+  return profileOf(target).readsEnvironment;
+}
+
+/** A variable that the kubeconfig sets for its plugin is the same for every caller. */
+function identityKey(target: Target, variables: Variables): string {
+  if (!readsEnvironment(target)) return '';
+  const fixed = profileOf(target).method.plugin?.env ?? [];
+  return JSON.stringify(Object.entries(variables).filter(([name]) => !fixed.some((each) => each.name === name)));
+}
+
+export function createUpstreams(host: Host, execTimeout?: number, openSession = createSession): Upstreams {
+  const ownVariables = identityVariables(host);
+  /** By fingerprint, and then by identity with the least recently used first. */
+  const current = new Map<string, Map<string, Upstream>>();
   const open = new Set<Upstream>();
 
-  const add = (target: Target): Upstream => {
-    const upstream = {
-      session: createSession(target, host, { execTimeout }),
-      borrowers: 0,
-      retired: false,
-    };
-    current.set(fingerprintOf(target), upstream);
+  const add = (target: Target, variables: Variables): Upstream => {
+    const callerHost = variables === ownVariables ? host : withVariables(host, variables);
+    const session = openSession(target, callerHost, { execTimeout });
+    const upstream = { session, variables, borrowers: 0, retired: false };
     open.add(upstream);
     return upstream;
   };
   const closeIfDone = (upstream: Upstream): void => {
     if (upstream.retired && upstream.borrowers === 0) void upstream.session.close().then(() => open.delete(upstream));
   };
-  const retire = (fingerprint: string): void => {
-    const upstream = current.get(fingerprint);
-    if (!upstream) return;
-    current.delete(fingerprint);
+  const retire = (upstream: Upstream): void => {
     upstream.retired = true;
     closeIfDone(upstream);
   };
+  const retireAll = (fingerprint: string): void => {
+    current.get(fingerprint)?.forEach(retire);
+    current.delete(fingerprint);
+  };
 
   return {
-    borrow(target) {
-      const upstream = current.get(fingerprintOf(target)) ?? add(target);
+    borrow(target, variables = ownVariables) {
+      const identities = current.get(fingerprintOf(target)) ?? new Map<string, Upstream>();
+      const key = identityKey(target, variables);
+      const upstream = identities.get(key) ?? add(target, variables);
+      identities.delete(key);
+      current.set(fingerprintOf(target), identities.set(key, upstream));
+      const [oldest] = identities;
+      if (oldest && identities.size > MAX_IDENTITIES) {
+        identities.delete(oldest[0]);
+        retire(oldest[1]);
+      }
       upstream.borrowers += 1;
       const release = (): void => {
         upstream.borrowers -= 1;
@@ -70,11 +125,13 @@ export function createUpstreams(host: Host, execTimeout?: number): Upstreams {
       };
       return { session: upstream.session, release };
     },
-    find: (target) => current.get(fingerprintOf(target))?.session,
-    reset: (target) => retire(fingerprintOf(target)),
+    find: (target, variables = ownVariables) =>
+      current.get(fingerprintOf(target))?.get(identityKey(target, variables))?.session,
+    identities: (target) => [...(current.get(fingerprintOf(target))?.values() ?? [])],
+    reset: (target) => retireAll(fingerprintOf(target)),
     keepOnly(targets) {
       const wanted = new Set(targets.map(fingerprintOf));
-      for (const fingerprint of current.keys()) if (!wanted.has(fingerprint)) retire(fingerprint);
+      for (const fingerprint of current.keys()) if (!wanted.has(fingerprint)) retireAll(fingerprint);
     },
     async close() {
       await Promise.all([...open].map(({ session }) => session.close()));

@@ -116,7 +116,10 @@ describe("the user's changes to the agent's kubeconfig", () => {
     await edit(named('a'), named('b'));
     expect(readYaml(file).users).toContainEqual({ name: 'new', user: { token: 'only-copy' } });
     expect((await call(grantIn(file, 'alias'))).body.user).toBe('a');
-    expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'agent-bypassed' }]);
+    expect((await agentStatus(scratch)).warnings).toMatchObject([
+      { code: 'agent-kubeconfig-differs' },
+      { code: 'agent-bypassed' },
+    ]);
   });
 });
 

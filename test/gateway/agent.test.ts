@@ -94,14 +94,16 @@ describe('starting and stopping', () => {
     const { target } = await owned(openSession({ kubeconfig: file, host: { env: scratch.env } }));
     expect(await loadUpstream(target)).toMatchObject({ server: server.url, tlsServerName: 'localhost' });
 
-    const state = await scratch.write(`${STATE}/agent/state.json`, '{"version":2}');
+    const state = await scratch.write(`${STATE}/agent/state.json`, '{"version":3}');
     expect((await scratch.cli(['agent', 'start'])).stderr).toContain('[agent-version-mismatch]');
-    expect(readFileSync(state, 'utf8')).toBe('{"version":2}');
+    expect(readFileSync(state, 'utf8')).toBe('{"version":3}');
 
     await scratch.write(state, fixture('state-v1.json'));
     await startAgent(scratch);
     const hmac = createHmac('sha256', 'fixture-seed-fixture-seed-fixture-seed-0001').update(`["lab","${server.url}"]`);
-    expect(grantIn(file)).toMatchObject({ port: 29871, token: `kubecred_${hmac.digest('base64url')}` });
+    expect(grantIn(file).port).toBe(29871);
+    expect((await call({ ...grantIn(file), token: `kubecred_${hmac.digest('base64url')}` })).status).toBe(200);
+    expect((await agentStatus(scratch)).warnings).toEqual([]);
     expect(readYaml(file)['current-context']).toBe('lab');
     expect(readYaml(file).contexts.map(({ context }) => context.namespace)).toEqual(['new', 'chosen']);
   });
@@ -185,30 +187,32 @@ describe('credentials', () => {
     expect((await call(grantIn(file))).body.user).toBe(`real-${runs + 1}`);
   });
 
-  test.runIf(process.platform === 'linux')(
-    "login gives a plugin this terminal and the agent's environment",
-    async () => {
-      const { scratch, context } = await withPlugin();
-      const credential =
-        '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}';
-      const script = `#!/bin/sh\necho PIN? >&2; read pin; printf '${credential}' "$AWS_PROFILE-$pin"`;
-      const command = await scratch.write('ask', script, 0o700);
-      const exec = { apiVersion: 'client.authentication.k8s.io/v1', command, interactiveMode: 'Always' };
-      await setContexts(scratch, { ...context, user: { exec } });
-      const grant = grantIn(await startAgent(scratch, { env: { AWS_PROFILE: 'dev' } }));
-      expect((await call(grant)).body.message).toMatch(/exec-needs-terminal[^]*kubecred agent login --context lab/);
-      expect((await agentStatus(scratch)).contexts).toMatchObject([
-        { state: 'failed', problem: { code: 'exec-needs-terminal' } },
-      ]);
+  test.runIf(process.platform === 'linux')("login gives a plugin this terminal and this shell's identity", async () => {
+    const { scratch, context } = await withPlugin();
+    const credential =
+      '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}';
+    const script = `#!/bin/sh\necho PIN? >&2; read pin; printf '${credential}' "$AWS_PROFILE-$pin"`;
+    const command = await scratch.write('ask', script, 0o700);
+    const exec = { apiVersion: 'client.authentication.k8s.io/v1', command, interactiveMode: 'Always' };
+    await setContexts(scratch, { ...context, user: { exec } });
+    const file = await startAgent(scratch, { env: { AWS_PROFILE: 'dev' } });
+    const env = { AWS_PROFILE: 'prod' };
+    const grant = grantIn(file, 'lab', env);
+    expect((await call(grant)).body.message).toMatch(
+      /exec-needs-terminal[^]*AWS_PROFILE=prod kubecred login --context lab/,
+    );
+    expect((await agentStatus(scratch, { env })).contexts).toMatchObject([
+      { state: 'failed', problem: { code: 'exec-needs-terminal' } },
+    ]);
 
-      const args = ['-qec', `node ${CLI} agent login`, '/dev/null'];
-      const terminal = await owned(scratch.start(findProgram('script'), args, { env: { AWS_PROFILE: 'prod' } }));
-      await terminal.waitFor(/PIN\?/);
-      terminal.child.stdin.write('1234\n');
-      expect(await terminal.result).toMatchObject({ code: 0, stdout: expect.stringContaining('as "user-dev-1234"') });
-      expect((await call(grant)).body.user).toBe('dev-1234');
-    },
-  );
+    const args = ['-qec', `node ${CLI} agent login`, '/dev/null'];
+    const terminal = await owned(scratch.start(findProgram('script'), args, { env }));
+    await terminal.waitFor(/PIN\?/);
+    terminal.child.stdin.write('1234\n');
+    expect(await terminal.result).toMatchObject({ code: 0, stdout: expect.stringContaining('as "user-prod-1234"') });
+    expect((await call(grant)).body.user).toBe('prod-1234');
+    expect((await call(grantIn(file, 'lab', { AWS_PROFILE: 'dev' }))).status).toBe(502);
+  });
 
   test("a grant's secret gives no control over the agent", async () => {
     const { scratch } = await withPlugin();
@@ -222,24 +226,13 @@ describe('credentials', () => {
 });
 
 describe('env', () => {
-  test("env and status name, without values, the variables that differ from the agent's", async () => {
+  test('env and status name a kubeconfig of this shell that the agent does not follow', async () => {
     const { scratch } = await withPlugin();
-    const env = { AWS_PROFILE: 'dev', AWS_SECRET_ACCESS_KEY: 'first-key' };
-    await startAgent(scratch, { env });
+    await startAgent(scratch);
     const other = await scratch.write('other.yaml', '{}');
-    const differing = { AWS_SECRET_ACCESS_KEY: 'second-key', CLOUDSDK_CORE_ACCOUNT: 'me', KUBECONFIG: other };
     for (const name of ['env', 'status']) {
-      expect((await scratch.cli(['agent', name], { env: { ...env, AWS_PAGER: 'less', EDITOR: 'vi' } })).stderr).toBe(
-        '',
-      );
-      const { code, stdout, stderr } = await scratch.cli(['agent', name], { env: differing });
-      expect([code, stderr]).toEqual([
-        0,
-        expect.stringContaining('AWS_PROFILE, AWS_SECRET_ACCESS_KEY, CLOUDSDK_CORE_ACCOUNT'),
-      ]);
-      expect(stderr).toContain(`does not follow this shell's "${other}"`);
-      expect(stderr).toMatch(/agent-environment-differs[^]*agent-sources-differ/);
-      expect(stdout + stderr).not.toMatch(/-key/);
+      const { code, stderr } = await scratch.cli(['agent', name], { env: { KUBECONFIG: other } });
+      expect([code, stderr]).toEqual([0, expect.stringContaining(`shell's "${other}" [agent-sources-differ]`)]);
     }
   });
 

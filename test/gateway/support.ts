@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import * as https from 'node:https';
@@ -13,6 +14,7 @@ import { owned, testScratch } from '../support/fixtures.js';
 export const STATE = 'home/.local/state/kubecred';
 
 let certificate;
+const machines = [];
 
 /** A user's machine with these contexts. Its gateway certificate is ready made, which saves each test 0.3 s. */
 export async function machine(...contexts) {
@@ -22,6 +24,7 @@ export async function machine(...contexts) {
 }
 
 export async function furnish(scratch, ...contexts) {
+  machines.push(scratch);
   const { ca, cert, key } = await (certificate ??= createLoopbackCertificate());
   await scratch.write(`${STATE}/certificate.json`, JSON.stringify({ version: 1, ca, cert, key: key.reveal() }));
   await setContexts(scratch, ...contexts);
@@ -51,8 +54,13 @@ export function readYaml(file) {
   return parse(readFileSync(file, 'utf8'));
 }
 
-/** What a kubeconfig gives a client for one context. */
-export function grantIn(file, name) {
+function tokenFrom({ command, args, env }, variables) {
+  const all = { ...variables, ...Object.fromEntries(env.map(({ name, value }) => [name, value])) };
+  return JSON.parse(execFileSync(command, args, { env: all, encoding: 'utf8' })).status.token;
+}
+
+/** What a kubeconfig gives a client for one context. The client has its machine's variables, and these. */
+export function grantIn(file, name, variables = {}) {
   const config = readYaml(file);
   const { context } = config.contexts.find((entry) => entry.name === (name ?? config['current-context']));
   const { cluster } = config.clusters.find((entry) => entry.name === context.cluster);
@@ -62,7 +70,8 @@ export function grantIn(file, name) {
     server,
     port: Number(new URL(server).port),
     ca: atob(cluster['certificate-authority-data']),
-    token: user.token,
+    token:
+      user.token ?? tokenFrom(user.exec, { ...machines.find(({ dir }) => file.startsWith(dir))?.env, ...variables }),
   };
 }
 

@@ -1,35 +1,25 @@
-import { delimiter, join, resolve } from 'node:path';
-import { hasCode, type KubecredError, usageError } from '../../core/error.js';
+import { hasCode, ignoring, KubecredError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
-import { printable, quote } from '../../core/text.js';
-import { type AgentClient, findAgent, notRunningError, stopAgent } from '../../gateway/agent/control-client.js';
-import { type StatusReport, fromProblem, toProblem } from '../../gateway/agent/protocol.js';
-import { type AgentPaths, loadState, locateAgent } from '../../gateway/agent/state.js';
-import { loadWarnings } from '../../gateway/agent/warnings.js';
-import { checkListable, ensureParent } from '../../gateway/private-files.js';
-import { sharedFolder } from '../../gateway/sandbox.js';
+import { quote } from '../../core/text.js';
+import { findAgent, notRunningError, stopAgent } from '../../gateway/agent/control-client.js';
+import { resolveSources } from '../../gateway/agent/follow-sources.js';
+import { fromProblem, type StatusReport, toProblem } from '../../gateway/agent/protocol.js';
+import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
+import { identityVariables } from '../../gateway/identity.js';
+import { loadOriginals, pluginEnv } from '../../gateway/sources.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
-import type { CliOptions } from '../flags.js';
+import { resolveTarget } from '../../kubeconfig/resolve.js';
+import { type CliOptions, tracing } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { note, print, printWarning } from '../output.js';
-import { formatExpiry, formatStatus } from './render.js';
-import { detectShell, envCommand, formatExport, type Shell } from './shell.js';
+import { needAgent, syncAndWarn } from './client.js';
+import { formatExpiry, formatStatus, listLogins } from './render.js';
+import { detectShell, envCommand } from './shell.js';
 import { runInForeground, startInBackground } from './start.js';
-
-export interface EnvFlags {
-  readonly shell?: Shell;
-  readonly dir?: string;
-  readonly snap?: string;
-  readonly flatpak?: string;
-}
 
 function locate(options: CliOptions): { host: Host; paths: AgentPaths } {
   const host = createHost(options.host);
   return { host, paths: locateAgent(host) };
-}
-
-async function needAgent(paths: AgentPaths, signal?: AbortSignal): Promise<AgentClient> {
-  return (await findAgent(paths, signal)) ?? Promise.reject(notRunningError());
 }
 
 /** The agent's name for the context that was asked for, if one was. */
@@ -37,15 +27,6 @@ async function namedContext(options: CliOptions): Promise<string | undefined> {
   if (!options.context) return undefined;
   const { servedName } = await import('../../gateway/agent/login.js');
   return servedName(options, createHost(options.host));
-}
-
-/** Brings the agent up to date, writing the kubeconfig `file` if one is named, and prints what the user should know. */
-async function syncAndWarn(agent: AgentClient, options: CliOptions, file?: string): Promise<KubecredError[]> {
-  const { host, paths } = locate(options);
-  const { problems } = await agent.ask('sync', { file });
-  const warnings = [...(await loadWarnings(agent, paths, options.kubeconfig, host)), ...problems.map(fromProblem)];
-  for (const warning of warnings) printWarning(warning);
-  return warnings;
 }
 
 export async function start(options: CliOptions, { foreground }: { foreground?: boolean }): Promise<void> {
@@ -63,23 +44,43 @@ export async function start(options: CliOptions, { foreground }: { foreground?: 
   note(`The agent is running (process ${agent.pid}). To point this shell at it:\n  ${envCommand(detectShell())}`);
 }
 
+/** The new agent has this shell's environment, and the old one's flags unless they are given again. */
+export async function restart(given: CliOptions): Promise<void> {
+  const { host, paths } = locate(given);
+  const old = await findAgent(paths).catch(ignoring('agent-version-mismatch'));
+  const options: CliOptions = {
+    kubeconfig: given.kubeconfig ?? old?.kubeconfig,
+    execTimeout: given.execTimeout ?? old?.execTimeout,
+    requestTimeout: given.requestTimeout ?? old?.requestTimeout,
+    host: old?.verbose ? tracing : given.host,
+  };
+  // An agent that works is not given up for one that cannot start.
+  await resolveSources(options.kubeconfig, host, loadKnownFiles(paths));
+  await stopAgent(paths);
+  await start(options, {});
+}
+
 export async function stop(options: CliOptions): Promise<void> {
   const { host, paths } = locate(options);
   if (!(await stopAgent(paths))) return note('The agent was not running.');
   note('The agent has stopped.');
-  if (!locateKubeconfig(undefined, host).paths.includes(paths.kubeconfig)) return;
-  const restore = formatExport(detectShell(), 'KUBECONFIG', loadState(paths).sources.join(delimiter));
-  note(`This shell still points at it. Start it again, or go back to your own kubeconfig:\n  ${printable(restore)}`);
+  if (!locateKubeconfig(undefined, host).paths.some((path) => path.startsWith(paths.folder))) return;
+  const restore = envCommand(detectShell(), '--unset');
+  note(`This shell still points at it. Start it again, or go back to your own kubeconfig:\n  ${restore}`);
 }
 
 export async function status(options: CliOptions, { output }: { output?: string }): Promise<void> {
-  const agent = await findAgent(locate(options).paths);
+  const { host, paths } = locate(options);
+  const agent = await findAgent(paths);
   if (!agent && output === 'json') print(JSON.stringify({ version: 1, running: false }, null, 2));
   if (!agent) throw notRunningError();
   const warnings = (await syncAndWarn(agent, options)).map(toProblem);
-  const { contexts } = await agent.ask('status', { context: await namedContext(options) });
+  const { contexts } = await agent.ask('status', {
+    context: await namedContext(options),
+    variables: identityVariables(host),
+  });
   if (output === 'json') {
-    const { pid, startedAt, sources, exports: kubeconfigs } = agent;
+    const { pid, startedAt, sources, exports: kubeconfigs, limits } = agent;
     const report: StatusReport = {
       version: 1,
       running: true,
@@ -87,34 +88,16 @@ export async function status(options: CliOptions, { output }: { output?: string 
       startedAt,
       sources,
       kubeconfigs,
+      limits: limits.length > 0 ? limits : undefined,
       contexts,
       warnings,
     };
     return print(JSON.stringify(report, null, 2));
   }
   print(formatStatus(agent, contexts));
-  for (const { name, problem } of contexts) {
+  for (const { name, problem } of listLogins(contexts)) {
     if (problem) printWarning(fromProblem({ ...problem, summary: `${name}: ${problem.summary}` }));
   }
-}
-
-function chooseFolder({ dir, snap, flatpak }: EnvFlags, host: Host): string | undefined {
-  if (dir === '') throw usageError('--dir is empty', 'Name a folder that the app can read.');
-  if (snap !== undefined) return sharedFolder({ kind: 'snap', name: snap }, host);
-  if (flatpak !== undefined) return sharedFolder({ kind: 'flatpak', name: flatpak }, host);
-  return dir && resolve(host.cwd, dir);
-}
-
-export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
-  const { host, paths } = locate(options);
-  const folder = chooseFolder(flags, host);
-  // The folder itself is the app's, and may be open to others.
-  const file = folder ? join(folder, 'kubecred', 'config') : paths.kubeconfig;
-  checkListable(file);
-  const agent = await needAgent(paths);
-  if (folder) ensureParent(folder);
-  await syncAndWarn(agent, options, file);
-  print(formatExport(flags.shell ?? detectShell(), 'KUBECONFIG', file));
 }
 
 export function login(options: CliOptions): Promise<void> {
@@ -122,8 +105,20 @@ export function login(options: CliOptions): Promise<void> {
     const { host, paths } = locate(options);
     const agent = await needAgent(paths, signal);
     await syncAndWarn(agent, options);
-    const { logIn } = await import('../../gateway/agent/login.js');
-    const context = await logIn(agent, options, host, signal);
+    const { servedName, shareLogin } = await import('../../gateway/agent/login.js');
+    const { resolveMethod } = await import('../../credentials/methods.js');
+    const location = locateKubeconfig(undefined, host);
+    const loginHost = { ...host, env: pluginEnv(host, { location }, agent.sources) };
+    const name = await servedName(options, host);
+    const target = resolveTarget(await loadOriginals(agent.sources), { context: name }, loginHost);
+    const method = resolveMethod(target, loginHost, { execTimeout: options.execTimeout ?? agent.execTimeout });
+    const { agent: context } = await shareLogin(target, loginHost, signal, () =>
+      method.source(signal, { requested: true }),
+    );
+    if (!context) {
+      const summary = `the context ${quote(target.context)} was edited during the login`;
+      throw new KubecredError('agent-context-changed', summary, { fix: 'Log in again.' });
+    }
     if (context.state === 'failed' && context.problem) throw fromProblem(context.problem);
     const who = context.identity ? ` as ${quote(context.identity)}` : '';
     note(`Logged in to ${quote(context.name)}${who}${context.expiresAt ? `, until ${formatExpiry(context)}` : ''}.`);

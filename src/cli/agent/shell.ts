@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { basename } from 'node:path';
+import { win32 } from 'node:path';
 import { powershellQuote } from '../../core/text.js';
 
 export const SHELLS = ['sh', 'bash', 'zsh', 'fish', 'powershell', 'pwsh'] as const;
@@ -14,10 +14,15 @@ function parentName(): string {
 }
 
 /** The shell that will read the output. SHELL names only the login shell, so the calling process is asked first. */
-export function detectShell(): Shell {
-  const names = [parentName().replace(/^(?:da|a|k)sh$/, 'sh'), basename(process.env.SHELL ?? '')];
+export function detectShell(
+  { env, platform }: Pick<NodeJS.Process, 'env' | 'platform'> = process,
+  parent = parentName(),
+): Shell {
+  // Git Bash sets MSYSTEM, and gives SHELL as C:\Program Files\Git\usr\bin\bash.exe, if it exports it at all.
+  const login = win32.basename(env.SHELL ?? '').replace(/\.exe$/i, '');
+  const names = [parent.replace(/^(?:da|a|k)sh$/, 'sh'), login, env.MSYSTEM && 'bash'];
   const known = names.flatMap((name) => SHELLS.find((shell) => shell === name) ?? []);
-  return known[0] ?? (process.platform === 'win32' ? 'powershell' : 'sh');
+  return known[0] ?? (platform === 'win32' ? 'powershell' : 'sh');
 }
 
 /** A statement that sets a variable to exactly `value`, whatever that holds. */
@@ -27,9 +32,15 @@ export function formatExport(shell: Shell, name: string, value: string): string 
   return `export ${name}='${value.replaceAll("'", `'\\''`)}'`;
 }
 
-/** What to type in order to point this shell at the agent. */
-export function envCommand(shell: Shell): string {
-  if (shell === 'fish') return 'kubecred agent env | source';
-  if (shell === 'powershell' || shell === 'pwsh') return 'kubecred agent env | Invoke-Expression';
-  return 'eval "$(kubecred agent env)"';
+export function formatUnset(shell: Shell, name: string): string {
+  if (shell === 'fish') return `set -e ${name};`;
+  return shell === 'powershell' || shell === 'pwsh' ? `$env:${name} = $null` : `unset ${name}`;
+}
+
+/** What to type in order to apply the output of `agent env` to this shell. */
+export function envCommand(shell: Shell, ...flags: readonly string[]): string {
+  const command = ['kubecred agent env', ...flags].join(' ');
+  if (shell === 'fish') return `${command} | source`;
+  if (shell === 'powershell' || shell === 'pwsh') return `${command} | Invoke-Expression`;
+  return `eval "$(${command})"`;
 }

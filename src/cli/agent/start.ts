@@ -3,21 +3,23 @@ import { closeSync, constants, openSync } from 'node:fs';
 import * as v from 'valibot';
 import { KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
+import { ensurePrivateFolder } from '../../core/private-folder.js';
 import { shellCommand } from '../../core/text.js';
 import { abortable, withDeadline } from '../../core/wait.js';
-import { resolveSources } from '../../gateway/agent/follow-sources.js';
+import { refusePipes } from '../../gateway/agent/follow-sources.js';
 import { fromProblem, problemSchema, toProblem } from '../../gateway/agent/protocol.js';
-import type { AgentOptions } from '../../gateway/agent/serve.js';
-import { type AgentPaths, loadState } from '../../gateway/agent/state.js';
+import type { AgentPaths } from '../../gateway/agent/state.js';
 import { loadLoopbackCertificate } from '../../gateway/certificate.js';
-import { ensurePrivateFolder } from '../../gateway/private-files.js';
+import type { CliOptions } from '../flags.js';
 import { interruptible } from '../interrupt.js';
-import { note } from '../output.js';
+import { note, printWarning } from '../output.js';
 
 const START_TIMEOUT_MS = 120_000;
 
 /** Is the agent, in this process. A parent that waits for the outcome is told it. */
-export async function runInForeground(options: AgentOptions): Promise<void> {
+export async function runInForeground(options: CliOptions): Promise<void> {
+  // A log that cannot grow, or whose reader has gone, is no reason to stop serving.
+  process.stderr.on('error', () => {});
   const onTraffic = (await import('./memory.js')).keepMemoryLow();
   const { serveAgent } = await import('../../gateway/agent/serve.js');
   const tell = (message: object): void => {
@@ -29,13 +31,21 @@ export async function runInForeground(options: AgentOptions): Promise<void> {
     note(`The agent is running (process ${process.pid}).`);
     tell({ ready: true });
   };
-  await interruptible((signal) => serveAgent({ ...options, onTraffic }, onReady, signal)).catch((error: unknown) => {
+  await interruptible((signal) =>
+    serveAgent({ ...options, onTraffic, onProblem: printWarning }, onReady, signal),
+  ).catch((error: unknown) => {
     if (!process.connected) throw error;
     tell(toProblem(toKubecredError(error)));
     return new Promise((resolve) => process.once('disconnect', resolve));
   });
   // Whoever asked for the stop is waiting for this.
   process.exit();
+}
+
+/** What `process.execPath` needs in order to be kubecred. A single executable is that already, and takes no flag of Node's. */
+function selfArguments(): string[] {
+  // The young generation's first size can only be set from outside.
+  return process.getBuiltinModule('node:sea').isSea() ? [] : ['--max-semi-space-size=1', process.argv[1] ?? ''];
 }
 
 function openLog({ log }: AgentPaths): number {
@@ -45,9 +55,10 @@ function openLog({ log }: AgentPaths): number {
 }
 
 /** Starts the agent as a process of its own, and waits until it serves. */
-export async function startInBackground(options: AgentOptions, paths: AgentPaths, host: Host): Promise<void> {
+export async function startInBackground(options: CliOptions, paths: AgentPaths, host: Host): Promise<void> {
   for (const folder of [paths.stateFolder, paths.folder]) ensurePrivateFolder(folder);
-  await resolveSources(options.kubeconfig, host, paths, loadState(paths));
+  // The agent would not inherit it.
+  refusePipes(options.kubeconfig, host);
   // Made here, so that the agent does not hold the library that makes it for the rest of its life.
   await loadLoopbackCertificate(paths.stateFolder);
   const { kubeconfig, execTimeout, requestTimeout } = options;
@@ -58,15 +69,7 @@ export async function startInBackground(options: AgentOptions, paths: AgentPaths
     host.onEvent && '--verbose',
   ].filter((flag) => typeof flag === 'string' && flag !== '');
   const log = openLog(paths);
-  // The young generation's first size can only be set from outside.
-  const args = [
-    '--max-semi-space-size=1',
-    process.argv[1] ?? '',
-    'agent',
-    'start',
-    '--foreground',
-    ...flags.map(String),
-  ];
+  const args = [...selfArguments(), 'agent', 'start', '--foreground', ...flags.map(String)];
   const child = spawn(process.execPath, args, {
     detached: true,
     windowsHide: true,

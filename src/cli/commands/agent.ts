@@ -1,8 +1,10 @@
 import { type Command, Option } from 'commander';
 import { usageError } from '../../core/error.js';
 import * as actions from '../agent/actions.js';
+import { env } from '../agent/env.js';
 import { SHELLS } from '../agent/shell.js';
 import { addExamples, type CliOptions, connectOptions } from '../flags.js';
+import { addPolicyFlags } from '../policy-flags.js';
 
 /** The connection flags that a subcommand supports. Ignoring another, such as --as, would mean acting as someone else. */
 function optionsFor(command: Command, ...supported: readonly (keyof CliOptions)[]): CliOptions {
@@ -35,6 +37,9 @@ export function define(agent: Command): void {
     .action((flags, command) =>
       actions.start(optionsFor(command, 'kubeconfig', 'execTimeout', 'requestTimeout'), flags),
     );
+  add('restart', "start the agent again, in this shell's environment", 'kubecred agent restart').action(
+    (_flags, command) => actions.restart(optionsFor(command, 'kubeconfig', 'execTimeout', 'requestTimeout')),
+  );
   add('stop', 'stop the agent, which forgets its credentials', 'kubecred agent stop').action((_flags, command) =>
     actions.stop(optionsFor(command, 'kubeconfig')),
   );
@@ -46,20 +51,25 @@ export function define(agent: Command): void {
   )
     .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
     .action((flags, command) => actions.status(optionsFor(command, 'kubeconfig', 'context'), flags));
-  add(
+  const envCommand = add(
     'env',
     'print the KUBECONFIG that leads to the agent',
     'eval "$(kubecred agent env)"',
     'kubecred agent env --shell fish | source',
+    'eval "$(kubecred agent env --read-only --only-namespace shop)"',
     'kubecred agent env --flatpak io.kinvolk.Headlamp',
+    'eval "$(kubecred agent env --unset)"',
   )
     .addOption(new Option('--shell <name>', 'the syntax (default: that of the calling shell)').choices(SHELLS))
     .addOption(
       new Option('--dir <folder>', 'keep a kubeconfig for an app below this folder').conflicts(['snap', 'flatpak']),
     )
     .addOption(new Option('--snap <name>', 'keep one where this snap can read it').conflicts('flatpak'))
-    .option('--flatpak <id>', 'keep one where this Flatpak can read it')
-    .action((flags, command) => actions.env(optionsFor(command, 'kubeconfig'), flags));
+    .option('--flatpak <id>', 'keep one where this Flatpak can read it');
+  const withUnset = ['dir', 'snap', 'flatpak', 'readOnly', 'onlyNamespace', 'rules', 'audit'];
+  addPolicyFlags(envCommand)
+    .addOption(new Option('--unset', 'go back to your own kubeconfig').conflicts(withUnset))
+    .action((flags, command) => env(optionsFor(command, 'kubeconfig', 'namespace'), flags));
   add(
     'login',
     'run an exec plugin on this terminal, for the agent',
@@ -71,5 +81,9 @@ export function define(agent: Command): void {
   add('flush', 'forget credentials, so that plugins run again', 'kubecred agent flush', 'kubecred agent flush prod')
     .argument('[context]', 'the context (default: all)')
     .action((context, _flags, command) => actions.flush(forContext(command, context)));
+  // For a single executable on a system without awk: see gateway/agent/caller.ts.
+  addExamples(agent.command('caller <script> <id>', { hidden: true }), 'kubecred agent caller SCRIPT ID').action(
+    (script: string) => void process.getBuiltinModule('node:module').createRequire(script)(script),
+  );
   addExamples(agent, 'kubecred agent start', 'eval "$(kubecred agent env)"', 'kubecred agent status');
 }

@@ -8,12 +8,21 @@ export const gatewayCodes = {
   'command-not-found': 'The command given to run does not exist.',
   'command-not-executable': 'The command given to run cannot be started.',
   'token-life-too-short': 'Under run --files, a token expires sooner than a program reads its replacement.',
+  'certificate-life-too-short':
+    'Under run --files, a client certificate expires sooner than a program reads its replacement.',
+  'impersonation-not-enforced':
+    'Under run --files, the command gets the real credential and can leave out the impersonation.',
   'agent-not-running': 'The agent is not running.',
   'agent-already-running': 'Another agent is running for this user.',
   'agent-unresponsive': 'The agent is running, or was started, but does not answer.',
   'agent-version-mismatch': 'The running agent, or its stored state, is from another version of kubecred.',
-  'agent-environment-differs': 'The shell and the agent differ in a variable that selects an identity.',
+  'agent-environment-differs': 'The agent has restarted without the secret variables that an app logs in with.',
   'agent-sources-differ': 'The shell names a kubeconfig that the agent does not follow.',
   'agent-bypassed': "Another tool wrote a context into the agent's kubeconfig, where it is not served.",
+  'agent-kubeconfig-differs': "Another tool changed the agent's kubeconfig, and the source does not have that change.",
+  'agent-changes-discarded':
+    "An app's or a limited shell's kubeconfig was changed, other than in its context or namespace.",
+  'agent-login-waiting': 'A login in the agent has not finished, and may be waiting for a person.',
+  'agent-too-many-contexts': 'The kubeconfig has more contexts than the agent serves.',
   'agent-context-changed': 'A context was edited while its login was under way.',
 } as const;

@@ -1,91 +1,100 @@
-import * as v from 'valibot';
 import { isMapping } from '../../core/encoding.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
-import { type ContextSpec, formatYaml } from '../../kubeconfig/write.js';
-import { ENTRY_PREFIX } from '../contexts.js';
+import type { ContextSpec } from '../../kubeconfig/write.js';
+import { contextBehind, type Difference } from './differences.js';
+import { entriesOf, type Fields, listAt, patchEntry } from './entries.js';
+import { authorityDigest, parseRecord, RECORD_EXTENSION, type WriteRecord } from './record.js';
 
-// Records the values that were copied from the sources. One that differs, or has no record, is the user's own choice.
-const EXTENSION = 'kubecred/followed';
-
-const followedSchema = v.object({
-  version: v.literal(1),
-  'current-context': v.optional(v.string()),
-  namespaces: v.nullish(v.array(v.object({ context: v.string(), namespace: v.string() })), []),
-});
-
-type Item = Record<string, unknown>;
-
-function itemsOf(document: Item, key: string): Item[] {
-  const list = document[key];
-  return Array.isArray(list) ? list.filter(isMapping) : [];
+/** What the sources would give if nobody had changed the agent's kubeconfig. */
+export interface Wanted {
+  readonly contexts: readonly ContextSpec[];
+  readonly current: string;
 }
 
-function isOurs(name: unknown): boolean {
-  return typeof name === 'string' && name.startsWith(ENTRY_PREFIX);
-}
+const MAX_REMEMBERED = 1000;
 
-/** The contexts that another tool has added, and that do not go through the agent. */
-export function foreignContexts({ contexts }: KubeconfigFile): string[] {
-  return [...contexts.values()].filter(({ fields }) => !isOurs(fields.cluster)).map(({ name }) => name);
+/** The user's `use-context` and namespaces, and the record that tells them from values that follow the sources. */
+function applyChoices(wanted: Wanted, existing: KubeconfigFile | undefined): Wanted & { record: WriteRecord } {
+  const before = parseRecord(existing);
+  const followed = new Map(before?.namespaces.map(({ context, namespace }) => [context, namespace]));
+  const chosen = new Map(before?.remembered.map(({ context, namespace }) => [context, namespace]));
+  for (const { name, fields } of existing?.contexts.values() ?? []) {
+    // A tool that writes a whole context has chosen nothing by leaving its namespace out.
+    const isChoice = fields.namespace !== '' || contextBehind(fields.cluster) === name;
+    if (isChoice && fields.namespace !== followed.get(name)) chosen.set(name, fields.namespace);
+  }
+  const offered = new Set(wanted.contexts.map(({ name }) => name));
+  // A chosen context that has gone stays chosen: falling back on another could send the next command to production.
+  const current = existing?.currentContext;
+  const followsCurrent = !current || current === before?.['current-context'];
+  return {
+    contexts: wanted.contexts.map((spec) => ({ ...spec, namespace: chosen.get(spec.name) ?? spec.namespace })),
+    current: followsCurrent ? wanted.current : current,
+    record: {
+      version: 1,
+      'current-context': followsCurrent ? wanted.current : undefined,
+      namespaces: wanted.contexts
+        .filter(({ name }) => !chosen.has(name))
+        .map(({ name, namespace = '' }) => ({ context: name, namespace })),
+      remembered: [...chosen]
+        .filter(([context]) => !offered.has(context))
+        .slice(-MAX_REMEMBERED)
+        .map(([context, namespace]) => ({ context, namespace })),
+      offered: wanted.contexts.map(({ name, cluster }) => ({ context: name, server: String(cluster.server) })),
+      authority: authorityDigest(wanted.contexts[0]?.cluster['certificate-authority-data']),
+    },
+  };
 }
 
 /**
- * The text of an agent's kubeconfig, laid over the one that is there. The user's `use-context` and namespaces stay. So
- * does whatever else was added: cloud CLIs write new clusters to the first file of KUBECONFIG, and that is this one.
+ * The agent's kubeconfig, with the choices of context and namespace that `existing` has. With `kept`, which is for the
+ * user's own shell, it also has those differences and all unknown fields. Without, it has nothing else of `existing`.
  */
 export function mergeExport(
-  wanted: readonly ContextSpec[],
-  sourceCurrent: string,
+  wanted: Wanted,
   existing: KubeconfigFile | undefined,
-): string {
-  const value = existing?.document.value;
-  const document = isMapping(value) ? value : {};
-  const record = itemsOf(document, 'extensions').find(({ name }) => name === EXTENSION)?.extension;
-  const followed = v.is(followedSchema, record) ? v.parse(followedSchema, record) : undefined;
-  const followedNamespaces = new Map(followed?.namespaces.map(({ context, namespace }) => [context, namespace]));
-  const rawContexts = new Map(itemsOf(document, 'contexts').map((item) => [item.name, item]));
-  const offered = new Set(wanted.map(({ clusterName }) => clusterName));
+  kept?: readonly Difference[],
+): Fields {
+  const { contexts, current, record } = applyChoices(wanted, existing);
+  const trusted = kept && existing;
+  const document = isMapping(trusted?.document.value) ? trusted.document.value : {};
+  const keptContexts = kept?.filter(({ kind }) => kind === 'context') ?? [];
+  const replaced = new Set(keptContexts.flatMap(({ name, from }) => [name, from]));
 
-  // Those that the user renamed or copied go when their cluster does.
-  const kept = [...(existing?.contexts.values() ?? [])].filter(({ name, fields: { cluster } }) =>
-    isOurs(cluster) ? offered.has(cluster) && cluster !== ENTRY_PREFIX + name : true,
-  );
-  const taken = new Set(kept.map(({ name }) => name));
-  const own = wanted
-    .filter(({ name }) => !taken.has(name))
-    .map((spec) => {
-      const present = existing?.contexts.get(spec.name)?.fields.namespace;
-      const follows = present === undefined || present === followedNamespaces.get(spec.name);
-      return { ...spec, follows, namespace: (follows ? spec.namespace : present) ?? '' };
+  const entries = (kind: 'cluster' | 'user'): Fields[] => {
+    const differences = new Map(kept?.filter((each) => each.kind === kind).map((each) => [each.name, each]));
+    const used = new Set(keptContexts.map(({ name }) => trusted?.contexts.get(name)?.fields[kind]));
+    const own = contexts.map(({ [`${kind}Name` as const]: name = '', [kind]: fields }) => {
+      const edits = differences.get(name)?.edits;
+      return { name, [kind]: edits ? patchEntry(fields, edits) : fields };
     });
-  // A chosen context that has gone stays chosen: falling back on another could send the next command to production.
-  const chosen = existing?.currentContext;
-  const followsCurrent = !chosen || chosen === followed?.['current-context'];
-  const others = (key: string): Item[] => itemsOf(document, key).filter(({ name }) => !isOurs(name));
-  const extension = {
-    version: 1,
-    'current-context': followsCurrent ? sourceCurrent : undefined,
-    namespaces: own.filter(({ follows }) => follows).map(({ name, namespace }) => ({ context: name, namespace })),
+    const others = [...entriesOf(trusted, kind)].filter(
+      ([name]) => contextBehind(name) === undefined && (used.has(name) || differences.has(name)),
+    );
+    return [...own, ...others.map(([name, fields]) => ({ name, [kind]: fields }))];
   };
+  const written = entriesOf(trusted, 'context');
+  const own = contexts
+    .filter(({ name }) => !replaced.has(name))
+    .map(({ name, clusterName, userName, namespace }) => ({
+      name,
+      context: { ...written.get(name), cluster: clusterName, user: userName, namespace: namespace || undefined },
+    }));
 
-  return formatYaml({
+  return {
     ...document,
     apiVersion: 'v1',
     kind: 'Config',
-    'current-context': followsCurrent ? sourceCurrent : chosen,
+    'current-context': current,
     contexts: [
-      ...own.map(({ name, clusterName, userName, namespace }) => {
-        const before = rawContexts.get(name)?.context;
-        const fields = { cluster: clusterName, user: userName, namespace: namespace || undefined };
-        return { name, context: { ...(isMapping(before) && before), ...fields } };
-      }),
-      ...kept.flatMap(({ name }) => rawContexts.get(name) ?? []),
+      ...own,
+      ...[...written].filter(([name]) => replaced.has(name)).map(([name, context]) => ({ name, context })),
     ],
-    clusters: [...wanted.map(({ clusterName, cluster }) => ({ name: clusterName, cluster })), ...others('clusters')],
-    users: [...wanted.map(({ userName, user }) => ({ name: userName, user })), ...others('users')],
+    clusters: entries('cluster'),
+    users: entries('user'),
     extensions: [
-      { name: EXTENSION, extension },
-      ...itemsOf(document, 'extensions').filter(({ name }) => name !== EXTENSION),
+      { name: RECORD_EXTENSION, extension: record },
+      ...listAt(document, 'extensions').filter(({ name }) => name !== RECORD_EXTENSION),
     ],
-  });
+  };
 }

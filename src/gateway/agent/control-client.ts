@@ -3,10 +3,10 @@ import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { ignoring, KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
+import { checkPrivateFolder } from '../../core/private-folder.js';
+import { isRunning } from '../../core/processes.js';
 import { readUpTo } from '../../core/streams.js';
 import { abortable, withDeadline } from '../../core/wait.js';
-import { isRunning } from '../../kubeconfig/lock.js';
-import { checkPrivateFolder } from '../private-files.js';
 import {
   type Description,
   fromProblem,

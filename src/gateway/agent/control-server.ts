@@ -5,6 +5,7 @@ import { parseJson } from '../../core/encoding.js';
 import { toKubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { readUpTo } from '../../core/streams.js';
+import { limitArrivals } from '../arrivals.js';
 import type { LoopbackCertificate } from '../certificate.js';
 import { listenOn } from '../ports.js';
 import { bearerOf, createSeed, isSameSecret } from '../secrets.js';
@@ -34,7 +35,9 @@ export async function createControlServer(
 ): Promise<ControlServer> {
   const secret = createSeed();
   const server = createServer({ cert, key: key.reveal() }, (request, response) => {
-    if (!isSameSecret(bearerOf(request), secret)) return void response.writeHead(401, { connection: 'close' }).end();
+    const isAdmitted = isSameSecret(bearerOf(request), secret);
+    onChecked(request, isAdmitted);
+    if (!isAdmitted) return void response.writeHead(401, { connection: 'close' }).end();
     if (request.url === STOP_PATH) {
       response.writeHead(202).flushHeaders();
       return onStop();
@@ -44,5 +47,6 @@ export async function createControlServer(
       (error: unknown) => response.writeHead(422).end(JSON.stringify(toProblem(toKubecredError(error)))),
     );
   });
+  const onChecked = limitArrivals(server);
   return { port: await listenOn(server), secret, close: () => void server.close() };
 }

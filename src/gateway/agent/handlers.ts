@@ -4,7 +4,8 @@ import { listNames, quote } from '../../core/text.js';
 import { VERSION } from '../../core/version.js';
 import type { Credential } from '../../credentials/credential.js';
 import { type Offer, targetOf } from '../contexts.js';
-import { fingerprintOf } from '../upstreams.js';
+import { describePolicy } from '../policy/policy.js';
+import { fingerprintOf, loginKeyOf } from '../upstreams.js';
 import { type Handlers, type Input, toProblem } from './protocol.js';
 import type { Service, ServiceOptions } from './service.js';
 import { contextStatus } from './status.js';
@@ -18,7 +19,7 @@ function findOffer(offers: readonly Offer[], context: string): Offer {
   });
 }
 
-function toCredential({ token, certificate, expiresAt }: NonNullable<Input<'login'>['credential']>): Credential {
+function toCredential({ token, certificate, expiresAt }: Input<'seed'>['credential']): Credential {
   return {
     token: token === undefined ? undefined : new Secret(token),
     certificate: certificate && { cert: certificate.cert, key: new Secret(certificate.key) },
@@ -26,43 +27,73 @@ function toCredential({ token, certificate, expiresAt }: NonNullable<Input<'logi
   };
 }
 
-export function createHandlers(service: Service, { host, sources, execTimeout }: ServiceOptions): Handlers {
-  const { upstreams } = service;
+export function createHandlers(service: Service, options: ServiceOptions): Handlers {
+  const { host, sources, kubeconfig, execTimeout, requestTimeout } = options;
+  const { upstreams, logins } = service;
   const startedAt = new Date(host.clock.now()).toISOString();
   const choose = (context: string | undefined): Offer[] =>
     context === undefined ? service.offers() : [findOffer(service.offers(), context)];
+  const withLogin = (key: string): Offer[] =>
+    service.offers().filter(({ target }) => !(target instanceof KubecredError) && loginKeyOf(target) === key);
+  const reset = (offers: readonly Offer[]): void => {
+    for (const target of offers.flatMap((offer) => targetOf(offer) ?? [])) upstreams.reset(target);
+  };
   return {
     async describe() {
-      const { cwd, env } = host;
-      const files = { sources: [...sources], exports: service.exports() };
-      return { pid: process.pid, version: VERSION, startedAt, ...files, cwd, env, execTimeout };
+      const exports = service.exports();
+      const limits = exports.flatMap(({ file, policy }) => (policy ? [{ file, flags: describePolicy(policy) }] : []));
+      const files = { sources: [...sources], exports: exports.map(({ file }) => file), limits };
+      const flags = {
+        kubeconfig: kubeconfig && sources[0],
+        execTimeout,
+        requestTimeout,
+        verbose: Boolean(host.onEvent),
+      };
+      return { pid: process.pid, version: VERSION, startedAt, ...files, ...flags };
     },
-    async sync({ file }) {
-      await (file ? service.addExport(file) : service.sync());
-      return { problems: service.problems().map(toProblem) };
+    async sync() {
+      await service.sync(true);
+      const source = service.sourceProblem();
+      return { sourceProblem: source && toProblem(source), problems: service.problems().map(toProblem) };
     },
-    status: async ({ context }) => ({
-      contexts: await Promise.all(choose(context).map((offer) => contextStatus(offer, upstreams))),
+    async export(request) {
+      await service.addExport(request);
+      return {};
+    },
+    status: async ({ context, variables }) => ({
+      contexts: await Promise.all(choose(context).map((offer) => contextStatus(offer, variables, service))),
     }),
-    async login({ context, fingerprint, credential }) {
-      await service.sync();
-      const offer = findOffer(service.offers(), context);
-      const { target } = offer;
-      if (target instanceof KubecredError) throw target;
-      if (credential && fingerprintOf(target) !== fingerprint) {
-        throw new KubecredError('agent-context-changed', `the context ${quote(context)} was edited during the login`, {
-          fix: 'Log in again.',
-        });
+    async pause({ key, description, pid }) {
+      await logins.pause(key, description, pid);
+      return {};
+    },
+    async resume({ pid }) {
+      logins.resume(pid);
+      return {};
+    },
+    async seed({ key, fingerprint, context, variables, credential }) {
+      await service.sync(true);
+      let chosen: Offer | undefined;
+      for (const offer of withLogin(key)) {
+        const target = targetOf(offer);
+        if (target && fingerprintOf(target) === fingerprint) {
+          if (!chosen || offer.name === context) chosen = offer;
+          upstreams.borrow(target, variables).release();
+        }
+        // Other servers that take the same login have been waiting for it too.
+        const session = target && upstreams.find(target, variables);
+        if (session?.method.renewal === 'login') session.credentials.seed(toCredential(credential));
       }
-      upstreams.reset(target);
-      const { session, release } = upstreams.borrow(target);
-      if (credential) session.credentials.seed(toCredential(credential));
-      await session.credentials.get().finally(release);
-      return contextStatus(offer, upstreams);
+      return { context: chosen && (await contextStatus(chosen, variables, service)) };
+    },
+    async forget({ key }) {
+      await service.sync(true);
+      reset(withLogin(key));
+      return {};
     },
     async flush({ context }) {
-      await service.sync();
-      for (const target of choose(context).flatMap((offer) => targetOf(offer) ?? [])) upstreams.reset(target);
+      await service.sync(true);
+      reset(choose(context));
       return {};
     },
   };

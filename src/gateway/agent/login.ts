@@ -1,45 +1,72 @@
+// How a login at a terminal, or a logout, reaches a running agent.
+import { ignoring } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
+import type { Credential } from '../../credentials/credential.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
-import { resolveTarget } from '../../kubeconfig/resolve.js';
-import { ENTRY_PREFIX } from '../contexts.js';
-import { loadOriginals } from '../sources.js';
-import { fingerprintOf } from '../upstreams.js';
-import type { AgentClient } from './control-client.js';
-import { loginEnv } from './environment.js';
-import type { ContextStatus } from './protocol.js';
+import { ENTRY_PREFIX } from '../../kubeconfig/marker.js';
+import type { Target } from '../../kubeconfig/target.js';
+import { identityVariables } from '../identity.js';
+import { fingerprintOf, loginKeyOf } from '../upstreams.js';
+import { findAgent } from './control-client.js';
+import type { ContextStatus, Input } from './protocol.js';
+import { locateAgent } from './state.js';
 
-export interface LoginOptions {
-  /** By default, the one that kubectl would use in this shell. */
-  readonly context?: string;
-  readonly kubeconfig?: string;
-  readonly execTimeout?: number;
+export interface SharedLogin {
+  readonly credential: Credential;
+  /** Set if an agent serves the target, and has taken the credential. */
+  readonly agent?: ContextStatus;
 }
 
 /** The user may have renamed or copied a context in the agent's kubeconfig. Its cluster says which one it is. */
-export async function servedName({ context, kubeconfig }: LoginOptions, host: Host): Promise<string | undefined> {
+export async function servedName(
+  { context, kubeconfig }: { readonly context?: string; readonly kubeconfig?: string },
+  host: Host,
+): Promise<string | undefined> {
   const config = await loadKubeconfig({ kubeconfig }, host).catch(() => undefined);
   const name = context || config?.currentContext || undefined;
   const cluster = config?.contexts.get(name ?? '')?.fields.cluster;
   return cluster?.startsWith(ENTRY_PREFIX) ? cluster.slice(ENTRY_PREFIX.length) : name;
 }
 
-/** Logs in to a context here, where there is a terminal, and gives the agent the credential. */
-export async function logIn(
-  agent: AgentClient,
-  options: LoginOptions,
-  shell: Host,
-  signal: AbortSignal,
-): Promise<ContextStatus> {
-  const host = { ...shell, cwd: agent.cwd, env: loginEnv(agent.env, shell.env) };
-  const context = await servedName(options, shell);
-  const target = resolveTarget(await loadOriginals(agent.sources), { context }, host);
-  const method = resolveMethod(target, host, { execTimeout: options.execTimeout ?? agent.execTimeout });
-  const got = method.renewal === 'login' ? await method.source(signal) : undefined;
-  const credential = got && {
-    token: got.token?.reveal(),
-    certificate: got.certificate && { cert: got.certificate.cert, key: got.certificate.key.reveal() },
-    expiresAt: got.expiresAt?.getTime(),
+function reveal({ token, certificate, expiresAt }: Credential): Input<'seed'>['credential'] {
+  return {
+    token: token?.reveal(),
+    certificate: certificate && { cert: certificate.cert, key: certificate.key.reveal() },
+    expiresAt: expiresAt?.getTime(),
   };
-  return agent.ask('login', { context: target.context, fingerprint: fingerprintOf(target), credential });
+}
+
+/**
+ * Calls `fetch` in place of any login that the agent is waiting for, which may hold a port that `fetch` needs. The
+ * agent then uses the result for callers with the variables of `host`. With no agent, it only calls `fetch`.
+ */
+export async function shareLogin(
+  target: Target,
+  host: Host,
+  signal: AbortSignal,
+  fetch: () => Promise<Credential>,
+): Promise<SharedLogin> {
+  const agent = await findAgent(locateAgent(host), signal);
+  if (!agent) return { credential: await fetch() };
+  const [key, { pid }] = [loginKeyOf(target), process];
+  await agent.ask('pause', { key, description: resolveMethod(target, host).describe(), pid });
+  try {
+    const credential = await fetch();
+    const login = { key, fingerprint: fingerprintOf(target), context: target.context };
+    const seeded = await agent
+      .ask('seed', { ...login, variables: identityVariables(host), credential: reveal(credential) })
+      .catch(ignoring('agent-not-running'));
+    return { credential, agent: seeded?.context };
+  } finally {
+    // Failing that, the agent notices when this process ends.
+    await agent.ask('resume', { pid }).catch(() => {});
+  }
+}
+
+/** Makes the agent forget a login, for every caller and context. Resolves to whether there is an agent. */
+export async function forgetLogin(target: Target, host: Host, signal?: AbortSignal): Promise<boolean> {
+  const agent = await findAgent(locateAgent(host), signal);
+  await agent?.ask('forget', { key: loginKeyOf(target) });
+  return agent !== undefined;
 }

@@ -1,23 +1,26 @@
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { delimiter } from 'node:path';
 import type { ConnectOptions } from '../../client/options.js';
 import { KubecredError } from '../../core/error.js';
+import { ifPossible, MIB } from '../../core/files.js';
 import { createHost, envOf, type Host } from '../../core/host.js';
+import { withLock } from '../../core/lock.js';
+import { ensurePrivateFolder } from '../../core/private-folder.js';
 import { onAbort, sleep } from '../../core/wait.js';
-import { withLock } from '../../kubeconfig/lock.js';
 import { loadLoopbackCertificate } from '../certificate.js';
-import { ensurePrivateFolder, userHome } from '../private-files.js';
+import { userHome } from '../private-files.js';
 import { findAgent } from './control-client.js';
 import { type ControlServer, createControlServer } from './control-server.js';
 import { resolveSources } from './follow-sources.js';
 import { createHandlers } from './handlers.js';
 import { createService, type Service, type ServiceOptions } from './service.js';
-import { type AgentPaths, loadPresence, loadState, locateAgent, saveStored } from './state.js';
+import { type AgentPaths, loadKnownFiles, loadPresence, loadState, locateAgent, saveStored } from './state.js';
 
 export type AgentOptions = Pick<ConnectOptions, 'execTimeout' | 'requestTimeout' | 'host'> &
-  Pick<ServiceOptions, 'onTraffic'> & { readonly kubeconfig?: string };
+  Pick<ServiceOptions, 'onTraffic' | 'onProblem' | 'kubeconfig'>;
 
 const TICK_MS = 500;
+const MAX_LOG_BYTES = 16 * MIB;
 
 /** Nobody is there to answer a plugin, and what it prints may hold a secret, so that goes to no log. */
 function unattended(outer: Host, sources: readonly string[]): Host {
@@ -48,13 +51,13 @@ async function open(
     });
   }
   const state = loadState(paths);
-  const sources = await resolveSources(options.kubeconfig, outer, paths, state);
+  const sources = await resolveSources(options.kubeconfig, outer, loadKnownFiles(paths));
   const certificate = await loadLoopbackCertificate(paths.stateFolder, signal);
   const settings = { ...options, host: unattended(outer, sources), paths, state, sources, certificate };
   const service = await createService(settings);
   let control: ControlServer | undefined;
   try {
-    await service.sync();
+    await service.sync(true);
     control = await createControlServer(certificate, createHandlers(service, settings), onStop);
     const { port, secret } = control;
     saveStored(paths.presence, { version: 1, pid: process.pid, port, ca: certificate.ca, secret });
@@ -89,7 +92,8 @@ export async function serveAgent(options: AgentOptions, onReady: () => void, sig
     for (;;) {
       await sleep(TICK_MS, stopping.signal).catch(() => {});
       if (stopping.signal.aborted || !isTheAgent()) break;
-      await service.sync();
+      await service.sync(false);
+      ifPossible(() => statSync(paths.log).size > MAX_LOG_BYTES && truncateSync(paths.log));
     }
   } finally {
     release();

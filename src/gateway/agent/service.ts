@@ -1,200 +1,133 @@
 import pLimit from 'p-limit';
-import { amend, type KubecredError, toKubecredError } from '../../core/error.js';
+import { amend, KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand, shellQuote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
-import type { ContextSpec } from '../../kubeconfig/write.js';
-import { gatewayContext, type Offer, offerAll, targetOf } from '../contexts.js';
-import { markCluster } from '../../kubeconfig/marker.js';
-import { stablePorts } from '../ports.js';
-import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
-import { createGateway, type GatewayOptions, type Listener } from '../server.js';
-import { createUpstreams, type Upstreams } from '../upstreams.js';
-import { isPresent, writeExport } from './export-file.js';
+import type { Target } from '../../kubeconfig/target.js';
+import { type Offer, offerAll, targetOf } from '../contexts.js';
+import { accountVariables, type Variables } from '../identity.js';
+import { type Admit, createGateway, type GatewayOptions } from '../server.js';
+import { createUpstreams, readsEnvironment, type Upstreams } from '../upstreams.js';
+import { createAddresses } from './addresses.js';
+import { type Catalog, createExports } from './exports.js';
 import { followSources, type SourceFollower } from './follow-sources.js';
-import { type AgentPaths, type AgentState, saveStored } from './state.js';
+import { createLogins, type Logins } from './logins.js';
+import type { Input } from './protocol.js';
+import { type AgentPaths, type AgentState, type StoredExport, saveStored } from './state.js';
 
 export interface ServiceOptions extends Pick<GatewayOptions, 'certificate' | 'requestTimeout' | 'onTraffic'> {
   readonly host: Host;
   readonly paths: AgentPaths;
   readonly state: AgentState;
   readonly sources: readonly string[];
+  /** The flag, if that named the sources. */
+  readonly kubeconfig?: string;
   readonly execTimeout?: number;
+  /** For the log. */
+  readonly onProblem: (error: KubecredError) => void;
 }
 
 /** A gateway for every context of the sources, and the kubeconfigs that lead to it. */
 export interface Service {
   readonly upstreams: Upstreams;
+  readonly logins: Logins;
   offers(): Offer[];
-  exports(): string[];
+  exports(): StoredExport[];
+  /** Why the last edit of the sources is not in use. */
+  sourceProblem(): KubecredError | undefined;
   problems(): KubecredError[];
-  /** Catches up with the sources and with the kubeconfigs. It never rejects. */
-  sync(): Promise<void>;
-  /** Writes a kubeconfig, and keeps it up to date for as long as it exists. */
-  addExport(file: string): Promise<void>;
+  /** Catches up with the sources and with the kubeconfigs. With `now`, a user waits for it. It never rejects. */
+  sync(now: boolean): Promise<void>;
+  addExport(request: Input<'export'>): Promise<void>;
   close(): Promise<void>;
 }
 
-interface Served {
-  readonly offer: Offer;
-  readonly server: string;
-  readonly listener: Listener;
+function terminalFix({ context }: Target, variables: Variables = {}): string {
+  const settings = accountVariables(variables).map(([name, value]) => `${name}=${shellQuote(value)} `);
+  return `Log in from a terminal:\n  ${settings.join('')}${shellCommand('kubecred', 'login', '--context', context)}`;
 }
-
-// Some editors move a file away before they write the new one.
-const GONE_AFTER_MS = 1000;
 
 export async function createService(options: ServiceOptions): Promise<Service> {
   const { host, paths, sources, certificate, requestTimeout, onTraffic } = options;
-  const upstreams = createUpstreams(host, options.execTimeout);
-  const gateway = createGateway({
-    certificate,
-    upstreams,
-    requestTimeout,
-    onTraffic,
-    terminalFix: ({ context }) =>
-      `Log in from a terminal:\n  ${shellCommand('kubecred', 'agent', 'login', '--context', context)}`,
-  });
-  const seeds = new Map([
-    [paths.kubeconfig, createSeed()],
-    ...options.state.exports.map(({ file, seed }) => [file, seed] as const),
-  ]);
-  const stale = new Set<string>();
-  const missingSince = new Map<string, number>();
-  const writeProblems = new Map<string, KubecredError>();
-  let addresses = new Map(options.state.addresses.map((address) => [address.context, address]));
-  let served = new Map<string, Served>();
-  let current = '';
+  const logins = createLogins();
+  const upstreams = createUpstreams(host, options.execTimeout, logins.openSession);
+  const gateway = createGateway({ certificate, upstreams, requestTimeout, onTraffic, terminalFix });
+  let catalog: Catalog;
   let follower: SourceFollower | undefined;
+  let saved: { readonly catalog: Catalog; readonly exports: readonly StoredExport[] } | undefined;
+  let saveProblem: KubecredError | undefined;
+  const exports = createExports(options, () => catalog);
   const turns = pLimit(1);
 
-  const save = (): void => {
-    const exports = [...seeds].map(([file, seed]) => ({ file, seed }));
-    saveStored(paths.state, { version: 1, sources: [...sources], addresses: [...addresses.values()], exports });
-  };
-
-  const listen = (name: string, server: string): Promise<Listener> => {
-    const known = addresses.get(name);
-    const reserved = new Set([...addresses.values()].map(({ port }) => port));
-    const fresh = stablePorts('agent', paths.folder, name, server).filter((port) => !reserved.has(port));
-    return gateway.listen(known?.server === server ? [known.port, ...fresh] : fresh, async (given) => {
-      if (![...seeds.values()].some((seed) => isSameSecret(given, grantSecret(seed, name, server)))) return undefined;
+  const admitFor =
+    (only?: string): Admit =>
+    async (token) => {
+      const grant = follower && exports.findGrant(token);
+      if (!grant || (only ?? grant.id) !== grant.id) return undefined;
       await follower?.refresh();
-      const entry = served.get(name);
-      return entry?.server === server ? { context: name, target: entry.offer.target } : undefined;
-    });
+      const { id, guard, revoked, variables } = grant;
+      const served = catalog.served.get(id);
+      if (!served) return undefined;
+      const { offer, path } = served;
+      const admission = { context: offer.name, target: offer.target, guard, revoked, path };
+      if (!(variables instanceof KubecredError)) return { ...admission, variables };
+      const target = targetOf(offer);
+      return target && readsEnvironment(target) ? { ...admission, target: variables } : admission;
+    };
+  const addresses = createAddresses(gateway, paths.folder, options.state.addresses, admitFor);
+
+  const apply = async (source: Kubeconfig): Promise<void> => {
+    const offers = offerAll(source, {}, host);
+    await addresses.assign(offers);
+    catalog = { source, served: addresses.served() };
+    upstreams.keepOnly(offers.flatMap((offer) => targetOf(offer) ?? []));
   };
 
-  // A context that now leads to another server gets a new address and secret, so no running program changes cluster silently.
-  const apply = async (config: Kubeconfig): Promise<void> => {
-    const next = new Map<string, Served>();
-    let unused = served;
-    try {
-      for (const offer of offerAll(config, {}, host)) {
-        const { name } = offer;
-        const server = targetOf(offer)?.endpoint.server ?? addresses.get(name)?.server ?? '';
-        const before = served.get(name);
-        next.set(name, {
-          offer,
-          server,
-          listener: before?.server === server ? before.listener : await listen(name, server),
-        });
-      }
-      served = next;
-    } catch (error) {
-      unused = next;
-      throw error;
-    } finally {
-      for (const [name, { listener }] of unused) if (served.get(name)?.listener !== listener) listener.close();
-    }
-    current = config.currentContext;
-    addresses = new Map(
-      [...served].map(([context, { server, listener }]) => [context, { context, server, port: listener.port }]),
-    );
-    upstreams.keepOnly([...served.values()].flatMap(({ offer }) => targetOf(offer) ?? []));
-    for (const file of seeds.keys()) stale.add(file);
-    save();
-  };
-
-  const contextsFor = (seed: string): ContextSpec[] =>
-    [...served.values()].map(({ offer, server, listener: { port } }) => {
-      const extensions = markCluster(targetOf(offer)?.endpoint, {
-        by: 'agent',
-        sources,
-        cluster: targetOf(offer)?.cluster,
-      });
-      return gatewayContext(offer, {
-        port,
-        ca: certificate.ca,
-        secret: grantSecret(seed, offer.name, server),
-        extensions,
-      });
-    });
-
-  const write = async (file: string, seed: string): Promise<void> => {
-    stale.delete(file);
-    await writeExport(file, contextsFor(seed), current).catch((error: unknown) => {
-      stale.add(file);
-      throw error;
-    });
-    writeProblems.delete(file);
-  };
-
-  // Deleting an app's kubeconfig is how its grants are revoked.
-  const syncExport = async (file: string, seed: string): Promise<void> => {
-    if (isPresent(file)) {
-      missingSince.delete(file);
-      if (stale.has(file)) await write(file, seed);
-    } else if (file === paths.kubeconfig) {
-      await write(file, seed);
-    } else if (!missingSince.has(file)) {
-      missingSince.set(file, performance.now());
-    } else if (performance.now() - (missingSince.get(file) ?? 0) >= GONE_AFTER_MS) {
-      for (const known of [seeds, stale, missingSince, writeProblems]) known.delete(file);
-      save();
-    }
+  const save = (): void => {
+    const stored = exports.stored();
+    const isSame = (each: StoredExport, index: number): boolean => each === stored[index];
+    if (saved?.catalog === catalog && saved.exports.length === stored.length && saved.exports.every(isSame)) return;
+    saveStored(paths.state, { version: 2, sources: [...sources], addresses: [...addresses.stored()], exports: stored });
+    [saved, saveProblem] = [{ catalog, exports: stored }, undefined];
   };
 
   const inTurn = (work: () => Promise<void>): Promise<void> =>
     turns(async () => {
       await follower?.refresh();
       await work();
+      save();
     });
 
   const close = (): Promise<void> =>
     turns(() => {
       gateway.close();
+      exports.close();
       return upstreams.close();
     });
   try {
     follower = await followSources(sources, apply);
+    save();
   } catch (error) {
     await close();
     throw error;
   }
 
+  const sourceProblem = (): KubecredError | undefined => {
+    const problem = follower?.problem();
+    return problem && amend(problem, { evidence: ['The agent keeps using what it read before'] });
+  };
   return {
     upstreams,
-    offers: () => [...served.values()].map(({ offer }) => offer),
-    exports: () => [...seeds.keys()],
-    problems() {
-      const unapplied = follower?.problem();
-      const evidence = ['The agent keeps using what it read before'];
-      return [...(unapplied ? [amend(unapplied, { evidence })] : []), ...writeProblems.values()];
+    logins,
+    offers: () => [...catalog.served.values()].map(({ offer }) => offer),
+    exports: () => exports.stored(),
+    sourceProblem,
+    problems: () => [...(saveProblem ? [saveProblem] : []), ...exports.problems()],
+    sync(now) {
+      logins.sweep();
+      return inTurn(() => exports.sync(now)).catch((error: unknown) => void (saveProblem = toKubecredError(error)));
     },
-    sync: () =>
-      inTurn(async () => {
-        for (const [file, seed] of seeds) {
-          await syncExport(file, seed).catch((error: unknown) => writeProblems.set(file, toKubecredError(error)));
-        }
-      }),
-    addExport: (file) =>
-      inTurn(async () => {
-        const seed = (file === paths.kubeconfig || isPresent(file) ? seeds.get(file) : undefined) ?? createSeed();
-        await write(file, seed);
-        seeds.set(file, seed);
-        save();
-      }),
+    addExport: (request) => inTurn(() => exports.add(request)),
     close,
   };
 }

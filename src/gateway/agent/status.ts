@@ -4,8 +4,11 @@ import { hasCode, KubecredError, toKubecredError } from '../../core/error.js';
 import { createFixedCache } from '../../credentials/cache.js';
 import type { Credential } from '../../credentials/credential.js';
 import type { Offer } from '../contexts.js';
-import type { Upstreams } from '../upstreams.js';
-import { type ContextStatus, toProblem } from './protocol.js';
+import { describeDifference, type Variables } from '../identity.js';
+import type { Identity } from '../upstreams.js';
+import type { Logins } from './logins.js';
+import { type ContextStatus, type LoginStatus, toProblem } from './protocol.js';
+import type { Service } from './service.js';
 
 const TIMEOUT_MS = 5000;
 
@@ -23,23 +26,41 @@ async function askIdentity({ target, host }: Session, credential: Credential): P
   }
 }
 
-/** The server of a context that has not been used is not contacted. */
-export async function contextStatus({ name, target }: Offer, upstreams: Upstreams): Promise<ContextStatus> {
-  if (target instanceof KubecredError) return { name, state: 'failed', problem: toProblem(target) };
-  const session = upstreams.find(target);
-  if (!session) return { name, state: 'unused' };
+async function loginStatus(session: Session, logins: Logins): Promise<LoginStatus> {
   // A token file may have been replaced since the last request.
   if (session.method.renewal === 'files') await session.credentials.get().catch(() => {});
   const { credential, failure, running } = session.credentials.state();
   const expiresAt = credential?.expiresAt?.toISOString();
-  const problem = failure && toProblem(failure);
+  const error = logins.waitingErrorOf(session) ?? failure;
+  const known = { expiresAt, problem: error && toProblem(error), prompt: logins.promptOf(session) };
   if (!credential || (credential.expiresAt?.getTime() ?? Infinity) <= session.host.clock.now()) {
-    const state = running ? 'logging-in' : failure ? 'failed' : credential ? 'expired' : 'unused';
-    return { name, state, expiresAt, problem };
+    return { state: running ? 'logging-in' : failure ? 'failed' : credential ? 'expired' : 'unused', ...known };
   }
   try {
-    return { name, state: 'ready', identity: await askIdentity(session, credential), expiresAt, problem };
-  } catch (error) {
-    return { name, state: 'failed', expiresAt, problem: problem ?? toProblem(toKubecredError(error)) };
+    return { state: 'ready', identity: await askIdentity(session, credential), ...known };
+  } catch (cause) {
+    // A credential that the server has revoked is held until the next login ends.
+    if (running && hasCode(cause, 'unauthorized')) return { state: 'logging-in', ...known };
+    return { state: 'failed', ...known, problem: known.problem ?? toProblem(toKubecredError(cause)) };
   }
+}
+
+/** For a caller with these variables. The server of a context that has not been used is not contacted. */
+export async function contextStatus(
+  { name, target }: Offer,
+  variables: Variables,
+  { upstreams, logins }: Pick<Service, 'upstreams' | 'logins'>,
+): Promise<ContextStatus> {
+  if (target instanceof KubecredError) return { name, state: 'failed', problem: toProblem(target) };
+  const own = upstreams.find(target, variables);
+  const describeOther = async (other: Identity): Promise<LoginStatus & { variables: string[] }> => ({
+    variables: describeDifference(other.variables, variables),
+    ...(await loginStatus(other.session, logins)),
+  });
+  const others = upstreams.identities(target).filter(({ session }) => session !== own);
+  const [status, described] = await Promise.all([
+    own && loginStatus(own, logins),
+    Promise.all(others.map(describeOther)),
+  ]);
+  return { name, state: 'unused', ...status, others: others.length > 0 ? described : undefined };
 }

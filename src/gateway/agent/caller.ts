@@ -1,0 +1,120 @@
+// A request says nothing of the shell that it came from. So in a shell's kubeconfig, a context that logs in has an exec
+// plugin: a script that puts the caller's variables into the token. It is awk, which starts in about a millisecond.
+import { existsSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { isMapping } from '../../core/encoding.js';
+import type { Host } from '../../core/host.js';
+import { findCommand } from '../../credentials/exec/find-command.js';
+import { IDENTITY_VARIABLES } from '../../credentials/variables.js';
+import { identityVariables, PATH_VARIABLES, type Variables } from '../identity.js';
+
+export interface CallerScript {
+  /** Of the file, which is kept beside the kubeconfig. */
+  readonly name: string;
+  /** It holds the secret, so a copy of the kubeconfig alone cannot choose variables. */
+  text(secret: string): string;
+  /** The kubeconfig's `user` for the context with this address id. */
+  user(folder: string, id: string): Record<string, unknown>;
+}
+
+export interface CallerToken {
+  readonly secret: string;
+  readonly id: string;
+  variables(): Variables;
+}
+
+const API_VERSION = 'client.authentication.k8s.io/v1beta1';
+const PREFIX = 'caller';
+const TOKEN = new RegExp(`^${PREFIX}\\.([\\w-]+)\\.(\\w+)\\.(.*)$`);
+const [BEFORE, AFTER] = [`{"apiVersion":"${API_VERSION}","kind":"ExecCredential","status":{"token":"`, '"}}'];
+const COMMENT = "Written by kubecred. It tells the agent the variables that choose the caller's identity.";
+// With --server or --cluster, kubectl would send the variables, which may hold cloud keys, to someone else.
+const OTHER_SERVER = 'kubecred: this user works only with the server of its own context [gateway-secret-invalid]';
+/** So that awk reads bytes. */
+export const SCRIPT_ENV = { name: 'LC_ALL', value: 'C' };
+
+function awkScript(secret: string): string {
+  return String.raw`# ${COMMENT}
+function encode(text,    result, at, byte) {
+  for (at = 1; at <= length(text); at++) {
+    byte = substr(text, at, 1)
+    result = result (byte ~ "[A-Za-z0-9_/-]" ? byte : escape[byte])
+  }
+  return result
+}
+BEGIN {
+  info = ENVIRON["KUBERNETES_EXEC_INFO"]
+  if (info ~ "\"server\": ?\"" && info !~ "\"server\": ?\"https://127[.]0[.]0[.]1:[0-9]+[/\"]") {
+    print "${OTHER_SERVER}" > "/dev/stderr"
+    exit 1
+  }
+  for (code = 1; code < 256; code++) escape[sprintf("%c", code)] = sprintf("%%%02X", code)
+  for (name in ENVIRON) {
+    if (name !~ "${IDENTITY_VARIABLES}") continue
+    query = query encode(name) "=" encode(ENVIRON[name]) "&"
+    if (name ~ "${PATH_VARIABLES}" && ENVIRON[name] ~ "^[^/~]") relative = 1
+  }
+  if (relative && ("pwd -P" | getline folder) > 0) query = query "PWD=" encode(folder)
+  print ${JSON.stringify(`${BEFORE}${PREFIX}.${secret}.`)} ARGV[1] "." query ${JSON.stringify(AFTER)}
+}
+`;
+}
+
+/** For Windows, and any other system without awk. There, names match in any case. */
+function nodeScript(secret: string): string {
+  return String.raw`// ${COMMENT}
+const { server } = JSON.parse(process.env.KUBERNETES_EXEC_INFO ?? '{}').spec?.cluster ?? {};
+if (server && new URL(server).hostname !== '127.0.0.1') {
+  console.error('${OTHER_SERVER}');
+  process.exit(1);
+}
+const all = Object.entries(process.env).map(([name, value]) => [process.platform === 'win32' ? name.toUpperCase() : name, value]);
+const query = new URLSearchParams([...all.filter(([name]) => /${IDENTITY_VARIABLES}/.test(name)), ['PWD', process.cwd()]]);
+console.log('${BEFORE}${PREFIX}.${secret}.' + process.argv.at(-1) + '.' + query + '${AFTER}');
+`;
+}
+
+function script(name: string, text: CallerScript['text'], command: string, ...options: string[]): CallerScript {
+  const user: CallerScript['user'] = (folder, id) => ({
+    exec: {
+      apiVersion: API_VERSION,
+      command,
+      args: [...options, join(folder, name), id],
+      env: [SCRIPT_ENV],
+      interactiveMode: 'Never',
+      provideClusterInfo: true,
+    },
+  });
+  return { name, text, user };
+}
+
+export function awkCaller(awk: string): CallerScript {
+  return script(`${PREFIX}.awk`, awkScript, awk, '-f');
+}
+
+export function nodeCaller(): CallerScript {
+  // A single executable runs no script of its own accord.
+  const isSingle = process.getBuiltinModule('node:sea').isSea();
+  return script(`${PREFIX}.cjs`, nodeScript, process.execPath, ...(isSingle ? ['agent', 'caller'] : []));
+}
+
+export function chooseCallerScript(host: Host): CallerScript {
+  const found = host.platform !== 'win32' && findCommand(existsSync('/usr/bin/awk') ? '/usr/bin/awk' : 'awk', host);
+  return found && found.state === 'runnable' ? awkCaller(found.file) : nodeCaller();
+}
+
+/** Whether the `exec` of a kubeconfig's user runs one of these scripts. */
+export function runsCallerScript(exec: unknown): boolean {
+  const args: unknown[] = isMapping(exec) && Array.isArray(exec.args) ? exec.args : [];
+  return /^caller\.(?:awk|cjs)$/.test(basename(String(args.at(-2))));
+}
+
+/** Returns nothing for any other token. */
+export function parseCallerToken(token: string): CallerToken | undefined {
+  const [, secret, id = '', query] = TOKEN.exec(token) ?? [];
+  const variables = (): Variables => {
+    const env = Object.fromEntries(new URLSearchParams(query));
+    return identityVariables({ env, cwd: env.PWD ?? '/' });
+  };
+  return secret === undefined ? undefined : { secret, id, variables };
+}
