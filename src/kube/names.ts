@@ -37,6 +37,10 @@ export function isValidName(rule: NameRule, name: unknown): name is string {
   return typeof name === 'string' && name.length <= RULES[rule].limit && RULES[rule].pattern.test(name);
 }
 
+export function adviseName(rule: NameRule): string {
+  return RULES[rule].advice;
+}
+
 /** Applies the API server's rule before anything is sent. `what` is the name's use, such as "service account". */
 export function checkName(rule: NameRule, what: string, name: unknown): void {
   if (isValidName(rule, name)) return;

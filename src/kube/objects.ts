@@ -4,6 +4,7 @@ import type { Session } from '../client/session.js';
 import { amend, hasCode, ignoring, KubecredError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
 import { MANAGED_BY, type Manifest } from './manifests.js';
+import { type KubeObject, listPages, parseCollection } from './watch-requests.js';
 
 /** Enough to find an object. */
 export type ObjectRef = Pick<Manifest, 'apiVersion' | 'kind' | 'metadata'>;
@@ -62,6 +63,14 @@ export async function loadObject(
   return callApi(session, { path: objectPath(object), signal }, storedSchema).catch(ignoring('not-found'));
 }
 
+/** A whole collection, read in pages. Each item has its `apiVersion` and `kind`. */
+export async function listObjects(session: Session, path: string, signal?: AbortSignal): Promise<KubeObject[]> {
+  let objects: KubeObject[] = [];
+  const collection = { session, signal: signal ?? session.pool.closed, ...parseCollection(session, path) };
+  for await (const { items, isFirst } of listPages(collection)) objects = isFirst ? items : objects.concat(items);
+  return objects;
+}
+
 /** Runs `work`, and adds to its error every object that it had created by then. */
 export async function withWriter<T>(
   session: Session,
@@ -85,7 +94,7 @@ export async function createObject({ session, signal, created }: Writer, object:
 }
 
 /** True if `stored` has all of `wanted`. The server adds defaults, and others may add subjects or rules. */
-function covers(stored: unknown, wanted: unknown): boolean {
+export function covers(stored: unknown, wanted: unknown): boolean {
   if (typeof wanted !== 'object' || wanted === null) return wanted === undefined || stored === wanted;
   if (typeof stored !== 'object' || stored === null) return Object.keys(wanted).length === 0;
   if (!Array.isArray(wanted))

@@ -39,3 +39,19 @@ export async function canI(
   const call = { ...bounds, path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', body };
   return (await callApi(session, call, v.object({ status: accessSchema }))).status;
 }
+
+/** As {@link canI}, about another user and without that user's groups. */
+export async function canUser(
+  session: Session,
+  user: string,
+  resourceAttributes: ResourceAttributes,
+  bounds?: Bounds,
+): Promise<v.InferOutput<typeof accessSchema>> {
+  const body = {
+    apiVersion: 'authorization.k8s.io/v1',
+    kind: 'SubjectAccessReview',
+    spec: { user, resourceAttributes },
+  };
+  const call = { ...bounds, path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body };
+  return (await callApi(session, call, v.object({ status: accessSchema }))).status;
+}
