@@ -28,14 +28,19 @@ export async function startServers({ pairs }, { ipv6 }) {
       .find(({ localPort }) => localPort === socket.remotePort);
 
   const api = (server) => (request, response) => {
-    const { socket, headersDistinct } = request;
+    const { socket, rawHeaders } = request;
+    // A request in HTTP/2 has no headersDistinct of its own.
+    const headersDistinct = {};
+    for (let at = 0; at < rawHeaders.length; at += 2) {
+      (headersDistinct[rawHeaders[at].toLowerCase()] ??= []).push(rawHeaders[at + 1]);
+    }
     const commonName = socket.getPeerCertificate?.().subject?.CN;
     const impersonation = Object.entries(headersDistinct).filter(([name]) => name.startsWith('impersonate-'));
     const route = routeOf(socket);
     requests.push({
       server,
       path: request.url.split('?')[0],
-      host: request.headers.host,
+      host: request.headers[':authority'] ?? request.headers.host,
       authorization: headersDistinct.authorization?.join(', ') ?? null,
       clientCert: commonName ? commonName + (socket.authorized ? '' : ' (unverified)') : null,
       impersonate: Object.fromEntries(
@@ -49,7 +54,8 @@ export async function startServers({ pairs }, { ipv6 }) {
     const { status = 200, headers } = replies.shift() ?? {};
     sendJson(response, status, { major: '1', minor: '34', gitVersion: 'v1.34.0' }, headers);
   };
-  const tls = (name, certificate, host?) => startFakeServer(api(name), { authority: pairs.ca, certificate, host });
+  const tls = (name, certificate, host?) =>
+    startFakeServer(api(name), { authority: pairs.ca, certificate, host, http2: {} });
 
   Object.assign(endpoints, {
     a: await tls('a', pairs.server),
