@@ -24,7 +24,9 @@ export interface CertificatePlan {
   /** The CertificateSigningRequest, unless the authority signs. */
   readonly requests: readonly Manifest[];
   /** Gets the certificate, and proves it at the endpoint. */
-  issue(endpoint: Endpoint): Promise<{ certificate: ClientCertificate; granted: IssuedCredential['granted'] }>;
+  issue(
+    endpoint: Endpoint,
+  ): Promise<{ certificate: ClientCertificate; granted: NonNullable<IssuedCredential['granted']> }>;
 }
 
 async function signLocally(

@@ -4,16 +4,18 @@ import { type ContextSpec, formatKubeconfig } from '../kubeconfig/write.js';
 
 // kubectl keeps a context's extensions when it rewrites a file, as it does not keep comments.
 const EXTENSION = 'kubecred/issued';
-const markSchema = v.object({ version: v.literal(1), subject: v.string() });
+const markSchema = v.object({ version: v.literal(1), subject: v.string(), args: v.optional(v.array(v.string())) });
 
 /** A context to write. */
 export interface Login extends ContextSpec {
   /** Whose it is. A rerun may replace a context with the same subject on the same cluster. */
   readonly subject: string;
+  /** Those of `kubecred issue`, from which doctor builds the command that renews it. */
+  readonly args?: string[];
 }
 
-export function formatLogin({ subject, ...spec }: Login): string {
-  const extension = { version: 1, subject } satisfies v.InferOutput<typeof markSchema>;
+export function formatLogin({ subject, args, ...spec }: Login): string {
+  const extension = { version: 1, subject, args } satisfies v.InferOutput<typeof markSchema>;
   return formatKubeconfig([{ ...spec, extensions: [{ name: EXTENSION, extension }] }]);
 }
 

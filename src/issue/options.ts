@@ -32,6 +32,8 @@ export interface IssueServiceAccountOptions extends IssueOptions {
   readonly audiences?: readonly string[];
   /** Keeps the token in this file, which the kubeconfig names as its `tokenFile`. */
   readonly tokenOut?: string;
+  /** The path of a file of Roles and ClusterRoles to create and bind. A ClusterRole applies in every namespace. */
+  readonly rules?: string;
 }
 
 export interface SigningOptions {
@@ -104,7 +106,18 @@ export function checkIssueOptions(
   options: Partial<IssueServiceAccountOptions & IssueUserOptions & NewKubeconfigOptions>,
 ): void {
   checkOptions(options);
-  checkTypes(options, NAME, 'out', 'tokenOut', 'advertiseServer', 'contextName', 'caCert', 'caKey', 'fromAuthFile');
+  checkTypes(
+    options,
+    NAME,
+    'out',
+    'tokenOut',
+    'rules',
+    'advertiseServer',
+    'contextName',
+    'caCert',
+    'caKey',
+    'fromAuthFile',
+  );
   checkTypes(options, NAMES, 'roles', 'clusterRoles', 'groups', 'audiences');
   checkTypes(options, FLAG, 'merge', 'force', 'dryRun', 'clusterWide', 'embed');
   checkTypes(options, ['a positive number of milliseconds', v.pipe(v.number(), v.gtValue(0))], 'signTimeout');

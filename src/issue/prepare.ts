@@ -5,12 +5,15 @@ import { pathsOf } from '../core/host.js';
 import { shellCommand } from '../core/text.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { clusterFields, loadAdvertisedCluster } from '../kube/advertise.js';
+import { loadClusterName } from '../kubeconfig/marker.js';
+import { issueArguments } from './arguments.js';
+import { bindingsOf, listBindings, reportOtherRights, usernameOf } from './bindings.js';
 import { type Destination, planKubeconfig, resolveDestination } from './destination.js';
 import type { Login } from './login.js';
 import { checkName } from '../kube/names.js';
 import { kubectlCommand, type Writer, withWriter } from '../kube/objects.js';
 import type { IssueOptions, OutputOptions } from './options.js';
-import type { Manifest } from '../kube/manifests.js';
+import type { Manifest, RbacSubject } from '../kube/manifests.js';
 import { resolveProofEndpoint } from './prove.js';
 import { checkNamespace, checkRoles } from '../kube/roles.js';
 
@@ -24,7 +27,9 @@ export interface Prepared {
 }
 
 export interface Holder {
-  readonly username: string;
+  readonly subject: RbacSubject;
+  /** A certificate's. */
+  readonly groups?: readonly string[];
   /** For the name of the context. */
   readonly shortName: string;
   readonly objects: readonly Manifest[];
@@ -51,18 +56,44 @@ export function createdAmong(objects: readonly Manifest[], { created }: Writer):
   return objects.filter(({ metadata }) => created.some((object) => object.metadata === metadata));
 }
 
+async function checkOtherRights(writer: Writer, { subject, groups = [], objects }: Holder): Promise<string[]> {
+  const { items, complete } = await listBindings(writer);
+  const asked = objects.filter(({ kind }) => kind.endsWith('Binding'));
+  const unseen =
+    'You are not allowed to list all role bindings, so the new credential may have more rights than were asked for. "kubectl auth can-i --list" with it shows them.';
+  return [...reportOtherRights(bindingsOf(items, subject, groups), asked), ...(complete ? [] : [unseen])];
+}
+
 /** Every check that needs no write, so that bad input leaves nothing behind. */
-export async function prepareLogin(session: Session, options: IssueOptions, holder: Holder): Promise<Prepared> {
+export async function prepareLogin(writer: Writer, options: IssueOptions, holder: Holder): Promise<Prepared> {
+  const { session } = writer;
   const { signal, contextName } = options;
   const { namespace } = session.target;
   if (contextName !== undefined) checkName('text', 'context', contextName);
   const cluster = await loadAdvertisedCluster(session, options.advertiseServer);
-  const name = contextName ?? `${holder.shortName}@${session.target.cluster || new URL(cluster.server).hostname}`;
-  const login = { name, namespace, subject: holder.username, cluster: clusterFields(cluster), user: {} };
+  const name =
+    contextName ?? `${holder.shortName}@${(await loadClusterName(session.target)) || new URL(cluster.server).hostname}`;
+  const args = issueArguments(
+    holder.subject.kind === 'User' ? 'user' : 'serviceaccount',
+    options,
+    namespace,
+    session.host,
+  );
+  const login = {
+    name,
+    namespace,
+    subject: usernameOf(holder.subject),
+    args,
+    cluster: clusterFields(cluster),
+    user: {},
+  };
   const destination = await resolveDestination(options, session.host);
   if (destination) await planKubeconfig(destination, login);
-  if (holder.objects.some(({ metadata }) => metadata.namespace)) await checkNamespace(session, namespace, signal);
+  for (const used of new Set(holder.objects.flatMap(({ metadata }) => metadata.namespace ?? []))) {
+    await checkNamespace(session, used, signal);
+  }
   await checkRoles(session, namespace, options, signal);
   const { endpoint, warnings } = await resolveProofEndpoint(session, cluster, signal);
-  return { login, destination, endpoint, warnings: [...cluster.warnings, ...warnings] };
+  const rights = await checkOtherRights(writer, holder);
+  return { login, destination, endpoint, warnings: [...cluster.warnings, ...warnings, ...rights] };
 }

@@ -7,10 +7,15 @@ import type { Secret } from '../core/secret.js';
 import { listNames } from '../core/text.js';
 import { parseJwt } from '../pki/jwt.js';
 import { saveKubeconfig } from './destination.js';
-import { checkName, deriveName } from '../kube/names.js';
+import { describeGrant } from './bindings.js';
+import { planTokenHandle } from './list.js';
+import { recordIssue } from './record.js';
+import { ensureRole, planRules } from './rules.js';
+import { loadRules } from '../kube/rules-file.js';
+import { checkName } from '../kube/names.js';
 import { ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueServiceAccountOptions } from './options.js';
-import { planHandle, planServiceAccount, serviceAccountUser } from '../kube/manifests.js';
+import { planServiceAccount, serviceAccountUser } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
 import { checkReplaceable, writeOutput } from './private-file.js';
 import { type Proof, proveCredential } from './prove.js';
@@ -57,14 +62,17 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const { name, audiences = [], tokenOut } = options;
   const { namespace } = session.target;
   const { roles, clusterRoles, clusterWide } = options;
-  const { account, bindings } = planServiceAccount({ name, namespace, roles, clusterRoles, clusterWide });
-  // One handle for all runs: a timer creates no further objects, and one deletion revokes every token.
-  const handle = planHandle(deriveName([name, 'tokens']), namespace);
-  const objects = [account, ...bindings, handle];
+  const absolute = (path: string): string => pathsOf(session.host).resolve(session.host.cwd, path);
+  const subject = { kind: 'ServiceAccount', name, namespace } as const;
+  const { account, ...named } = planServiceAccount({ name, namespace, roles, clusterRoles, clusterWide });
+  const fromFile = planRules(subject, options.rules ? await loadRules(absolute(options.rules), namespace) : []);
+  const bindings = [...named.bindings, ...fromFile.bindings];
+  const handle = planTokenHandle(name, namespace);
+  const objects = [account, ...fromFile.roles, ...bindings, handle];
   const username = serviceAccountUser(namespace, name);
-  const holder = { username, shortName: `${name}.${namespace}`, objects };
-  const { login, destination, endpoint, warnings } = await prepareLogin(session, options, holder);
-  const tokenFile = tokenOut && pathsOf(session.host).resolve(session.host.cwd, tokenOut);
+  const holder = { subject, shortName: `${name}.${namespace}`, objects };
+  const { login, destination, endpoint, warnings } = await prepareLogin(writer, options, holder);
+  const tokenFile = tokenOut && absolute(tokenOut);
   if (tokenFile && tokenFile === destination?.file) {
     throw usageError('the token and the kubeconfig cannot share a file', 'Give --token-out a path of its own.');
   }
@@ -74,6 +82,7 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   if (options.dryRun) return { ...plan, created: [], warnings };
 
   const { uid } = (await ensureObject(writer, account)).metadata;
+  for (const role of fromFile.roles) await ensureRole(writer, role);
   for (const binding of bindings) await ensureObject(writer, binding);
   const boundTo = (await ensureObject(writer, handle)).metadata;
   const spec = { namespace, name, uid, duration, audiences, boundTo };
@@ -82,7 +91,13 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   if (tokenFile) await writeOutput(tokenFile, token.reveal());
   const user = tokenFile ? { tokenFile } : { token: token.reveal() };
   const kubeconfig = await saveKubeconfig(destination, { ...login, user }, signal);
-  return { ...plan, created: createdAmong(objects, writer), granted, kubeconfig, warnings: [...warnings, ...limits] };
+  const record = {
+    expiresAt: granted.expiresAt.toISOString(),
+    roles: bindings.map(describeGrant),
+    handle: boundTo.uid,
+  };
+  const all = [...warnings, ...limits, ...(await recordIssue(writer, subject, record))];
+  return { ...plan, created: createdAmong(objects, writer), granted, kubeconfig, warnings: all };
 }
 
 export async function issueServiceAccount(options: IssueServiceAccountOptions): Promise<IssuedKubeconfig> {

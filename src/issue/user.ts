@@ -1,4 +1,6 @@
 import { toBase64 } from '../kubeconfig/write.js';
+import { describeGrant } from './bindings.js';
+import { recordIssue } from './record.js';
 import { planCertificate } from './certificate.js';
 import { saveKubeconfig } from './destination.js';
 import { checkName } from '../kube/names.js';
@@ -15,10 +17,11 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
   const { session, signal } = writer;
   const { name } = options;
   const groups = [...new Set(options.groups)];
-  const bindings = planBindings({ kind: 'User', name }, session.target.namespace, options);
+  const subject = { kind: 'User', name } as const;
+  const bindings = planBindings(subject, session.target.namespace, options);
   const signing = await planCertificate(writer, { ...options, groups, duration });
   const objects = [...signing.requests, ...bindings];
-  const prepared = await prepareLogin(session, options, { username: name, shortName: name, objects });
+  const prepared = await prepareLogin(writer, options, { subject, groups, shortName: name, objects });
   const { login, destination } = prepared;
   const plan = {
     username: name,
@@ -39,7 +42,9 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
     'client-key-data': toBase64(certificate.key.reveal()),
   };
   const kubeconfig = await saveKubeconfig(destination, { ...login, user }, signal);
-  return { ...plan, created: createdAmong(objects, writer), granted, kubeconfig };
+  const record = { expiresAt: granted.expiresAt.toISOString(), roles: bindings.map(describeGrant), groups };
+  const warnings = [...plan.warnings, ...(await recordIssue(writer, subject, record))];
+  return { ...plan, created: createdAmong(objects, writer), granted, kubeconfig, warnings };
 }
 
 export async function issueUser(options: IssueUserOptions): Promise<IssuedKubeconfig> {

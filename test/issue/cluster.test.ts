@@ -3,6 +3,7 @@ import { grant } from '../../lab/index.js';
 import { examples, readerScratch, runModuleExample, runShellExample } from '../support/examples.js';
 import { useCluster } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
+import { recordTests } from './records.js';
 import { serviceAccountTests } from './service-account.js';
 import { desk, read, succeeded } from './support.js';
 import { userTests } from './user.js';
@@ -16,6 +17,7 @@ describeNeeding(['controller-manager'], 'on a cluster that signs', () => {
 
   describe('issue serviceaccount', () => serviceAccountTests(cluster));
   describe('issue user and kubelet-client', () => userTests(cluster));
+  describe('issue list, revoke and --rules', () => recordTests(cluster));
 
   test.each([
     '--certificate-authority ca.crt --token-file token',

@@ -11,6 +11,8 @@ import { formatYaml } from '../../kubeconfig/write.js';
 import { addExamples, connectOptions, duration, repeated } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { addOutputFlags, outOf, printGrant, printKubeconfig, printPlan, printWarnings } from '../issued.js';
+import { defineList, defineRevoke } from '../issue-records.js';
+import { single } from '../policy-flags.js';
 import { print } from '../output.js';
 
 /** A repeatable flag is singular, and its option plural. */
@@ -90,6 +92,8 @@ export function define(command: Command): void {
     'kubecred issue serviceaccount ci -n shop --clusterrole edit --out ci.yaml',
     'kubecred issue user alice --group developers --out alice.yaml',
     'kubecred issue kubelet-client --out /etc/kubernetes/kubelet-client',
+    'kubecred issue list',
+    'kubecred issue revoke ci -n shop',
   );
 
   const account = command
@@ -98,6 +102,11 @@ export function define(command: Command): void {
     .description('a kubeconfig for a service account, with a token that expires and can be revoked')
     .argument('<name>', 'the account, which is created if it does not exist')
     .option('--audience <audience>', 'who the token is for (repeatable; default: the API server)', repeated)
+    .option(
+      '--rules <file>',
+      'create and bind these Roles and ClusterRoles, as run --learn writes them',
+      single('--rules'),
+    )
     .option('--token-out <file>', 'keep the token in this file, so that a rerun renews it in place')
     .action(loginAction(issueServiceAccount, 'token'));
   addExamples(
@@ -138,4 +147,7 @@ export function define(command: Command): void {
     'kubecred issue kubelet-client --out /etc/kubernetes/kubelet-client',
     'kubecred issue kubelet-client --out pki --ca-cert ca.crt --ca-key ca.key',
   );
+
+  defineList(command.command('list'));
+  defineRevoke(command.command('revoke'));
 }

@@ -9,6 +9,7 @@ export const issueCodes = {
   'csr-refused': 'A certificate request was denied, or its signer refused it.',
   'signing-ca-invalid': 'The CA to sign with is unreadable, expired or not a CA, or its key does not belong to it.',
   'new-credential-rejected': 'The server does not accept the credential that was just issued, so it was not saved.',
+  'issued-not-found': 'There is no issued login of that name to revoke.',
   'token-malformed': 'A token file holds more than the token, or the token in base64.',
   'auth-file-invalid': 'The legacy kubernetes_auth file is unreadable, not valid, or names a file ambiguously.',
 } as const;
