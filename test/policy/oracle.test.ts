@@ -10,7 +10,7 @@ import { parseRequestInfo } from '../../src/gateway/policy/request-info.js';
 import { parseRules } from '../../src/kube/rules-file.js';
 import { owned, testScratch } from '../support/fixtures.js';
 import { fc } from '../support/property.js';
-import { namespace, RBAC, role, yamlOf } from './support.js';
+import { RBAC, role, yamlOf } from './support.js';
 
 const { seed, numRuns } = fc.readConfigureGlobal();
 const REQUESTS_PER_SET = 200;
@@ -110,9 +110,10 @@ test('the parser agrees with the audit log, and the evaluator with RBAC', { time
   const apiServerFlags = {
     'audit-policy-file': await scratch.write('policy.yaml', yamlOf(policy)),
     'audit-log-path': log,
+    // The namespaces do not exist, so an allowed request has nothing to delete.
+    'disable-admission-plugins': 'NamespaceLifecycle',
   };
   const cluster = await owned(startCluster({ apiServerFlags }));
-  await cluster.apply([namespace('shop'), namespace('watch')]);
   const totals = { generated: 0, unclear: 0, allowed: 0, forbidden: 0 };
 
   for (const [set, roles] of fc.sample(roleSet, { seed, numRuns: Math.ceil(numRuns / 10) }).entries()) {
