@@ -158,7 +158,11 @@ test('the parser agrees with the audit log, and the evaluator with RBAC', { time
     const events = await until(() => {
       const lines = readFileSync(log, 'utf8').split('\n').slice(0, -1);
       const byId = new Map(lines.map((line) => JSON.parse(line)).map((event) => [event.auditID, event]));
-      return clear.every(({ id }) => byId.has(id)) && byId;
+      expect(
+        clear.filter(({ id }) => !byId.has(id)),
+        'requests with no audit event',
+      ).toEqual([]);
+      return byId;
     });
     session.destroy();
     truncateSync(log);

@@ -120,6 +120,7 @@ export function splitTarget(target: string): [path: string, query: string] {
 export function parseRequestInfo(method: string, target: string): RequestInfo {
   if (!target.startsWith('/') || /[^!-~]|#/.test(target)) throw unclearError('its target is not a plain path');
   const [path, query] = splitTarget(target);
+  if (/%(?![\da-f]{2})/i.test(path)) throw unclearError('its path has a "%" that starts no escape');
   if (hasParentSegment(path)) throw unclearError('its path has a ".." segment');
   const segments = path.slice(1).split('/');
   if (segments.at(-1) === '') segments.pop();
