@@ -40,13 +40,9 @@ function locateBubblewrap(host: Host): string {
   const found = host.platform === 'linux' ? findCommand('bwrap', host) : undefined;
   if (found?.state === 'runnable') return found.file;
   const isLinux = host.platform === 'linux';
-  throw new KubecredError(
-    'isolate-unavailable',
-    `--isolate needs ${isLinux ? 'bwrap, which is not on PATH' : 'Linux'}`,
-    {
-      fix: isLinux ? 'Install the package "bubblewrap".' : 'Run the command in a container, with --listen.',
-    },
-  );
+  const summary = `--isolate needs ${isLinux ? 'bwrap, which is not on PATH' : 'Linux'}`;
+  const fix = isLinux ? 'Install the package "bubblewrap".' : 'Run the command in a container, with --listen.';
+  throw new KubecredError('isolate-unavailable', summary, { fix });
 }
 
 function chooseVariables({ allowEnv = [] }: IsolateFlags, { env }: Host): IsolatedCommand['env'] {

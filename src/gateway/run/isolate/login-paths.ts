@@ -76,7 +76,10 @@ function pathsOfUser(user: UserFields, file: string, host: Host): LoginPath[] {
       const kind = kindOfFile(path);
       // A word such as "eks" may be the name of a folder by chance.
       if (!kind || (kind === 'folder' && !isAbsolute(value))) return [];
-      return named(path, `a ${kind} of the exec plugin`, kind === 'file' ? 'secret' : 'parent');
+      if (kind === 'folder') return named(path, 'a folder of the exec plugin', 'parent');
+      // Hiding an interpreter or the system's CA bundle would break the command.
+      const isPublic = path.endsWith('.crt') || findCommand(path, host)?.state === 'runnable';
+      return named(path, 'a file of the exec plugin', isPublic ? 'trusted' : 'secret');
     }),
   ];
 }

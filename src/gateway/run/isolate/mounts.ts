@@ -1,5 +1,5 @@
 // The file system of an isolated command, as arguments for bubblewrap. A later mount covers an earlier one.
-import { lstatSync, readdirSync, readlinkSync } from 'node:fs';
+import { lstatSync, readdirSync, readlinkSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isInside, kindOfFile, type LoginPath, realPath } from './login-paths.js';
 import type { Share } from './shares.js';
@@ -42,7 +42,10 @@ function privateEntries(folder: string): string[] {
 }
 
 function hidingMounts({ logins }: Layout): string[] {
-  const secrets = logins.filter(({ kind }) => kind === 'secret').map(({ path }) => realPath(path));
+  const isPrivate = (path: string): boolean => kindOfFile(path) === 'file' && !(statSync(path).mode & READABLE_BY_ALL);
+  const secrets = logins
+    .filter(({ kind, path }) => kind === 'secret' || isPrivate(path))
+    .map(({ path }) => realPath(path));
   const visible = secrets.filter((path) => SYSTEM.some((folder) => isInside(path, folder)));
   const hidden = [...new Set([...visible, ...privateEntries('/etc')])];
   return hidden
