@@ -1,4 +1,4 @@
-import { KubecredError, toKubecredError } from '../../core/error.js';
+import { hasCode, KubecredError, toKubecredError } from '../../core/error.js';
 import type { Access } from '../../kube/rbac.js';
 import type { Call } from '../forward.js';
 import { statusOf } from '../refusal.js';
@@ -80,7 +80,8 @@ export function createGuard(policy: Policy, { onProblem, observe }: GuardOptions
         },
       });
     } catch (thrown) {
-      if (call.request.socket.destroyed && audited.allowed) return;
+      // The caller has disconnected, or the gateway is closing.
+      if ((call.signal.aborted && audited.allowed) || hasCode(thrown, 'connection-closed')) return;
       const error = toKubecredError(thrown);
       record({ code: statusOf(error), error: statusOf(error) < 500 ? error : summarize(error) });
       throw error;
