@@ -62,9 +62,9 @@ test.each([
   expect(inspect(error, { depth: 9 })).not.toContain('sample-');
 });
 
-test('installHint is the fix for a missing plugin', async () => {
+test('installHint is quoted for a missing plugin', async () => {
   const { login } = await withScript('', { exec: { command: 'absent', installHint: 'Ask the \u001b[31mteam' } });
-  expect((await failureOf(login())).fix).toContain('Ask the \\x1b[31mteam');
+  expect((await failureOf(login())).evidence.join()).toContain('says: Ask the \\x1b[31mteam');
 });
 
 describe('a plugin that hangs', () => {

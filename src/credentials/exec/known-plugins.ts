@@ -1,14 +1,7 @@
-import { envOf, type Host } from '../../core/host.js';
-import { shellCommand } from '../../core/text.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
+import { awsProfile, type Call, type CallHost, callOf, withFlag } from './call.js';
 
-/** How a kubeconfig calls its plugin. */
-interface Call {
-  readonly args: readonly string[];
-  /** Ask these two for no value that may be secret. */
-  readonly flag: (name: string) => string | undefined;
-  readonly variable: (name: string) => string | undefined;
-}
+export { programName } from './call.js';
 
 export interface Program {
   readonly name: string;
@@ -22,21 +15,32 @@ export interface KnownPlugin extends Program {
   /** Tells programs of one name apart. */
   readonly when?: (call: Call) => boolean;
   readonly logIn: (call: Call) => string;
+  /** The start of the names of the variables that change who it logs in as. */
+  readonly variables?: RegExp;
   /** A second program that it runs. */
   readonly needs?: (call: Call) => Program | undefined;
   /** `never` opens no browser and asks nothing; `terminal` may ask there. Any other may do both. */
   readonly prompts?: 'never' | 'terminal';
 }
 
-const withFlag = (flag: string, value: string | undefined): string =>
-  value ? ` ${shellCommand(`${flag}=${value}`)}` : '';
 const isOidc = ({ flag }: Call): boolean => flag('--oidc-issuer-url') !== undefined;
 const azureMode = ({ flag, variable }: Call): string =>
   variable('AAD_LOGIN_METHOD') ?? flag('--login') ?? flag('-l') ?? '';
 
-const awsLogIn = ({ flag, variable }: Call): string => {
-  const profile = withFlag('--profile', flag('--profile') ?? variable('AWS_PROFILE'));
-  return `Log in to AWS again (without SSO, use aws configure), and see who you are:\n  aws sso login${profile}\n  aws sts get-caller-identity${profile}`;
+const awsLogIn = (call: Call): string => {
+  const profile = withFlag('--profile', awsProfile(call));
+  const commands = [
+    call.command('aws', 'sso', 'login', profile),
+    call.command('aws', 'sts', 'get-caller-identity', profile),
+  ];
+  return `Log in to AWS again (without SSO, use aws configure), and see who you are:\n${commands.join('\n')}`;
+};
+// `doctl auth init` asks for a token only if none is stored, and otherwise tries the stored one again.
+const doctlLogIn = ({ flag, command, inherits }: Call): string => {
+  if (inherits('DIGITALOCEAN_ACCESS_TOKEN')) return 'Put a new DigitalOcean token in DIGITALOCEAN_ACCESS_TOKEN.';
+  const context = `--context=${flag('--context') ?? 'default'}`;
+  const commands = [command('doctl', 'auth', 'remove', context), command('doctl', 'auth', 'init', context)];
+  return `Create a new DigitalOcean token. Remove the stored one first, or doctl tries it again:\n${commands.join('\n')}`;
 };
 const oidcLogIn = (command: string): string =>
   `Drop its cached login, so that the next run opens your browser:\n  ${command} clean`;
@@ -76,6 +80,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     name: 'aws',
     title: 'the AWS CLI',
     install: 'Install version 2 of the AWS CLI from https://aws.amazon.com/cli/, or:\n  brew install awscli',
+    variables: /^AWS_/,
     logIn: awsLogIn,
     prompts: 'terminal',
   },
@@ -84,6 +89,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     title: 'aws-iam-authenticator',
     install:
       'Install it from https://github.com/kubernetes-sigs/aws-iam-authenticator, or:\n  brew install aws-iam-authenticator',
+    variables: /^AWS_/,
     logIn: awsLogIn,
     prompts: 'terminal',
   },
@@ -98,6 +104,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
       args.includes('--use_application_default_credentials')
         ? undefined
         : { name: 'gcloud', install: 'Install the Google Cloud CLI from https://cloud.google.com/sdk/docs/install.' },
+    variables: /^(?:CLOUDSDK|GOOGLE)_/,
     prompts: 'never',
   },
   {
@@ -106,7 +113,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     when: isOidc,
     logIn: () => oidcLogIn('kubelogin'),
     install:
-      "Install the kubelogin of https://github.com/int128/kubelogin, which is not Azure's:\n  brew install kubelogin",
+      "Install the kubelogin of https://github.com/int128/kubelogin, which is not Azure's, or:\n  brew install kubelogin",
   },
   { ...OIDC, ...OIDC_PLUGIN },
   {
@@ -120,7 +127,8 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
   {
     name: 'kubelogin',
     title: "Azure's kubelogin",
-    install: "Install Azure's kubelogin, with one of:\n  az aks install-cli\n  brew install Azure/kubelogin/kubelogin",
+    install: "Install Azure's kubelogin:\n  az aks install-cli",
+    variables: /^(?:AAD|AZURE|ARM)_/,
     logIn: azureLogIn,
     needs: (call) => AZURE_TOOLS.get(azureMode(call)),
   },
@@ -128,20 +136,24 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     name: 'doctl',
     title: "DigitalOcean's CLI",
     install: 'Install it from https://github.com/digitalocean/doctl, or:\n  brew install doctl',
-    logIn: ({ flag }) => `Log in to DigitalOcean again:\n  doctl auth init${withFlag('--context', flag('--context'))}`,
+    variables: /^DIGITALOCEAN_/,
+    logIn: doctlLogIn,
   },
   {
     name: 'oci',
     title: "Oracle Cloud's CLI",
     install: 'Install it from https://github.com/oracle/oci-cli, or:\n  brew install oci-cli',
-    logIn: ({ flag, variable }) =>
-      `Start a new session (with an API key, use oci setup config):\n  oci session authenticate${withFlag('--profile-name', flag('--profile') ?? variable('OCI_CLI_PROFILE'))}`,
+    variables: /^OCI_/,
+    logIn: ({ flag, variable, command }) =>
+      `Start a new session (with an API key, use oci setup config):\n${command('oci', 'session', 'authenticate', withFlag('--profile-name', flag('--profile') ?? variable('OCI_CLI_PROFILE')))}`,
   },
   {
     name: 'tsh',
     title: "Teleport's client",
     install: 'Install tsh, in the version of your Teleport cluster, from https://goteleport.com/download.',
-    logIn: ({ flag }) => `Log in to Teleport again:\n  tsh login${withFlag('--proxy', flag('--proxy'))}`,
+    variables: /^TELEPORT_/,
+    logIn: ({ flag, command }) =>
+      `Log in to Teleport again:\n${command('tsh', 'login', withFlag('--proxy', flag('--proxy')))}`,
   },
   {
     name: 'rancher',
@@ -151,26 +163,24 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
   },
 ];
 
-/** A command without its folder and Windows extension, whichever system wrote it. */
-export function programName(command: string): string {
-  return command.replace(/^.*[\\/]/s, '').replace(/\.(?:exe|cmd|bat)$/i, '');
-}
-
 export type PluginAdvice = Omit<KnownPlugin, 'when' | 'logIn' | 'needs'> & {
   readonly logIn: string;
   readonly needs?: Program;
 };
 
 /** What is known of the plugin that a kubeconfig calls, if it is a common one. */
-export function adviceFor(spec: ExecSpec, host: Pick<Host, 'env' | 'platform'>): PluginAdvice | undefined {
-  const args = spec.args.map((arg) => arg.reveal());
-  const call: Call = {
-    args,
-    flag: (name) =>
-      args.find((arg) => arg.startsWith(`${name}=`))?.slice(name.length + 1) ??
-      (args.includes(name) ? args[args.indexOf(name) + 1] : undefined),
-    variable: (name) => spec.env.findLast((entry) => entry.name === name)?.value.reveal() ?? envOf(host, name),
-  };
-  const plugin = KNOWN_PLUGINS.find(({ name, when }) => name === programName(spec.command) && (when?.(call) ?? true));
-  return plugin && { ...plugin, logIn: plugin.logIn(call), needs: plugin.needs?.(call) };
+export function adviceFor(spec: ExecSpec, host: CallHost): PluginAdvice | undefined {
+  const call = callOf(spec, host);
+  const plugin = KNOWN_PLUGINS.find(({ name, when }) => name === call.program && (when?.(call) ?? true));
+  const needs = plugin?.needs?.(call);
+  const here = (install: string): string =>
+    host.platform === 'win32' ? install.replace(/, or:\n {2}brew .*/, '.') : install;
+  return (
+    plugin && {
+      ...plugin,
+      install: here(plugin.install),
+      logIn: plugin.logIn(call),
+      needs: needs && { name: needs.name, install: here(needs.install) },
+    }
+  );
 }

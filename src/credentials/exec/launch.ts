@@ -1,7 +1,7 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import { KubecredError } from '../../core/error.js';
 import { envOf, type Host } from '../../core/host.js';
-import { quote, shellCommand } from '../../core/text.js';
+import { commandFor, quote } from '../../core/text.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { findCommand } from './find-command.js';
 import { adviceFor } from './known-plugins.js';
@@ -24,7 +24,7 @@ function notFoundError(spec: ExecSpec, host: Host): KubecredError {
   // Words after a space are arguments in the wrong place, and may be secret.
   const [name = '', ...others] = isPath ? spec.command.split(/ (?=-)/) : spec.command.split(' ');
   const shown = others.length > 0 ? `${name} ...` : name;
-  const advice = [adviceFor(spec, host)?.install, spec.installHint?.trim()];
+  const hint = spec.installHint?.split('\n').filter((line) => line.trim()) ?? [];
   return new KubecredError(
     'exec-not-found',
     `the exec plugin ${quote(shown)} ${isPath ? 'does not exist' : 'is not on PATH'}`,
@@ -33,8 +33,10 @@ function notFoundError(spec: ExecSpec, host: Host): KubecredError {
       evidence: [
         ...(isPath ? [] : [`PATH is ${envOf(host, 'PATH') ?? 'not set'}`]),
         ...(others.length > 0 ? ['No shell splits the command at spaces: arguments belong under args'] : []),
+        // Whoever wrote the kubeconfig wrote this, so it is never shown as kubecred's own fix.
+        ...hint.slice(0, 12).map((line) => `The kubeconfig's installHint says: ${line.trim()}`),
       ],
-      fix: advice.filter(Boolean).join('\n') || 'Install it, or write its full path in exec.command.',
+      fix: adviceFor(spec, host)?.install ?? 'Install it, or write its full path in exec.command.',
     },
   );
 }
@@ -69,7 +71,10 @@ export function locatePlugin(spec: ExecSpec, host: Host): string {
     );
   }
   if (state === 'not-runnable') {
-    const fix = `If it is the right file, allow it to run:\n  ${shellCommand('chmod', '+x', file)}`;
+    const fix =
+      host.platform === 'win32'
+        ? 'Name a program in exec.command, such as an .exe or .cmd file.'
+        : `If it is the right file, allow it to run:\n  ${commandFor(host, 'chmod', '+x', file)}`;
     throw notExecutableError(spec, 'it is not an executable file', fix);
   }
   if (host.platform !== 'win32' && isScriptWithoutInterpreter(file)) {

@@ -15,6 +15,7 @@ export interface ProcessOptions {
   readonly background: boolean;
   /** Lets this process exit while the program runs, which then ends it. */
   readonly unref?: boolean;
+  readonly onStderr: (chunk: Uint8Array) => void;
   readonly timeout: number;
   readonly signal: AbortSignal;
 }
@@ -125,7 +126,7 @@ export function runProcess({ file, args, ...launch }: Launch, options: ProcessOp
     });
     child.stderr?.on('data', (chunk: Buffer) => {
       stderr = Buffer.concat([stderr, chunk]).subarray(-STDERR_TAIL_BYTES);
-      host.onHelperStderr(chunk);
+      options.onStderr(chunk);
     });
     // One more turn of the event loop reads what is already in the pipes, however late the timer fires.
     child.on('exit', () => (grace = setTimeout(() => setImmediate(finish), PIPE_GRACE_MS))).on('close', finish);

@@ -12,8 +12,9 @@ import type { MethodOptions } from '../method.js';
 import { locatePlugin, notExecutableError, planLaunch } from './launch.js';
 import { parseExecOutput } from './output.js';
 import { type ProcessResult, runProcess } from './process.js';
-import { adviceFor } from './known-plugins.js';
+import { explainFailure } from './failure.js';
 import { checkPluginPolicy } from './policy.js';
+import { createStderrRelay } from './stderr.js';
 
 const DEFAULT_TIMEOUT_MS = 3 * 60_000;
 const SECRET_NAME = /secret|token|passw|key|credential/i;
@@ -48,7 +49,7 @@ function lastLines({ stderr, stdout }: ProcessResult, spec: ExecSpec, host: Host
   const printedToken = /"token"\s*:\s*"([^"]+)/.exec(stdout.toString())?.[1] ?? stdout.toString().trim();
   const masked = redact(stripVTControlCharacters(stderr), [...secretsOf(spec, host), printedToken]);
   const lines = masked.split(/\r?\n/).filter((line) => line.trim());
-  return lines.slice(-8).map((line) => printable(line.trim(), 400));
+  return lines.slice(-12).map((line) => printable(line.trim(), 400));
 }
 
 function readResult(result: ProcessResult, spec: ExecSpec, host: Host, timeout: number): Credential {
@@ -68,10 +69,9 @@ function readResult(result: ProcessResult, spec: ExecSpec, host: Host, timeout: 
   }
   if (result.code === 0) return parseExecOutput(result.stdout, spec);
   const how = result.signal ? `was ended by ${result.signal}` : `failed with exit code ${result.code}`;
-  throw new KubecredError('exec-failed', `${plugin} ${how}`, {
-    origin,
-    fix: `Most often its own login has expired. ${adviceFor(spec, host)?.logIn ?? 'Log in with that tool again, then retry.'}`,
-  });
+  const { cause, fix } = explainFailure(lastLines(result, spec, host).join('\n'), spec, host);
+  const because = cause ? `${cause.replace(/^./, (first) => first.toUpperCase())}. ` : '';
+  throw new KubecredError('exec-failed', `${plugin} ${how}`, { origin, fix: because + fix });
 }
 
 /** Runs a kubeconfig's plugin as kubectl does, within limits on time and output. */
@@ -101,7 +101,8 @@ export function createExecSource(
     const launch = await planLaunch(file, spec.command, args, host);
     signal.throwIfAborted();
     host.onEvent?.({ step: 'credential', message: `running ${printable(file)}` });
-    const options = { host, env, interactive, background, unref, timeout, signal };
+    const relay = createStderrRelay(spec.command, host);
+    const options = { host, env, interactive, background, unref, timeout, signal, onStderr: relay.write };
     // Node's error lists the arguments, so only its code is used.
     const result = await runProcess(launch, options).catch((error: unknown) => {
       const code = systemCode(error);
@@ -113,6 +114,7 @@ export function createExecSource(
             'Check that it is built for this system, and may run here.',
           );
     });
+    relay.end();
     signal.throwIfAborted();
     try {
       const credential = readResult(result, spec, host, timeout);
