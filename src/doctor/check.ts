@@ -4,6 +4,7 @@ import type { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Credential } from '../credentials/credential.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
+import type { Marker } from '../kubeconfig/marker.js';
 import type { Selection } from '../kubeconfig/select.js';
 import type { Target } from '../kubeconfig/target.js';
 import type { TlsSettings } from '../transport/handshake.js';
@@ -30,6 +31,8 @@ export interface Run {
   /** Allows trying a plugin that the kubeconfig does not name, in order to offer it as a repair. */
   readonly repairing: boolean;
   readonly onProgress: (progress: Progress) => void;
+  /** Set when the caller's kubeconfig leads to a gateway, and its source is examined: the caller's own choices. */
+  readonly gateway?: { readonly context: string } & Pick<DiagnoseOptions, 'kubeconfig' | 'namespace'>;
   /** Logins by what selects their identity, so that contexts with one user log in once. */
   readonly logins: Map<string, Login>;
   /** Runs work that might prompt the user, after all such work before it. */
@@ -43,6 +46,8 @@ export interface Facts {
   /** With a `userError`, it has the cluster and no login. */
   target: Target;
   userError: KubecredError;
+  /** The context leads to a gateway. */
+  marker: Marker;
   credential: Credential;
   route: Route;
   /** The authorities that kubectl would trust. */

@@ -1,12 +1,16 @@
 import type { Check, CheckState, Facts } from './check.js';
 import { checkCredential } from './credential/check.js';
 import { type ContextReport, HOPS, type Hop, toReport } from './finding.js';
+import { checkThroughGateway } from './gateway/check.js';
 import { checkIdentity } from './identity/check.js';
 import { checkSelection } from './kubeconfig/check.js';
 import { checkFiles } from './kubeconfig/files.js';
+import { checkLeftovers } from './kubeconfig/leftovers.js';
 import { checkKubelet } from './kubelet/check.js';
+import { checkUpgrade } from './kubelet/upgrade.js';
 import { checkNetwork, checkRoute } from './network/check.js';
 import { checkPermission } from './permission/check.js';
+import { checkNamespace } from './permission/namespace.js';
 import { type Result, skip } from './result.js';
 import { checkHandshake, checkTrust } from './tls/check.js';
 import { checkClock } from './tls/clock.js';
@@ -21,20 +25,35 @@ function step<Needs extends keyof Facts>(hop: Hop, needs: readonly Needs[], chec
 
 const CONTEXT = ['config', 'selection', 'target'] as const;
 
-export const FILE_STEPS = [step('kubeconfig', [], checkFiles)];
+export const FILE_STEPS = [step('kubeconfig', [], checkFiles), step('kubeconfig', ['config'], checkLeftovers)];
+
+export const SELECTION_STEPS = [step('kubeconfig', ['config'], checkSelection)];
+
+const ACCESS_STEPS = [
+  step('identity', [...CONTEXT, 'route', 'isConnected', 'credential'], checkIdentity),
+  step('permission', [...CONTEXT, 'session'], checkPermission),
+  step('permission', [...CONTEXT, 'session'], checkNamespace),
+  step('kubelet', [...CONTEXT, 'session'], checkKubelet),
+  step('kubelet', [...CONTEXT, 'session'], checkUpgrade),
+];
 
 /** The steps that `connect` takes, in order. A failure stops only the checks that need what it would have learned. */
 export const CONTEXT_STEPS = [
-  step('kubeconfig', ['config'], checkSelection),
+  ...SELECTION_STEPS,
   step('credential', CONTEXT, checkCredential),
   step('network', CONTEXT, checkRoute),
   step('tls', [...CONTEXT, 'route'], checkTrust),
   step('network', [...CONTEXT, 'route', 'tls'], checkNetwork),
   step('tls', [...CONTEXT, 'route', 'tls', 'trust', 'socket'], checkHandshake),
   step('tls', [...CONTEXT, 'isConnected'], checkClock),
-  step('identity', [...CONTEXT, 'isConnected', 'credential'], checkIdentity),
-  step('permission', [...CONTEXT, 'session'], checkPermission),
-  step('kubelet', [...CONTEXT, 'session'], checkKubelet),
+  ...ACCESS_STEPS,
+];
+
+/** For a context that leads to a gateway whose source is not examined. */
+export const GATEWAY_STEPS = [
+  ...SELECTION_STEPS,
+  step('network', [...CONTEXT, 'marker'], checkThroughGateway),
+  ...ACCESS_STEPS,
 ];
 
 export async function runSteps(steps: readonly Step[], start: CheckState<never>): Promise<CheckState<never>> {

@@ -1,14 +1,16 @@
 // Doctor takes the steps of a request one hop at a time, and explains the ones that fail. The way in is `examine`.
 // checks.ts lists the checks, and each hop has a folder.
 import pLimit from 'p-limit';
+import type { KubecredError } from '../core/error.js';
 import { createHost } from '../core/host.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
-import type { Progress, Run } from './check.js';
-import { CONTEXT_STEPS, FILE_STEPS, reportContext, runSteps } from './checks.js';
+import type { CheckState, Progress, Run } from './check.js';
+import { FILE_STEPS, reportContext, runSteps } from './checks.js';
+import { examineContext, type Sources } from './gateway/examine.js';
 import { type ContextReport, type Finding, toReport } from './finding.js';
 import type { Repair } from './repair/change.js';
 import { checkDiagnoseOptions, type DiagnoseOptions } from './options.js';
-import { hasFailed } from './result.js';
+import { fail, hasFailed, pass, type Result, warn } from './result.js';
 
 /** What `kubecred doctor -o json` prints. It holds no secret. */
 export interface Report {
@@ -25,7 +27,20 @@ export interface Examination {
   readonly repairs: readonly Repair[];
 }
 
+/** What the agent says of itself. Doctor cannot ask it, since features do not import each other. */
+export interface AgentReport {
+  /** Set if it is running. */
+  readonly summary?: string;
+  readonly problems: readonly {
+    readonly error: KubecredError;
+    readonly fatal: boolean;
+    readonly edits?: readonly { file: string; summary: string; edit: (text: string) => Promise<string> }[];
+  }[];
+}
+
 export interface ExamineHooks {
+  /** For a shell that uses the agent. */
+  readonly agent?: AgentReport;
   readonly repairing?: boolean;
   readonly onProgress?: (progress: Progress) => void;
 }
@@ -34,7 +49,19 @@ export interface ExamineHooks {
 const STEP_TIMEOUT_MS = 10_000;
 const CONTEXTS_AT_ONCE = 12;
 
-async function examineEvery(run: Run, config: Kubeconfig): Promise<ContextReport[]> {
+function describeAgent({ summary, problems }: AgentReport): Result[] {
+  const results = problems.map(({ error, fatal, edits = [] }) => ({
+    ...(fatal ? fail : warn)(error),
+    repairs: edits.map((edit) => ({ ...edit, kind: 'edit' as const })),
+  }));
+  return [...(summary ? [pass(summary)] : []), ...results].map((result) => ({ ...result, hop: 'kubeconfig' }));
+}
+
+async function examineEvery(
+  run: Run,
+  config: Kubeconfig,
+  examineOneContext: (start: CheckState<never>) => Promise<ContextReport>,
+): Promise<ContextReport[]> {
   let [done, prompting] = [0, 0];
   const report = (): void => {
     if (prompting === 0) run.onProgress({ message: `examined ${done} of ${config.contexts.size} contexts` });
@@ -48,10 +75,10 @@ async function examineEvery(run: Run, config: Kubeconfig): Promise<ContextReport
   const examineOne = async (context: string): Promise<ContextReport> => {
     run.options.signal?.throwIfAborted();
     const start = { ...run, serialize, onProgress, options: { ...run.options, context }, config, results: [] };
-    const state = await runSteps(CONTEXT_STEPS, start);
+    const result = await examineOneContext(start);
     done += 1;
     report();
-    return reportContext(state);
+    return result;
   };
   const limit = pLimit(CONTEXTS_AT_ONCE);
   const results = Array.from(config.contexts.keys(), (context) => limit(examineOne, context));
@@ -60,12 +87,23 @@ async function examineEvery(run: Run, config: Kubeconfig): Promise<ContextReport
   return Promise.all(results);
 }
 
-async function examineAll(run: Run): Promise<ContextReport[]> {
+async function examineAll(run: Run, agent: AgentReport | undefined): Promise<ContextReport[]> {
   const files = await runSteps(FILE_STEPS, { ...run, results: [] });
-  const { config, results } = files;
-  if (!run.options.all || !config?.contexts.size) return [reportContext(await runSteps(CONTEXT_STEPS, files))];
+  const results = [...files.results, ...(agent ? describeAgent(agent) : [])];
+  const sources: Sources = new Map();
+  const examineOne = async (start: CheckState<never>): Promise<ContextReport> => {
+    const state = await examineContext(start, sources, Boolean(agent?.summary));
+    // The agent's own account of why it does not answer is the better one.
+    const isRepeat = (result: Result): boolean =>
+      result.code === 'agent-not-running' &&
+      result.hop === 'network' &&
+      start.results.some(({ code }) => /^agent-(?:not-running|unresponsive)$/.test(code ?? ''));
+    return reportContext({ ...state, results: state.results.filter((result) => !isRepeat(result)) });
+  };
+  const { config } = files;
+  if (!run.options.all || !config?.contexts.size) return [await examineOne({ ...files, results })];
   // A problem with a file belongs to no single context.
-  return [...(results.length > 0 ? [toReport('', results)] : []), ...(await examineEvery(run, config))];
+  return [...(results.length > 0 ? [toReport('', results)] : []), ...(await examineEvery(run, config, examineOne))];
 }
 
 /** {@link diagnose}, with what the command line needs besides. */
@@ -76,15 +114,18 @@ export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}
   const onHelperStderr = (chunk: Uint8Array): void => {
     if (process.stderr.isTTY) process.stderr.write(chunk);
   };
-  const contexts = await examineAll({
-    options,
-    host: createHost({ ...options.host, onHelperStderr: options.host?.onHelperStderr ?? onHelperStderr }),
-    timeout: options.requestTimeout || STEP_TIMEOUT_MS,
-    repairing: hooks.repairing ?? false,
-    onProgress: hooks.onProgress ?? ((): void => {}),
-    logins: new Map(),
-    serialize: pLimit(1),
-  });
+  const contexts = await examineAll(
+    {
+      options,
+      host: createHost({ ...options.host, onHelperStderr: options.host?.onHelperStderr ?? onHelperStderr }),
+      timeout: options.requestTimeout || STEP_TIMEOUT_MS,
+      repairing: hooks.repairing ?? false,
+      onProgress: hooks.onProgress ?? ((): void => {}),
+      logins: new Map(),
+      serialize: pLimit(1),
+    },
+    hooks.agent,
+  );
   options.signal?.throwIfAborted();
   const findings = contexts.flatMap((context) => context.findings);
   const report = { version: 1, ok: !hasFailed(findings), findings } as const;

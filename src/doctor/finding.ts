@@ -57,6 +57,8 @@ export function toReport(name: string, results: readonly Result[], secrets: read
     const own = results.filter((result) => result.hop === hop);
     return own.filter(({ status }) => status !== 'pass' || !own.some(isCause)).map((result) => toFinding(hop, result));
   });
-  const repairs = results.flatMap(({ repair, summary }) => (repair ? { ...repair, reason: safe(summary) } : []));
+  const repairs = results.flatMap(({ repair, repairs: several = repair ? [repair] : [], summary }) =>
+    several.map((one) => ({ ...one, reason: safe(summary) })),
+  );
   return { context, findings, repairs };
 }

@@ -10,6 +10,8 @@ export interface Result extends Omit<Finding, 'context' | 'hop'> {
   /** By default, the hop under which the check is listed. */
   readonly hop?: Hop;
   readonly repair?: Repair;
+  /** For a repair that changes several files. */
+  readonly repairs?: readonly Repair[];
   /** A predicted failure. It is only a warning if the server accepts the caller anyway. */
   readonly unlessAccepted?: boolean;
   /** A warning that becomes a failure when one of these hops fails, since it is then what stops kubectl. */
@@ -59,5 +61,6 @@ export async function attempt<T>(step: () => T | Promise<T>): Promise<T | Kubecr
 
 /** The hop of an error that the core may throw at any step. */
 export function hopOf({ code }: KubecredError, otherwise: Hop): Hop {
-  return (['credential', 'tls'] as const).find((area) => code in catalogue[area]) ?? otherwise;
+  const areas = { credential: 'credential', login: 'credential', tls: 'tls' } as const;
+  return Object.entries(areas).find(([area]) => code in Reflect.get(catalogue, area))?.[1] ?? otherwise;
 }

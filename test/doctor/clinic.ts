@@ -1,7 +1,15 @@
+import { request as forward } from 'node:https';
 import { expect } from 'vitest';
-import { type Cluster, execCredential, type KubeconfigParts, kubeconfigText } from '../../lab/index.js';
+import {
+  type Cluster,
+  execCredential,
+  type KubeconfigParts,
+  kubeconfigText,
+  startFakeServer,
+} from '../../lab/index.js';
 import { type DiagnoseOptions, diagnose, type Report } from '../../src/index.js';
 import { readerScratch } from '../support/examples.js';
+import { owned } from '../support/fixtures.js';
 
 export const GROUP = 'client.authentication.k8s.io';
 /** For kubeconfigs that are only ever examined offline. */
@@ -70,6 +78,21 @@ export async function createClinic(cluster?: Cluster) {
       expect(result).toMatchObject({ code: 0 });
       return result;
     },
+    /** The whole story of a fix: kubectl fails, doctor names the cause, its commands are pasted, and kubectl works. */
+    async fixes(
+      code: string,
+      cause: string | RegExp,
+      { env = {}, ...options }: DiagnoseOptions & { env?: object } = {},
+    ) {
+      const report = await this.diagnose({ env, ...options });
+      expect([problems(report).map((problem) => problem.split(' ')[2]), await this.kubectlWorks(env)]).toEqual([
+        expect.arrayContaining([code]),
+        false,
+      ]);
+      expect(told(report, code)).toMatch(cause);
+      expect(told(report, code)).not.toContain('a guess');
+      await this.paste([...commandsOf(report, code), 'kubectl get --raw /api/v1/namespaces/default/pods'], env);
+    },
     /** Writes a shell script, by default onto PATH. */
     script: (name: string, body: string, dir = '.bin') =>
       scratch.write(`${dir}/${name}`, `#!/bin/sh\n${body}\n`, 0o700),
@@ -81,4 +104,33 @@ export async function createClinic(cluster?: Cluster) {
 
 export function exec(command: string, fields: object = {}) {
   return { user: { exec: { apiVersion: `${GROUP}/v1beta1`, command, ...fields } } };
+}
+
+/** A reverse proxy that, like nginx by default, passes no upgrade on. `rewrite` can change the path and the headers. */
+export function startReverseProxy(cluster: Cluster, rewrite = (request) => request, options = {}) {
+  const answer = (incoming, response) => {
+    const { upgrade: _upgrade, connection: _connection, ...headers } = incoming.headers;
+    const request = rewrite({ method: incoming.method, path: incoming.url, headers });
+    const upstream = forward(
+      cluster.server,
+      { ...request, ca: cluster.ca.cert, servername: 'localhost', agent: false },
+      (reply) => {
+        response.writeHead(reply.statusCode, { ...reply.headers, server: 'nginx/1.27' }).flushHeaders();
+        reply.on('error', () => {}).pipe(response);
+      },
+    );
+    incoming.pipe(upstream).on('error', () => response.destroy());
+    response.on('close', () => upstream.destroy());
+  };
+  return owned(startFakeServer(answer, options));
+}
+
+/** A resolver that knows only these names. Any other fails with `code`. */
+export function resolver(names: Record<string, string> = {}, code = 'ENOTFOUND') {
+  return (name, { all }, callback) => {
+    const address = names[name];
+    if (!address) callback(Object.assign(new Error('injected'), { code }));
+    else if (all) callback(null, [{ address, family: 4 }]);
+    else callback(null, address, 4);
+  };
 }

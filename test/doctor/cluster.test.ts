@@ -1,5 +1,9 @@
 import { describe } from 'vitest';
 import { useCluster } from '../support/fixtures.js';
+import { addressCases } from './cases/addresses.js';
+import { gatewayCases } from './cases/gateways.js';
+import { layoutCases } from './cases/layouts.js';
+import { refusalCases } from './cases/refusals.js';
 import { loginCases } from './cases/logins.js';
 import { manualCases } from './cases/manual.js';
 import { repairCases } from './cases/repairs.js';
@@ -9,5 +13,9 @@ const cluster = useCluster();
 
 describe('logins and rights', () => loginCases(cluster));
 describe('the way to the server', () => routeCases(cluster));
+describe('explanations of an address', () => addressCases(cluster));
+describe('explanations of a refusal', () => refusalCases(cluster));
+describe('layouts of kubeconfigs', () => layoutCases(cluster));
+describe('behind a gateway', () => gatewayCases(cluster));
 describe('docs/doctor.md', () => manualCases(cluster));
 describe('--fix', () => repairCases(cluster));

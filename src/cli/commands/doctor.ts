@@ -1,7 +1,9 @@
 import { type Command, Option } from 'commander';
 import { usageError } from '../../core/error.js';
+import { createHost } from '../../core/host.js';
 import { type Examination, examine } from '../../doctor/diagnose.js';
 import type { DiagnoseOptions } from '../../doctor/options.js';
+import { examineAgent } from '../../gateway/agent/examine.js';
 import { createIndicator } from '../doctor/progress.js';
 import { renderExamination } from '../doctor/render.js';
 import { addExamples, connectOptions, repeated } from '../flags.js';
@@ -19,7 +21,9 @@ async function examineVisibly(options: DiagnoseOptions, repairing: boolean): Pro
   const indicator = createIndicator(Boolean(options.host?.onEvent));
   const { onProgress, onHelperStderr } = indicator;
   try {
-    return await examine({ ...options, host: { ...options.host, onHelperStderr } }, { repairing, onProgress });
+    const { kubeconfig, host, signal, context, offline } = options;
+    const agent = offline ? undefined : await examineAgent(kubeconfig || undefined, createHost(host), signal, context);
+    return await examine({ ...options, host: { ...host, onHelperStderr } }, { repairing, onProgress, agent });
   } finally {
     indicator.stop();
   }

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../core/duration.js';
 import { formatOrigin } from '../../core/error.js';
-import { printable, quote } from '../../core/text.js';
+import { listNames, printable, quote } from '../../core/text.js';
 import type { Examination } from '../../doctor/diagnose.js';
 import type { ContextReport, Finding } from '../../doctor/finding.js';
 import { type Colors, formatTable, wrap } from '../output.js';
@@ -24,7 +24,7 @@ const DETAIL_COLUMN = 4;
 const isProblem = ({ status }: Finding): boolean => status === 'warn' || status === 'fail';
 const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? '' : 's'}`;
 
-function renderFinding(finding: Finding, { colors, width, verbose }: Style): string[] {
+function renderFinding(finding: Finding, { colors, width, verbose }: Style, otherPlaces = 0): string[] {
   const { status, hop, summary, code, origin, evidence, fix } = finding;
   const [mark, color] = MARKS[status];
   const emphasis = { pass: String, skip: colors.dim, warn: colors.bold, fail: colors.bold }[status];
@@ -35,7 +35,12 @@ function renderFinding(finding: Finding, { colors, width, verbose }: Style): str
   const inner = width - DETAIL_COLUMN;
   const facts = status === 'pass' && !verbose ? [] : evidence;
   const details = [
-    ...(code ? wrap(`[${code}]${origin ? ` at ${formatOrigin(origin)}` : ''}`, inner).map(colors.dim) : []),
+    ...(code
+      ? wrap(
+          `[${code}]${origin ? ` at ${formatOrigin(origin)}` : ''}${otherPlaces ? ` and ${count(otherPlaces, 'other place')}` : ''}`,
+          inner,
+        ).map(colors.dim)
+      : []),
     ...facts.flatMap((fact) => wrap(fact.trim(), inner - 2).map((line, index) => `${index ? ' ' : '·'} ${line}`)),
     ...(fix ? wrap(`Fix: ${fix}`, inner) : []).map((line) =>
       line.startsWith('  ') ? colors.cyan(line) : line.replace(/^Fix:/, colors.bold),
@@ -51,6 +56,27 @@ function renderContext(context: string, findings: readonly Finding[], style: Sty
     return renderFinding(isRepeat ? { ...finding, summary: 'not checked' } : finding, style);
   });
   return [...heading, ...lines].join('\n');
+}
+
+/** Each problem once, under all the contexts that have it. Where it is written does not make it another problem. */
+function renderGroups(contexts: readonly ContextReport[], style: Style): string[] {
+  const equal = new Map<string, [Finding, ...Finding[]]>();
+  for (const finding of contexts.flatMap(({ findings }) => findings.filter(isProblem))) {
+    const key = JSON.stringify({ ...finding, context: undefined, origin: undefined });
+    if (!equal.get(key)?.push(finding)) equal.set(key, [finding]);
+  }
+  const sections = new Map<string, string[]>();
+  for (const group of equal.values()) {
+    const names = [...new Set(group.map(({ context }) => context))].filter(Boolean);
+    const heading =
+      names.length > 1
+        ? `${names.length} contexts: ${listNames(names, 40)}`
+        : names.map((name) => `Context ${quote(name)}`).join();
+    const places = new Set(group.map(({ origin }) => origin && formatOrigin(origin)));
+    const lines = sections.get(heading) ?? (heading ? wrap(heading, style.width).map(style.colors.bold) : []);
+    sections.set(heading, [...lines, ...renderFinding(group[0], style, places.size - 1)]);
+  }
+  return [...sections.values()].map((lines) => lines.join('\n'));
 }
 
 /** Cuts out the middle, since long names such as ARNs differ at their end. */
@@ -105,10 +131,10 @@ export function renderExamination(
   { all = false, fix = false }: { readonly all?: boolean; readonly fix?: boolean },
 ): string {
   const hasTable = all && examination.contexts.some(({ context }) => context);
-  const sections = examination.contexts.flatMap(({ context, findings }) => {
-    const shown = hasTable && !style.verbose ? findings.filter(isProblem) : findings;
-    return shown.length > 0 ? [renderContext(context, shown, style)] : [];
-  });
+  const sections =
+    hasTable && !style.verbose
+      ? renderGroups(examination.contexts, style)
+      : examination.contexts.map(({ context, findings }) => renderContext(context, findings, style));
   const table = hasTable ? [renderTable(examination.contexts, style)] : [];
   return [...sections, ...table, wrap(renderVerdict(examination, !fix), style.width).join('\n')].join('\n\n');
 }

@@ -26,6 +26,8 @@ export const doctorCodes = {
   'kubeconfig-legacy-auth': 'A kubernetes_auth file or an auth-path is used, which kubectl ignores.',
   'kubeconfig-lock-stale': "The kubeconfig's lock was left behind by a program that ended.",
   'kubeconfig-permissions': 'Other users can read the secrets in the kubeconfig, or change it.',
+  'kubeconfig-dangling-context': 'A context that is not in use names a cluster or a user that does not exist.',
+  'kubeconfig-unused-entry': 'No usable context names a cluster or a user.',
   'kubeconfig-changed': 'Another program changed the kubeconfig while a repair waited for consent.',
   'file-byte-order-mark': 'A token, certificate or key file has a byte order mark, which kubectl takes for content.',
   'exec-hidden-by-sandbox': 'A snap or Flatpak cannot see the plugin.',
@@ -67,4 +69,10 @@ export const doctorCodes = {
   'impersonation-forbidden': 'The caller is not allowed to impersonate that user, group or uid.',
   'no-permissions': 'The identity is accepted, but shows no rights in its namespace.',
   'resource-unknown': 'The server has no resource of the name given to --can-i.',
+  'verb-unknown': 'The verb given to --can-i is a typing error, or a kubectl command.',
+  'namespace-not-found': "The context's namespace does not exist.",
+  'upgrade-dropped': 'A reverse proxy drops the Upgrade header that exec, attach and port-forward need.',
+  'gateway-not-running':
+    'The kubeconfig was written by a kubecred run that has ended, or that cannot be reached from here.',
+  'gateway-identity-differs': 'The gateway logs in as someone else than the same context does in this shell.',
 } as const;

@@ -6,7 +6,7 @@ import { readNamedFile } from '../../kubeconfig/named-files.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
 import { attempt, fail, hasFailed, pass, type Result, skip, warn } from '../result.js';
-import { damagedTokenError } from '../identity/unauthorized.js';
+import { damagedTokenError } from '../identity/explain.js';
 import { examineEncoding, explainNamedFile, fileOf, streamNamedBy } from '../evidence/named-files.js';
 import type { CheckState } from '../check.js';
 import { examineExpiry } from './expiry.js';
@@ -51,7 +51,9 @@ async function examineStored(state: CheckState): Promise<Result[]> {
     return [skip(`the credential from ${method.describe()} is not fetched offline`, [`It would ask ${address}`])];
   }
   if (method.renewal === 'login') state.onProgress({ message: `checking ${method.describe()}` });
-  const cache = createCredentials(method, target, host);
+  // A fetch in the background opens no browser. It fails with advice to log in.
+  const source: typeof method.source = (signal, context) => method.source(signal, { ...context, background: true });
+  const cache = createCredentials({ ...method, source }, target, host);
   const credential = await attempt(async () => {
     const unsent = {
       'client-certificate': unsentFiles?.certificate?.cert,
@@ -71,7 +73,7 @@ async function examineStored(state: CheckState): Promise<Result[]> {
     [fileOf(cert), cert?.origin],
     [fileOf(key), key?.origin],
   ]);
-  return [...files].flatMap(([file, origin]) => examineEncoding(file, origin));
+  return [...files].flatMap(([file, origin]) => examineEncoding(file, origin, host));
 }
 
 async function obtain(state: CheckState): Promise<Result[]> {

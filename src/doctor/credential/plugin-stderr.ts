@@ -1,7 +1,5 @@
 import { StringDecoder } from 'node:string_decoder';
-import { stripVTControlCharacters } from 'node:util';
 import { maskPluginText } from '../../core/redact.js';
-import { printableLines } from '../../core/text.js';
 
 // A plugin that ends this soon asked nobody anything. If it failed, its last lines are in the report.
 const HOLD_MS = 1000;
@@ -9,7 +7,7 @@ const HOLD_MS = 1000;
 const PAUSE_MS = 250;
 const MOST_CHARACTERS = 16 * 1024;
 
-/** Passes on what a plugin says to its user, such as a prompt or a device code, without secrets or escape codes. */
+/** Passes on what a plugin says to its user, such as a prompt or a device code, without secrets. */
 export function createStderrFilter(
   known: readonly string[],
   show: (chunk: Uint8Array) => void,
@@ -24,10 +22,10 @@ export function createStderrFilter(
   const flush = (): void => {
     const isPaused = performance.now() - lastWrite >= PAUSE_MS / 2;
     const end = isPaused ? pending.length : pending.lastIndexOf('\n') + 1;
-    const text = stripVTControlCharacters(pending.slice(0, end)).replace(/\r\n?/g, '\n');
+    const text = pending.slice(0, end);
     pending = pending.slice(end);
     timer = pending ? setTimeout(flush, PAUSE_MS) : undefined;
-    if (text) show(Buffer.from(printableLines(maskPluginText(text, known), Infinity)));
+    if (text) show(Buffer.from(maskPluginText(text, known)));
   };
   return {
     write(chunk) {

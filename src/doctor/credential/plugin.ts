@@ -1,4 +1,4 @@
-import { amend, formatOrigin, KubecredError } from '../../core/error.js';
+import { amend, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { locatePlugin } from '../../credentials/exec/launch.js';
 import { checkPluginPolicy } from '../../credentials/exec/policy.js';
@@ -7,34 +7,23 @@ import { attempt, fail, type Result, skip, warn } from '../result.js';
 import { OR_FIX } from '../kubeconfig/unwrap.js';
 import { editRepair, userPath } from '../repair/change.js';
 import type { CheckState } from '../check.js';
-import { explainPluginError, missingDependency } from './failed-plugin.js';
+import { explainPluginError, missingDependency } from './explain.js';
 import { logIn } from './login.js';
 import { examineConfinedClients } from './missing-plugin.js';
+import { outlinePlugin } from './outline.js';
 import { type Rewrite, V1BETA1 } from './stanza.js';
-
-/** Any argument may be a secret, so only flags and the words of a subcommand are shown. */
-function outline({ args }: ExecSpec): string {
-  const words = args.map((arg) => arg.reveal());
-  const shown = words.map((word, index) => {
-    if (/^--?[a-z][a-z_-]*(?:=|$)/.test(word)) return word.replace(/=.*/s, '=[hidden]');
-    const isSubcommand = words.slice(0, index + 1).every((earlier) => /^[a-z]{2,12}(?:-[a-z]{2,12})?$/.test(earlier));
-    return isSubcommand ? word : '[hidden]';
-  });
-  return shown.join(' ');
-}
 
 async function examineWithoutRunning(spec: ExecSpec, state: CheckState): Promise<Result[]> {
   const { host } = state;
   const file = await attempt(() => checkPluginPolicy(spec.command, host).then(() => locatePlugin(spec, host)));
-  if (file instanceof KubecredError) return [explainPluginError(file, spec, state)];
+  const isMissing = file instanceof KubecredError;
+  const outline = outlinePlugin(spec, isMissing ? spec.command : file);
+  if (isMissing)
+    return [await explainPluginError(amend(file, { evidence: /\s/.test(spec.command) ? [] : outline }), spec, state)];
   const dependency = missingDependency(spec, host);
   return [
     ...(dependency ? [warn(dependency)] : []),
-    skip(`the exec plugin ${quote(spec.command)} is not run offline`, [
-      `Using this kubeconfig runs, with your rights: ${file} ${outline(spec)}`.trimEnd(),
-      ...(spec.env.length > 0 ? [`It sets ${spec.env.map(({ name }) => name).join(', ')}`] : []),
-      ...(spec.origin ? [`Read it in full at ${formatOrigin(spec.origin)}`] : []),
-    ]),
+    skip(`the exec plugin ${quote(spec.command)} is not run offline`, outline),
   ];
 }
 
@@ -46,7 +35,7 @@ export async function examinePlugin(spec: ExecSpec, state: CheckState): Promise<
     state.credential = login;
     return examineConfinedClients(spec, state.host);
   }
-  const result = explainPluginError(login, spec, state);
+  const result = await explainPluginError(login, spec, state);
   const { user } = state.selection;
   const version = result.code === 'exec-version-mismatch' && login.details.apiVersion;
   if (!user || !version || !(version === V1BETA1 || version.endsWith('/v1'))) return [result];

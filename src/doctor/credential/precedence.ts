@@ -1,9 +1,10 @@
-import { quote, shellCommand } from '../../core/text.js';
+import { listNames, quote } from '../../core/text.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import { programName } from '../../credentials/exec/known-plugins.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { AuthSpec } from '../../kubeconfig/target.js';
-import { kubectlConfig } from '../kubeconfig/check.js';
+import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
+import { providerOf } from '../evidence/provider.js';
 import { failure, type Result, warning } from '../result.js';
 import type { CheckState } from '../check.js';
 
@@ -14,7 +15,9 @@ function hasLogin({ token, tokenFile, basic, certificate, exec, oidc, credential
 }
 
 /** Over plain http nothing is sent, which suits kubectl proxy and nothing else. */
-function examinePlainHttp({ target, selection: { cluster, user }, options }: CheckState): Result[] {
+function examinePlainHttp(state: CheckState): Result[] {
+  const { target, options } = state;
+  const { cluster, user } = state.selection;
   const { fields } = user ?? {};
   const isConfigured =
     options.tokenFile ||
@@ -29,7 +32,7 @@ function examinePlainHttp({ target, selection: { cluster, user }, options }: Che
   const details = {
     origin: target.endpoint.origin,
     evidence: ['Over plain http kubectl sends no token or certificate, and runs no plugin'],
-    fix: `Use https:\n${options.server ? `  ${shellCommand('--server', secure)}` : kubectlConfig(options, 'set-cluster', target.cluster, `--server=${secure}`)}`,
+    fix: `Use https:\n${setCluster(state, 'server', secure)}`,
   };
   const result = hasScheme
     ? failure('credential-withheld', 'no credential is sent, since the server address starts with http://', details)
@@ -67,6 +70,36 @@ function examineHiddenLogin({ target, host, selection: { user }, options }: Chec
   return [{ ...result, explains: ['identity'] }];
 }
 
+function adviseOnMissing(state: CheckState): string {
+  const { context, user } = state.selection;
+  if (!context && !user) return 'Pass --token-file, or --client-certificate and --client-key.';
+  const usable = [...state.config.users.values()]
+    .filter(({ fields }) => fields.exec || fields['auth-provider'] || STATIC_FIELDS.some((field) => fields[field]))
+    .map(({ name }) => name);
+  const refresh = providerOf(state)?.refresh;
+  const again = refresh
+    ? `export it again with a credential:\n${refresh}`
+    : 'export it again with a credential, from where it came. Or give the user a token, a client certificate or an exec plugin.';
+  if (usable.length === 0) return `The kubeconfig holds no credential at all, so ${again}`;
+  if (!context || !isEditable(state)) return `Choose a user that has a credential (${listNames(usable)}), or ${again}`;
+  // Another cluster's credential must not be sent here, so no user is guessed among several.
+  const taken = new Set(
+    [...state.config.contexts.values()].flatMap(({ fields }) =>
+      fields.cluster === context.fields.cluster ? [] : fields.user,
+    ),
+  );
+  const free = usable.filter((name) => !taken.has(name));
+  if (free.length === 0) return `The users that have a credential belong to other clusters, so ${again}`;
+  const command = kubectlConfig(
+    state,
+    context.file,
+    'set-context',
+    context.name,
+    `--user=${free.length === 1 ? free[0] : 'NAME'}`,
+  );
+  return `If ${listNames(free)} ${free.length === 1 ? 'is' : 'includes'} the user for this cluster, name it:\n${command}`;
+}
+
 /** Which credential is really sent, when that is not what the kubeconfig suggests. */
 export function examinePrecedence(state: CheckState): Result[] {
   const { target, selection, options } = state;
@@ -86,11 +119,7 @@ export function examinePrecedence(state: CheckState): Result[] {
         ...(hasKeyOnly ? ['A client key is set, which counts for nothing without its certificate'] : []),
         'kubectl would ask for a user name, and a library would go on anonymously',
       ],
-      fix: user
-        ? 'Give it a token, a tokenFile, a client certificate or an exec plugin, or get a fresh kubeconfig.'
-        : context
-          ? `Name one:\n${kubectlConfig(options, 'set-context', context.name, '--user=NAME')}`
-          : 'Pass --token-file, or --client-certificate and --client-key.',
+      fix: adviseOnMissing(state),
     }),
   ];
 }

@@ -1,47 +1,82 @@
 import type { X509Certificate } from 'node:crypto';
-import { printable, shellCommand } from '../../core/text.js';
+import * as v from 'valibot';
+import { commandFor, printable } from '../../core/text.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import type { CheckState } from '../check.js';
+import { providerOf } from '../evidence/provider.js';
 import { readToken } from './token.js';
 
 /** Distributions are known by the name of the authority that they make. */
 const DISTRIBUTIONS: readonly (readonly [issuer: RegExp, advice: string])[] = [
   [
     /^CN=k3s-client-ca/,
-    'k3s renews it at a restart. On the server, restart it and copy its kubeconfig again:\n  sudo systemctl restart k3s\n  sudo cat /etc/rancher/k3s/k3s.yaml',
+    'k3s renews it at a restart. As root on the server, restart it and copy its kubeconfig again:\n  systemctl restart k3s\n  cat /etc/rancher/k3s/k3s.yaml',
   ],
   [
     /^CN=rke2-client-ca/,
-    'RKE2 renews it at a restart. On the server, restart it and copy its kubeconfig again:\n  sudo systemctl restart rke2-server\n  sudo cat /etc/rancher/rke2/rke2.yaml',
+    'RKE2 renews it at a restart. As root on the server, restart it and copy its kubeconfig again:\n  systemctl restart rke2-server\n  cat /etc/rancher/rke2/rke2.yaml',
   ],
   [/^CN=minikubeCA$/, 'minikube renews it when it starts:\n  minikube start'],
   [/^CN=10\.152\.183\.1$/, 'Have MicroK8s write the kubeconfig again:\n  microk8s config'],
-  [/^CN=kubernetes-ca$/, 'With k0s, on a controller:\n  sudo k0s kubeconfig admin'],
+  [/^CN=kubernetes-ca$/, 'With k0s, as root on a controller:\n  k0s kubeconfig admin'],
   [/^O=kubernetes$/, 'With Talos:\n  talosctl kubeconfig'],
   [/^CN=ca$/, 'With AKS:\n  az aks get-credentials --resource-group GROUP --name CLUSTER --overwrite-existing'],
   [
     /^CN=kubernetes$/,
-    'With kubeadm, renew it on a control plane node, and copy that file again:\n  sudo kubeadm certs renew admin.conf\n  sudo cat /etc/kubernetes/admin.conf',
+    'With kubeadm, renew it as root on a control plane node, and copy that file again:\n  kubeadm certs renew admin.conf\n  cat /etc/kubernetes/admin.conf',
   ],
 ];
 
-/** Tokens that people paste, known by how they start. */
-const VENDORS: readonly (readonly [start: RegExp, advice: string])[] = [
+/** Tokens that people paste, known by how they start. The command is used when the kubeconfig shows no better one. */
+const VENDORS: readonly (readonly [start: RegExp, advice: string, command?: string])[] = [
   [
     /^k8s-aws-v1\./,
-    'An EKS token lasts 15 minutes. Have the AWS CLI fetch one each time:\n  aws eks update-kubeconfig --name CLUSTER',
+    'An EKS token lasts 15 minutes. Have the AWS CLI fetch one each time',
+    'aws eks update-kubeconfig --name CLUSTER',
   ],
   [
     /^ya29\./,
-    'A Google token lasts an hour. Have gcloud fetch one each time:\n  gcloud container clusters get-credentials CLUSTER',
+    'A Google token lasts an hour. Have gcloud fetch one each time',
+    'gcloud container clusters get-credentials CLUSTER',
   ],
-  [/^sha256~/, 'An OpenShift token lasts a day by default. Log in again:\n  oc login --web'],
-  [/^do[op]_v1_/, 'Have doctl write the entry again:\n  doctl kubernetes cluster kubeconfig save CLUSTER'],
+  [/^sha256~/, 'An OpenShift token lasts a day by default. Log in again', 'oc login --web'],
+  [/^do[op]_v1_/, 'Have doctl write the entry again', 'doctl kubernetes cluster kubeconfig save CLUSTER'],
   [
     /^(?:kubeconfig|token)-[\w-]+:/,
     'A Rancher token lasts 30 days by default. Download the kubeconfig again from Rancher.',
   ],
+  [
+    /^[a-z\d]{6}\.[a-z\d]{16}$/,
+    "This is a bootstrap token, which lasts a day by default and is only for joining nodes. Use a user's credential.",
+  ],
+  [
+    /^K10[\da-f]{64}::/,
+    "This is the token with which nodes join k3s or RKE2, and not a login. Use the server's own kubeconfig.",
+  ],
 ];
+
+const issuedSchema = v.object({ version: v.literal(1), subject: v.string(), args: v.optional(v.array(v.string())) });
+
+/** For a context that `kubecred issue` wrote. A token from kubectl in its place could not be revoked. */
+function reissue(
+  { selection: { context }, target, config, host }: CheckState,
+  subject: string,
+  args: readonly string[],
+): string | undefined {
+  const mark = v.safeParse(
+    issuedSchema,
+    context?.fields.extensions.find((item) => item?.name === 'kubecred/issued')?.extension,
+  );
+  if (!context || !mark.success || mark.output.subject !== subject) return undefined;
+  const isShared = (config.files.find(({ file }) => file === context.file)?.contexts.size ?? 0) > 1;
+  const { tokenFile } = target.auth;
+  const recorded = mark.output.args ?? [...args, ...(tokenFile ? ['--token-out', tokenFile] : [])];
+  const out = config.location.source === 'none' ? [] : ['--out', context.file, ...(isShared ? ['--merge'] : [])];
+  const which = mark.output.args
+    ? 'with the arguments that the kubeconfig records'
+    : 'with the same roles as before, if its bindings are gone too';
+  return `kubecred issue made it. Have an administrator run that again, ${which}:\n  ${commandFor(host, 'kubecred', 'issue', ...recorded, ...out)}`;
+}
 
 function throughLogin({ target, host }: CheckState): string | undefined {
   return resolveMethod(target, host).advise()?.fix;
@@ -52,9 +87,16 @@ export function renewCertificate(certificate: X509Certificate, state: CheckState
   const groups = [O].flat();
   // The cluster's signer refuses this one group.
   const flags = groups.filter((group) => group !== 'system:masters').map((group) => `--group=${group}`);
-  const command = shellCommand('kubecred', 'issue', 'user', [CN].flat().at(-1) ?? '', ...flags);
+  const name = [CN].flat().at(-1) ?? '';
+  const issued = reissue(state, name, ['user', name, ...flags]);
+  if (issued) return issued;
+  const command = commandFor(state.host, 'kubecred', 'issue', 'user', name, ...flags);
   const general = `Get a fresh kubeconfig from where this one came. An administrator can make one:\n  ${command}`;
-  const known = DISTRIBUTIONS.find(([issuer]) => issuer.test(certificate.issuer ?? ''))?.[1];
+  const provider = providerOf(state);
+  const known =
+    provider?.refresh && /^(?:AKS|kOps)$/.test(provider.name)
+      ? `With ${provider.name}:\n${provider.refresh}`
+      : DISTRIBUTIONS.find(([issuer]) => issuer.test(certificate.issuer ?? ''))?.[1];
   // A distribution's own kubeconfig may do anything, which is no replacement for a narrower one.
   const isAdministrator = groups.some((group) => /^(?:system:masters|kubeadm:cluster-admins)$/.test(group));
   const advice =
@@ -64,16 +106,30 @@ export function renewCertificate(certificate: X509Certificate, state: CheckState
   return (!state.target.auth.certificate && throughLogin(state)) || advice;
 }
 
+function fromVendor(token: string, state: CheckState): string | undefined {
+  const [, advice, command] = VENDORS.find(([start]) => start.test(token)) ?? [];
+  if (!command) return advice;
+  const refresh = providerOf(state)?.refresh;
+  const isSameTool = refresh?.trim().split(' ')[0] === command.split(' ')[0];
+  return `${advice}:\n${isSameTool ? refresh : `  ${command}`}`;
+}
+
 export function renewToken(token: string, state: CheckState): string {
   const { account } = readToken(token);
   const { tokenFile } = state.target.auth;
-  const mint = account && shellCommand('kubectl', 'create', 'token', account.name, `--namespace=${account.namespace}`);
   const where = tokenFile ? `in ${printable(tokenFile)}` : 'in its place';
-  return (
-    throughLogin(state) ??
-    VENDORS.find(([start]) => start.test(token))?.[1] ??
-    (mint
-      ? `Have someone with access make a new token, and write it ${where}:\n  ${mint}`
-      : `Get a new token from where this one came, and write it ${where}.`)
-  );
+  const known = throughLogin(state) ?? fromVendor(token, state);
+  if (known || !account) return known ?? `Get a new token from where this one came, and write it ${where}.`;
+  const { name, namespace, boundTo } = account;
+  if (tokenFile === state.config.pod?.tokenFile && tokenFile) {
+    return 'The kubelet writes and renews this token. Check that the kubelet is running, or delete this pod so that it is recreated.';
+  }
+  const args = ['serviceaccount', name, `--namespace=${namespace}`];
+  const issued = reissue(state, `system:serviceaccount:${namespace}:${name}`, args);
+  if (issued) return issued;
+  // A replacement has to be revocable too.
+  const mint = boundTo?.startsWith('secret ')
+    ? ['kubecred', 'issue', ...args]
+    : ['kubectl', 'create', 'token', ...args.slice(1)];
+  return `Have someone with access make a new token, and write it ${where}:\n  ${commandFor(state.host, ...mint)}`;
 }

@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { parseJson } from '../../core/encoding.js';
 import { jwtTime, parseJwt } from '../../pki/jwt.js';
 
 export interface ServiceAccount {
@@ -17,6 +18,9 @@ export interface TokenFacts {
   readonly issuer?: string;
   readonly audiences: readonly string[];
   readonly account?: ServiceAccount;
+  /** Of a JWT: its signing algorithm, and the ID of its key. */
+  readonly algorithm?: string;
+  readonly keyId?: string;
 }
 
 const text = v.fallback(v.optional(v.string()), undefined);
@@ -32,6 +36,8 @@ const claimsSchema = v.object({
   'kubernetes.io/serviceaccount/secret.name': text,
   'kubernetes.io/serviceaccount/service-account.uid': text,
 });
+
+const headerSchema = v.fallback(v.object({ alg: text, kid: text }), {});
 
 const EKS_PREFIX = 'k8s-aws-v1.';
 // The server allows this whatever the signed URL's own X-Amz-Expires says.
@@ -62,7 +68,10 @@ export function readToken(token: string): TokenFacts {
     .find(([, owner]) => owner)
     ?.join(' ');
   const uid = serviceaccount?.uid ?? claims['kubernetes.io/serviceaccount/service-account.uid'];
+  const header = v.parse(headerSchema, parseJson(Buffer.from(token.split('.')[0] ?? '', 'base64url').toString()));
   return {
+    algorithm: header.alg,
+    keyId: header.kid,
     kind: name ? 'service-account' : 'jwt',
     startsAt: jwtTime(token, 'nbf') ?? jwtTime(token, 'iat'),
     expiresAt: jwtTime(token, 'exp'),

@@ -58,3 +58,30 @@ export function wslPath(path: string): string {
     .replace(/^(?:.*\/)?([a-z]):(?=[\\/])/i, (_, drive: string) => `/mnt/${drive.toLowerCase()}`)
     .replaceAll('\\', '/');
 }
+
+/** Where doctor runs, as far as that changes what an address or a login means. */
+export interface Place {
+  readonly kind: 'pod' | 'wsl' | 'ssh' | 'ci' | 'container';
+  readonly evidence: string;
+}
+
+/** The most specific come first. */
+export function placesOf(host: Host): Place[] {
+  const set = (...names: readonly string[]): string | undefined => {
+    const name = names.find((candidate) => !/^(?:false|0|)$/i.test(envOf(host, candidate) ?? ''));
+    return name && `${name} is set`;
+  };
+  const marker = host.platform === 'linux' && ['/.dockerenv', '/run/.containerenv'].find(isFile);
+  const signs = [
+    ['pod', 'in a pod', set('KUBERNETES_SERVICE_HOST')],
+    ['wsl', 'in WSL', set('WSL_DISTRO_NAME', 'WSL_INTEROP')],
+    ['ssh', 'over ssh', set('SSH_CONNECTION', 'SSH_TTY')],
+    ['ci', 'in CI', set('GITHUB_ACTIONS', 'GITLAB_CI', 'JENKINS_URL', 'TF_BUILD', 'CI')],
+    ['container', 'in a container', set('container', 'REMOTE_CONTAINERS') ?? (marker && `${marker} exists`)],
+  ] as const;
+  return signs.flatMap(([kind, where, sign]) => (sign ? { kind, evidence: `Doctor runs ${where}: ${sign}` } : []));
+}
+
+export function placeOf(host: Host, ...kinds: readonly Place['kind'][]): Place | undefined {
+  return placesOf(host).find(({ kind }) => kinds.includes(kind));
+}

@@ -1,6 +1,6 @@
 import { decodeEditable } from '../../core/encoding.js';
 import { amend, KubecredError, type Origin } from '../../core/error.js';
-import { printable, shellQuote } from '../../core/text.js';
+import { type Machine, powershellQuote, printable, shellQuote, usesPowerShell } from '../../core/text.js';
 import type { PemSource, Target } from '../../kubeconfig/target.js';
 import { contentOf, isFile, statOf } from './disk.js';
 import { fail, failure, type Result } from '../result.js';
@@ -39,13 +39,17 @@ export function explainNamedFile(error: KubecredError, { selection: { cluster, u
 }
 
 /** kubecred reads past a byte order mark. kubectl sends it as a part of a token, and misses a PEM block behind it. */
-export function examineEncoding(file: string | undefined, origin: Origin | undefined): Result[] {
+export function examineEncoding(file: string | undefined, origin: Origin | undefined, host: Machine): Result[] {
   const decoded = file ? decodeEditable(contentOf(file)) : undefined;
   if (!file || !decoded || decoded.encoding === 'utf8') return [];
   const isMarkOnly = decoded.encoding === 'utf8-bom';
   if (isMarkOnly && decoded.text.includes('\n-----BEGIN ')) return [];
   const [from, to] = [shellQuote(file), shellQuote(`${file}.new`)];
   const convert = isMarkOnly ? `tail -c +4 ${from}` : `iconv -f UTF-16 -t UTF-8 ${from}`;
+  const literal = powershellQuote(printable(file));
+  const command = usesPowerShell(host)
+    ? `[IO.File]::WriteAllText(${literal}, [IO.File]::ReadAllText(${literal}))`
+    : `(umask 077; ${convert} > ${to} && mv ${to} ${from})`;
   return [
     failure(
       'file-byte-order-mark',
@@ -53,7 +57,7 @@ export function examineEncoding(file: string | undefined, origin: Origin | undef
       {
         origin,
         evidence: ["Notepad and PowerShell's > save files so"],
-        fix: `Save it as plain UTF-8:\n  (umask 077; ${convert} > ${to} && mv ${to} ${from})`,
+        fix: `Save it as plain UTF-8:\n  ${command}`,
       },
     ),
   ];

@@ -13,6 +13,9 @@ import { NO_TRUST } from '../../transport/trust.js';
 import { attempt } from '../result.js';
 import type { CheckState } from '../check.js';
 
+// A probe only improves an explanation, so it must not double the wait for a server that is silent.
+const PROBE_TIMEOUT_MS = 4000;
+
 /** A session that presents one credential and never seeks another, so that a 401 shows as it does in kubectl. */
 export function createFixedSession({ target, host, timeout }: CheckState, credential: Credential): Session {
   return createSession(target, host, { credentials: createFixedCache(credential), dialTimeout: timeout });
@@ -38,15 +41,15 @@ export async function askAnonymously(
 /** An extra TLS handshake, with no credential. Gives the server's certificates if it succeeds. */
 export async function tryHandshake(
   { target, host, timeout, options, trust = NO_TRUST }: CheckState,
-  changes: Partial<Endpoint>,
+  changes: Partial<Endpoint> = {},
 ): Promise<readonly X509Certificate[] | undefined> {
-  const limits = { signal: options.signal, timeout };
+  const limits = { signal: options.signal, timeout: Math.min(timeout, PROBE_TIMEOUT_MS) };
   const tls = createTlsSettings(trust);
   const result = await attempt(async () => {
     const route = resolveRoute({ ...target.endpoint, ...changes }, host);
-    return handshake(await dialRoute(route, { host, tls, ...limits }), route, tls, limits);
+    return route.secure ? handshake(await dialRoute(route, { host, tls, ...limits }), route, tls, limits) : undefined;
   });
-  if (result instanceof KubecredError) return undefined;
+  if (!result || result instanceof KubecredError) return undefined;
   result.socket.destroy();
   return result.chain;
 }

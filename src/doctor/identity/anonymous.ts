@@ -2,7 +2,7 @@ import { KubecredError } from '../../core/error.js';
 import type { Credential } from '../../credentials/credential.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { CheckState } from '../check.js';
-import { damagedTokenError } from './unauthorized.js';
+import { damagedTokenError } from './explain.js';
 
 export const ANONYMOUS = 'system:anonymous';
 

@@ -44,7 +44,7 @@ function read(answer: ApiAnswer, prefix: string): Review {
   if (username === 'system:unauthenticated') return { answer, kind: 'unauthenticated' };
   // An API server that is handed the prefix takes every request for another one.
   const isMisdirected = prefix !== '/' && (/^\/apis?(?:\/|$)/.test(prefix) || said.includes(`path "${prefix}`));
-  const isForeign = (!said || isMisdirected) && answer.status < 500 && ![400, 401, 429].includes(answer.status);
+  const isForeign = (!said || isMisdirected) && answer.status < 500 && ![400, 401, 429, 431].includes(answer.status);
   return { answer, kind: isForeign ? 'not-kubernetes' : 'error' };
 }
 

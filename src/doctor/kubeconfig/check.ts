@@ -1,24 +1,46 @@
 import { amend, KubecredError } from '../../core/error.js';
-import { quote, shellCommand } from '../../core/text.js';
+import { commandFor, quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { emptyUser } from '../../kubeconfig/schema.js';
 import { type Selection, selectEntries } from '../../kubeconfig/select.js';
-import type { Target, TargetOptions } from '../../kubeconfig/target.js';
+import type { Target } from '../../kubeconfig/target.js';
 import { attempt, fail, failure, hasFailed, hopOf, pass, type Result } from '../result.js';
+import { isEditable, kubectlConfig } from '../evidence/commands.js';
 import { nearestName } from '../evidence/nearest.js';
 import type { CheckState, Run } from '../check.js';
 import { examineEntries, examineKeys, examineRedaction } from './entries.js';
 
-/** A kubectl command that changes the same kubeconfig that doctor read. */
-export function kubectlConfig({ kubeconfig }: TargetOptions, ...words: readonly string[]): string {
-  return `  ${shellCommand('kubectl', ...(kubeconfig ? ['--kubeconfig', kubeconfig] : []), 'config', ...words)}`;
+/** A file with no context can still have the one cluster and the one user that a context needs. */
+function explainNoContext(error: KubecredError, state: CheckState<'config'>): KubecredError {
+  const { clusters, users, currentContext } = state.config;
+  const [[cluster], [user]] = [clusters.values(), users.values()];
+  if (!cluster || !user || clusters.size > 1 || users.size > 1 || !isEditable(state)) {
+    return amend(error, {
+      fix: "The kubeconfig defines no context. Get it again from your cluster's provider, or make one with kubecred new.",
+    });
+  }
+  const name = state.options.context || currentContext || cluster.name;
+  const commands = [
+    kubectlConfig(state, cluster.file, 'set-context', name, `--cluster=${cluster.name}`, `--user=${user.name}`),
+    kubectlConfig(state, cluster.file, 'use-context', name),
+  ];
+  return amend(error, { fix: `Join its cluster and its user in a context:\n${commands.join('\n')}` });
 }
 
-function explainName(error: KubecredError, config: Kubeconfig, options: TargetOptions): KubecredError {
+function explainName(error: KubecredError, state: CheckState<'config'>): KubecredError {
+  const { config, options } = state;
   const kind = (['context', 'cluster', 'user'] as const).find((name) => error.code === `${name}-not-found`);
   const context = options.context || config.currentContext;
   const names = [...config[`${kind ?? 'context'}s`].keys()];
+  if (names.length === 0 && (kind === 'context' || error.code === 'no-current-context'))
+    return explainNoContext(error, state);
+  if (names.length === 0 && kind) {
+    const lacking = kind === 'user' ? 'credential' : 'cluster';
+    return amend(error, {
+      fix: `The kubeconfig holds no ${lacking} at all. Export it again with one, or add the file that defines it to KUBECONFIG.`,
+    });
+  }
   const wanted = kind && (options[kind] || (kind === 'context' ? context : config.contexts.get(context)?.fields[kind]));
   const nearest = wanted ? nearestName(wanted, names) : undefined;
   const meant = nearest ?? (names.length === 1 ? names[0] : undefined);
@@ -27,15 +49,16 @@ function explainName(error: KubecredError, config: Kubeconfig, options: TargetOp
   return amend(error, {
     evidence: nearest ? [`The nearest name is ${quote(nearest)}`] : [],
     fix:
-      kind && options[kind]
-        ? `If you mean ${quote(meant)}, pass:\n  ${shellCommand(`--${kind}`, meant)}`
-        : `If you mean ${quote(meant)}:\n${kubectlConfig(options, ...command)}`,
+      (kind && options[kind]) || !isEditable(state)
+        ? `If you mean ${quote(meant)}, pass:\n  ${commandFor(state.host, `--${kind ?? 'context'}`, meant)}`
+        : `If you mean ${quote(meant)}:\n${kubectlConfig(state, config.contexts.get(context)?.file, ...command)}`,
   });
 }
 
-function explainUnresolved(error: KubecredError, config: Kubeconfig, options: TargetOptions): Result {
+function explainUnresolved(error: KubecredError, state: CheckState<'config'>): Result {
+  const { config } = state;
   const [first] = config.files;
-  if (!first || config.files.some(({ document }) => document.value)) return fail(explainName(error, config, options));
+  if (!first || config.files.some(({ document }) => document.value)) return fail(explainName(error, state));
   return failure('kubeconfig-empty', 'the kubeconfig is empty', {
     origin: { file: first.file },
     evidence: ['A failed command leaves it so, as do an unset CI secret and a > onto the file that is being read'],
@@ -67,7 +90,7 @@ export async function checkSelection(state: CheckState<'config'>): Promise<Resul
   const { config, options, host } = state;
   const selection = await attempt(() => selectEntries(config, options));
   if (selection instanceof KubecredError) {
-    return [...examineKeys(config, undefined), explainUnresolved(selection, config, options)];
+    return [...examineKeys(config, undefined), explainUnresolved(selection, state)];
   }
   state.selection = selection;
   const results = examineEntries(config, selection, host);
@@ -83,7 +106,7 @@ export async function checkSelection(state: CheckState<'config'>): Promise<Resul
   const resolved = await attempt(() => resolveTarget(config, options, host));
   if (resolved instanceof KubecredError && hopOf(resolved, 'kubeconfig') === 'credential') state.userError = resolved;
   const target = state.userError ? await attempt(() => resolveWithoutUser(state, config, selection)) : resolved;
-  if (target instanceof KubecredError) return [...results, explainUnresolved(target, config, options)];
+  if (target instanceof KubecredError) return [...results, explainUnresolved(target, state)];
   state.target = target;
   return hasFailed([...state.results, ...results]) ? results : [...results, describe(target, config, selection)];
 }

@@ -17,7 +17,7 @@ export function explainConcatenation(text: string, file: string): KubecredError 
           ? 'Only the first is used: kubectl reads nothing after ---'
           : 'At best the last is used: a repeated key replaces the one before it',
       ],
-      fix: 'Save each part in a file of its own, make their names differ, and merge them:\n  (umask 077; KUBECONFIG=a.yaml:b.yaml kubectl config view --flatten > all.yaml)',
+      fix: 'Save each part in a file of its own, make their names differ, and list the files in KUBECONFIG. kubectl merges them, and prints them as one with:\n  kubectl config view --flatten',
     });
   }
   return undefined;

@@ -118,7 +118,7 @@ export function explainNotFound(location: Location, host: Host): KubecredError {
   return new KubecredError('kubeconfig-elsewhere', 'no kubeconfig is where kubectl looks, but there is one elsewhere', {
     evidence: [...error.evidence, ...places.map(({ file, whose }) => `Found ${file}, ${whose}`)],
     fix:
-      contentOf(best.file).length > 0
+      contentOf(best.file).length > 0 || host.platform === 'win32'
         ? `If that is the one you mean:\n${setKubeconfigCommand([best.file], host)}`
         : `You are not allowed to read it. Make a private copy:\n${copy}\n  export KUBECONFIG=~/.kube/admin.yaml`,
   });

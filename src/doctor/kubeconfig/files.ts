@@ -76,7 +76,7 @@ export async function checkFiles(state: CheckState<never>): Promise<Result[]> {
     const result = await examineFile(path, location.paths.length === 1, host);
     if (!result) continue;
     examined.push(result);
-    const seen = [...result.results, ...(await examineLock(path, options.signal))];
+    const seen = [...result.results, ...(await examineLock(path, host, options.signal))];
     results.push(...(isFile(path) ? seen : seen.map((one) => ({ ...one, repair: undefined }))));
   }
 

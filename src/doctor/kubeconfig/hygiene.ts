@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { formatDuration } from '../../core/duration.js';
 import type { Host } from '../../core/host.js';
-import { shellCommand } from '../../core/text.js';
+import { commandFor, usesPowerShell } from '../../core/text.js';
 import { sleep } from '../../core/wait.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { statOf } from '../evidence/disk.js';
@@ -16,14 +16,14 @@ export function lockAge(file: string): number | undefined {
   return stats && Math.max(Date.now() - stats.mtimeMs, 0);
 }
 
-export async function examineLock(file: string, signal?: AbortSignal): Promise<Result[]> {
+export async function examineLock(file: string, host: Host, signal?: AbortSignal): Promise<Result[]> {
   if ((lockAge(file) ?? Infinity) < STALE_AFTER_MS) await sleep(WRITER_GRACE_MS, signal);
   const age = lockAge(file);
   if (age === undefined) return [];
   const details = {
     origin: { file: `${file}.lock` },
     evidence: ['While it exists, kubectl can neither switch contexts nor save a refreshed login'],
-    fix: `If no program is writing the kubeconfig, remove the lock:\n  ${shellCommand('rm', '-f', `${file}.lock`)}`,
+    fix: `If no program is writing the kubeconfig, remove the lock:\n  ${commandFor(host, ...(usesPowerShell(host) ? ['Remove-Item', '-LiteralPath'] : ['rm', '-f']), `${file}.lock`)}`,
   };
   if (age < STALE_AFTER_MS) {
     return [warning('kubeconfig-locked', `the kubeconfig has been locked for ${formatDuration(age)}`, details)];
@@ -58,7 +58,7 @@ export function examineMode(kubeconfig: KubeconfigFile, host: Host): Result[] {
   const result = warning('kubeconfig-permissions', summary, {
     origin: { file },
     evidence: [`Its mode is ${mode.toString(8).padStart(4, '0')}`],
-    fix: `${isPublic ? 'Make it private' : 'Unless it is meant to be shared, make it private'}:\n  ${shellCommand('chmod', '600', file)}`,
+    fix: `${isPublic ? 'Make it private' : 'Unless it is meant to be shared, make it private'}:\n  ${commandFor(host, 'chmod', '600', file)}`,
   });
   // A umask opens a file to everyone or to the user's own group. Any other group was chosen.
   const isFromUmask = isPublic || stats.gid === process.getgid?.();

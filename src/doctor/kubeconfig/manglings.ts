@@ -149,7 +149,7 @@ export const MANGLINGS: readonly Mangling[] = [
     code: 'kubeconfig-all-base64',
     what: 'is still encoded in base64',
     remedy: 'decode it from base64',
-    advice: 'Decode it when you write it:\n  printf %s "$SECRET" | base64 -d > FILE',
+    advice: 'Decode it when you write it: with base64 -d, or [Convert]::FromBase64String in PowerShell.',
     undo: decodeBase64,
   },
   {
@@ -165,7 +165,7 @@ export const MANGLINGS: readonly Mangling[] = [
     code: 'kubeconfig-broken-lines',
     what: 'has a long value that is broken over several lines',
     remedy: 'join the broken lines',
-    advice: 'Write each value on one line:\n  base64 < FILE | tr -d "\\n"',
+    advice: 'Write each value on one line. GNU base64 breaks its output into lines unless it is given -w0.',
     sign: /^[\w+/=][\w+/=.-]*\r?$/m,
     undo: joinBrokenValues,
   },

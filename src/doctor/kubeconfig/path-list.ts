@@ -1,17 +1,14 @@
 import type { ErrorCode } from '../../core/codes/index.js';
 import { KubecredError } from '../../core/error.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
-import { powershellQuote, printable, quote, shellQuote } from '../../core/text.js';
+import { quote, setVariable } from '../../core/text.js';
 import { splitPathList } from '../../kubeconfig/locate.js';
 import { isFile, namesIn } from '../evidence/disk.js';
 import { expandPath, foreignSystemOf, wslPath } from '../evidence/environment.js';
 
 /** The command that makes kubectl read these files. */
 export function setKubeconfigCommand(files: readonly string[], host: Host): string {
-  const list = files.join(pathsOf(host).delimiter);
-  return host.platform === 'win32'
-    ? `  $env:KUBECONFIG = ${powershellQuote(printable(list))}`
-    : `  export KUBECONFIG=${shellQuote(list)}`;
+  return `  ${setVariable(host, 'KUBECONFIG', files.join(pathsOf(host).delimiter))}`;
 }
 
 function expandWildcard(path: string, host: Host): string[] {

@@ -104,7 +104,7 @@ export function explainUnparsable(error: KubecredError, bytes: Buffer, file: str
     return failure('kubeconfig-one-line', 'the kubeconfig has lost its line ends, and with them its structure', {
       origin: { file },
       evidence: ['A shell does this to a variable without quotes, and so does a one-line field for secrets'],
-      fix: 'Write it again from its source, with the variable in quotes:\n  printf \'%s\\n\' "$SECRET" > FILE',
+      fix: 'Write it again from its source, with the variable in double quotes: "$SECRET". Or store the secret in base64.',
     });
   }
   const content = OTHER_CONTENT.find(([pattern]) => pattern.test(text.slice(0, 64 * 1024)))?.[1];

@@ -4,7 +4,7 @@ import type { Session } from '../../client/session.js';
 import { parseJson } from '../../core/encoding.js';
 import { hasCode, KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
-import { shellCommand } from '../../core/text.js';
+import { commandFor } from '../../core/text.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 
 export interface Answer {
@@ -47,7 +47,7 @@ export function unanswered(error: unknown): undefined {
 }
 
 /** The flags that lead another command to the same context. A file that kubectl would not find by itself is named. */
-function contextFlags({ target: { context, origin }, host }: Session): string[] {
+export function contextFlags({ target: { context, origin }, host }: Session): string[] {
   if (!context) return [];
   const isFound = locateKubeconfig(undefined, host).paths.includes(origin.file);
   return [...(isFound ? [] : ['--kubeconfig', origin.file]), '--context', context];
@@ -71,6 +71,6 @@ export function createProbeClient(session: Session, timeout: number, signal: Abo
     timeout,
     ask,
     tryGet: (question, schema) => ask(question).then((answer) => parseAnswer(answer, schema), unanswered),
-    command: (program, ...words) => `  ${shellCommand(program, ...words, ...contextFlags(session))}`,
+    command: (program, ...words) => `  ${commandFor(session.host, program, ...words, ...contextFlags(session))}`,
   };
 }

@@ -5,7 +5,7 @@ import { fail, pass, type Result, skip } from '../result.js';
 import { ANONYMOUS } from '../identity/anonymous.js';
 import { type Fault, nameKubelet, nameProbe } from './fault.js';
 
-function ownRights({ subject: { node, pod }, symptom: { said } }: Fault, isPodNamed: boolean): Result {
+function ownRights({ client, subject: { node, pod }, symptom: { said } }: Fault, isPodNamed: boolean): Result {
   const evidence = [`You were refused before any kubelet was asked: ${printable(said, 400)}`];
   if (!isPodNamed || !pod) {
     const lacking = pod
@@ -17,7 +17,7 @@ function ownRights({ subject: { node, pod }, symptom: { said } }: Fault, isPodNa
   const user = /User "(.*)" cannot /.exec(said)?.[1] ?? 'USER';
   // kubectl reads the pod first, and its node is unknown if that was refused too.
   const rights = [...(node === undefined ? [undefined] : []), 'log'].map((subresource) =>
-    grantCommands(user, { verb: 'get', resource: 'pods', subresource }, pod.namespace),
+    grantCommands(client.session.host, user, { verb: 'get', resource: 'pods', subresource }, pod.namespace),
   );
   const fix =
     user === ANONYMOUS

@@ -1,47 +1,40 @@
 import { amend, KubecredError } from '../../core/error.js';
-import { envOf } from '../../core/host.js';
+import { quote } from '../../core/text.js';
 import { formatAddress, isLoopback } from '../../transport/address.js';
 import { dialRoute } from '../../transport/dial.js';
 import { resolveRoute, type Route } from '../../transport/route.js';
 import { describeProxy } from '../../transport/socket-errors.js';
-import { attempt, fail, failure, pass, type Result, skip } from '../result.js';
-import { kubectlConfig } from '../kubeconfig/check.js';
 import type { CheckState, ContextFacts } from '../check.js';
-
-function variableSet({ host }: CheckState, name: string): string | undefined {
-  return [name, name.toLowerCase()].find((spelling) => envOf(host, spelling));
-}
-
-function usualVariable(route: Route, state: CheckState): string | undefined {
-  return variableSet(state, route.secure ? 'HTTPS_PROXY' : 'HTTP_PROXY');
-}
+import { attempt, fail, pass, type Result, skip } from '../result.js';
+import { variableSet } from './address.js';
+import { explainNetwork } from './explain.js';
 
 /** The way taken, and why a proxy of the environment was passed over. */
-function describeRoute(route: Route, state: CheckState): string {
+function describeRoute(route: Route, { host }: CheckState): string {
   if (route.proxy) return `The route is through ${describeProxy(route.proxy)}`;
-  const usual = usualVariable(route, state);
+  const usual = variableSet(host, route.secure ? 'HTTPS_PROXY' : 'HTTP_PROXY');
   if (usual) {
     const reason = isLoopback(route.hostname)
       ? 'is never used for a loopback address'
       : 'is not used, since NO_PROXY lists this host';
     return `The route is direct: ${usual} ${reason}`;
   }
-  const other = variableSet(state, 'ALL_PROXY') ?? variableSet(state, 'HTTP_PROXY');
+  const other = variableSet(host, 'ALL_PROXY') ?? variableSet(host, 'HTTP_PROXY');
   return other && route.secure
     ? `The route is direct: kubectl reads HTTPS_PROXY, not ${other}`
     : 'The route is direct, with no proxy';
 }
 
-function explainNetwork(error: KubecredError, route: Route, state: CheckState): Result {
-  const evidence = [describeRoute(route, state)];
-  const skipped = !route.proxy && isLoopback(route.hostname) && usualVariable(route, state);
-  if (!skipped || !state.target.cluster) return fail(amend(error, { evidence }));
-  const command = kubectlConfig(state.options, 'set-cluster', state.target.cluster);
-  return failure('proxy-skipped', `${error.message}, and ${skipped} is skipped for it`, {
-    origin: error.origin,
-    evidence: [...error.evidence, ...evidence],
-    fix: `If the server is meant to be on this machine, start it. If it is behind the proxy, set proxy-url, which applies to loopback too:\n${command} --proxy-url="$${skipped}"`,
-  });
+/** All that a request would send, and where. */
+function describeOffline(route: Route, state: CheckState): Result {
+  const { endpoint, auth } = state.target;
+  return skip(`${formatAddress(route)} is not contacted offline`, [
+    `Using this kubeconfig sends requests to ${endpoint.server}`,
+    describeRoute(route, state),
+    ...(auth.tokenFile ? [`It sends the content of ${auth.tokenFile} as a token`] : []),
+    ...(endpoint.tlsServerName ? [`It accepts a certificate for the name ${quote(endpoint.tlsServerName)}`] : []),
+    ...(auth.impersonation ? [`It acts as ${quote(auth.impersonation.user)}`] : []),
+  ]);
 }
 
 /** Chooses between a direct connection and a proxy. Learns `route`. */
@@ -49,7 +42,7 @@ export async function checkRoute(state: CheckState): Promise<Result[]> {
   const route = await attempt(() => resolveRoute(state.target.endpoint, state.host));
   if (route instanceof KubecredError) return [fail(route)];
   state.route = route;
-  return state.options.offline ? [skip(`${formatAddress(route)} is not contacted offline`)] : [];
+  return state.options.offline ? [describeOffline(route, state)] : [];
 }
 
 /** Learns `socket`. */
@@ -57,7 +50,9 @@ export async function checkNetwork(state: CheckState<ContextFacts | 'route' | 't
   const { route, host, tls, timeout, options } = state;
   state.onProgress({ message: `connecting to ${formatAddress(route)}` });
   const socket = await attempt(() => dialRoute(route, { host, tls, timeout, signal: options.signal }));
-  if (socket instanceof KubecredError) return [explainNetwork(socket, route, state)];
+  if (socket instanceof KubecredError) {
+    return [await explainNetwork(amend(socket, { evidence: [describeRoute(route, state)] }), state)];
+  }
   state.socket = socket;
   const through = route.proxy ? ` through ${describeProxy(route.proxy)}` : '';
   return [pass(`connected to ${formatAddress(route)}${through}`, [describeRoute(route, state)])];

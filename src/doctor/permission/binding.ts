@@ -1,4 +1,4 @@
-import { shellCommand } from '../../core/text.js';
+import { commandFor, type Machine } from '../../core/text.js';
 import { formatResource, type Right } from './right.js';
 
 function subjectFlag(username: string): string {
@@ -12,7 +12,13 @@ function objectName(...words: readonly string[]): string {
 }
 
 /** The commands that grant exactly one right, in one namespace or else across the cluster. */
-export function grantCommands(username: string, right: Right, namespace?: string, resourceName?: string): string {
+export function grantCommands(
+  host: Machine,
+  username: string,
+  right: Right,
+  namespace?: string,
+  resourceName?: string,
+): string {
   const kind = namespace ? 'role' : 'clusterrole';
   const name = objectName(username, right.verb, formatResource(right), resourceName ?? '');
   const scope = namespace ? [`--namespace=${namespace}`] : [];
@@ -22,7 +28,7 @@ export function grantCommands(username: string, right: Right, namespace?: string
     ...(resourceName ? [`--resource-name=${resourceName}`] : []),
   ];
   return [
-    `  ${shellCommand('kubectl', 'create', kind, name, ...scope, ...rule)}`,
-    `  ${shellCommand('kubectl', 'create', `${kind}binding`, name, ...scope, `--${kind}=${name}`, subjectFlag(username))}`,
+    `  ${commandFor(host, 'kubectl', 'create', kind, name, ...scope, ...rule)}`,
+    `  ${commandFor(host, 'kubectl', 'create', `${kind}binding`, name, ...scope, `--${kind}=${name}`, subjectFlag(username))}`,
   ].join('\n');
 }

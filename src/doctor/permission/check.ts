@@ -7,8 +7,9 @@ import { listNames, quote } from '../../core/text.js';
 import { grantCommands } from './binding.js';
 import { findResource } from './discovery.js';
 import { attempt, fail, failure, pass, type Result, skip, warning } from '../result.js';
-import { kubectlConfig } from '../kubeconfig/check.js';
+import { setNamespace } from '../evidence/commands.js';
 import { formatResource, parseRight, type Right } from './right.js';
+import { isStandardVerb, misspelledVerb, unknownResource, unknownSubresource } from './spelling.js';
 import { boundsOf } from '../evidence/session.js';
 import type { CheckState, ContextFacts } from '../check.js';
 
@@ -26,16 +27,16 @@ const rulesSchema = v.object({
 });
 
 async function examineRight(state: CheckState, session: Session, asked: Right, username = 'USER'): Promise<Result> {
+  const misspelled = misspelledVerb(asked, state.host);
+  if (misspelled) return misspelled;
   const isPath = asked.resource.startsWith('/');
   const isServed = !isPath && !UNSERVED.has(asked.resource);
   const served = isServed ? await findResource(state, session, asked) : undefined;
-  if (isServed && !served) {
-    return failure('resource-unknown', `the server has no resource ${quote(formatResource(asked))}`, {
-      fix: 'Look up its name, and check that its CRD is installed:\n  kubectl api-resources',
-    });
-  }
-  const { namespaced = asked.resource === '*', ...names } = served ?? {};
-  const right = { ...asked, ...names };
+  if (Array.isArray(served)) return unknownResource(asked, served, state.host);
+  const unknown = served && unknownSubresource(asked, served, state.host);
+  if (unknown) return unknown;
+  const namespaced = served?.namespaced ?? asked.resource === '*';
+  const right = served ? { ...asked, resource: served.resource, group: served.group } : asked;
   const namespace = namespaced ? state.target.namespace : undefined;
   const spec = isPath
     ? { nonResourceAttributes: { verb: right.verb, path: right.resource } }
@@ -43,11 +44,16 @@ async function examineRight(state: CheckState, session: Session, asked: Right, u
   const call = { ...boundsOf(state), path: `${REVIEWS}/selfsubjectaccessreviews`, body: { spec } };
   const { allowed, reason } = (await callApi(session, call, accessSchema)).status;
   const deed = `${right.verb} ${formatResource(right)}${namespace ? ` in the namespace ${quote(namespace)}` : ''}`;
-  const evidence = reason ? [`The authorizer said: ${reason}`] : [];
+  const evidence = [
+    ...(reason ? [`The authorizer said: ${reason}`] : []),
+    ...(isStandardVerb(right)
+      ? []
+      : [`${quote(right.verb)} is not a standard verb, so it counts only if some program asks for it`]),
+  ];
   if (allowed) return pass(`you are allowed to ${deed}`, evidence);
   return failure('forbidden', `${quote(username)} is not allowed to ${deed}`, {
     evidence,
-    fix: `Your login is fine. An administrator can grant this one right:\n${grantCommands(username, right, namespace)}`,
+    fix: `Your login is fine. An administrator can grant this one right:\n${grantCommands(state.host, username, right, namespace)}`,
   });
 }
 
@@ -69,9 +75,9 @@ async function examineAnyRight(state: CheckState, session: Session, username = '
       evidence: incomplete ? ['The server cannot list the rights that its other authorizers give'] : [],
       fix: [
         'Your login is fine. If your rights are in another namespace, choose it:',
-        kubectlConfig(state.options, 'set-context', state.target.context || '--current', '--namespace=NAME'),
+        setNamespace(state, 'NAME'),
         'Otherwise an administrator can grant what you need, for example:',
-        grantCommands(username, LIST_PODS, namespace),
+        grantCommands(state.host, username, LIST_PODS, namespace),
       ].join('\n'),
     },
   );

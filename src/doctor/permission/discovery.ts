@@ -25,14 +25,19 @@ export interface ServedResource {
   readonly resource: string;
   readonly group: string;
   readonly namespaced: boolean;
+  readonly subresources: readonly string[];
 }
 
-/** Reads `deploy` as kubectl does: the resource `deployments` of the group `apps`. The core group comes first. */
+/**
+ * Reads `deploy` as kubectl does: the resource `deployments` of the group `apps`. The core group comes first.
+ * For a resource that is not served, gives the names of those that are.
+ */
 export async function findResource(
   state: CheckState,
   session: Session,
   right: Right,
-): Promise<ServedResource | undefined> {
+): Promise<ServedResource | string[]> {
+  const served: string[] = [];
   const search = async (group: string, path: string): Promise<ServedResource | undefined> => {
     const list = await attempt(() => callApi(session, { ...boundsOf(state), path }, resourcesSchema));
     // One broken extension must not hide the other groups.
@@ -40,7 +45,12 @@ export async function findResource(
     const found = list.resources.find(({ name, singularName, shortNames }) =>
       [name, singularName, ...shortNames].includes(right.resource),
     );
-    return found && { resource: found.name, group, namespaced: found.namespaced };
+    const names = list.resources.map(({ name }) => name);
+    served.push(...names);
+    const subresources = names.flatMap((name) =>
+      name.startsWith(`${found?.name}/`) ? (name.split('/')[1] ?? []) : [],
+    );
+    return found && { resource: found.name, group, namespaced: found.namespaced, subresources };
   };
   const inCore = right.group ? undefined : await search('', '/api/v1');
   if (inCore) return inCore;
@@ -49,5 +59,5 @@ export async function findResource(
     .filter(({ name }) => !right.group || `${name}.`.startsWith(`${right.group}.`))
     .slice(0, 300)
     .map(({ name, preferredVersion }) => search(name, apiPath`/apis/${name}/${preferredVersion.version}`));
-  return (await Promise.all(searches)).find(Boolean);
+  return (await Promise.all(searches)).find(Boolean) ?? served;
 }

@@ -1,13 +1,40 @@
+import type { X509Certificate } from 'node:crypto';
+import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import { readPem } from '../../kubeconfig/named-files.js';
+import { formatName, notAfter, notBefore } from '../../pki/certificates.js';
 import { formatAddress } from '../../transport/address.js';
 import { createTlsSettings, handshake } from '../../transport/handshake.js';
 import { needsTrust } from '../../transport/route.js';
 import { loadTrust, NO_TRUST } from '../../transport/trust.js';
 import type { CheckState, ContextFacts } from '../check.js';
+import { isExpiring } from '../evidence/lifetime.js';
 import { examineEncoding, explainNamedFile, fileOf, streamNamedBy } from '../evidence/named-files.js';
-import { attempt, fail, type Result, skip } from '../result.js';
-import { describeTls, explainTls } from './explain.js';
+import { attempt, fail, pass, type Result, skip, warning } from '../result.js';
+import { explainTls, renewServerCertificate } from './explain.js';
+
+function describeTls(leaf: X509Certificate | undefined, { target: { endpoint }, host }: CheckState): Result[] {
+  const { origin } = endpoint;
+  if (endpoint.insecure || !leaf) {
+    return [
+      warning('tls-not-verified', 'the server is not verified, so anyone on the way could take your credential', {
+        origin,
+        evidence: [
+          'insecure-skip-tls-verify is set',
+          ...(leaf ? [`The certificate claims to be from ${formatName(leaf.issuer)}`] : []),
+        ],
+        fix: "Remove insecure-skip-tls-verify, and set certificate-authority to the cluster's CA from a source that you trust.",
+      }),
+    ];
+  }
+  const now = host.clock.now();
+  const expiry = formatMoment(notAfter(leaf), now);
+  const verified = pass(`verified: the certificate is from ${formatName(leaf.issuer)}`, [`It expires ${expiry}`]);
+  // Issuers that renew by themselves do so well before the last tenth.
+  if (!isExpiring({ startsAt: notBefore(leaf), expiresAt: notAfter(leaf) }, now, 0.1)) return [verified];
+  const fix = renewServerCertificate(leaf);
+  return [warning('tls-certificate-expiring', `the server's certificate expires ${expiry}`, { origin, fix }), verified];
+}
 
 /** Reads the certificate authority. Learns `trust`, and `tls` unless it is offline. */
 export async function checkTrust(state: CheckState<ContextFacts | 'route'>): Promise<Result[]> {
@@ -25,7 +52,7 @@ export async function checkTrust(state: CheckState<ContextFacts | 'route'>): Pro
     trust instanceof KubecredError
       ? [explainNamedFile(trust, state)]
       : [
-          ...examineEncoding(fileOf(source), source?.origin),
+          ...examineEncoding(fileOf(source), source?.origin, host),
           ...(route.secure ? [] : [skip('the server address is plain http')]),
         ];
   if (options.offline) return insecure && route.secure ? [...results, ...describeTls(undefined, state)] : results;

@@ -1,111 +1,243 @@
 import type { X509Certificate } from 'node:crypto';
-import { formatMoment } from '../../core/duration.js';
-import { amend, type KubecredError } from '../../core/error.js';
-import { envOf } from '../../core/host.js';
-import { quote, shellCommand } from '../../core/text.js';
+import { KubecredError } from '../../core/error.js';
+import { envOf, pathsOf } from '../../core/host.js';
+import { commandFor, quote } from '../../core/text.js';
 import { formatName, notAfter, notBefore, parseCertificates, subjectAltNames } from '../../pki/certificates.js';
-import { clockError, dateOf } from './clock.js';
-import { fail, pass, type Result, warn, warning } from '../result.js';
-import { kubectlConfig } from '../kubeconfig/check.js';
-import { isExpiring } from '../evidence/lifetime.js';
+import { loadTrust } from '../../transport/trust.js';
+import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
+import { placeOf } from '../evidence/environment.js';
+import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
 import { askAnonymously, tryHandshake } from '../evidence/session.js';
-import type { CheckState } from '../check.js';
+import {
+  gather,
+  needlessProxy,
+  type RouteEvidence,
+  type RouteState,
+  withAddress,
+  wrongPort,
+} from '../network/address.js';
+import { attempt, type Result, warn } from '../result.js';
+import { clockError, dateOf } from './clock.js';
+
+interface TlsEvidence extends RouteEvidence {
+  /** What the server presents, its own certificate first. Empty unless that is what was refused. */
+  readonly chain: readonly X509Certificate[];
+  /** The server's time, if a date of the chain is at fault. */
+  readonly serverTime?: Date;
+  readonly skew?: KubecredError;
+}
 
 const INSPECTORS =
-  /zscaler|netskope|forti(?:net|gate)|palo alto|umbrella|blue ?coat|sophos|mitmproxy|gateway ca|proxy|inspect|firewall/i;
+  /zscaler|netskope|forti(?:net|gate)|palo alto|umbrella|blue ?coat|sophos|mitmproxy|gateway ca|proxy|inspect|firewall|kaspersky|avast|bitdefender|eset ssl/i;
+const INGRESS_DEFAULTS = /Ingress Controller Fake Certificate|TRAEFIK DEFAULT CERT|ingress-operator@/i;
 
-export function describeTls(leaf: X509Certificate | undefined, { target: { endpoint }, host }: CheckState): Result[] {
-  const { origin } = endpoint;
-  if (endpoint.insecure || !leaf) {
-    return [
-      warning('tls-not-verified', 'the server is not verified, so anyone on the way could take your credential', {
-        origin,
-        evidence: [
-          'insecure-skip-tls-verify is set',
-          ...(leaf ? [`The certificate claims to be from ${formatName(leaf.issuer)}`] : []),
-        ],
-        fix: "Remove insecure-skip-tls-verify, and set certificate-authority to the cluster's CA from a source that you trust.",
-      }),
-    ];
-  }
-  const now = host.clock.now();
-  const expiry = formatMoment(notAfter(leaf), now);
-  const verified = pass(`verified: the certificate is from ${formatName(leaf.issuer)}`, [`It expires ${expiry}`]);
-  // Issuers that renew by themselves do so well before the last tenth.
-  if (!isExpiring({ startsAt: notBefore(leaf), expiresAt: notAfter(leaf) }, now, 0.1)) return [verified];
-  const fix = 'Have it renewed on the cluster. With kubeadm, on each control plane node:\n  kubeadm certs renew all';
-  return [warning('tls-certificate-expiring', `the server's certificate expires ${expiry}`, { origin, fix }), verified];
+/** The certificates in a kubeconfig's `-data` field. */
+export function certificatesIn(data: string): X509Certificate[] {
+  return parseCertificates(Buffer.from(data, 'base64').toString());
 }
 
-function explainName(error: KubecredError, leaf: X509Certificate, { target, options }: CheckState): KubecredError {
+export function isSignedBy(chain: readonly X509Certificate[], authorities: readonly X509Certificate[]): boolean {
+  return authorities.some((authority) => chain.some((link) => link.verify(authority.publicKey)));
+}
+
+/** Distributions are known by the name of the authority that they make. */
+export function renewServerCertificate({ issuer = '' }: X509Certificate): string {
+  const service = { k3s: 'k3s', rke2: 'rke2-server' }[/^CN=(k3s|rke2)-/.exec(issuer)?.[1] ?? ''];
+  if (service) return `A restart renews it. As root on each server:\n  systemctl restart ${service}`;
+  if (issuer === 'CN=minikubeCA') return 'minikube renews it when it starts:\n  minikube start';
+  if (issuer === 'CN=10.152.183.1') return 'As root on the MicroK8s node:\n  microk8s refresh-certs --cert server.crt';
+  return issuer === 'CN=kubernetes'
+    ? 'With kubeadm, renew it as root on each control plane node, and restart the API server:\n  kubeadm certs renew all'
+    : `Have whoever runs this server get a new certificate from ${formatName(issuer)}.`;
+}
+
+function ingressDefault({ chain: [leaf] }: TlsEvidence): Explanation | undefined {
+  if (!leaf || !INGRESS_DEFAULTS.test(`${leaf.subject} ${leaf.issuer}`)) return undefined;
+  return {
+    cause: 'an ingress controller answers, with its default certificate',
+    fix: "Put the API server's own address and port in server. If the ingress is meant to lead there, give it a rule for this host name, with TLS passed through or a certificate for that name.",
+  };
+}
+
+function wrongName({ error, state, route, chain: [leaf] }: TlsEvidence): Explanation | undefined {
+  if (error.code !== 'tls-name-mismatch' || !leaf) return undefined;
   const names = subjectAltNames(leaf).filter((name) => /^[\w.:-]+$/.test(name));
-  const name = names.includes('kubernetes') ? 'kubernetes' : names[0];
+  const name =
+    route.endpoint.tlsServerName && names.includes(route.hostname)
+      ? route.hostname
+      : names.includes('kubernetes')
+        ? 'kubernetes'
+        : names[0];
   if (!name)
-    return amend(error, {
-      fix: 'Have the certificate issued again with subject alternative names: its common name does not count.',
-    });
-  const flag = `--tls-server-name=${name}`;
-  const command =
-    target.cluster && !options.server
-      ? kubectlConfig(options, 'set-cluster', target.cluster, flag)
-      : `  ${shellCommand(flag)}`;
-  return amend(error, {
+    return { fix: 'Have the certificate issued again with subject alternative names: its common name does not count.' };
+  const command = setCluster(state, 'tls-server-name', name);
+  if (name === route.hostname)
+    return {
+      cause: 'tls-server-name replaces the address, which is in the certificate',
+      fix: `Verify it under its own address:\n${command}`,
+    };
+  return {
     fix: `If this address does lead to your cluster, have it verified under a name that it has:\n${command}\nOr have the address added to the certificate (k3s: --tls-san; kubeadm: certSANs).`,
-  });
+  };
 }
 
-function explainAuthority(
-  error: KubecredError,
-  chain: readonly X509Certificate[],
-  { config, host }: CheckState,
-): KubecredError {
-  const signedBy = (data: string): boolean =>
-    parseCertificates(Buffer.from(data, 'base64').toString()).some((authority) =>
-      chain.some((link) => link.verify(authority.publicKey)),
-    );
-  const other = [...config.clusters.values()]
+function otherCluster({ state, chain }: TlsEvidence): Explanation | undefined {
+  const other = [...state.config.clusters.values()]
     .slice(0, 500)
-    .find(({ fields }) => signedBy(fields['certificate-authority-data']));
-  if (other) {
-    return amend(error, {
+    .find(({ fields }) => isSignedBy(chain, certificatesIn(fields['certificate-authority-data'])));
+  return (
+    other && {
       evidence: [`The CA of the cluster ${quote(other.name)} did sign it, so this address leads to that cluster`],
       fix: 'Correct the address in server, or the tunnel behind it.',
-    });
-  }
-  if (chain.some(({ issuer }) => INSPECTORS.test(issuer ?? ''))) {
-    return amend(error, {
-      evidence: ['By its name, that authority belongs to a proxy that inspects TLS'],
-      fix: "Have the cluster's address exempted from inspection. No client certificate gets through such a proxy.",
-    });
-  }
-  return envOf(host, 'NODE_EXTRA_CA_CERTS')
-    ? amend(error, { evidence: ['kubectl does not read NODE_EXTRA_CA_CERTS'] })
-    : error;
+    }
+  );
 }
 
-/** A certificate that is valid at the server's own time points to a clock. No credential goes with this probe. */
-async function explainValidity(
-  error: KubecredError,
-  chain: readonly X509Certificate[],
-  state: CheckState,
-): Promise<Result[]> {
+function inspectingProxy({ chain }: TlsEvidence): Explanation | undefined {
+  if (!chain.some(({ issuer }) => INSPECTORS.test(issuer ?? ''))) return undefined;
+  return {
+    evidence: ['By its name, that authority belongs to a proxy or a virus scanner that inspects TLS'],
+    fix: "Have the cluster's address exempted from inspection. No client certificate gets through such a proxy.",
+  };
+}
+
+async function trustedBySystem({ state }: TlsEvidence): Promise<Explanation | undefined> {
+  const { host, options, target, selection } = state;
+  if (!target.endpoint.certificateAuthority) return undefined;
+  const trust = await loadTrust(undefined, { ...host, env: { ...host.env, NODE_EXTRA_CA_CERTS: undefined } });
+  if (!(await tryHandshake({ ...state, trust }))) return undefined;
+  const { cluster } = selection;
+  const field = cluster?.fields['certificate-authority-data'] ? 'certificate-authority-data' : 'certificate-authority';
+  const isInFile = cluster && isEditable(state) && !options.certificateAuthority && !options.certificateAuthorityData;
+  return {
+    cause: 'the kubeconfig pins a CA that the server does not use',
+    evidence: [
+      "The system's roots do trust this certificate for this address",
+      'A fresh kubeconfig might hold the same CA, as Rancher writes it after a change of certificate',
+      ...(state.credential?.certificate
+        ? ['If a load balancer ends TLS there, your client certificate will not get through it']
+        : []),
+    ],
+    fix: isInFile
+      ? `Remove ${field}, so that the system's roots apply:\n${kubectlConfig(state, cluster.file, 'unset', `clusters.${cluster.name}.${field}`)}`
+      : "Leave the certificate authority out, so that the system's roots apply.",
+  };
+}
+
+async function trustedByNode({ state }: TlsEvidence): Promise<Explanation | undefined> {
+  const named = envOf(state.host, 'NODE_EXTRA_CA_CERTS');
+  if (!named) return undefined;
+  const file = pathsOf(state.host).resolve(state.host.cwd, named);
+  const trust = await attempt(() => loadTrust({ file }, state.host));
+  if (trust instanceof KubecredError || !(await tryHandshake({ ...state, trust }))) return undefined;
+  return {
+    evidence: ['The file in NODE_EXTRA_CA_CERTS has its CA, but kubectl does not read that variable'],
+    fix: `Name that file as the cluster's CA:\n${setCluster(state, 'certificate-authority', file)}`,
+  };
+}
+
+function otherAuthority({ error, state, chain: [leaf], provider }: TlsEvidence): Explanation | undefined {
+  if (!leaf) return undefined;
+  if (!state.trust?.source)
+    return {
+      cause: 'the kubeconfig has no CA',
+      fix: provider?.refresh ? `Write it again:\n${provider.refresh}` : error.fix,
+    };
+  const stem = (name = ''): string => name.replace(/@\d+$/, '');
+  const isRecreated = parseCertificates(state.trust.anchors.join('')).some(
+    ({ subject }) => stem(subject) === stem(leaf.issuer),
+  );
+  if (!isRecreated && !provider?.refresh) return undefined;
+  const k3s = /^CN=(k3s|rke2)-/.exec(leaf.issuer)?.[1];
+  const source = k3s
+    ? `/etc/rancher/${k3s}/${k3s}.yaml`
+    : leaf.issuer === 'CN=kubernetes' && '/etc/kubernetes/admin.conf';
+  return {
+    cause: isRecreated
+      ? 'the cluster was recreated or its CA replaced, or another cluster has this address'
+      : undefined,
+    fix: provider?.refresh
+      ? `Read its current address and CA:\n${provider.refresh}`
+      : source
+        ? `Get the kubeconfig again. An administrator's is ${source} on the server. An older copy in ~/.kube/config is not updated.`
+        : error.fix,
+    isGuess: !isRecreated,
+  };
+}
+
+function wrongDate({ error, chain, skew, serverTime }: TlsEvidence): Explanation | undefined {
+  const [leaf] = chain;
+  if (!leaf) return undefined;
+  if (skew && serverTime && chain.every((link) => notBefore(link) <= serverTime && serverTime <= notAfter(link))) {
+    const evidence = [...skew.evidence, `By this clock ${error.message}. By the server's it is valid`];
+    return { code: skew.code, summary: skew.message, evidence, fix: skew.fix };
+  }
+  const evidence = serverTime && !skew ? ["The server's clock agrees with this one"] : [];
+  return { evidence, fix: error.code === 'tls-certificate-expired' ? renewServerCertificate(leaf) : error.fix };
+}
+
+async function plainHttp({ state, route }: TlsEvidence): Promise<Explanation | undefined> {
+  const server = withAddress(route.endpoint.server, { protocol: 'http:', port: String(route.port) });
+  const answer = await askAnonymously(state, '/version', { server });
+  if (!answer) return undefined;
+  if (!/"gitVersion"/.test(answer.body.toString())) {
+    const name = answer.headers.server ? ` (${answer.headers.server})` : '';
+    return {
+      cause: `a plain HTTP server${name} answers there, and not Kubernetes`,
+      fix: "Put the API server's own port in server. If this is a load balancer, have it pass TCP through.",
+    };
+  }
+  return {
+    cause: 'Kubernetes answers there in plain HTTP, as kubectl proxy does',
+    fix: `No credential is sent over plain HTTP. If this is a proxy that logs in for you:\n${setCluster(state, 'server', server)}`,
+  };
+}
+
+function noHandshake({ error, state, provider }: TlsEvidence): Explanation | undefined {
+  if (provider?.start) {
+    return {
+      evidence: [`The kubeconfig is for ${provider.name}, whose port is forwarded even while its API server is down`],
+      fix: `Check that its containers run and have enough memory. ${provider.start}`,
+      isGuess: true,
+    };
+  }
+  if (error.code !== 'tls-timeout') return undefined;
+  const place = placeOf(state.host, 'wsl', 'container');
+  return {
+    evidence: place ? [place.evidence] : [],
+    fix: `Check that the API server behind this port is running, and not short of memory. On a VPN, large packets might be dropped: lower the MTU of the network interface, for example to 1350${place?.kind === 'wsl' ? `:\n  ${commandFor(state.host, 'sudo', 'ip', 'link', 'set', 'dev', 'eth0', 'mtu', '1350')}` : '.'}`,
+    isGuess: true,
+  };
+}
+
+const TABLES: Readonly<Record<string, readonly Explainer<TlsEvidence>[]>> = {
+  'tls-unknown-authority': [
+    needlessProxy,
+    wrongPort,
+    ingressDefault,
+    otherCluster,
+    inspectingProxy,
+    trustedBySystem,
+    trustedByNode,
+    otherAuthority,
+  ],
+  'tls-name-mismatch': [wrongPort, ingressDefault, wrongName],
+  'tls-certificate-expired': [wrongDate],
+  'tls-certificate-not-yet-valid': [wrongDate],
+  'tls-not-tls': [needlessProxy, wrongPort, plainHttp],
+  'tls-timeout': [needlessProxy, wrongPort, noHandshake],
+  'tls-handshake-failed': [needlessProxy, wrongPort, noHandshake],
+};
+
+/** No credential goes with any probe, since the server is not verified. */
+export async function explainTls(error: KubecredError, state: RouteState): Promise<Result[]> {
+  const isAboutDate = /^tls-certificate-(?:expired|not-yet-valid)$/.test(error.code);
+  const hasChain = isAboutDate || error.code === 'tls-name-mismatch' || error.code === 'tls-unknown-authority';
+  const chain = (hasChain && (await tryHandshake(state, { insecure: true }))) || [];
   const asked = state.host.clock.now();
-  const answer = await askAnonymously(state, '/version', { insecure: true });
-  const [skew, theirs] = [clockError(answer, asked, state.host), dateOf(answer)];
-  if (!skew || !theirs)
-    return [fail(theirs ? amend(error, { evidence: ["The server's clock agrees with this one"] }) : error)];
-  const isValidThere = chain.every((link) => notBefore(link) <= theirs && theirs <= notAfter(link));
-  if (!isValidThere) return [fail(error), warn(skew)];
-  return [fail(amend(skew, { evidence: [`By this clock ${error.message}. By the server's it is valid`] }))];
-}
-
-export async function explainTls(error: KubecredError, state: CheckState): Promise<Result[]> {
-  if (!/^tls-(?:name-mismatch|unknown-authority|certificate-(?:expired|not-yet-valid))$/.test(error.code))
-    return [fail(error)];
-  const chain = (await tryHandshake(state, { insecure: true })) ?? [];
-  if (!chain[0]) return [fail(error)];
-  if (error.code === 'tls-name-mismatch') return [fail(explainName(error, chain[0], state))];
-  return error.code === 'tls-unknown-authority'
-    ? [fail(explainAuthority(error, chain, state))]
-    : explainValidity(error, chain, state);
+  const answer = isAboutDate ? await askAnonymously(state, '/version', { insecure: true }) : undefined;
+  const skew = clockError(answer, asked, state.host);
+  const table = TABLES[error.code] ?? [wrongPort, (): Explanation => ({ fix: error.fix })];
+  const result = await explain(table, { ...gather(error, state), chain, skew, serverTime: dateOf(answer) });
+  return skew && result.code !== skew.code ? [result, warn(skew)] : [result];
 }

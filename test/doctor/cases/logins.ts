@@ -5,7 +5,7 @@ import { commandsOf, createClinic, exec, inDays, problems, told } from '../clini
 
 const HOPS = ['kubeconfig', 'credential', 'network', 'tls', 'identity', 'permission', 'kubelet'];
 
-function eksToken(minutesAgo) {
+export function eksToken(minutesAgo) {
   const date = new Date(Date.now() - minutesAgo * 60_000).toISOString().replace(/[-:]|\.\d+/g, '');
   return `k8s-aws-v1.${Buffer.from(`https://sts.amazonaws.com/?X-Amz-Date=${date}&X-Amz-Expires=60`).toString('base64url')}`;
 }

@@ -84,6 +84,8 @@ export function routeCases(cluster: Cluster) {
     await clinic.write({ cluster: { 'certificate-authority-data': undefined } });
     const report = await clinic.diagnose({ env: { NODE_EXTRA_CA_CERTS: cluster.ca.certFile } });
     expect(told(report, 'tls-unknown-authority')).toContain('NODE_EXTRA_CA_CERTS');
+    await clinic.paste(commandsOf(report, 'tls-unknown-authority'));
+    expect(await clinic.kubectlWorks()).toBe(true);
   });
 
   test('skipping verification is a warning, and never a pass', async () => {
@@ -142,7 +144,10 @@ export function routeCases(cluster: Cluster) {
   ])("for %s, a stray %s in the server's address is named", async (name, path) => {
     const clinic = await createClinic(cluster);
     await clinic.write({ cluster: { server: cluster.server + path }, user: { token: cluster.staticTokens[name] } });
-    expect(told(await clinic.diagnose(), 'not-api-server')).toContain(`The path ${path}`);
+    const report = await clinic.diagnose();
+    expect(told(report, 'not-api-server')).toContain(`The path ${path}`);
+    await clinic.paste(commandsOf(report, 'not-api-server'));
+    expect(problems(await clinic.diagnose()).join()).not.toContain('fail');
   });
 
   test.each([

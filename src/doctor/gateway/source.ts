@@ -1,0 +1,61 @@
+// A kubeconfig from `kubecred run` or `kubecred agent` leads to a gateway. Its marker names the kubeconfig behind it,
+// and that is what doctor examines where it can, so that the diagnosis is the same with and without the gateway.
+import { KubecredError } from '../../core/error.js';
+import { pathsOf } from '../../core/host.js';
+import type { Kubeconfig } from '../../kubeconfig/load.js';
+import { ENTRY_PREFIX, isDerived, type Marker, parseMarker } from '../../kubeconfig/marker.js';
+import { selectEntries } from '../../kubeconfig/select.js';
+import type { CheckState, Run } from '../check.js';
+import { statOf } from '../evidence/disk.js';
+import { attempt } from '../result.js';
+
+export interface Gateway {
+  readonly marker: Marker;
+  /** How to examine the same context in the source. Absent if that would not be what the gateway does. */
+  readonly source?: Pick<Run, 'options' | 'host' | 'gateway'>;
+}
+
+export function leadsToGateway({ contexts, clusters }: Kubeconfig, context: string): boolean {
+  const cluster = clusters.get(contexts.get(context)?.fields.cluster ?? '');
+  return Boolean(cluster && isDerived(cluster));
+}
+
+/** A sandbox hides a file by leaving it out, or by covering it with an empty file or a device. */
+function canSee({ sources, by }: Marker, isAgentInReach: boolean): boolean {
+  const found = sources.flatMap((file) => statOf(file) ?? []);
+  if (sources.length === 0 || !found.every((stats) => stats.isFile())) return false;
+  return by === 'agent' ? isAgentInReach || found.length > 0 : found.some(({ size }) => size > 0);
+}
+
+/** Nothing for an ordinary context. */
+export async function findGateway(
+  state: CheckState<'config'>,
+  isAgentInReach: boolean,
+): Promise<Gateway | KubecredError | undefined> {
+  const { config, options, host } = state;
+  const selection = await attempt(() => selectEntries(config, options));
+  if (selection instanceof KubecredError || !selection.cluster || options.server) return undefined;
+  const { cluster, context } = selection;
+  const marker = await attempt(() => parseMarker(cluster));
+  if (!marker || marker instanceof KubecredError) return marker;
+  const isOverridden =
+    options.cluster || options.user || options.tokenFile || options.credentials || options.clientCertificate;
+  const isFromFiles = config.location.source !== 'none';
+  if (
+    !context ||
+    !isFromFiles ||
+    isOverridden ||
+    (marker.overridden && marker.by === 'run') ||
+    !canSee(marker, isAgentInReach)
+  )
+    return { marker };
+  const name = cluster.name.startsWith(ENTRY_PREFIX) ? cluster.name.slice(ENTRY_PREFIX.length) : context.name;
+  const { kubeconfig, namespace } = options;
+  const source = {
+    options: { ...options, kubeconfig: undefined, context: name, namespace: namespace || context.fields.namespace },
+    // A plugin that calls kubectl must not be led back into the gateway.
+    host: { ...host, env: { ...host.env, KUBECONFIG: marker.sources.join(pathsOf(host).delimiter) } },
+    gateway: { context: context.name, kubeconfig, namespace },
+  };
+  return { marker, source };
+}

@@ -1,0 +1,65 @@
+import { commandFor, quote, unsetVariables } from '../../core/text.js';
+import { awsProfile, callOf, inheritedAwsKeys, withFlag } from '../../credentials/exec/call.js';
+import type { Explanation } from '../evidence/explanation.js';
+import type { Refusal } from './refusal.js';
+
+const SUMMARY = 'the server refuses this EKS token, which has not expired';
+
+export function keysOverrideProfile({ state: { target, host } }: Refusal): Explanation | undefined {
+  const call = target.auth.exec && callOf(target.auth.exec, host);
+  const keys = call ? inheritedAwsKeys(call) : [];
+  const profile = call && awsProfile(call);
+  if (!profile || !keys.includes('AWS_ACCESS_KEY_ID')) return undefined;
+  return {
+    summary: `the server refuses the token: the AWS keys in this shell override the profile ${quote(profile)}`,
+    evidence: [
+      'AWS_ACCESS_KEY_ID wins over AWS_PROFILE, also when the kubeconfig sets that. Only --profile wins over the keys',
+    ],
+    fix: `${call.program === 'aws' ? `Put --profile ${profile} in exec.args, or remove` : 'Remove'} the keys:\n  ${unsetVariables(host, ...keys)}`,
+  };
+}
+
+export function refusedEksToken({ state: { target, host }, token, provider }: Refusal): Explanation | undefined {
+  if (token?.facts.kind !== 'eks') return undefined;
+  const call = target.auth.exec && callOf(target.auth.exec, host);
+  const signedFor = call?.flag('--cluster-name', '--cluster-id', '-i', '--eks-cluster');
+  const cluster = provider?.cluster ?? signedFor;
+  if (signedFor && provider?.refresh && cluster && (signedFor !== cluster || signedFor.startsWith('arn:'))) {
+    const name = cluster.replace(/^arn:.*\//, '');
+    return {
+      summary: `the server refuses the token, which is signed for the cluster ${quote(signedFor)}`,
+      evidence: [
+        `The kubeconfig's entry is for the cluster ${quote(name)}, and a token is valid only for the plain name`,
+      ],
+      fix: `Write ${quote(name)} as the cluster's name in exec.args.`,
+    };
+  }
+  const profile = call && withFlag('--profile', awsProfile(call));
+  const role = call?.flag('--role-arn', '--role', '-r');
+  const scope = [withFlag('--region', provider?.region), profile].flatMap((flag) => flag ?? []);
+  const aws = (...words: readonly string[]): string => `  ${commandFor(host, 'aws', ...words, ...scope)}`;
+  const name = cluster ?? 'CLUSTER';
+  const signer = role
+    ? `The token is for the role ${role}`
+    : call && inheritedAwsKeys(call).length > 0
+      ? 'The token is signed with the keys in this shell'
+      : call &&
+        `The token is signed with ${profile ? `the profile ${quote(awsProfile(call) ?? '')}` : 'the default AWS credentials'}`;
+  return {
+    summary: SUMMARY,
+    evidence: [
+      ...(signer ? [signer] : []),
+      'Most likely that IAM identity has no access entry in this cluster, and is not in its aws-auth ConfigMap',
+      'The plugin signs without asking AWS, so expired or deleted keys also show only as this refusal',
+    ],
+    fix: [
+      'See whether your keys work and whose they are, which list the cluster uses, and who is on it:',
+      aws('sts', 'get-caller-identity'),
+      aws('eks', 'describe-cluster', `--name=${name}`, '--query=cluster.accessConfig.authenticationMode'),
+      aws('eks', 'list-access-entries', `--cluster-name=${name}`),
+      'In the mode CONFIG_MAP there are no access entries. Someone who has access, such as the creator of the cluster, adds you to aws-auth, with no path in the ARN of a role:',
+      '  kubectl edit configmap aws-auth --namespace=kube-system',
+    ].join('\n'),
+    isGuess: true,
+  };
+}

@@ -1,0 +1,95 @@
+// Explanations from the form of the address and from other ways to the same server. Each hop can meet them: a wrong
+// port or a proxy that should not be used may refuse the connection, fail TLS, or answer as something else.
+import type { KubecredError } from '../../core/error.js';
+import { envOf, type Host } from '../../core/host.js';
+import { appendToVariable } from '../../core/text.js';
+import type { Route } from '../../transport/route.js';
+import type { CheckState, ContextFacts } from '../check.js';
+import { setCluster } from '../evidence/commands.js';
+import type { Explanation } from '../evidence/explanation.js';
+import { type Provider, providerOf } from '../evidence/provider.js';
+import { tryHandshake } from '../evidence/session.js';
+
+export type RouteState = CheckState<ContextFacts | 'route'>;
+
+export interface RouteEvidence {
+  readonly error: KubecredError;
+  readonly state: RouteState;
+  readonly route: Route;
+  readonly provider?: Provider;
+}
+
+export function gather(error: KubecredError, state: RouteState): RouteEvidence {
+  return { error, state, route: state.route, provider: providerOf(state) };
+}
+
+/** The spelling of the variable that is set, if any. */
+export function variableSet(host: Host, name: string): string | undefined {
+  return [name, name.toLowerCase()].find((spelling) => envOf(host, spelling));
+}
+
+export function withAddress(server: string, changes: Partial<Pick<URL, 'hostname' | 'port' | 'protocol'>>): string {
+  return Object.assign(new URL(server), changes).href.replace(/\/$/, '');
+}
+
+const API_PORT = '6443';
+const OTHER_SERVICES: Readonly<Record<number, string>> = {
+  22: 'ssh',
+  80: 'plain HTTP',
+  2379: 'etcd',
+  2380: 'etcd',
+  9345: "RKE2's supervisor",
+  10250: 'the kubelet',
+  10257: 'the controller manager',
+  10259: 'the scheduler',
+  50000: "Talos's own API",
+};
+
+export async function wrongPort({ error, state, route, provider }: RouteEvidence): Promise<Explanation | undefined> {
+  const { server, certificateAuthority } = route.endpoint;
+  const hasNoPort = !/^[^/]*\/\/[^/]*:\d+(?:\/|$)/.test(server);
+  const service = OTHER_SERVICES[route.port];
+  if (!route.secure || route.prefix || error.code === 'dns-failed' || provider?.allowList || !(hasNoPort || service))
+    return undefined;
+  const fact = service
+    ? `Port ${route.port} is usually that of ${service}, and Kubernetes usually listens on ${API_PORT}`
+    : `The address has no port, which means 443, and Kubernetes usually listens on ${API_PORT}`;
+  const meant = withAddress(server, { port: API_PORT });
+  const change = setCluster(state, 'server', meant);
+  // An address that the certificate lacks is a second fault, which shows once the port is right.
+  const answers = async (tlsServerName?: string): Promise<boolean> =>
+    Boolean(await tryHandshake(state, { server: meant, ...(tlsServerName && { tlsServerName }) }));
+  if ((await Promise.all([answers(), certificateAuthority ? answers('kubernetes') : false])).includes(true)) {
+    const evidence = [
+      fact,
+      `Port ${API_PORT} answers${route.endpoint.insecure ? ' in TLS' : ' with a trusted certificate'}`,
+    ];
+    return { cause: `the API server is on port ${API_PORT}`, evidence, fix: `Use that port:\n${change}` };
+  }
+  if (!service && error.code !== 'connection-refused') return undefined;
+  return {
+    evidence: [fact, `Port ${API_PORT} did not answer as this cluster either`],
+    fix: `Check that the API server is running, and on which port. If it is ${API_PORT}:\n${change}`,
+    isGuess: !service,
+  };
+}
+
+/** A proxy-url is never bypassed, since it was chosen for this cluster. */
+export async function needlessProxy({ state, route }: RouteEvidence): Promise<Explanation | undefined> {
+  const { host } = state;
+  if (!route.proxy || route.proxy.source === 'proxy-url') return undefined;
+  if (!(await tryHandshake({ ...state, host: { ...host, env: { NO_PROXY: '*' } } }))) return undefined;
+  const name = variableSet(host, 'NO_PROXY');
+  return {
+    cause: 'the server answers without the proxy',
+    evidence: [
+      `A direct connection works, so ${route.proxy.source} is not needed for it`,
+      ...(name
+        ? [
+            `No entry of ${name} matches. It takes names, suffixes and CIDR ranges, separated by commas, and no wildcards in addresses`,
+          ]
+        : []),
+    ],
+    fix: `Exempt the server from the proxy:\n  ${appendToVariable(host, name ?? 'NO_PROXY', ',', route.hostname)}`,
+  };
+}
