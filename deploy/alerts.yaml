@@ -21,6 +21,15 @@ groups:
           summary: "Link {{ $labels.link }} is not healthy"
           description: "`kubecred link list --reported` names the cause."
 
+      - alert: KubecredRecordMissing
+        expr: kubecred_link_healthy == 0 and on (link) kubecred_link_problem{code="link-record-missing"}
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Link {{ $labels.link }} has no record, so nothing renews its tokens"
+          description: "`kubecred link apply -f FILE` restores it."
+
       # Only the leader reports on links, so without one the rules above are silent.
       - alert: KubecredNoLeader
         expr: absent(kubecred_controller_leader == 1)

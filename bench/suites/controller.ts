@@ -10,130 +10,174 @@ import {
   startCluster,
   startSilentListener,
   stdoutOf,
+  until,
 } from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
-import { openSession } from '../../src/client/open.js';
 import { Secret } from '../../src/core/secret.js';
-import { collectionPath } from '../../src/kube/objects.js';
 import type { Manifest } from '../../src/kube/manifests.js';
-import { addLink } from '../../src/link/admin/add.js';
-import { draftOf } from '../../src/link/admin/draft.js';
-import { planControllerRights, planLocalNamespaces, planRecord, planTarget } from '../../src/link/admin/plan-local.js';
-import { formatLink, type Link } from '../../src/link/record.js';
-import { HOUR } from '../../src/link/schedule.js';
-import { loadPublished, renderTarget } from '../../src/link/target.js';
-import { type BoundToken, parseBoundToken } from '../../src/link/token.js';
+import { collectionPath, describeObject, objectPath } from '../../src/kube/objects.js';
+import type { Draft } from '../../src/link/admin/draft.js';
+import { pinLink } from '../../src/link/admin/generation.js';
+import { planConsumerSecret, planControllerObjects, planRecord } from '../../src/link/admin/plan-local.js';
+import {
+  createGenerationName,
+  objectsOf,
+  planAccess,
+  planAttestation,
+  planGeneration,
+  planWorker,
+} from '../../src/link/admin/plan-remote.js';
+import { deriveLinkId, RENEWER_NAMESPACE } from '../../src/link/names.js';
+import { renderSecret } from '../../src/link/published.js';
+import { planNamespace } from '../../src/link/rbac.js';
+import { formatLink } from '../../src/link/record.js';
+import { formatLinkResource } from '../../src/link/resource.js';
+import { parseBoundToken } from '../../src/link/token.js';
 import { type Figure, peakMegabytes, type Suite } from '../measure.js';
 
 const LINKS_IN_A_NAMESPACE = 20;
 const DEAD = 50;
+const WIPES = 5;
+const DUE_SECONDS = 13 * 3600;
 
 interface Bench {
   readonly hub: Cluster;
+  readonly remote: Cluster;
   readonly scratch: Scratch;
-  /** A real link. The others are copies with a record, a Secret, a Role and a connection of their own. */
-  readonly model: Link;
-  readonly dueToken: BoundToken;
+  readonly agent: Agent;
+}
+
+interface Stored {
+  readonly metadata: { readonly uid: string };
+  readonly data?: Readonly<Record<string, string>>;
+  readonly status?: { readonly token?: string };
+}
+
+interface Run {
+  readonly seconds: number;
+  readonly megabytes: number;
+  /** The longest of the waits for a wiped token. */
+  readonly wipeSeconds: number;
+}
+
+function send({ agent }: Bench, cluster: Cluster, method: string, path: string, body?: unknown): Promise<Stored> {
+  const request = { method, body, token: cluster.staticTokens.admin, ca: cluster.ca.cert, agent };
+  return bodyOf(sendRequest<Stored>(cluster.server + path, request));
+}
+
+/** The objects of `link apply`, without its checks, and with a token that is due. Returns the consumer's Secret. */
+async function createLink(
+  bench: Bench,
+  namespace: string,
+  name: string,
+  home: string,
+  server: string,
+): Promise<Manifest> {
+  const { hub, remote } = bench;
+  const right = { kind: 'ClusterRole', name: 'view', namespace: home } as const;
+  const probes = [{ right, verb: 'get', group: '', resource: 'pods' }];
+  const consumer = {
+    for: 'kubeconfig',
+    namespace: home,
+    name,
+    seconds: 86_400,
+    remoteNamespace: home,
+    rights: [right],
+    probes,
+  } as const;
+  const draft: Draft = {
+    name,
+    namespace,
+    server,
+    certificateAuthority: remote.ca.cert,
+    mode: 'anchor',
+    admissionPolicy: false,
+    version: 2,
+    id: deriveLinkId('bench', { name, namespace }),
+    consumers: [consumer],
+  };
+  const [generation, worker] = [planGeneration(draft, createGenerationName(draft)), planWorker(draft, consumer)];
+  const uids = new Map<string, string>();
+  for (const object of [...objectsOf(generation), worker, ...planAccess(draft, consumer), ...planAttestation(draft)]) {
+    uids.set(describeObject(object), (await send(bench, remote, 'POST', collectionPath(object), object)).metadata.uid);
+  }
+  const spec = {
+    expirationSeconds: consumer.seconds,
+    boundObjectRef: { apiVersion: 'v1', kind: 'Secret', name: generation.name },
+  };
+  const { status } = await send(bench, remote, 'POST', `${objectPath(worker)}/token`, { spec });
+  const due = parseBoundToken(new Secret(remote.shiftToken(status?.token ?? '', -DUE_SECONDS)));
+  if (!due) throw new Error('The remote gave no token');
+  const anchor = await until(
+    async () => (await send(bench, remote, 'GET', objectPath(generation.renewerSecret))).data?.token,
+    { intervalMs: 250 },
+  );
+  const link = pinLink(draft, generation, new Secret(atob(anchor)), (object) => uids.get(describeObject(object)));
+  const secret = planConsumerSecret(draft, consumer, renderSecret(draft, consumer, due, due.issuedAt));
+  for (const object of [
+    ...planControllerObjects(draft),
+    secret,
+    planRecord(draft, { data: formatLink(link) }),
+    formatLinkResource(draft),
+  ]) {
+    await send(bench, hub, 'POST', collectionPath(object), object);
+  }
+  return secret;
 }
 
 async function createLinks(
-  { hub, model, dueToken }: Bench,
+  bench: Bench,
   namespace: string,
+  prefix: string,
   servers: readonly string[],
-): Promise<void> {
-  const agent = new Agent({ keepAlive: true });
-  const gate = pLimit(16);
-  const create = async (object: Manifest): Promise<void> => {
-    const request = { method: 'POST', body: object, token: hub.staticTokens.admin, ca: hub.ca.cert, agent };
-    const answer = await sendRequest(hub.server + collectionPath(object), request);
-    if (answer.status !== 409) await bodyOf(Promise.resolve(answer));
-  };
-  const createLink = async (server: string, index: number): Promise<void> => {
-    const name = `link-${String(index).padStart(4, '0')}`;
-    const home = `${namespace}-${Math.floor(index / LINKS_IN_A_NAMESPACE)}`;
-    const target = { consumer: 'kubeconfig', namespace: home, name, seconds: 86_400 } as const;
-    const link = { ...model, namespace, name, server, targets: [target] };
-    const draft = draftOf(link);
-    const objects = [
-      ...planLocalNamespaces(draft).slice(1),
-      planRecord(draft, { data: formatLink(link) }),
-      ...planControllerRights(draft),
-      planTarget(draft, target, renderTarget(link, target, dueToken, dueToken.issuedAt)),
-    ];
-    for (const object of objects) await create(object);
-  };
-  await Promise.all(servers.map((server, index) => gate(() => createLink(server, index)))).finally(() =>
-    agent.destroy(),
+): Promise<Manifest[]> {
+  const homeOf = (index: number): string => `${namespace}-${prefix}-${Math.floor(index / LINKS_IN_A_NAMESPACE)}`;
+  const homes = [...new Set(servers.map((_, index) => homeOf(index)))].map((name) => planNamespace(name));
+  await Promise.all([bench.hub.apply(homes), bench.remote.apply([...homes, planNamespace(RENEWER_NAMESPACE)])]);
+  return pLimit(32).map(servers, (server, index) =>
+    createLink(bench, namespace, `${prefix}-${index}`, homeOf(index), server),
   );
 }
 
-/** From the start of `controller --once` to its last renewal, with only the rights that it would be deployed with. */
-async function renew(
-  bench: Bench,
-  live: number,
-  dead: readonly string[],
-): Promise<{ seconds: number; megabytes: number }> {
-  const { hub, scratch, model } = bench;
-  const namespace = `links-${live}-${dead.length}`;
+/** Returns a kubeconfig with only the rights that the controller is deployed with. */
+async function deploy({ hub, scratch }: Bench, namespace: string): Promise<string> {
   const manifests = await stdoutOf(scratch.cli(['controller', 'manifests', '-n', namespace]));
   await hub.apply(parseAllDocuments(manifests).map((document) => document.toJS()));
-  // The dead come first, where they would do the most harm.
-  await createLinks(bench, namespace, [...dead, ...Array.from({ length: live }, () => model.server)]);
-  const token = await hub.mintServiceAccountToken('kubecred-controller', { namespace });
-  const args = [
-    'controller',
-    '--once',
-    '-n',
-    namespace,
-    '--kubeconfig',
-    await hub.writeKubeconfig({ user: { token } }),
-  ];
-
-  const started = Date.now();
-  const running = scratch.startCli(args, { timeoutMs: 600_000 });
-  let megabytes = 0;
-  const sample = (): void =>
-    void peakMegabytes(running.child.pid ?? 0).then(
-      (peak) => (megabytes = peak || megabytes),
-      () => {},
-    );
-  const sampling = setInterval(sample, 50);
-  const { stderr } = await running.result.finally(() => clearInterval(sampling));
-  const lines: { msg: string; time: string }[] = stderr
-    .trim()
-    .split('\n')
-    .map((line) => JSON.parse(line));
-  const renewed = lines.filter(({ msg }) => msg === 'renewed');
-  const stopped = lines.filter(({ msg }) => msg === 'link stopped');
-  if (renewed.length !== live || stopped.length !== dead.length) {
-    throw new Error(
-      `${renewed.length} of ${live} were renewed, and ${stopped.length} stopped: ${JSON.stringify(stopped.at(-1))}`,
-    );
-  }
-  return { seconds: (Date.parse(renewed.at(-1)?.time ?? '') - started) / 1000, megabytes };
+  await stdoutOf(hub.kubectl(['wait', '--for=condition=Established', 'crd/links.kubecred.dev']));
+  return hub.writeKubeconfig({
+    user: { token: await hub.mintServiceAccountToken('kubecred-controller', { namespace }) },
+  });
 }
 
-async function prepare(hub: Cluster, remote: Cluster, scratch: Scratch): Promise<Bench> {
-  const open = async ({ kubeconfig }: Cluster): ReturnType<typeof openSession> =>
-    openSession({ kubeconfig, host: { env: {} } });
-  const admins = { controlPlane: { session: await open(hub) }, remote: { session: await open(remote) } };
+/** From the start of `controller` to its last renewal. Then a few tokens are wiped under it. */
+async function renew(bench: Bench, namespace: string, kubeconfig: string, secrets: readonly Manifest[]): Promise<Run> {
+  const started = Date.now();
+  const running = bench.scratch.startCli(['controller', '-n', namespace, '--kubeconfig', kubeconfig], {
+    timeoutMs: 600_000,
+  });
+  const logged = (message: string): string[] =>
+    running
+      .output()
+      .stderr.split('\n')
+      .filter((line) => line.includes(`"msg":"${message}"`));
   try {
-    const { link } = await addLink(admins, {
-      namespace: 'model',
-      name: 'model',
-      consumers: ['token'],
-      consumerNamespace: 'apps',
-    });
-    const [published] = await Promise.all(
-      link.targets.map((target) => loadPublished(admins.controlPlane, link, target)),
-    );
-    const dueToken = parseBoundToken(
-      new Secret(remote.shiftToken(published?.token?.secret.reveal() ?? '', (-13 * HOUR) / 1000)),
-    );
-    if (!dueToken) throw new Error('The model link has no token');
-    return { hub, scratch, model: link, dueToken };
+    await until(() => logged('renewed').length >= secrets.length, { timeoutMs: 300_000, intervalMs: 500 });
+    const seconds = (Date.parse(JSON.parse(logged('renewed').at(-1) ?? '').time) - started) / 1000;
+    const wipe = async (secret: Manifest): Promise<number> => {
+      const wipedAt = Date.now();
+      await send(bench, bench.hub, 'PATCH', objectPath(secret), { data: null });
+      await until(async () => (await send(bench, bench.hub, 'GET', objectPath(secret))).data, {
+        intervalMs: 100,
+        timeoutMs: 300_000,
+      });
+      return (Date.now() - wipedAt) / 1000;
+    };
+    const waits = await Promise.all(secrets.filter((_, index) => index % (secrets.length / WIPES) === 0).map(wipe));
+    const failure = logged('link stopped').find((line) => !line.includes('"link":"dead-'));
+    if (failure) throw new Error(`A live link stopped: ${failure}`);
+    return { seconds, wipeSeconds: Math.max(...waits), megabytes: await peakMegabytes(running.child.pid ?? 0) };
   } finally {
-    await Promise.all([admins.controlPlane.session.close(), admins.remote.session.close()]);
+    await running.stop('SIGTERM');
   }
 }
 
@@ -141,34 +185,52 @@ export const measure: Suite = () =>
   withTeardown(async (teardown): Promise<Figure[]> => {
     const hub = await startCluster();
     teardown.defer(() => hub.stop());
-    const remote = await startCluster({ controllerManager: true });
+    const remote = await startCluster({
+      controllerManager: {
+        controllers:
+          'clusterrole-aggregation-controller,root-ca-certificate-publisher-controller,serviceaccount-controller,serviceaccount-token-controller',
+      },
+    });
     teardown.defer(() => remote.stop());
     const scratch = await createScratch();
     teardown.defer(() => scratch.remove());
     const listeners = await Promise.all(Array.from({ length: DEAD }, startSilentListener));
     for (const listener of listeners) teardown.defer(() => listener.close());
-    const dead = listeners.map(({ url }) => url);
+    const bench = { hub, remote, scratch, agent: new Agent({ keepAlive: true }) };
+    teardown.defer(() => bench.agent.destroy());
+    const live = (count: number): string[] => Array.from({ length: count }, () => remote.server);
 
-    const bench = await prepare(hub, remote, scratch);
-    const hundred = await renew(bench, 100, []);
-    const thousand = await renew(bench, 1000, []);
-    const troubled = await renew(bench, 1000, dead);
+    const hundred = await renew(
+      bench,
+      'few',
+      await deploy(bench, 'few'),
+      await createLinks(bench, 'few', 'live', live(100)),
+    );
+    const kubeconfig = await deploy(bench, 'many');
+    const secrets = await createLinks(bench, 'many', 'live', live(1000));
+    const thousand = await renew(bench, 'many', kubeconfig, secrets);
+    await pLimit(16).map(secrets, (secret) => send(bench, hub, 'PUT', objectPath(secret), secret));
+    // By their names the dead come first, where they do the most harm.
+    await createLinks(
+      bench,
+      'many',
+      'dead',
+      listeners.map(({ url }) => url),
+    );
+    const troubled = await renew(bench, 'many', kubeconfig, secrets);
     await teardown.run();
-    const against = (one: typeof hundred, other: typeof hundred): Pick<Figure, 'value' | 'detail'> => ({
+
+    const against = (one: Run, other: Run): Pick<Figure, 'value' | 'detail'> => ({
       value: one.seconds / other.seconds,
       detail: `${one.seconds} s against ${other.seconds} s`,
     });
-    const detail = 'both API servers share this machine; the links share one remote account, and no connection';
+    const worst = (field: keyof Run): number => Math.max(thousand[field], troubled[field]);
+    const detail = 'both API servers share this machine; each link has its own renewer, worker and connection';
     return [
-      {
-        name: `renewing 1,000 due links beside ${DEAD} dead remotes`,
-        value: troubled.seconds,
-        unit: 's',
-        atMost: 60,
-        detail,
-      },
-      { name: 'peak memory', value: Math.max(thousand.megabytes, troubled.megabytes), unit: 'MB', atMost: 250 },
+      { name: 'renewing 1,000 due links', value: thousand.seconds, unit: 's', atMost: 60, detail },
+      { name: 'peak memory', value: worst('megabytes'), unit: 'MB', atMost: 250 },
       { name: 'time for 1,000 against 100', ...against(thousand, hundred), atMost: 12 },
       { name: `time with ${DEAD} dead remotes against none`, ...against(troubled, thousand), atMost: 1.2 },
+      { name: 'a wiped token among 1,000 is back after', value: worst('wipeSeconds'), unit: 's', atMost: 15 },
     ];
   });

@@ -10,8 +10,12 @@ export const RENEWER_NAMESPACE = 'kubecred-renewers';
 /** The controller's service account, Role, Deployment and Lease. */
 export const CONTROLLER = 'kubecred-controller';
 export const STATUS_CONFIG_MAP = 'kubecred-link-status';
+export const LINK_GROUP = 'kubecred.dev';
+export const LINK_VERSION = 'v1alpha1';
+export const LINK_API = `${LINK_GROUP}/${LINK_VERSION}`;
+/** The type of a record. */
 export const LINK_TYPE = 'kubecred/link';
-/** The annotation by which an object consents to being written by one link. */
+/** The annotation that allows one link to write an object. */
 export const CONSENT = 'kubecred/link';
 /** On the control plane's objects. */
 export const NAME_LABEL = 'kubecred/link-name';
@@ -49,7 +53,10 @@ export function checkLinkName(name: string): void {
   );
 }
 
-/** The same before the record exists as after, so that a rerun finds what an interrupted run left on the remote. */
+/**
+ * Ties a link's remote objects to one name on one control plane. It is derived and not read from the record, so a rerun
+ * finds what an interrupted run left, and a copy of a record finds nothing of the original.
+ */
 export function deriveLinkId(controlPlane: string, link: LinkRef): string {
   return createHash('sha256')
     .update(`${controlPlane}\n${consentOf(link)}`)
@@ -67,6 +74,4 @@ export function repairAdvice(link: LinkRef): string {
   return `An administrator of both clusters restores it with:\n  ${linkCommand('repair', link, '--remote-context', 'CONTEXT')}`;
 }
 
-export const LINK_GROUP = 'kubecred.dev';
-export const LINK_VERSION = 'v1alpha1';
-export const LINK_API = `${LINK_GROUP}/${LINK_VERSION}`;
+export const APPLY_ADVICE = 'An administrator of both clusters applies its file with:\n  kubecred link apply -f FILE';

@@ -1,26 +1,55 @@
-import { type Labels, type Manifest, planMetadata, RBAC_GROUP } from '../kube/manifests.js';
+import { type Labels, type Manifest, planMetadata, RBAC_GROUP, type RbacSubject } from '../kube/manifests.js';
+
+export const RBAC_API = `${RBAC_GROUP}/v1`;
 
 export interface Rule {
-  readonly apiGroups: readonly string[];
-  readonly resources: readonly string[];
+  readonly apiGroups?: readonly string[];
+  readonly resources?: readonly string[];
   readonly resourceNames?: readonly string[];
   readonly verbs: readonly string[];
 }
+
+export type BindingSubject = RbacSubject | { readonly kind: 'Group'; readonly name: string };
 
 export function planNamespace(name: string, labels?: Labels): Manifest {
   return { apiVersion: 'v1', kind: 'Namespace', metadata: planMetadata(name, undefined, labels) };
 }
 
-/** A Role, and the RoleBinding of the same name that gives it to one service account. */
-export function planRole(
+export function accountSubject({
+  name,
+  namespace,
+}: {
+  readonly name: string;
+  readonly namespace: string;
+}): RbacSubject {
+  return { kind: 'ServiceAccount', name, namespace };
+}
+
+/** Cluster-wide if `metadata` has no namespace. */
+export function planBinding(
   metadata: Manifest['metadata'],
-  account: { readonly name: string; readonly namespace: string },
-  rules: readonly Rule[],
-): Manifest[] {
-  const apiVersion = `${RBAC_GROUP}/v1`;
-  const roleRef = { apiGroup: RBAC_GROUP, kind: 'Role', name: metadata.name };
+  role: { readonly kind: string; readonly name: string },
+  subjects: readonly BindingSubject[],
+): Manifest {
+  return {
+    apiVersion: RBAC_API,
+    kind: metadata.namespace ? 'RoleBinding' : 'ClusterRoleBinding',
+    metadata,
+    roleRef: { apiGroup: RBAC_GROUP, kind: role.kind, name: role.name },
+    subjects: subjects.map((one) => (one.kind === 'ServiceAccount' ? one : { apiGroup: RBAC_GROUP, ...one })),
+  };
+}
+
+/** A role, and the binding of the same name that gives it to one subject. */
+export function planRole(metadata: Manifest['metadata'], subject: RbacSubject, rules: readonly Rule[]): Manifest[] {
+  const kind = metadata.namespace ? 'Role' : 'ClusterRole';
   return [
-    { apiVersion, kind: 'Role', metadata, rules },
-    { apiVersion, kind: 'RoleBinding', metadata, roleRef, subjects: [{ kind: 'ServiceAccount', ...account }] },
+    { apiVersion: RBAC_API, kind, metadata, rules },
+    planBinding(metadata, { kind, name: metadata.name }, [subject]),
   ];
+}
+
+export function mayCreateTokens(accounts: readonly string[]): Rule {
+  const resourceNames = [...new Set(accounts)].sort();
+  return { apiGroups: [''], resources: ['serviceaccounts/token'], resourceNames, verbs: ['create'] };
 }

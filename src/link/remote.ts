@@ -1,33 +1,28 @@
-import { canI, whoAmI } from '../kube/reviews.js';
 import { createSession, type Session } from '../client/session.js';
-import { hasCode } from '../core/error.js';
+import { amend, hasCode, KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Secret } from '../core/secret.js';
 import { endpointOf } from '../kube/advertise.js';
-import { mintToken } from '../kube/token-request.js';
+import type { ApiCall } from '../kube/api.js';
+import { type Identity, whoAmI } from '../kube/reviews.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { checkServer, guardLookup } from './guard.js';
-import type { Link } from './record.js';
-import { explainRefusal, type Mint, renewerForbiddenError, untrustworthyError } from './refusals.js';
-import { type BoundToken, parseBoundToken } from './token.js';
+import { type LinkRef, repairAdvice } from './names.js';
+import type { RemoteAddress } from './spec.js';
 
 const TIMEOUT_MS = 10_000;
 const LARGEST_ANSWER = 64 * 1024;
-// No API server grants less than ten minutes. A shorter token would have its consumer reloading without pause.
-const SHORTEST_LIFE_MS = 590_000;
 
-export type RemoteAddress = Pick<Link, 'server' | 'certificateAuthority' | 'tlsServerName'>;
+export type Bounds = Pick<ApiCall, 'signal' | 'timeout' | 'limit'>;
 
-/** What the controller can do on a remote. No error holds text that the remote chose. */
+/** A link's connection to its remote. No error's prose holds text that the remote chose. */
 export interface Remote {
-  /** Mints with the link's renewer, and returns only a token that the remote then accepts as that account. */
-  mint(link: Link, mint: Mint): Promise<BoundToken>;
-  /** False if the remote answers 401, or takes the token for another account. */
-  accepts(link: Link, token: BoundToken): Promise<boolean>;
-  /** Fails unless the renewer could mint. Mints nothing. */
-  checkRenewer(link: Link): Promise<void>;
+  /** Runs `work` as the token's owner, or anonymously. Every error status is `link-remote-error`, with that `status`. */
+  call<T>(token: Secret | undefined, work: (session: Session, bounds: Bounds) => Promise<T>): Promise<T>;
   /** Milliseconds by which the remote's clock is ahead, once it has answered. */
   skew(): number | undefined;
+  /** The time by the remote's clock. */
+  now(): number;
   close(): Promise<void>;
 }
 
@@ -48,63 +43,62 @@ export function createLinkSession(address: RemoteAddress, host: Host, allowedHos
   );
 }
 
-/** The same connections, with one token and no redirects. */
-export function withToken(session: Session, token: Secret): Session {
-  const authorization = `Bearer ${token.reveal()}`;
-  return {
-    ...session,
-    request: (given) => session.request({ ...given, redirect: 'manual', headers: { ...given.headers, authorization } }),
-  };
+export function untrustworthyError(problem: string): KubecredError {
+  return new KubecredError('link-remote-untrustworthy', `the remote ${problem}`, {
+    fix: "Check that the link's server is the API server, and look at any proxy in front of it. Nothing was overwritten.",
+  });
+}
+
+/** A cause that kubecred has named, as opposed to a failure of the network. */
+export function isLinkError(error: unknown): error is KubecredError {
+  return error instanceof KubecredError && error.code.startsWith('link-');
+}
+
+/** Names the cause in our own words, since the remote's would end up in logs, Events and status. */
+function explain(link: LinkRef, error: unknown): unknown {
+  if (hasCode(error, 'api-response-invalid')) return untrustworthyError('does not answer as an API server does');
+  if (hasCode(error, 'tls-unknown-authority', 'ca-invalid')) {
+    const fix = `If the remote's CA has been replaced, the link needs the new one. ${repairAdvice(link)}`;
+    return amend(error, { fix });
+  }
+  if (hasCode(error, 'request-timeout')) return amend(error, { fix: 'Check that the remote API server is healthy.' });
+  if (!(error instanceof KubecredError) || !error.status) return error;
+  return new KubecredError('link-remote-error', `the remote answered with the status ${error.status}`, {
+    status: error.status,
+    details: { kind: error.details.kind, name: error.details.name },
+    fix: 'Look at the remote API server, its admission policies and any proxy in front of it. It must be Kubernetes 1.28 or later.',
+  });
 }
 
 /** Takes over a session that has no login of its own. */
-export function createRemote(bare: Session, signal?: AbortSignal): Remote {
+export function createRemote(bare: Session, link: LinkRef, signal?: AbortSignal): Remote {
   const bounds = { signal, timeout: TIMEOUT_MS, limit: LARGEST_ANSWER };
   const { clock } = bare.host;
   let skew: number | undefined;
-  const session: Session = {
+  const sessionFor = (token: Secret | undefined): Session => ({
     ...bare,
     async request(given) {
-      const reply = await bare.request(given);
+      const headers = { ...given.headers, ...(token && { authorization: `Bearer ${token.reveal()}` }) };
+      const reply = await bare.request({ ...given, redirect: 'manual', headers });
       const date = Date.parse(reply.headers.date ?? '');
       if (!Number.isNaN(date)) skew = date - clock.now();
       return reply;
     },
-  };
-  const explained = <T>(link: Link, work: Promise<T>, mint?: Mint): Promise<T> =>
-    work.catch((error: unknown) => Promise.reject(explainRefusal(link, error, clock.now() + (skew ?? 0), mint)));
-
-  const accepts: Remote['accepts'] = (link, token) => {
-    const asked = whoAmI(withToken(session, token.secret), bounds).then(
-      ({ uid }) => uid === token.accountUid,
-      (error: unknown) => (hasCode(error, 'unauthorized') ? false : Promise.reject(error)),
-    );
-    return explained(link, asked);
-  };
-
+  });
   return {
-    accepts,
-    async mint(link, mint) {
-      const { account, handle, duration } = mint;
-      const spec = { namespace: account.namespace, name: account.name, uid: account.uid, boundTo: handle, duration };
-      const minted = await explained(link, mintToken(withToken(session, link.token), spec, bounds), mint);
-      const token = parseBoundToken(minted.token);
-      if (!token) throw untrustworthyError('gave something other than an expiring service-account token');
-      if (token.accountUid !== account.uid) throw untrustworthyError('gave a token of another account');
-      if (token.handleUid !== handle.uid) throw untrustworthyError('gave a token that is not bound to the handle');
-      if (token.lifetime < SHORTEST_LIFE_MS) throw untrustworthyError('gave a token that lasts under ten minutes');
-      if (token.issuedAt + token.lifetime <= clock.now() + (skew ?? 0))
-        throw untrustworthyError('gave an expired token');
-      if (!(await accepts(link, token))) throw untrustworthyError('does not accept the token that it has just given');
-      return token;
-    },
-    async checkRenewer(link) {
-      const { namespace, name } = link.worker;
-      const right = { verb: 'create', resource: 'serviceaccounts', subresource: 'token', namespace, name };
-      const { allowed } = await explained(link, canI(withToken(session, link.token), right, bounds));
-      if (!allowed) throw renewerForbiddenError(link);
-    },
+    call: (token, work) =>
+      work(sessionFor(token), bounds).catch((error: unknown) => Promise.reject(explain(link, error))),
     skew: () => skew,
+    now: () => clock.now() + (skew ?? 0),
     close: () => bare.close(),
   };
+}
+
+/** Who the remote takes the token for. Nothing if it answers 401. */
+export function identify(remote: Remote, token: Secret): Promise<Identity | undefined> {
+  return remote
+    .call(token, whoAmI)
+    .catch((error: unknown) =>
+      error instanceof KubecredError && error.status === 401 ? undefined : Promise.reject(error),
+    );
 }

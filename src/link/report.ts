@@ -15,11 +15,23 @@ export const reportSchema = v.object({
   server: text,
   renewer: text,
   renewerExpiresAt: text,
-  /** The earliest among the targets, like `renewAt`. */
+  /** The earliest among the consumers, like `renewAt`. */
   expiresAt: text,
   renewAt: text,
+  /** Needs of the consumers that their rights did not meet when the link was applied. */
+  warnings: v.optional(v.array(v.string())),
+  /** One for each consumer. */
   targets: v.array(
-    v.object({ consumer: v.string(), namespace: v.string(), name: v.string(), expiresAt: text, renewAt: text }),
+    v.object({
+      consumer: v.string(),
+      namespace: v.string(),
+      name: v.string(),
+      expiresAt: text,
+      renewAt: text,
+      rights: v.optional(
+        v.array(v.object({ kind: v.picklist(['Role', 'ClusterRole']), name: v.string(), namespace: text })),
+      ),
+    }),
   ),
 });
 
@@ -37,6 +49,7 @@ const HEALTH: Partial<Record<ErrorCode, Health>> = {
   'link-renewer-forbidden': 'revoked',
   'link-account-gone': 'revoked',
   'link-handle-gone': 'revoked',
+  'link-binding-gone': 'revoked',
 };
 
 export function healthOf(problem: KubecredError | undefined): Health {
@@ -48,24 +61,27 @@ function earliest(...times: readonly (number | undefined)[]): string | undefined
   return time === Infinity ? undefined : new Date(time).toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
-export function reportOf({ record, link, targets, renewer, problem }: LinkState): LinkReport {
+export function reportOf({ source, link, consumers, renewer, problem }: LinkState): LinkReport {
+  const warnings = consumers.flatMap((consumer) => consumer.warnings ?? []);
   return {
-    name: record.metadata.name,
+    name: source.name,
     health: healthOf(problem),
     code: problem?.code,
     reason: problem?.message,
     fix: problem?.fix,
     server: link?.server,
-    renewer: link?.renewer.mode,
+    renewer: link?.mode,
     renewerExpiresAt: earliest(renewer?.expiresAt),
-    expiresAt: earliest(...targets.map(({ schedule }) => schedule?.expiresAt)),
-    renewAt: earliest(...targets.map(({ schedule }) => schedule?.renewAt)),
-    targets: targets.map(({ consumer, namespace, name, schedule }) => ({
+    expiresAt: earliest(...consumers.map(({ schedule }) => schedule?.expiresAt)),
+    renewAt: earliest(...consumers.map(({ schedule }) => schedule?.renewAt)),
+    warnings: warnings.length > 0 ? warnings : undefined,
+    targets: consumers.map(({ for: consumer, namespace, name, schedule, rights }) => ({
       consumer,
       namespace,
       name,
       expiresAt: earliest(schedule?.expiresAt),
       renewAt: earliest(schedule?.renewAt),
+      rights: [...rights],
     })),
   };
 }

@@ -1,28 +1,62 @@
+// Finds links on the control plane. A link is a record, a Link resource, or both under one name.
 import * as v from 'valibot';
-import { apiPath, callApi } from '../kube/api.js';
-import { KubecredError } from '../core/error.js';
+import { ignoring, KubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
-import { LINK_TYPE, type LinkRef } from './names.js';
+import { apiPath, callApi } from '../kube/api.js';
+import { collectionPath, listObjects, objectPath } from '../kube/objects.js';
+import type { KubeObject } from '../kube/watch.js';
+import { APPLY_ADVICE, LINK_TYPE, type LinkRef } from './names.js';
+import { parseStoredLink, type StoredLink, unlessInvalid } from './record.js';
+import { type DeclaredLink, parseLinkResource, resourceRef } from './resource.js';
 import { type Access, loadSecret, type SecretObject, secretRef, secretSchema } from './secrets.js';
+import { canonicalFields, type LinkSpec } from './spec.js';
 
-// This many Secrets of the largest size still fit in one answer.
-const PAGE = 40;
-const pageSchema = v.object({
-  metadata: v.object({ continue: v.optional(v.string()) }),
-  items: v.array(secretSchema),
-});
+/** Unparsed, so that a malformed link stops nothing but itself. */
+export interface LinkSource extends LinkRef {
+  readonly record?: SecretObject;
+  readonly resource?: KubeObject;
+}
 
-/** The records of one namespace, unparsed, so that a malformed one stops nothing but itself. */
-export async function listRecords({ session, signal }: Access, namespace: string): Promise<SecretObject[]> {
-  const records: SecretObject[] = [];
-  let next = '';
-  do {
-    const path = apiPath`/api/v1/namespaces/${namespace}/secrets?fieldSelector=${`type=${LINK_TYPE}`}&limit=${PAGE}&continue=${next}`;
-    const page = await callApi(session, { path, signal }, pageSchema);
-    records.push(...page.items);
-    next = page.metadata.continue ?? '';
-  } while (next);
-  return records;
+/** Without a namespace, these two cover the cluster. */
+export function recordsPath(namespace?: string): string {
+  const secrets = collectionPath({ apiVersion: 'v1', kind: 'Secret', metadata: { name: '', namespace } });
+  return secrets + apiPath`?fieldSelector=${`type=${LINK_TYPE}`}`;
+}
+
+export function resourcesPath(namespace = ''): string {
+  return collectionPath(resourceRef({ name: '', namespace }));
+}
+
+export function toRecord(object: KubeObject): SecretObject {
+  return v.parse(secretSchema, object);
+}
+
+/** A control plane may lack the CRD, and a controller the right to read Links. */
+const withoutLinks = ignoring('not-found', 'forbidden');
+
+export async function listSources({ session, signal }: Access, namespace?: string): Promise<LinkSource[]> {
+  const [records, resources = []] = await Promise.all([
+    listObjects(session, recordsPath(namespace), signal),
+    listObjects(session, resourcesPath(namespace), signal).catch(withoutLinks),
+  ]);
+  const sources = new Map<string, LinkSource>();
+  const add = ({ metadata: { name, namespace = '' } }: KubeObject, part: Partial<LinkSource>): unknown =>
+    sources.set(`${namespace}/${name}`, { name, namespace, ...sources.get(`${namespace}/${name}`), ...part });
+  for (const record of records) add(record, { record: toRecord(record) });
+  for (const resource of resources) add(resource, { resource });
+  return [...sources.keys()].sort().flatMap((key) => sources.get(key) ?? []);
+}
+
+export function loadResource({ session, signal }: Access, link: LinkRef): Promise<KubeObject | undefined> {
+  const schema = v.looseObject({ metadata: v.looseObject({ name: v.string() }) });
+  return callApi(session, { path: objectPath(resourceRef(link)), signal }, schema).catch(withoutLinks);
+}
+
+/** It has neither part if there is no such link. */
+export async function loadSource(access: Access, { name, namespace }: LinkRef): Promise<LinkSource> {
+  const link = { name, namespace };
+  const [secret, resource] = await Promise.all([loadSecret(access, secretRef(link)), loadResource(access, link)]);
+  return { ...link, record: secret?.type === LINK_TYPE ? secret : undefined, resource };
 }
 
 export function linkNotFoundError({ namespace, name }: LinkRef): KubecredError {
@@ -31,8 +65,58 @@ export function linkNotFoundError({ namespace, name }: LinkRef): KubecredError {
   });
 }
 
-export async function loadRecord(access: Access, link: LinkRef): Promise<SecretObject> {
-  const record = await loadSecret(access, secretRef(link));
-  if (record?.type !== LINK_TYPE) throw linkNotFoundError(link);
-  return record;
+export async function loadExisting(access: Access, link: LinkRef): Promise<LinkSource> {
+  const source = await loadSource(access, link);
+  if (!source.record && !source.resource) throw linkNotFoundError(link);
+  return source;
+}
+
+/** The record is the authority wherever there is one. */
+export function specOf(source: LinkSource): StoredLink | DeclaredLink {
+  if (source.record) return parseStoredLink(source.record);
+  if (!source.resource) throw linkNotFoundError(source);
+  return parseLinkResource(source.resource, source.namespace);
+}
+
+/** Empty for a link that cannot be read. */
+export function serverOf(source: LinkSource): string {
+  try {
+    return specOf(source).server;
+  } catch {
+    return '';
+  }
+}
+
+/** The first field in which a Link differs from what was applied. One that leaves the CA out accepts any. */
+export function findDrift(declared: LinkSpec, applied: LinkSpec): string | undefined {
+  const [wanted, found] = [canonicalFields(declared), canonicalFields(applied)];
+  const differs = (field: 'certificateAuthority' | 'tlsServerName'): boolean =>
+    declared[field] !== undefined && declared[field] !== applied[field];
+  if (differs('certificateAuthority')) return 'certificateAuthorityData';
+  if (differs('tlsServerName')) return 'tlsServerName';
+  return Object.keys(wanted).find((field) => wanted[field] !== found[field]);
+}
+
+export function isInStep({ resource, namespace }: LinkSource, applied: LinkSpec): boolean {
+  const declared = resource && unlessInvalid(() => parseLinkResource(resource, namespace));
+  return declared !== undefined && !findDrift(declared, applied);
+}
+
+/** Fails if the Link is malformed or differs from the record. The record still decides what is renewed. */
+export function checkApplied({ resource, namespace }: LinkSource, applied: LinkSpec): void {
+  const field = resource && findDrift(parseLinkResource(resource, namespace), applied);
+  if (!field) return;
+  throw new KubecredError(
+    'link-not-applied',
+    `spec.${field} of the Link differs from what was applied, and has no effect`,
+    {
+      details: { field: `spec.${field}` },
+      fix: `Undo the change, or apply it. ${APPLY_ADVICE}`,
+    },
+  );
+}
+
+export function recordMissingError(link: LinkRef): KubecredError {
+  const summary = `link ${quote(link.name)} has no record, so nothing renews its tokens: it was deleted, or never applied`;
+  return new KubecredError('link-record-missing', summary, { fix: APPLY_ADVICE });
 }

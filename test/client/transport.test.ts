@@ -147,13 +147,9 @@ test.each([
 });
 
 describe('a burst of requests', () => {
-  test('on HTTP/1.1 opens 32 connections at a time, and those waiting share the failure of them all', async () => {
+  test('opens 32 connections at a time, and those waiting share the failure of them all', async () => {
     const silent = await owned(startSilentListener());
-    const kube = await connectTo(
-      await testScratch(),
-      { cluster: trusting(silent.url) },
-      { host: { env: { DISABLE_HTTP2: '1' } } },
-    );
+    const kube = await connectTo(await testScratch(), { cluster: trusting(silent.url) });
     const controller = new AbortController();
     const failures = Array.from({ length: 200 }, () => failureOf(kube.fetch('/')));
     const impatient = kube.fetch('/', { signal: controller.signal });

@@ -4,7 +4,7 @@ import { parseConsumerSecret } from '../../src/link/consumers/read.js';
 import { encodeData } from '../../src/link/secrets.js';
 
 const address = { server: 'https://east.example.com', certificateAuthority: 'PEM\n', tlsServerName: 'kubernetes' };
-const link = { name: 'east', ...address, worker: { namespace: 'apps' }, rights: [] };
+const link = { name: 'east', ...address, consumer: { remoteNamespace: 'apps', rights: [] } };
 const metadata = { annotations: { 'kubecred/link': 'kubecred-system/east' } };
 
 it.each(CONSUMER_NAMES.filter((name) => name !== 'k8ssandra-mounted'))('reads the whole login back from %s', (name) => {

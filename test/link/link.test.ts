@@ -2,7 +2,10 @@ import { beforeAll, describe } from 'vitest';
 import { useStarted } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 import { addCases, refusalCases } from './cases/add.js';
+import { declaredCases } from './cases/declared.js';
 import { documentCases } from './cases/documents.js';
+import { federatedCases } from './cases/federated.js';
+import { formatOneCases } from './cases/format-1.js';
 import { interruptionCases } from './cases/interruptions.js';
 import { lifeCases } from './cases/life.js';
 import { passCases } from './cases/pass.js';
@@ -19,13 +22,19 @@ describeNeeding(['controller-manager'], 'between two real clusters', () => {
     beforeAll(() => pair.installCrd());
     // These share the default namespace of links.
     describe('one pass of the controller', () => passCases(pair));
-    describe('add', () => addCases(pair));
     describe('the documents', () => documentCases(pair));
+    describe('add', () => addCases(pair));
+    describe('apply', () => {
+      beforeAll(() => pair.deploy('git'));
+      declaredCases(pair);
+    });
+    describe('federated', () => federatedCases(pair));
 
     // Each has a namespace of its own. Most wait for a Lease, a time limit, or the 10 s for which the API server
     // remembers a token, and the interruptions use the processor meanwhile.
     describe.concurrent('over time', { timeout: 150_000 }, () => {
       replicaCases(pair);
+      formatOneCases(pair);
       interruptionCases(pair);
       lifeCases(pair);
       troubleCases(pair);

@@ -1,13 +1,22 @@
-import { parse, parseAllDocuments } from 'yaml';
-import { bodyOf, type Cluster, createScratch, kubeconfigText, startCluster, stdoutOf } from '../../lab/index.js';
+import { parse, parseAllDocuments, stringify } from 'yaml';
+import { bodyOf, type Cluster, createScratch, kubeconfigText, startCluster, stdoutOf, until } from '../../lab/index.js';
 import { openSession } from '../../src/client/open.js';
-import { type AddRequest, addLink } from '../../src/link/admin/add.js';
-import { rekeyLink } from '../../src/link/admin/rekey.js';
+import { type AddRequest, planAdd } from '../../src/link/admin/add.js';
+import { applyPlan } from '../../src/link/admin/apply.js';
+import { planApply } from '../../src/link/admin/plan.js';
+import { planRekey } from '../../src/link/admin/rekey.js';
+import { planRemoval } from '../../src/link/admin/remove.js';
 import { runOnce } from '../../src/link/controller/run.js';
+import { parseLink } from '../../src/link/record.js';
+import { parseLinkResource } from '../../src/link/resource.js';
+import { loadSource } from '../../src/link/store.js';
 
 export const HOUR = 3600;
 export const DAY = 24 * HOUR;
 export const JWT = /eyJ[\w-]+\.[\w-]+\.[\w-]+/;
+
+// It is only ever compared: the remote is told to read the keys at the hub's own address.
+export const HUB_ISSUER = 'https://127.0.0.1/hub';
 
 const rbac = 'rbac.authorization.k8s.io/v1';
 
@@ -46,11 +55,15 @@ export function secretPath(namespace: string, name = '') {
   return `/api/v1/namespaces/${namespace}/secrets/${name}`;
 }
 
+export function linkPath(namespace: string, name = '') {
+  return `/apis/kubecred.dev/v1alpha1/namespaces/${namespace}/links/${name}`;
+}
+
 /** Every object of the kinds that a link makes, with its version, to show that nothing was written. */
 export async function inventory(cluster: Cluster, selector = 'app.kubernetes.io/managed-by=kubecred') {
   const paths = [
     ...['namespaces', 'secrets', 'serviceaccounts'].map((kind) => `/api/v1/${kind}`),
-    ...['roles', 'rolebindings', 'clusterrolebindings'].map((kind) => `/apis/${rbac}/${kind}`),
+    ...['roles', 'rolebindings', 'clusterroles', 'clusterrolebindings'].map((kind) => `/apis/${rbac}/${kind}`),
     '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies',
   ];
   const lists = await Promise.all(
@@ -66,13 +79,22 @@ export async function inventory(cluster: Cluster, selector = 'app.kubernetes.io/
 
 /**
  * Two real clusters: the control plane `hub`, which has no controller manager, and the remote `east`, which grants a
- * token 24 h at most, as EKS does.
+ * token 24 h at most, as EKS does, and trusts no issuer until `trust` is called.
  */
-export async function startPair() {
-  const [hub, east, scratch] = await Promise.all([
-    startCluster(),
-    startCluster({ controllerManager: true, apiServerFlags: { 'service-account-max-token-expiration': '24h' } }),
-    createScratch(),
+export async function startPair(eastFlags = async (_scratch) => ({})) {
+  const scratch = await createScratch();
+  const trust = (config: object) => scratch.write('authentication.yaml', stringify(config));
+  const apiServerFlags = {
+    'service-account-max-token-expiration': '24h',
+    'authentication-config': await trust({
+      apiVersion: 'apiserver.config.k8s.io/v1',
+      kind: 'AuthenticationConfiguration',
+    }),
+    ...(await eastFlags(scratch)),
+  };
+  const [hub, east] = await Promise.all([
+    startCluster({ apiServerFlags: { 'service-account-issuer': HUB_ISSUER } }),
+    startCluster({ controllerManager: true, apiServerFlags }),
   ]);
   const contextOf = (name: string, cluster: Cluster) => ({
     name,
@@ -93,8 +115,31 @@ export async function startPair() {
   };
   const patch = (namespace: string, name: string, body: object) =>
     bodyOf(hub.request('PATCH', secretPath(namespace, name), body));
+  /** The result has the record as `link`, with its first consumer's worker and handle. */
+  const carryOut = async (by, pending) => {
+    const plan = await pending;
+    const applied = await applyPlan(by, plan);
+    const link = applied.source.record && parseLink(applied.source.record);
+    const [{ worker, handle, remoteNamespace: namespace } = {}] = link?.consumers ?? [];
+    const warnings = [...plan.warnings, ...applied.warnings];
+    return { ...applied, plan, warnings, link: { ...link, handle, worker: { ...worker, namespace } } };
+  };
+  const manifest = (namespace: string, name: string, consumers: object[], spec: object = {}) => ({
+    apiVersion: 'kubecred.dev/v1alpha1',
+    kind: 'Link',
+    metadata: { name, namespace },
+    spec: { server: east.server, consumers, ...spec },
+  });
 
   return {
+    trust,
+    manifest,
+    /** Writes Links to a file, and returns its path. */
+    file: (name: string, ...links: object[]) =>
+      scratch.write(`links/${name}`, links.map((link) => stringify(link)).join('---\n')),
+    apply: (link: object, by = admins) => carryOut(by, planApply(by, parseLinkResource(link, 'kubecred-system'))),
+    removal: async (namespace: string, name: string) =>
+      planRemoval(admins.controlPlane, admins.remote, await loadSource(admins.controlPlane, { namespace, name })),
     hub,
     east,
     scratch,
@@ -109,16 +154,19 @@ export async function startPair() {
     },
     /** A link whose record is in `namespace`, and whose consumers are in `apps`. */
     add: (namespace: string, name: string, more: Partial<AddRequest> = {}, by = admins) =>
-      addLink(by, {
-        namespace,
-        name,
-        consumers: ['kubeconfig'],
-        consumerNamespace: 'apps',
-        clusterRoles: ['pod-reader'],
-        ...more,
-      }),
-    rekey: (namespace: string, name: string, repair: boolean, by = admins) =>
-      rekeyLink(by, { namespace, name, repair }),
+      carryOut(
+        by,
+        planAdd(by, {
+          namespace,
+          name,
+          consumers: ['kubeconfig'],
+          consumerNamespace: 'apps',
+          clusterRoles: ['pod-reader'],
+          ...more,
+        }),
+      ),
+    rekey: async (namespace: string, name: string, repair: boolean, by = admins) =>
+      carryOut(by, planRekey(by, await loadSource(by.controlPlane, { namespace, name }), { repair })),
     /** One pass of the controller, in this process. Returns the reports by name. */
     async pass(namespace: string, options = {}, access = admins.controlPlane) {
       const reports = await runOnce(access, { namespace, log: () => {}, ...options });
@@ -128,6 +176,7 @@ export async function startPair() {
     async deploy(namespace: string) {
       const manifests = await stdoutOf(cli(['controller', 'manifests', '--controller-namespace', namespace]));
       await hub.apply(parseAllDocuments(manifests).map((document) => document.toJS()));
+      await until(async () => (await hub.request('GET', '/apis/kubecred.dev/v1alpha1')).text.includes('"Link"'));
       const token = await hub.mintServiceAccountToken('kubecred-controller', { namespace });
       return hub.writeKubeconfig({ user: { token } });
     },
@@ -139,7 +188,9 @@ export async function startPair() {
       await patch(namespace, name, { stringData: { [key]: value.replace(token, aged) } });
       return aged;
     },
+    /** Its Link is deleted, which would otherwise differ from it. */
     async editRecord(namespace: string, name: string, change: object) {
+      await hub.request('DELETE', linkPath(namespace, name));
       const settings = parse((await secret(namespace, name)).text['link.json']);
       await patch(namespace, name, { stringData: { 'link.json': JSON.stringify({ ...settings, ...change }) } });
     },

@@ -1,15 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { describe, expect, it } from 'vitest';
-import { parseAllDocuments } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { KubecredError } from '../../src/core/error.js';
-import { draftOf } from '../../src/link/admin/draft.js';
-import { planControllerRights } from '../../src/link/admin/plan-local.js';
-import { baseName, planWorkerBindings } from '../../src/link/admin/plan-remote.js';
+import { baseName } from '../../src/link/admin/draft.js';
+import { planControllerObjects } from '../../src/link/admin/plan-local.js';
+import { planAccess, planWorker } from '../../src/link/admin/plan-remote.js';
 import { formatStatus } from '../../src/link/controller/status.js';
 import { deriveLinkId } from '../../src/link/names.js';
 import { createServerLimiter } from '../../src/link/limits.js';
 import { formatLink, parseLink } from '../../src/link/record.js';
+import { accountOf } from '../../src/link/renewers/federated.js';
 import { encodeData } from '../../src/link/secrets.js';
 import { fc } from '../support/property.js';
 
@@ -36,18 +37,24 @@ function refusalOf(secret) {
 describe('format 1', () => {
   it.each(FIXTURES)('is read, and written back byte for byte (%#)', (fixture) => {
     const link = parseLink(stored(fixture));
-    expect(link).toMatchObject({
-      name: 'east',
-      namespace: 'kubecred-system',
-      ...JSON.parse(fixture.stringData['link.json']),
-    });
+    const { worker, grants: _grants, handle, targets, ...rest } = JSON.parse(fixture.stringData['link.json']);
+    const rights = [
+      { kind: 'Role', name: 'operator', namespace: 'apps' },
+      { kind: 'ClusterRole', name: 'view', namespace: 'apps' },
+      { kind: 'ClusterRole', name: 'system:discovery' },
+    ];
+    const shared = { worker: { name: worker.name, uid: worker.uid }, handle, rights };
+    const consumers = targets.map(({ consumer, ...own }) => ({ for: consumer, ...own, ...shared }));
+    expect(link).toMatchObject({ name: 'east', namespace: 'kubecred-system', ...rest, consumers });
     expect(formatLink(link)).toEqual(fixture.stringData);
     expect(inspect(link, { depth: 9 }) + JSON.stringify(link)).not.toContain(fixture.stringData.token);
   });
 
   it('derives the names by which objects in clusters are found again', () => {
-    const draft = draftOf(parseLink(stored(ANCHOR)));
-    const names = [...planWorkerBindings(draft), ...planControllerRights(draft)].map(({ metadata }) => metadata.name);
+    const draft = parseLink(stored(ANCHOR));
+    const names = [...planAccess(draft, draft.consumers[0]), ...planControllerObjects(draft)].map(
+      ({ metadata }) => metadata.name,
+    );
     expect([deriveLinkId('uid', draft), baseName(draft), ...new Set(names)]).toMatchInlineSnapshot(`
       [
         "e4e9ad48e98d7ae4bcb3",
@@ -70,7 +77,38 @@ describe('format 1', () => {
   });
 
   it('names a later format as such', () => {
-    expect(refusalOf(withSettings({ version: 2, more: true })).code).toBe('link-version-unknown');
+    expect(refusalOf(withSettings({ version: 3, more: true })).code).toBe('link-version-unknown');
+  });
+});
+
+describe('format 2', () => {
+  const fixture = parse(readFileSync(new URL('fixtures/version-2.yaml', import.meta.url), 'utf8'));
+
+  it('is read, and written back byte for byte', () => {
+    const link = parseLink(stored(fixture));
+    expect(link).toMatchObject(JSON.parse(fixture.stringData['link.json']));
+    expect(formatLink(link)).toEqual(fixture.stringData);
+  });
+
+  it('derives the names by which objects in clusters are found again', () => {
+    const link = parseLink(stored(fixture));
+    const [consumer] = link.consumers;
+    const objects = [planWorker(link, consumer), ...planAccess(link, consumer), ...planControllerObjects(link)];
+    expect([
+      ...new Set(objects.map(({ metadata }) => metadata.name)),
+      accountOf(link, consumer),
+    ]).toMatchInlineSnapshot(`
+      [
+        "kubecred-east-argocd-4ab1828cc7",
+        "kubecred-east-argocd-4ab1828cc7-admin-29363eea5c",
+        "kubecred-east-argocd-read-b786474724",
+        "kubecred-east-ca-fc39f7772a",
+        "kubecred-link-east-514dbad347",
+        "kubecred-link-east-405c40f8aa",
+        "kubecred-link-east-910950edf9",
+        "kubecred-east-argocd-0b78eb6c1d",
+      ]
+    `);
   });
 });
 

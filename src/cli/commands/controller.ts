@@ -2,7 +2,6 @@ import { type Command, Option } from 'commander';
 import { openSession } from '../../client/open.js';
 import { usageError } from '../../core/error.js';
 import { checkName } from '../../kube/names.js';
-import { formatYaml } from '../../kubeconfig/write.js';
 import type { Log } from '../../link/controller/log.js';
 import { DEFAULT_IMAGE, planController } from '../../link/controller/manifests.js';
 import { type ControllerOptions, runController, runOnce } from '../../link/controller/run.js';
@@ -10,6 +9,7 @@ import { type ListenAddress, parseListenAddress } from '../../link/controller/se
 import { checkAllowedHost } from '../../link/guard.js';
 import { addExamples, connectOptions, duration, repeated } from '../flags.js';
 import { addNamespaceFlag, type NamespaceFlags, withControlPlane } from '../link/clusters.js';
+import { formatDocuments } from '../link/render.js';
 import { print } from '../output.js';
 
 interface Flags extends NamespaceFlags {
@@ -61,7 +61,7 @@ function defineManifests(command: Command, controller: Command): void {
         throw usageError('--image is not the name of an image', 'Write it like NAME:TAG.');
       const args = allowedHosts.map((host) => `--allow-host=${host}`);
       if (checkInterval) args.push(`--check-interval=${Math.round(checkInterval / 1000)}s`);
-      print(planController({ namespace, image, args }).map(formatYaml).join('---\n').trimEnd());
+      print(formatDocuments(planController({ namespace, image, args })));
     });
   addExamples(
     command,

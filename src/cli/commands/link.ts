@@ -1,26 +1,30 @@
 import type { Command } from 'commander';
-import { amend, usageError } from '../../core/error.js';
+import { usageError } from '../../core/error.js';
 import { describeObject } from '../../kube/objects.js';
-import { type RekeyRequest, rekeyLink } from '../../link/admin/rekey.js';
+import { applyPlan } from '../../link/admin/apply.js';
+import { planRekey, type RekeyRequest } from '../../link/admin/rekey.js';
 import { planRemoval, removeLink } from '../../link/admin/remove.js';
-import type { Access } from '../../link/secrets.js';
-import { listRecords, loadRecord } from '../../link/store.js';
 import { reconcileLinks } from '../../link/reconcile.js';
-import { confirm } from '../confirm.js';
+import { type LinkSource, loadSource, specOf } from '../../link/store.js';
 import { addExamples } from '../flags.js';
-import { addAddressCheckFlag, defineAdd, renewerOption } from '../link/add.js';
+import { defineAdd } from '../link/add.js';
+import { defineApply } from '../link/apply.js';
 import {
   addNamespaceFlag,
   addRemoteFlags,
+  failAlone,
   linkRef,
   type NamespaceFlags,
   type RemoteFlags,
+  selectLinks,
+  withClusters,
   withControlPlane,
-  withRemote,
 } from '../link/clusters.js';
+import { addPlanFlags, approve, ask, renewerOption } from '../link/consent.js';
 import { defineList } from '../link/list.js';
-import { describeTarget, printEstablished } from '../link/render.js';
-import { note, print, printError, warn } from '../output.js';
+import { defineExport, defineManifests } from '../link/manifests.js';
+import { describeConsumer, printApplied } from '../link/render.js';
+import { note, print, warn } from '../output.js';
 
 function defineRenew(command: Command): void {
   addNamespaceFlag(command)
@@ -28,26 +32,16 @@ function defineRenew(command: Command): void {
     .argument('[names...]', 'the links')
     .option('--all', 'every link')
     .action((names: string[], flags: NamespaceFlags & { readonly all?: boolean }) => {
-      if (Boolean(flags.all) === names.length > 0) {
-        throw usageError(
-          'renew takes either names or --all',
-          'To renew only what is due:\n  kubecred controller --once',
-        );
-      }
-      const refs = [...new Set(names)].map((name) => linkRef(name, flags));
+      const load = selectLinks(command, names, flags, 'To renew only what is due:\n  kubecred controller --once');
       return withControlPlane(command, async (controlPlane) => {
-        const records = flags.all
-          ? await listRecords(controlPlane, flags.controllerNamespace)
-          : await Promise.all(refs.map((ref) => loadRecord(controlPlane, ref)));
-        for (const { record, targets, problem } of await reconcileLinks(controlPlane, records, {
+        const states = await reconcileLinks(controlPlane, await load(controlPlane), {
           verify: true,
           early: 'requested',
-        })) {
-          const { name } = record.metadata;
-          for (const target of targets) if (target.written) print(`Renewed ${name} for ${describeTarget(target)}`);
-          if (!problem) continue;
-          printError(amend(problem, { evidence: [`Link: ${name}`] }));
-          process.exitCode = 1;
+        });
+        for (const { source, consumers, problem } of states) {
+          for (const consumer of consumers)
+            if (consumer.written) print(`Renewed ${source.name} for ${describeConsumer(consumer)}`);
+          if (problem) failAlone(controlPlane, source.name)(problem);
         }
       });
     });
@@ -55,50 +49,59 @@ function defineRenew(command: Command): void {
 }
 
 function defineRekey(command: Command, repair: boolean): Command {
-  type Flags = RemoteFlags & Pick<RekeyRequest, 'renewer' | 'advertiseServer' | 'verifyAddress'>;
-  return addAddressCheckFlag(addRemoteFlags(command))
-    .argument('<name>', 'the link')
+  type Flags = RemoteFlags & Omit<RekeyRequest, 'repair'> & { readonly all?: boolean; readonly yes?: boolean };
+  return addPlanFlags(addRemoteFlags(command))
+    .argument('[names...]', 'the links')
+    .option('--all', 'every link, each through the context at its address')
     .addOption(renewerOption('as it is'))
-    .action((name: string, flags: Flags) => {
-      const request = { ...flags, ...linkRef(name, flags), repair };
-      return withControlPlane(command, (controlPlane) =>
-        withRemote(command, controlPlane, request, async (remote) => {
-          printEstablished(await rekeyLink({ controlPlane, remote }, request), repair ? 'is repaired' : 'is rotated');
-          note('Its earlier tokens and renewer stop working within 10 s. A watch that is already open goes on.');
-        }),
-      );
+    .action((names: string[], flags: Flags) => {
+      const load = selectLinks(command, names, flags);
+      const isOne = names.length === 1;
+      if (flags.advertiseServer && !isOne)
+        throw usageError('--advertise-server moves one link', 'Name that link alone.');
+      return withClusters(command, async (controlPlane, remotes) => {
+        const rekey = async (source: LinkSource): Promise<void> => {
+          const admins = { controlPlane, remote: await remotes.of(() => specOf(source)) };
+          const plan = await planRekey(admins, source, { ...flags, repair });
+          if (!(await approve(plan, flags.yes, controlPlane.signal))) return;
+          printApplied(await applyPlan(admins, plan), repair ? 'is repaired' : 'is rotated');
+          note(
+            source.record
+              ? 'Its earlier tokens and renewer stop working within 10 s. A watch that is already open goes on.'
+              : 'A federated token cannot be revoked: any earlier one works until it expires, or until its bindings are deleted.',
+          );
+        };
+        for (const source of await load(controlPlane)) {
+          await (isOne ? rekey(source) : rekey(source).catch(failAlone(controlPlane, source.name)));
+        }
+      });
     });
 }
 
 function defineRemove(command: Command): void {
   addRemoteFlags(command)
-    .description("revoke a link on the remote, and delete its record and its consumers' objects")
+    .description("revoke a link on the remote, and delete its record, its Link and its consumers' objects")
     .argument('<name>', 'the link')
     .option('-y, --yes', 'do not ask')
     .option('--keep-remote', 'revoke nothing, for a remote that no longer exists')
     .action((name: string, flags: RemoteFlags & { readonly yes?: boolean; readonly keepRemote?: boolean }) => {
       const link = linkRef(name, flags);
-      const remove = async (controlPlane: Access, remote?: Access): Promise<void> => {
-        const removal = await planRemoval(controlPlane, remote, link);
+      return withClusters(command, async (controlPlane, remotes) => {
+        const source = await loadSource(controlPlane, link);
+        const remote = flags.keepRemote ? undefined : await remotes.of(() => specOf(source));
+        const removal = await planRemoval(controlPlane, remote, source);
         removal.warnings.forEach(warn);
         if (!flags.yes) {
           for (const object of removal.remote) note(`On the remote: ${describeObject(object)}`);
           for (const object of removal.controlPlane) note(`On the control plane: ${describeObject(object)}`);
-          if (!(await confirm(`Delete these, and end link ${name}?`, controlPlane.signal))) {
-            process.exitCode = 1;
-            return note('Nothing was deleted.');
-          }
         }
+        if (!(await ask(`Delete these, and end link ${name}?`, flags.yes, controlPlane.signal)))
+          return note('Nothing was deleted.');
         await removeLink(controlPlane, remote, removal);
         print(`Link ${name} is removed.`);
         if (removal.remote.length > 0)
           note('Its tokens stop working within 10 s. A watch that is already open goes on.');
-      };
-      return withControlPlane(command, (controlPlane) =>
-        flags.keepRemote
-          ? remove(controlPlane)
-          : withRemote(command, controlPlane, link, (remote) => remove(controlPlane, remote)),
-      );
+      });
     });
   addExamples(
     command,
@@ -115,25 +118,28 @@ export function define(command: Command): void {
     .helpCommand(false);
   addExamples(
     command,
-    'kubecred link add east --remote-context east --for flux -n flux-system --clusterrole view',
+    'kubecred link apply -f links/',
+    'kubecred link add east --remote-context east --for flux -n flux-system --clusterrole admin --remote-namespace shop',
     'kubecred link list',
-    'kubecred link rotate east --remote-context east',
   );
+  defineApply(command.command('apply'));
   defineAdd(command.command('add'));
+  defineExport(command.command('export'));
+  defineManifests(command.command('manifests'));
   defineList(command.command('list'));
   defineRenew(command.command('renew'));
   addExamples(
     defineRekey(command.command('rotate'), false).description(
       'replace the renewer and every token, and revoke the old ones',
     ),
-    'kubecred link rotate east --remote-context east',
     'kubecred link rotate east --remote-context east --renewer rolling',
+    'kubecred link rotate --all',
   );
   addExamples(
     defineRekey(command.command('repair'), true)
       .description('restore a link that is revoked, stuck or moved, with new credentials and the current CA')
       .option('--advertise-server <url>', "the remote's new address"),
-    'kubecred link repair east --remote-context east',
+    'kubecred link repair --all',
     'kubecred link repair east --remote-context east --advertise-server https://east.example.com:6443',
   );
   defineRemove(command.command('remove'));

@@ -1,12 +1,16 @@
 import type { Command } from 'commander';
 import { openSession } from '../../client/open.js';
-import { amend, KubecredError } from '../../core/error.js';
+import type { ConnectOptions } from '../../client/options.js';
+import { amend, KubecredError, toKubecredError, usageError } from '../../core/error.js';
 import { checkName } from '../../kube/names.js';
-import { findRemoteContext } from '../../link/admin/remote-context.js';
+import { chooseContext, loadContexts, type RemoteContext } from '../../link/admin/remote-context.js';
 import { checkLinkName, DEFAULT_NAMESPACE, type LinkRef } from '../../link/names.js';
 import type { Access } from '../../link/secrets.js';
+import { isSameServer } from '../../link/spec.js';
+import { type LinkSource, listSources, loadExisting } from '../../link/store.js';
 import { connectOptions } from '../flags.js';
 import { interruptible } from '../interrupt.js';
+import { printError } from '../output.js';
 
 export interface NamespaceFlags {
   readonly controllerNamespace: string;
@@ -15,6 +19,15 @@ export interface NamespaceFlags {
 export interface RemoteFlags extends NamespaceFlags {
   readonly remoteContext?: string;
   readonly remoteKubeconfig?: string;
+}
+
+/** An administrator's logins to remotes. Each is opened when it is first needed. */
+export interface Remotes {
+  /** The one that the flags name, or else the one at the link's address. `link` is not called if the flags decide. */
+  of(link: () => RemoteContext): Promise<Access>;
+  /** The one that the flags name, or else one context for each address. */
+  contexts(): Promise<(string | undefined)[]>;
+  open(context: string | undefined): Promise<Access>;
 }
 
 export function addNamespaceFlag(command: Command): Command {
@@ -36,6 +49,30 @@ export function linkRef(name: string, { controllerNamespace }: NamespaceFlags): 
   return { name, namespace: controllerNamespace };
 }
 
+/** Checks the names before any cluster is contacted, and returns the function that loads the links. */
+export function selectLinks(
+  command: Command,
+  names: readonly string[],
+  flags: NamespaceFlags & { readonly all?: boolean },
+  fix = 'Name the links, or pass --all.',
+): (controlPlane: Access) => Promise<LinkSource[]> {
+  if (Boolean(flags.all) === names.length > 0) throw usageError(`${command.name()} takes either names or --all`, fix);
+  const refs = [...new Set(names)].map((name) => linkRef(name, flags));
+  return (controlPlane) =>
+    flags.all
+      ? listSources(controlPlane, flags.controllerNamespace)
+      : Promise.all(refs.map((ref) => loadExisting(controlPlane, ref)));
+}
+
+/** For `.catch`: one link's failure is printed and sets the exit code, and the others go on. */
+export function failAlone({ signal }: Access, name: string): (error: unknown) => undefined {
+  return (error) => {
+    signal?.throwIfAborted();
+    printError(amend(toKubecredError(error), { evidence: [`Link: ${name}`] }));
+    process.exitCode = 1;
+  };
+}
+
 /** The usual flags choose the control plane. */
 export function withControlPlane<T>(command: Command, work: (controlPlane: Access) => Promise<T>): Promise<T> {
   return interruptible(async (signal) => {
@@ -53,17 +90,43 @@ function explainRemote(error: unknown): never {
 }
 
 /** Of the usual flags only --kubeconfig and the time limits apply, so no login of one cluster is sent to the other. */
-export async function withRemote<T>(
+export function withClusters<T>(
   command: Command,
-  controlPlane: Access,
-  link: LinkRef,
-  work: (remote: Access) => Promise<T>,
+  work: (controlPlane: Access, remotes: Remotes) => Promise<T>,
 ): Promise<T> {
   const { remoteContext, remoteKubeconfig } = command.opts<RemoteFlags>();
   const { kubeconfig, requestTimeout, execTimeout, host } = connectOptions(command);
-  const options = { kubeconfig: remoteKubeconfig || kubeconfig, requestTimeout, execTimeout, host };
-  const context =
-    remoteContext || (remoteKubeconfig ? undefined : await findRemoteContext(controlPlane, link, options));
-  const session = await openSession({ ...options, context }).catch(explainRemote);
-  return work({ session, signal: controlPlane.signal }).finally(() => session.close());
+  const options: ConnectOptions = { kubeconfig: remoteKubeconfig || kubeconfig, requestTimeout, execTimeout, host };
+  return withControlPlane(command, async (controlPlane) => {
+    const opened = new Map<string | undefined, Promise<Access>>();
+    let loaded: Promise<RemoteContext[]> | undefined;
+    const known = (): Promise<RemoteContext[]> => (loaded ??= loadContexts(options).catch(explainRemote));
+    const open: Remotes['open'] = (context) => {
+      const access =
+        opened.get(context) ??
+        openSession({ ...options, context }).then(
+          (session) => ({ session, signal: controlPlane.signal }),
+          explainRemote,
+        );
+      opened.set(context, access);
+      return access;
+    };
+    const of: Remotes['of'] = async (link) => {
+      if (remoteContext) return open(remoteContext);
+      const contexts = await known();
+      if (!remoteKubeconfig) return open(chooseContext(contexts, link()));
+      // A kubeconfig that was named for the remote has its current context as the default.
+      const matching = contexts.length > 1 ? contexts.filter(({ server }) => isSameServer(server, link().server)) : [];
+      return open(matching.length === 1 ? matching[0]?.name : undefined);
+    };
+    const contexts: Remotes['contexts'] = async () =>
+      remoteContext
+        ? [remoteContext]
+        : [...new Map((await known()).toReversed().map(({ server, name }) => [server, name])).values()].reverse();
+    try {
+      return await work(controlPlane, { of, contexts, open });
+    } finally {
+      await Promise.allSettled([...opened.values()].map(async (access) => (await access).session.close()));
+    }
+  });
 }

@@ -1,19 +1,22 @@
 import { type Command, Option } from 'commander';
 import { formatMoment } from '../../core/duration.js';
-import { quote } from '../../core/text.js';
+import { amend, toKubecredError } from '../../core/error.js';
+import { printable, quote } from '../../core/text.js';
+import { findOrphans, loadInventory, type Orphan } from '../../link/admin/orphans.js';
 import { loadStatus } from '../../link/controller/status.js';
+import { reconcileLinks } from '../../link/reconcile.js';
 import { type LinkReport, type Listing, reportOf } from '../../link/report.js';
 import type { Access } from '../../link/secrets.js';
-import { listRecords } from '../../link/store.js';
-import { reconcileLinks } from '../../link/reconcile.js';
+import { listSources } from '../../link/store.js';
 import { addExamples } from '../flags.js';
-import { note, print } from '../output.js';
-import { addNamespaceFlag, type NamespaceFlags, withControlPlane } from './clusters.js';
+import { formatTable, note, print, printError } from '../output.js';
+import { addRemoteFlags, type RemoteFlags, type Remotes, withClusters } from './clusters.js';
 import { formatReports } from './render.js';
 
-interface Flags extends NamespaceFlags {
+interface Flags extends RemoteFlags {
   readonly output?: 'text' | 'json';
   readonly reported?: boolean;
+  readonly orphans?: boolean;
 }
 
 async function loadReports(controlPlane: Access, { controllerNamespace, reported }: Flags): Promise<LinkReport[]> {
@@ -22,22 +25,67 @@ async function loadReports(controlPlane: Access, { controllerNamespace, reported
     note(updatedAt ? `As reported ${formatMoment(updatedAt, Date.now())}.` : 'No controller has reported yet.');
     return reports;
   }
-  const records = await listRecords(controlPlane, controllerNamespace);
-  return (await reconcileLinks(controlPlane, records, { verify: true, readOnly: true })).map(reportOf);
+  const sources = await listSources(controlPlane, controllerNamespace);
+  return (await reconcileLinks(controlPlane, sources, { verify: true, readOnly: true, asker: 'administrator' })).map(
+    reportOf,
+  );
+}
+
+async function listLinks(controlPlane: Access, flags: Flags): Promise<void> {
+  const links = await loadReports(controlPlane, flags);
+  if (flags.output === 'json') print(JSON.stringify({ version: 1, links } satisfies Listing, undefined, 2));
+  else if (links.length > 0) print(formatReports(links, Date.now()));
+  else note(`There are no links in ${quote(flags.controllerNamespace)}.`);
+}
+
+/** A remote that cannot be searched sets the exit code, since it may hold what was looked for. */
+async function listOrphans(controlPlane: Access, remotes: Remotes, flags: Flags): Promise<void> {
+  const inventory = await loadInventory(controlPlane, flags.controllerNamespace);
+  const orphans: Orphan[] = [];
+  for (const context of await remotes.contexts()) {
+    try {
+      orphans.push(...(await findOrphans(inventory, await remotes.open(context))));
+    } catch (error) {
+      controlPlane.signal?.throwIfAborted();
+      printError(amend(toKubecredError(error), { evidence: [`Context: ${context}`] }));
+      process.exitCode = 1;
+    }
+  }
+  if (flags.output === 'json') return print(JSON.stringify({ version: 1, orphans }, undefined, 2));
+  if (orphans.length === 0) return note('No orphans were found.');
+  const rows = orphans.map(({ context, name, id, ownControlPlane, anchor, objects }) =>
+    [
+      context,
+      name || '-',
+      id,
+      ownControlPlane ? 'this one' : 'another',
+      anchor ? 'never expires' : 'none lasting',
+      String(objects),
+    ].map((cell) => printable(cell)),
+  );
+  print(formatTable([['CONTEXT', 'LINK', 'ID', 'CONTROL PLANE', 'TOKEN', 'OBJECTS'], ...rows]));
+  const caution = orphans.some(({ ownControlPlane }) => !ownControlPlane)
+    ? ' Another control plane may still use its own.'
+    : '';
+  note(
+    `To restore a link, apply its file.${caution} To revoke and delete them:\n${orphans.map(({ fix }) => `  ${fix}`).join('\n')}`,
+  );
 }
 
 export function defineList(command: Command): void {
-  addNamespaceFlag(command)
-    .description("show each link's expiry, next renewal and health, as its remote sees it")
+  addRemoteFlags(command)
+    .description("show each link's expiry, next renewal, rights and health, as its remote sees it")
     .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
     .option('--reported', "show the controller's last report, and contact no remote")
+    .addOption(
+      new Option('--orphans', 'show what lost links have left, in --remote-context or in every context').conflicts(
+        'reported',
+      ),
+    )
     .action((flags: Flags) =>
-      withControlPlane(command, async (controlPlane) => {
-        const links = await loadReports(controlPlane, flags);
-        if (flags.output === 'json') print(JSON.stringify({ version: 1, links } satisfies Listing, undefined, 2));
-        else if (links.length > 0) print(formatReports(links, Date.now()));
-        else note(`There are no links in ${quote(flags.controllerNamespace)}.`);
-      }),
+      withClusters(command, (controlPlane, remotes) =>
+        flags.orphans ? listOrphans(controlPlane, remotes, flags) : listLinks(controlPlane, flags),
+      ),
     );
-  addExamples(command, 'kubecred link list', 'kubecred link list --reported -o json');
+  addExamples(command, 'kubecred link list', 'kubecred link list --reported -o json', 'kubecred link list --orphans');
 }

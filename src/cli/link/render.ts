@@ -1,73 +1,146 @@
+import * as v from 'valibot';
 import { formatDuration, formatMoment } from '../../core/duration.js';
-import { printable } from '../../core/text.js';
+import { printable, shellCommand } from '../../core/text.js';
+import { type Manifest, serviceAccountUser } from '../../kube/manifests.js';
 import { describeObject } from '../../kube/objects.js';
-import { serviceAccountUser } from '../../kube/manifests.js';
-import type { Established } from '../../link/admin/establish.js';
+import { formatYaml } from '../../kubeconfig/write.js';
+import type { Applied } from '../../link/admin/apply.js';
+import { type Draft, subjectOf } from '../../link/admin/draft.js';
+import type { Change } from '../../link/admin/objects.js';
+import { hasChanges, type Plan } from '../../link/admin/plan.js';
 import { CONSUMERS } from '../../link/consumers/index.js';
+import { findControllerProblem } from '../../link/controller/status.js';
+import { DEFAULT_NAMESPACE } from '../../link/names.js';
+import type { ConsumerState, LinkState } from '../../link/reconcile.js';
 import type { LinkReport } from '../../link/report.js';
 import { rollingInterval, type Schedule } from '../../link/schedule.js';
-import { secretRef } from '../../link/secrets.js';
-import type { LinkState, TargetState } from '../../link/reconcile.js';
+import { type Access, secretRef } from '../../link/secrets.js';
+import { type Consumer, describeRight } from '../../link/spec.js';
 import { colorsFor, formatTable, note, print, warn } from '../output.js';
+
+const bindingSchema = v.object({ roleRef: v.object({ kind: v.string(), name: v.string() }) });
 
 function lifetimeOf({ expiresAt, receivedAt }: Schedule): number {
   return expiresAt - receivedAt;
 }
 
-export function describeTarget(target: TargetState): string {
-  const { consumer, schedule } = target;
-  const expiry = schedule && `, expires ${formatMoment(new Date(schedule.expiresAt), Date.now())}`;
-  return `${consumer}: ${describeObject(secretRef(target))}${expiry ?? ''}`;
+export function formatDocuments(objects: readonly object[]): string {
+  return objects.map(formatYaml).join('---\n').trimEnd();
 }
 
-function describeOutages({ renewer, targets }: LinkState): string[] {
-  const shortest = Math.min(...targets.flatMap(({ schedule }) => (schedule ? lifetimeOf(schedule) : [])));
+export function describeConsumer(consumer: ConsumerState): string {
+  const { schedule } = consumer;
+  const expiry = schedule && `, expires ${formatMoment(new Date(schedule.expiresAt), Date.now())}`;
+  return `${consumer.for}: ${describeObject(secretRef(consumer))}${expiry ?? ''}`;
+}
+
+function describeAccess(draft: Draft, consumer: Consumer): string {
+  const subject = subjectOf(draft, consumer);
+  const user = subject.kind === 'User' ? subject.name : serviceAccountUser(subject.namespace, subject.name);
+  const rights = consumer.rights.map(describeRight);
+  if (consumer.serviceAccount) rights.push('all that this existing account is allowed');
+  return printable(`as ${user}, with ${rights.join(', ') || 'no rights'}`, Infinity);
+}
+
+function describeOutages({ link, renewer, consumers }: LinkState): string[] {
+  const shortest = Math.min(...consumers.flatMap(({ schedule }) => (schedule ? lifetimeOf(schedule) : [])));
   const survived = renewer && lifetimeOf(renewer) - rollingInterval(lifetimeOf(renewer));
   return [
     survived
       ? `With its rolling renewer, the link survives an outage of up to ${formatDuration(survived)}. A longer one needs "kubecred link repair".`
-      : 'With its anchor, the link survives an outage of any length, and recovers with nobody present.',
+      : `${link?.mode === 'federated' ? 'With no stored credential' : 'With its anchor'}, the link survives an outage of any length, and recovers with nobody present.`,
     `Its consumers keep working for at least ${formatDuration(shortest / 2)} without the controller.`,
   ];
 }
 
-export function printEstablished(result: Established, verb: string): void {
-  const { link, targets, warnings } = result;
-  print(`Link ${link.name} ${verb}: ${serviceAccountUser(link.worker.namespace, link.worker.name)} at ${link.server}`);
-  for (const target of targets) print(`  ${describeTarget(target)}`);
-  describeOutages(result).forEach(print);
-  for (const { consumer, seconds, schedule } of targets) {
+export function printApplied(applied: Applied, verb: string): void {
+  const { draft, consumers, warnings } = applied;
+  print(`Link ${draft.name} ${verb}, at ${draft.server}`);
+  for (const consumer of consumers) print(`  ${describeConsumer(consumer)}\n    ${describeAccess(draft, consumer)}`);
+  describeOutages(applied).forEach(print);
+  for (const { for: name, seconds, schedule } of consumers) {
     if (!schedule || lifetimeOf(schedule) >= seconds * 1000) continue;
     note(
-      `The remote grants ${formatDuration(lifetimeOf(schedule))} of the ${formatDuration(seconds * 1000)} asked for ${consumer}, and renewal follows that.`,
+      `The token of ${name} lasts ${formatDuration(lifetimeOf(schedule))} of the ${formatDuration(seconds * 1000)} asked for, and renewal follows that.`,
     );
   }
   warnings.forEach(warn);
 }
 
-export function printAdvice({ link }: Established): void {
-  for (const consumer of new Set(link.targets.map((target) => target.consumer))) {
-    const advice = CONSUMERS[consumer].advice?.(link);
+export function printAdvice({ draft }: Applied): void {
+  for (const consumer of draft.consumers) {
+    const advice = CONSUMERS[consumer.for].advice?.({ ...draft, consumer });
     if (advice) note(advice);
   }
 }
 
+export async function adviseOnController(controlPlane: Access, namespace: string): Promise<void> {
+  const problem = await findControllerProblem(controlPlane, namespace);
+  const where = namespace === DEFAULT_NAMESPACE ? '' : ` --controller-namespace ${namespace}`;
+  // The control plane need not be the current context.
+  const { context } = controlPlane.session.target;
+  const apply = shellCommand('kubectl', 'apply', ...(context ? ['--context', context] : []), '-f', '-');
+  const command = `\n  kubecred controller manifests${where} --image IMAGE | ${apply}`;
+  if (problem === 'absent') note(`No controller has run here yet, and the tokens need one:${command}`);
+  if (problem === 'outdated') warn(`The controller here is too old to renew this link. Upgrade it:${command}`);
+}
+
+export function describeChange({
+  action,
+  object,
+}: Pick<Change, 'action'> & { readonly object: Pick<Manifest, 'apiVersion' | 'kind' | 'metadata'> }): string {
+  const role = v.is(bindingSchema, object) && object.roleRef.name !== object.metadata.name ? object.roleRef : undefined;
+  return `${action} ${describeObject(object)}${role ? printable(` (${role.kind}/${role.name})`) : ''}`;
+}
+
+export function formatChanges(remote: readonly string[], controlPlane: readonly string[]): string[] {
+  return Object.entries({ 'the remote': remote, 'the control plane': controlPlane }).flatMap(([where, lines]) =>
+    lines.length > 0 ? [`  On ${where}:`, ...lines.map((line) => `    ${line}`)] : [],
+  );
+}
+
+export function formatPlan(plan: Plan): string {
+  const { draft, remote, controlPlane } = plan;
+  if (!hasChanges(plan)) return `Link ${draft.name}: no changes`;
+  return [
+    `Link ${draft.name} (${draft.mode}), at ${draft.server}`,
+    ...draft.consumers.map((consumer) => `  ${describeConsumer(consumer)}\n    ${describeAccess(draft, consumer)}`),
+    ...formatChanges(remote.changes.map(describeChange), controlPlane.changes.map(describeChange)),
+  ].join('\n');
+}
+
 export function formatReports(reports: readonly LinkReport[], now: number): string {
-  const { green, red } = colorsFor(process.stdout);
+  const { green, red, yellow } = colorsFor(process.stdout);
   const relative = (time: string | undefined, past: (ago: string) => string): string => {
     if (!time) return '-';
     const distance = Date.parse(time) - now;
     return distance > 0 ? `in ${formatDuration(distance)}` : past(formatDuration(distance));
   };
-  const rows = reports.map(({ name, health, code, reason, server, renewer, expiresAt, renewAt, targets }) => [
+  const rows = reports.map(({ name, health, code, reason, server, renewer, expiresAt, renewAt, targets, warnings }) => [
     printable(name),
     printable(server ?? '-'),
     printable([...new Set(targets.map(({ consumer }) => consumer))].join(',') || '-'),
     printable(renewer ?? '-'),
     relative(expiresAt, (ago) => `${ago} ago`),
     relative(renewAt, () => 'due'),
-    (health === 'healthy' ? green : red)(health),
-    code ? printable(`${reason} [${code}]`) : '',
+    (health === 'healthy' ? (warnings ? yellow : green) : red)(health),
+    printable(code ? `${reason} [${code}]` : warnings ? `warning: ${warnings.join('. ')}` : ''),
   ]);
-  return formatTable([['NAME', 'SERVER', 'FOR', 'RENEWER', 'EXPIRES', 'NEXT RENEWAL', 'HEALTH', 'REASON'], ...rows]);
+  const consumers = reports.flatMap(({ name, targets }) =>
+    targets.map((target) =>
+      [
+        name,
+        target.consumer,
+        `${target.namespace}/${target.name}`,
+        target.rights?.map(describeRight).join(', ') || '-',
+      ].map((cell) => printable(cell)),
+    ),
+  );
+  const links = formatTable([
+    ['NAME', 'SERVER', 'FOR', 'RENEWER', 'EXPIRES', 'NEXT RENEWAL', 'HEALTH', 'REASON'],
+    ...rows,
+  ]);
+  return consumers.length > 0
+    ? `${links}\n\n${formatTable([['LINK', 'FOR', 'SECRET', 'RIGHTS'], ...consumers])}`
+    : links;
 }

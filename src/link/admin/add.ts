@@ -1,24 +1,28 @@
+// `link add`: builds a Link from flags and from what the link has already, and plans it.
 import { KubecredError, usageError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
+import { type Grants, planBindings } from '../../kube/manifests.js';
 import { checkName } from '../../kube/names.js';
-import { describeObject } from '../../kube/objects.js';
-import { type Grants, type Manifest, planBindings } from '../../kube/manifests.js';
 import { checkDuration } from '../../kube/token-request.js';
-import { CONSUMER_NAMES, CONSUMERS, type ConsumerName } from '../consumers/index.js';
-import { checkLinkName, LINK_TYPE, type LinkRef, linkCommand, RENEWER_NAMESPACE } from '../names.js';
-import { type Link, type LinkTarget, MOST_TARGETS, parseLink, type RenewerMode, targetKey } from '../record.js';
-import { DAY } from '../schedule.js';
-import { loadSecret, type SecretObject, secretRef } from '../secrets.js';
-import { type Admins, leadsToRemote, loadAddress, loadClusterUid, loadLinkId } from './admins.js';
-import type { Draft } from './draft.js';
-import { type Established, establish } from './establish.js';
-import { planCompanions, planControllerRights, planLocalNamespaces, planRecord, planTarget } from './plan-local.js';
-import { baseName, planGeneration, planNamespaces, planWorker, planWorkerBindings } from './plan-remote.js';
-import { planPolicy } from './policy.js';
-import { preflight } from './preflight.js';
+import { CONSUMER_NAMES, CONSUMERS, type ConsumerName, defaultSeconds } from '../consumers/index.js';
+import { checkLinkName, type LinkRef, linkCommand, RENEWER_NAMESPACE } from '../names.js';
+import { unlessInvalid } from '../record.js';
+import { findClash, formatLinkResource, parseLinkResource } from '../resource.js';
+import {
+  type Consumer,
+  describeRight,
+  type LinkSpec,
+  MOST_CONSUMERS,
+  type RenewerMode,
+  type Right,
+  uniqueRights,
+} from '../spec.js';
+import { loadSource, specOf } from '../store.js';
+import { type Admins, leadsToRemote, loadAddress } from './admins.js';
+import { type Plan, type PlanOptions, planApply } from './plan.js';
 
-/** For a link that exists, whatever is left out stays as it is, and roles and consumers are added to its own. */
-export interface AddRequest extends LinkRef, Grants {
+/** For a link that exists, whatever is left out stays as it is. The roles go only to the consumers that are named. */
+export interface AddRequest extends LinkRef, Grants, Pick<PlanOptions, 'verifyAddress' | 'checkRights'> {
   readonly consumers: readonly string[];
   /** Where the consumers run. */
   readonly consumerNamespace: string;
@@ -30,7 +34,6 @@ export interface AddRequest extends LinkRef, Grants {
   readonly duration?: number;
   readonly admissionPolicy?: boolean;
   readonly advertiseServer?: string;
-  readonly verifyAddress?: boolean;
 }
 
 function toConsumerName(name: string): ConsumerName {
@@ -61,122 +64,70 @@ export function checkAddRequest(request: AddRequest): void {
 
 function conflictError(link: LinkRef, problem: string): KubecredError {
   return new KubecredError('link-conflict', `link ${quote(link.name)} ${problem}`, {
-    fix: `Use another name for a second link, or remove this one first:\n  ${linkCommand('remove', link)}`,
+    fix: `Use another name for a second link. To change this one, edit what this prints, and give it to link apply:\n  ${linkCommand('export', link)}`,
   });
 }
 
-function resolveTargets(request: AddRequest, current: Link | undefined): LinkTarget[] {
-  const targets = new Map(current?.targets.map((target) => [targetKey(target), target]));
-  for (const consumer of request.consumers.map(toConsumerName)) {
-    const where = { namespace: request.consumerNamespace, name: CONSUMERS[consumer].secretName(request) };
-    const found = targets.get(targetKey(where));
-    if (found && found.consumer !== consumer) {
-      throw conflictError(
-        request,
-        `cannot serve ${found.consumer} and ${consumer} with ${describeObject(secretRef(where))}`,
-      );
+function rightsOf({ roles = [], clusterRoles = [], clusterWide }: Grants, namespace: string): Right[] {
+  return [
+    ...roles.map((name): Right => ({ kind: 'Role', name, namespace })),
+    ...clusterRoles.map((name): Right => ({ kind: 'ClusterRole', name, ...(!clusterWide && { namespace }) })),
+  ];
+}
+
+function isNamed(request: AddRequest, consumer: Consumer): boolean {
+  return consumer.namespace === request.consumerNamespace && request.consumers.includes(consumer.for);
+}
+
+function resolveConsumers(request: AddRequest, mode: RenewerMode, current: readonly Consumer[]): Consumer[] {
+  const { consumerNamespace: namespace, remoteNamespace, serviceAccount, duration } = request;
+  const isNew = (name: ConsumerName): boolean =>
+    !current.some((one) => one.for === name && one.namespace === namespace);
+  const added = [...new Set(request.consumers.map(toConsumerName))].filter(isNew).map(
+    (name): Consumer => ({
+      for: name,
+      namespace,
+      name: CONSUMERS[name].secretName(request),
+      seconds: defaultSeconds(name, mode === 'federated'),
+      remoteNamespace: remoteNamespace ?? current[0]?.remoteNamespace ?? namespace,
+      serviceAccount,
+      rights: [],
+    }),
+  );
+  return [...current, ...added].map((consumer) => {
+    if (!isNamed(request, consumer)) return consumer;
+    const home = consumer.remoteNamespace;
+    if ((remoteNamespace ?? home) !== home || (serviceAccount ?? consumer.serviceAccount) !== consumer.serviceAccount) {
+      const account = consumer.serviceAccount ? quote(consumer.serviceAccount) : 'its own worker';
+      throw conflictError(request, `exists, and ${consumer.for} logs in as ${account} in ${quote(home)}`);
     }
-    const usual = found?.seconds ?? (CONSUMERS[consumer].restarts ? 30 * DAY : DAY) / 1000;
-    const seconds = request.duration === undefined ? usual : Math.round(request.duration / 1000);
-    targets.set(targetKey(where), { consumer, ...where, seconds });
-  }
-  if (targets.size > MOST_TARGETS) throw conflictError(request, `cannot have more than ${MOST_TARGETS} consumers`);
-  return [...targets.values()];
+    const seconds = duration === undefined ? consumer.seconds : Math.round(duration / 1000);
+    return { ...consumer, seconds, rights: uniqueRights([...consumer.rights, ...rightsOf(request, home)]) };
+  });
 }
 
-function resolveWorker(request: AddRequest, id: string, current: Link | undefined): Draft['worker'] {
-  const { remoteNamespace, serviceAccount } = request;
-  if (!current) {
-    const name = serviceAccount ?? baseName({ name: request.name, id });
-    return { namespace: remoteNamespace ?? request.consumerNamespace, name, dedicated: !serviceAccount };
-  }
-  const { namespace, name } = current.worker;
-  if ((remoteNamespace ?? namespace) === namespace && (serviceAccount ?? name) === name) return current.worker;
-  throw conflictError(request, `exists, and logs in as ${quote(name)} in ${quote(namespace)}`);
-}
-
-function resolveGrants({ roles = [], clusterRoles = [], clusterWide }: Grants, had?: Draft['grants']): Draft['grants'] {
-  const union = (old: readonly string[] = [], added: readonly string[]): string[] => [...new Set([...old, ...added])];
-  return {
-    roles: union(had?.roles, roles),
-    clusterRoles: union(had?.clusterRoles, clusterWide ? [] : clusterRoles),
-    clusterWideRoles: union(had?.clusterWideRoles, clusterWide ? clusterRoles : []),
-  };
-}
-
-async function loadDraft(
-  { controlPlane, remote }: Admins,
-  request: AddRequest,
-): Promise<{ draft: Draft; record?: SecretObject; current?: Link; warnings: string[] }> {
+export async function planAdd(admins: Admins, request: AddRequest): Promise<Plan> {
   checkAddRequest(request);
-  const { name, namespace } = request;
-  const record = await loadSecret(controlPlane, secretRef(request));
-  if (record && record.type !== LINK_TYPE) {
-    const summary = `${describeObject(secretRef(request))} exists, and is not a link`;
-    throw new KubecredError('link-target-foreign', summary, { fix: 'Give the link another name.' });
-  }
-  const current = record && parseLink(record);
-  if (current && !(await leadsToRemote(remote, current))) {
+  const { name, namespace, verifyAddress, checkRights } = request;
+  const source = await loadSource(admins.controlPlane, request);
+  const found = source.record ? specOf(source) : source.resource && unlessInvalid(() => specOf(source));
+  // A Link that was never applied, or whose record is lost, must not add its rights to those of the flags.
+  const current = source.record || found?.mode === 'federated' ? found : undefined;
+  if (current && !(await leadsToRemote(admins.remote, current))) {
     throw conflictError(request, `exists, and leads to another cluster, at ${current.server}`);
   }
-  const { address, warnings } = await loadAddress(remote, request.advertiseServer ?? current?.server);
-  const id = current?.id ?? (await loadLinkId(controlPlane, request));
-  const draft = {
-    name,
-    namespace,
-    id,
-    ...address,
-    clusterUid: await loadClusterUid(remote),
-    worker: resolveWorker(request, id, current),
-    grants: resolveGrants(request, current?.grants),
-    mode: request.renewer ?? current?.renewer.mode ?? 'anchor',
-    admissionPolicy: request.admissionPolicy ?? current?.admissionPolicy ?? false,
-    targets: resolveTargets(request, current),
-  };
-  const written = draft.targets
-    .flatMap((target) => [secretRef(target), ...planCompanions(draft, target)])
-    .map(describeObject);
-  const twice = written.find((object, index) => written.indexOf(object) < index);
-  if (twice) throw conflictError(request, `cannot serve two consumers with ${twice}`);
-  if (draft.worker.dedicated && Object.values(draft.grants).flat().length === 0) {
-    warnings.push('The worker has no rights yet. Run this again with --role or --clusterrole.');
-  }
-  return { draft, record, current, warnings };
-}
-
-export async function addLink(admins: Admins, request: AddRequest): Promise<Established> {
-  const { draft, record, current, warnings } = await loadDraft(admins, request);
-  const rekey = current && current.renewer.mode !== draft.mode;
-  const result = await establish(admins, draft, {
-    record,
-    bind: resolveGrants(request),
-    rekey,
-    verifyAddress: request.verifyAddress,
-  });
-  return { ...result, warnings: [...warnings, ...result.warnings] };
-}
-
-/** The objects that {@link addLink} would make sure of, without their tokens. It only reads. */
-export async function planLink(
-  admins: Admins,
-  request: AddRequest,
-): Promise<{ remote: Manifest[]; controlPlane: Manifest[]; warnings: string[] }> {
-  const { draft, current, warnings } = await loadDraft(admins, request);
-  const binding = { ...draft, grants: resolveGrants(request) };
-  await preflight(admins, binding, request.verifyAddress ?? true);
-  const { handle, renewer, rights, renewerSecret } = planGeneration(draft);
-  const remote = [
-    ...planNamespaces(draft),
-    ...(draft.worker.dedicated ? [planWorker(draft)] : []),
-    ...planWorkerBindings(binding),
-    ...(draft.admissionPolicy ? planPolicy(draft, ["(the API server's own)"]) : []),
-    ...(current?.renewer.mode === draft.mode ? [] : [handle, renewer, ...rights, renewerSecret]),
-  ];
-  const controlPlane = [
-    ...planLocalNamespaces(draft),
-    planRecord(draft),
-    ...planControllerRights(draft),
-    ...draft.targets.flatMap((target) => [planTarget(draft, target), ...planCompanions(draft, target)]),
-  ];
-  return { remote, controlPlane, warnings };
+  const { address } = await loadAddress(admins.remote, request.advertiseServer ?? current?.server);
+  const mode = request.renewer ?? current?.mode ?? 'anchor';
+  const admissionPolicy = request.admissionPolicy ?? current?.admissionPolicy ?? false;
+  const consumers = resolveConsumers(request, mode, current?.consumers ?? []);
+  const spec: LinkSpec = { name, namespace, ...address, mode, admissionPolicy, consumers };
+  if (consumers.length > MOST_CONSUMERS)
+    throw conflictError(request, `cannot have more than ${MOST_CONSUMERS} consumers`);
+  const clash = findClash(spec);
+  if (clash) throw conflictError(request, clash.problem);
+  const restoreOnly = (consumer: Consumer, right: Right): boolean =>
+    isNamed(request, consumer) &&
+    rightsOf(request, consumer.remoteNamespace).map(describeRight).includes(describeRight(right));
+  const options = { basis: current && source, restoreOnly, verifyAddress, checkRights };
+  return planApply(admins, parseLinkResource(formatLinkResource(spec), namespace), options);
 }

@@ -1,12 +1,14 @@
-import type { Session } from '../../client/session.js';
+// What an administrator's logins say about the two clusters. `planApply` and `applyPlan` are the way into this folder.
 import { ignoring, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { loadAdvertisedCluster } from '../../kube/advertise.js';
 import { loadObject } from '../../kube/objects.js';
 import { deriveLinkId, type LinkRef } from '../names.js';
-import type { LinkSpec } from '../record.js';
-import type { RemoteAddress } from '../remote.js';
+import type { StoredLink } from '../record.js';
+import { loadIssuer } from '../renewers/trust.js';
 import type { Access } from '../secrets.js';
+import { isSameServer, type LinkSpec, type RemoteAddress } from '../spec.js';
+import { baseName } from './draft.js';
 
 /** An administrator's logins to the two clusters. They are used, and never stored. */
 export interface Admins {
@@ -14,37 +16,76 @@ export interface Admins {
   readonly remote: Access;
 }
 
-/** Kubernetes has no ID for a cluster. By custom, that of the kube-system namespace stands in. */
+/** The names by which a control plane is known. */
+export interface ControlPlaneNames {
+  readonly uid?: string;
+  readonly server: string;
+  readonly issuer?: string;
+}
+
+/** Kubernetes has no ID for a cluster. By custom, the UID of the kube-system namespace is used. */
 export async function loadClusterUid({ session, signal }: Access): Promise<string | undefined> {
   const ref = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system' } };
   const namespace = await loadObject(session, ref, signal).catch(ignoring('forbidden'));
   return namespace?.metadata.uid;
 }
 
-export async function loadLinkId(controlPlane: Access, link: LinkRef): Promise<string> {
-  return deriveLinkId((await loadClusterUid(controlPlane)) ?? (await serverOf(controlPlane.session)), link);
-}
-
-async function serverOf(session: Session): Promise<string> {
+export async function loadServer({ session }: Access): Promise<string> {
   return (await loadAdvertisedCluster(session)).server;
 }
 
-export function isSameServer(first: string, second: string): boolean {
-  const plain = (server: string): string | undefined => URL.parse(server)?.href.replace(/\/+$/, '');
-  return plain(first) === plain(second);
+/** Nothing if the cluster publishes none, or the caller is not allowed to read it. */
+export function tryLoadIssuer({ session, signal }: Access): Promise<string | undefined> {
+  return loadIssuer(session, { signal }).catch(ignoring('not-found', 'forbidden', 'api-error'));
+}
+
+export async function loadControlPlaneNames(controlPlane: Access): Promise<ControlPlaneNames> {
+  const [uid, server, issuer] = await Promise.all([
+    loadClusterUid(controlPlane),
+    loadServer(controlPlane),
+    tryLoadIssuer(controlPlane),
+  ]);
+  return { uid, server, issuer };
+}
+
+/** From the issuer alone, so that manifests can be printed without a cluster. */
+export function federatedId(issuer: string, link: LinkRef): string {
+  return deriveLinkId(`issuer ${issuer}`, link);
+}
+
+/**
+ * The IDs that the link's remote objects can have; the first is for a new stored link. The record's own counts only if
+ * the right one cannot be derived, and the record's objects are named after this link.
+ */
+export function ownIds(
+  { uid, server, issuer }: ControlPlaneNames,
+  link: LinkRef,
+  record?: StoredLink,
+): [string, ...string[]] {
+  const isPlausible = !uid && record?.renewer.name.startsWith(`${baseName(record)}-`);
+  return [
+    deriveLinkId(uid ?? server, link),
+    deriveLinkId(server, link),
+    ...(issuer ? [federatedId(issuer, link)] : []),
+    ...(record && isPlausible ? [record.id] : []),
+  ];
 }
 
 /** Whether the context is at the link's address, or is the cluster that the link was made for. */
-export async function leadsToRemote(remote: Access, link: LinkSpec): Promise<boolean> {
-  if (isSameServer(await serverOf(remote.session), link.server)) return true;
-  return link.clusterUid !== undefined && link.clusterUid === (await loadClusterUid(remote));
+export async function leadsToRemote(remote: Access, link: LinkSpec | StoredLink): Promise<boolean> {
+  if (isSameServer(await loadServer(remote), link.server)) return true;
+  return 'clusterUid' in link && link.clusterUid !== undefined && link.clusterUid === (await loadClusterUid(remote));
 }
 
 /** Acting on the wrong cluster would revoke nothing, and report success. */
 export async function checkSameRemote(remote: Access, link: LinkSpec, otherwise: string): Promise<void> {
   if (await leadsToRemote(remote, link)) return;
+  // A federated link has no record to hold the cluster's UID, so at another address it is known by its CA.
+  const { certificateAuthority } = await loadAdvertisedCluster(remote.session);
+  if (link.mode === 'federated' && certificateAuthority && link.certificateAuthority?.includes(certificateAuthority))
+    return;
   throw new KubecredError('link-wrong-cluster', `the remote context is not the cluster of link ${quote(link.name)}`, {
-    evidence: [`The link leads to ${link.server}`, `The context leads to ${await serverOf(remote.session)}`],
+    evidence: [`The link leads to ${link.server}`, `The context leads to ${await loadServer(remote)}`],
     fix: `Choose that cluster with --remote-context or --remote-kubeconfig. ${otherwise}`,
   });
 }

@@ -1,56 +1,64 @@
+// The control plane's part of a plan, once the link is proved.
+import * as v from 'valibot';
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { createObject, ensureObject, type Writer } from '../../kube/objects.js';
-import { formatLink, type Link, parseLink, parseLinkSpec } from '../record.js';
-import type { Remote } from '../remote.js';
-import { mintAccess } from '../renew.js';
+import { callApi } from '../../kube/api.js';
+import { createObject, objectPath, type Writer } from '../../kube/objects.js';
+import { authorityRef, loadAuthorityStore } from '../authority.js';
+import { ID_LABEL } from '../names.js';
+import { renderSecret } from '../published.js';
+import { formatLink, type Link, parseLink } from '../record.js';
 import { stampOf } from '../schedule.js';
-import { loadSecret, type SecretObject, secretRef, updateSecret } from '../secrets.js';
-import { loadRecord } from '../store.js';
-import { renderTarget } from '../target.js';
+import { loadSecret, secretRef, updateSecret } from '../secrets.js';
+import { consumerKey } from '../spec.js';
+import { loadResource } from '../store.js';
 import { parseBoundToken } from '../token.js';
-import { type LinkState, reconcileLink } from '../reconcile.js';
-import { draftOf } from './draft.js';
-import { applyObject, deleteAll } from './objects.js';
-import {
-  planCompanions,
-  planControllerRight,
-  planControllerRights,
-  planLocalNamespaces,
-  planRecord,
-  planTarget,
-} from './plan-local.js';
+import { applyAll, deleteAll } from './objects.js';
+import type { Plan } from './plan.js';
+import { planConsumerSecret, planControllerObjects, planLocalNamespaces, planRecord } from './plan-local.js';
+import type { Tokens } from './provision.js';
+
+export async function installControllerObjects(writer: Writer, { draft, effective }: Plan): Promise<void> {
+  await applyAll(writer, planLocalNamespaces(draft));
+  // The controller must not go on to use a bundle that this plan did not.
+  const store = effective === draft ? await loadAuthorityStore(writer, draft) : undefined;
+  if (store?.data) await deleteAll(writer, [secretRef(authorityRef(draft))]);
+  await applyAll(writer, planControllerObjects(draft));
+}
+
+/** Gives each new consumer valid data from its first moment, and before the controller looks for it. */
+export async function createConsumerSecrets(writer: Writer, { effective }: Plan, tokens: Tokens): Promise<void> {
+  for (const consumer of effective.consumers) {
+    const token = tokens.get(consumerKey(consumer));
+    if (!token || (await loadSecret(writer, secretRef(consumer)))) continue;
+    const content = renderSecret(effective, consumer, token, writer.session.host.clock.now());
+    await createObject(writer, planConsumerSecret(effective, consumer, content));
+  }
+}
 
 /** Saves the record and reads it back, since what it replaces is about to be revoked. */
-export async function saveRecord(writer: Writer, link: Link, over: SecretObject | undefined): Promise<SecretObject> {
-  const draft = draftOf(link);
-  for (const namespace of planLocalNamespaces(draft)) await ensureObject(writer, namespace);
-  const isKept = over && parseLinkSpec(over).handle.uid === link.handle.uid;
-  const rolling = isKept ? undefined : parseBoundToken(link.token);
-  const content = { data: formatLink(link), annotations: rolling && stampOf(rolling, writer.session.host.clock.now()) };
-  await (over ? updateSecret(writer, over, content) : createObject(writer, planRecord(draft, content)));
-  const saved = await loadRecord(writer, link);
-  if (parseLink(saved).handle.uid === link.handle.uid) return saved;
+export async function saveRecord(writer: Writer, { draft, source, kept }: Plan, link: Link): Promise<void> {
+  const rolling = kept ? undefined : parseBoundToken(link.token);
+  const annotations = { [ID_LABEL]: link.id, ...(rolling && stampOf(rolling, writer.session.host.clock.now())) };
+  const content = { data: formatLink(link), annotations };
+  await (source.record
+    ? updateSecret(writer, { ...source.record, data: {} }, content)
+    : createObject(writer, planRecord(draft, content)));
+  const saved = await loadSecret(writer, secretRef(link));
+  if (saved && parseLink(saved).renewer.uid === link.renewer.uid) return;
   throw new KubecredError('conflict', `link ${quote(link.name)} was overwritten as soon as it was saved`, {
     fix: 'If a GitOps tool manages its Secret, suspend that, and run this again.',
   });
 }
 
-/** Gives each consumer valid data from its first moment. A ClientConfig comes last: a broken one stops its operator. */
-export async function installTargets(writer: Writer, record: SecretObject, remote: Remote): Promise<LinkState> {
-  const link = parseLink(record);
-  const draft = draftOf(link);
-  for (const object of planControllerRights(draft)) await applyObject(writer, object);
-  if (draft.mode === 'anchor') await deleteAll(writer, planControllerRight(draft, draft));
-  for (const target of link.targets) {
-    if (await loadSecret(writer, secretRef(target))) continue;
-    const token = await mintAccess(remote, link, target);
-    const content = renderTarget(link, target, token, writer.session.host.clock.now());
-    await createObject(writer, planTarget(draft, target, content));
-  }
-  const state = await reconcileLink(writer, record, { verify: true, remote });
-  if (state.problem) throw state.problem;
-  for (const object of link.targets.flatMap((target) => planCompanions(draft, target)))
-    await applyObject(writer, object);
-  return state;
+/** Replaces the whole spec, and keeps the labels and annotations of others. */
+export async function saveResource(writer: Writer, { draft, controlPlane }: Plan): Promise<void> {
+  const object = controlPlane.changes.find((change) => change.object.kind === 'Link')?.object;
+  if (!object) return;
+  const found = await loadResource(writer, draft);
+  if (!found) return void (await createObject(writer, object));
+  const labels = { ...found.metadata.labels, ...object.metadata.labels };
+  const annotations = { ...found.metadata.annotations, ...object.metadata.annotations };
+  const body = { ...found, metadata: { ...found.metadata, labels, annotations }, spec: object.spec };
+  await callApi(writer.session, { method: 'PUT', path: objectPath(object), body, signal: writer.signal }, v.object({}));
 }

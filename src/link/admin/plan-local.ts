@@ -1,75 +1,100 @@
+// The objects that a link has on the control plane.
+import { type Manifest, planMetadata } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
-import { type Labels, type Manifest, planMetadata } from '../../kube/manifests.js';
+import { AUTHORITY_TYPE, authorityRef } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { CONSENT, CONTROLLER, consentOf, ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
-import { planNamespace, planRole } from '../rbac.js';
-import type { LinkTarget } from '../record.js';
+import { accountSubject, mayCreateTokens, planBinding, planNamespace, planRole, type Rule } from '../rbac.js';
+import { accountOf } from '../renewers/federated.js';
 import { encodeData, type SecretContent } from '../secrets.js';
+import type { Consumer, LinkSpec } from '../spec.js';
 import type { Draft } from './draft.js';
 
-/** Not the remote's label, or a link from a cluster to itself would have these swept away with its remote objects. */
-function localLabels({ name }: LinkRef): Labels {
-  return { [NAME_LABEL]: name };
+/** Not the remote's label, or a link from a cluster to itself would have these deleted with its remote objects. */
+function planOwned(link: LinkRef, name: string, namespace?: string): Manifest['metadata'] {
+  return { ...planMetadata(name, namespace, { [NAME_LABEL]: link.name }), annotations: { [CONSENT]: consentOf(link) } };
 }
 
-export function planLocalNamespaces({ namespace, targets }: Draft): Manifest[] {
-  return [...new Set([namespace, ...targets.map((target) => target.namespace)])].map((name) => planNamespace(name));
+function planSecret(metadata: Manifest['metadata'], type: string, content: Partial<SecretContent> = {}): Manifest {
+  const labels = { ...metadata.labels, ...content.labels };
+  const annotations = { ...metadata.annotations, ...content.annotations };
+  const data = content.data && encodeData(content.data);
+  return { apiVersion: 'v1', kind: 'Secret', metadata: { ...metadata, labels, annotations }, type, data };
 }
 
-function planSecret(draft: Draft, where: LinkRef, type: string, content: Partial<SecretContent>): Manifest {
-  const metadata = planMetadata(where.name, where.namespace, { ...localLabels(draft), ...content.labels });
-  return {
-    apiVersion: 'v1',
-    kind: 'Secret',
-    metadata: { ...metadata, annotations: content.annotations },
-    type,
-    data: content.data && encodeData(content.data),
-  };
-}
-
-export function planRecord(draft: Draft, content: Partial<SecretContent> = {}): Manifest {
-  // The ID is repeated here so that a link can be revoked although its settings have been damaged.
-  return planSecret(draft, draft, LINK_TYPE, {
-    ...content,
-    annotations: { ...content.annotations, [ID_LABEL]: draft.id },
-  });
-}
-
-/** Without `content` it has no data, and is only for showing. */
-export function planTarget(draft: Draft, target: LinkTarget, content?: SecretContent): Manifest {
-  const consumer = CONSUMERS[target.consumer];
-  const annotations = { ...consumer.annotations?.(draft), [CONSENT]: consentOf(draft) };
-  return planSecret(
-    draft,
-    target,
-    consumer.type ?? 'Opaque',
-    content ?? { labels: consumer.labels?.(draft), annotations },
+export function planLocalNamespaces({ namespace, consumers }: LinkSpec): Manifest[] {
+  return [...new Set([namespace, ...consumers.map((consumer) => consumer.namespace)])].map((name) =>
+    planNamespace(name),
   );
 }
 
-export function planCompanions(draft: Draft, { consumer, namespace }: LinkTarget): Manifest[] {
-  return (CONSUMERS[consumer].companions?.(draft, namespace) ?? []).map(({ metadata, ...rest }) => ({
-    ...rest,
-    metadata: {
-      ...metadata,
-      labels: { ...metadata.labels, ...localLabels(draft) },
-      annotations: { [CONSENT]: consentOf(draft) },
-    },
+export function planRecord(draft: Draft, content?: SecretContent): Manifest {
+  const metadata = { ...planOwned(draft, draft.name, draft.namespace), annotations: { [ID_LABEL]: draft.id } };
+  return planSecret(metadata, LINK_TYPE, content);
+}
+
+/** Without `content` it is empty, and has none of the labels by which its program finds it. */
+export function planConsumerSecret(link: LinkSpec, consumer: Consumer, content?: Partial<SecretContent>): Manifest {
+  return planSecret(
+    planOwned(link, consumer.name, consumer.namespace),
+    CONSUMERS[consumer.for].type ?? 'Opaque',
+    content,
+  );
+}
+
+export function planCompanions(link: LinkSpec, consumer: Consumer): Manifest[] {
+  return (CONSUMERS[consumer.for].companions?.({ ...link, consumer }) ?? []).map((object) => ({
+    ...object,
+    metadata: planOwned(link, object.metadata.name, object.metadata.namespace),
   }));
 }
 
-/** The controller's only right outside its manifests: to get and update this one Secret. */
-export function planControllerRight(draft: Draft, secret: LinkRef): Manifest[] {
-  const name = deriveName(['link', draft.name], [draft.namespace, secret.name]);
-  return planRole(
-    planMetadata(name, secret.namespace, localLabels(draft)),
-    { name: CONTROLLER, namespace: draft.namespace },
-    [{ apiGroups: [''], resources: ['secrets'], resourceNames: [secret.name], verbs: ['get', 'update'] }],
-  );
+function planControllerRole(link: LinkRef, secret: LinkRef, rules: readonly Rule[]): Manifest[] {
+  const name = deriveName(['link', link.name], [link.namespace, secret.name]);
+  const controller = accountSubject({ name: CONTROLLER, namespace: link.namespace });
+  return planRole(planOwned(link, name, secret.namespace), controller, rules);
 }
 
-/** An anchor link's record is never written by the controller, so it gets no right to. */
-export function planControllerRights(draft: Draft): Manifest[] {
-  const secrets = [...draft.targets, ...(draft.mode === 'rolling' ? [draft] : [])];
-  return secrets.flatMap((secret) => planControllerRight(draft, secret));
+/** The controller's only right outside its own namespace. It can list and watch only with a selector of that name. */
+export function planControllerRight(link: LinkRef, secret: LinkRef): Manifest[] {
+  const verbs = ['get', 'list', 'watch', 'update'];
+  return planControllerRole(link, secret, [
+    { apiGroups: [''], resources: ['secrets'], resourceNames: [secret.name], verbs },
+  ]);
+}
+
+/** The accounts whose tokens the remote trusts, and the remote's access to the keys that signed them. */
+function planIssuing(link: LinkSpec): Manifest[] {
+  const accounts = link.consumers.map((consumer) => ({
+    apiVersion: 'v1',
+    kind: 'ServiceAccount',
+    metadata: planOwned(link, accountOf(link, consumer), link.namespace),
+    automountServiceAccountToken: false,
+  }));
+  const discovery = planBinding(
+    planOwned(link, deriveName([link.name, 'issuer-discovery'], [link.namespace])),
+    { kind: 'ClusterRole', name: 'system:service-account-issuer-discovery' },
+    [{ kind: 'Group', name: 'system:unauthenticated' }],
+  );
+  return [...accounts, discovery];
+}
+
+/** All that the controller needs besides the record and the consumers' Secrets. It cannot write an anchor's record. */
+export function planControllerObjects(link: LinkSpec & Partial<Pick<Draft, 'version'>>): Manifest[] {
+  const isFederated = link.mode === 'federated';
+  const { name, namespace } = authorityRef(link);
+  const hasStore = link.version !== 1 && link.certificateAuthority !== undefined;
+  const resourceNames = [...(hasStore ? [name] : []), ...(link.mode === 'rolling' ? [link.name] : [])];
+  const rules = [
+    ...(resourceNames.length > 0
+      ? [{ apiGroups: [''], resources: ['secrets'], resourceNames, verbs: ['get', 'update'] }]
+      : []),
+    ...(isFederated ? [mayCreateTokens(link.consumers.map((consumer) => accountOf(link, consumer)))] : []),
+  ];
+  return [
+    ...(isFederated ? planIssuing(link) : []),
+    ...(hasStore ? [planSecret(planOwned(link, name, namespace), AUTHORITY_TYPE)] : []),
+    ...(rules.length > 0 ? planControllerRole(link, link, rules) : []),
+    ...link.consumers.flatMap((consumer) => planControllerRight(link, consumer)),
+  ];
 }

@@ -1,69 +1,120 @@
+// The objects that a link has on its remote.
 import { randomBytes } from 'node:crypto';
+import { type Manifest, planBindings, planHandle, planMetadata } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
-import { type Labels, type Manifest, planBindings, planHandle, planMetadata } from '../../kube/manifests.js';
-import { GENERATION_LABEL, ID_LABEL, RENEWER_NAMESPACE } from '../names.js';
-import { planNamespace, planRole } from '../rbac.js';
-import type { Draft } from './draft.js';
+import { ROOT_CA_CONFIG_MAP } from '../authority.js';
+import { CONSUMERS } from '../consumers/index.js';
+import { consentOf, GENERATION_LABEL, RENEWER_NAMESPACE } from '../names.js';
+import { accountSubject, mayCreateTokens, planBinding, planNamespace, planRole, RBAC_API } from '../rbac.js';
+import { PUBLIC_NAMESPACE } from '../renewers/federated.js';
+import { type Consumer, digestOf, type Right } from '../spec.js';
+import { baseName, type Draft, linkLabels, subjectOf, workerOf } from './draft.js';
+import { unique } from './objects.js';
 
-/** A renewer and a handle, which are replaced together. All their objects share one name. */
+export const ATTESTED_LINK = 'kubecred/attested-link';
+export const ATTESTED_DIGEST = 'kubecred/attested-digest';
+
+/** A renewer and the handles, which are replaced together. */
 export interface Generation {
   readonly name: string;
-  readonly handle: Manifest;
   readonly renewer: Manifest;
   /** The anchor, or the handle of a rolling renewer's own tokens. */
   readonly renewerSecret: Manifest;
+  /** One in each namespace that has a worker. */
+  readonly handles: readonly Manifest[];
   readonly rights: readonly Manifest[];
 }
 
-/** The name of a dedicated worker, and the start of each generation's. */
-export function baseName({ name, id }: Pick<Draft, 'name' | 'id'>): string {
-  return deriveName([name], [id]);
+export function remoteNamespaces({ mode, consumers }: Draft): string[] {
+  const bound = consumers.flatMap(({ rights }) => rights.flatMap(({ namespace }) => namespace ?? []));
+  const own =
+    mode === 'federated' ? [PUBLIC_NAMESPACE] : [...consumers.map((one) => one.remoteNamespace), RENEWER_NAMESPACE];
+  return [...new Set([...own, ...bound])];
 }
 
-export function linkLabels({ id }: Pick<Draft, 'id'>): Labels {
-  return { [ID_LABEL]: id };
+export function planNamespaces(draft: Draft): Manifest[] {
+  return remoteNamespaces(draft).map((name) => planNamespace(name));
 }
 
-export function planNamespaces({ worker }: Draft): Manifest[] {
-  return [worker.namespace, RENEWER_NAMESPACE].map((name) => planNamespace(name));
-}
-
-export function planWorker(draft: Draft): Manifest {
-  const { name, namespace } = draft.worker;
+export function planWorker(draft: Draft, consumer: Consumer): Manifest {
+  const { name, namespace } = workerOf(draft, consumer);
   return { apiVersion: 'v1', kind: 'ServiceAccount', metadata: planMetadata(name, namespace, linkLabels(draft)) };
 }
 
-export function planWorkerBindings(draft: Draft): Manifest[] {
-  const { name, namespace } = draft.worker;
-  const { roles, clusterRoles, clusterWideRoles } = draft.grants;
-  const subject = { kind: 'ServiceAccount', name, namespace } as const;
-  const everywhere = { clusterRoles: clusterWideRoles, clusterWide: clusterWideRoles.length > 0 };
-  const bindings = [{ roles, clusterRoles }, everywhere].flatMap((grants) =>
-    planBindings(subject, namespace, grants, linkLabels(draft)),
-  );
-  // An existing account may have the same role from `issue` or another link, and must keep it when this link goes.
-  return bindings.map((binding) => {
-    const own = deriveName(
-      [binding.metadata.name.replace(/^(?:kubecred-)+|-\w+$/g, '')],
-      [binding.metadata.name, draft.id],
-    );
-    return { ...binding, metadata: { ...binding.metadata, name: own } };
+/** Those that the link creates and deletes. */
+export function planDedicatedWorkers(draft: Draft): Manifest[] {
+  const dedicated = draft.mode === 'federated' ? [] : draft.consumers.filter(({ serviceAccount }) => !serviceAccount);
+  return unique(dedicated.map((consumer) => planWorker(draft, consumer)));
+}
+
+export function planRight(draft: Draft, consumer: Consumer, { kind, name, namespace }: Right): Manifest[] {
+  const subject = subjectOf(draft, consumer);
+  const grants = kind === 'Role' ? { roles: [name] } : { clusterRoles: [name], clusterWide: !namespace };
+  return planBindings(subject, namespace ?? consumer.remoteNamespace, grants, linkLabels(draft)).map((binding) => {
+    const usual = binding.metadata.name;
+    const words =
+      subject.kind === 'User' ? [draft.name, consumer.for, name] : [usual.replace(/^(?:kubecred-)+|-\w+$/g, '')];
+    // An existing account may have the same role from `issue` or another link, and must keep it when this link goes.
+    return { ...binding, metadata: { ...binding.metadata, name: deriveName(words, [usual, draft.id]) } };
   });
 }
 
+/** The bindings of the consumer's rights, and the rules that its program needs beside them. */
+export function planAccess(draft: Draft, consumer: Consumer): Manifest[] {
+  const subject = subjectOf(draft, consumer);
+  const name = deriveName([draft.name, consumer.for, 'read'], [draft.id, subject.name, consumer.remoteNamespace]);
+  const extra = draft.version === 1 ? [] : (CONSUMERS[consumer.for].extraRules?.({ ...draft, consumer }) ?? []);
+  return [
+    ...consumer.rights.flatMap((right) => planRight(draft, consumer, right)),
+    ...extra.flatMap(({ namespace, rules }) =>
+      planRole(planMetadata(name, namespace, linkLabels(draft)), subject, rules),
+    ),
+  ];
+}
+
 /**
- * The name is random. With an RSA signing key, an anchor that is recreated under an old name holds the old token, and
- * a RoleBinding that names an old account would revive whatever that account's tokens could do.
+ * What the remote's administrator last applied, on a Role, which not even `edit` can write. The same Role allows
+ * reading the remote's CA bundle.
  */
-export function planGeneration(draft: Draft): Generation {
-  const suffix = randomBytes(5).toString('hex');
-  const name = `${baseName(draft)}-${suffix}`;
-  const labels = { ...linkLabels(draft), [GENERATION_LABEL]: suffix };
+export function planAttestation(draft: Draft): [role: Manifest, ...bindings: Manifest[]] {
+  const isFederated = draft.mode === 'federated';
+  const metadata = planMetadata(baseName(draft), isFederated ? PUBLIC_NAMESPACE : RENEWER_NAMESPACE, linkLabels(draft));
+  const annotations = { [ATTESTED_LINK]: consentOf(draft), [ATTESTED_DIGEST]: digestOf(draft) };
+  const rules = [{ apiGroups: [''], resources: ['configmaps'], resourceNames: [ROOT_CA_CONFIG_MAP], verbs: ['get'] }];
+  const role = { apiVersion: RBAC_API, kind: 'Role', metadata: { ...metadata, annotations }, rules };
+  if (!isFederated) return [role];
+  const subjects = draft.consumers.map((consumer) => subjectOf(draft, consumer));
+  return [role, planBinding(metadata, { kind: 'Role', name: metadata.name }, subjects)];
+}
+
+/**
+ * It is random. With an RSA signing key, an anchor that is recreated under an old name holds the old token, and a
+ * RoleBinding that names an old account would revive whatever that account's tokens could do.
+ */
+export function createGenerationName(draft: Draft): string {
+  return `${baseName(draft)}-${randomBytes(5).toString('hex')}`;
+}
+
+/** The renewer can also mint for `leaving`, workers that the saved record still names. */
+export function planGeneration(
+  draft: Draft,
+  name: string,
+  leaving: readonly { readonly namespace: string; readonly name: string }[] = [],
+): Generation {
+  const labels = { ...linkLabels(draft), [GENERATION_LABEL]: name.slice(name.lastIndexOf('-') + 1) };
   const metadata = planMetadata(name, RENEWER_NAMESPACE, labels);
-  const mayMint = (account: { name: string; namespace: string }): Manifest[] =>
-    planRole(planMetadata(name, account.namespace, labels), { name, namespace: RENEWER_NAMESPACE }, [
-      { apiGroups: [''], resources: ['serviceaccounts/token'], resourceNames: [account.name], verbs: ['create'] },
-    ]);
+  const renewer = { name, namespace: RENEWER_NAMESPACE };
+  const workers = draft.consumers.map((consumer) => workerOf(draft, consumer));
+  const namespaces = [...new Set(workers.map(({ namespace }) => namespace))];
+  const isRolling = draft.mode === 'rolling';
+  const mayMint = (namespace: string): Manifest[] => {
+    const accounts = [...workers, ...leaving, renewer].filter((account) => account.namespace === namespace);
+    const rule = mayCreateTokens(accounts.map((account) => account.name));
+    return planRole(planMetadata(name, namespace, labels), accountSubject(renewer), [rule]);
+  };
+  const mayReadAuthority = planBinding({ ...metadata, name: `${name}-ca` }, { kind: 'Role', name: baseName(draft) }, [
+    accountSubject(renewer),
+  ]);
   // It is not listed in the account's `secrets`, which would let the cleaner of unused tokens invalidate it.
   const anchor = {
     apiVersion: 'v1',
@@ -71,12 +122,19 @@ export function planGeneration(draft: Draft): Generation {
     metadata: { ...metadata, annotations: { 'kubernetes.io/service-account.name': name } },
     type: 'kubernetes.io/service-account-token',
   };
-  const isRolling = draft.mode === 'rolling';
   return {
     name,
-    handle: planHandle(name, draft.worker.namespace, labels),
     renewer: { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     renewerSecret: isRolling ? planHandle(name, RENEWER_NAMESPACE, labels) : anchor,
-    rights: [...mayMint(draft.worker), ...(isRolling ? mayMint({ name, namespace: RENEWER_NAMESPACE }) : [])],
+    handles: namespaces.map((namespace) => planHandle(name, namespace, labels)),
+    rights: [
+      ...namespaces.flatMap(mayMint),
+      ...(isRolling ? mayMint(RENEWER_NAMESPACE) : []),
+      ...(draft.version === 1 ? [] : [mayReadAuthority]),
+    ],
   };
+}
+
+export function objectsOf({ renewer, renewerSecret, handles, rights }: Generation): Manifest[] {
+  return [renewer, renewerSecret, ...handles, ...rights];
 }

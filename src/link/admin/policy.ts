@@ -1,10 +1,11 @@
 import { type Manifest, planMetadata, serviceAccountUser } from '../../kube/manifests.js';
 import { RENEWER_NAMESPACE } from '../names.js';
 import { ROLLING_LIFE } from '../schedule.js';
-import { type Draft, longestSeconds } from './draft.js';
-import { baseName, linkLabels } from './plan-remote.js';
+import { baseName, type Draft, linkLabels, longestSeconds } from './draft.js';
 
 export const ADMISSION_API = 'admissionregistration.k8s.io/v1';
+/** The API server's audiences show only in a token, which a plan must not mint, so the policy keeps them. */
+export const AUDIENCES = 'kubecred/audiences';
 
 /**
  * RBAC limits whose token the renewer may ask for, and nothing else about it. This also holds it to tokens that are
@@ -12,7 +13,10 @@ export const ADMISSION_API = 'admissionregistration.k8s.io/v1';
  */
 export function planPolicy(draft: Draft, audiences: readonly string[]): Manifest[] {
   const name = baseName(draft);
-  const metadata = planMetadata(name, undefined, linkLabels(draft));
+  const metadata = {
+    ...planMetadata(name, undefined, linkLabels(draft)),
+    annotations: { [AUDIENCES]: audiences.join(' ') },
+  };
   const longest = Math.max(longestSeconds(draft), ROLLING_LIFE / 1000);
   const renewers = JSON.stringify(serviceAccountUser(RENEWER_NAMESPACE, `${name}-`));
   const spec = {

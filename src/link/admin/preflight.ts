@@ -1,35 +1,78 @@
-import { askApi } from '../../kube/api.js';
-import { canI } from '../../kube/reviews.js';
+// Everything that can be known to be wrong before the first write.
+import * as v from 'valibot';
 import { amend, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { describeObject, kubectlCommand, loadObject } from '../../kube/objects.js';
+import { askApi, callApi } from '../../kube/api.js';
 import { type Manifest, RBAC_GROUP } from '../../kube/manifests.js';
+import { describeObject, kubectlCommand, loadObject } from '../../kube/objects.js';
+import { canI, type ResourceAttributes } from '../../kube/reviews.js';
 import { checkRoles } from '../../kube/roles.js';
 import { checkServer } from '../guard.js';
-import { RENEWER_NAMESPACE } from '../names.js';
+import { LINK_API, LINK_TYPE, RENEWER_NAMESPACE } from '../names.js';
+import { foreignError, hasConsented } from '../published.js';
 import { createLinkSession } from '../remote.js';
-import type { Access } from '../secrets.js';
-import { foreignError, hasConsented } from '../target.js';
-import type { Admins } from './admins.js';
+import { invalidIssuerError, sharedIssuerError } from '../renewers/trust.js';
+import { type Access, loadSecret, secretRef } from '../secrets.js';
+import type { RemoteAddress } from '../spec.js';
+import { type Admins, tryLoadIssuer } from './admins.js';
 import type { Draft } from './draft.js';
-import { planCompanions, planTarget } from './plan-local.js';
-import { planWorker } from './plan-remote.js';
+import { planCompanions, planConsumerSecret } from './plan-local.js';
+import { planWorker, remoteNamespaces } from './plan-remote.js';
 
-async function checkCrd({ session, signal }: Access, { apiVersion, kind }: Manifest): Promise<void> {
-  const { status, body } = await askApi(session, { path: `/apis/${apiVersion}`, signal });
-  if (status !== 404 && (status !== 200 || body.includes(`"${kind}"`))) return;
-  throw new KubecredError('link-crd-missing', `the control plane has no CRD for ${kind} (${apiVersion})`, {
-    fix: 'Install the operator first, or choose the cluster that it runs in with --context.',
-  });
+async function checkVersion({ session, signal }: Access, { admissionPolicy, mode }: Draft): Promise<void> {
+  const { gitVersion } = await callApi(session, { path: '/version', signal }, v.object({ gitVersion: v.string() }));
+  const minor = Number(/^v1\.(\d+)/.exec(gitVersion)?.[1] ?? Infinity);
+  const needs = [
+    [
+      true,
+      28,
+      'a link',
+      'Upgrade the remote. Until then, `kubecred issue serviceaccount` gives a login that is not renewed.',
+    ],
+    [admissionPolicy, 30, 'an admission policy', 'Upgrade the remote, or leave the admission policy out.'],
+    [mode === 'federated', 30, 'a federated link', 'Upgrade the remote, or use the renewer anchor or rolling.'],
+  ] as const;
+  const [, least, what, fix = ''] = needs.find(([applies, first]) => applies && minor < first) ?? [];
+  if (!least) return;
+  throw new KubecredError(
+    'link-remote-too-old',
+    `the remote runs Kubernetes 1.${minor}, and ${what} needs 1.${least} or later`,
+    { fix },
+  );
 }
 
-async function checkConsumerObjects(controlPlane: Access, draft: Draft): Promise<void> {
+async function serves(
+  { session, signal }: Access,
+  { apiVersion, kind }: Pick<Manifest, 'apiVersion' | 'kind'>,
+): Promise<boolean> {
+  const { status, body } = await askApi(session, { path: `/apis/${apiVersion}`, signal });
+  return status !== 404 && (status !== 200 || body.includes(`"${kind}"`));
+}
+
+export function servesLinks(controlPlane: Access): Promise<boolean> {
+  return serves(controlPlane, { apiVersion: LINK_API, kind: 'Link' });
+}
+
+async function checkLocalObjects(controlPlane: Access, draft: Draft): Promise<void> {
   const { session, signal } = controlPlane;
-  for (const object of draft.targets.flatMap((target) => [
-    planTarget(draft, target),
-    ...planCompanions(draft, target),
+  const namesake = await loadSecret(controlPlane, secretRef(draft));
+  if (namesake && namesake.type !== LINK_TYPE) {
+    const summary = `${describeObject(secretRef(draft))} exists, and is not a link`;
+    throw new KubecredError('link-target-foreign', summary, { fix: 'Give the link another name.' });
+  }
+  for (const object of draft.consumers.flatMap((one) => [
+    planConsumerSecret(draft, one),
+    ...planCompanions(draft, one),
   ])) {
-    if (object.apiVersion !== 'v1') await checkCrd(controlPlane, object);
+    if (object.apiVersion !== 'v1' && !(await serves(controlPlane, object))) {
+      throw new KubecredError(
+        'link-crd-missing',
+        `the control plane has no CRD for ${object.kind} (${object.apiVersion})`,
+        {
+          fix: 'Install the operator first, or choose the cluster that it runs in with --context.',
+        },
+      );
+    }
     const found = await loadObject(session, object, signal);
     if (!found) continue;
     if (!hasConsented(draft, found)) throw foreignError(draft, object);
@@ -41,53 +84,88 @@ async function checkConsumerObjects(controlPlane: Access, draft: Draft): Promise
   }
 }
 
-/** Finds the commonest lack of rights while nothing has been made yet. */
-async function checkRights({ session, signal }: Access, cluster: string, namespaces: readonly string[]): Promise<void> {
-  const needed = [...new Set(namespaces)].flatMap((namespace) => [
-    { verb: 'create', resource: 'secrets', namespace },
-    { verb: 'create', resource: 'rolebindings', group: RBAC_GROUP, namespace },
-  ]);
-  for (const right of needed) {
-    if ((await canI(session, right, { signal })).allowed) continue;
-    throw new KubecredError(
-      'forbidden',
-      `you are not allowed to create ${right.resource} in ${quote(right.namespace)} on ${cluster}`,
-      {
-        fix: 'Use the login of an administrator. It is needed for this command only, and is not stored.',
-      },
-    );
+/** Finds the commonest lack of rights. An undefined namespace stands for a cluster-wide binding. */
+async function checkAdministrator(
+  { session, signal }: Access,
+  cluster: string,
+  forSecrets: readonly string[],
+  forBindings: readonly (string | undefined)[],
+): Promise<void> {
+  const needed: ResourceAttributes[] = [
+    ...[...new Set(forSecrets)].map((namespace) => ({ verb: 'create', resource: 'secrets', namespace })),
+    ...[...new Set(forBindings)].map((namespace) => ({
+      verb: 'create',
+      group: RBAC_GROUP,
+      resource: namespace ? 'rolebindings' : 'clusterrolebindings',
+      namespace,
+    })),
+  ];
+  const answers = await Promise.all(needed.map((right) => canI(session, right, { signal })));
+  const lacking = needed.find((_, index) => !answers[index]?.allowed);
+  if (!lacking) return;
+  const where = lacking.namespace ? ` in ${quote(lacking.namespace)}` : '';
+  throw new KubecredError('forbidden', `you are not allowed to create ${lacking.resource}${where} on ${cluster}`, {
+    fix: 'Use the login of an administrator. It is needed for this command only, and is not stored.',
+  });
+}
+
+async function checkRemoteObjects({ session, signal }: Access, draft: Draft): Promise<void> {
+  for (const consumer of draft.consumers) {
+    for (const { kind, name, namespace = '' } of consumer.rights) {
+      await checkRoles(session, namespace, kind === 'Role' ? { roles: [name] } : { clusterRoles: [name] }, signal);
+    }
+    const account = planWorker(draft, consumer);
+    if (!consumer.serviceAccount || (await loadObject(session, account, signal))) continue;
+    throw new KubecredError('link-account-gone', `${describeObject(account)} does not exist on the remote`, {
+      fix: `Check the names of the account and of its namespace, or create it:\n  ${kubectlCommand(session, 'create', account)}`,
+    });
   }
 }
 
+async function checkFederation({ controlPlane, remote }: Admins, { issuer }: Draft): Promise<void> {
+  if (!issuer?.startsWith('https://')) throw invalidIssuerError();
+  if (issuer === (await tryLoadIssuer(remote))) throw sharedIssuerError(issuer);
+  if (await servesLinks(controlPlane)) return;
+  throw new KubecredError(
+    'link-crd-missing',
+    'the control plane has no CRD for Link, in which a federated link is kept',
+    {
+      fix: 'Install it with the controller:\n  kubecred controller manifests --image IMAGE | kubectl apply -f -',
+    },
+  );
+}
+
 /** Any answer will do: it shows that the address leads to a server that the CA vouches for. */
-async function checkAddress({ session, signal }: Access, draft: Draft): Promise<void> {
-  const direct = createLinkSession(draft, session.host);
+export async function checkAddress({ session, signal }: Access, address: RemoteAddress): Promise<void> {
+  const direct = createLinkSession(address, session.host);
   try {
     await askApi(direct, { path: '/version', signal, timeout: 10_000, limit: 64 * 1024 });
   } catch (error) {
     if (!(error instanceof KubecredError) || error.code === 'link-address-refused') throw error;
     const hint =
-      'Name another with --advertise-server. If only the control plane can reach it, pass --no-verify-address.';
-    throw amend(error, { evidence: [`The link's address is ${draft.server}`], fix: `${error.fix}\n${hint}` });
+      "Name another with --advertise-server, or correct the Link's server and CA. If only the control plane can reach it, pass --no-verify-address.";
+    throw amend(error, { evidence: [`The link's address is ${address.server}`], fix: `${error.fix}\n${hint}` });
   } finally {
     await direct.close();
   }
 }
 
-/** Everything that can be known to be wrong before the first write. */
-export async function preflight({ controlPlane, remote }: Admins, draft: Draft, verifyAddress: boolean): Promise<void> {
-  const { worker, grants, targets } = draft;
+export async function preflight(admins: Admins, draft: Draft): Promise<void> {
+  const { controlPlane, remote } = admins;
+  const { consumers, mode } = draft;
   checkServer(draft.server);
-  await checkRights(controlPlane, 'the control plane', [draft.namespace, ...targets.map(({ namespace }) => namespace)]);
-  await checkConsumerObjects(controlPlane, draft);
-  await checkRights(remote, 'the remote', [worker.namespace, RENEWER_NAMESPACE]);
-  const clusterRoles = [...grants.clusterRoles, ...grants.clusterWideRoles];
-  await checkRoles(remote.session, worker.namespace, { roles: grants.roles, clusterRoles }, remote.signal);
-  const account = planWorker(draft);
-  if (!worker.dedicated && !(await loadObject(remote.session, account, remote.signal))) {
-    throw new KubecredError('link-account-gone', `${describeObject(account)} does not exist on the remote`, {
-      fix: `Check --serviceaccount and --remote-namespace, or create it:\n  ${kubectlCommand(remote.session, 'create', account)}`,
-    });
-  }
-  if (verifyAddress) await checkAddress(remote, draft);
+  await checkVersion(remote, draft);
+  const local = [draft.namespace, ...consumers.map(({ namespace }) => namespace)];
+  await checkAdministrator(
+    controlPlane,
+    'the control plane',
+    local,
+    mode === 'federated' ? [...local, undefined] : local,
+  );
+  await checkLocalObjects(controlPlane, draft);
+  const withSecrets = mode === 'federated' ? [] : [...consumers.map((one) => one.remoteNamespace), RENEWER_NAMESPACE];
+  const bound = consumers.flatMap(({ rights }) => rights.map(({ namespace }) => namespace));
+  await checkAdministrator(remote, 'the remote', withSecrets, [...remoteNamespaces(draft), ...bound]);
+  await checkRemoteObjects(remote, draft);
+  if (mode === 'federated') await checkFederation(admins, draft);
 }

@@ -1,11 +1,10 @@
-import { ID_LABEL, type LinkRef } from '../names.js';
-import { parseLinkSpec, type RenewerMode } from '../record.js';
-import { loadRecord } from '../store.js';
-import { type Admins, checkSameRemote, loadAddress, loadClusterUid } from './admins.js';
-import { draftOf } from './draft.js';
-import { type Established, establish } from './establish.js';
+import { formatLinkResource, parseLinkResource } from '../resource.js';
+import type { RenewerMode } from '../spec.js';
+import { type LinkSource, recordMissingError, specOf } from '../store.js';
+import { type Admins, checkSameRemote, loadAddress } from './admins.js';
+import { type Plan, planApply } from './plan.js';
 
-export interface RekeyRequest extends LinkRef {
+export interface RekeyRequest {
   /** Also recreate what has been deleted, which undoes a revocation. */
   readonly repair: boolean;
   readonly renewer?: RenewerMode;
@@ -14,27 +13,32 @@ export interface RekeyRequest extends LinkRef {
 }
 
 /**
- * `rotate` and `repair`. A repair replaces the renewer and the handle too: restoring the old ones would revive the very
+ * `rotate` and `repair`. A repair replaces the renewer and the handles too: restoring the old ones would revive the very
  * credential that someone meant to revoke.
  */
-export async function rekeyLink(admins: Admins, request: RekeyRequest): Promise<Established> {
+export async function planRekey(admins: Admins, source: LinkSource, request: RekeyRequest): Promise<Plan> {
   const { repair, advertiseServer, verifyAddress } = request;
-  const record = await loadRecord(admins.controlPlane, request);
-  const link = parseLinkSpec(record);
+  const link = specOf(source);
+  if (!repair && !source.record && link.mode !== 'federated') throw recordMissingError(link);
   if (!advertiseServer) {
-    const otherwise = 'If it has been rebuilt at a new address, run repair with --advertise-server.';
-    await checkSameRemote(admins.remote, link, otherwise);
+    await checkSameRemote(
+      admins.remote,
+      link,
+      'If it has been rebuilt at a new address, run repair with --advertise-server.',
+    );
   }
   const { address } = await loadAddress(admins.remote, advertiseServer ?? link.server);
-  const draft = {
-    ...draftOf(link),
-    ...address,
-    clusterUid: await loadClusterUid(admins.remote),
-    mode: request.renewer ?? link.renewer.mode,
-  };
-  const bind = repair ? link.grants : { roles: [], clusterRoles: [], clusterWideRoles: [] };
-  const result = await establish(admins, draft, { record, bind, rekey: true, revive: repair, verifyAddress });
-  if (!link.clusterUid || !draft.clusterUid || link.clusterUid === draft.clusterUid) return result;
-  const warning = `This is another cluster than before. If the old one still exists, nothing on it is revoked: delete what has the label ${ID_LABEL}=${link.id} there.`;
-  return { ...result, warnings: [...result.warnings, warning] };
+  const mode = request.renewer ?? link.mode;
+  const spec = { ...link, ...address, mode };
+  // Such a link cannot have all that the others can.
+  if (mode === 'federated') parseLinkResource(formatLinkResource(spec), link.namespace);
+  const restoreOnly = repair ? undefined : (): boolean => false;
+  return planApply(admins, spec, {
+    basis: source,
+    keepFormat: true,
+    rekey: true,
+    restoreOnly,
+    verifyAddress,
+    checkRights: false,
+  });
 }

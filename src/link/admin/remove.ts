@@ -1,16 +1,11 @@
-import { hasCode } from '../../core/error.js';
-import { describeObject, loadObject, type ObjectRef } from '../../kube/objects.js';
-import { ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
-import { type LinkSpec, parseLinkSpec } from '../record.js';
-import { type Access, loadSecret, type SecretObject, secretRef } from '../secrets.js';
-import { linkNotFoundError } from '../store.js';
-import { hasConsented } from '../target.js';
-import { checkSameRemote, loadLinkId } from './admins.js';
-import { draftOf } from './draft.js';
-import { warnOfLegacyTokens } from './establish.js';
+import { describeObject, type ObjectRef } from '../../kube/objects.js';
+import { unlessInvalid } from '../record.js';
+import { resourceRef } from '../resource.js';
+import { type Access, secretRef } from '../secrets.js';
+import { type LinkSource, linkNotFoundError, specOf } from '../store.js';
+import { checkSameRemote, federatedId, loadControlPlaneNames, ownIds } from './admins.js';
 import { deleteAll } from './objects.js';
-import { planCompanions, planControllerRights } from './plan-local.js';
-import { findEverything, findLegacyTokens } from './sweep.js';
+import { deleteCommand, findOnControlPlane, findOnRemote, warnOfLegacyTokens } from './sweep.js';
 
 /** What removing a link deletes, each in the order of deletion. */
 export interface Removal {
@@ -19,55 +14,40 @@ export interface Removal {
   readonly warnings: readonly string[];
 }
 
-function parseIfValid(record: SecretObject): LinkSpec | undefined {
-  try {
-    return parseLinkSpec(record);
-  } catch (error) {
-    if (!hasCode(error, 'link-invalid')) throw error;
-    return undefined;
-  }
-}
-
-/** An object that has withdrawn its consent is someone else's, and stays. */
-async function findConsumerObjects(
-  { session, signal }: Access,
-  link: LinkSpec,
-  warnings: string[],
-): Promise<ObjectRef[]> {
-  const draft = draftOf(link);
-  const owned: ObjectRef[] = [];
-  for (const object of link.targets.flatMap((target) =>
-    [secretRef(target), ...planCompanions(draft, target)].toReversed(),
-  )) {
-    const found = await loadObject(session, object, signal);
-    if (found && hasConsented(link, found)) owned.push(object);
-    else if (found) warnings.push(`${describeObject(object)} does not name this link, and is kept.`);
-  }
-  return [...owned, ...planControllerRights(draft)];
-}
-
-/** Reads only. It also finds what an `add` left on the remote if it was interrupted before there was a record. */
-export async function planRemoval(controlPlane: Access, remote: Access | undefined, ref: LinkRef): Promise<Removal> {
-  const secret = await loadSecret(controlPlane, secretRef(ref));
-  const record = secret?.type === LINK_TYPE ? secret : undefined;
-  const link = record && parseIfValid(record);
+/** Reads only. It also finds what is left of a link that has neither a record nor a Link. */
+export async function planRemoval(
+  controlPlane: Access,
+  remote: Access | undefined,
+  source: LinkSource,
+): Promise<Removal> {
+  const { record, resource } = source;
+  const link = record || resource ? unlessInvalid(() => specOf(source)) : undefined;
+  const stored = link && 'version' in link ? link : undefined;
   if (link && remote) await checkSameRemote(remote, link, 'If it no longer exists, pass --keep-remote.');
-  const noted = record?.metadata.annotations?.[ID_LABEL]?.match(/^[a-f\d]{20}$/)?.[0];
-  const id = link?.id ?? noted ?? (await loadLinkId(controlPlane, ref));
-  const there = remote ? await findEverything(remote, link ? draftOf(link) : { id }) : [];
-  if (!record && there.length === 0) throw linkNotFoundError(ref);
+  const names = await loadControlPlaneNames(controlPlane);
+  const ids = ownIds(names, source, stored);
+  const links = link ? [link] : [];
+  const there = remote ? await findOnRemote(remote, ids, links) : [];
+  const { owned, foreign } = await findOnControlPlane(controlPlane, source, links);
+  const here = [...owned, ...(resource ? [resourceRef(source)] : []), ...(record ? [secretRef(source)] : [])];
+  if (there.length + here.length === 0) throw linkNotFoundError(source);
 
-  const warnings: string[] = [];
-  const here = link ? await findConsumerObjects(controlPlane, link, warnings) : [];
-  if (record && !link)
+  const warnings = foreign.map((object) => `${describeObject(object)} does not name this link, and is kept.`);
+  if (stored && !ids.includes(stored.id)) {
     warnings.push(
-      `The record is malformed, so its consumers' objects are kept. They have the label ${NAME_LABEL}=${ref.name}.`,
+      `The record was made under another name or on another control plane, so its credentials are not revoked. If the original is gone, revoke them:\n  ${deleteCommand(stored.id, remote?.session.target.context)}`,
     );
-  if (remote && there.length === 0) warnings.push('Nothing of the link is on that remote, so nothing is revoked.');
-  if (!remote) warnings.push(`Nothing is revoked. The link's objects on the remote have the label ${ID_LABEL}=${id}.`);
-  if (link && remote && !link.worker.dedicated)
-    warnings.push(...warnOfLegacyTokens(await findLegacyTokens(remote, link.worker)));
-  return { remote: there, controlPlane: [...here, ...(record ? [secretRef(ref)] : [])], warnings };
+  } else if (!remote) {
+    const id = link?.mode === 'federated' ? federatedId(names.issuer ?? '', link) : (stored?.id ?? ids[0]);
+    warnings.push(`Nothing is revoked. If the remote still exists, revoke the link there:\n  ${deleteCommand(id)}`);
+  } else if (there.length === 0) {
+    warnings.push('Nothing of the link is on that remote, so nothing is revoked.');
+  }
+  const accounts = link?.consumers.flatMap(({ serviceAccount: name, remoteNamespace: namespace }) =>
+    name ? { name, namespace } : [],
+  );
+  if (remote && accounts) warnings.push(...(await warnOfLegacyTokens(remote, accounts)));
+  return { remote: there, controlPlane: here, warnings };
 }
 
 /** Revokes first and deletes the record last, so that a rerun still knows what to finish. */

@@ -1,81 +1,152 @@
-import * as v from 'valibot';
-import { apiPath, callApi } from '../../kube/api.js';
-import { hasCode } from '../../core/error.js';
-import { collectionPath, type ObjectRef } from '../../kube/objects.js';
-import { RBAC_GROUP } from '../../kube/manifests.js';
-import { GENERATION_LABEL, ID_LABEL, RENEWER_NAMESPACE } from '../names.js';
-import type { Access } from '../secrets.js';
-import type { Draft } from './draft.js';
+// Finds a link's objects by their labels, so that those of an interrupted run or a lost record are found too.
+import { hasCode, ignoring } from '../../core/error.js';
+import { shellCommand } from '../../core/text.js';
+import { apiPath } from '../../kube/api.js';
+import type { Manifest } from '../../kube/manifests.js';
+import { collectionPath, describeObject, listObjects, loadObject, type ObjectRef } from '../../kube/objects.js';
+import { CLIENT_CONFIG } from '../consumers/k8ssandra.js';
+import { ID_LABEL, type LinkRef, NAME_LABEL, RENEWER_NAMESPACE } from '../names.js';
+import { hasConsented } from '../published.js';
+import { RBAC_API } from '../rbac.js';
+import { PUBLIC_NAMESPACE } from '../renewers/federated.js';
+import { type Access, secretRef } from '../secrets.js';
+import type { LinkSpec } from '../spec.js';
+import { unique, without } from './objects.js';
+import { planCompanions, planControllerRight } from './plan-local.js';
 import { ADMISSION_API } from './policy.js';
 
-type Kind = readonly [apiVersion: string, kind: string];
+type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
 
+/** An object as it was listed. */
+export interface Found extends Manifest {
+  readonly metadata: Manifest['metadata'] & { readonly uid?: string };
+}
+
+const rbac = (kind: string): Kind => ({ apiVersion: RBAC_API, kind });
+const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 // In the order of deletion. Losing a RoleBinding counts at once, whereas a deleted account's token can mint for 10 s more.
-const NAMESPACED: readonly Kind[] = [
-  [`${RBAC_GROUP}/v1`, 'RoleBinding'],
-  [`${RBAC_GROUP}/v1`, 'Role'],
-  ['v1', 'Secret'],
-  ['v1', 'ServiceAccount'],
-];
-const CLUSTER_WIDE: readonly Kind[] = [
-  [`${RBAC_GROUP}/v1`, 'ClusterRoleBinding'],
-  [ADMISSION_API, 'ValidatingAdmissionPolicyBinding'],
-  [ADMISSION_API, 'ValidatingAdmissionPolicy'],
+const NAMESPACED = [rbac('RoleBinding'), rbac('Role'), SECRET, { apiVersion: 'v1', kind: 'ServiceAccount' }];
+const CLUSTER_WIDE = [
+  rbac('ClusterRoleBinding'),
+  rbac('ClusterRole'),
+  { apiVersion: ADMISSION_API, kind: 'ValidatingAdmissionPolicyBinding' },
+  { apiVersion: ADMISSION_API, kind: 'ValidatingAdmissionPolicy' },
 ];
 
-const metadataSchema = v.object({
-  name: v.string(),
-  namespace: v.optional(v.string()),
-  annotations: v.optional(v.record(v.string(), v.string())),
-});
-const listSchema = v.object({ items: v.array(v.object({ metadata: metadataSchema })) });
+const REMOTE_KINDS = [...NAMESPACED, ...CLUSTER_WIDE].map(({ kind }) => kind);
 
-async function list(
-  { session, signal }: Access,
-  [apiVersion, kind]: Kind,
-  query: string,
-  namespace?: string,
-): Promise<ObjectRef[]> {
-  const path = collectionPath({ apiVersion, kind, metadata: { name: '', namespace } }) + query;
-  const { items } = await callApi(session, { path, signal }, listSchema);
-  return items.map(({ metadata }) => ({ apiVersion, kind, metadata }));
-}
-
-/** Looks in every namespace, or, for an administrator who may not, in those that the link is known to use. */
-async function findNamespaced(remote: Access, selector: string, workerNamespace?: string): Promise<ObjectRef[]> {
-  const query = apiPath`?labelSelector=${selector}`;
-  const found = NAMESPACED.map((kind) =>
-    list(remote, kind, query).catch(async (error: unknown) => {
-      if (!hasCode(error, 'forbidden') || !workerNamespace) throw error;
-      const known = [workerNamespace, RENEWER_NAMESPACE].map((namespace) => list(remote, kind, query, namespace));
-      return (await Promise.all(known)).flat();
-    }),
+async function list({ session, signal }: Access, kind: Kind, query: string, namespace?: string): Promise<Found[]> {
+  const objects = await listObjects(
+    session,
+    collectionPath({ ...kind, metadata: { name: '', namespace } }) + query,
+    signal,
   );
-  return (await Promise.all(found)).flat();
+  return objects.map((object) => ({ ...object, ...kind }));
 }
 
-/** The objects of every renewer and handle that the link has had, orphans of interrupted runs included. */
-export function findGenerations(remote: Access, { id, worker }: Pick<Draft, 'id' | 'worker'>): Promise<ObjectRef[]> {
-  return findNamespaced(remote, `${ID_LABEL}=${id},${GENERATION_LABEL}`, worker.namespace);
+/** Looks in every namespace or, for an administrator who is not allowed to, in those that are known to be used. */
+async function listEverywhere(access: Access, kind: Kind, query: string, known: readonly string[]): Promise<Found[]> {
+  try {
+    return await list(access, kind, query);
+  } catch (error) {
+    if (!hasCode(error, 'forbidden') || known.length === 0) throw error;
+    return (await Promise.all([...new Set(known)].map((namespace) => list(access, kind, query, namespace)))).flat();
+  }
 }
 
-/** All that was made for a link. Of the draft only the ID is needed, so this works without a record too. */
-export async function findEverything(remote: Access, draft: Pick<Draft, 'id'> & Partial<Draft>): Promise<ObjectRef[]> {
-  const selector = `${ID_LABEL}=${draft.id}`;
-  const isExpected = ([apiVersion]: Kind): boolean =>
-    Boolean(apiVersion === ADMISSION_API ? draft.admissionPolicy : draft.grants?.clusterWideRoles.length);
-  const clusterWide = CLUSTER_WIDE.map((kind) =>
-    list(remote, kind, apiPath`?labelSelector=${selector}`).catch((error: unknown) => {
-      if (hasCode(error, 'not-found') || (hasCode(error, 'forbidden') && !isExpected(kind))) return [];
-      throw error;
-    }),
+/** All that was made for these IDs, or without them for any link. `links` say where to expect it. */
+export async function findOnRemote(
+  remote: Access,
+  ids: readonly string[] | undefined,
+  links: readonly LinkSpec[],
+): Promise<Found[]> {
+  const query = apiPath`?labelSelector=${ids ? `${ID_LABEL} in (${ids.join()})` : ID_LABEL}`;
+  const rights = links.flatMap(({ consumers }) => consumers.flatMap((consumer) => consumer.rights));
+  const known = [
+    ...links.flatMap(({ mode, consumers }) =>
+      mode === 'federated' ? PUBLIC_NAMESPACE : [RENEWER_NAMESPACE, ...consumers.map((one) => one.remoteNamespace)],
+    ),
+    ...rights.flatMap(({ namespace }) => namespace ?? []),
+  ];
+  const isExpected = ({ apiVersion }: Kind): boolean =>
+    apiVersion === ADMISSION_API
+      ? links.some((link) => link.admissionPolicy)
+      : rights.some((right) => !right.namespace);
+  const found = await Promise.all([
+    ...NAMESPACED.map((kind) => listEverywhere(remote, kind, query, known)),
+    ...CLUSTER_WIDE.map((kind) =>
+      list(remote, kind, query).catch(isExpected(kind) ? ignoring('not-found') : ignoring('not-found', 'forbidden')),
+    ),
+  ]);
+  return found.flatMap((objects) => objects ?? []);
+}
+
+/**
+ * The link's objects but for its record and its Link, in the order of deletion. One whose annotation names no link or
+ * another is someone else's: it is among `foreign` if one of `links` would use it.
+ */
+export async function findOnControlPlane(
+  controlPlane: Access,
+  link: LinkRef,
+  links: readonly LinkSpec[],
+): Promise<{ owned: Found[]; foreign: ObjectRef[] }> {
+  const { session, signal } = controlPlane;
+  const query = apiPath`?labelSelector=${`${NAME_LABEL}=${link.name}`}`;
+  const consumers = links.flatMap((one) => one.consumers);
+  const known = [link.namespace, ...consumers.map(({ namespace }) => namespace)];
+  const labelled = await Promise.all([
+    listEverywhere(controlPlane, CLIENT_CONFIG, query, known).catch(ignoring('not-found', 'forbidden')),
+    ...NAMESPACED.map((kind) => listEverywhere(controlPlane, kind, query, known)),
+    list(controlPlane, rbac('ClusterRoleBinding'), query).catch(ignoring('forbidden')),
+  ]);
+  const load = async (refs: readonly ObjectRef[]): Promise<Found[]> => {
+    const loaded = await Promise.all(
+      unique(refs).map(async (ref) => ({ ref, stored: await loadObject(session, ref, signal) })),
+    );
+    return loaded.flatMap(({ ref, stored }) =>
+      stored ? { ...ref, metadata: { ...ref.metadata, annotations: stored.metadata.annotations } } : [],
+    );
+  };
+  // A Secret that was taken over may lack the label.
+  const named = await load(
+    links.flatMap((one) =>
+      one.consumers.flatMap((consumer) => [...planCompanions(one, consumer), secretRef(consumer)]),
+    ),
   );
-  return (await Promise.all([findNamespaced(remote, selector, draft.worker?.namespace), ...clusterWide])).flat();
+  const owned = [...labelled.flatMap((objects) => objects ?? []), ...named].filter((object) =>
+    hasConsented(link, object),
+  );
+  // The Roles of format 1 lack the annotation, but their names are derived from the link's.
+  const secrets = owned.flatMap(({ kind, metadata: { name, namespace = '' } }) =>
+    kind === 'Secret' ? { name, namespace } : [],
+  );
+  const roles = await load(
+    without(
+      [link, ...consumers, ...secrets].flatMap((secret) => planControllerRight(link, secret)),
+      owned,
+    ),
+  );
+  return { owned: unique([...roles, ...owned]), foreign: without(named, owned) };
 }
 
-/** A worker that may create Secrets can give itself a token that never expires, which no handle revokes. */
-export async function findLegacyTokens(remote: Access, worker: Draft['worker']): Promise<ObjectRef[]> {
+/** A worker that can create Secrets can give itself a token that never expires, which no handle revokes. */
+export async function warnOfLegacyTokens(
+  remote: Access,
+  workers: readonly { readonly namespace: string; readonly name: string }[],
+): Promise<string[]> {
   const query = apiPath`?fieldSelector=${'type=kubernetes.io/service-account-token'}`;
-  const tokens = await list(remote, ['v1', 'Secret'], query, worker.namespace);
-  return tokens.filter(({ metadata }) => metadata.annotations?.['kubernetes.io/service-account.name'] === worker.name);
+  const found = workers.map(async ({ namespace, name }) =>
+    (await list(remote, SECRET, query, namespace)).filter(
+      ({ metadata }) => metadata.annotations?.['kubernetes.io/service-account.name'] === name,
+    ),
+  );
+  return unique((await Promise.all(found)).flat()).map(
+    (token) => `${describeObject(token)} on the remote is a token of the worker that never expires. It still works.`,
+  );
+}
+
+/** A command that revokes and deletes all that has this ID, on the remote. */
+export function deleteCommand(id: string, context?: string): string {
+  const kinds = REMOTE_KINDS.map((kind) => kind.toLowerCase()).join();
+  return shellCommand('kubectl', 'delete', kinds, '-A', '-l', `${ID_LABEL}=${id}`, '--context', context || 'CONTEXT');
 }

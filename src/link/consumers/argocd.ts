@@ -1,7 +1,25 @@
+import { apiPath } from '../../kube/api.js';
 import { toBase64 } from '../../kubeconfig/write.js';
-import type { Consumer } from './consumer.js';
+import { type ConsumerFormat, type Destination, type Need, needToWrite } from './consumer.js';
 
-export const argocd: Consumer = {
+const READ_ALL = { apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list', 'watch'] };
+
+/** The namespaces that Argo CD's cache is limited to. Empty, it covers the cluster. */
+function namespacesOf({ consumer: { rights }, version }: Destination): string[] {
+  // In format 1 that key is the user's own.
+  if (version === 1 || rights.some(({ namespace }) => !namespace)) return [];
+  return [...new Set(rights.flatMap(({ namespace }) => namespace ?? []))].sort();
+}
+
+function needToList(namespace?: string): Need {
+  return {
+    permissions: ['list', 'watch'].map((verb) => ({ verb, group: '*', resource: '*', namespace })),
+    problem: `Argo CD cannot sync: it lists every kind ${namespace ? `in ${namespace}` : 'cluster-wide'}, and its roles do not allow that`,
+    fix: 'Give it the ClusterRole admin in the namespaces that it deploys to, and no cluster-wide role. Or set resource.respectRBAC: normal in argocd-cm.',
+  };
+}
+
+export const argocd: ConsumerFormat = {
   secretName: ({ name }) => `cluster-${name}`,
   labels: () => ({ 'argocd.argoproj.io/secret-type': 'cluster' }),
   key: () => 'config',
@@ -14,5 +32,22 @@ export const argocd: Consumer = {
         caData: certificateAuthority && toBase64(certificateAuthority),
       },
     }),
-  otherData: ({ name, server }) => ({ name, server }),
+  otherData(link) {
+    const [namespaces, { project }] = [namespacesOf(link).join(','), link.consumer];
+    return { name: link.name, server: link.server, ...(namespaces && { namespaces }), ...(project && { project }) };
+  },
+  days: 1,
+  installation: ({ consumer }) => apiPath`/api/v1/namespaces/${consumer.namespace}/configmaps/argocd-cm`,
+  needs(link, settings) {
+    const isSelective = settings['resource.respectRBAC'] || settings['resource.inclusions'];
+    const namespaces = namespacesOf(link);
+    const toList = namespaces.length > 0 ? namespaces.map(needToList) : [needToList()];
+    return [...(isSelective ? [] : toList), needToWrite('Argo CD')];
+  },
+  // `admin` and `edit` lack a few kinds, such as PodTemplates, and one 403 fails the whole sync. Both can already read
+  // Secrets and act as any service account where they apply.
+  extraRules: ({ consumer }) =>
+    consumer.rights
+      .filter(({ kind, name }) => kind === 'ClusterRole' && ['admin', 'edit'].includes(name))
+      .map(({ namespace }) => ({ namespace, rules: [READ_ALL] })),
 };

@@ -1,19 +1,40 @@
 import { clusterFields } from '../../kube/advertise.js';
 import type { Labels, Manifest } from '../../kube/manifests.js';
+import type { ResourceAttributes } from '../../kube/reviews.js';
 import { formatKubeconfig } from '../../kubeconfig/write.js';
+import type { Rule } from '../rbac.js';
 
 /** All that a consumer's objects may say about a link. */
 export interface Destination {
   readonly name: string;
+  /** The record's format. Absent, the current one. */
+  readonly version?: number;
   readonly server: string;
   readonly certificateAuthority?: string;
   readonly tlsServerName?: string;
-  readonly worker: { readonly namespace: string };
+  readonly consumer: {
+    readonly namespace: string;
+    readonly name: string;
+    readonly project?: string;
+    readonly remoteNamespace: string;
+    readonly rights: readonly { readonly kind: string; readonly name: string; readonly namespace?: string }[];
+  };
 }
 
-/** The Secret that one kind of program reads. */
-export interface Consumer {
+/** Something without which the program cannot work. */
+export interface Need {
+  /** All of these. `write` is the right to create or change anything at all. */
+  readonly permissions: readonly ResourceAttributes[] | 'write';
+  /** What happens without them. */
+  readonly problem: string;
+  readonly fix: string;
+}
+
+/** The Secret that one kind of program reads, and what that program needs. */
+export interface ConsumerFormat {
   secretName(link: Pick<Destination, 'name'>): string;
+  /** The program finds the Secret by that name only. */
+  readonly hasFixedName?: boolean;
   /** Opaque by default. */
   readonly type?: string;
   labels?(link: Destination): Labels;
@@ -24,19 +45,37 @@ export interface Consumer {
   render(link: Destination, token: string): string;
   otherData?(link: Destination): Labels;
   /** Objects without a token, which the CLI creates after the Secret and the controller never touches. */
-  companions?(link: Destination, namespace: string): Manifest[];
-  /** Any change restarts the program, so tokens are long, and those of one namespace are renewed together. */
+  companions?(link: Destination): Manifest[];
+  /** The days that a token lasts by default, if a new one costs the program something. */
+  readonly days?: number;
+  /** Any change restarts the program, so the tokens of one namespace are renewed together. */
   readonly restarts?: boolean;
+  /** A path of the control plane's API that exists if the program is installed. */
+  installation?(link: Destination): string;
+  /** `settings` is the `data` of the object at that path. */
+  needs?(link: Destination, settings: Labels): Need[];
+  /** Rules that the program needs beside its roles. Without a namespace, they are cluster-wide. */
+  extraRules?(link: Destination): { readonly namespace?: string; readonly rules: readonly Rule[] }[];
   /** What is left for the user to do. */
   advice?(link: Destination): string;
+  /** What goes wrong even with the right roles. */
+  readonly warning?: string;
 }
 
 /** One context, named after the link. */
 export function kubeconfigOf(link: Destination, user: Labels): string {
   const cluster = clusterFields({ ...link, insecure: false, warnings: [] });
-  return formatKubeconfig([{ name: link.name, namespace: link.worker.namespace, cluster, user }]);
+  return formatKubeconfig([{ name: link.name, namespace: link.consumer.remoteNamespace, cluster, user }]);
 }
 
 export function renderKubeconfig(link: Destination, token: string): string {
   return kubeconfigOf(link, { token });
+}
+
+export function needToWrite(program: string): Need {
+  return {
+    permissions: 'write',
+    problem: `${program} can apply nothing: no role lets it create or change an object`,
+    fix: 'Give it the ClusterRole admin in the namespaces that it deploys to.',
+  };
 }

@@ -1,10 +1,12 @@
-import { type Consumer, renderKubeconfig } from './consumer.js';
+import { type ConsumerFormat, needToWrite, renderKubeconfig } from './consumer.js';
 
-export const flux: Consumer = {
+export const flux: ConsumerFormat = {
   secretName: ({ name }) => `${name}-flux`,
   labels: () => ({ 'reconcile.fluxcd.io/watch': 'Enabled' }),
   key: () => 'value',
   render: renderKubeconfig,
-  advice: (link) =>
-    `In a Kustomization or HelmRelease, set spec.kubeConfig.secretRef.name to ${flux.secretName(link)}.`,
+  installation: () => '/apis/source.toolkit.fluxcd.io',
+  needs: () => [needToWrite('Flux')],
+  advice: ({ consumer }) =>
+    `In a Kustomization or HelmRelease, set spec.kubeConfig.secretRef.name to ${consumer.name}.`,
 };

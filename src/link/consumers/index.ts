@@ -21,3 +21,9 @@ export const CONSUMERS = {
 export type ConsumerName = keyof typeof CONSUMERS;
 
 export const CONSUMER_NAMES = Object.keys(CONSUMERS) as ConsumerName[];
+
+/** A federated token cannot be revoked, so it is short wherever the program reloads cheaply. */
+export function defaultSeconds(name: ConsumerName, isFederated: boolean): number {
+  const { days } = CONSUMERS[name];
+  return isFederated && !days ? 3600 : (days ?? 1) * 86_400;
+}

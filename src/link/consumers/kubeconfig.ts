@@ -1,6 +1,6 @@
-import { type Consumer, renderKubeconfig } from './consumer.js';
+import { type ConsumerFormat, renderKubeconfig } from './consumer.js';
 
-export const kubeconfig: Consumer = {
+export const kubeconfig: ConsumerFormat = {
   secretName: ({ name }) => `${name}-kubeconfig`,
   key: () => 'kubeconfig',
   render: renderKubeconfig,

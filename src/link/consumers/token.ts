@@ -1,6 +1,6 @@
-import type { Consumer } from './consumer.js';
+import type { ConsumerFormat } from './consumer.js';
 
-export const token: Consumer = {
+export const token: ConsumerFormat = {
   secretName: ({ name }) => `${name}-token`,
   key: () => 'token',
   render: (_link, text) => text,

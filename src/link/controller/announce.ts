@@ -1,10 +1,11 @@
 import * as v from 'valibot';
 import { apiPath, callApi } from '../../kube/api.js';
-import { CONTROLLER } from '../names.js';
-import { targetKey } from '../record.js';
+import { CONTROLLER, LINK_API } from '../names.js';
 import { healthOf } from '../report.js';
 import { CLOCK_TOLERANCE } from '../schedule.js';
-import type { Access, SecretObject } from '../secrets.js';
+import type { Access } from '../secrets.js';
+import { consumerKey } from '../spec.js';
+import type { LinkSource } from '../store.js';
 import type { LinkState } from '../reconcile.js';
 import { errorFields, type Log } from './log.js';
 
@@ -14,12 +15,13 @@ interface LinkEvent {
   readonly message: string;
 }
 
-async function createEvent({ session, signal }: Access, record: SecretObject, event: LinkEvent): Promise<void> {
-  const { name, namespace, uid } = record.metadata;
+async function createEvent({ session, signal }: Access, source: LinkSource, event: LinkEvent): Promise<void> {
+  const { name, namespace, resource, record } = source;
+  const kind = resource ? { apiVersion: LINK_API, kind: 'Link' } : { apiVersion: 'v1', kind: 'Secret' };
   const now = new Date(session.host.clock.now()).toISOString();
   const body = {
     metadata: { generateName: `${name}-` },
-    involvedObject: { apiVersion: 'v1', kind: 'Secret', name, namespace, uid },
+    involvedObject: { ...kind, name, namespace, uid: (resource ?? record)?.metadata.uid },
     source: { component: CONTROLLER },
     firstTimestamp: now,
     lastTimestamp: now,
@@ -34,20 +36,28 @@ function isSkewed(state: LinkState | undefined): boolean {
   return Math.abs(state?.skew ?? 0) > CLOCK_TOLERANCE;
 }
 
-/** Logs and Events for what a reconcile changed. A failure is told once, until its cause changes. */
+/** Logs and Events for what a reconcile changed. A failure is reported once, until its cause changes. */
 export async function announce(access: Access, log: Log, state: LinkState, previous?: LinkState): Promise<void> {
-  const { record, problem, renewer } = state;
-  const link = record.metadata.name;
+  const { source, problem, renewer } = state;
+  const link = source.name;
   const events: LinkEvent[] = [];
-  for (const target of state.targets.filter(({ written }) => written)) {
-    const expiresAt = new Date(target.schedule?.expiresAt ?? 0).toISOString();
-    const reason = target.written === 'edited' ? 'Restored' : 'Renewed';
-    log('info', reason.toLowerCase(), { link, target: targetKey(target), cause: target.written, expiresAt });
-    const message = `Wrote ${targetKey(target)} (${target.written}). Its token expires at ${expiresAt}`;
+  for (const consumer of state.consumers.filter(({ written }) => written)) {
+    const expiresAt = new Date(consumer.schedule?.expiresAt ?? 0).toISOString();
+    const reason = consumer.written === 'edited' ? 'Restored' : 'Renewed';
+    log('info', reason.toLowerCase(), { link, target: consumerKey(consumer), cause: consumer.written, expiresAt });
+    const message = `Wrote ${consumerKey(consumer)} (${consumer.written}). Its token expires at ${expiresAt}`;
     events.push({ type: 'Normal', reason, message });
   }
   if (state.rolled)
     log('info', 'renewed the renewer', { link, expiresAt: new Date(renewer?.expiresAt ?? 0).toISOString() });
+  if (state.hasNewAuthority) {
+    log('info', 'took up a new CA bundle', { link });
+    events.push({
+      type: 'Normal',
+      reason: 'AuthorityUpdated',
+      message: 'Took up the CA bundle that the remote publishes',
+    });
+  }
   if (problem && problem.code !== previous?.problem?.code) {
     const health = healthOf(problem);
     log('error', 'link stopped', { link, health, ...errorFields(problem) });
@@ -61,7 +71,7 @@ export async function announce(access: Access, log: Log, state: LinkState, previ
     log('warn', "the remote's clock differs", { link, seconds: Math.round((state.skew ?? 0) / 1000) });
   }
   for (const event of events) {
-    await createEvent(access, record, event).catch((error: unknown) => {
+    await createEvent(access, source, event).catch((error: unknown) => {
       if (!access.signal?.aborted) log('warn', 'cannot record an Event', { link, ...errorFields(error) });
     });
   }

@@ -1,143 +1,164 @@
+// The links that one controller looks after: what it knows of each, and when each is due again.
+import { hasCode } from '../../core/error.js';
 import { backOff } from '../../credentials/schedule.js';
+import { jittered, type Result } from '../../kube/queue.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { createServerLimiter } from '../limits.js';
-import { serverOf } from '../record.js';
+import type { LinkRef } from '../names.js';
+import { hasConsented } from '../published.js';
+import { type ConsumerState, type LinkState, reconcileLink } from '../reconcile.js';
 import { isHalfwayDue } from '../schedule.js';
-import type { Access, SecretObject } from '../secrets.js';
-import { type LinkState, type TargetState, reconcileLink } from '../reconcile.js';
+import { type Access, loadSecret, secretRef } from '../secrets.js';
+import { type LinkSource, serverOf } from '../store.js';
 
 export interface FleetOptions {
+  readonly namespace: string;
   /** Milliseconds between two questions to a remote about tokens that look fresh. */
   readonly checkInterval: number;
   readonly allowedHosts?: readonly string[];
-  /** Told of each reconcile. The link waits for it, so it must be bounded and must not fail. */
+  /** The link waits for this, so it must be bounded and must not fail. */
   readonly onReconciled: (state: LinkState, previous: LinkState | undefined) => Promise<void>;
+  /** The link's record, its Link and its consumers' Secrets are all gone. */
+  readonly onRemoved: (name: string) => void;
 }
 
-/** The links that one leader looks after. Each has a timetable of its own, and none waits for another. */
 export interface Fleet {
-  /** Takes the current records. One that is new or has changed is due at once. */
-  sync(records: readonly SecretObject[]): void;
-  /** Starts the reconciles that are due, and resolves when they have ended. It may be called while others run. */
-  reconcileDue(): Promise<void>;
-  /** Starts only those that should share a restart that has just been caused. */
-  reconcileBatched(): Promise<void>;
-  /** Milliseconds between two looks at the control plane. */
-  pollInterval(): number;
+  /** Takes a new version of a link's record or Link. An undefined part was deleted. */
+  update(name: string, parts: Pick<LinkSource, 'record' | 'resource'>): void;
+  /** Takes the Secrets that a link had earlier, by which the loss of its record is noticed. */
+  remember(name: string, secrets: readonly LinkRef[]): void;
+  /** Has the next reconcile check everything. */
+  distrust(name: string): void;
+  reconcile(name: string): Promise<Result>;
+  /** The links that should share a restart that has just been caused. */
+  batchable(): string[];
+  /** Milliseconds until the link's Secrets may be written again. */
+  pauseOf(name: string): number;
+  sourceOf(name: string): LinkSource | undefined;
+  stateOf(name: string): LinkState | undefined;
+  names(): string[];
   states(): LinkState[];
 }
 
 interface Entry {
-  record: SecretObject;
-  /** The version that a reconcile last replaced, which a list that was under way may still bring. */
-  replaced?: string;
+  source: LinkSource;
   state?: LinkState;
-  running: boolean;
-  reconcileAt: number;
+  secrets: readonly LinkRef[];
   verifyAt: number;
-  /** Reconciles in a row that failed, and that wrote. */
-  failures: number;
+  /** Writes in quick succession, and the time of the last. */
   writes: number;
+  wroteAt: number;
 }
 
-const SHORTEST_POLL_MS = 10_000;
-// Keeps the polling of targets to ten requests a second, however many links there are.
-const POLL_MS_PER_LINK = 100;
 const SHARED_RESTART_MS = 60_000;
+const QUIET_MS = 10_000;
 
-function restarting(state: LinkState | undefined): TargetState[] {
-  return state?.targets.filter(({ consumer }) => CONSUMERS[consumer].restarts) ?? [];
+export function restarting(state: LinkState | undefined): ConsumerState[] {
+  return state?.consumers.filter((consumer) => CONSUMERS[consumer.for].restarts) ?? [];
 }
 
-function jittered(ms: number): number {
-  return ms * (1 - Math.random() / 5);
+/** `link remove` deletes the consumers' Secrets and the right to them before the record. An accident leaves them. */
+async function hasSecretsLeft(access: Access, { source, secrets }: Entry): Promise<boolean> {
+  const left = secrets.map((secret) =>
+    loadSecret(access, secretRef(secret)).then(
+      (found) => found !== undefined && hasConsented(source, found),
+      (error: unknown) => !hasCode(error, 'forbidden'),
+    ),
+  );
+  return (await Promise.all(left)).includes(true);
 }
 
-export function createFleet(access: Access, { checkInterval, allowedHosts, onReconciled }: FleetOptions): Fleet {
+export function createFleet(access: Access, options: FleetOptions): Fleet {
+  const { namespace, checkInterval, allowedHosts, onReconciled, onRemoved } = options;
   const { clock } = access.session.host;
   const entries = new Map<string, Entry>();
   const restartedAt = new Map<string, number>();
-  // Links that are known to fail queue among themselves.
-  const queues = { sound: createServerLimiter(), failing: createServerLimiter() };
-  const pollInterval = (): number =>
-    Math.min(checkInterval, Math.max(SHORTEST_POLL_MS, entries.size * POLL_MS_PER_LINK));
+  // Links that are known to fail wait among themselves.
+  const limits = { healthy: createServerLimiter(), failing: createServerLimiter() };
 
-  const canBatch = ({ state, failures }: Entry, now: number): boolean =>
-    failures === 0 &&
+  const entryOf = (name: string): Entry => {
+    const entry = entries.get(name) ?? { source: { name, namespace }, secrets: [], verifyAt: 0, writes: 0, wroteAt: 0 };
+    entries.set(name, entry);
+    return entry;
+  };
+
+  const canBatch = ({ state }: Entry, now = clock.now()): boolean =>
+    !state?.problem &&
     restarting(state).some(
       ({ namespace, schedule }) =>
         schedule && isHalfwayDue(schedule, now) && now < (restartedAt.get(namespace) ?? -Infinity) + SHARED_RESTART_MS,
     );
 
-  const reschedule = (entry: Entry, state: LinkState, verified: boolean): void => {
-    const now = clock.now();
-    entry.failures = state.problem ? entry.failures + 1 : 0;
-    entry.writes = state.targets.some(({ written }) => written) ? entry.writes + 1 : 0;
-    if (verified && !state.problem) entry.verifyAt = now + jittered(checkInterval);
-    for (const { namespace, written } of restarting(state)) if (written) restartedAt.set(namespace, now);
-    const renewals = [state.renewer, ...state.targets.map(({ schedule }) => schedule)];
-    const next = Math.min(
-      now + jittered(pollInterval()),
-      entry.verifyAt,
-      ...renewals.map((one) => one?.renewAt ?? Infinity),
-    );
-    // A link that is written at every reconcile is fighting another writer, or a remote that refuses its own tokens.
-    const pause = jittered(backOff(Math.max(entry.failures, entry.writes)));
-    // One broken target must not make the others late.
-    const served = state.targets.flatMap(({ schedule }) =>
-      schedule && schedule.renewAt > now ? schedule.renewAt : [],
-    );
-    entry.reconcileAt = state.problem ? Math.min(now + pause, ...served) : Math.max(next, now + pause);
-  };
+  // A link that is written again and again is competing with another writer, or its remote refuses its own tokens.
+  const pauseOf = ({ writes, wroteAt }: Pick<Entry, 'writes' | 'wroteAt'>): number =>
+    Math.max(0, wroteAt + backOff(writes) - clock.now());
 
-  const reconcile = async (entry: Entry): Promise<void> => {
-    if (access.signal?.aborted) return;
-    const { record, state: previous } = entry;
-    const verify = entry.failures > 0 || clock.now() >= entry.verifyAt;
-    const early = canBatch(entry, clock.now()) ? 'along' : undefined;
-    const reconciled = await reconcileLink(access, record, { verify, early, allowedHosts });
-    if (access.signal?.aborted) return;
-    // Most reconciles have no need to ask the remote.
-    const state = { ...reconciled, skew: reconciled.skew ?? previous?.skew };
+  const record = (entry: Entry, state: LinkState): void => {
+    const now = clock.now();
     entry.state = state;
-    // A record that arrived meanwhile keeps the link due.
-    if (entry.record === record) {
-      if (state.rolled) entry.replaced = record.metadata.resourceVersion;
-      entry.record = state.record;
-      reschedule(entry, state, verify);
+    if (state.link) entry.secrets = state.consumers;
+    if (state.consumers.some(({ written }) => written)) {
+      entry.writes = now < entry.wroteAt + backOff(entry.writes) + QUIET_MS ? entry.writes + 1 : 1;
+      entry.wroteAt = now;
     }
-    await onReconciled(state, previous);
+    for (const { namespace, written } of restarting(state)) if (written) restartedAt.set(namespace, now);
   };
 
-  const reconcileAll = async (isWanted: (entry: Entry, now: number) => boolean): Promise<void> => {
+  const resultOf = (entry: Entry, { renewer, consumers, problem }: LinkState): Result => {
     const now = clock.now();
-    const wanted = [...entries.values()].filter((entry) => !entry.running && isWanted(entry, now));
-    await Promise.all(
-      wanted.map(async (entry) => {
-        entry.running = true;
-        const queue = queues[entry.failures > 0 ? 'failing' : 'sound'];
-        await queue(serverOf(entry.record), () => reconcile(entry).then(() => entry.failures === 0));
-        entry.running = false;
-      }),
+    const waits = [renewer, ...consumers.map(({ schedule }) => schedule)].map(
+      (one) => (one?.renewAt ?? Infinity) - now,
     );
+    // One broken consumer must not make the others late.
+    if (problem) return { failed: true, requeueAfter: Math.min(...waits.filter((wait) => wait > 0)) };
+    return { requeueAfter: Math.max(Math.min(entry.verifyAt - now, ...waits), pauseOf(entry)) };
+  };
+
+  const reconcile = async (name: string, entry: Entry): Promise<Result> => {
+    const { source, state: previous } = entry;
+    if (!source.record && !source.resource && !(await hasSecretsLeft(access, entry)) && entry.source === source) {
+      entries.delete(name);
+      onRemoved(name);
+      return {};
+    }
+    const verify = previous?.problem !== undefined || clock.now() >= entry.verifyAt;
+    if (verify) entry.verifyAt = clock.now() + jittered(checkInterval);
+    const early = canBatch(entry) ? 'along' : undefined;
+    const reconciled = await reconcileLink(access, source, { verify, early, allowedHosts, asker: 'controller' });
+    if (access.signal?.aborted) return {};
+    // Not every reconcile needs to ask the remote.
+    const state = { ...reconciled, skew: reconciled.skew ?? previous?.skew };
+    if (entry.source.record === source.record) entry.source = { ...entry.source, record: state.source.record };
+    record(entry, state);
+    await onReconciled(state, previous);
+    return resultOf(entry, state);
   };
 
   return {
-    sync(records) {
-      const names = new Set(records.map(({ metadata }) => metadata.name));
-      for (const name of entries.keys()) if (!names.has(name)) entries.delete(name);
-      for (const record of records) {
-        const entry = entries.get(record.metadata.name);
-        const due = { record, reconcileAt: 0, verifyAt: 0, failures: 0, writes: 0 };
-        if (!entry) entries.set(record.metadata.name, { ...due, running: false });
-        else if (![entry.record.metadata.resourceVersion, entry.replaced].includes(record.metadata.resourceVersion)) {
-          Object.assign(entry, due);
-        }
-      }
+    update(name, parts) {
+      const entry = entryOf(name);
+      entry.source = { ...entry.source, ...parts };
     },
-    reconcileDue: () => reconcileAll((entry, now) => now >= entry.reconcileAt || canBatch(entry, now)),
-    reconcileBatched: () => reconcileAll(canBatch),
-    pollInterval,
+    remember: (name, secrets) => void (entryOf(name).secrets = secrets),
+    distrust: (name) => void (entryOf(name).verifyAt = 0),
+    async reconcile(name) {
+      const entry = entries.get(name);
+      let result: Result = {};
+      if (!entry) return result;
+      await limits[entry.state?.problem ? 'failing' : 'healthy'](
+        entry.state?.link?.server ?? serverOf(entry.source),
+        async () => {
+          if (!access.signal?.aborted) result = await reconcile(name, entry);
+          return !result.failed;
+        },
+      );
+      return result;
+    },
+    batchable: () => [...entries].flatMap(([name, entry]) => (canBatch(entry) ? name : [])),
+    pauseOf: (name) => pauseOf(entries.get(name) ?? { writes: 0, wroteAt: 0 }),
+    sourceOf: (name) => entries.get(name)?.source,
+    stateOf: (name) => entries.get(name)?.state,
+    names: () => [...entries.keys()],
     states: () => [...entries.values()].flatMap(({ state }) => state ?? []),
   };
 }

@@ -1,7 +1,7 @@
 import { VERSION } from '../../core/version.js';
 import type { Manifest } from '../../kube/manifests.js';
 import { CONTROLLER, DEFAULT_NAMESPACE, LINK_GROUP, STATUS_CONFIG_MAP } from '../names.js';
-import { planNamespace, planRole, type Rule } from '../rbac.js';
+import { accountSubject, planNamespace, planRole, type Rule } from '../rbac.js';
 import { planCrd } from './crd.js';
 
 export interface ManifestOptions {
@@ -85,7 +85,7 @@ export function planController(options: ManifestOptions): Manifest[] {
     ),
     planCrd(),
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
-    ...planRole(metadata, { name: CONTROLLER, namespace }, RULES),
+    ...planRole(metadata, accountSubject(metadata), RULES),
     {
       apiVersion: 'apps/v1',
       kind: 'Deployment',

@@ -1,5 +1,5 @@
 import type { Clock } from '../../core/host.js';
-import { targetKey } from '../record.js';
+import { consumerKey } from '../spec.js';
 import type { LinkState } from '../reconcile.js';
 
 /** What the gauges are read from at each scrape, so that a removed link leaves no series behind. */
@@ -36,7 +36,7 @@ export async function createMetrics(observed: Observed, clock: Clock): Promise<M
       observed
         .states()
         .flatMap((state) =>
-          read(state).map(([labels, value]): Sample => [{ link: state.record.metadata.name, ...labels }, value]),
+          read(state).map(([labels, value]): Sample => [{ link: state.source.name, ...labels }, value]),
         ),
     );
   const tokenGauge = (
@@ -44,9 +44,9 @@ export async function createMetrics(observed: Observed, clock: Clock): Promise<M
     help: string,
     read: (times: { receivedAt: number; expiresAt: number }) => number,
   ): unknown =>
-    linkGauge(name, help, ['target'], ({ targets }) =>
-      targets.flatMap((target): Sample[] =>
-        target.schedule ? [[{ target: targetKey(target) }, read(target.schedule) / 1000]] : [],
+    linkGauge(name, help, ['target'], ({ consumers }) =>
+      consumers.flatMap((consumer): Sample[] =>
+        consumer.schedule ? [[{ target: consumerKey(consumer) }, read(consumer.schedule) / 1000]] : [],
       ),
     );
 
@@ -81,8 +81,8 @@ export async function createMetrics(observed: Observed, clock: Clock): Promise<M
   const failures = counter('kubecred_link_failures_total', 'Reconciles that failed.', 'code');
 
   return {
-    count({ targets, problem }) {
-      for (const { written } of targets) if (written) renewals.inc({ cause: written });
+    count({ consumers, problem }) {
+      for (const { written } of consumers) if (written) renewals.inc({ cause: written });
       if (problem) failures.inc({ code: problem.code });
     },
     contentType: registry.contentType,

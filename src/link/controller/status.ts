@@ -9,6 +9,8 @@ import { type LinkReport, reportSchema } from '../report.js';
 import { type Access, textMap } from '../secrets.js';
 
 const UPDATED_AT = 'kubecred/updated-at';
+/** Says that the controller reads the current record format. The first release's did not write it. */
+const FORMAT = 'kubecred/record-format';
 // Under the 1 MiB that a ConfigMap holds.
 const MOST_BYTES = 900_000;
 
@@ -45,6 +47,7 @@ export async function saveStatus(access: Access, namespace: string, data: Record
   const found = await load(access, namespace);
   const annotations = {
     ...found?.metadata.annotations,
+    [FORMAT]: '2',
     [UPDATED_AT]: new Date(session.host.clock.now()).toISOString(),
   };
   const body = { ...ref, metadata: { ...(found ?? ref).metadata, annotations }, data };
@@ -66,7 +69,13 @@ export async function loadStatus(
   return { reports, updatedAt: Number.isNaN(time) ? undefined : new Date(time) };
 }
 
-/** False only if it is certain that none has ever reported. */
-export function hasControllerRun(access: Access, namespace: string): Promise<boolean> {
-  return load(access, namespace).then(Boolean, () => true);
+/** What is wrong with the controller, as far as its last report shows. */
+export async function findControllerProblem(
+  access: Access,
+  namespace: string,
+): Promise<'absent' | 'outdated' | undefined> {
+  return load(access, namespace).then(
+    (found) => (found ? (found.metadata.annotations?.[FORMAT] ? undefined : 'outdated') : 'absent'),
+    () => undefined,
+  );
 }

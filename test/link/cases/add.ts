@@ -175,9 +175,10 @@ export function addCases(pair: Pair) {
     expect(printed).not.toMatch(JWT);
   });
 
-  it("gives the renewer one right, in a namespace of its own, and stores nothing of the administrator's", async () => {
+  it("lets the renewer mint only for the workers, from a namespace of its own, and stores nothing of the administrator's", async () => {
     const { text } = await pair.secret('kubecred-system', 'east');
-    const { worker, renewer } = JSON.parse(text['link.json']);
+    const { consumers, renewer } = JSON.parse(text['link.json']);
+    const worker = { ...consumers[0].worker, namespace: 'apps' };
     const mint = async ({ namespace, name }) =>
       (
         await pair.east.request(
@@ -213,9 +214,8 @@ export function addCases(pair: Pair) {
     const { link } = await pair.add('kubecred-system', 'plain', {
       consumers: ['flux'],
       consumerNamespace: 'flux-system',
-      clusterRoles: [],
     });
-    expect(link.targets.map(({ consumer }) => consumer)).toEqual(['kubeconfig', 'flux']);
+    expect(link.consumers.map((consumer) => consumer.for)).toEqual(['kubeconfig', 'flux']);
     expect((await pair.secret('apps', 'plain-kubeconfig')).token).toBe(token);
     expect(await pair.statusOf((await pair.secret('flux-system', 'plain-flux')).token)).toBe(200);
     const elsewhere = { ...pair.admins, remote: pair.admins.controlPlane };
@@ -230,7 +230,7 @@ export function addCases(pair: Pair) {
       'plain healthy',
     ]);
     const { expiresAt, renewAt } = links[0].targets.find(({ consumer }) => consumer === 'k8ssandra');
-    expect(JSON.parse((await pair.secret('kubecred-system', 'east')).text['link.json']).targets[0].seconds).toBe(
+    expect(JSON.parse((await pair.secret('kubecred-system', 'east')).text['link.json']).consumers[0].seconds).toBe(
       30 * DAY,
     );
     expect((Date.parse(expiresAt) - Date.now()) / 3_600_000).toBeCloseTo(24, 0);
@@ -238,7 +238,7 @@ export function addCases(pair: Pair) {
       (hours) => hours >= 12 && hours <= 13.21,
     );
     expect(await stdoutOf(pair.cli(['link', 'list', '-o', 'text']))).toMatch(
-      /^plain +https:\S+ +kubeconfig,flux +anchor +in 23h 5\dm +in 1[01]h.* healthy$/m,
+      /^plain +https:\S+ +kubeconfig,flux +anchor +in 23h 5\dm +in 1[01]h.* healthy +warning: Flux can apply nothing/m,
     );
   });
 

@@ -1,11 +1,23 @@
-import { expect, it } from 'vitest';
+import { afterAll, expect, it } from 'vitest';
 import { examples, readerScratch, runShellExample } from '../../support/examples.js';
 import type { Pair } from '../pair.js';
 
+const PAGES = ['docs/remote-clusters.md', 'docs/controller.md', 'docs/federated-links.md'];
+
 export function documentCases(pair: Pair) {
+  afterAll(async () => {
+    for (const name of ['east', 'west']) await pair.cli(['link', 'remove', name, '--yes']);
+  });
+
   it('has examples that run, in order', { timeout: 120_000 }, async () => {
     const scratch = await readerScratch();
-    for (const code of ['docs/remote-clusters.md', 'docs/controller.md'].flatMap((page) => examples(page, 'sh'))) {
+    for (const text of [PAGES[0], PAGES[2]].map((page) => examples(page, 'yaml')[0])) {
+      const link = text
+        .replace('https://east.example.com:6443', pair.east.server)
+        .replace('LS0t...', btoa(pair.east.ca.cert));
+      await scratch.write(/^# (.*)/.exec(text)[1], link);
+    }
+    for (const code of PAGES.flatMap((page) => examples(page, 'sh'))) {
       const { stderr, ...result } = await runShellExample(scratch, code, { env: { KUBECONFIG: pair.kubeconfig } });
       expect(result.code, `${code}\n${stderr}`).toBe(0);
     }

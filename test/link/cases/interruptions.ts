@@ -1,11 +1,11 @@
 import { expect, it } from 'vitest';
-import { planRemoval, removeLink } from '../../../src/link/admin/remove.js';
+import { removeLink } from '../../../src/link/admin/remove.js';
 import { claimsOf, DAY, inventory, type Pair } from '../pair.js';
 
 const TIMEOUT_MS = 240_000;
 
 /** Logins that die like a killed process: the nth write reaches its server, and nothing is sent or heard after it. */
-function dyingAfter(pair: Pair, writes: number) {
+export function dyingAfter(pair: Pair, writes: number) {
   let left = writes;
   const wrap = ({ session }) => ({
     session: {
@@ -24,7 +24,7 @@ function dyingAfter(pair: Pair, writes: number) {
 }
 
 /** Kills `work` after its first write, then its second, until it gets through. Returns how often it was killed. */
-async function killAtEachWrite(pair: Pair, work, afterwards) {
+export async function killAtEachWrite(pair: Pair, work, afterwards) {
   for (let writes = 1; ; writes++) {
     const admins = dyingAfter(pair, writes);
     await work(admins, writes).catch((error) => {
@@ -39,7 +39,7 @@ export function interruptionCases(pair: Pair) {
   async function remoteKinds(id: string) {
     return (await inventory(pair.east, `kubecred/link-id=${id}`)).map((line) => line.split(' ')[0]).join(' ');
   }
-  const ONE_ANCHOR_LINK = 'Secret Secret ServiceAccount ServiceAccount Role RoleBinding RoleBinding';
+  const ONE_ANCHOR_LINK = 'Secret Secret ServiceAccount ServiceAccount Role Role RoleBinding RoleBinding RoleBinding';
 
   /** Asks the remote's own store, since its cache of tokens would hide a revocation for 10 s. */
   async function expectWorking(namespace: string, name: string, target: string) {
@@ -121,7 +121,7 @@ export function interruptionCases(pair: Pair) {
     const orphans = async () => (await inventory(pair.east)).filter((line) => line.includes('orphans'));
     await expect(pair.add('orphans', 'orphans', {}, dyingAfter(pair, 7))).rejects.toThrow('killed');
     const { controlPlane, remote } = pair.admins;
-    const removal = await planRemoval(controlPlane, remote, { namespace: 'orphans', name: 'orphans' });
+    const removal = await pair.removal('orphans', 'orphans');
     expect([removal.remote.length, (await orphans()).length]).toEqual([7, 7]);
     await removeLink(controlPlane, remote, removal);
     expect(await orphans()).toEqual([]);

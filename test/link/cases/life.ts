@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { bodyOf, CLI, freePort, stdoutOf, until } from '../../../lab/index.js';
-import { planRemoval, removeLink } from '../../../src/link/admin/remove.js';
+import { removeLink } from '../../../src/link/admin/remove.js';
 import type { Link } from '../../../src/link/record.js';
 import { DAY, inventory, type Pair, secretPath } from '../pair.js';
 
@@ -20,8 +20,7 @@ export function lifeCases(pair: Pair) {
     const add = (more: object) => pair.add('unfilled', 'unfilled', { clusterRoles: [], ...more }, toHub);
     const error = await add({}).catch((thrown) => thrown);
     expect(error).toMatchObject({ code: 'link-anchor-unfilled', fix: expect.stringContaining('--renewer rolling') });
-    expect(error.evidence).toContainEqual(expect.stringMatching(/^Already created on the remote: ServiceAccount/));
-    expect(await inventory(pair.hub, 'kubecred/generation')).toEqual([]);
+    expect(await inventory(pair.hub, 'kubecred/link-id')).toEqual([]);
     const { renewer } = await add({ renewer: 'rolling' });
     expect(renewer.expiresAt - renewer.receivedAt).toBe(30 * DAY * 1000);
   });
@@ -118,7 +117,7 @@ export function lifeCases(pair: Pair) {
     const repair = (...more: string[]) =>
       pair.cli(['link', 'repair', 'moved', '--controller-namespace', 'moved', '--remote-context', 'east', ...more]);
     expect((await repair()).stderr).toContain('[link-wrong-cluster]');
-    expect(await repair('--advertise-server', pair.east.server)).toMatchObject({
+    expect(await repair('--advertise-server', pair.east.server, '--yes')).toMatchObject({
       code: 0,
       stderr: expect.stringContaining('another cluster than before'),
     });
@@ -165,7 +164,7 @@ export function lifeCases(pair: Pair) {
     await pair.add('shared', 'first', { serviceAccount: 'operator' });
     await pair.add('shared', 'second', { serviceAccount: 'operator' });
     const { controlPlane, remote } = pair.admins;
-    const removal = await planRemoval(controlPlane, remote, { namespace: 'shared', name: 'first' });
+    const removal = await pair.removal('shared', 'first');
     expect(removal.warnings).toEqual([expect.stringContaining('"forever"')]);
     await removeLink(controlPlane, remote, removal);
     expect(await pair.statusOf((await pair.secret('apps', 'second-kubeconfig')).token)).toBe(200);

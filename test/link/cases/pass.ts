@@ -5,7 +5,7 @@ import { openSession } from '../../../src/client/open.js';
 import { systemClock } from '../../../src/core/host.js';
 import { reconcileLink } from '../../../src/link/reconcile.js';
 import { owned } from '../../support/fixtures.js';
-import { claimsOf, DAY, HOUR, JWT, logLines, type Pair, secretPath } from '../pair.js';
+import { claimsOf, DAY, HOUR, JWT, linkPath, logLines, type Pair, secretPath } from '../pair.js';
 
 const SYSTEM = 'kubecred-system';
 
@@ -22,7 +22,10 @@ export function passCases(pair: Pair) {
     kubeconfig = await pair.deploy(SYSTEM);
     await pair.add(SYSTEM, 'near');
   });
-  afterAll(() => bodyOf(pair.hub.request('DELETE', secretPath(SYSTEM))));
+  afterAll(async () => {
+    for (const path of [secretPath(SYSTEM), linkPath(SYSTEM), `/api/v1/namespaces/${SYSTEM}/configmaps`])
+      await bodyOf(pair.hub.request('DELETE', path));
+  });
 
   it('recovers a link whose token expired a month ago, with only the rights in its manifests', async () => {
     const record = await pair.secret(SYSTEM, 'near');
@@ -40,7 +43,7 @@ export function passCases(pair: Pair) {
     expect(await pair.secret(SYSTEM, 'near')).toEqual(record);
 
     const events = await bodyOf(pair.hub.request('GET', `/api/v1/namespaces/${SYSTEM}/events`));
-    expect(events.items).toMatchObject([{ reason: 'Renewed', involvedObject: { kind: 'Secret', name: 'near' } }]);
+    expect(events.items).toMatchObject([{ reason: 'Renewed', involvedObject: { kind: 'Link', name: 'near' } }]);
     const reported = await stdoutOf(pair.cli(['link', 'list', '--reported', '-o', 'json']));
     expect(JSON.parse(reported).links).toMatchObject([{ name: 'near', health: 'healthy' }]);
     expect(stderr + reported + JSON.stringify(events)).not.toMatch(JWT);
@@ -152,7 +155,11 @@ export function passCases(pair: Pair) {
     const { text: _text, token: _token, ...stale } = await pair.secret(SYSTEM, 'near');
     await pair.rekey(SYSTEM, 'near', false);
     const rotated = await target();
-    const { problem } = await reconcileLink(pair.admins.controlPlane, stale, { verify: false });
+    const { problem } = await reconcileLink(
+      pair.admins.controlPlane,
+      { namespace: SYSTEM, name: 'near', record: stale },
+      { verify: false },
+    );
     expect([problem.code, await target()]).toEqual(['conflict', rotated]);
   });
 

@@ -67,7 +67,7 @@ export function replicaCases(pair: Pair) {
     expect(metrics).toContain('kubecred_link_renewals_total{cause="expired"} 1');
     const { rules } = parse(readFileSync(`${ROOT}deploy/alerts.yaml`, 'utf8')).groups[0];
     for (const name of rules.flatMap(({ expr }) => expr.match(/kubecred_\w+/g)))
-      expect(metrics).toMatch(new RegExp(`^${name}[ {]`, 'm'));
+      expect(metrics).toContain(`# TYPE ${name} `);
 
     const { code, stderr } = await second.stop('SIGTERM');
     expect([code, await holderIn('replicas')]).toEqual([0, '']);

@@ -79,11 +79,12 @@ export function troubleCases(pair: Pair) {
 
   it('stops only the link that is malformed, has a stale CA, or cannot write its target, and exits with 1', async () => {
     for (const name of ['sound', 'exec', 'stale-ca', 'thief', 'deleted', 'frozen']) await pair.add('mixed', name);
+    const { consumers } = JSON.parse((await pair.secret('mixed', 'thief')).text['link.json']);
     const victim = await pair.secret('apps', 'sound-kubeconfig');
     await pair.editRecord('mixed', 'exec', { exec: { command: 'touch', args: [pair.scratch.path('ran')] } });
     await pair.editRecord('mixed', 'stale-ca', { certificateAuthority: pair.hub.ca.cert });
     await pair.editRecord('mixed', 'thief', {
-      targets: [{ consumer: 'kubeconfig', namespace: 'apps', name: 'sound-kubeconfig', seconds: 600 }],
+      consumers: [{ ...consumers[0], name: 'sound-kubeconfig' }],
     });
     await bodyOf(pair.hub.request('DELETE', secretPath('apps', 'deleted-kubeconfig')));
     await pair.age('apps', 'frozen-kubeconfig', 2 * DAY);
@@ -106,7 +107,7 @@ export function troubleCases(pair: Pair) {
     const kubeconfig = await pair.deploy('partial');
     const { link } = await pair.add('partial', 'partial');
     await pair.editRecord('partial', 'partial', {
-      targets: [{ ...link.targets[0], name: 'ungranted' }, ...link.targets],
+      consumers: [{ ...link.consumers[0], name: 'ungranted' }, ...link.consumers],
     });
     await pair.age('apps', 'partial-kubeconfig', 2 * DAY);
     const { stderr } = await pair.scratch.cli(['controller', '--once', '-n', 'partial', '--kubeconfig', kubeconfig]);

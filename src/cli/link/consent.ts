@@ -1,0 +1,41 @@
+import { type Command, Option } from 'commander';
+import type { Plan } from '../../link/admin/plan.js';
+import { RENEWER_MODES } from '../../link/spec.js';
+import { confirm } from '../confirm.js';
+import { note, warn } from '../output.js';
+import { formatPlan } from './render.js';
+
+/** The flags of every command that carries out a plan. */
+export function addPlanFlags(command: Command): Command {
+  return command
+    .option('--no-verify-address', "do not try the link's address, if only the control plane can reach it")
+    .option('-y, --yes', 'do not ask');
+}
+
+export function addRightsFlag(command: Command): Command {
+  return command.option('--no-check-rights', 'publish a login although its consumer cannot work with its roles');
+}
+
+export function renewerOption(usual: string): Option {
+  return new Option('--renewer <mode>', `how the controller gets tokens (default: ${usual})`).choices(RENEWER_MODES);
+}
+
+/** A no sets the exit code. */
+export async function ask(
+  question: string,
+  yes: boolean | undefined,
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
+  if (yes || (await confirm(question, signal))) return true;
+  process.exitCode = 1;
+  return false;
+}
+
+/** Prints the plan's warnings. If it needs a yes, also prints the plan, and asks. */
+export async function approve(plan: Plan, yes: boolean | undefined, signal: AbortSignal | undefined): Promise<boolean> {
+  if (plan.questions.length > 0) note(formatPlan(plan));
+  [...plan.warnings, ...plan.questions].forEach(warn);
+  if (plan.questions.length === 0 || (await ask(`Apply this to link ${plan.draft.name}?`, yes, signal))) return true;
+  note('Nothing was changed.');
+  return false;
+}

@@ -1,0 +1,154 @@
+import { type Command, Option } from 'commander';
+import { usageError } from '../../core/error.js';
+import { listNames, quote } from '../../core/text.js';
+import { parseHttpsServer } from '../../kube/advertise.js';
+import {
+  type Issuer,
+  loadControlPlaneIssuer,
+  planHubSide,
+  planRemoteSide,
+  planTrust,
+} from '../../link/admin/federation.js';
+import { loadAuthorityStore, withAuthority } from '../../link/authority.js';
+import { CONSUMERS } from '../../link/consumers/index.js';
+import type { Side } from '../../link/renewers/trust.js';
+import { type DeclaredLink, formatLinkResource, parseLinkResource } from '../../link/resource.js';
+import type { Access } from '../../link/secrets.js';
+import { normalizeServer } from '../../link/spec.js';
+import { type LinkSource, specOf } from '../../link/store.js';
+import { addExamples } from '../flags.js';
+import { note, print, warn } from '../output.js';
+import { addFileFlag, type FileFlags, loadLinks } from './apply.js';
+import { addNamespaceFlag, failAlone, type NamespaceFlags, selectLinks, withControlPlane } from './clusters.js';
+import { formatDocuments } from './render.js';
+
+interface Flags extends FileFlags {
+  readonly side: Side;
+  readonly issuer?: string;
+  readonly advertiseServer?: string;
+}
+
+function chooseFederated(all: readonly DeclaredLink[], names: readonly string[], side: Side): DeclaredLink[] {
+  const unknown = names.find((name) => !all.some((link) => link.name === name));
+  if (unknown)
+    throw usageError(
+      `the files have no Link ${quote(unknown)}`,
+      `Choose among ${listNames(all.map(({ name }) => name))}.`,
+    );
+  const named = all.filter(({ name }) => names.length === 0 || names.includes(name));
+  const links = named.filter(({ mode }) => mode === 'federated');
+  const stored = listNames(named.filter((link) => !links.includes(link)).map(({ name }) => name));
+  const fix = 'Set renewer: federated, or use link apply, which can store a credential.';
+  if (links.length === 0) throw usageError(`only a federated Link can be made from manifests, and not ${stored}`, fix);
+  if (links.length < named.length) warn(`These are not federated, and are left out: ${stored}.`);
+  if (side !== 'hub' && new Set(links.map(({ server }) => normalizeServer(server))).size > 1) {
+    throw usageError(
+      `--side ${side} is for one remote, and the Links lead to several`,
+      `Name the links of one remote, from ${listNames(links.map(({ name }) => name))}.`,
+    );
+  }
+  return links;
+}
+
+function printHubSide(links: readonly DeclaredLink[]): void {
+  print(formatDocuments(links.flatMap(planHubSide)));
+  for (const { name, certificateAuthority, consumers } of links) {
+    if (!certificateAuthority)
+      warn(`Link ${name} has no certificateAuthorityData, so only a public CA can vouch for its remote.`);
+    if (consumers.some((consumer) => CONSUMERS[consumer.for].companions)) {
+      warn(
+        `Apply the ClientConfig of ${name} only once the Link is Ready: one that cannot be loaded stops its operator.`,
+      );
+    }
+    for (const consumer of consumers) if (CONSUMERS[consumer.for].warning) warn(CONSUMERS[consumer.for].warning ?? '');
+  }
+}
+
+async function resolveIssuer(command: Command, { issuer: url, advertiseServer, side }: Flags): Promise<Issuer> {
+  if (url) {
+    parseHttpsServer(url, '--issuer');
+    return { url };
+  }
+  const { issuer, warnings } = await withControlPlane(command, (controlPlane) =>
+    loadControlPlaneIssuer(controlPlane, advertiseServer),
+  );
+  if (side === 'trust') warnings.forEach(warn);
+  if (/^https:\/\/kubernetes\.default\.svc\b/.test(issuer.url)) {
+    warn(
+      `The control plane has the default issuer ${quote(issuer.url)}. A remote that has the same one cannot trust it, and does not start with such a configuration.`,
+    );
+  }
+  return issuer;
+}
+
+export function defineManifests(command: Command): void {
+  addFileFlag(addNamespaceFlag(command))
+    .description('print what makes a federated link, for a GitOps tool to apply')
+    .argument('[names...]', 'only these Links of the files')
+    .addOption(
+      new Option('--side <side>', "the control plane's objects, the remote's, or its authentication configuration")
+        .choices(['hub', 'remote', 'trust'])
+        .makeOptionMandatory(),
+    )
+    .option('--advertise-server <url>', "the control plane's address as the remote reaches it")
+    .addOption(
+      new Option('--issuer <url>', "the control plane's issuer, if it publishes its keys itself").conflicts(
+        'advertiseServer',
+      ),
+    )
+    .action(async (names: string[], flags: Flags) => {
+      const all = await loadLinks(command, flags);
+      // A tool that prunes would delete the objects of a Link that was left out.
+      if (process.exitCode) return;
+      const links = chooseFederated(all, names, flags.side);
+      if (flags.side === 'hub') return printHubSide(links);
+      const issuer = await resolveIssuer(command, flags);
+      if (flags.side === 'remote')
+        return print(formatDocuments(links.flatMap((link) => planRemoteSide(link, issuer.url))));
+      print("# For the remote API server's --authentication-config. Before Kubernetes 1.34, the version is v1beta1.");
+      print(formatDocuments([planTrust(links, issuer)]));
+    });
+  addExamples(
+    command,
+    'kubecred link manifests -f east.yaml --side hub | kubectl apply -f -',
+    'kubecred link manifests -f east.yaml --side remote | kubectl apply --context east -f -',
+    'kubecred link manifests -f east.yaml --side trust > authentication.yaml',
+  );
+}
+
+/** What is applied, with the CA that is in use, and with the labels of its Link. */
+async function exportLink(controlPlane: Access, source: LinkSource): Promise<object> {
+  const link = specOf(source);
+  const labels = source.resource?.metadata.labels;
+  const resource = formatLinkResource({
+    ...withAuthority(link, await loadAuthorityStore(controlPlane, link)),
+    metadata: { labels },
+  });
+  // A record of format 1 can hold what no Link can.
+  parseLinkResource(resource, link.namespace);
+  if ('version' in link && link.version === 1 && link.consumers.length > 1) {
+    warn(
+      `The consumers of ${link.name} share one worker, so each has every role. Take out those that it does not need before you apply this.`,
+    );
+  }
+  return resource;
+}
+
+export function defineExport(command: Command): void {
+  addNamespaceFlag(command)
+    .description('print links as Link files, which hold no secret')
+    .argument('[names...]', 'the links (default: all)')
+    .action((names: string[], flags: NamespaceFlags) => {
+      const load = selectLinks(command, names, { ...flags, all: names.length === 0 });
+      return withControlPlane(command, async (controlPlane) => {
+        const sources = await load(controlPlane);
+        const exported = await Promise.all(
+          sources.map((source) => exportLink(controlPlane, source).catch(failAlone(controlPlane, source.name))),
+        );
+        const documents = exported.flatMap((document) => document ?? []);
+        if (documents.length > 0) print(formatDocuments(documents));
+        if (sources.length === 0) note(`There are no links in ${quote(flags.controllerNamespace)}.`);
+      });
+    });
+  addExamples(command, 'kubecred link export east > links/east.yaml', 'kubecred link export');
+}

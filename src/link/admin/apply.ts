@@ -1,0 +1,150 @@
+// Carries out a plan. Whatever is in use keeps working until its replacement is proved, saved and published, so any
+// write can be the last before a crash.
+import { formatDuration } from '../../core/duration.js';
+import { amend, hasCode, ignoring, KubecredError } from '../../core/error.js';
+import { describeObject, type Writer } from '../../kube/objects.js';
+import { saveConditions } from '../conditions.js';
+import { linkCommand } from '../names.js';
+import { type LinkState, reconcileLink } from '../reconcile.js';
+import { parseLink } from '../record.js';
+import type { Remote } from '../remote.js';
+import { createFederatedRenewer } from '../renewers/federated.js';
+import { createStoredRenewer } from '../renewers/stored.js';
+import { CLOCK_TOLERANCE } from '../schedule.js';
+import { secretRef } from '../secrets.js';
+import { loadSource } from '../store.js';
+import type { Admins } from './admins.js';
+import { type Draft, workerOf } from './draft.js';
+import { explainTrust } from './federation.js';
+import { openRemote } from './generation.js';
+import { createConsumerSecrets, installControllerObjects, saveRecord, saveResource } from './install.js';
+import { applyAll, deleteAll } from './objects.js';
+import { hasChanges, type Plan } from './plan.js';
+import { planCompanions } from './plan-local.js';
+import { type Generation, planAttestation, planNamespaces } from './plan-remote.js';
+import { prove, provisionAccess, provisionStored, retrying } from './provision.js';
+import { warnOfLegacyTokens } from './sweep.js';
+
+export interface Applied extends LinkState {
+  readonly draft: Draft;
+  /** Those that the plan could not know. */
+  readonly warnings: readonly string[];
+}
+
+interface Writers extends Admins {
+  readonly controlPlane: Writer;
+  readonly remote: Writer;
+}
+
+// A remote that could not read the issuer's keys tries again every 10 s.
+const DISCOVERY_RETRY_MS = 15_000;
+
+async function establishStored(
+  { controlPlane: here, remote: there }: Writers,
+  remote: Remote,
+  plan: Plan,
+  generation: Generation,
+): Promise<void> {
+  const { link, tokens } = await provisionStored(there, remote, plan, generation);
+  await applyAll(there, planAttestation(plan.draft));
+  await installControllerObjects(here, plan);
+  await createConsumerSecrets(here, plan, tokens);
+  await saveRecord(here, plan, link);
+  await saveResource(here, plan);
+}
+
+async function establishFederated(writers: Writers, remote: Remote, plan: Plan): Promise<void> {
+  const { controlPlane: here, remote: there } = writers;
+  const { draft } = plan;
+  await installControllerObjects(here, plan);
+  await provisionAccess(there, plan);
+  await applyAll(there, planAttestation(draft));
+  const renewer = createFederatedRenewer(here, remote, draft);
+  const mint: typeof renewer.mint = (consumer, seconds) =>
+    renewer
+      .mint(consumer, seconds)
+      .catch(async (error: unknown) => Promise.reject(await explainTrust(writers, draft, consumer, error)));
+  const isNewlyPublic = here.created.some(({ kind }) => kind === 'ClusterRoleBinding');
+  const isTransient = (error: unknown): boolean =>
+    isNewlyPublic && hasCode(error, 'link-trust-keys', 'link-issuer-private');
+  const tokens = await retrying(here.signal, () => prove({ mint }, draft.consumers), isTransient, DISCOVERY_RETRY_MS);
+  await createConsumerSecrets(here, plan, tokens);
+  await saveResource(here, plan);
+  if (plan.source.record) await deleteAll(here, [secretRef(draft)]);
+}
+
+/** Fails with the cause if the link has been revoked. */
+async function checkNotRevoked(remote: Remote, { source: { record } }: Plan): Promise<void> {
+  const link = record && parseLink(record);
+  if (link)
+    await prove(
+      createStoredRenewer(remote, link),
+      link.consumers.map((consumer) => ({ ...consumer, seconds: 600 })),
+    );
+}
+
+/** Does what the controller would do next, which writes the consumers' Secrets. */
+function publishAll(admins: Admins, remote: Remote, { draft, options, isIncomplete }: Plan): Promise<LinkState> {
+  const early = options.rekey && draft.mode === 'federated' ? 'requested' : undefined;
+  const attempt = async (): Promise<LinkState> => {
+    const source = await loadSource(admins.controlPlane, draft);
+    const state = await reconcileLink(admins.controlPlane, source, { verify: true, early, remote });
+    if (!state.problem || (isIncomplete && state.problem.code === 'link-binding-gone')) return state;
+    const [consumer] = draft.consumers;
+    throw consumer ? await explainTrust(admins, draft, consumer, state.problem) : state.problem;
+  };
+  // A conflict is a running controller that got there first.
+  return retrying(admins.remote.signal, attempt, (error) => hasCode(error, 'link-binding-gone', 'conflict'));
+}
+
+function withLeftovers(error: unknown, { draft, source }: Plan, { remote, controlPlane }: Writers): unknown {
+  const evidence = Object.entries({ 'the remote': remote, 'the control plane': controlPlane }).flatMap(
+    ([cluster, { created }]) => created.map((object) => `Already created on ${cluster}: ${describeObject(object)}`),
+  );
+  if (!(error instanceof KubecredError) || evidence.length === 0) return error;
+  const hasObjects = [...remote.created, ...controlPlane.created].some(({ kind }) => kind !== 'Namespace');
+  const remove = linkCommand('remove', draft, '--remote-context', 'CONTEXT');
+  const giveUp = hasObjects && !source.record ? ` To give up the link instead:\n  ${remove}` : '';
+  return amend(error, { evidence, fix: `${error.fix}\nOnce that is fixed, run this again.${giveUp}` });
+}
+
+export async function applyPlan(admins: Admins, plan: Plan): Promise<Applied> {
+  const { draft, effective, generation, options } = plan;
+  const { verifyAddress = true, restoreOnly } = options;
+  const writers = { controlPlane: { ...admins.controlPlane, created: [] }, remote: { ...admins.remote, created: [] } };
+  const remote = await openRemote(admins, effective, verifyAddress);
+  try {
+    if (hasChanges(plan)) {
+      if (restoreOnly && !plan.kept) await checkNotRevoked(remote, plan);
+      await applyAll(writers.remote, planNamespaces(draft));
+      await (generation
+        ? establishStored(writers, remote, plan, generation)
+        : establishFederated(writers, remote, plan));
+    }
+    const state = await publishAll(admins, remote, plan);
+    // A ClientConfig comes last: one that cannot be loaded stops its operator.
+    const link = state.link ?? effective;
+    await applyAll(
+      writers.controlPlane,
+      draft.consumers.flatMap((consumer) => planCompanions(link, consumer)),
+    );
+    await deleteAll(admins.remote, plan.remote.stale);
+    if (plan.kept && generation) await applyAll(writers.remote, generation.rights);
+    await deleteAll(admins.controlPlane, plan.controlPlane.stale);
+    if (hasChanges(plan)) await saveConditions(admins.controlPlane, state).catch(ignoring('forbidden'));
+
+    const workers = generation && options.rekey ? draft.consumers.map((consumer) => workerOf(draft, consumer)) : [];
+    const { skew = 0, problem } = state;
+    const warnings = [
+      ...(await warnOfLegacyTokens(admins.remote, workers)),
+      problem && `${problem.message}. ${problem.fix}`,
+      !verifyAddress && `The address ${draft.server} has not been tried.`,
+      Math.abs(skew) > CLOCK_TOLERANCE && `The remote's clock and this one differ by ${formatDuration(skew)}.`,
+    ];
+    return { ...state, draft, warnings: warnings.filter((warning) => typeof warning === 'string') };
+  } catch (error) {
+    throw withLeftovers(error, plan, writers);
+  } finally {
+    await remote.close();
+  }
+}

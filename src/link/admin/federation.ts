@@ -1,0 +1,115 @@
+// The three sets of manifests of a federated link, and what the remote's administrator can learn about its trust.
+import * as v from 'valibot';
+import type { ErrorCode } from '../../core/codes/index.js';
+import { hasCode, ignoring, KubecredError } from '../../core/error.js';
+import { loadAdvertisedCluster } from '../../kube/advertise.js';
+import { callApi } from '../../kube/api.js';
+import { type Manifest, serviceAccountUser } from '../../kube/manifests.js';
+import { audienceOf, mintOnControlPlane } from '../renewers/federated.js';
+import { DISCOVERY_PATH, invalidIssuerError, manifestsAdvice, usernamePrefix } from '../renewers/trust.js';
+import { type DeclaredLink, formatLinkResource } from '../resource.js';
+import type { Access } from '../secrets.js';
+import type { Consumer, LinkSpec } from '../spec.js';
+import { type Admins, federatedId, tryLoadIssuer } from './admins.js';
+import { unique } from './objects.js';
+import { planCompanions, planConsumerSecret, planControllerObjects } from './plan-local.js';
+import { planAccess, planAttestation } from './plan-remote.js';
+
+/** An `issuer` of an AuthenticationConfiguration, without its audiences. */
+export interface Issuer {
+  readonly url: string;
+  readonly discoveryURL?: string;
+  readonly certificateAuthority?: string;
+}
+
+/** The remote reads the keys from the control plane's API server, so the issuer's own URL need not resolve. */
+export async function loadControlPlaneIssuer(
+  controlPlane: Access,
+  advertiseServer?: string,
+): Promise<{ issuer: Issuer; warnings: readonly string[] }> {
+  const url = await tryLoadIssuer(controlPlane);
+  if (!url?.startsWith('https://')) throw invalidIssuerError();
+  const { server, certificateAuthority, warnings } = await loadAdvertisedCluster(controlPlane.session, advertiseServer);
+  return { issuer: { url, discoveryURL: server.replace(/\/+$/, '') + DISCOVERY_PATH, certificateAuthority }, warnings };
+}
+
+/** No side holds a Namespace, which `kubectl delete -f` would delete with all that is in it. */
+export function planHubSide(link: DeclaredLink): Manifest[] {
+  const secrets = link.consumers.map((consumer) => planConsumerSecret(link, consumer));
+  const companions = link.consumers.flatMap((consumer) => planCompanions(link, consumer));
+  return [...planControllerObjects(link), ...secrets, formatLinkResource(link), ...companions];
+}
+
+export function planRemoteSide(link: LinkSpec, issuer: string): Manifest[] {
+  const draft = { ...link, version: 2, id: federatedId(issuer, link), issuer } as const;
+  return unique([...link.consumers.flatMap((consumer) => planAccess(draft, consumer)), ...planAttestation(draft)]);
+}
+
+/** One entry serves every link from one control plane to one remote. */
+export function planTrust(links: readonly LinkSpec[], issuer: Issuer): object {
+  const audiences = [...new Set(links.map(audienceOf))];
+  const accounts = new Set(links.map(({ namespace }) => JSON.stringify(serviceAccountUser(namespace, 'kubecred-'))));
+  const rule = {
+    expression: [...accounts].map((prefix) => `claims.sub.startsWith(${prefix})`).join(' || '),
+    message: 'only the accounts of kubecred links are trusted',
+  };
+  return {
+    apiVersion: 'apiserver.config.k8s.io/v1',
+    kind: 'AuthenticationConfiguration',
+    jwt: [
+      {
+        issuer: { ...issuer, audiences, audienceMatchPolicy: 'MatchAny' },
+        claimValidationRules: [rule],
+        claimMappings: { username: { claim: 'sub', prefix: usernamePrefix(issuer.url) } },
+      },
+    ],
+  };
+}
+
+// The words are those of k8s.io/apiserver/plugin/pkg/authenticator/token/oidc and of coreos/go-oidc.
+const CAUSES: readonly (readonly [said: RegExp, code: ErrorCode, summary: string, fix: string])[] = [
+  [/expected audience/, 'link-trust-audience', "does not accept this link's audience", 'Add it to issuer.audiences.'],
+  [
+    /not initialized|verify signature|fetching keys/,
+    'link-trust-keys',
+    "cannot get the control plane's current signing key",
+    `It must reach issuer.discoveryURL and the jwks_uri named there, without a login, and verify both with issuer.certificateAuthority. The control plane's --service-account-jwks-uri sets that address. To see it:\n  kubectl get --raw ${DISCOVERY_PATH}`,
+  ],
+  [
+    /validation|required claim/,
+    'link-trust-rule',
+    'has a validation rule that refuses the token',
+    'Correct claimValidationRules or userValidationRules.',
+  ],
+];
+
+/** A TokenReview gives the reason that a 401 leaves out. Returns the more exact error, or `error` itself. */
+export async function explainTrust(
+  { controlPlane, remote }: Admins,
+  link: LinkSpec,
+  consumer: Consumer,
+  error: unknown,
+): Promise<unknown> {
+  if (!hasCode(error, 'link-trust-missing', 'link-issuer-shared', 'link-issuer-private')) return error;
+  const { secret, issuer } = await mintOnControlPlane(controlPlane, link, consumer, 600);
+  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenReview', spec: { token: secret.reveal() } };
+  const call = { path: '/apis/authentication.k8s.io/v1/tokenreviews', body, signal: remote.signal };
+  const schema = v.object({ status: v.object({ error: v.optional(v.string(), '') }) });
+  const said = (await callApi(remote.session, call, schema).catch(ignoring('forbidden')))?.status.error;
+  if (said === undefined) return error;
+  const [, code, summary, fix] = CAUSES.find(([pattern]) => pattern.test(said)) ?? [];
+  if (error.code === 'link-issuer-private' && (!code || code === 'link-trust-keys')) return error;
+  const evidence = [`The issuer is ${issuer}, and the audience ${audienceOf(link)}`];
+  if (!code) {
+    return new KubecredError('link-trust-missing', "the remote has no authenticator for the control plane's issuer", {
+      evidence,
+      details: { issuer },
+      fix: `${manifestsAdvice('trust')}\nThe remote reads that file again each minute, and keeps the old one if the new one is not valid.`,
+    });
+  }
+  return new KubecredError(code, `the remote trusts the control plane's issuer, but ${summary}`, {
+    evidence: [...evidence, `It said: ${said}`],
+    details: { issuer },
+    fix: `${fix}\n${manifestsAdvice('trust')}`,
+  });
+}

@@ -1,0 +1,94 @@
+// Finds what links have left on a remote that no link of this control plane uses.
+import * as v from 'valibot';
+import { hasCode } from '../../core/error.js';
+import { ID_LABEL, type LinkRef, linkCommand } from '../names.js';
+import { unlessInvalid } from '../record.js';
+import type { Access } from '../secrets.js';
+import { type LinkSource, listSources, specOf } from '../store.js';
+import { type ControlPlaneNames, federatedId, leadsToRemote, loadControlPlaneNames, ownIds } from './admins.js';
+import { ATTESTED_LINK } from './plan-remote.js';
+import { deleteCommand, type Found, findOnRemote } from './sweep.js';
+
+export const orphanSchema = v.object({
+  /** The context that leads to the remote. */
+  context: v.string(),
+  id: v.string(),
+  /** The link's name, as far as the remote's objects show it. */
+  name: v.string(),
+  /** False if it was made from another control plane, which may still use it. */
+  ownControlPlane: v.boolean(),
+  /** Whether it has a token that never expires. */
+  anchor: v.boolean(),
+  objects: v.number(),
+  /** The command that revokes and deletes it. */
+  fix: v.string(),
+});
+
+export type Orphan = v.InferOutput<typeof orphanSchema>;
+
+/** The links of one control plane, in every namespace that the caller can list. */
+export interface Inventory {
+  readonly names: ControlPlaneNames;
+  readonly namespace: string;
+  readonly sources: readonly LinkSource[];
+}
+
+export async function loadInventory(controlPlane: Access, namespace: string): Promise<Inventory> {
+  const sources = await listSources(controlPlane).catch((error: unknown) =>
+    hasCode(error, 'forbidden') ? listSources(controlPlane, namespace) : Promise.reject(error),
+  );
+  return { names: await loadControlPlaneNames(controlPlane), namespace, sources };
+}
+
+/** The IDs that are in use on this remote. A link that has moved to another cluster no longer uses the old one's. */
+async function findUsedIds(
+  { names, sources }: Inventory,
+  remote: Access,
+  present: ReadonlyMap<string, unknown>,
+): Promise<Set<string>> {
+  const used = new Set<string>();
+  for (const source of sources) {
+    const link = unlessInvalid(() => specOf(source));
+    if (!link) for (const id of ownIds(names, source)) used.add(id);
+    else if (link.mode === 'federated' && !source.record) used.add(federatedId(names.issuer ?? '', link));
+    else if ('id' in link && present.has(link.id) && (!link.clusterUid || (await leadsToRemote(remote, link))))
+      used.add(link.id);
+  }
+  return used;
+}
+
+/** Format 1 left no attestation, but its generations are named after the link. */
+function refOf(objects: readonly Found[], namespace: string): LinkRef {
+  const attested = objects.flatMap(({ metadata }) => metadata.annotations?.[ATTESTED_LINK] ?? [])[0]?.split('/');
+  const named = objects.flatMap(
+    ({ metadata }) => /^kubecred-(.+)-[a-f\d]{10}-[a-f\d]{10}$/.exec(metadata.name)?.[1] ?? [],
+  );
+  const shortest = named.sort((first, second) => first.length - second.length)[0];
+  return { namespace: attested?.[0] ?? namespace, name: attested?.[1] ?? shortest ?? '' };
+}
+
+export async function findOrphans(inventory: Inventory, remote: Access): Promise<Orphan[]> {
+  const byId = new Map<string, Found[]>();
+  for (const object of await findOnRemote(remote, undefined, [])) {
+    const id = object.metadata.labels?.[ID_LABEL] ?? '';
+    byId.set(id, [...(byId.get(id) ?? []), object]);
+  }
+  const used = await findUsedIds(inventory, remote, byId);
+  const { context } = remote.session.target;
+  return [...byId]
+    .filter(([id]) => !used.has(id))
+    .map(([id, objects]) => {
+      const link = refOf(objects, inventory.namespace);
+      const ownControlPlane = ownIds(inventory.names, link).includes(id);
+      // `remove` would also delete a link of that name that leads elsewhere.
+      const isTaken = inventory.sources.some(
+        ({ name, namespace, record }) => record && name === link.name && namespace === link.namespace,
+      );
+      const fix =
+        ownControlPlane && !isTaken
+          ? linkCommand('remove', link, '--remote-context', context)
+          : deleteCommand(id, context);
+      const anchor = objects.some(({ type }) => type === 'kubernetes.io/service-account-token');
+      return { context, id, name: link.name, ownControlPlane, anchor, objects: objects.length, fix };
+    });
+}

@@ -1,0 +1,177 @@
+// Reads the rules of each consumer's roles, before anything is granted: are they enough, and are they too much?
+import * as v from 'valibot';
+import { hasCode, ignoring, KubecredError } from '../../core/error.js';
+import { callApi } from '../../kube/api.js';
+import { serviceAccountUser } from '../../kube/manifests.js';
+import { objectPath } from '../../kube/objects.js';
+import { canUser, type ResourceAttributes } from '../../kube/reviews.js';
+import type { Need } from '../consumers/consumer.js';
+import { CONSUMERS } from '../consumers/index.js';
+import { permissionOf } from '../health.js';
+import { RENEWER_NAMESPACE } from '../names.js';
+import { RBAC_API, type Rule } from '../rbac.js';
+import type { Probe, ReviewedConsumer } from '../record.js';
+import { type Access, textMap } from '../secrets.js';
+import type { Consumer, Right } from '../spec.js';
+import type { Admins } from './admins.js';
+import { type Draft, workerOf } from './draft.js';
+
+/** Rules, and where they apply. */
+interface Granted {
+  readonly namespace?: string;
+  readonly rules: readonly Rule[];
+}
+
+const names = v.optional(v.array(v.string()));
+const ruleSchema = v.object({ apiGroups: names, resources: names, resourceNames: names, verbs: v.array(v.string()) });
+// Flux can do all its work as another account.
+const WRITING_VERBS = ['*', 'create', 'update', 'patch', 'impersonate'];
+
+/** Nothing if the administrator is not allowed to read the role. */
+async function loadRules({ session, signal }: Access, { kind, name, namespace }: Right): Promise<Rule[] | undefined> {
+  const path = objectPath({ apiVersion: RBAC_API, kind, metadata: kind === 'Role' ? { name, namespace } : { name } });
+  const schema = v.object({ rules: v.nullish(v.array(ruleSchema), []) });
+  return (await callApi(session, { path, signal }, schema).catch(ignoring('forbidden')))?.rules;
+}
+
+/** As RuleAllows in Kubernetes' plugin/pkg/auth/authorizer/rbac/rbac.go. */
+function allows(granted: readonly Granted[], permission: ResourceAttributes): boolean {
+  const { verb, group = '', resource, subresource, name, namespace } = permission;
+  const has = (list: readonly string[] = [], ...wanted: string[]): boolean =>
+    list.some((item) => ['*', ...wanted].includes(item));
+  const resources = subresource ? [`${resource}/${subresource}`, `*/${subresource}`] : [resource];
+  return granted
+    .filter((one) => !one.namespace || one.namespace === namespace)
+    .flatMap(({ rules }) => rules)
+    .some(
+      (rule) =>
+        has(rule.verbs, verb) &&
+        has(rule.apiGroups, group) &&
+        has(rule.resources, ...resources) &&
+        (!rule.resourceNames?.length || (name !== undefined && rule.resourceNames.includes(name))),
+    );
+}
+
+/** A permission that no other right gives, if there is one. The choice does not depend on the order of the rules. */
+function chooseProbe(right: Right, rules: readonly Rule[], others: readonly Granted[]): Probe[] {
+  const probes = rules
+    .flatMap(({ apiGroups = [], resources = [], resourceNames = [], verbs }) =>
+      apiGroups.flatMap((group) =>
+        resources.flatMap((resource) =>
+          verbs.map((verb) => ({ right, group, resource, verb, name: resourceNames[0] })),
+        ),
+      ),
+    )
+    .sort((first, second) =>
+      `${first.group} ${first.resource} ${first.verb}` < `${second.group} ${second.resource} ${second.verb}` ? -1 : 1,
+    );
+  const probe = probes.find((one) => !allows(others, permissionOf(one))) ?? probes[0];
+  return probe ? [probe] : [];
+}
+
+async function loadSettings(
+  { session, signal }: Access,
+  path: string | undefined,
+): Promise<Record<string, string> | undefined> {
+  if (!path) return undefined;
+  try {
+    return { ...(await callApi(session, { path, signal }, v.object({ data: textMap }))).data };
+  } catch (error) {
+    if (hasCode(error, 'not-found', 'forbidden')) return undefined;
+    throw error;
+  }
+}
+
+async function isMet(
+  remote: Access,
+  consumer: Consumer,
+  granted: readonly Granted[],
+  { permissions }: Need,
+): Promise<boolean> {
+  const { serviceAccount, remoteNamespace } = consumer;
+  if (permissions === 'write') {
+    // An existing account may have roles anywhere.
+    const rules = granted.flatMap((one) => one.rules);
+    return (
+      serviceAccount !== undefined || rules.some(({ verbs }) => verbs.some((verb) => WRITING_VERBS.includes(verb)))
+    );
+  }
+  for (const permission of permissions.filter((one) => !allows(granted, one))) {
+    if (!serviceAccount) return false;
+    const user = serviceAccountUser(remoteNamespace, serviceAccount);
+    const answer = await canUser(remote.session, user, permission, { signal: remote.signal }).catch(
+      ignoring('forbidden'),
+    );
+    if (answer?.allowed === false) return false;
+  }
+  return true;
+}
+
+/** Rights with which a stolen token gives more than its own access, or gives it for longer. */
+function warnOfExcess(draft: Draft, consumer: Consumer, granted: readonly Granted[]): string[] {
+  if (draft.mode === 'federated') return [];
+  const mint = (one: Consumer): boolean =>
+    allows(granted, { verb: 'create', resource: 'serviceaccounts', subresource: 'token', ...workerOf(draft, one) });
+  const others = draft.consumers.filter((one) => workerOf(draft, one).name !== workerOf(draft, consumer).name);
+  const abilities = [
+    mint(consumer) && 'mint tokens for itself',
+    others.some(mint) && "mint tokens for the link's other consumers",
+    allows(granted, { verb: 'get', resource: 'secrets', namespace: RENEWER_NAMESPACE }) && "read the renewers' Secrets",
+  ].filter(Boolean);
+  if (abilities.length === 0) return [];
+  return [
+    `The roles of ${consumer.for} let it ${abilities.join(' and ')}, so whoever steals a token can keep the access. Prefer narrower ones.`,
+  ];
+}
+
+/** With `isStrict`, a need that is not met is an error if the program is installed. Otherwise it is a warning. */
+export async function reviewConsumer(
+  { controlPlane, remote }: Admins,
+  draft: Draft,
+  consumer: Consumer,
+  isStrict: boolean,
+): Promise<{ consumer: ReviewedConsumer; warnings: string[] }> {
+  const [format, destination] = [CONSUMERS[consumer.for], { ...draft, consumer }];
+  const warnings = format.warning ? [format.warning] : [];
+  if (consumer.rights.length === 0 && !consumer.serviceAccount) {
+    warnings.push(
+      `${consumer.for} in ${consumer.namespace} has no rights yet. Name its roles with --role or --clusterrole, or under rights in its Link.`,
+    );
+  }
+  const roles = await Promise.all(
+    consumer.rights.map(async (right) => ({
+      right,
+      namespace: right.namespace,
+      rules: await loadRules(remote, right),
+    })),
+  );
+  const readable = roles.flatMap(({ rules, ...rest }) => (rules ? { ...rest, rules } : []));
+  if (readable.length < roles.length) return { consumer, warnings };
+
+  const granted = [...readable, ...((draft.version === 2 && format.extraRules?.(destination)) || [])];
+  const settings = await loadSettings(controlPlane, format.installation?.(destination));
+  const unmet: Need[] = [];
+  for (const need of format.needs?.(destination, settings ?? {}) ?? []) {
+    if (!(await isMet(remote, consumer, granted, need))) unmet.push(need);
+  }
+  if (unmet[0] && settings && isStrict) {
+    throw new KubecredError('link-rights-insufficient', unmet[0].problem, {
+      fix: `${unmet[0].fix}\nTo publish the login as it is, pass --no-check-rights.`,
+    });
+  }
+  const probes = readable.flatMap((role) =>
+    chooseProbe(
+      role.right,
+      role.rules,
+      granted.filter((other) => other !== role),
+    ),
+  );
+  return {
+    consumer: { ...consumer, probes, warnings: unmet.length > 0 ? unmet.map(({ problem }) => problem) : undefined },
+    warnings: [
+      ...warnings,
+      ...unmet.map(({ problem, fix }) => `${problem}. ${fix}`),
+      ...warnOfExcess(draft, consumer, granted),
+    ],
+  };
+}

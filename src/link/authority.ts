@@ -1,0 +1,98 @@
+// Follows a planned rotation of the remote's CA. The record pins the first bundle; later ones go in a Secret beside it.
+import { createHash } from 'node:crypto';
+import * as v from 'valibot';
+import { hasCode } from '../core/error.js';
+import { apiPath, askApi, callApi } from '../kube/api.js';
+import { deriveName } from '../kube/names.js';
+import { parseCertificates } from '../pki/certificates.js';
+import type { LinkRef } from './names.js';
+import { forbiddenError } from './published.js';
+import { createLinkSession, isLinkError, type Remote } from './remote.js';
+import type { Renewer } from './renewers/renewer.js';
+import { type Access, loadSecret, type SecretObject, secretRef, textOf, updateSecret } from './secrets.js';
+import { type LinkSpec, normalizeServer, type RemoteAddress } from './spec.js';
+
+export const AUTHORITY_TYPE = 'kubecred/link-ca';
+/** kube-controller-manager keeps it in every namespace. */
+export const ROOT_CA_CONFIG_MAP = 'kube-root-ca.crt';
+const BUNDLE_KEY = 'ca.crt';
+const PINNED_KEY = 'pinned';
+
+const configMapSchema = v.object({ data: v.object({ [BUNDLE_KEY]: v.string() }) });
+
+export function authorityRef({ name, namespace }: LinkRef): LinkRef {
+  return { namespace, name: deriveName([name, 'ca']) };
+}
+
+function fingerprintOf({ server, certificateAuthority }: RemoteAddress): string {
+  return createHash('sha256')
+    .update(`${normalizeServer(server)}\n${certificateAuthority}`)
+    .digest('hex');
+}
+
+/** The certificates of a bundle, each as canonical PEM. */
+export function splitBundle(pem: string | undefined): string[] {
+  return parseCertificates(pem ?? '').map(String);
+}
+
+export function loadAuthorityStore(access: Access, link: LinkRef): Promise<SecretObject | undefined> {
+  return loadSecret(access, secretRef(authorityRef(link)));
+}
+
+/** The link with the bundle to use. A stored one counts only for the server and the pinned bundle that led to it. */
+export function withAuthority<Link extends LinkSpec>(link: Link, store: SecretObject | undefined): Link {
+  const learned = store?.type === AUTHORITY_TYPE && textOf(store, PINNED_KEY) === fingerprintOf(link);
+  return learned ? { ...link, certificateAuthority: textOf(store, BUNDLE_KEY) || link.certificateAuthority } : link;
+}
+
+async function verifiesServer({ session, signal }: Access, address: RemoteAddress): Promise<boolean> {
+  const trial = createLinkSession(address, session.host);
+  return askApi(trial, { path: '/version', signal, timeout: 10_000, limit: 64 * 1024 })
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => trial.close());
+}
+
+/** Empty if the remote refuses: it need not publish a bundle, and a refused renewer is reported by the renewal. */
+async function loadPublishedBundle(remote: Remote, renewer: Renewer): Promise<string> {
+  try {
+    const { token, namespace } = await renewer.authorityReader();
+    const path = apiPath`/api/v1/namespaces/${namespace}/configmaps/${ROOT_CA_CONFIG_MAP}`;
+    const { data } = await remote.call(token, (session, bounds) =>
+      callApi(session, { ...bounds, path }, configMapSchema),
+    );
+    return data[BUNDLE_KEY];
+  } catch (error) {
+    if (isLinkError(error)) return '';
+    throw error;
+  }
+}
+
+/**
+ * Saves the bundle that the remote publishes, if it differs from the one in use, and returns the updated store. It must
+ * share a CA with that one, and verify the server: where a load balancer ends TLS, it does neither.
+ */
+export async function followAuthority(
+  access: Access,
+  pinned: LinkSpec,
+  store: SecretObject,
+  remote: Remote,
+  renewer: Renewer,
+): Promise<SecretObject | undefined> {
+  const [inUse, bundle] = [
+    withAuthority(pinned, store).certificateAuthority,
+    await loadPublishedBundle(remote, renewer),
+  ];
+  if (bundle === inUse) return undefined;
+  const [current, published] = [splitBundle(inUse), splitBundle(bundle)];
+  const shared = published.filter((certificate) => current.includes(certificate)).length;
+  if (shared === 0 || (shared === current.length && shared === published.length)) return undefined;
+  const certificateAuthority = published.join('');
+  if (!(await verifiesServer(access, { ...pinned, certificateAuthority }))) return undefined;
+  const data = { [BUNDLE_KEY]: certificateAuthority, [PINNED_KEY]: fingerprintOf(pinned) };
+  return updateSecret(access, store, { data }).catch((error: unknown) => {
+    throw hasCode(error, 'forbidden') ? forbiddenError(pinned, store.metadata) : error;
+  });
+}

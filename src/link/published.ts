@@ -1,0 +1,166 @@
+// A consumer's Secret: what it should hold, and reading and writing it.
+import { isDeepStrictEqual } from 'node:util';
+import { hasCode, KubecredError } from '../core/error.js';
+import { shellCommand } from '../core/text.js';
+import type { Labels } from '../kube/manifests.js';
+import { describeObject, type ObjectRef } from '../kube/objects.js';
+import { parseYaml } from '../kubeconfig/yaml.js';
+import { CONSUMERS } from './consumers/index.js';
+import { CONSENT, consentOf, type LinkRef, NAME_LABEL, repairAdvice } from './names.js';
+import { type Schedule, scheduleAccess, stampOf } from './schedule.js';
+import {
+  type Access,
+  loadSecret,
+  type SecretContent,
+  type SecretObject,
+  secretRef,
+  textOf,
+  updateSecret,
+} from './secrets.js';
+import type { Consumer, LinkSpec } from './spec.js';
+import { type BoundToken, findToken } from './token.js';
+
+/** These list what the link wrote, so that it can remove what it no longer wants and keep what others wrote. */
+const OWN_LABELS = 'kubecred/own-labels';
+const OWN_KEYS = 'kubecred/own-keys';
+
+/** A consumer's Secret that allows the link to write it, and the token in it. */
+export interface Published {
+  readonly secret: SecretObject;
+  readonly token?: BoundToken;
+  readonly schedule?: Schedule;
+}
+
+export function hasConsented(link: LinkRef, object: { readonly metadata: { readonly annotations?: Labels } }): boolean {
+  return object.metadata.annotations?.[CONSENT] === consentOf(link);
+}
+
+export function foreignError(link: LinkRef, object: ObjectRef): KubecredError {
+  const { name, namespace = '' } = object.metadata;
+  const annotation = `${CONSENT}=${consentOf(link)}`;
+  const command = shellCommand(
+    'kubectl',
+    'annotate',
+    '--overwrite',
+    object.kind.toLowerCase(),
+    name,
+    '-n',
+    namespace,
+    annotation,
+  );
+  return new KubecredError(
+    'link-target-foreign',
+    `${describeObject(object)} exists, and lacks the annotation ${annotation}`,
+    {
+      fix: `Give the link or the Secret another name, or delete that object. To let the link take it over:\n  ${command}`,
+    },
+  );
+}
+
+/** Otherwise each attempt would mint a token, and then get a 422 that names no fix. */
+export function checkMutable(link: LinkRef, { secret }: Published): void {
+  if (!secret.immutable) return;
+  throw new KubecredError('object-mismatch', `${describeObject(secretRef(secret.metadata))} is immutable`, {
+    fix: `That cannot be undone, so delete it. ${repairAdvice(link)}`,
+  });
+}
+
+export function forbiddenError(link: LinkRef, secret: LinkRef, evidence?: string[]): KubecredError {
+  const summary = `the controller has no right to get and update ${describeObject(secretRef(secret))}`;
+  return new KubecredError('link-target-forbidden', summary, { fix: repairAdvice(link), evidence });
+}
+
+function explainForbidden(link: LinkRef, consumer: Consumer): (error: unknown) => never {
+  return (error) => {
+    throw hasCode(error, 'forbidden') ? forbiddenError(link, consumer, [error.message]) : error;
+  };
+}
+
+export function toPublished(link: LinkSpec, consumer: Consumer, secret: SecretObject): Published {
+  const token = findToken(textOf(secret, CONSUMERS[consumer.for].key({ ...link, consumer })));
+  return { secret, token, schedule: token && scheduleAccess(token, secret.metadata.annotations) };
+}
+
+export async function loadPublished(access: Access, link: LinkSpec, consumer: Consumer): Promise<Published> {
+  const ref = secretRef(consumer);
+  const secret = await loadSecret(access, ref).catch(explainForbidden(link, consumer));
+  if (!secret) {
+    throw new KubecredError('link-target-missing', `${describeObject(ref)} does not exist`, {
+      fix: repairAdvice(link),
+    });
+  }
+  if (!hasConsented(link, secret)) throw foreignError(link, ref);
+  return toPublished(link, consumer, secret);
+}
+
+/** The labels and annotations that do not depend on the token. */
+export function renderMetadata(link: LinkSpec, consumer: Consumer): { labels: Labels; annotations: Labels } {
+  const [format, destination] = [CONSUMERS[consumer.for], { ...link, consumer }];
+  return {
+    labels: { ...consumer.labels, ...format.labels?.(destination), [NAME_LABEL]: link.name },
+    annotations: { ...format.annotations?.(destination), [CONSENT]: consentOf(link) },
+  };
+}
+
+/** Wholly from the link: no address is ever taken from a consumer's Secret. */
+export function renderSecret(
+  link: LinkSpec,
+  consumer: Consumer,
+  token: BoundToken,
+  receivedAt: number,
+): Required<SecretContent> {
+  const [format, destination] = [CONSUMERS[consumer.for], { ...link, consumer }];
+  const { labels, annotations } = renderMetadata(link, consumer);
+  const data = {
+    ...format.otherData?.(destination),
+    [format.key(destination)]: format.render(destination, token.secret.reveal()),
+  };
+  const own = { [OWN_LABELS]: Object.keys(labels).join(), [OWN_KEYS]: Object.keys(data).join() };
+  return { labels, annotations: { ...annotations, ...own, ...stampOf(token, receivedAt) }, data };
+}
+
+/** The Secret without the labels and keys that the link wrote earlier. */
+function withoutOwn(secret: SecretObject): SecretObject {
+  const { labels, annotations } = secret.metadata;
+  const without = (map: Labels = {}, list = ''): Labels =>
+    Object.fromEntries(Object.entries(map).filter(([key]) => !list.split(',').includes(key)));
+  const metadata = { ...secret.metadata, labels: without(labels, annotations?.[OWN_LABELS]) };
+  return { ...secret, metadata, data: without(secret.data, annotations?.[OWN_KEYS]) };
+}
+
+/** A consumer may save the same settings in its own layout, and writing ours back would make it reload for nothing. */
+function saysTheSame(found: string, wanted: string): boolean {
+  if (found === wanted) return true;
+  const [first, second] = [parseYaml(found), parseYaml(wanted)];
+  if (!('value' in first && 'value' in second)) return false;
+  return typeof second.value === 'object' && isDeepStrictEqual(first.value, second.value);
+}
+
+/** Whether everything around the token is as the link has it. */
+export function isAsRendered(link: LinkSpec, consumer: Consumer, { secret, token }: Published): boolean {
+  if (!token) return false;
+  const { labels, data } = renderSecret(link, consumer, token, 0);
+  const found = secret.metadata;
+  const has = (given: Labels | undefined, wanted: Labels): boolean =>
+    Object.entries(wanted).every(([key, value]) => given?.[key] === value);
+  const isWanted = (annotation: string, wanted: Labels): boolean =>
+    found.annotations?.[annotation]?.split(',').every((key) => Object.hasOwn(wanted, key)) ?? true;
+  return (
+    has(found.labels, labels) &&
+    has(found.annotations, renderMetadata(link, consumer).annotations) &&
+    isWanted(OWN_LABELS, labels) &&
+    isWanted(OWN_KEYS, data) &&
+    Object.entries(data).every(([key, text]) => saysTheSame(textOf(secret, key), text))
+  );
+}
+
+export async function publish(
+  access: Access,
+  link: LinkSpec,
+  consumer: Consumer,
+  over: SecretObject,
+  content: SecretContent,
+): Promise<Published> {
+  const saved = await updateSecret(access, withoutOwn(over), content).catch(explainForbidden(link, consumer));
+  return toPublished(link, consumer, saved);
+}

@@ -1,0 +1,105 @@
+// The federated mode: the remote trusts the control plane's service account issuer, so nothing lasting is stored.
+import { hasCode, KubecredError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
+import { serviceAccountUser } from '../../kube/manifests.js';
+import { deriveName } from '../../kube/names.js';
+import { mintToken } from '../../kube/token-request.js';
+import { identify, type Remote } from '../remote.js';
+import type { Access } from '../secrets.js';
+import { type Consumer, consumerKey, type LinkSpec, normalizeServer } from '../spec.js';
+import { type BoundToken, parseBoundToken } from '../token.js';
+import type { Renewer } from './renewer.js';
+import { explainDistrust, manifestsAdvice, usernamePrefix } from './trust.js';
+
+/** Where a federated consumer can read the remote's CA bundle. Every cluster has this namespace. */
+export const PUBLIC_NAMESPACE = 'kube-public';
+
+/** No other server accepts it, and neither does the control plane. */
+export function audienceOf({ server }: Pick<LinkSpec, 'server'>): string {
+  return `kubecred:${normalizeServer(server)}`;
+}
+
+/**
+ * The consumer's account, in the link's namespace on the control plane. A Link that is edited to lead to another server
+ * or Secret names another account, which does not exist, and for which the controller has no right.
+ */
+export function accountOf(link: LinkSpec, consumer: Consumer): string {
+  return deriveName([link.name, consumer.for], [consumerKey(consumer), audienceOf(link)]);
+}
+
+export function userOf(link: LinkSpec, consumer: Consumer, issuer: string): string {
+  return usernamePrefix(issuer) + serviceAccountUser(link.namespace, accountOf(link, consumer));
+}
+
+export function isFederatedToken(link: LinkSpec, consumer: Consumer, { subject, audiences }: BoundToken): boolean {
+  const isOwn = subject === serviceAccountUser(link.namespace, accountOf(link, consumer));
+  return isOwn && audiences.join() === audienceOf(link);
+}
+
+export function notAllowedError(link: LinkSpec, consumer: Consumer): KubecredError {
+  const summary = `the controller is not allowed to create tokens for ${quote(accountOf(link, consumer))} on the control plane`;
+  return new KubecredError('link-renewer-forbidden', summary, { fix: manifestsAdvice('hub') });
+}
+
+/** A token that the remote has not seen yet. */
+export async function mintOnControlPlane(
+  { session, signal }: Access,
+  link: LinkSpec,
+  consumer: Consumer,
+  seconds: number,
+): Promise<BoundToken> {
+  const name = accountOf(link, consumer);
+  const spec = { namespace: link.namespace, name, duration: seconds * 1000, audiences: [audienceOf(link)] };
+  const minted = await mintToken(session, spec, { signal }).catch((error: unknown) => {
+    if (hasCode(error, 'forbidden')) throw notAllowedError(link, consumer);
+    if (!hasCode(error, 'not-found')) throw error;
+    const summary = `the service account ${quote(name)} does not exist on the control plane`;
+    throw new KubecredError('link-account-gone', summary, { fix: manifestsAdvice('hub') });
+  });
+  const token = parseBoundToken(minted.token);
+  if (token) return token;
+  throw new KubecredError(
+    'api-response-invalid',
+    'the control plane gave something other than a service-account token',
+    {
+      fix: 'Look at any proxy in front of its API server.',
+    },
+  );
+}
+
+export function createFederatedRenewer(controlPlane: Access, remote: Remote, link: LinkSpec): Renewer {
+  const proved = new Map<Consumer, Promise<BoundToken>>();
+  const expectedUser = (token: BoundToken): string => usernamePrefix(token.issuer) + token.subject;
+
+  const mint: Renewer['mint'] = async (consumer, seconds) => {
+    const token = await mintOnControlPlane(controlPlane, link, consumer, seconds);
+    const identity = await identify(remote, token.secret);
+    if (!identity) throw await explainDistrust(controlPlane, remote, link, token);
+    if (identity.username === expectedUser(token)) return token;
+    throw new KubecredError(
+      'link-trust-username',
+      'the remote accepts the token, but as another user than its bindings name',
+      {
+        evidence: [`The bindings name ${expectedUser(token)}`],
+        fix: `Correct claimMappings.username in its authentication configuration. ${manifestsAdvice('trust')}`,
+      },
+    );
+  };
+  // Only a new token shows that the remote trusts the control plane's current key. It is never published.
+  const prove = (consumer: Consumer): Promise<BoundToken> => {
+    const token = proved.get(consumer) ?? mint(consumer, 600);
+    proved.set(consumer, token);
+    return token;
+  };
+
+  return {
+    mint,
+    isCurrent: (consumer, token) => isFederatedToken(link, consumer, token),
+    accepts: async (token) => (await identify(remote, token.secret))?.username === expectedUser(token),
+    check: async (consumer) => void (await prove(consumer)),
+    async authorityReader() {
+      const [token] = await Promise.all(link.consumers.slice(0, 1).map(prove));
+      return { token: token?.secret, namespace: PUBLIC_NAMESPACE };
+    },
+  };
+}

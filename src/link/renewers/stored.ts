@@ -1,0 +1,113 @@
+// The anchor and rolling modes: an account of the remote, whose token is in the record, creates the workers' tokens.
+import { formatMoment } from '../../core/duration.js';
+import { KubecredError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
+import { serviceAccountUser } from '../../kube/manifests.js';
+import { canI } from '../../kube/reviews.js';
+import { mintToken } from '../../kube/token-request.js';
+import { jwtTime, parseJwt } from '../../pki/jwt.js';
+import { linkCommand, RENEWER_NAMESPACE, repairAdvice } from '../names.js';
+import { invalidRecordError, type Link, type Pinned, type StoredConsumer } from '../record.js';
+import { identify, type Remote, untrustworthyError } from '../remote.js';
+import { type BoundToken, parseBoundToken } from '../token.js';
+import type { Renewer } from './renewer.js';
+
+// No API server grants less than ten minutes. A shorter token would have its consumer reloading without pause.
+const SHORTEST_LIFE_MS = 590_000;
+
+/** A token to ask for. */
+interface Mint {
+  readonly account: Pinned & { readonly namespace: string };
+  readonly handle: Pinned;
+  /** Milliseconds. */
+  readonly duration: number;
+}
+
+function forbiddenError(link: Link): KubecredError {
+  const summary = `the renewer ${quote(link.renewer.name)} is not allowed to create tokens: its Role or RoleBinding is gone`;
+  return new KubecredError('link-renewer-forbidden', summary, { fix: repairAdvice(link) });
+}
+
+/** An expired token, a revoked one and a forged one all get the same bare 401. */
+function refusedError(link: Link, remoteNow: number): KubecredError {
+  const token = link.token.reveal();
+  if (parseJwt(token)?.sub !== serviceAccountUser(link.renewer.namespace, link.renewer.name)) {
+    return invalidRecordError(
+      link,
+      "has a token that is not its renewer's, so it was changed or not written by kubecred",
+    );
+  }
+  const expiry = jwtTime(token, 'exp');
+  if (expiry && expiry.getTime() <= remoteNow) {
+    const repair = linkCommand('repair', link, '--remote-context', 'CONTEXT', '--renewer', 'anchor');
+    return new KubecredError('link-renewer-expired', `the rolling renewer expired ${formatMoment(expiry, remoteNow)}`, {
+      fix: `It was not renewed in time, and cannot renew itself any more. An anchor survives any outage:\n  ${repair}`,
+    });
+  }
+  const summary =
+    'the remote refuses the renewer: its Secret or account does not exist, or the signing key was replaced';
+  return new KubecredError('link-renewer-rejected', summary, { fix: repairAdvice(link) });
+}
+
+/** A status counts as a revocation only if it names the object: a proxy may answer 403 or 404 to anything. */
+function revocationOf(link: Link, { details }: KubecredError, { account, handle }: Mint): KubecredError | undefined {
+  const { status, kind = '', name } = details;
+  if (status === 403 && kind === 'serviceaccounts' && name === account.name) return forbiddenError(link);
+  if (status !== 404 && status !== 409) return undefined;
+  const what = status === 404 ? 'was deleted' : 'was deleted and recreated';
+  const fix = repairAdvice(link);
+  if (/^secrets?$/i.test(kind) && name === handle.name) {
+    return new KubecredError('link-handle-gone', `the handle Secret ${quote(handle.name)} ${what}`, { fix });
+  }
+  if (name !== account.name) return undefined;
+  return new KubecredError('link-account-gone', `the service account ${quote(account.name)} ${what}`, { fix });
+}
+
+function explainRefusal(remote: Remote, link: Link, mint?: Mint): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof KubecredError)) throw error;
+    if (error.status === 401) throw refusedError(link, remote.now());
+    throw (mint && revocationOf(link, error, mint)) ?? error;
+  };
+}
+
+async function accepts(remote: Remote, token: BoundToken): Promise<boolean> {
+  return (await identify(remote, token.secret))?.uid === token.accountUid;
+}
+
+export async function mintWithRenewer(remote: Remote, link: Link, mint: Mint): Promise<BoundToken> {
+  const { account, handle, duration } = mint;
+  const spec = { namespace: account.namespace, name: account.name, uid: account.uid, boundTo: handle, duration };
+  const minted = await remote
+    .call(link.token, (session, bounds) => mintToken(session, spec, bounds))
+    .catch(explainRefusal(remote, link, mint));
+  const token = parseBoundToken(minted.token);
+  if (!token) throw untrustworthyError('gave something other than an expiring service-account token');
+  if (token.accountUid !== account.uid) throw untrustworthyError('gave a token of another account');
+  if (token.handleUid !== handle.uid) throw untrustworthyError('gave a token that is not bound to the handle');
+  if (token.lifetime < SHORTEST_LIFE_MS) throw untrustworthyError('gave a token that lasts under ten minutes');
+  if (token.issuedAt + token.lifetime <= remote.now()) throw untrustworthyError('gave an expired token');
+  if (!(await accepts(remote, token))) throw untrustworthyError('does not accept the token that it has just given');
+  return token;
+}
+
+export function isTokenOf({ worker, handle }: StoredConsumer, token: BoundToken): boolean {
+  return token.accountUid === worker.uid && token.handleUid === handle.uid;
+}
+
+export function createStoredRenewer(remote: Remote, link: Link): Renewer<StoredConsumer> {
+  return {
+    mint: ({ worker, remoteNamespace: namespace, handle }, seconds) =>
+      mintWithRenewer(remote, link, { account: { ...worker, namespace }, handle, duration: seconds * 1000 }),
+    isCurrent: isTokenOf,
+    accepts: (token) => accepts(remote, token),
+    async check({ worker: { name }, remoteNamespace: namespace }) {
+      const right = { verb: 'create', resource: 'serviceaccounts', subresource: 'token', namespace, name };
+      const { allowed } = await remote
+        .call(link.token, (session, bounds) => canI(session, right, bounds))
+        .catch(explainRefusal(remote, link));
+      if (!allowed) throw forbiddenError(link);
+    },
+    authorityReader: async () => ({ token: link.token, namespace: RENEWER_NAMESPACE }),
+  };
+}

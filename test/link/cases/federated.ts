@@ -1,0 +1,164 @@
+import { Readable } from 'node:stream';
+import { json } from 'node:stream/consumers';
+import { beforeAll, expect, it } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { bodyOf, startRelay, stdoutOf, until } from '../../../lab/index.js';
+import { systemClock } from '../../../src/core/host.js';
+import { claimsOf, HUB_ISSUER, inventory, linkPath, type Pair, secretPath } from '../pair.js';
+import { answering } from './declared.js';
+
+const DISCOVERY = '/.well-known/openid-configuration';
+
+/** These run in order: the remote trusts the control plane from the second on. */
+export function federatedCases(pair: Pair) {
+  const consumers = [{ for: 'token', namespace: 'apps', rights: [{ clusterRole: 'pod-reader' }] }];
+  const link = (namespace: string, name: string, spec = {}) =>
+    pair.manifest(namespace, name, consumers, {
+      renewer: 'federated',
+      certificateAuthorityData: btoa(pair.east.ca.cert),
+      ...spec,
+    });
+  const side = async (name: string, ...links: object[]) =>
+    stdoutOf(pair.cli(['link', 'manifests', '-f', await pair.file('federated.yaml', ...links), '--side', name]));
+  const objectsOf = (text: string) => parseAllDocuments(text).map((document) => document.toJS());
+  const codeOf = (work: Promise<unknown>) =>
+    work.then(
+      () => 'none',
+      (error) => error.code,
+    );
+  let controller: string;
+
+  beforeAll(async () => {
+    controller = await pair.deploy('trusted');
+  });
+
+  it('names a missing trust, a shared issuer and a missing issuer', async () => {
+    await pair.hub.apply(objectsOf(await side('hub', link('trusted', 'fed'))));
+    expect((await pair.pass('trusted')).fed).toMatchObject({
+      code: 'link-trust-missing',
+      fix: expect.stringContaining('--side trust'),
+    });
+    const { controlPlane, remote } = pair.admins;
+    const toHub = link('trusted', 'self', { server: pair.hub.server, certificateAuthorityData: undefined });
+    toHub.spec.consumers = [{ for: 'token', namespace: 'apps' }];
+    expect([
+      await codeOf(pair.apply(link('trusted', 'fed'))),
+      await codeOf(pair.apply(toHub, { controlPlane, remote: controlPlane })),
+      await codeOf(
+        pair.apply(link('trusted', 'fed'), { controlPlane: answering(controlPlane, DISCOVERY, 404, {}), remote }),
+      ),
+    ]).toEqual(['link-trust-missing', 'link-issuer-shared', 'link-issuer-invalid']);
+  });
+
+  it('works from three manifests, with nothing lasting stored, and a wiped token comes back', async ({
+    onTestFinished,
+  }) => {
+    const [fed, renamed] = [link('trusted', 'fed'), link('renamed', 'renamed')];
+    const config = parse(await side('trust', fed, renamed));
+    // For a later test, one namespace's accounts get other names.
+    config.jwt[0].claimMappings.username = {
+      expression: `(claims.sub.contains(':renamed:') ? 'other:' : '${HUB_ISSUER}#') + claims.sub`,
+    };
+    await pair.trust(config);
+    await pair.east.apply(objectsOf(await side('remote', fed)));
+    await until(async () => (await pair.pass('trusted')).fed.health === 'healthy', {
+      timeoutMs: 100_000,
+      intervalMs: 500,
+    });
+
+    await pair.patch('apps', 'fed-token', { data: null });
+    const running = pair.scratch.startCli(['controller', '-n', 'trusted', '--kubeconfig', controller]);
+    onTestFinished(() => running.stop('SIGKILL'));
+    await running.waitFor(/"renewed"/);
+    await pair.patch('apps', 'fed-token', { data: null });
+    const token = await until(async () => (await pair.secret('apps', 'fed-token')).token);
+    expect((await running.stop('SIGTERM')).stderr).not.toMatch(/"level":"(?:warn|error)"/);
+    const { exp, iat } = claimsOf(token);
+    expect([exp - iat, await pair.statusOf(token), await pair.statusOf(token, 'default')]).toEqual([3600, 200, 403]);
+    expect((await pair.hub.request('GET', '/api', undefined, { token })).status).toBe(401);
+    expect(await pair.statusOf(pair.hub.shiftToken(token, -3601))).toBe(401);
+    expect((await bodyOf(pair.hub.request('GET', secretPath('trusted')))).items.filter(({ data }) => data)).toEqual([]);
+    expect((await pair.apply(fed)).plan.remote.changes).toEqual([]);
+  }, 150_000);
+
+  it("gives an edited or a new Link neither another link's identity nor the controller's", async ({
+    onTestFinished,
+  }) => {
+    const relay = await startRelay(pair.east.server);
+    onTestFinished(() => relay.close());
+    const before = await pair.secret('apps', 'fed-token');
+    const metadata = { name: 'loot', namespace: 'default', annotations: { 'kubecred/link': 'trusted/fed' } };
+    await pair.hub.apply([{ apiVersion: 'v1', kind: 'Secret', metadata }]);
+    for (const spec of [
+      { server: relay.url },
+      { consumers: [{ for: 'token', namespace: 'default', secretName: 'loot' }] },
+    ]) {
+      await pair.hub.apply([link('trusted', 'fed', spec)]);
+      expect((await pair.pass('trusted')).fed.code).toBe('link-account-gone');
+    }
+    expect([
+      await pair.secret('apps', 'fed-token'),
+      (await pair.secret('default', 'loot')).token,
+      relay.connections(),
+    ]).toEqual([before, undefined, 0]);
+    expect((await pair.cli(['link', 'repair', 'fed', '--controller-namespace', 'trusted'])).stderr).toContain(
+      'does not attest',
+    );
+    await pair.hub.apply([link('trusted', 'fed')]);
+    await bodyOf(pair.hub.request('DELETE', secretPath('default', 'loot')));
+  });
+
+  it('names a wrong audience, rule, username, key and clock', async ({ onTestFinished }) => {
+    const relay = await startRelay(pair.east.server);
+    onTestFinished(() => relay.close());
+    const { controlPlane, remote } = pair.admins;
+    const request = async (given) => {
+      const reply = await controlPlane.session.request(given);
+      if (!given.path.endsWith('/token')) return reply;
+      const body = await json(reply.body);
+      body.status.token = `${body.status.token.slice(0, -10)}AAAAAAAAAA`;
+      return { ...reply, body: Readable.from([Buffer.from(JSON.stringify(body))]) };
+    };
+    const withUnknownKey = { session: { ...controlPlane.session, request } };
+    expect([
+      await codeOf(pair.apply(link('trusted', 'audience', { server: relay.url }))),
+      await codeOf(pair.apply(link('untrusted', 'rule'))),
+      await codeOf(pair.apply(link('renamed', 'renamed'))),
+      await codeOf(pair.apply(link('trusted', 'fed'), { controlPlane: withUnknownKey, remote })),
+    ]).toEqual(['link-trust-audience', 'link-trust-rule', 'link-trust-username', 'link-trust-keys']);
+
+    const host = { ...controlPlane.session.host, clock: { ...systemClock, now: () => Date.now() + 600_000 } };
+    expect((await pair.pass('trusted', {}, { session: { ...withUnknownKey.session, host } })).fed.code).toBe(
+      'link-clock-skew',
+    );
+    const bindings = '/apis/rbac.authorization.k8s.io/v1/clusterrolebindings?labelSelector=kubecred/link-name';
+    await bodyOf(pair.hub.request('DELETE', bindings));
+    await until(async () => (await pair.pass('trusted', {}, withUnknownKey)).fed.code === 'link-issuer-private');
+  });
+
+  it('turns an anchor link into a federated one and back, and removes it', async () => {
+    const kinds = async () =>
+      (await inventory(pair.east)).filter((line) => line.includes('switched')).map((line) => line.split(' ')[0]);
+    const works = async () => pair.statusOf((await pair.secret('apps', 'switched-token')).token);
+    await pair.apply(link('trusted', 'switched', { renewer: 'anchor' }));
+    const anchored = await kinds();
+    await pair.apply(link('trusted', 'switched'));
+    expect([
+      await works(),
+      await kinds(),
+      (await pair.hub.request('GET', secretPath('trusted', 'switched'))).status,
+    ]).toEqual([200, ['Role', 'RoleBinding', 'RoleBinding'], 404]);
+    await stdoutOf(
+      pair.cli(['link', 'rotate', 'switched', '--controller-namespace', 'trusted', '--renewer', 'anchor']),
+    );
+    expect([await works(), await kinds()]).toEqual([200, anchored]);
+
+    const { token } = await pair.secret('apps', 'fed-token');
+    await stdoutOf(pair.cli(['link', 'remove', 'fed', '--controller-namespace', 'trusted', '--yes']));
+    expect([
+      await inventory(pair.hub, 'kubecred/link-name=fed'),
+      (await pair.hub.request('GET', linkPath('trusted', 'fed'))).status,
+    ]).toEqual([[], 404]);
+    await until(async () => (await pair.statusOf(token)) === 403);
+  });
+}
