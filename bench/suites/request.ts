@@ -1,11 +1,21 @@
 import { randomBytes } from 'node:crypto';
 import { stat } from 'node:fs/promises';
-import { CLI, type Cluster, createScratch, kubeconfigText, startCluster, stdoutOf } from '../../lab/index.js';
+import { fileURLToPath } from 'node:url';
+import {
+  CLI,
+  type Cluster,
+  createScratch,
+  kubeconfigText,
+  run,
+  type Scratch,
+  startCluster,
+  stdoutOf,
+} from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
 import { type Figure, formatMs, interleave } from '../measure.js';
 
-const BARE = `import { readFileSync } from 'node:fs';
-import { get } from 'node:https';
+const BARE = `const { readFileSync } = require('node:fs');
+const { get } = require('node:https');
 const headers = { authorization: 'Bearer ' + readFileSync('token', 'utf8') };
 get(process.argv[2] + '/version', { ca: readFileSync('ca.crt'), headers, agent: false }, (response) => response.pipe(process.stdout));`;
 
@@ -23,20 +33,31 @@ function manyContexts(count: number, cluster: Cluster): string {
   return text.replace(/^current-context: .*/m, 'current-context: lab');
 }
 
+/** Installs the package as it is built, and returns its command. */
+async function install(scratch: Scratch): Promise<string> {
+  const npm = (...args: string[]): Promise<string> =>
+    stdoutOf(run('npm', [...args, '--ignore-scripts', '--silent'], { cwd: scratch.dir, env: process.env }));
+  await scratch.write('package.json', '{}');
+  const tarball = await npm('pack', fileURLToPath(new URL('../..', import.meta.url)));
+  await npm('install', '--offline', '--no-audit', scratch.path(tarball.trim()));
+  return scratch.path('node_modules/.bin/kubecred');
+}
+
 export function measure(): Promise<Figure[]> {
   return withTeardown(async (teardown) => {
     const [cluster, scratch] = [await startCluster(), await createScratch()];
     teardown.defer(() => Promise.all([cluster.stop(), scratch.remove()]));
     await scratch.write('token', cluster.staticTokens.admin);
     await scratch.write('ca.crt', cluster.ca.cert);
-    await scratch.write('bare.mjs', BARE);
+    await scratch.write('bare.cjs', `#!/usr/bin/env node\n${BARE}`, 0o700);
+    const installed = await install(scratch);
     for (const count of [1, 500, 5000]) await scratch.write(`${count}.yaml`, manyContexts(count, cluster));
     const args = (count: number): string[] => ['request', '/version', '--kubeconfig', `${count}.yaml`];
     const ours = (count: number) => (): Promise<string> => stdoutOf(scratch.cli(args(count)));
 
     const start = await interleave(41, {
-      ours: ours(1),
-      bare: () => stdoutOf(scratch.run('node', ['bare.mjs', cluster.server])),
+      ours: () => stdoutOf(scratch.run(installed, args(1))),
+      bare: () => stdoutOf(scratch.run(scratch.path('bare.cjs'), [cluster.server])),
     });
     const large = await interleave(7, {
       of500: ours(500),
@@ -53,9 +74,9 @@ export function measure(): Promise<Figure[]> {
     await teardown.run();
     return [
       {
-        name: 'request /version, whole process, time against a bare node:https script',
+        name: 'request /version from an installed package, whole process, time against a bare node:https script',
         value: start.ours / start.bare,
-        atMost: 1.5,
+        atMost: 1.35,
         detail: `${formatMs(start.ours)} and ${formatMs(start.bare)}`,
       },
       {

@@ -7,7 +7,7 @@ import { bufferBody } from '../../client/body.js';
 import { toHeaderBytes } from '../../client/headers.js';
 import { peek } from '../../client/reply.js';
 import { openSession } from '../../client/open.js';
-import { type Session } from '../../client/session.js';
+import type { Session } from '../../client/session.js';
 import { statusError } from '../../client/status.js';
 import { systemCode, usageError } from '../../core/error.js';
 import { fileProblem, unwritable } from '../../core/files.js';
@@ -70,7 +70,9 @@ export function define(command: Command): void {
         const type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
         const headers = { ...(data !== undefined && { 'content-type': type }), ...parseHeaders(header) };
         const body = data === undefined ? undefined : await loadBody(data, signal);
-        const session = await abortable(openSession(connectOptions(command)), signal);
+        // One short request gains nothing from HTTP/2, whose module takes time to load. A stream needs its health checks.
+        const http2 = /[?&](?:watch|follow)=|\/watch\//.test(path);
+        const session = await abortable(openSession(connectOptions(command), { http2 }), signal);
         await send(session, { method, path, headers, body, signal }).finally(() => session.close());
       }),
     );
