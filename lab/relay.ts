@@ -6,21 +6,43 @@ export interface RelayOptions extends ListenOptions {
   readonly roundTripMs?: number;
 }
 
+export interface Relay extends Listener {
+  /**
+   * Drops all that the open connections carry from here on, and tells neither side, as a VPN or a load balancer may.
+   * New connections work.
+   */
+  stall(): void;
+}
+
 /** A URL on loopback, or a function that says where each new connection goes. */
 export type RelayTarget = string | (() => NetConnectOpts);
 
 /** Passes bytes through untouched, so the target's certificate holds. `connections()` counts TLS handshakes. */
-export function startRelay(target: RelayTarget, options: RelayOptions = {}): Promise<Listener> {
+export async function startRelay(target: RelayTarget, options: RelayOptions = {}): Promise<Relay> {
   const { roundTripMs = 0 } = options;
+  const stalls = new Set<() => void>();
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
     const upstream = connect({ ...addressOf(target), allowHalfOpen: true, noDelay: true });
-    upstream.on('error', () => client.destroy());
-    client.on('close', () => setTimeout(() => upstream.destroySoon(), roundTripMs * 2));
+    const stall = (): void => {
+      for (const socket of [client, upstream])
+        socket.unpipe().removeAllListeners('data').removeAllListeners('end').resume();
+      client.on('end', () => client.destroy());
+    };
+    stalls.add(stall);
+    upstream.on('error', () => stalls.has(stall) && client.destroy());
+    client.on('close', () => {
+      stalls.delete(stall);
+      setTimeout(() => upstream.destroySoon(), roundTripMs * 2);
+    });
     if (roundTripMs === 0) return void client.pipe(upstream).pipe(client);
     pipeLate(client, upstream, roundTripMs / 2, performance.now() + roundTripMs);
     pipeLate(upstream, client, roundTripMs / 2, 0);
   });
-  return listen(server, 'https', options);
+  const stall = (): void => {
+    for (const each of stalls) each();
+    stalls.clear();
+  };
+  return { ...(await listen(server, 'https', options)), stall };
 }
 
 function addressOf(target: RelayTarget): NetConnectOpts {

@@ -1,4 +1,5 @@
 import * as http from 'node:http';
+import * as http2 from 'node:http2';
 import * as https from 'node:https';
 import * as net from 'node:net';
 import { createAuthority, type KeyPair, signCertificate } from '../src/pki/create.js';
@@ -11,6 +12,8 @@ export interface FakeServerOptions extends ListenOptions {
   readonly authority?: KeyPair;
   /** By default one from `authority`, valid for loopback. */
   readonly certificate?: KeyPair;
+  /** Offers HTTP/2 too, with these options. The handler then gets the objects of Node's compatibility API. */
+  readonly http2?: http2.SecureServerOptions;
 }
 
 export interface FakeServer extends Listener {
@@ -26,7 +29,10 @@ export async function startFakeServer(handler: Handler, options: FakeServerOptio
   const authority = options.authority ?? (await createAuthority({ commonName: 'fake-ca' }));
   const { cert, key } = options.certificate ?? (await signLoopbackCertificate(authority));
   const tls = { cert, key: key.reveal(), ca: authority.cert, requestCert: true, rejectUnauthorized: false };
-  const server = https.createServer(tls, guarded(handler));
+  const server = options.http2
+    ? (http2.createSecureServer({ ...tls, allowHTTP1: true, ...options.http2 }) as unknown as https.Server)
+    : https.createServer(tls);
+  server.on('request', guarded(handler));
   // Like a real API server, it leaves idle connections open.
   server.keepAliveTimeout = 0;
   const listener = await listen(server, 'https', options);

@@ -9,7 +9,7 @@ export function lowerCaseNames(headers: Readonly<Record<string, string | string[
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
 }
 
-/** The transport of the generated APIs. It goes round `fetch`, which would cost as much as the request itself. */
+/** The transport of the generated APIs. It bypasses `fetch`, which would cost as much as the request itself. */
 export function createHttpApi(peer: Peer, session: Session): HttpLibrary {
   const send = async (context: RequestContext): Promise<ResponseContext> => {
     const body = context.getBody();

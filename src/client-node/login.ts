@@ -2,10 +2,10 @@ import type { Agent } from 'node:http';
 import type { RequestContext } from '@kubernetes/client-node';
 import type { Session } from '../client/session.js';
 import { toKubecredError } from '../core/error.js';
+import { isWatch } from '../transport/exchange.js';
 import { createAgent } from './agent.js';
 import { createDispatcher, type Dispatcher } from './dispatcher.js';
 import type { Peer } from './peer.js';
-import { isWatch } from './streams.js';
 
 /** Release 1 sends through an agent, and release 2 through a dispatcher. */
 interface Routable {

@@ -1,15 +1,11 @@
 import { PassThrough, Readable } from 'node:stream';
 import type { Session } from '../client/session.js';
 import { hasCode, KubecredError } from '../core/error.js';
-import type { Outgoing, Reply } from '../transport/exchange.js';
+import { isWatch, type Outgoing, type Reply } from '../transport/exchange.js';
 
 // client-node 2 gives up a watch that has been quiet for 30 s, and passes over blank lines.
 const HEARTBEAT_MS = 10_000;
 const NEWLINE = 10;
-
-export function isWatch(url: string): boolean {
-  return /[?&]watch=(?:true|1)(?:&|$)/.test(url);
-}
 
 /** Log and Metrics replace any error with a bare 500, but pass on the code, message and body of a real one. */
 function asStatus({ code, message, fix, evidence, origin }: KubecredError): Reply {
@@ -20,7 +16,7 @@ function asStatus({ code, message, fix, evidence, origin }: KubecredError): Repl
 
 /**
  * An informer stops for good at an error, but watches again after an end. So, as in client-go, a watch whose connection
- * breaks simply ends. TCP keep-alive is what finds a server that has vanished.
+ * breaks simply ends.
  */
 function keepWatching(events: Readable, session: Session): Readable {
   const output = new PassThrough();
@@ -57,7 +53,9 @@ function endQuietly(lines: Readable, isFollowed: boolean): Readable {
 export async function openStream(session: Session, request: Outgoing): Promise<Reply> {
   const isLog = /\/pods\/[^/]+\/log(?:\?|$)/.test(request.path);
   try {
-    const reply = await session.request(request);
+    // An informer always says where to start, and starts there again when the watch ends.
+    const resumable = isWatch(request.path) && /[?&]resourceVersion=/.test(request.path);
+    const reply = await session.request({ ...request, resumable });
     if (reply.status !== 200) return reply;
     if (isWatch(request.path)) return { ...reply, body: keepWatching(reply.body, session) };
     return isLog ? { ...reply, body: endQuietly(reply.body, request.path.includes('follow=true')) } : reply;

@@ -1,54 +1,30 @@
 import { IncomingMessage } from 'node:http';
-import { finished, type Readable } from 'node:stream';
 import { KubecredError } from '../core/error.js';
 import { readUpTo } from '../core/streams.js';
 import type { Reply } from '../transport/exchange.js';
-import { ArrivedResponse } from './arrived-response.js';
+import { Http2Body } from '../transport/http2/exchange.js';
+import { LazyResponse } from './lazy-response.js';
+import { toWebStream } from './web-stream.js';
 
 const BODILESS_STATUSES = new Set([204, 205, 304]);
-// A body under this size drains even if nobody reads it, which frees its connection.
-const READ_AHEAD_BYTES = 64 * 1024;
-
-function toWebStream(body: Readable): ReadableStream<Uint8Array> {
-  let cancelled = false;
-  return new ReadableStream<Uint8Array>(
-    {
-      start(controller): void {
-        body.on('data', (chunk: Buffer) => {
-          if (cancelled) return;
-          controller.enqueue(chunk);
-          if ((controller.desiredSize ?? 0) <= 0) body.pause();
-        });
-        finished(body, (error) => {
-          if (cancelled) return;
-          if (error) controller.error(error);
-          else controller.close();
-        });
-      },
-      pull: () => void body.resume(),
-      cancel(): void {
-        cancelled = true;
-        body.destroy();
-      },
-    },
-    { highWaterMark: READ_AHEAD_BYTES, size: (chunk) => chunk.byteLength },
-  );
-}
 
 export async function toResponse(reply: Reply, method: string): Promise<Response> {
-  const { status, statusText, rawHeaders } = reply;
+  const { status, statusText, rawHeaders, body } = reply;
   if (status < 200 || status > 599) {
-    (reply.socket ?? reply.body).destroy();
+    (reply.socket ?? body).destroy();
     throw new KubecredError('api-response-invalid', `a Response cannot carry the status ${status}`, {
       fix: 'For WebSocket and SPDY, use upgrade() in place of fetch().',
     });
   }
   const isBodiless = method === 'HEAD' || BODILESS_STATUSES.has(status);
-  if (isBodiless) reply.body.on('error', () => {}).resume();
-  const hasArrived = !isBodiless && reply.body instanceof IncomingMessage && reply.body.complete;
-  const response: Response = hasArrived
-    ? new ArrivedResponse((await readUpTo(reply.body, Infinity)).bytes, { status, statusText })
-    : new Response(isBodiless ? null : toWebStream(reply.body), { status, statusText });
+  if (isBodiless) body.on('error', () => {}).resume();
+  const init = { status, statusText };
+  let response: Response;
+  if (isBodiless) response = new Response(null, init);
+  else if (body instanceof Http2Body) response = new LazyResponse(body, init);
+  else if (body instanceof IncomingMessage && body.complete) {
+    response = new LazyResponse((await readUpTo(body, Infinity)).bytes, init);
+  } else response = new Response(toWebStream(body), init);
   for (let i = 0; i < rawHeaders.length; i += 2) response.headers.append(rawHeaders[i] ?? '', rawHeaders[i + 1] ?? '');
   return response;
 }

@@ -1,3 +1,5 @@
+// The client layer joins a login to a pool of connections. `createSession` is the way in. `fetch` and `upgrade` are built
+// on a session, and each step of sending is a middleware in its list.
 import type { Host } from '../core/host.js';
 import { createDeadline } from '../core/wait.js';
 import type { CredentialCache } from '../credentials/cache.js';
@@ -5,14 +7,16 @@ import type { LoginMethod, MethodOptions } from '../credentials/method.js';
 import { createCredentials, resolveMethod } from '../credentials/methods.js';
 import { readNamedFile } from '../kubeconfig/named-files.js';
 import type { Target } from '../kubeconfig/target.js';
-import { createPool, type Pool } from '../transport/pool.js';
+import { createPool, type Pool, type PoolOptions } from '../transport/pool.js';
 import { type Route, resolveRoute } from '../transport/route.js';
+import { authenticate } from './authenticate.js';
+import { releaseBody } from './body.js';
 import { type FollowedReply, type FollowedRequest, follow, requestTimeoutError } from './follow.js';
 import type { ConnectOptions } from './options.js';
 import { resolvePath } from './paths.js';
-import { createSend, type Send } from './send.js';
+import { applyMiddleware, identify, type Send, trace } from './send.js';
 
-/** A logged-in client on Node's own streams. The public `Connection`, the CLI and the gateway all stand on it. */
+/** A logged-in client on Node's own streams. The public `Connection`, the CLI and the gateway are all built on it. */
 export interface Session {
   readonly target: Target;
   readonly route: Route;
@@ -27,9 +31,7 @@ export interface Session {
   close(): Promise<void>;
 }
 
-export interface SessionOptions extends Pick<ConnectOptions, 'requestTimeout'>, MethodOptions {
-  /** Milliseconds for each step of opening a connection. */
-  readonly dialTimeout?: number;
+export interface SessionOptions extends Pick<ConnectOptions, 'requestTimeout'>, MethodOptions, PoolOptions {
   /** In place of the target's own. The session closes it. */
   readonly credentials?: CredentialCache;
 }
@@ -39,8 +41,12 @@ export function createSession(target: Target, host: Host, options: SessionOption
   const method = resolveMethod(target, host, options);
   const { requestTimeout = 0, credentials = createCredentials(method, target, host) } = options;
   const route = resolveRoute(target.endpoint, host);
-  const pool = createPool(route, host, options.dialTimeout);
-  const send = createSend(target, pool, credentials, host);
+  const pool = createPool(route, host, options);
+  const send = applyMiddleware(pool.send, [
+    identify(target.auth.impersonation),
+    authenticate(credentials),
+    trace(host),
+  ]);
 
   const request = async (given: FollowedRequest): Promise<FollowedReply> => {
     const outgoing = { ...given, path: resolvePath(route, given.path) };
@@ -64,7 +70,17 @@ export function createSession(target: Target, host: Host, options: SessionOption
     pool.close();
     return credentials.close();
   };
-  return { target, route, host, method, credentials, pool, send, request, close };
+  return {
+    target,
+    route,
+    host,
+    method,
+    credentials,
+    pool,
+    send: releaseBody(send),
+    request: releaseBody(request),
+    close,
+  };
 }
 
 /** Reads the files that the target names, so that a bad one fails at once. No plugin runs, and nothing is dialled. */

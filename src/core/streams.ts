@@ -1,12 +1,13 @@
 import type { Readable } from 'node:stream';
 
 /**
- * Collects a stream until it ends, passes `limit` bytes, or has taken `timeoutMs`. If it has not ended, `bytes` holds
- * all that was taken and the stream is left paused, for the caller to destroy or to go on with.
+ * Collects a stream until it ends, passes `limit` bytes, or has taken `timeoutMs`. A function in place of the limit is
+ * asked after each chunk whether the size so far is allowed. If the stream has not ended, `bytes` holds all that was
+ * taken and the stream is left paused, for the caller to destroy or to go on with.
  */
 export function readUpTo(
   stream: Readable,
-  limit: number,
+  limit: number | ((size: number) => boolean),
   timeoutMs?: number,
 ): Promise<{ bytes: Buffer; complete: boolean }> {
   return new Promise((resolve, reject) => {
@@ -16,12 +17,12 @@ export function readUpTo(
       clearTimeout(timer);
       if (!complete) stream.pause();
       stream.off('data', take).off('end', end).off('close', closedEarly);
-      resolve({ bytes: Buffer.concat(chunks, size), complete });
+      resolve({ bytes: Buffer.concat(chunks.splice(0), size), complete });
     };
     const take = (chunk: Buffer): void => {
       chunks.push(chunk);
       size += chunk.length;
-      if (size > limit) finish(false);
+      if (typeof limit === 'number' ? size > limit : !limit(size)) finish(false);
     };
     const end = (): void => finish(true);
     const closedEarly = (): void => {

@@ -5,7 +5,7 @@ import { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import { abortable, withDeadline } from '../core/wait.js';
 import { formatAddress } from './address.js';
-import { handshake, type TlsSettings } from './handshake.js';
+import { handshake, isHttp2, type TlsSettings } from './handshake.js';
 import type { Proxy } from './proxy.js';
 import { forwardingProxy, type Route } from './route.js';
 import { connectError, connectTimeoutError, describeProxy, proxyBypass } from './socket-errors.js';
@@ -18,6 +18,8 @@ export interface DialOptions {
   readonly signal?: AbortSignal;
   /** Milliseconds for each step. By default client-go's: 30 s to connect, and 10 s for TLS. */
   readonly timeout?: number;
+  /** To the server, and never to a proxy. */
+  readonly offerHttp2?: boolean;
 }
 
 const CONNECT_TIMEOUT_MS = 30_000;
@@ -64,11 +66,13 @@ function connectTcp(route: Route, options: DialOptions): Promise<net.Socket> {
 }
 
 async function secure(socket: net.Socket, route: Route, options: DialOptions): Promise<net.Socket> {
-  const { tls, signal, timeout = HANDSHAKE_TIMEOUT_MS, host } = options;
+  const { tls, signal, timeout = HANDSHAKE_TIMEOUT_MS, host, offerHttp2 } = options;
   if (!route.secure || !tls) return socket;
-  const { socket: secured } = await handshake(socket, route, tls, { signal, timeout });
+  const { socket: secured } = await handshake(socket, route, tls, { signal, timeout, offerHttp2 });
   const checked = route.endpoint.insecure ? 'not verified' : 'verified';
-  host.onEvent?.({ step: 'tls', message: `${secured.getProtocol()} with ${formatAddress(route)}, ${checked}` });
+  const protocol = isHttp2(secured) ? ', HTTP/2' : '';
+  const message = `${secured.getProtocol()} with ${formatAddress(route)}, ${checked}${protocol}`;
+  host.onEvent?.({ step: 'tls', message });
   return secured;
 }
 
@@ -77,7 +81,7 @@ async function connectProxy(route: Route, proxy: Proxy, options: DialOptions): P
   const endpoint = { ...route.endpoint, tlsServerName: undefined };
   const toProxy = { ...route, hostname: proxy.hostname, port: proxy.port, secure: proxy.scheme === 'https', endpoint };
   try {
-    return await secure(await connectTcp(toProxy, options), toProxy, options);
+    return await secure(await connectTcp(toProxy, options), toProxy, { ...options, offerHttp2: false });
   } catch (error) {
     if (!(error instanceof KubecredError) || options.signal?.aborted) throw error;
     throw new KubecredError('proxy-unreachable', `cannot use ${describeProxy(proxy)}`, {

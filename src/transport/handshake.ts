@@ -17,6 +17,13 @@ export interface TlsSettings {
   readonly context: tls.SecureContext;
 }
 
+export interface HandshakeOptions {
+  readonly signal?: AbortSignal;
+  readonly timeout: number;
+  /** {@link isHttp2} then says what the server chose. */
+  readonly offerHttp2?: boolean;
+}
+
 export interface Handshake {
   readonly socket: tls.TLSSocket;
   /** The server's own certificate, then its issuers as far as they are known. */
@@ -52,6 +59,10 @@ export function createTlsSettings(trust: Trust, certificate?: ClientCertificate)
   }
 }
 
+export function isHttp2(socket: Socket): boolean {
+  return socket instanceof tls.TLSSocket && socket.alpnProtocol === 'h2';
+}
+
 function peerChain(socket: tls.TLSSocket): X509Certificate[] {
   const seen = new Set<tls.DetailedPeerCertificate>();
   for (let peer = socket.getPeerCertificate(true); peer?.raw && !seen.has(peer); peer = peer.issuerCertificate) {
@@ -78,13 +89,14 @@ export async function handshake(
   raw: Socket,
   route: Route,
   { trust, context }: TlsSettings,
-  { signal, timeout }: { readonly signal?: AbortSignal; readonly timeout: number },
+  { signal, timeout, offerHttp2 }: HandshakeOptions,
 ): Promise<Handshake> {
   const name = route.endpoint.tlsServerName?.replace(/^\[(.*)\]$/, '$1') ?? route.hostname;
   const socket = tls.connect({
     socket: raw,
     secureContext: context,
     servername: isIP(name) ? undefined : name.replace(/\.$/, ''),
+    ALPNProtocols: offerHttp2 ? ['h2', 'http/1.1'] : undefined,
     // Node's refusal would not show the certificate. `verify` judges it before a byte is written.
     rejectUnauthorized: false,
     checkServerIdentity: () => undefined,

@@ -1,84 +1,76 @@
-import http from 'node:http';
+// The transport layer gets a request to a server and its reply back, and knows nothing of logins. `createPool` is the
+// way in: it chooses a proxy, dials, verifies the server, and speaks HTTP/2 where the server offers it.
 import type { Socket } from 'node:net';
-import { callbackify } from 'node:util';
 import { KubecredError } from '../core/error.js';
-import type { Host } from '../core/host.js';
+import { envOf, type Host } from '../core/host.js';
 import { createDeadline } from '../core/wait.js';
-import type { ClientCertificate } from '../pki/certificates.js';
-import { type DialOptions, dial } from './dial.js';
-import { createDialQueue, type DialQueue } from './dial-queue.js';
-import { type DialingOptions, exchange, type Outgoing, type Reply } from './exchange.js';
-import { createTlsSettings } from './handshake.js';
+import { dial } from './dial.js';
+import type { Connections, Send } from './exchange.js';
+import { createTlsSettings, isHttp2, type TlsSettings } from './handshake.js';
+import { createHttp1Connections } from './http1/connections.js';
+import { createHttp2Connections } from './http2/connections.js';
 import { needsTrust, type Route, usesTls } from './route.js';
 import { followTrust, NO_TRUST, type Trust } from './trust.js';
 
-/** Keep-alive connections to one server. Idle ones keep no process alive. */
+/** Connections to one server. Idle ones keep no process alive. */
 export interface Pool {
   /** The CA in force. It fails if none could ever be read. */
   trust(): Promise<Trust>;
   /** A changed certificate or CA gets new connections, while requests on the old ones run to their end. */
-  send(request: Outgoing, certificate?: ClientCertificate): Promise<Reply>;
+  readonly send: Send;
   /** Fires at `close`, for whoever waits between two requests. */
   readonly closed: AbortSignal;
   /** Ends every connection, busy or not. */
   close(): void;
 }
 
-// Under the 60 s after which common load balancers drop a connection.
-const IDLE_TIMEOUT_MS = 50_000;
-const MAX_IDLE_SOCKETS = 64;
+export interface PoolOptions {
+  /** Milliseconds for each step of opening a connection. */
+  readonly dialTimeout?: number;
+  /** False keeps to HTTP/1.1. So does any value of DISABLE_HTTP2, as in client-go. */
+  readonly http2?: boolean;
+}
 
 export function closedError(): KubecredError {
   return new KubecredError('connection-closed', 'the connection has been closed', { fix: 'Call connect() again.' });
 }
 
-function retire(agent: http.Agent): void {
-  agent.keepSocketAlive = () => false;
-  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
-}
-
-export function createPool(route: Route, host: Host, dialTimeout?: number): Pool {
+export function createPool(route: Route, host: Host, { dialTimeout, http2 = true }: PoolOptions = {}): Pool {
   const closing = new AbortController();
   const sockets = new Set<Socket>();
   const trust = needsTrust(route)
     ? followTrust(route.endpoint.certificateAuthority, host)
     : async (): Promise<Trust> => NO_TRUST;
-  let current: { agent: http.Agent; queue: DialQueue; trust: Trust; cert?: string } | undefined;
+  let current: { connections: Connections; trust: Trust; cert?: string } | undefined;
 
-  const open = async (options: DialOptions): Promise<Socket> => {
-    const { signal, release } = createDeadline(0, closedError, closing.signal, options.signal);
-    const socket = await dial(route, { ...options, signal }).finally(release);
-    sockets.add(socket.on('close', () => sockets.delete(socket)));
-    if (closing.signal.aborted) socket.destroy(closedError());
-    return socket;
-  };
-
-  // A plain agent serves for https too, since `dial` hands it sockets that are already secured.
-  const createAgent = (tls: DialOptions['tls']): { agent: http.Agent; queue: DialQueue } => {
-    const options = { keepAlive: true, keepAliveMsecs: 30_000, maxFreeSockets: MAX_IDLE_SOCKETS };
-    const agent = new http.Agent({ ...options, timeout: IDLE_TIMEOUT_MS });
-    const queue = createDialQueue(() => Object.keys(agent.freeSockets).length > 0);
-    const createConnection = callbackify(({ dialSignal: signal }: DialingOptions) =>
-      queue.track(open({ host, tls, signal, timeout: dialTimeout }), signal),
-    );
-    // Not at once: the socket's last request is still being taken off it.
-    agent.on('free', () => queueMicrotask(queue.advance));
-    return { agent: Object.assign(agent, { createConnection }), queue };
+  const createConnections = (tls: TlsSettings | undefined): Connections => {
+    const open = async (given?: AbortSignal, offerHttp2?: boolean): Promise<Socket> => {
+      const { signal, release } = createDeadline(0, closedError, closing.signal, given);
+      const socket = await dial(route, { host, tls, signal, timeout: dialTimeout, offerHttp2 }).finally(release);
+      if (closing.signal.aborted) socket.destroy();
+      closing.signal.throwIfAborted();
+      // An HTTP/2 connection closes its own socket.
+      if (!isHttp2(socket)) sockets.add(socket.on('close', () => sockets.delete(socket)));
+      return socket;
+    };
+    return route.secure && http2 && !envOf(host, 'DISABLE_HTTP2')
+      ? createHttp2Connections(route, host, closing.signal, open)
+      : createHttp1Connections(route, open);
   };
 
   return {
     trust,
     closed: closing.signal,
-    async send(request, certificate) {
+    async send(request) {
+      const { certificate } = request;
       const trusted = await trust();
       closing.signal.throwIfAborted();
       if (current?.trust !== trusted || current.cert !== certificate?.cert) {
-        const next = createAgent(usesTls(route) ? createTlsSettings(trusted, certificate) : undefined);
-        if (current) retire(current.agent);
-        current = { ...next, trust: trusted, cert: certificate?.cert };
+        const connections = createConnections(usesTls(route) ? createTlsSettings(trusted, certificate) : undefined);
+        current?.connections.retire();
+        current = { connections, trust: trusted, cert: certificate?.cert };
       }
-      const { agent, queue } = current;
-      return queue.admit(() => exchange(agent, route, request), request.signal);
+      return current.connections.send(request);
     },
     close() {
       closing.abort(closedError());

@@ -1,6 +1,6 @@
 import { formatDuration } from '../core/duration.js';
 import { KubecredError, systemCode } from '../core/error.js';
-import { shellCommand } from '../core/text.js';
+import { appendToVariable } from '../core/text.js';
 import { formatAddress, isLoopback } from './address.js';
 import type { Proxy } from './proxy.js';
 import type { Route } from './route.js';
@@ -12,7 +12,7 @@ export function describeProxy(proxy: Proxy): string {
 /** How to stop using a proxy for this server. */
 export function proxyBypass({ hostname }: Route, { source }: Proxy): string {
   if (source === 'proxy-url') return 'If the cluster needs no proxy, remove proxy-url.';
-  return `If the cluster needs no proxy, exempt it:\n  export NO_PROXY="$NO_PROXY",${shellCommand(hostname)}`;
+  return `If the cluster needs no proxy, exempt it:\n  ${appendToVariable(process, 'NO_PROXY', ',', hostname)}`;
 }
 
 export function proxyAuthError(route: Route, proxy: Proxy): KubecredError {
@@ -77,7 +77,7 @@ export function exchangeError(route: Route, cause: unknown): KubecredError {
   if (cause instanceof KubecredError) return cause;
   const code = systemCode(cause) ?? 'unknown error';
   const origin = route.endpoint.origin;
-  if (code.startsWith('HPE_')) {
+  if (code.startsWith('HPE_') || code === 'ERR_HTTP2_ERROR') {
     return new KubecredError('not-http', `${formatAddress(route)} does not answer in HTTP (${code})`, {
       origin,
       fix: route.secure ? 'Check the port in server.' : 'Check the port in server, and that it starts with https://.',
@@ -90,4 +90,13 @@ export function exchangeError(route: Route, cause: unknown): KubecredError {
       fix: 'Try again. If it keeps happening, look at the API server and at any proxy or load balancer on the way.',
     })
   );
+}
+
+/** For a connection that is still open, but on which nothing arrives. */
+export function silentError(route: Route, ms: number): KubecredError {
+  return new KubecredError('connection-lost', `the connection to ${formatAddress(route)} stopped answering`, {
+    origin: route.endpoint.origin,
+    evidence: [`Nothing arrived on it for ${formatDuration(ms)}`],
+    fix: 'Try again, but check first whether a write took effect. If it keeps happening, look at any VPN, proxy or load balancer on the way.',
+  });
 }

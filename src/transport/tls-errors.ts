@@ -29,7 +29,7 @@ function unknownAuthorityError({ endpoint }: Route, leaf: X509Certificate, trust
       evidence: [
         `It is ${describeCertificate(leaf)}`,
         trust.source ? `Trusted: ${listNames(names)}` : "No certificate authority is set, so the system's roots apply",
-        ...(names.includes(issuer) ? ['The names agree but the keys do not, as when a cluster is made anew'] : []),
+        ...(names.includes(issuer) ? ['The names agree but the keys do not, as when a cluster is recreated'] : []),
       ],
       fix: trust.source
         ? "Get a fresh kubeconfig, or the cluster's current CA, from a source that you trust."

@@ -21,32 +21,61 @@ export interface Trust {
 /** For a route on which no certificate is verified. */
 export const NO_TRUST: Trust = { anchors: [] };
 
-const SYSTEM_BUNDLES = [
+// Go's crypto/x509, root_linux.go.
+const SYSTEM_FILES = [
   '/etc/ssl/certs/ca-certificates.crt',
   '/etc/pki/tls/certs/ca-bundle.crt',
   '/etc/ssl/ca-bundle.pem',
+  '/etc/pki/tls/cacert.pem',
+  '/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem',
   '/etc/ssl/cert.pem',
 ];
+const SYSTEM_DIRECTORIES = ['/etc/ssl/certs', '/etc/pki/tls/certs'];
 
-function readBundle(file: string): Promise<string[]> {
+/** Has no value if the file cannot be read. */
+function readBundle(file: string): Promise<string[] | undefined> {
   return readLimited(file, 16 * MIB).then(
     (bytes) => pemBlocks(decodeText(bytes), /^CERTIFICATE$/),
-    () => [],
+    () => undefined,
   );
 }
 
-/** What Go trusts, which Node's own list leaves out, and what NODE_EXTRA_CA_CERTS adds. */
+async function readFirstBundle(files: readonly string[]): Promise<string[]> {
+  for (const file of files) {
+    const bundle = await readBundle(file);
+    if (bundle) return bundle;
+  }
+  return [];
+}
+
+async function readDirectory(directory: string): Promise<string[]> {
+  const entries = await fs.promises.readdir(directory, { withFileTypes: true }).catch(() => []);
+  const files = entries.filter((entry) => entry.isFile() || entry.isSymbolicLink());
+  const bundles = await Promise.all(files.map(({ name }) => readBundle(join(directory, name))));
+  return bundles.flatMap((bundle) => bundle ?? []);
+}
+
+/**
+ * What Go trusts (crypto/x509, root_unix.go): the first file that can be read, and all files of the directories. Each
+ * variable replaces its own list only. NODE_EXTRA_CA_CERTS adds to that, as in any Node program.
+ */
 async function loadSystemAnchors(host: Host): Promise<string[]> {
-  const listed = splitPathList(envOf(host, 'SSL_CERT_DIR') ?? '', host).map(async (dir) =>
-    (await fs.promises.readdir(dir).catch(() => [])).map((name) => join(dir, name)),
+  const [file, directories, extra] = ['SSL_CERT_FILE', 'SSL_CERT_DIR', 'NODE_EXTRA_CA_CERTS'].map((name) =>
+    envOf(host, name),
   );
-  const named = ['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS'].flatMap((name) => envOf(host, name) ?? []);
-  const added = await Promise.all([...named, ...(await Promise.all(listed)).flat()].map(readBundle));
-  const installed = (await Promise.all(SYSTEM_BUNDLES.map(readBundle))).flat();
-  // The stores of macOS and Windows can be read from Node 22.15 on.
+  const bundles = await Promise.all([
+    readFirstBundle(file ? [file] : SYSTEM_FILES),
+    ...(directories ? splitPathList(directories, host) : SYSTEM_DIRECTORIES).map(readDirectory),
+  ]);
+  const hasStore = host.platform === 'darwin' || host.platform === 'win32';
+  // Node reads the stores of macOS and Windows from 22.15 on.
   const { getCACertificates } = tls as { getCACertificates?: (kind: 'system') => string[] };
-  const store = host.platform === 'linux' ? [] : (getCACertificates?.('system') ?? []);
-  return [...new Set([...added.flat(), ...store, ...(installed.length > 0 ? installed : tls.rootCertificates)])];
+  const store = hasStore ? (getCACertificates?.('system') ?? []) : [];
+  const found = [...bundles.flat(), ...store];
+  // Node's own roots stand in for a store that cannot be read, and serve an image that has no roots at all.
+  const usesBuiltIn = hasStore ? store.length === 0 : found.length === 0 && !file && !directories;
+  const added = await readFirstBundle(extra ? [extra] : []);
+  return [...new Set([...found, ...(usesBuiltIn ? tls.rootCertificates : []), ...added])];
 }
 
 export async function loadTrust(source: PemSource | undefined, host: Host): Promise<Trust> {
@@ -64,7 +93,7 @@ export async function loadTrust(source: PemSource | undefined, host: Host): Prom
 
 const REREAD_AFTER_MS = 1000;
 
-/** Returns the same object until the CA file changes. A replacement that cannot be used is passed over. */
+/** Returns the same object until the CA file changes. A replacement that cannot be used is ignored. */
 export function followTrust(source: PemSource | undefined, host: Host): () => Promise<Trust> {
   let current: Promise<Trust> | undefined;
   let readAt = 0;

@@ -147,9 +147,13 @@ test.each([
 });
 
 describe('a burst of requests', () => {
-  test('opens 32 connections at a time, and those waiting share the failure of them all', async () => {
+  test('on HTTP/1.1 opens 32 connections at a time, and those waiting share the failure of them all', async () => {
     const silent = await owned(startSilentListener());
-    const kube = await connectTo(await testScratch(), { cluster: trusting(silent.url) });
+    const kube = await connectTo(
+      await testScratch(),
+      { cluster: trusting(silent.url) },
+      { host: { env: { DISABLE_HTTP2: '1' } } },
+    );
     const controller = new AbortController();
     const failures = Array.from({ length: 200 }, () => failureOf(kube.fetch('/')));
     const impatient = kube.fetch('/', { signal: controller.signal });

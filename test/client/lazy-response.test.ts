@@ -1,5 +1,6 @@
+import { Readable } from 'node:stream';
 import { expect, test } from 'vitest';
-import { ArrivedResponse } from '../../src/client/arrived-response.js';
+import { LazyResponse } from '../../src/client/lazy-response.js';
 import { fc } from '../support/property.js';
 
 const USES = {
@@ -29,9 +30,10 @@ test("under any sequence of uses, it behaves as the platform's Response", async 
   const bodies = fc.constantFrom('{"a":"é"}', '\ufeff[1]', 'a=b', '').map((text) => Buffer.from(text));
   const types = fc.constantFrom('application/json', 'application/x-www-form-urlencoded');
   const uses = fc.array(fc.constantFrom(...Object.keys(USES)), { minLength: 1, maxLength: 4 });
-  const property = fc.asyncProperty(bodies, types, uses, async (bytes, type, sequence) => {
+  const property = fc.asyncProperty(bodies, types, uses, fc.boolean(), async (bytes, type, sequence, streams) => {
+    const source = streams ? Readable.from([bytes], { objectMode: false }) : bytes;
     const init = { status: 201, headers: { 'content-type': type } };
-    expect(await outcomes(new ArrivedResponse(bytes, init), sequence)).toEqual(
+    expect(await outcomes(new LazyResponse(source, init), sequence)).toEqual(
       await outcomes(new Response(bytes, init), sequence),
     );
   });

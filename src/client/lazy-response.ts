@@ -1,3 +1,7 @@
+import type { Readable } from 'node:stream';
+import { readUpTo } from '../core/streams.js';
+import { toWebStream } from './web-stream.js';
+
 type BodyMembers = 'body' | 'bodyUsed' | 'text' | 'json' | 'arrayBuffer' | 'bytes' | 'blob' | 'formData' | 'clone';
 
 // The same class. Its types call these members fields, which a subclass may not replace with accessors.
@@ -6,23 +10,29 @@ const Head: new (body: null, init: ResponseInit) => Omit<Response, BodyMembers> 
 const utf8 = new TextDecoder();
 
 /**
- * A Response whose body came whole with its head, as most answers of an API server do. A web stream costs nearly as much
- * as the request itself, so `text()` and `json()` do without one. Every other use goes to an ordinary Response.
+ * A Response whose body holds no connection while it is small and unread: one that has arrived, or a stream that reads
+ * ahead. A web stream costs nearly as much as the request itself, so `text()` and `json()` do without one. Every other
+ * use goes to an ordinary Response.
  */
-export class ArrivedResponse extends Head {
-  readonly #bytes: Buffer;
+export class LazyResponse extends Head {
+  readonly #source: Buffer | Readable;
   #ordinary: Response | undefined;
   #read = false;
 
-  constructor(bytes: Buffer, init: ResponseInit) {
+  constructor(source: Buffer | Readable, init: ResponseInit) {
     super(null, init);
-    this.#bytes = bytes;
+    this.#source = source;
   }
 
   #asOrdinary(): Response {
     if (this.#ordinary) return this.#ordinary;
     const { status, statusText, headers } = this;
-    this.#ordinary = new Response(this.#bytes, { status, statusText, headers });
+    const source = this.#read ? Buffer.alloc(0) : this.#source;
+    this.#ordinary = new Response(Buffer.isBuffer(source) ? source : toWebStream(source), {
+      status,
+      statusText,
+      headers,
+    });
     if (this.#read) void this.#ordinary.arrayBuffer();
     return this.#ordinary;
   }
@@ -30,7 +40,8 @@ export class ArrivedResponse extends Head {
   async text(): Promise<string> {
     if (this.#ordinary || this.#read) return this.#asOrdinary().text();
     this.#read = true;
-    return utf8.decode(this.#bytes);
+    const source = this.#source;
+    return utf8.decode(Buffer.isBuffer(source) ? source : (await readUpTo(source, Infinity)).bytes);
   }
 
   async json(): Promise<unknown> {
