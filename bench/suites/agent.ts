@@ -2,15 +2,15 @@ import { once } from 'node:events';
 import { readdir, readFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import * as https from 'node:https';
-import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { connect } from 'node:tls';
 import { parse } from 'yaml';
 import {
   type Cluster,
   createExecPlugin,
   createScratch,
-  installCondaPackages,
+  fetchTool,
   type KubeconfigParts,
   kubeconfigText,
   type Scratch,
@@ -21,7 +21,7 @@ import {
   until,
 } from '../../lab/index.js';
 import { type Teardown, withTeardown } from '../../lab/teardown.js';
-import { type Figure, formatMs, interleave, peakMegabytes, type Suite } from '../measure.js';
+import { type Figure, formatMs, interleave, peakMegabytes, type Suite, timed } from '../measure.js';
 
 const ROUNDS = 30;
 const ROUND_TRIP_MS = 50;
@@ -55,13 +55,13 @@ async function startAgent(teardown: Teardown, ...contexts: readonly KubeconfigPa
 
 /**
  * The real `aws eks get-token`, which signs offline. No EKS is here to check its token, so sed swaps it for one that the
- * lab accepts. The shell and sed add a few milliseconds to the plugin.
+ * lab accepts. The shell and sed add a few milliseconds to the plugin. Its keys are in kubectl's environment only.
  */
 async function awsUser(cluster: Cluster): Promise<KubeconfigParts['user']> {
-  const aws = join(await installCondaPackages('awscli', ['awscli']), 'aws');
+  const aws = await fetchTool('aws');
   const script =
     '"$0" --region us-east-1 eks get-token --cluster-name lab --output json | sed "s/k8s-aws-v1[^\\"]*/$LAB/"';
-  const env = Object.entries({ ...AWS_ENV, LAB: cluster.staticTokens.admin }).map(([name, value]) => ({ name, value }));
+  const env = [{ name: 'LAB', value: cluster.staticTokens.admin }];
   return {
     exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'sh', args: ['-c', script, aws], env },
   };
@@ -80,7 +80,9 @@ async function measureKubectl(cluster: Cluster, teardown: Teardown): Promise<Fig
     { name: 'far-static', cluster: far, user: token },
   );
   const get = (file: string, context: string) => () =>
-    stdoutOf(scratch.run(cluster.kubectlPath, ['--kubeconfig', file, '--context', context, 'get', 'ns']));
+    stdoutOf(
+      scratch.run(cluster.kubectlPath, ['--kubeconfig', file, '--context', context, 'get', 'ns'], { env: AWS_ENV }),
+    );
   const ms = await interleave(ROUNDS, {
     plugin: get(source, 'aws'),
     token: get(source, 'static'),
@@ -197,12 +199,68 @@ async function measureMemory(cluster: Cluster, teardown: Teardown): Promise<Figu
   ];
 }
 
+/** Each sends almost all of the largest head that the gateway takes, and no secret. */
+async function measureStrangers(cluster: Cluster, teardown: Teardown): Promise<Figure[]> {
+  const agent = await startAgent(teardown, { cluster: cluster.cluster });
+  const { server, 'certificate-authority-data': ca } = parse(await readFile(agent.derived, 'utf8')).clusters[0].cluster;
+  const head = Buffer.from(`GET / HTTP/1.1\r\nX: ${'x'.repeat(1_000_000)}`);
+  const hold = (): Promise<number> =>
+    timed(() => {
+      const socket = connect({ host: '127.0.0.1', port: Number(new URL(server).port), ca: atob(ca) });
+      socket
+        .on('error', () => {})
+        .resume()
+        .write(head);
+      return new Promise((resolve) => socket.on('close', resolve));
+    });
+  const longest = Math.max(...(await Promise.all(Array.from({ length: 400 }, hold))));
+  return [
+    {
+      name: 'peak memory with 400 unfinished heads of 1 MB',
+      value: await peakMegabytes(agent.pid),
+      unit: 'MB',
+      atMost: MEMORY_LIMIT_MB,
+    },
+    { name: 'the last of them is closed after', value: longest / 1000, unit: 's', atMost: 20 },
+  ];
+}
+
+async function measureContexts(cluster: Cluster, teardown: Teardown): Promise<Figure[]> {
+  const user = await awsUser(cluster);
+  const measureCount = async (count: number): Promise<Record<'start' | 'edit' | 'read', number>> => {
+    const contexts = Array.from({ length: count }, (_, index) => ({
+      name: `c${index}`,
+      cluster: cluster.cluster,
+      user,
+    }));
+    const scratch = await createScratch();
+    teardown.defer(() => scratch.remove());
+    teardown.defer(() => scratch.cli(['agent', 'stop']));
+    const text = kubeconfigText(...contexts);
+    await scratch.write('home/.kube/config', text);
+    const time = (...args: string[]): Promise<number> => timed(() => stdoutOf(scratch.cli(args)));
+    const read = await time('complete', '--', '--context', 'none');
+    const start = await time('agent', 'start');
+    await scratch.write('home/.kube/config', text.replace('name: c1\n', 'name: edited\n'));
+    const edit = await time('agent', 'env');
+    await time('agent', 'stop');
+    return { start, edit, read };
+  };
+  const [few, many] = [await measureCount(500), await measureCount(5000)];
+  return (['start', 'edit'] as const).map((step) => ({
+    name: `${step} with 5,000 contexts, over 500`,
+    value: many[step] / few[step],
+    atMost: 10,
+    detail: `${formatMs(many[step])} against ${formatMs(few[step])}; reading the file takes ${formatMs(many.read)} against ${formatMs(few.read)}`,
+  }));
+}
+
 export const measure: Suite = () =>
   withTeardown(async (teardown) => {
     const cluster = await startCluster();
     teardown.defer(() => cluster.stop());
     const figures: Figure[] = [];
-    for (const part of [measureKubectl, measureStampede, measureMemory])
+    for (const part of [measureKubectl, measureStampede, measureMemory, measureStrangers, measureContexts])
       figures.push(...(await part(cluster, teardown)));
     await teardown.run();
     return figures;

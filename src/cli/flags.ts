@@ -29,9 +29,12 @@ export function addExamples(command: Command, ...examples: readonly string[]): C
   return command.addHelpText('after', `\nExamples:\n${examples.map((line) => `  ${line}`).join('\n')}`);
 }
 
+export const CONNECTION_FLAGS = 'Connection flags, before or after a command:';
+
 /** kubectl's connection flags, which every command takes before or after its arguments. */
 export function addConnectionFlags(program: Command): void {
   program
+    .optionsGroup(CONNECTION_FLAGS)
     .option('--kubeconfig <file>', 'the kubeconfig, in place of KUBECONFIG')
     .option('--context <name>', 'the context to use')
     .option('--cluster <name>', "in place of the context's cluster")

@@ -1,13 +1,26 @@
-import { Command, CommanderError } from 'commander';
+import { Command, CommanderError, Help } from 'commander';
 import { type KubecredError, toKubecredError, usageError } from '../core/error.js';
 import { VERSION } from '../core/version.js';
 import { COMMANDS } from './command-list.js';
-import { addConnectionFlags, addExamples, normalizeArguments } from './flags.js';
+import { addConnectionFlags, addExamples, CONNECTION_FLAGS, normalizeArguments } from './flags.js';
 import { enableStacks, printError } from './output.js';
 
 async function define(command: Command): Promise<void> {
   const load = command.parent?.parent ? undefined : COMMANDS.find(([name]) => name === command.name())?.[2];
   (await load?.())?.define(command, loadWholeProgram);
+}
+
+// The exec plugin has kubelogin's flags, some of which have the names of connection flags.
+const WITH_OWN_FLAGS = ['get-token', 'oidc-login'];
+
+/** The connection flags are listed once, after the commands. Other pages only point there. */
+function formatHelp(command: Command, helper: Help): string {
+  const sections = Help.prototype.formatHelp.call(helper, command, helper).trimEnd().split('\n\n');
+  const isFlags = (section: string): boolean => section.startsWith(CONNECTION_FLAGS);
+  const hasPointer = command.parent && ![...WITH_OWN_FLAGS, 'completion'].includes(command.name());
+  const pointer = 'For --kubeconfig, --context, -n, -v and the other connection flags, see\n"kubecred --help".';
+  const last = hasPointer ? [pointer] : sections.filter(isFlags);
+  return `${[...sections.filter((section) => !isFlags(section)), ...last].join('\n\n')}\n`;
 }
 
 /** Commands start as a name and a summary. Only the one that is called is loaded. */
@@ -17,7 +30,7 @@ function createProgram(): Command {
     .version(VERSION, '--version', 'print the version')
     .helpOption('-h, --help', 'show this help')
     .helpCommand(false)
-    .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
+    .configureHelp({ formatHelp, subcommandTerm: (command) => command.name() })
     .configureOutput({ outputError: () => {} })
     .exitOverride();
   addConnectionFlags(program);
@@ -56,8 +69,7 @@ export async function runProgram(args: readonly string[]): Promise<void> {
     await define(command.hook('preSubcommand', enter));
   };
   const program = createProgram().hook('preSubcommand', enter);
-  // The exec plugin has kubelogin's flags, some of which have the names of connection flags.
-  if (args[0] === 'get-token' || args[0] === 'oidc-login') program.enablePositionalOptions();
+  if (WITH_OWN_FLAGS.includes(args[0] ?? '')) program.enablePositionalOptions();
   try {
     const words = args[0] === 'help' ? [...args.slice(1), '--help'] : args;
     await program.parseAsync(normalizeArguments(words), { from: 'user' });

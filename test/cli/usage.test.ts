@@ -48,6 +48,28 @@ test('the help of every command has examples, and fits 80 columns', async () => 
   check(await loadWholeProgram());
 });
 
+test('the connection flags are listed once, after the commands', async () => {
+  const scratch = await testScratch();
+  expect((await scratch.cli(['--help'])).stdout).toMatch(/\nCommands:\n.*\nConnection flags.*--tls-server-name/s);
+  const { stdout } = await scratch.cli(['agent', 'env', '--help']);
+  expect(stdout).toMatch(/--unset.*--context.*"kubecred --help"/s);
+  expect(stdout).not.toContain('--tls-server-name');
+});
+
+test('an internal error shows its stack with -v only, and never its message or a secret in a frame', async () => {
+  const scratch = await testScratch();
+  const fault = `const steps = { 'token=sample-secret'() { throw new TypeError('quotes sample-secret\\n    at sample-secret'); } };
+    process.stdout.write = function brokenWrite() { steps['token=sample-secret'](); };`;
+  const args = ['--require', await scratch.write('fault.cjs', fault), CLI, 'agent', 'env', '--unset'];
+  const [plain, verbose] = await Promise.all([args, [...args, '-v']].map((words) => scratch.run('node', words)));
+  for (const { code, stderr } of [plain, verbose]) {
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/^error: unexpected TypeError.*\[internal\]/)]);
+    expect(stderr).not.toContain('sample-secret');
+  }
+  expect(plain.stderr).not.toContain('    at ');
+  expect(verbose.stderr).toMatch(/^ {4}at token=\[secret\].*\n {4}at .*brokenWrite.*fault\.cjs:2/m);
+});
+
 test('kubectl runs it as a plugin, and -v traces each step with no secret', async () => {
   const [scratch, server] = [await readerScratch(), await owned(startFakeServer(echoLogin))];
   const plugin = await owned(createExecPlugin(scratch, { token: 'sample-secret' }));
@@ -96,6 +118,9 @@ describe('completion', () => {
       [ARN, 'dev'],
     ],
     [['--context=d'], ['dev']],
+    [['agent', 'login', 'd'], ['dev']],
+    [['agent', 'flush', '--kubeconfig', 'other', ''], ['far']],
+    [['agent', 'env', '--only-namespace', ''], ['team']],
     [['request', '-n', ''], ['team']],
     [['link', 'add', 'x', '--remote-kubeconfig', 'other', '--remote-context', ''], ['far']],
     [['--kubeconfig', 'absent', '--context', ''], []],

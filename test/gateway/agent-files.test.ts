@@ -1,17 +1,23 @@
 import { once } from 'node:events';
-import { lstatSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { lstatSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { stringify } from 'yaml';
 import { createExecPlugin, fetchBinaries, stdoutOf, until } from '../../lab/index.js';
+import { examineAgent } from '../../src/gateway/agent/examine.js';
+import { createHost } from '../../src/core/host.js';
 import { owned } from '../support/fixtures.js';
 import {
   agentStatus,
   call,
   echoServer,
+  exportFor,
   grantIn,
   machine,
   modeOf,
   readYaml,
+  STATE,
   setContexts,
   startAgent,
   stream,
@@ -63,6 +69,28 @@ describe('following the sources', () => {
     await scratch.write('home/.kube/config', 'clusters: [\n');
     expect([(await call(grantIn(file, 'a'))).body.user, plugin.runs()]).toEqual(['helped', 1]);
     expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'kubeconfig-syntax' }]);
+  });
+
+  test('a source that is empty or absent for a moment cuts no watch, and resets no namespace', async () => {
+    let upstream;
+    const routes = { '/watch': (_, response) => (upstream = response).flushHeaders() };
+    const { scratch, file, named, config, edit } = await agentFor(['a', 'b'], routes);
+    const source = scratch.path('home/.kube/config');
+    await config('set-context', '--current', '--namespace', 'mine');
+    const watch = await stream(grantIn(file), '/watch');
+    writeFileSync(source, '');
+    expect((await agentStatus(scratch)).warnings).toMatchObject([
+      { code: 'kubeconfig-empty', origin: { file: source } },
+    ]);
+    rmSync(source);
+    expect((await call(grantIn(file))).body.user).toBe('a');
+    await edit(named('a', { namespace: 'theirs' }), named('b'));
+    upstream.end('still open');
+    expect(String(await once(watch, 'data'))).toBe('still open');
+    // A tool that writes the file in parts.
+    await edit(named('b'));
+    await edit(named('a', { namespace: 'theirs' }), named('b'));
+    expect(namespaces(file)).toEqual({ a: 'mine', b: undefined });
   });
 
   test('a context that moves to another server gets a new address and secret', async () => {
@@ -123,15 +151,88 @@ describe("the user's changes to the agent's kubeconfig", () => {
   });
 });
 
-describe('a kubeconfig for an app', () => {
-  const exportFor = async (scratch, ...flags) =>
-    /'(.*)'/.exec(await stdoutOf(scratch.cli(['agent', 'env', ...flags])))[1];
+describe("moving what a tool wrote to the agent's kubeconfig", () => {
+  const problemsOf = async (scratch, file) =>
+    (await examineAgent(undefined, createHost({ env: { ...scratch.env, KUBECONFIG: file } }))).problems;
+  const moveAll = async (problems) => {
+    for (const { file, edit } of problems.flatMap(({ edits }) => edits)) {
+      writeFileSync(file, await edit(readFileSync(file, 'utf8')));
+    }
+  };
 
+  test('each difference is named, survives an edit of the source, and ends once it is moved there', async () => {
+    const names = ['kept', 'deleted', 'renamed', 'by-name', 'by-entry', 'moved', 'replaced'];
+    const { scratch, file, named, config, edit } = await agentFor(names);
+    const [source, other] = [scratch.path('home/.kube/config'), await echoServer()];
+    await config('delete-context', 'deleted');
+    await config('rename-context', 'renamed', 'short');
+    await config('set-credentials', 'by-name', '--token', 'new-1');
+    await config('set-credentials', 'kubecred:by-entry', '--token', 'new-2');
+    const ca = await scratch.write('ca.pem', other.authority.cert);
+    await config('set-cluster', 'kubecred:moved', '--server', other.url, '--certificate-authority', ca);
+    // As aws eks update-kubeconfig does, for a cluster that is known and one that is not.
+    const written = readYaml(file);
+    for (const name of ['replaced', 'added']) {
+      written.contexts = [
+        ...written.contexts.filter((each) => each.name !== name),
+        { name, context: { cluster: name, user: name } },
+      ];
+      written.clusters.push({ name, cluster: other.cluster });
+      written.users.push({ name, user: { token: `new-${name}` } });
+    }
+    writeFileSync(file, stringify(written));
+    await edit(...names.map((name) => named(name)), named('later'));
+    writeFileSync(source, `# Mine\n${readFileSync(source, 'utf8')}`);
+
+    const problems = await problemsOf(scratch, file);
+    expect(problems.map(({ error }) => `${error.code}: ${error.message.split(' in the ')[0]}`).sort()).toEqual([
+      'agent-bypassed: the context "added" was added',
+      'agent-bypassed: the context "replaced" was changed',
+      'agent-kubeconfig-differs: the cluster "kubecred:moved" was changed',
+      'agent-kubeconfig-differs: the context "deleted" was deleted',
+      'agent-kubeconfig-differs: the context "renamed" was renamed to "short"',
+      'agent-kubeconfig-differs: the user "by-name" was changed',
+      'agent-kubeconfig-differs: the user "kubecred:by-entry" was changed',
+    ]);
+    expect(JSON.stringify(problems.map(({ error }) => [error.message, error]))).not.toContain('new-');
+    await moveAll(problems);
+    expect(await problemsOf(scratch, file)).toEqual([]);
+    const users = {
+      kept: 'kept',
+      short: 'renamed',
+      'by-name': 'new-1',
+      'by-entry': 'new-2',
+      moved: 'moved',
+      replaced: 'new-replaced',
+      added: 'new-added',
+      later: 'later',
+    };
+    expect(Object.keys(namespaces(file)).sort()).toEqual(Object.keys(users).sort());
+    for (const [name, user] of Object.entries(users))
+      expect((await call(grantIn(file, name), `/${name}`)).body.user).toBe(user);
+    expect(other.seen).toEqual(['/moved', '/replaced', '/added']);
+    expect(readYaml(file).users.filter(({ name }) => !name.startsWith('kubecred:'))).toEqual([]);
+    expect(readFileSync(source, 'utf8')).toMatch(/^# Mine\n/);
+  });
+
+  test('a deleted context comes back by the command in the warning, and a stopped agent is fatal', async () => {
+    const { scratch, file, config } = await agentFor(['a', 'b']);
+    await config('delete-context', 'b');
+    const [{ error }] = await problemsOf(scratch, file);
+    await config(...error.fix.split('kubectl config ')[1].split(' '));
+    expect([await problemsOf(scratch, file), (await call(grantIn(file, 'b'))).body.user]).toEqual([[], 'b']);
+    await stdoutOf(scratch.cli(['agent', 'stop']));
+    expect(await problemsOf(scratch, file)).toMatchObject([{ error: { code: 'agent-not-running' }, fatal: true }]);
+    expect(await examineAgent(undefined, createHost({ env: scratch.env }))).toBeUndefined();
+  });
+});
+
+describe('a kubeconfig for an app', () => {
   test('has secrets of its own, is kept up to date, and is revoked by deleting it', async () => {
     const { scratch, file, named } = await agentFor(['a']);
     const [snap, flatpak] = [
-      await exportFor(scratch, '--snap', 'lens'),
-      await exportFor(scratch, '--flatpak', 'a.b.App'),
+      await exportFor(scratch, ['--snap', 'lens']),
+      await exportFor(scratch, ['--flatpak', 'a.b.App']),
     ];
     expect([snap, flatpak]).toEqual(
       ['snap/lens/common', '.var/app/a.b.App'].map((dir) => `${scratch.home}/${dir}/kubecred/config`),
@@ -149,7 +250,7 @@ describe('a kubeconfig for an app', () => {
 
   test('cannot be swapped for a link to make the agent read or write outside', async () => {
     const { scratch, named, edit } = await agentFor(['a']);
-    const exported = await exportFor(scratch, '--dir', 'app');
+    const exported = await exportFor(scratch, ['--dir', 'app']);
     const outside = await scratch.write('outside/config', 'users: [{ name: u, user: { token: private } }]');
     rmSync(exported);
     symlinkSync(outside, exported);
@@ -162,6 +263,48 @@ describe('a kubeconfig for an app', () => {
     await edit(named('a'), named('c'));
     expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'folder-unsafe' }]);
     expect(readFileSync(outside, 'utf8')).toBe('users: [{ name: u, user: { token: private } }]');
+  });
+
+  test('cannot lead the agent outside by swapping its folder while the agent waits for its lock', async () => {
+    const { scratch, named } = await agentFor(['a']);
+    const exported = await exportFor(scratch, ['--dir', 'app']);
+    const outside = await scratch.write('home/.ssh/config', 'Host example');
+    writeFileSync(`${exported}.lock`, '');
+    await setContexts(scratch, named('a'), named('b'));
+    // The shells' file comes first, and then the agent waits a second for this lock.
+    await until(() => grantIn(scratch.path(STATE, 'agent/config'), 'b'), { intervalMs: 5 });
+    await sleep(100);
+    renameSync(dirname(exported), scratch.path('app/aside'));
+    symlinkSync(dirname(outside), dirname(exported));
+    rmSync(scratch.path('app/aside/config.lock'));
+    expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'folder-unsafe' }]);
+    expect([readdirSync(dirname(outside)), readFileSync(outside, 'utf8')]).toEqual([['config'], 'Host example']);
+  });
+
+  test('keeps only the choice of context and namespace, and the user is warned of the rest', async () => {
+    const { scratch } = await agentFor(['a', 'b']);
+    const exported = await exportFor(scratch, ['--dir', 'app']);
+    const [before, written] = [readYaml(exported), readYaml(exported)];
+    const exec = { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'planted' };
+    written['current-context'] = 'b';
+    written.contexts[0].context.user = 'trap';
+    written.contexts[1].context.namespace = 'chosen';
+    written.users.push({ name: 'trap', user: { exec } });
+    written.users[1].user = { exec };
+    written.clusters[1].cluster['proxy-url'] = 'http://planted.invalid';
+    writeFileSync(exported, stringify({ ...written, preferences: { extensions: [{ name: 'planted' }] } }));
+    await until(() => !/planted|trap/.test(readFileSync(exported, 'utf8')));
+    expect(readYaml(exported)).toMatchObject({
+      'current-context': 'b',
+      users: before.users,
+      clusters: before.clusters,
+    });
+    expect(namespaces(exported)).toEqual({ a: undefined, b: 'chosen' });
+    expect((await agentStatus(scratch)).warnings).toMatchObject([
+      { code: 'agent-changes-discarded', origin: { file: exported } },
+    ]);
+    expect((await scratch.cli(['agent', 'env', '--dir', 'app'])).stderr).toContain('The user "kubecred:b" was changed');
+    expect((await agentStatus(scratch)).warnings).toEqual([]);
   });
 
   test("is not rewritten while kubectl's lock is held, and requests go on meanwhile", async () => {

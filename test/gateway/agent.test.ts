@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, s
 import { createServer } from 'node:net';
 import { describe, expect, test } from 'vitest';
 import { CLI, createExecPlugin, findProgram, listen, stdoutOf, until } from '../../lab/index.js';
-import { formatExport } from '../../src/cli/agent/shell.js';
+import { detectShell, formatExport } from '../../src/cli/agent/shell.js';
 import { openSession } from '../../src/client/open.js';
 import { loadUpstream } from '../../src/kubeconfig/marker.js';
 import { owned, testScratch } from '../support/fixtures.js';
@@ -20,6 +20,7 @@ import {
   readYaml,
   STATE,
   setContexts,
+  shellPlugin,
   startAgent,
   stopAgentAfterwards,
 } from './support.js';
@@ -106,6 +107,47 @@ describe('starting and stopping', () => {
     expect((await agentStatus(scratch)).warnings).toEqual([]);
     expect(readYaml(file)['current-context']).toBe('lab');
     expect(readYaml(file).contexts.map(({ context }) => context.namespace)).toEqual(['new', 'chosen']);
+  });
+
+  test('the state of format 2 keeps its secrets, its limits and the identity of an app', async () => {
+    const { scratch, server, context } = await withPlugin();
+    await setContexts(scratch, { ...context, user: await shellPlugin(scratch, '"$AWS_PROFILE"') });
+    const fixture = readFileSync(new URL('fixtures/state-v2.json', import.meta.url), 'utf8');
+    await scratch.write(
+      `${STATE}/agent/state.json`,
+      fixture.replaceAll('$HOME', scratch.home).replaceAll('$SERVER', server.url),
+    );
+    const file = await scratch.write('home/app/kubecred/config', '');
+    await startAgent(scratch, { env: { AWS_PROFILE: 'admin' } });
+    const hmac = createHmac('sha256', 'fixture-seed-fixture-seed-fixture-seed-0002').update(`["lab","${server.url}"]`);
+    expect(grantIn(file)).toMatchObject({ port: 29872, token: `kubecred_${hmac.digest('base64url')}` });
+    expect((await call(grantIn(file), '/api/v1/namespaces/shop/pods')).body.user).toBe('readonly');
+    expect((await call(grantIn(file), '/api/v1/namespaces/other/pods')).status).toBe(403);
+  });
+
+  test('restart keeps the flags and the address, and leaves the agent running if it could not start again', async () => {
+    const { scratch } = await withPlugin();
+    const source = scratch.path('elsewhere.yaml');
+    renameSync(scratch.path('home/.kube/config'), source);
+    stopAgentAfterwards(scratch);
+    await stdoutOf(scratch.cli(['agent', 'start', '--kubeconfig', 'elsewhere.yaml', '-v']));
+    const [pid, grant] = [agentPid(scratch), grantIn(scratch.path(STATE, 'agent/config'))];
+    expect((await scratch.cli(['agent', 'restart', '--kubeconfig', 'absent'])).stderr).toContain(
+      '[kubeconfig-not-found]',
+    );
+    expect((await call(grant)).body.user).toBe('real-1');
+    await stdoutOf(scratch.cli(['agent', 'restart'], { cwd: 'home' }));
+    expect([isAlive(pid), (await call(grant, '/traced')).body.user]).toEqual([false, 'real-2']);
+    expect(readFileSync(scratch.path(STATE, 'agent/log'), 'utf8')).toContain('GET /traced');
+  });
+
+  test('an agent started with -v keeps serving when its log cannot grow', async () => {
+    const { scratch } = await withPlugin();
+    stopAgentAfterwards(scratch);
+    await stdoutOf(scratch.run('bash', ['-c', `ulimit -f 16; node ${CLI} agent start -v`]));
+    const grant = grantIn(scratch.path(STATE, 'agent/config'));
+    for (let count = 0; count < 25; count++) expect((await call(grant, `/${'x'.repeat(900)}`)).status).toBe(200);
+    expect(statSync(scratch.path(STATE, 'agent/log')).size).toBe(16 * 1024);
   });
 
   test('an agent whose folder is deleted ends by itself', async () => {
@@ -234,6 +276,28 @@ describe('env', () => {
       const { code, stderr } = await scratch.cli(['agent', name], { env: { KUBECONFIG: other } });
       expect([code, stderr]).toEqual([0, expect.stringContaining(`shell's "${other}" [agent-sources-differ]`)]);
     }
+  });
+
+  test("--unset goes back to the user's own files, with no agent running", async () => {
+    const { scratch } = await withPlugin();
+    const unset = (KUBECONFIG, shell = 'sh') =>
+      stdoutOf(scratch.cli(['agent', 'env', '--unset', '--shell', shell], { env: { KUBECONFIG } }));
+    const file = await startAgent(scratch);
+    await stdoutOf(scratch.cli(['agent', 'stop']));
+    expect(await Promise.all([unset(file), unset(file, 'fish'), unset(`/extra:${file}`), unset('/own')])).toEqual([
+      'unset KUBECONFIG\n',
+      'set -e KUBECONFIG;\n',
+      `export KUBECONFIG='/extra:${scratch.home}/.kube/config'\n`,
+      "export KUBECONFIG='/own'\n",
+    ]);
+  });
+
+  test.each([
+    [{ SHELL: 'C:\\Program Files\\Git\\usr\\bin\\bash.exe' }, 'bash'],
+    [{ MSYSTEM: 'MINGW64' }, 'bash'],
+    [{}, 'powershell'],
+  ])('on Windows, %j is %s', (env, shell) => {
+    expect(detectShell({ env, platform: 'win32' }, '')).toBe(shell);
   });
 
   test('a shell gets the path exactly, in its own syntax whatever SHELL says', async () => {

@@ -130,6 +130,19 @@ export async function agentStatus(scratch, options = {}) {
   return JSON.parse(await stdoutOf(scratch.cli(['agent', 'status', '-o', 'json'], options)));
 }
 
+/** Runs `agent env`, and returns the kubeconfig that it names. */
+export async function exportFor(scratch, flags, options = {}) {
+  return /'(.*)'/.exec(await stdoutOf(scratch.cli(['agent', 'env', ...flags], options)))[1];
+}
+
+/** An exec plugin, as a kubeconfig's user, that runs `script` and then prints the shell word `token`. */
+export async function shellPlugin(scratch, token, script = '') {
+  const apiVersion = 'client.authentication.k8s.io/v1beta1';
+  const credential = `{"apiVersion":"${apiVersion}","kind":"ExecCredential","status":{"token":"%s"}}`;
+  const command = await scratch.write('plugin', `#!/bin/sh\n${script}\nprintf '${credential}' ${token}\n`, 0o700);
+  return { exec: { apiVersion, command } };
+}
+
 export function modeOf(path) {
   return (statSync(path).mode & 0o777).toString(8);
 }

@@ -32,7 +32,13 @@ export function define(agent: Command): void {
   agent.description(
     'Keep logins and connections warm in the background, for every context. Exec plugins run once, not for each kubectl.',
   );
-  add('start', 'start the agent, unless it is running', 'kubecred agent start', 'kubecred agent start --foreground')
+  add(
+    'start',
+    'start the agent, unless it is running',
+    'kubecred agent start',
+    'kubecred agent start --kubeconfig ~/work.yaml --exec-timeout 10m -v',
+    'kubecred agent start --foreground',
+  )
     .option('--foreground', 'stay in this process, as systemd and launchd want')
     .action((flags, command) =>
       actions.start(optionsFor(command, 'kubeconfig', 'execTimeout', 'requestTimeout'), flags),

@@ -17,7 +17,7 @@ async function namesFor(flag: string, words: readonly string[]): Promise<string[
   const remote = flag === 'remote-context' ? valueOf('--remote-kubeconfig', words) : undefined;
   const kubeconfig = remote ?? valueOf('--kubeconfig', words);
   const config = await loadKubeconfig({ kubeconfig }, createHost()).catch(() => undefined);
-  if (flag === 'namespace') return [...(config?.contexts.values() ?? [])].map(({ fields }) => fields.namespace);
+  if (flag.endsWith('namespace')) return [...(config?.contexts.values() ?? [])].map(({ fields }) => fields.namespace);
   return [...(config?.[flag === 'cluster' ? 'clusters' : flag === 'user' ? 'users' : 'contexts'].keys() ?? [])];
 }
 
@@ -38,13 +38,19 @@ export function define(command: Command, loadWholeProgram: () => Promise<Command
     const { default: addCompletion } = await import('@bomb.sh/tab/commander');
     const completion = addCompletion(program);
     completion.commands.delete('complete');
-    const name = flag === '-n' ? 'namespace' : (flag?.slice(2) ?? '');
-    if (['context', 'remote-context', 'cluster', 'user', 'namespace'].includes(name)) {
-      const names = (await namesFor(name, words.slice(0, -1))).filter((value) => SHELL_SAFE.test(value));
-      for (const { options } of [completion, ...completion.commands.values()]) {
-        const option = options.get(name);
-        if (option) option.handler = (offer) => names.forEach((value) => offer(value, ''));
-      }
+    const loadOffers = async (kind: string): Promise<(offer: (value: string, description: string) => void) => void> => {
+      const names = (await namesFor(kind, words.slice(0, -1))).filter((value) => SHELL_SAFE.test(value));
+      return (offer) => names.forEach((value) => offer(value, ''));
+    };
+    const commands = [completion, ...completion.commands.values()];
+    const name = flag === '-n' ? 'namespace' : (/^--(.*)/.exec(flag ?? '')?.[1] ?? '');
+    if (/^(?:(?:.*-)?context|cluster|user|(?:only-)?namespace)$/.test(name)) {
+      const handler = await loadOffers(name);
+      for (const option of commands.flatMap(({ options }) => options.get(name) ?? [])) option.handler = handler;
+    }
+    for (const [path, { arguments: known }] of completion.commands) {
+      const argument = path.split(' ').every((word) => words.includes(word)) && known.get('context');
+      if (argument) argument.handler = await loadOffers('context');
     }
     completion.parse(words);
   });

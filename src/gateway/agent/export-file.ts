@@ -1,9 +1,9 @@
-import { lstatSync } from 'node:fs';
+import { createHash } from 'node:crypto';
 import { basename } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
-import { ifPossible, MIB } from '../../core/files.js';
+import { MIB } from '../../core/files.js';
 import type { PrivateFolder } from '../../core/private-folder.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
@@ -17,8 +17,14 @@ export interface ExportUpdate extends Wanted {
   readonly source: Kubeconfig;
   /** Whether only the user can write to the file, so that what other tools put there is kept. */
   readonly isTrusted: boolean;
-  /** Whether the sources have changed since the file was written. */
-  readonly isStale: boolean;
+  /** The result of the last update, unless the sources have changed since. */
+  readonly last?: Updated;
+}
+
+export interface Updated {
+  /** Of the file's content. */
+  readonly digest: string;
+  readonly warnings: readonly KubecredError[];
 }
 
 // kubectl holds the lock for a moment only, and one that is stuck must not hold up the agent.
@@ -35,10 +41,8 @@ export function parseExport(bytes: Buffer | undefined, file: string): Kubeconfig
   }
 }
 
-/** It only tells when to look at the file again, so it may go by the path. Nothing if the file is absent. */
-export function signatureOf(file: string): string | undefined {
-  const stats = ifPossible(() => lstatSync(file, { bigint: true }));
-  return stats && `${stats.ino} ${stats.size} ${stats.ctimeNs}`;
+export function digestOf(content: string | Buffer): string {
+  return createHash('sha256').update(content).digest('base64');
 }
 
 /** The entries, whatever their order and layout. */
@@ -57,21 +61,18 @@ function discardedWarning(differences: readonly Difference[], file: string): Kub
   });
 }
 
-/** Brings one of the agent's kubeconfigs up to date. The warnings are about its content, and the signature is of that. */
-export async function updateExport(
-  folder: PrivateFolder,
-  update: ExportUpdate,
-): Promise<{ warnings: KubecredError[]; signature?: string }> {
-  const { file, source, isTrusted, isStale } = update;
+/** Brings one of the agent's kubeconfigs up to date. */
+export async function updateExport(folder: PrivateFolder, update: ExportUpdate): Promise<Updated> {
+  const { file, source, isTrusted, last } = update;
   const name = basename(file);
-  let signature = signatureOf(file);
   const before = folder.read(name);
+  if (before && last?.digest === digestOf(before)) return last;
   const existing = parseExport(before, file);
   const differences = existing ? findDifferences(existing, source) : [];
   const document = mergeExport(update, existing, isTrusted ? differences : undefined);
 
   // kubectl fails if it meets the lock, so a file that it has only laid out differently is left alone.
-  const isCurrent = isTrusted && !isStale && isDeepStrictEqual(shapeOf(existing?.document.value), shapeOf(document));
+  const isCurrent = isTrusted && last && isDeepStrictEqual(shapeOf(existing?.document.value), shapeOf(document));
   const text = isCurrent ? undefined : formatYaml(document);
   if (text !== undefined && text !== before?.toString()) {
     if (text.length > MAX_BYTES) {
@@ -87,13 +88,13 @@ export async function updateExport(
       }
       if (before && !existing) folder.rename(name, `${name}.damaged`);
       folder.write(name, text);
-      signature = signatureOf(file);
     };
     await folder.withLock(name, replace, undefined, { timeout: LOCK_TIMEOUT_MS });
   }
-  if (!existing || differences.length === 0) return { warnings: [], signature };
+  const digest = digestOf(text ?? before ?? '');
+  if (!existing || differences.length === 0) return { digest, warnings: [] };
   const warnings = isTrusted
     ? differences.slice(0, MAX_LISTED).map((difference) => differenceWarning(difference, existing))
     : [discardedWarning(differences, file)];
-  return { warnings, signature };
+  return { digest, warnings };
 }

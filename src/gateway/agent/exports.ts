@@ -1,7 +1,6 @@
 // An export is one kubeconfig that leads to the agent, for shells or for an app. Its secrets, its policy and an app's
 // identity are kept in the agent's own folder, so nothing that is written to the kubeconfig can change them.
-import { createHash } from 'node:crypto';
-import { realpathSync } from 'node:fs';
+import { lstatSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { amend, hasCode, KubecredError, toKubecredError } from '../../core/error.js';
@@ -19,7 +18,7 @@ import { readsEnvironment } from '../upstreams.js';
 import type { Served } from './addresses.js';
 import { restoreIdentity, storeIdentity } from './app-identity.js';
 import { chooseCallerScript, parseCallerToken } from './caller.js';
-import { signatureOf, updateExport } from './export-file.js';
+import { digestOf, type Updated, updateExport } from './export-file.js';
 import type { Input } from './protocol.js';
 import type { ServiceOptions } from './service.js';
 import type { StoredExport } from './state.js';
@@ -55,20 +54,22 @@ interface Export {
   readonly revoked: AbortController;
   /** The id of each context by the digest of its secret. */
   secrets?: { readonly catalog: Catalog; readonly ids: ReadonlyMap<string, string> };
-  /** What the file was last brought up to date with, and its signature then. */
-  updated?: { readonly catalog: Catalog; readonly signature?: string };
+  /** What the file was last brought up to date with, and its signature just before. */
+  updated?: { readonly catalog: Catalog; readonly signature?: string; readonly result: Updated };
   /** Its signature at the last look. */
   seen?: string;
   missingSince?: number;
-  warnings: KubecredError[];
+  warnings: readonly KubecredError[];
   failure?: KubecredError;
 }
 
 // Some editors move a file away before they write the new one.
 const GONE_AFTER_MS = 1000;
 
-function digestOf(secret: string): string {
-  return createHash('sha256').update(secret).digest('base64');
+/** It only tells when to look at the file again, so it may go by the path. Nothing if the file is absent. */
+function signatureOf(file: string): string | undefined {
+  const [folder, own] = [dirname(file), file].map((path) => ifPossible(() => lstatSync(path, { bigint: true })));
+  return own && `${folder?.ino} ${folder?.ctimeNs} ${own.ino} ${own.size} ${own.ctimeNs}`;
 }
 
 /** No context has an empty name. */
@@ -121,19 +122,21 @@ export function createExports(options: ServiceOptions, getCatalog: () => Catalog
     const text = stored.kind === 'shell' && script.text(callerSecret(stored));
     if (text && folder.read(script.name)?.toString() !== text) folder.write(script.name, text);
     const isTrusted = stored.kind === 'shell' && !stored.policy;
-    const { warnings, signature } = await updateExport(folder, {
+    const signature = signatureOf(stored.file);
+    const result = await updateExport(folder, {
       file: stored.file,
       source: catalog.source,
       contexts: [...catalog.served.values()].map((served) => contextFor(stored, served)),
       current: catalog.source.currentContext,
       isTrusted,
-      isStale: entry.updated?.catalog !== catalog,
+      last: entry.updated?.catalog === catalog ? entry.updated.result : undefined,
     });
+    const { warnings } = result;
     // What was discarded is no longer in the file, so that warning stays until the next `agent env` for it.
     if (!isTrusted && entry.warnings.length === 0) warnings.forEach(onProblem);
     if (isTrusted || warnings.length > 0) entry.warnings = warnings;
-    entry.stored = { ...stored, folder: folder.realPath };
-    entry.updated = { catalog, signature };
+    if (stored.folder !== folder.realPath) entry.stored = { ...stored, folder: folder.realPath };
+    entry.updated = { catalog, signature, result };
   };
 
   // Deleting a kubeconfig is how its secrets are revoked. The one for plain shells is written again.
