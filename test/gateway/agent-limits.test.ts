@@ -12,7 +12,18 @@ import { loadKubeconfig } from '../../src/kubeconfig/load.js';
 import { loadClusterName, loadUpstream } from '../../src/kubeconfig/marker.js';
 import { resolveTarget } from '../../src/kubeconfig/resolve.js';
 import { owned } from '../support/fixtures.js';
-import { agentStatus, call, echoServer, exportFor, grantIn, machine, readYaml, startAgent, stream } from './support.js';
+import {
+  agentStatus,
+  call,
+  echoServer,
+  exportFor,
+  grantIn,
+  machine,
+  readYaml,
+  STATE,
+  startAgent,
+  stream,
+} from './support.js';
 
 async function targetIn(scratch, options = {}) {
   const host = createHost({ env: scratch.env });
@@ -160,6 +171,19 @@ describe('a policy given to agent env', () => {
       { file: exported, flags: expect.stringMatching(/^--read-only --rules/) },
     ]);
     expect((await scratch.cli(['agent', 'env', '--dir', 'app', '--audit', 'app/audit.log'])).code).toBe(2);
+  });
+
+  test('leaves a shell with no login, and not with all of it, if the limits cannot be set', async () => {
+    const [server, { kubectl }] = await Promise.all([echoServer(), fetchBinaries()]);
+    const scratch = await machine({ cluster: server.cluster, user: { token: 'real' } });
+    for (const flag of ['--read-only', '--readonly']) {
+      const script = `eval "$(node ${CLI} agent env ${flag})" || ${kubectl} get --raw /`;
+      expect((await scratch.run('bash', ['-c', script])).stderr).toMatch(/gets no login[^]*kubecred-agent-env-failed/);
+    }
+    expect(server.seen).toEqual([]);
+    const env = { KUBECONFIG: scratch.path(STATE, 'agent/blocked') };
+    await startAgent(scratch, { env });
+    expect(await agentStatus(scratch, { env })).toMatchObject({ contexts: [{ name: 'lab' }], warnings: [] });
   });
 
   test('limits one shell, which neither a start-up file nor run --files undoes', async () => {

@@ -4,7 +4,7 @@ import { basename, delimiter, dirname, join, resolve, sep } from 'node:path';
 import { usageError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
 import { createHost, type Host } from '../../core/host.js';
-import { ensureParent } from '../../core/private-folder.js';
+import { ensureParent, ensurePrivateFolder, writePrivate } from '../../core/private-folder.js';
 import type { Description } from '../../gateway/agent/protocol.js';
 import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
 import { identityVariables } from '../../gateway/identity.js';
@@ -70,6 +70,23 @@ function formatRestore(shell: Shell, host: Host, paths: AgentPaths): string {
   const [usual] = locateKubeconfig(undefined, { ...host, env: { ...host.env, KUBECONFIG: undefined } }).paths;
   const isUsual = restored.every((path) => path === usual);
   return isUsual ? formatUnset(shell, 'KUBECONFIG') : formatExport(shell, 'KUBECONFIG', restored.join(delimiter));
+}
+
+/**
+ * `eval` ignores a command that fails, which would leave a shell that asked for limits with its full login. So that
+ * shell gets a kubeconfig with none. It names a context, or kubectl would try localhost or a pod's own account.
+ */
+export function blockShell(shell: Shell = detectShell()): void {
+  const { stateFolder, folder, blocked } = locateAgent(createHost());
+  ifPossible(() => {
+    for (const each of [stateFolder, folder]) ensurePrivateFolder(each);
+    writePrivate(blocked, 'apiVersion: v1\nkind: Config\ncurrent-context: kubecred-agent-env-failed\n');
+  });
+  const failure = shell === 'powershell' || shell === 'pwsh' ? '' : '\nfalse';
+  print(formatExport(shell, 'KUBECONFIG', blocked) + failure);
+  note(
+    `This shell gets no login until that is fixed. To go back to your own kubeconfig:\n  ${envCommand(shell, '--unset')}`,
+  );
 }
 
 export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {

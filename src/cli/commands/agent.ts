@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { usageError } from '../../core/error.js';
 import * as actions from '../agent/actions.js';
-import { env } from '../agent/env.js';
+import { blockShell, env } from '../agent/env.js';
 import { SHELLS } from '../agent/shell.js';
 import { addExamples, type CliOptions, connectOptions } from '../flags.js';
 import { addPolicyFlags } from '../policy-flags.js';
@@ -23,6 +23,12 @@ function forContext(command: Command, context: string | undefined, ...supported:
   const options = optionsFor(command, 'context', 'kubeconfig', ...supported);
   if (context === undefined || (options.context ?? context) === context) return { context, ...options };
   throw usageError('two different contexts are named', 'Name one, as the argument or with --context.');
+}
+
+/** It goes by the words as typed, so that a misspelt flag counts too. */
+function asksToLimitShell(args: readonly string[]): boolean {
+  const has = (pattern: RegExp): boolean => args.some((arg) => pattern.test(arg));
+  return has(/^--(?:read|only|rule|audit)|^-n|^--namespace/) && !has(/^--(?:dir|snap|flatpak|unset)(?:=|$)/);
 }
 
 export function define(agent: Command): void {
@@ -76,6 +82,10 @@ export function define(agent: Command): void {
   addPolicyFlags(envCommand)
     .addOption(new Option('--unset', 'go back to your own kubeconfig').conflicts(withUnset))
     .action((flags, command) => env(optionsFor(command, 'kubeconfig', 'namespace'), flags));
+  agent.hook('preSubcommand', (_agent, command) => {
+    if (command !== envCommand || process.stdout.isTTY || !asksToLimitShell(process.argv)) return;
+    process.once('exit', (code) => code === 0 || blockShell(command.opts().shell));
+  });
   add(
     'login',
     'run an exec plugin on this terminal, for the agent',

@@ -44,7 +44,8 @@ export interface Exports {
   sync(now: boolean): Promise<void>;
   /** Writes a kubeconfig, and keeps it up to date for as long as it exists. */
   add(request: Input<'export'>): Promise<void>;
-  close(): void;
+  /** Resolves once every request has its line in the audit file. */
+  close(): Promise<void>;
 }
 
 interface Export {
@@ -223,6 +224,9 @@ export function createExports(options: ServiceOptions, getCatalog: () => Catalog
         folder.close();
       }
     },
-    close: () => all.forEach(revoke),
+    async close() {
+      all.forEach(revoke);
+      await Promise.all([...all.values()].flatMap(({ guard }) => guard?.idle() ?? []));
+    },
   };
 }

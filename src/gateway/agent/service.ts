@@ -99,10 +99,9 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     });
 
   const close = (): Promise<void> =>
-    turns(() => {
+    turns(async () => {
       gateway.close();
-      exports.close();
-      return upstreams.close();
+      await Promise.all([exports.close(), upstreams.close()]);
     });
   try {
     follower = await followSources(sources, apply);

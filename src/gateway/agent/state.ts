@@ -77,6 +77,8 @@ export interface AgentPaths {
   readonly presence: string;
   /** The one for shells. */
   readonly kubeconfig: string;
+  /** A kubeconfig with no login, for a shell that asked for limits and could not get them. */
+  readonly blocked: string;
   readonly log: string;
 }
 
@@ -89,6 +91,7 @@ export function locateAgent(host: Host): AgentPaths {
     state: join(folder, 'state.json'),
     presence: join(folder, 'running.json'),
     kubeconfig: join(folder, 'config'),
+    blocked: join(folder, 'blocked'),
     log: join(folder, 'log'),
   };
 }
@@ -128,7 +131,7 @@ export function loadState({ state: file, kubeconfig }: AgentPaths): AgentState {
 /** The agent's own kubeconfigs, and the files that they stand for. */
 export function loadKnownFiles(paths: AgentPaths): { sources: string[]; exports: string[] } {
   const { sources, exports } = loadState(paths);
-  return { sources, exports: [paths.kubeconfig, ...exports.map(({ file }) => file)] };
+  return { sources, exports: [paths.kubeconfig, paths.blocked, ...exports.map(({ file }) => file)] };
 }
 
 export function loadPresence({ presence: file }: AgentPaths): Presence | undefined {

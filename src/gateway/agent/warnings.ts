@@ -6,6 +6,7 @@ import { VERSION } from '../../core/version.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { resolveSources } from './follow-sources.js';
 import { type Description, versionMismatchError } from './protocol.js';
+import { locateAgent } from './state.js';
 
 function sourcesWarning(unread: readonly string[], { sources }: Description): KubecredError {
   return new KubecredError('agent-sources-differ', `the agent does not follow this shell's ${listNames(unread)}`, {
@@ -20,12 +21,13 @@ export async function loadWarnings(
   kubeconfig: string | undefined,
   shell: Host,
 ): Promise<KubecredError[]> {
+  const known = { sources: agent.sources, exports: [...agent.exports, locateAgent(shell).blocked] };
   const isUnread = (path: string): boolean => !agent.sources.includes(path) && existsSync(path);
   // A shell's start-up file comes here, so the usual case parses nothing.
   const isUsual = locateKubeconfig(kubeconfig, shell).paths.every(
-    (path) => agent.exports.includes(path) || !isUnread(path),
+    (path) => known.exports.includes(path) || !isUnread(path),
   );
-  const named = isUsual ? [] : await resolveSources(kubeconfig, shell, agent).catch(() => []);
+  const named = isUsual ? [] : await resolveSources(kubeconfig, shell, known).catch(() => []);
   const unread = named.filter(isUnread);
   return [
     ...(unread.length > 0 ? [sourcesWarning(unread, agent)] : []),
