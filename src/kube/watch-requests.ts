@@ -8,7 +8,6 @@ import { statusError } from '../client/status.js';
 import { parseJson } from '../core/encoding.js';
 import { KubecredError, usageError } from '../core/error.js';
 import { MIB } from '../core/files.js';
-import { createDeadline } from '../core/wait.js';
 import { askApi } from './api.js';
 
 /** Any object of the API. Pass your own type to `watch` for the rest of its fields. */
@@ -45,7 +44,6 @@ const LIST_TIMEOUT_MS = 90_000;
 const LONGEST_EVENT_BYTES = 64 * MIB;
 // The server ends each watch after this long or up to a quarter more, so that its clients do not all return together.
 const WATCH_SECONDS = 240;
-const WATCH_ALLOWANCE_MS = 10_000;
 
 const text = v.optional(v.string());
 const objectSchema = v.object({ metadata: v.object({ name: text, uid: text, resourceVersion: text }) });
@@ -138,16 +136,8 @@ export async function openWatch(collection: Collection, resourceVersion: string)
   const { session } = collection;
   const timeoutSeconds = Math.round(WATCH_SECONDS * (1 + Math.random() / 4));
   const path = withQuery(collection, { watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds });
-  const overdue = (): Error =>
-    new KubecredError('connection-lost', 'the server did not end the watch at the agreed time', {
-      fix: 'Look at any VPN or load balancer on the way, which may drop idle connections.',
-    });
-  const { signal, release } = createDeadline(timeoutSeconds * 1000 + WATCH_ALLOWANCE_MS, overdue, collection.signal);
-  const reply = await session.request({ method: 'GET', path, signal }).catch((error: unknown) => {
-    release();
-    throw error;
-  });
-  reply.body.on('close', release).on('error', () => {});
+  const reply = await session.request({ method: 'GET', path, signal: collection.signal, resumable: true });
+  reply.body.on('error', () => {});
   if (reply.status !== 200) {
     const { start } = await peek(reply).finally(() => reply.body.destroy());
     throw statusError(session, reply.status, start);
