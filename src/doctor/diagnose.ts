@@ -54,7 +54,10 @@ function describeAgent({ summary, problems }: AgentReport): Result[] {
     ...(fatal ? fail : warn)(error),
     repairs: edits.map((edit) => ({ ...edit, kind: 'edit' as const })),
   }));
-  return [...(summary ? [pass(summary)] : []), ...results].map((result) => ({ ...result, hop: 'kubeconfig' }));
+  return [...(summary ? [pass(summary)] : []), ...results].map((result: Result) => ({
+    ...result,
+    hop: result.code === 'agent-login-waiting' ? 'credential' : 'kubeconfig',
+  }));
 }
 
 async function examineEvery(

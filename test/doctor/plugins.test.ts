@@ -232,7 +232,9 @@ describe('--offline', () => {
 describe('--all', () => {
   test('equal findings are printed once, under all their contexts', async () => {
     const clinic = await setUp();
-    const parts = [...'abcdefgh'].map((name) => ({ name, cluster: clinic.server.cluster, ...exec('absent') }));
+    const parts = 'a b c d e f g h'
+      .split(' ')
+      .map((name) => ({ name, cluster: clinic.server.cluster, ...exec('absent') }));
     await clinic.scratch.write(clinic.file, kubeconfigText(...parts, { ...parts[0], name: 'z', ...exec('other') }));
     const { stdout } = await clinic.doctor(['--all']);
     expect(stdout.match(/"absent" is not on PATH/g)).toHaveLength(1);

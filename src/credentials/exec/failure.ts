@@ -93,6 +93,12 @@ function ownAdvice({ said, plugin, logIn }: Evidence, [advice]: RegExpExecArray)
 
 function noLogin(call: Evidence): PluginFailure {
   const cause = 'it is not logged in';
+  if (/find default credentials/.test(call.said)) {
+    return {
+      cause,
+      fix: 'Set GOOGLE_APPLICATION_CREDENTIALS, or create the default credentials:\n  gcloud auth application-default login',
+    };
+  }
   if (!call.program.startsWith('aws')) return { cause, fix: call.logIn };
   const setUp = call.command('aws', 'configure', withFlag('--profile', awsProfile(call)));
   return {

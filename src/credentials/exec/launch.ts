@@ -36,7 +36,10 @@ function notFoundError(spec: ExecSpec, host: Host): KubecredError {
         // Whoever wrote the kubeconfig wrote this, so it is never shown as kubecred's own fix.
         ...hint.slice(0, 12).map((line) => `The kubeconfig's installHint says: ${line.trim()}`),
       ],
-      fix: adviceFor(spec, host)?.install ?? 'Install it, or write its full path in exec.command.',
+      fix:
+        (others.length > 0
+          ? 'Write only the program in exec.command, and each other word as an item of exec.args.'
+          : adviceFor(spec, host)?.install) ?? 'Install it, or write its full path in exec.command.',
     },
   );
 }

@@ -171,6 +171,7 @@ function unansweredPrompt(evidence: PluginEvidence): Explanation | undefined {
     summary: `${plugin} asked for a login, and got no answer`,
     evidence: [endingOf(error), ...(unattended ? [unattended.evidence] : port ? [remote.evidence] : [])],
     fix: isMuted ? `${fix}\nTo let it ask at a terminal, write under exec:\n  interactiveMode: IfAvailable` : fix,
+    isGuess: Boolean(port) && !unattended,
   };
 }
 

@@ -1,9 +1,11 @@
 import type { Host } from '../../core/host.js';
-import { quote } from '../../core/text.js';
-import { callOf } from '../../credentials/exec/call.js';
+import { printable, quote, unsetVariables } from '../../core/text.js';
+import { awsProfile, callOf, inheritedAwsKeys } from '../../credentials/exec/call.js';
 import { adviceFor } from '../../credentials/exec/known-plugins.js';
 import { selectsIdentity } from '../../credentials/variables.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
+import type { CheckState } from '../check.js';
+import type { Explanation } from '../evidence/explanation.js';
 
 /** A variable with its value, if that is the name of something and no secret. */
 export function describeVariable(name: string, value: string): string {
@@ -20,4 +22,19 @@ export function describeVariables(spec: ExecSpec, host: Host): string[] {
     .filter(([name]) => variables?.test(name) && selectsIdentity(name) && inherits(name))
     .map(([name, value = '']) => describeVariable(name, value));
   return set.length > 0 ? [`From this shell it gets ${set.sort().join(', ')}, which can change who it logs in as`] : [];
+}
+
+/** The cause, if an AWS plugin signs with keys from the shell although a profile is named. */
+export function overriddenProfile({ target, host }: CheckState): Explanation | undefined {
+  const call = target.auth.exec && callOf(target.auth.exec, host);
+  const keys = call ? inheritedAwsKeys(call) : [];
+  const profile = call && awsProfile(call);
+  if (!profile || !keys.includes('AWS_ACCESS_KEY_ID')) return undefined;
+  return {
+    cause: `the AWS keys in this shell override the profile ${quote(profile)}`,
+    evidence: [
+      'AWS_ACCESS_KEY_ID wins over AWS_PROFILE, also when the kubeconfig sets that. Only --profile wins over the keys',
+    ],
+    fix: `${call.program === 'aws' ? `Put --profile ${printable(profile)} in exec.args, or remove` : 'Remove'} the keys:\n  ${unsetVariables(host, ...keys)}`,
+  };
 }

@@ -1,11 +1,16 @@
+import { basename } from 'node:path';
 import { decodeEditable } from '../../core/encoding.js';
 import { amend, KubecredError, type Origin } from '../../core/error.js';
-import { type Machine, powershellQuote, printable, shellQuote, usesPowerShell } from '../../core/text.js';
+import type { Host } from '../../core/host.js';
+import { commandFor, type Machine, powershellQuote, printable, shellQuote, usesPowerShell } from '../../core/text.js';
+import { homeOf } from '../../kubeconfig/locate.js';
 import type { PemSource, Target } from '../../kubeconfig/target.js';
 import { contentOf, isFile, statOf } from './disk.js';
 import { fail, failure, type Result } from '../result.js';
-import { expandPath, foreignSystemOf, wslPath } from './environment.js';
+import { expandPath, foreignSystemOf, placeOf, wslPath } from './environment.js';
 import type { CheckState } from '../check.js';
+
+const FLATTEN = '  kubectl config view --raw --minify --flatten';
 
 const FIELDS: Readonly<Record<string, string>> = {
   'ca-unreadable': 'certificate-authority',
@@ -14,12 +19,50 @@ const FIELDS: Readonly<Record<string, string>> = {
   'token-file-unreadable': 'tokenFile',
 };
 
+/** A file that the caller is not allowed to read: one of theirs that sudo left to root, or one of the system. */
+export function explainDenied(error: KubecredError, file: string, host: Host): KubecredError {
+  const stats = statOf(file);
+  const uid = process.getuid?.();
+  if (!stats || uid === undefined || host.platform === 'win32') return error;
+  const evidence = [
+    `Its owner has the user ID ${stats.uid} and its mode is ${(stats.mode & 0o777).toString(8)}. You have the user ID ${uid}`,
+  ];
+  if (stats.uid === uid)
+    return amend(error, { evidence, fix: `Allow yourself to read it:\n  ${commandFor(host, 'chmod', 'u+rw', file)}` });
+  const home = homeOf(host);
+  if (home && file.startsWith(`${home}/`)) {
+    const mounted = placeOf(host, 'container')
+      ? `\nIf it is mounted into this container, start that with --user ${stats.uid} instead.`
+      : '';
+    return amend(error, {
+      evidence,
+      fix: `A command that ran with sudo leaves such files in your home. Make it yours again:\n  ${commandFor(host, 'sudo', 'chown', String(uid), file)}${mounted}`,
+    });
+  }
+  const copy = commandFor(
+    host,
+    'sudo',
+    'install',
+    '-m',
+    '600',
+    '-o',
+    String(uid),
+    file,
+    `${home ?? host.cwd}/${basename(file)}`,
+  );
+  return amend(error, {
+    evidence,
+    fix: `Do not open it to every user. Make a private copy, and name that in its place:\n  ${copy}`,
+  });
+}
+
 /** Adds why a file that the kubeconfig names is not there, and where it is instead. */
 export function explainNamedFile(error: KubecredError, { selection: { cluster, user }, host }: CheckState): Result {
   const field = FIELDS[error.code];
   const written: unknown = field && error.origin && Reflect.get({ ...cluster?.fields, ...user?.fields }, field);
   // The core shows no value that looks like a secret in place of a path.
   if (typeof written !== 'string' || !error.details.file) return fail(error);
+  if (error.details.systemCode === 'EACCES') return fail(explainDenied(error, error.details.file, host));
   const system = foreignSystemOf(written, host);
   const inThisHome = written.replaceAll('\\', '/').replace(/^(?:[a-z]:)?\/(?:(?:Users|home)\/[^/]+|root)\//i, '~/');
   const meant = [
@@ -29,12 +72,25 @@ export function explainNamedFile(error: KubecredError, { selection: { cluster, u
     `${host.cwd}/${written}`,
   ].find((file) => file !== written && isFile(file));
   const fix = meant && `The file is at ${printable(meant)}. Write:\n  ${field}: ${JSON.stringify(meant)}`;
+  const place = !meant && error.details.systemCode === 'ENOENT' && placeOf(host, 'container', 'pod', 'ci');
+  if (place) {
+    const whole = 'Only the kubeconfig seems to have come here, and not the files that it names';
+    return fail(
+      new KubecredError(
+        system ? 'kubeconfig-other-os' : error.code,
+        system ? `${field} is a ${system} path: ${written}` : error.message,
+        {
+          origin: error.origin,
+          evidence: [place.evidence, whole],
+          fix: `Mount the file at that path too. Or, where the kubeconfig came from, make one that carries its files:\n${FLATTEN}`,
+        },
+      ),
+    );
+  }
   if (!system) return fail(fix ? amend(error, { fix }) : error);
   return failure('kubeconfig-other-os', `${field} is a ${system} path: ${written}`, {
     origin: error.origin,
-    fix:
-      fix ||
-      `On ${system}, make a kubeconfig that carries its files, and copy that:\n  kubectl config view --raw --minify --flatten`,
+    fix: fix || `On ${system}, make a kubeconfig that carries its files, and copy that:\n${FLATTEN}`,
   });
 }
 

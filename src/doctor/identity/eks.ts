@@ -1,23 +1,9 @@
-import { commandFor, quote, unsetVariables } from '../../core/text.js';
+import { commandFor, quote } from '../../core/text.js';
 import { awsProfile, callOf, inheritedAwsKeys, withFlag } from '../../credentials/exec/call.js';
 import type { Explanation } from '../evidence/explanation.js';
 import type { Refusal } from './refusal.js';
 
 const SUMMARY = 'the server refuses this EKS token, which has not expired';
-
-export function keysOverrideProfile({ state: { target, host } }: Refusal): Explanation | undefined {
-  const call = target.auth.exec && callOf(target.auth.exec, host);
-  const keys = call ? inheritedAwsKeys(call) : [];
-  const profile = call && awsProfile(call);
-  if (!profile || !keys.includes('AWS_ACCESS_KEY_ID')) return undefined;
-  return {
-    summary: `the server refuses the token: the AWS keys in this shell override the profile ${quote(profile)}`,
-    evidence: [
-      'AWS_ACCESS_KEY_ID wins over AWS_PROFILE, also when the kubeconfig sets that. Only --profile wins over the keys',
-    ],
-    fix: `${call.program === 'aws' ? `Put --profile ${profile} in exec.args, or remove` : 'Remove'} the keys:\n  ${unsetVariables(host, ...keys)}`,
-  };
-}
 
 export function refusedEksToken({ state: { target, host }, token, provider }: Refusal): Explanation | undefined {
   if (token?.facts.kind !== 'eks') return undefined;

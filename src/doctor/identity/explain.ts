@@ -9,7 +9,7 @@ import { notAfter, notBefore, parseCertificates } from '../../pki/certificates.j
 import type { CheckState } from '../check.js';
 import { damageOf } from '../credential/damage.js';
 import { readToken } from '../credential/token.js';
-import { describeVariables } from '../credential/variables.js';
+import { describeVariables, overriddenProfile } from '../credential/variables.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
 import { gather, wrongPort } from '../network/address.js';
 import type { Result } from '../result.js';
@@ -17,7 +17,7 @@ import { clockError, dateOf } from '../tls/clock.js';
 import { refusedCertificate } from './certificate.js';
 import type { IdentityState, Refusal } from './refusal.js';
 import { refusedAccountToken, refusedJwt, refusedOpaqueToken } from './token.js';
-import { keysOverrideProfile, refusedEksToken } from './eks.js';
+import { refusedEksToken } from './eks.js';
 
 export function damagedTokenError(
   { token }: Credential,
@@ -89,7 +89,7 @@ const EXPLANATIONS: readonly Explainer<Refusal>[] = [
   (refusal) => (new URL(refusal.route.endpoint.server).port ? wrongPort(refusal) : undefined),
   damagedToken,
   wrongClock,
-  keysOverrideProfile,
+  ({ state }) => overriddenProfile(state),
   refusedEksToken,
   refusedAccountToken,
   refusedJwt,

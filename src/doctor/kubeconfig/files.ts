@@ -7,6 +7,7 @@ import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
 import { isFile } from '../evidence/disk.js';
 import { attempt, fail, failure, type Result, warn } from '../result.js';
+import { explainDenied } from '../evidence/named-files.js';
 import { runOutside, sandboxOf } from '../evidence/environment.js';
 import type { CheckState } from '../check.js';
 import { explainConcatenation } from './concatenation.js';
@@ -31,6 +32,7 @@ function explainUnreadable(error: KubecredError, file: string, host: Host): Resu
       fix: runOutside(),
     });
   }
+  if (error.details.systemCode === 'EACCES') return fail(explainDenied(error, file, host));
   const inside = kubeconfigsIn(file, host).slice(0, 10);
   return fail(
     inside.length > 0

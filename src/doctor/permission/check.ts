@@ -1,17 +1,15 @@
 import * as v from 'valibot';
 import { callApi } from '../../kube/api.js';
 import { canI } from '../../kube/reviews.js';
-import type { Session } from '../../client/session.js';
 import { KubecredError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
-import { grantCommands } from './binding.js';
+import { explainDenial, type PermissionState } from './explain.js';
 import { findResource } from './discovery.js';
-import { attempt, fail, failure, pass, type Result, skip, warning } from '../result.js';
+import { attempt, fail, pass, type Result, skip } from '../result.js';
 import { setNamespace } from '../evidence/commands.js';
 import { formatResource, parseRight, type Right } from './right.js';
 import { isStandardVerb, misspelledVerb, unknownResource, unknownSubresource } from './spelling.js';
 import { boundsOf } from '../evidence/session.js';
-import type { CheckState, ContextFacts } from '../check.js';
 
 const REVIEWS = '/apis/authorization.k8s.io/v1';
 const LIST_PODS = { verb: 'list', resource: 'pods' };
@@ -26,7 +24,13 @@ const rulesSchema = v.object({
   }),
 });
 
-async function examineRight(state: CheckState, session: Session, asked: Right, username = 'USER'): Promise<Result> {
+/** The server answers for the identity, and knows nothing of a gateway's policy. */
+function limitOf({ marker, gateway }: PermissionState): string {
+  return marker?.overridden || gateway?.isLimited ? ", unless the gateway's policy refuses it" : '';
+}
+
+async function examineRight(state: PermissionState, asked: Right): Promise<Result> {
+  const { session, username = 'USER' } = state;
   const misspelled = misspelledVerb(asked, state.host);
   if (misspelled) return misspelled;
   const isPath = asked.resource.startsWith('/');
@@ -50,25 +54,27 @@ async function examineRight(state: CheckState, session: Session, asked: Right, u
       ? []
       : [`${quote(right.verb)} is not a standard verb, so it counts only if some program asks for it`]),
   ];
-  if (allowed) return pass(`you are allowed to ${deed}`, evidence);
-  return failure('forbidden', `${quote(username)} is not allowed to ${deed}`, {
+  if (allowed) return pass(`you are allowed to ${deed}${limitOf(state)}`, evidence);
+  const error = new KubecredError('forbidden', `${quote(username)} is not allowed to ${deed}`, {
     evidence,
-    fix: `Your login is fine. An administrator can grant this one right:\n${grantCommands(state.host, username, right, namespace)}`,
+    fix: 'Your login is fine. An administrator can grant this one right:',
   });
+  return explainDenial({ error, state, right, namespace, reason });
 }
 
 /** With no right named, few rights are no fault. None at all is worth a warning. */
-async function examineAnyRight(state: CheckState, session: Session, username = 'USER'): Promise<Result> {
+async function examineAnyRight(state: PermissionState): Promise<Result> {
+  const { session, username = 'USER' } = state;
   const { namespace } = state.target;
   const where = `in the namespace ${quote(namespace)}`;
-  const { allowed } = await canI(session, { ...LIST_PODS, namespace }, boundsOf(state));
-  if (allowed) return pass(`you are allowed to list pods ${where}`);
+  const { allowed, reason } = await canI(session, { ...LIST_PODS, namespace }, boundsOf(state));
+  if (allowed) return pass(`you are allowed to list pods ${where}${limitOf(state)}`);
   const call = { ...boundsOf(state), path: `${REVIEWS}/selfsubjectrulesreviews`, body: { spec: { namespace } } };
   const { resourceRules, incomplete } = (await callApi(session, call, rulesSchema)).status;
   const held = resourceRules.flatMap(({ resources }) => resources).filter((name) => !name.startsWith('selfsubject'));
   if (held.length > 0)
     return pass(`you are not allowed to list pods ${where}, but have other rights on ${listNames(new Set(held), 4)}`);
-  return warning(
+  const error = new KubecredError(
     'no-permissions',
     `${quote(username)} is not allowed to list pods ${where}, and no other right shows there`,
     {
@@ -77,18 +83,17 @@ async function examineAnyRight(state: CheckState, session: Session, username = '
         'Your login is fine. If your rights are in another namespace, choose it:',
         setNamespace(state, 'NAME'),
         'Otherwise an administrator can grant what you need, for example:',
-        grantCommands(state.host, username, LIST_PODS, namespace),
       ].join('\n'),
     },
   );
+  return { ...(await explainDenial({ error, state, right: LIST_PODS, namespace, reason })), status: 'warn' };
 }
 
-export async function checkPermission(state: CheckState<ContextFacts | 'session'>): Promise<Result[]> {
-  const { session, username } = state;
+export async function checkPermission(state: PermissionState): Promise<Result[]> {
   state.onProgress({ message: 'asking the server about your permissions' });
   const rights = (state.options.canI ?? []).map(parseRight);
-  const checks = rights.map((right) => () => examineRight(state, session, right, username));
-  if (checks.length === 0) checks.push(() => examineAnyRight(state, session, username));
+  const checks = rights.map((right) => () => examineRight(state, right));
+  if (checks.length === 0) checks.push(() => examineAnyRight(state));
   return (await Promise.all(checks.map(attempt))).map((result) => {
     if (!(result instanceof KubecredError)) return result;
     const isWithheld = result.status === 403 || result.status === 404;

@@ -41,7 +41,9 @@ export function isSignedBy(chain: readonly X509Certificate[], authorities: reado
 }
 
 /** Distributions are known by the name of the authority that they make. */
-export function renewServerCertificate({ issuer = '' }: X509Certificate): string {
+export function renewServerCertificate(certificate: X509Certificate): string {
+  // Node gives no issuer for an empty name.
+  const issuer = certificate.issuer ?? '';
   const service = { k3s: 'k3s', rke2: 'rke2-server' }[/^CN=(k3s|rke2)-/.exec(issuer)?.[1] ?? ''];
   if (service) return `A restart renews it. As root on each server:\n  systemctl restart ${service}`;
   if (issuer === 'CN=minikubeCA') return 'minikube renews it when it starts:\n  minikube start';
@@ -181,7 +183,7 @@ async function plainHttp({ state, route }: TlsEvidence): Promise<Explanation | u
   const answer = await askAnonymously(state, '/version', { server });
   if (!answer) return undefined;
   if (!/"gitVersion"/.test(answer.body.toString())) {
-    const name = answer.headers.server ? ` (${answer.headers.server})` : '';
+    const name = answer.headers.server ? ` (${String(answer.headers.server)})` : '';
     return {
       cause: `a plain HTTP server${name} answers there, and not Kubernetes`,
       fix: "Put the API server's own port in server. If this is a load balancer, have it pass TCP through.",

@@ -165,6 +165,22 @@ export function gatewayCases(cluster: Cluster) {
     });
   });
 
+  test("under a policy, a right of the identity is not called a right of the caller's", async () => {
+    const clinic = await setUp('healthy');
+    const { stdout } = await clinic.scratch.cli([
+      'run',
+      '--read-only',
+      '--',
+      'kubecred',
+      'doctor',
+      '--can-i',
+      'delete:pods',
+    ]);
+    expect(stdout).toContain(
+      `allowed to delete pods in the namespace "default", unless the gateway's policy refuses it`,
+    );
+  });
+
   test('a gateway that logs in as someone else is named', async () => {
     const clinic = await setUp('healthy');
     await clinic.script(

@@ -1,7 +1,8 @@
-import { readFile } from 'node:fs/promises';
+import { chmod, readFile } from 'node:fs/promises';
 import { expect, test } from 'vitest';
 import { type Cluster, certificateUser, kubeconfigText, unsignedJwt, until } from '../../../lab/index.js';
 import { createAuthority, signCertificate } from '../../../src/pki/create.js';
+import { runModuleExample } from '../../support/examples.js';
 import { commandsOf, createClinic, exec, problems, told } from '../clinic.js';
 import { eksToken } from './logins.js';
 
@@ -161,6 +162,101 @@ export function refusalCases(cluster: Cluster) {
     await clinic.fixes('credential-missing', 'holds no credential at all');
     await clinic.write(unnamed);
     await clinic.fixes('credential-missing', 'name it');
+  });
+
+  const bind = (name, namespace, subject, kind, role) =>
+    cluster.request('POST', `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/rolebindings`, {
+      metadata: { name },
+      subjects: [subject],
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind, name: role },
+    });
+  const tokenOf = (user) => cluster.tokens.mint({ user, groups: [] }).token;
+
+  test('a service account has its rights in its own namespace', async () => {
+    const clinic = await createClinic(cluster);
+    await bind(
+      'own',
+      'kube-public',
+      { kind: 'ServiceAccount', name: 'own', namespace: 'kube-public' },
+      'ClusterRole',
+      'cluster-admin',
+    );
+    await clinic.write({ user: { token: await cluster.mintServiceAccountToken('own', { namespace: 'kube-public' }) } });
+    await expect
+      .poll(async () => told(await clinic.diagnose(), 'no-permissions'), { timeout: 20_000 })
+      .toContain('in its own namespace');
+    await clinic.paste([...commandsOf(await clinic.diagnose(), 'no-permissions'), 'kubectl get pods']);
+  });
+
+  test('rancher/rancher#17409: a binding names a role that does not exist', async () => {
+    const clinic = await createClinic(cluster);
+    await bind('orphan', 'default', { kind: 'User', name: 'u-1' }, 'ClusterRole', 'p-edit');
+    await clinic.write({ user: { token: tokenOf('u-1') } });
+    await expect
+      .poll(async () => told(await clinic.diagnose(), 'no-permissions'), { timeout: 20_000 })
+      .toContain('clusterrole "p-edit", which does not exist');
+  });
+
+  test("a node's identity is not granted more", async () => {
+    const clinic = await withAws((own) => `${own.answer('v1beta1', { token: tokenOf('system:node:ip-1') })}; exit`);
+    const report = await clinic.diagnose({ canI: ['create:deployments'] });
+    expect([told(report, 'forbidden'), commandsOf(report, 'forbidden')]).toEqual([
+      expect.stringContaining("this machine's own cloud role"),
+      [],
+    ]);
+  });
+
+  test('doitintl/kubeip#35: a pod runs as the default account', async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.scratch.write('pod/token', await cluster.mintServiceAccountToken('default'));
+    await clinic.scratch.write('pod/ca.crt', cluster.ca.cert);
+    const env = { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: new URL(cluster.server).port };
+    const report = await clinic.diagnose({
+      env,
+      canI: ['create:secrets'],
+      host: { serviceAccountDir: clinic.scratch.path('pod') },
+    });
+    expect(told(report, 'forbidden')).toContain('Set serviceAccountName');
+  });
+
+  test("kubernetes/cloud-provider-gcp#554, #1122: GKE's plugin answers with the token of the last account", async () => {
+    const clinic = await createClinic(cluster);
+    const cache = await clinic.scratch.write('home/.kube/gke_gcloud_auth_plugin_cache', '{}');
+    await clinic.script(
+      'gke-gcloud-auth-plugin',
+      `if [ -e ${cache} ]; then ${clinic.answer('v1beta1', { token: tokenOf('a@b.example') })}; else ${clinic.answer()}; fi`,
+    );
+    await clinic.write(exec('gke-gcloud-auth-plugin'));
+    await clinic.paste(commandsOf(await clinic.diagnose(), 'no-permissions'));
+    expect(await clinic.kubectlWorks()).toBe(true);
+  });
+
+  test('99designs/aws-vault#344: a whole command line is written as the command', async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.write(exec('aws-vault exec admin -- aws-iam-authenticator'));
+    expect(told(await clinic.diagnose(), 'exec-not-found')).toContain('each other word as an item of exec.args');
+  });
+
+  test.each([
+    ['dtzar/helm-kubectl#5', '/Users/me/.minikube/ca.crt', 'kubeconfig-other-os'],
+    ['kubernetes/ingress-nginx#3261', '/home/absent/.minikube/ca.crt', 'ca-unreadable'],
+  ])('%s: only the kubeconfig is mounted into a container', async (_report, file, code) => {
+    const clinic = await createClinic(cluster);
+    await clinic.write({ cluster: { 'certificate-authority-data': undefined, 'certificate-authority': file } });
+    expect(told(await clinic.diagnose({ env: { container: 'docker' } }), code)).toMatch(/Mount the file[^]*--flatten/);
+  });
+
+  test('kubernetes/minikube#5417: the kubeconfig cannot be read by its user', async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.write({}, 0o200);
+    for (const folder of ['.', 'home', 'home/.kube']) await chmod(clinic.scratch.path(folder), 0o755);
+    // Root reads every file, so it becomes another user once doctor's code is loaded.
+    const code = `import { diagnose } from 'kubecred';
+      await diagnose({ kubeconfig: 'absent' });
+      if (process.getuid() === 0) process.setuid(65534);
+      console.log((await diagnose({ offline: true })).findings[0].fix);`;
+    const { stdout } = await runModuleExample(clinic.scratch, code);
+    expect(stdout).toContain(`  ${process.getuid() === 0 ? 'sudo chown 65534' : 'chmod u+rw'} ${clinic.file}`);
   });
 
   test('a cluster and a user with no context are joined', async () => {
