@@ -21,7 +21,7 @@ async function setUp(program, args, said, ending = 'exit 1') {
   return clinic;
 }
 
-// Each message has the words by which the report, or the plugin's source, lets its cause be known.
+// Where a row names a public report, the message has the significant words of that report.
 test.each([
   [
     'gravitational/teleport#13367',
@@ -154,7 +154,7 @@ test.each([
 ])('with %j, a login in the browser cannot work as it does on a laptop', async (env, fix) => {
   const clinic = await setUp(
     'kubelogin',
-    OIDC,
+    [...OIDC, `--listen-address=127.0.0.1:${await freePort()}`],
     'Please visit the following URL in your browser: http://localhost:8000/\n',
     'sleep 60',
   );

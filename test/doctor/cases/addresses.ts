@@ -36,7 +36,7 @@ const serverOf = async (authorityName, certificate = {}, options = {}) => {
 export function addressCases(cluster: Cluster) {
   const named = (server) => ({ server, 'tls-server-name': 'localhost' });
 
-  // Port 443 takes root, or a lowered ip_unprivileged_port_start, so the proxy stands between and refuses it.
+  // Only root can own port 443, so a proxy is in between. It reaches the relay alone, and refuses that port.
   test('siderolabs/talos#11375: no port means 443, and the API server is on 6443', async () => {
     const clinic = await createClinic(cluster);
     const api = await owned(startRelay(cluster.server, { host: ownAddress(), port: 6443 }));
