@@ -3,10 +3,9 @@
 //   dist/cli     the command line as CommonJS, which starts far faster than ES modules
 //   dist/vendor  large packages, which both load on demand
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { setFlagsFromString } from 'node:v8';
+import { chmodSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type BuildOptions, build, type Metafile } from 'esbuild';
-import { CACHED, compile } from '../../src/cli/launcher.js';
+import { cacheCommand, cacheWhole } from './code-cache.js';
 import { copyPublicDeclarations } from './declarations.js';
 import { formatNotices } from './notices.js';
 import { buildVendor, useVendor, vendorEntryPoints } from './vendor.js';
@@ -53,15 +52,6 @@ function buildCommonJsLibrary(): Promise<Metafile> {
   });
 }
 
-function writeCodeCache(name: string): void {
-  const source = readFileSync(`dist/${name}`);
-  // V8 compiles a function at its first call, so by default the cache would hold nearly none.
-  setFlagsFromString('--no-lazy');
-  const script = compile(source, name);
-  setFlagsFromString('--lazy');
-  writeFileSync(`dist/${name}.cache`, script.createCachedData());
-}
-
 rmSync('dist', { recursive: true, force: true });
 const otherCommands = readdirSync('src/cli/commands')
   .filter((file) => file !== 'request.ts')
@@ -98,7 +88,9 @@ const metafiles = await Promise.all([
 chmodSync('dist/cli/main.js', 0o755);
 writeFileSync('dist/cli/package.json', '{ "type": "commonjs" }\n');
 writeFileSync('dist/NOTICES.txt', formatNotices(metafiles));
-for (const name of CACHED) writeCodeCache(name);
+cacheWhole('dist/cli/get-token.cjs');
+// A URL outside the cluster is refused at the last step before the network.
+cacheCommand('dist/cli/request.cjs', ['request', 'https://b.invalid/']);
 
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
 copyPublicDeclarations(
