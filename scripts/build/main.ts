@@ -4,7 +4,7 @@
 //   dist/vendor  large packages, which both load on demand
 import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { type BuildOptions, build, type Metafile } from 'esbuild';
+import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
 import { cacheCommand, cacheWhole } from './code-cache.js';
 import { copyPublicDeclarations } from './declarations.js';
 import { formatNotices } from './notices.js';
@@ -17,13 +17,24 @@ const LIBRARY = Object.fromEntries(
   ),
 );
 
+/** commander loads node:child_process at start-up for a feature that kubecred does not use, which costs 2 ms. */
+const withoutSubcommandPrograms: Plugin = {
+  name: 'without-subcommand-programs',
+  setup(build) {
+    build.onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
+      /[\\/]commander[\\/]/.test(importer) ? { path, namespace: 'empty' } : null,
+    );
+    build.onLoad({ filter: /./, namespace: 'empty' }, () => ({ contents: '' }));
+  },
+};
+
 async function bundle(options: BuildOptions): Promise<Metafile> {
   const { metafile } = await build({
     bundle: true,
     platform: 'node',
     target: 'node20',
     external: ['@kubernetes/client-node'],
-    plugins: [useVendor],
+    plugins: [useVendor, withoutSubcommandPrograms],
     legalComments: 'none',
     logLevel: 'warning',
     ...options,
