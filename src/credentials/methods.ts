@@ -1,6 +1,8 @@
 import type { Host } from '../core/host.js';
 import type { Target } from '../kubeconfig/target.js';
 import { authProviderMethod } from './auth-provider/method.js';
+import { getTokenMethod } from './built-in/get-token.js';
+import { standInMethod } from './built-in/stand-in.js';
 import { type CacheOptions, type CredentialCache, createCredentialCache } from './cache.js';
 import { type Credential, earliest } from './credential.js';
 import { execMethod } from './exec/method.js';
@@ -9,7 +11,13 @@ import { staticMethod } from './static.js';
 import { suppliedMethod } from './supplied.js';
 
 /** The first that recognises a target is its method. Every other target has static credentials, or none. */
-const METHODS: readonly MethodResolver[] = [suppliedMethod, execMethod, authProviderMethod];
+const METHODS: readonly MethodResolver[] = [
+  suppliedMethod,
+  getTokenMethod,
+  standInMethod,
+  execMethod,
+  authProviderMethod,
+];
 
 export function resolveMethod(target: Target, host: Host, options: MethodOptions = {}): LoginMethod {
   for (const resolve of METHODS) {

@@ -1,0 +1,20 @@
+import type { Host } from '../../core/host.js';
+import { quote, shellCommand } from '../../core/text.js';
+import { keyOf, type LoginMethod } from '../method.js';
+import type { EksSettings } from './settings.js';
+
+export function eksMethod(settings: EksSettings, host: Host): LoginMethod {
+  const listEntries = shellCommand('aws', 'eks', 'list-access-entries', '--cluster-name', settings.cluster);
+  return {
+    name: 'eks',
+    source: async (signal) => (await import('./token.js')).createEksToken(settings, host, signal),
+    key: keyOf('eks', settings),
+    interaction: 'never',
+    renewal: 'login',
+    contacts: () => 'AWS',
+    describe: () => `your AWS identity, for the EKS cluster ${quote(settings.cluster)}`,
+    advise: () => ({
+      fix: `Check the cluster's name, and that it has an access entry for your identity:\n  ${listEntries}`,
+    }),
+  };
+}

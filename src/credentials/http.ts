@@ -1,0 +1,46 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { formatDuration } from '../core/duration.js';
+import { KubecredError } from '../core/error.js';
+import { MIB } from '../core/files.js';
+import type { Host } from '../core/host.js';
+import { readUpTo } from '../core/streams.js';
+import { withDeadline } from '../core/wait.js';
+import type { PemSource } from '../kubeconfig/target.js';
+import type { Outgoing } from '../transport/exchange.js';
+import { createPool } from '../transport/pool.js';
+import { resolveRoute } from '../transport/route.js';
+
+export interface ServiceRequest extends Omit<Outgoing, 'path'> {
+  /** Absent, the system's roots apply. It is never the cluster's CA. */
+  readonly certificateAuthority?: PemSource;
+  readonly insecure?: boolean;
+}
+
+export interface ServiceReply {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  readonly text: string;
+}
+
+// A refresh makes several requests under a lock, for which other processes wait 90 s.
+const TIMEOUT_MS = 14_000;
+
+/** One request to an identity service, through the environment's proxy. It fails with the transport's own errors. */
+export async function callService(url: URL, request: ServiceRequest, host: Host): Promise<ServiceReply> {
+  const { certificateAuthority, insecure = false, ...outgoing } = request;
+  const endpoint = { server: url.origin, certificateAuthority, insecure, disableCompression: true };
+  const pool = createPool(resolveRoute(endpoint, host), host);
+  const fix = 'Try again later.';
+  const timedOut = (): Error =>
+    new KubecredError('request-timeout', `${url.host} did not answer within ${formatDuration(TIMEOUT_MS)}`, { fix });
+  try {
+    return await withDeadline(TIMEOUT_MS, timedOut, request.signal, async (signal) => {
+      const { status, headers, body } = await pool.send({ ...outgoing, path: url.pathname + url.search, signal });
+      const { bytes, complete } = await readUpTo(body, MIB);
+      if (complete) return { status, headers, text: bytes.toString() };
+      throw new KubecredError('connection-lost', `${url.host} sent more than the limit of 1 MiB`, { fix });
+    });
+  } finally {
+    pool.close();
+  }
+}

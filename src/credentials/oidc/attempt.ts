@@ -1,0 +1,196 @@
+// One login, one tab. The store records the login that waits for a person. Other processes wait for that one, and
+// `kubecred login` replaces it. A record that stays behind is a login that nobody answered.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
+import { formatDuration } from '../../core/duration.js';
+import { hasCode, type KubecredError } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
+import { isRunning, processSpace } from '../../core/processes.js';
+import { abortable, onAbort } from '../../core/wait.js';
+import type { RefreshContext } from '../credential.js';
+import { LOG_IN, oidcError, timeoutError } from './errors.js';
+import { logInWithBrowser, logInWithKeyboard } from './grants/authcode.js';
+import { logInWithDeviceCode } from './grants/device-code.js';
+import { logInWithPassword } from './grants/password.js';
+import type { Issuer } from './issuer.js';
+import { type Dialogue, hasBrowser, openBrowser, showPrompt, tell } from './person.js';
+import type { OidcSettings } from './settings.js';
+import type { LoginRecord, LoginStore } from './store.js';
+import type { StoredToken } from './store-path.js';
+import { acceptTokens, type TokenAnswer } from './tokens.js';
+
+type Attempt = NonNullable<LoginRecord['attempt']>;
+
+const POLL_MS = 200;
+const PORT_WAIT_MS = 5000;
+const BROWSER_TIMEOUT_MS = 3 * 60_000;
+const DEVICE_TIMEOUT_MS = 15 * 60_000;
+
+export interface LoginRequest extends RefreshContext {
+  readonly signal: AbortSignal;
+  /** The caller's limit in milliseconds, where the flags set none. 0 is no limit. */
+  readonly timeout?: number;
+}
+
+function isWaiting(attempt: Attempt | undefined, host: Host): boolean {
+  if (!attempt || attempt.until <= host.clock.now()) return false;
+  return attempt.space !== processSpace() || isRunning(attempt.pid);
+}
+
+function loginRequiredError(settings: OidcSettings, { ended, token, attempt }: LoginRecord): KubecredError {
+  const evidence = attempt && 'The last login has not been finished, so no other is started without a terminal';
+  if (!ended && !token)
+    return oidcError(settings, 'login-required', `you are not logged in to ${settings.issuer}`, LOG_IN, evidence);
+  const reason =
+    ended ?? 'The token has expired, and the issuer gave no refresh token. Most give one for the scope offline_access';
+  return oidcError(settings, 'login-ended', `your login at ${settings.issuer} has ended`, LOG_IN, reason, evidence);
+}
+
+/** Throws if this caller can neither start a login nor wait for one. It needs no issuer, so it fails at once. */
+export function checkCanAsk(settings: OidcSettings, host: Host, record: LoginRecord, request: LoginRequest): void {
+  const { grant, flags } = settings;
+  const hasPassword = grant === 'password' && flags.text('username') && flags.text('password');
+  const needsKeyboard = grant === 'password' || grant === 'authcode-keyboard';
+  const isUnanswered = record.attempt && !isWaiting(record.attempt, host) && !request.requested;
+  if (hasPassword || !(request.background || (!host.interactive && (needsKeyboard || isUnanswered)))) return;
+  throw loginRequiredError(settings, record);
+}
+
+/** Resolves once `holds` no longer does. */
+async function watchStore(
+  store: LoginStore,
+  holds: (record: LoginRecord) => boolean,
+  { signal, unref }: LoginRequest,
+): Promise<void> {
+  while (holds(store.read())) await abortable(delay(POLL_MS, undefined, { ref: !unref }), signal);
+}
+
+/** Waits for the login of another process, and of any that replaces it. */
+async function join(
+  { settings, host }: Issuer,
+  store: LoginStore,
+  stale: LoginRecord,
+  request: LoginRequest,
+): Promise<StoredToken> {
+  tell(host, 'Waiting for the login that another process has started. To take it over, run: kubecred login');
+  let shown: string | undefined;
+  await watchStore(
+    store,
+    ({ attempt }) => {
+      if (!attempt || !isWaiting(attempt, host)) return false;
+      if (attempt.prompt && attempt.prompt.url !== shown) showPrompt(host, attempt.prompt);
+      shown = attempt.prompt?.url;
+      return true;
+    },
+    request,
+  );
+  const record = store.read();
+  if (record.token && record.token.id !== stale.token?.id) return record.token;
+  throw loginRequiredError(settings, record);
+}
+
+function prefersDeviceCode({ settings, host, metadata }: Issuer): boolean {
+  const { grant, flags } = settings;
+  if (grant !== 'auto') return grant === 'device-code';
+  // These flags show that someone has arranged for the redirect to arrive, as through a forwarded port.
+  const expectsRedirect =
+    flags.isOn('skip-open-browser') || flags.text('listen-address') || flags.text('oidc-redirect-url');
+  return Boolean(metadata.device_authorization_endpoint) && !expectsRedirect && !hasBrowser(settings, host);
+}
+
+async function runGrant(
+  issuer: Issuer,
+  dialogue: Dialogue,
+  portWait: number,
+  accept: (answer: TokenAnswer) => Promise<StoredToken>,
+): Promise<StoredToken> {
+  const { grant } = issuer.settings;
+  if (grant === 'password') return accept(await logInWithPassword(issuer, dialogue.signal));
+  if (grant === 'authcode-keyboard') return accept(await logInWithKeyboard(issuer, dialogue));
+  if (prefersDeviceCode(issuer)) {
+    try {
+      return await accept(await logInWithDeviceCode(issuer, dialogue));
+    } catch (error) {
+      // An issuer lists the grants of all its clients. The redirect is the one that this client is sure to have.
+      if (grant !== 'auto' || dialogue.hasShown()) throw error;
+      if (!hasCode(error, 'oidc-grant-unsupported', 'oidc-client-rejected')) throw error;
+    }
+  }
+  return logInWithBrowser(issuer, dialogue, portWait, accept);
+}
+
+/** Runs the login that `own` records. Resolves with nothing if another process has taken it over. */
+async function conduct(
+  issuer: Issuer,
+  store: LoginStore,
+  own: Attempt,
+  replaced: Attempt | undefined,
+  request: LoginRequest,
+): Promise<StoredToken | undefined> {
+  const { settings, host } = issuer;
+  const isOwn = ({ attempt }: LoginRecord): boolean => attempt?.id === own.id;
+  const update = (attempt: Attempt | undefined): Promise<void> =>
+    store.locked(() => {
+      const record = store.read();
+      if (isOwn(record)) store.write({ ...record, attempt });
+    });
+  const ending = new AbortController();
+  const { signal } = ending;
+  const limit = own.until - host.clock.now();
+  const releases = [
+    onAbort(request.signal, () => ending.abort(request.signal.reason)),
+    host.clock.after(limit, () => ending.abort(timeoutError(settings, `It waited for ${formatDuration(limit)}`))),
+  ];
+  const stop = (reason?: unknown): void => ending.abort(reason);
+  watchStore(store, isOwn, { ...request, signal }).then(stop, stop);
+  let shown = false;
+  const show: Dialogue['show'] = async (prompt) => {
+    await update({ ...own, prompt });
+    signal.throwIfAborted();
+    shown = true;
+    showPrompt(host, prompt);
+    openBrowser(settings, host, prompt.url);
+  };
+  const accept = async (answer: TokenAnswer): Promise<StoredToken> => {
+    const token = await acceptTokens(issuer, answer, signal);
+    await store.locked(() => store.write({ token, refreshToken: answer.refresh_token }));
+    return token;
+  };
+  try {
+    const portWait = isWaiting(replaced, host) ? PORT_WAIT_MS : 0;
+    return await runGrant(issuer, { signal, show, hasShown: () => shown }, portWait, accept);
+  } catch (error) {
+    if (!request.signal.aborted && !isOwn(store.read())) return undefined;
+    // A failure before anything was shown leaves no tab behind.
+    const last = shown ? own : replaced;
+    await update(last && { ...last, until: 0, prompt: undefined });
+    throw error;
+  } finally {
+    stop();
+    for (const release of releases) release();
+  }
+}
+
+/** Asks a person to log in, unless another process is doing so or has done so since `stale` was read. */
+export async function askPerson(
+  issuer: Issuer,
+  store: LoginStore,
+  stale: LoginRecord,
+  request: LoginRequest,
+): Promise<StoredToken> {
+  const { settings, host } = issuer;
+  const usual = host.interactive && prefersDeviceCode(issuer) ? DEVICE_TIMEOUT_MS : BROWSER_TIMEOUT_MS;
+  const limit = (settings.timeout ?? request.timeout ?? usual) || Number.MAX_SAFE_INTEGER;
+  const { before, own } = await store.locked(() => {
+    const record = store.read();
+    if (record.token && record.token.id !== stale.token?.id) return { before: record };
+    checkCanAsk(settings, host, record, request);
+    if (isWaiting(record.attempt, host) && !request.requested) return { before: record };
+    const attempt = { id: randomUUID(), pid: process.pid, space: processSpace(), until: host.clock.now() + limit };
+    store.write({ ...record, attempt });
+    return { before: record, own: attempt };
+  }, request.signal);
+  if (before.token && before.token.id !== stale.token?.id) return before.token;
+  if (own && before.ended) tell(host, `Your login has ended. ${before.ended}.`);
+  return (own && (await conduct(issuer, store, own, before.attempt, request))) ?? join(issuer, store, stale, request);
+}
