@@ -5,6 +5,9 @@ type Load = () => Promise<{ define(command: Command, loadWholeProgram: () => Pro
 
 /** A command with no summary is not listed in the help. */
 export const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[] = [
+  ['login', 'log in, or add a context with single sign-on', () => import('./commands/login.js')],
+  ['logout', 'revoke and forget a login', () => import('./commands/logout.js')],
+  ['whoami', 'show who the cluster takes you for', () => import('./commands/whoami.js')],
   ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
   ['run', 'run a confined program with a kubeconfig that needs no plugin', () => import('./commands/run.js')],
@@ -13,6 +16,9 @@ export const COMMANDS: readonly (readonly [name: string, summary: string, load: 
   ['new', 'write a kubeconfig from an address and files', () => import('./commands/new.js')],
   ['link', 'give an operator a self-renewing login to a remote cluster', () => import('./commands/link.js')],
   ['controller', "renew the links' tokens", () => import('./commands/controller.js')],
+  ['get-token', 'the exec plugin, for single sign-on and EKS', () => import('./commands/get-token.js')],
+  // A stanza that ran `kubectl oidc-login get-token` keeps its arguments.
+  ['oidc-login', '', () => import('./commands/get-token.js')],
   ['completion', 'print a completion script for a shell', () => import('./commands/completion.js')],
   ['complete', '', () => import('./commands/complete.js')],
 ];

@@ -4,11 +4,14 @@ import { Secret } from '../core/secret.js';
 import { parseServer } from '../kubeconfig/resolve-endpoint.js';
 import { isLocal, parseHttpsServer } from '../kube/advertise.js';
 import { type LegacyAuth, loadAuthFile } from './auth-file.js';
-import { planKubeconfig, resolveDestination, saveKubeconfig } from './destination.js';
+import { type Destination, planKubeconfig, resolveDestination, saveKubeconfig } from './destination.js';
 import { formatLogin, type Login } from './login.js';
 import { combine, inlineToken, loadCa, loadCertificate, loadToken, type Material, parseToken } from './material.js';
 import { checkName, deriveName } from '../kube/names.js';
 import { checkIssueOptions, type NewKubeconfigOptions, type WrittenKubeconfig } from './options.js';
+
+/** A user's `exec` field. */
+type ExecStanza = Readonly<Record<string, unknown>>;
 
 const NOTHING: Material = { fields: {}, warnings: [] };
 const SECRET_FIELDS = ['token', 'password', 'client-key-data'];
@@ -63,8 +66,13 @@ function legacyLogin({ BearerToken, User, Password }: LegacyAuth, file: string, 
   return { fields: { username: User, password: Password }, warnings };
 }
 
-async function loadLogin(options: NewKubeconfigOptions, host: Host): Promise<{ login: Login; warnings: string[] }> {
-  const reading = { embed: options.embed ?? false, host };
+async function loadLogin(
+  options: NewKubeconfigOptions,
+  host: Host,
+  exec?: ExecStanza,
+): Promise<{ login: Login; warnings: string[] }> {
+  // A context with a stanza holds no secret, and is meant to be handed to others as one file.
+  const reading = { embed: options.embed ?? Boolean(exec), host };
   const authFile = absolute(options.fromAuthFile, host);
   const legacy = options.fromAuthFile ? await loadAuthFile(options.fromAuthFile, host) : undefined;
   const caFile = absolute(options.certificateAuthority || (options.insecureSkipTlsVerify ? '' : legacy?.CAFile), host);
@@ -77,7 +85,10 @@ async function loadLogin(options: NewKubeconfigOptions, host: Host): Promise<{ l
       'Pass --client-certificate and --client-key. One file may hold both.',
     );
   }
-  const server = parseNewServer(options, Boolean(caFile ?? certFile ?? tokenFile ?? legacy));
+  if (exec && (certFile ?? tokenFile ?? legacy)) {
+    throw usageError('single sign-on excludes a token or a certificate', 'Remove the flags of one of the two.');
+  }
+  const server = parseNewServer(options, Boolean(caFile ?? certFile ?? tokenFile ?? legacy ?? exec));
   const insecure = !caFile && (options.insecureSkipTlsVerify || legacy?.Insecure);
   const trust = caFile ? await loadCa(caFile, reading) : NOTHING;
   const inherited = (): Material => (legacy && authFile ? legacyLogin(legacy, authFile, host) : NOTHING);
@@ -91,7 +102,7 @@ async function loadLogin(options: NewKubeconfigOptions, host: Host): Promise<{ l
     userName: options.user || undefined,
     namespace: options.namespace || undefined,
     // No server says whose login this is, so it is identified by the files that it was made from.
-    subject: deriveName(['new'], [authFile ?? '', certFile ?? '', tokenFile ?? '']),
+    subject: exec ? 'get-token' : deriveName(['new'], [authFile ?? '', certFile ?? '', tokenFile ?? '']),
     cluster: {
       server,
       ...trust.fields,
@@ -100,6 +111,7 @@ async function loadLogin(options: NewKubeconfigOptions, host: Host): Promise<{ l
     },
     user: {
       ...user.fields,
+      exec,
       as: options.as || undefined,
       'as-uid': options.asUid || undefined,
       'as-groups': options.asGroups,
@@ -113,25 +125,37 @@ async function loadLogin(options: NewKubeconfigOptions, host: Host): Promise<{ l
       !insecure &&
       /^https/i.test(server) &&
       "With no CA, the server's certificate must be signed by one of the system's roots.",
-    Object.keys(user.fields).length === 0 && 'There is no credential. Add --token-file or --client-certificate.',
+    !exec &&
+      Object.keys(user.fields).length === 0 &&
+      'There is no credential. Add --token-file or --client-certificate.',
     ...[legacy, trust, user].flatMap((part) => part?.warnings ?? []),
   ];
   return { login, warnings: warnings.filter((text) => typeof text === 'string') };
 }
 
-export async function newKubeconfig(
+/** Reads and checks everything, and writes nothing. */
+export async function planNewKubeconfig(
   options: NewKubeconfigOptions,
-): Promise<WrittenKubeconfig & { kubeconfig: Secret }> {
+  exec?: ExecStanza,
+): Promise<{ login: Login; destination?: Destination; warnings: string[] }> {
   checkNewOptions(options);
   const host = createHost(options.host);
-  const { login, warnings } = await loadLogin(options, host);
+  const { login, warnings } = await loadLogin(options, host, exec);
   const destination = await resolveDestination(options, host);
   const named = [login.cluster, login.user].flatMap((fields) => Object.values(fields));
   if (destination && named.includes(destination.file)) {
     throw usageError('the kubeconfig would replace a file that it names', 'Give --out a path of its own.');
   }
-  const result = { context: login.name, file: destination?.file, warnings };
   if (destination) await planKubeconfig(destination, login);
+  return { login, destination, warnings };
+}
+
+export async function newKubeconfig(
+  options: NewKubeconfigOptions,
+  exec?: ExecStanza,
+): Promise<WrittenKubeconfig & { kubeconfig: Secret }> {
+  const { login, destination, warnings } = await planNewKubeconfig(options, exec);
+  const result = { context: login.name, file: destination?.file, warnings };
   if (!options.dryRun) return { ...result, kubeconfig: await saveKubeconfig(destination, login, options.signal) };
   const masked = Object.entries(login.user).map(([key, value]) => [
     key,
