@@ -8,6 +8,8 @@ import { checkFiles } from './kubeconfig/files.js';
 import { checkLeftovers } from './kubeconfig/leftovers.js';
 import { checkKubelet } from './kubelet/check.js';
 import { checkUpgrade } from './kubelet/upgrade.js';
+import { checkClaims, checkIssuer } from './login/issuer.js';
+import { checkStandIn } from './login/stand-in.js';
 import { checkNetwork, checkRoute } from './network/check.js';
 import { checkPermission } from './permission/check.js';
 import { checkNamespace } from './permission/namespace.js';
@@ -32,6 +34,7 @@ export const SELECTION_STEPS = [step('kubeconfig', ['config'], checkSelection)];
 const ACCESS_STEPS = [
   step('identity', [...CONTEXT, 'route', 'isConnected', 'credential'], checkIdentity),
   step('permission', [...CONTEXT, 'session'], checkPermission),
+  step('identity', [...CONTEXT, 'credential'], checkClaims),
   step('permission', [...CONTEXT, 'session'], checkNamespace),
   step('kubelet', [...CONTEXT, 'session'], checkKubelet),
   step('kubelet', [...CONTEXT, 'session'], checkUpgrade),
@@ -41,6 +44,8 @@ const ACCESS_STEPS = [
 export const CONTEXT_STEPS = [
   ...SELECTION_STEPS,
   step('credential', CONTEXT, checkCredential),
+  step('credential', CONTEXT, checkStandIn),
+  step('credential', CONTEXT, checkIssuer),
   step('network', CONTEXT, checkRoute),
   step('tls', [...CONTEXT, 'route'], checkTrust),
   step('network', [...CONTEXT, 'route', 'tls'], checkNetwork),
