@@ -1,0 +1,157 @@
+import { rmSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { startFakeAws } from '../../lab/aws.js';
+import { kubeconfigText, startFakeServer, stdoutOf } from '../../lab/index.js';
+import { eks } from '../../src/eks/index.js';
+import { connect } from '../../src/index.js';
+import { connectTo, createTestClock, echoLogin, failureOf, hostOf } from '../support/client.js';
+import { readerScratch } from '../support/examples.js';
+import { owned } from '../support/fixtures.js';
+import { KEYS, keyOf, role, urlOf, writeAwsHome } from './aws-settings.js';
+
+async function setUp() {
+  const [scratch, aws, server] = [
+    await readerScratch(),
+    await owned(startFakeAws()),
+    await owned(startFakeServer(echoLogin)),
+  ];
+  await writeAwsHome(scratch);
+  const host = (env = {}, more = {}) => hostOf(scratch, { env: { AWS_ENDPOINT_URL_STS: aws.url, ...env }, ...more });
+  const sign = (options = {}, env = {}) =>
+    eks({ cluster: 'shop', ...options, host: host(env) })({ signal: new AbortController().signal });
+  const user = (line, env = {}) => {
+    const [command, ...args] = line.split(' ');
+    const variables = Object.entries(env).map(([name, value]) => ({ name, value }));
+    return { exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command, args, env: variables } };
+  };
+  const sent = async (stanza, env = {}, more = {}) => {
+    const kube = await connectTo(scratch, { cluster: server.cluster, user: stanza }, { host: host(env, more) });
+    return (await (await kube.fetch('/')).json()).replace('Bearer ', '');
+  };
+  return { scratch, aws, server, host, sign, user, sent };
+}
+
+const AWS = 'aws --region eu-west-1 eks get-token --cluster-name shop --output json';
+
+test('eks() gives connect a token that is signed for the cluster', async () => {
+  const { server, scratch } = await setUp();
+  const host = hostOf(scratch, { env: KEYS, clock: createTestClock(Date.parse('2026-12-25T18:10:06Z')) });
+  const credentials = eks({ cluster: 'shop', region: 'eu-west-1', host });
+  const kube = await owned(
+    connect({ server: server.url, certificateAuthorityData: server.authority.cert, credentials, host }),
+  );
+  const url = urlOf((await (await kube.fetch('/')).json()).replace('Bearer ', ''));
+  // What the aws CLI gave for these keys in that second.
+  expect([url.host, url.searchParams.get('X-Amz-Signature')]).toEqual([
+    'sts.eu-west-1.amazonaws.com',
+    'd35382ba01998e441a5aad1dca0408883cc0f1e7b429aac03abd94ef9b233375',
+  ]);
+  expect(() => eks({ cluster: 'shop', role: role('x') })).toThrow('no option role');
+});
+
+test('a token never outlives the credentials that signed it', async () => {
+  const { aws, sign } = await setUp();
+  const minutes = async (...args) => Math.round(((await sign(...args)).expiresAt - Date.now()) / 60_000);
+  expect(await minutes({ profile: 'role' })).toBe(14);
+  aws.controls.life = 5 * 60_000;
+  expect([await minutes({ profile: 'web' }), await minutes({ roleArn: role('x') })]).toEqual([5, 5]);
+  expect(await minutes({}, { ...KEYS, AWS_CREDENTIAL_EXPIRATION: new Date(Date.now() + 120_000).toISOString() })).toBe(
+    2,
+  );
+});
+
+test.each([
+  ['eks-credentials-missing', { profile: 'absent' }],
+  ['eks-credentials-missing', { profile: 'empty' }],
+  ['eks-credentials-failed', { profile: 'failing' }],
+  ['eks-credentials-failed', {}, { ...KEYS, AWS_CREDENTIAL_EXPIRATION: '2020-01-01T00:00:00Z' }],
+  ['eks-config-invalid', { profile: 'loop' }],
+  ['eks-config-invalid', { region: 'evil.example.com/' }],
+  ['eks-config-invalid', {}, { AWS_ACCESS_KEY_ID: 'AKIAHALF' }],
+  ['eks-config-invalid', {}, { AWS_CONFIG_FILE: 'web-token' }],
+  ['eks-unsupported', { profile: 'mfa' }],
+  // The SDK would read the session from this process's HOME, which is another.
+  ['eks-unsupported', { profile: 'sso' }],
+  ['eks-role-refused', { roleArn: role('forbidden') }],
+  ['eks-sts-unreachable', { roleArn: role('outage') }],
+])('%s for %j', async (code, options, env = {}) => {
+  expect((await failureOf((await setUp()).sign(options, env))).code).toBe(code);
+});
+
+test("get-token uses an SSO session and a container's role, and answers in the client's apiVersion", async () => {
+  const { scratch, aws } = await setUp();
+  const apiVersion = 'client.authentication.k8s.io/v1';
+  const env = {
+    AWS_ENDPOINT_URL: aws.url,
+    AWS_CONTAINER_CREDENTIALS_FULL_URI: `${aws.url}/container`,
+    KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion }),
+  };
+  const run = (profile) => scratch.cli(['get-token', '--eks-cluster', 'shop', '--profile', profile], { env });
+  const [sso, container] = await Promise.all(
+    ['sso', 'empty'].map(async (profile) => JSON.parse(await stdoutOf(run(profile)))),
+  );
+  expect([sso.apiVersion, keyOf(sso.status.token), keyOf(container.status.token)]).toEqual([
+    apiVersion,
+    expect.stringMatching(/^ASIA/),
+    expect.stringMatching(/^ASIA/),
+  ]);
+  rmSync(scratch.path('home/.aws/sso'), { recursive: true });
+  expect((await run('sso')).stderr).toMatch(/eks-credentials-failed.*aws sso login --profile sso/s);
+});
+
+test('a kubeconfig that was written for aws works with no aws on PATH, as the identity that aws would choose', async () => {
+  const { user, sent } = await setUp();
+  const trace = [];
+  const stanza = user(AWS, { AWS_PROFILE: 'keys' });
+  expect(keyOf(await sent(stanza, {}, { onEvent: ({ message }) => trace.push(message) }))).toBe('AKIAKEYS');
+  expect(trace).toContain('"aws" is not installed, so kubecred stands in for it');
+  expect(keyOf(await sent(stanza, KEYS))).toBe('AKIAENV');
+  expect(keyOf(await sent(user(`${AWS} --profile keys`), KEYS))).toBe('AKIAKEYS');
+  expect(keyOf(await sent(user('/opt/absent/aws-iam-authenticator token -i shop')))).toBe('AKIADEFAULT');
+  expect(keyOf(await sent(user(`aws-iam-authenticator token -i shop -r ${role('x')}`)))).toMatch(/^ASIA/);
+});
+
+test.each([
+  [`${AWS} --query status`, {}, '"--query" is unknown'],
+  [AWS, { AWS_PROFILE: 'mfa' }, 'MFA'],
+  [AWS, { AWS_PROFILE: 'empty' }, 'no AWS credentials'],
+  ['aws-iam-authenticator token -i shop --forward-session-name', {}, 'is unknown'],
+  ['aws-iam-authenticator token -i shop', { AWS_PROFILE: 'process-and-keys' }, 'several kinds'],
+  [
+    'kubelogin get-token --oidc-issuer-url=https://localhost:1 --oidc-client-id=x --token-cache-storage=keyring',
+    {},
+    'keyring',
+  ],
+  ['kubelogin get-token --server-id 6dae42f8', {}, 'PATH is'],
+])('%s with %j stays exec-not-found', async (line, env, reason) => {
+  const { user, sent } = await setUp();
+  const { code, evidence } = await failureOf(sent(user(line, env)));
+  expect([code, evidence.at(-1)]).toEqual(['exec-not-found', expect.stringContaining(reason)]);
+});
+
+test('an installed aws is run, and the plugin policy applies to the stand-in', async () => {
+  const { scratch, user, sent } = await setUp();
+  await scratch.write('home/.kube/kuberc', 'credentialPluginPolicy: DenyAll\n');
+  expect((await failureOf(sent(user(AWS)))).code).toBe('exec-denied');
+  await scratch.write('home/.kube/kuberc', '');
+  const answer = {
+    kind: 'ExecCredential',
+    apiVersion: 'client.authentication.k8s.io/v1beta1',
+    status: { token: 'real' },
+  };
+  await scratch.write('.bin/aws', `#!/bin/sh\necho '${JSON.stringify(answer)}'\n`, 0o755);
+  expect(await sent(user(AWS))).toBe('real');
+});
+
+test('doctor says that kubectl will fail, and after --fix kubectl sends the same identity', async () => {
+  const { scratch, server, user } = await setUp();
+  await scratch.write(
+    'home/.kube/config',
+    kubeconfigText({ cluster: server.cluster, user: user(AWS, { AWS_PROFILE: 'keys' }) }),
+  );
+  const report = await scratch.cli(['doctor', '--offline']);
+  expect([report.code, report.stdout]).toEqual([1, expect.stringMatching(/exec-not-found.*kubectl will fail/s)]);
+  await scratch.cli(['doctor', '--offline', '--fix', '--yes']);
+  const token = JSON.parse(await stdoutOf(scratch.run('kubectl', ['get', '--raw', '/']))).replace('Bearer ', '');
+  expect([keyOf(token), urlOf(token).host]).toEqual(['AKIAKEYS', 'sts.eu-west-1.amazonaws.com']);
+});
