@@ -63,9 +63,9 @@ export const systemClock: Clock = {
  */
 export function createSteadyTime(clock: Clock): () => number {
   let [latest, offset] = [clock.now(), 0];
-  let readAt = performance.now();
+  let readAt = process.uptime() * 1000;
   return () => {
-    const [now, monotonic] = [clock.now(), performance.now()];
+    const [now, monotonic] = [clock.now(), process.uptime() * 1000];
     if (now + offset < latest) offset = latest + Math.round(monotonic - readAt) - now;
     readAt = monotonic;
     return (latest = now + offset);
