@@ -4,7 +4,7 @@ export type { Upgrade, Upgraded, UpgradeInit } from './client/upgrade.js';
 export type { ErrorCode } from './core/codes/index.js';
 export { KubecredError, type Origin } from './core/error.js';
 export type { ErrorFacts } from './core/facts.js';
-export type { Clock, Host, TraceEvent } from './core/host.js';
+export type { Clock, Host, LoginPrompt, TraceEvent } from './core/host.js';
 export type { Secret } from './core/secret.js';
 export type { Report } from './doctor/diagnose.js';
 export type { Finding, Hop } from './doctor/finding.js';

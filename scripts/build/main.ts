@@ -3,7 +3,7 @@
 //   dist/cli     the command line as CommonJS, which starts far faster than ES modules
 //   dist/vendor  large packages, which both load on demand
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
 import { cacheCommand, cacheWhole } from './code-cache.js';
 import { copyPublicDeclarations } from './declarations.js';
@@ -11,11 +11,11 @@ import { formatNotices } from './notices.js';
 import { buildVendor, useVendor, vendorEntryPoints } from './vendor.js';
 
 /** By the name of the built file, which `exports` in package.json gives. */
-const LIBRARY = Object.fromEntries(
-  Object.entries({ index: 'index', 'client-node': 'client-node/index', eks: 'eks/index' }).filter(([, file]) =>
-    existsSync(`src/${file}.ts`),
-  ),
-);
+const LIBRARY: Readonly<Record<string, string>> = {
+  index: 'index',
+  'client-node': 'client-node/index',
+  eks: 'eks/index',
+};
 
 /** commander loads node:child_process at start-up for a feature that kubecred does not use, which costs 2 ms. */
 const withoutSubcommandPrograms: Plugin = {
@@ -67,7 +67,6 @@ rmSync('dist', { recursive: true, force: true });
 const otherCommands = readdirSync('src/cli/commands')
   .filter((file) => file !== 'request.ts')
   .map((file) => `./commands/${file.replace(/ts$/, 'js')}`);
-const getToken = existsSync('src/cli/get-token-main.ts') ? 'src/cli/get-token-main.ts' : 'src/core/version.ts';
 
 const metafiles = await Promise.all([
   bundle({
@@ -79,7 +78,7 @@ const metafiles = await Promise.all([
   buildCommonJsLibrary(),
   bundle({ ...commonJs, entryPoints: ['src/cli/main.ts'], outfile: 'dist/cli/all.cjs' }),
   bundle({ ...commonJs, entryPoints: ['src/cli/main.ts'], outfile: 'dist/cli/request.cjs', external: otherCommands }),
-  bundle({ ...commonJs, entryPoints: [getToken], outfile: 'dist/cli/get-token.cjs' }),
+  bundle({ ...commonJs, entryPoints: ['src/cli/get-token-main.ts'], outfile: 'dist/cli/get-token.cjs' }),
   bundle({
     ...commonJs,
     entryPoints: ['src/cli/bin.ts'],

@@ -1,22 +1,30 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
+import { whoamiSchema } from '../../src/cli/login/whoami-report.js';
 import { loadWholeProgram } from '../../src/cli/program.js';
 import { catalogue } from '../../src/core/codes/index.js';
 import { statusReportSchema } from '../../src/gateway/agent/protocol.js';
+import { issuedListSchema } from '../../src/issue/list.js';
 import { CONSUMER_NAMES } from '../../src/link/consumers/index.js';
 import { listingSchema } from '../../src/link/report.js';
 import { describeDeclarations, exportedNames } from './declarations.js';
 import { describeSchema } from './schemas.js';
 
 const LIB = fileURLToPath(new URL('../../dist/types/', import.meta.url));
-const ENTRY_POINTS = { kubecred: 'index.d.ts', 'kubecred/client-node': 'client-node/index.d.ts' };
+const ENTRY_POINTS = {
+  kubecred: 'index.d.ts',
+  'kubecred/client-node': 'client-node/index.d.ts',
+  'kubecred/eks': 'eks/index.d.ts',
+};
 
 /** What commands print for `-o json`. */
 function describeJson(): string[] {
   const shapes = {
     doctor: describeDeclarations(LIB + ENTRY_POINTS.kubecred, ['Report']),
     'agent status': describeSchema(statusReportSchema),
+    whoami: describeSchema(whoamiSchema),
+    'issue list': describeSchema(issuedListSchema),
     'link list': describeSchema(listingSchema),
   };
   return Object.entries(shapes).flatMap(([command, lines]) => lines.map((line) => `${command}: ${line}`));
