@@ -2,7 +2,7 @@ import { amend, KubecredError } from '../../core/error.js';
 import { type Host, pathsOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
-import { programName } from '../../credentials/exec/known-plugins.js';
+import { programName } from '../../credentials/exec/call.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { contentOf, isFile } from '../evidence/disk.js';
 import { fail, failure, type Result, warning } from '../result.js';

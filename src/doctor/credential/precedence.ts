@@ -1,6 +1,6 @@
 import { listNames, quote } from '../../core/text.js';
 import { resolveMethod } from '../../credentials/methods.js';
-import { programName } from '../../credentials/exec/known-plugins.js';
+import { programName } from '../../credentials/exec/call.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { AuthSpec } from '../../kubeconfig/target.js';
 import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';

@@ -1,7 +1,7 @@
 import { commandFor } from '../../core/text.js';
 import { callOf, withFlag } from '../../credentials/exec/call.js';
-import { parseCertificates } from '../../pki/certificates.js';
 import type { CheckState } from '../check.js';
+import { configuredAuthorities } from './certificates.js';
 
 /** What made a cluster, as far as its kubeconfig shows. Commands are lines of a fix. */
 export interface Provider {
@@ -126,8 +126,8 @@ function other({ state: { target }, hostname, command }: Signs): Provider | unde
 }
 
 export function providerOf(state: CheckState): Provider | undefined {
-  const { target, host, trust } = state;
-  const [authority] = parseCertificates((trust?.source && trust.anchors[0]) || '');
+  const { target, host } = state;
+  const [authority] = configuredAuthorities(state);
   const signs: Signs = {
     state,
     hostname: new URL(target.endpoint.server).hostname,

@@ -1,9 +1,9 @@
 import { listNames, quote } from '../../core/text.js';
-import { describeCertificate, formatName, isForClients, parseCertificates } from '../../pki/certificates.js';
+import { describeCertificate, formatName, isForClients } from '../../pki/certificates.js';
 import { renewCertificate } from '../credential/renewal.js';
+import { certificatesIn, configuredAuthorities, isSignedBy } from '../evidence/certificates.js';
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
 import type { Explanation } from '../evidence/explanation.js';
-import { certificatesIn, isSignedBy } from '../tls/explain.js';
 import type { Refusal } from './refusal.js';
 
 const MOST_ENTRIES = 500;
@@ -11,7 +11,7 @@ const MOST_ENTRIES = 500;
 export function refusedCertificate({ state, chain }: Refusal): Explanation | undefined {
   const [leaf] = chain;
   if (!leaf) return undefined;
-  const { config, trust, selection } = state;
+  const { config, selection } = state;
   const fix = renewCertificate(leaf, state);
   const whose = `It is ${describeCertificate(leaf)}`;
   if (!isForClients(leaf)) {
@@ -22,7 +22,7 @@ export function refusedCertificate({ state, chain }: Refusal): Explanation | und
       fix,
     };
   }
-  const authorities = trust?.source ? parseCertificates(trust.anchors.join('')) : [];
+  const authorities = configuredAuthorities(state);
   if (isSignedBy(chain, authorities)) {
     return {
       code: 'client-certificate-rejected',

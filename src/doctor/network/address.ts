@@ -5,6 +5,7 @@ import { envOf, type Host } from '../../core/host.js';
 import { appendToVariable } from '../../core/text.js';
 import type { Route } from '../../transport/route.js';
 import type { CheckState, ContextFacts } from '../check.js';
+import { configuredAuthorities, isSignedBy } from '../evidence/certificates.js';
 import { setCluster } from '../evidence/commands.js';
 import type { Explanation } from '../evidence/explanation.js';
 import { type Provider, providerOf } from '../evidence/provider.js';
@@ -46,7 +47,7 @@ const OTHER_SERVICES: Readonly<Record<number, string>> = {
 };
 
 export async function wrongPort({ error, state, route, provider }: RouteEvidence): Promise<Explanation | undefined> {
-  const { server, certificateAuthority } = route.endpoint;
+  const { server } = route.endpoint;
   const hasNoPort = !/^[^/]*\/\/[^/]*:\d+(?:\/|$)/.test(server);
   const service = OTHER_SERVICES[route.port];
   if (!route.secure || route.prefix || error.code === 'dns-failed' || provider?.allowList || !(hasNoPort || service))
@@ -57,9 +58,9 @@ export async function wrongPort({ error, state, route, provider }: RouteEvidence
   const meant = withAddress(server, { port: API_PORT });
   const change = setCluster(state, 'server', meant);
   // An address that the certificate lacks is a second fault, which shows once the port is right.
-  const answers = async (tlsServerName?: string): Promise<boolean> =>
-    Boolean(await tryHandshake(state, { server: meant, ...(tlsServerName && { tlsServerName }) }));
-  if ((await Promise.all([answers(), certificateAuthority ? answers('kubernetes') : false])).includes(true)) {
+  const authorities = configuredAuthorities(state);
+  const chain = await tryHandshake(state, { server: meant, ...(authorities.length > 0 && { insecure: true }) });
+  if (chain && (authorities.length === 0 || isSignedBy(chain, authorities))) {
     const evidence = [
       fact,
       `Port ${API_PORT} answers${route.endpoint.insecure ? ' in TLS' : ' with a trusted certificate'}`,

@@ -2,8 +2,9 @@ import type { X509Certificate } from 'node:crypto';
 import { KubecredError } from '../../core/error.js';
 import { envOf, pathsOf } from '../../core/host.js';
 import { commandFor, quote } from '../../core/text.js';
-import { formatName, notAfter, notBefore, parseCertificates, subjectAltNames } from '../../pki/certificates.js';
+import { formatName, notAfter, notBefore, subjectAltNames } from '../../pki/certificates.js';
 import { loadTrust } from '../../transport/trust.js';
+import { certificatesIn, configuredAuthorities, isSignedBy } from '../evidence/certificates.js';
 import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
 import { placeOf } from '../evidence/environment.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
@@ -30,15 +31,6 @@ interface TlsEvidence extends RouteEvidence {
 const INSPECTORS =
   /zscaler|netskope|forti(?:net|gate)|palo alto|umbrella|blue ?coat|sophos|mitmproxy|gateway ca|proxy|inspect|firewall|kaspersky|avast|bitdefender|eset ssl/i;
 const INGRESS_DEFAULTS = /Ingress Controller Fake Certificate|TRAEFIK DEFAULT CERT|ingress-operator@/i;
-
-/** The certificates in a kubeconfig's `-data` field. */
-export function certificatesIn(data: string): X509Certificate[] {
-  return parseCertificates(Buffer.from(data, 'base64').toString());
-}
-
-export function isSignedBy(chain: readonly X509Certificate[], authorities: readonly X509Certificate[]): boolean {
-  return authorities.some((authority) => chain.some((link) => link.verify(authority.publicKey)));
-}
 
 /** Distributions are known by the name of the authority that they make. */
 export function renewServerCertificate(certificate: X509Certificate): string {
@@ -146,9 +138,7 @@ function otherAuthority({ error, state, chain: [leaf], provider }: TlsEvidence):
       fix: provider?.refresh ? `Write it again:\n${provider.refresh}` : error.fix,
     };
   const stem = (name = ''): string => name.replace(/@\d+$/, '');
-  const isRecreated = parseCertificates(state.trust.anchors.join('')).some(
-    ({ subject }) => stem(subject) === stem(leaf.issuer),
-  );
+  const isRecreated = configuredAuthorities(state).some(({ subject }) => stem(subject) === stem(leaf.issuer));
   if (!isRecreated && !provider?.refresh) return undefined;
   const k3s = /^CN=(k3s|rke2)-/.exec(leaf.issuer)?.[1];
   const source = k3s

@@ -41,6 +41,9 @@ export function addressCases(cluster: Cluster) {
     const clinic = await createClinic(cluster);
     const api = await owned(startRelay(cluster.server, { host: ownAddress(), port: 6443 }));
     const proxy = await owned(startHttpProxy({ targets: [api.url] }));
+    // The address is not in the certificate either, which does not hide the port.
+    await clinic.write({ cluster: { server: `https://${api.host}`, 'proxy-url': proxy.url } });
+    expect(told(await clinic.diagnose(), 'proxy-refused')).toContain('the API server is on port 6443');
     await clinic.write({ cluster: { ...named(`https://${api.host}`), 'proxy-url': proxy.url } });
     await clinic.fixes('proxy-refused', /no port, which means 443[^]*6443 answers with a trusted/);
   });
