@@ -66,7 +66,7 @@ interface Held extends Schedule {
  * fails or keeps giving what the server refuses. Files are simply read again.
  */
 export function createCredentialCache(
-  { source, renewal: kind }: Pick<LoginMethod, 'source' | 'renewal'>,
+  { source, renewal: kind, isOutdated }: Pick<LoginMethod, 'source' | 'renewal' | 'isOutdated'>,
   host: Host,
   { margin }: CacheOptions = {},
 ): CredentialCache {
@@ -133,6 +133,8 @@ export function createCredentialCache(
   const get = async (signal?: AbortSignal): Promise<Credential> => {
     closing.signal.throwIfAborted();
     signal?.throwIfAborted();
+    // A new login ends a back-off. Refusals still count, or two processes would keep restarting each other.
+    if (!running && (held || failure) && isOutdated?.()) held = failure = undefined;
     let waited = false;
     while (!(isValid(held) && !held.rejected) && (running || mayRun())) {
       await waitFor((running ??= run(false)), signal);

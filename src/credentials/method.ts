@@ -27,6 +27,8 @@ export interface LoginMethod {
   readonly renewal: 'login' | 'files';
   /** Set if no variable can change who this is, so that the agent need not ask for its caller's. */
   readonly ignoresEnvironment?: boolean;
+  /** Whether another program has replaced the stored login since the last fetch. Asked at each request, so it must be cheap. */
+  readonly isOutdated?: () => boolean;
   /** The program that a fetch starts, if any. */
   readonly plugin?: ExecSpec;
   /** The address that a fetch would contact at this moment, if any. */

@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { encodeText } from '../core/encoding.js';
 import { KubecredError, usageError } from '../core/error.js';
 import { type Host, pathsOf } from '../core/host.js';
@@ -9,7 +11,7 @@ import { withLock } from '../core/lock.js';
 import { decodeKubeconfig, type KubeconfigFile, parseKubeconfigBytes } from '../kubeconfig/parse.js';
 import { formatLogin, isEarlierRun, type Login } from './login.js';
 import type { OutputOptions } from './options.js';
-import { ensureDirectoryOf, fileExistsError, isBlank, loadReplaced, writeOutput } from './private-file.js';
+import { checkSpace, ensureDirectoryOf, fileExistsError, isBlank, loadReplaced, writeOutput } from './private-file.js';
 
 /** The file that a new kubeconfig goes to. */
 export interface Destination {
@@ -64,7 +66,7 @@ function checkOverwrite(bytes: Buffer, file: string, login: Login): void {
   throw fileExistsError(file, 'holds other logins', 'Add to it with --merge, or replace it with --force.');
 }
 
-/** What the file is to hold. It writes nothing, so it also serves as a check before anything is issued. */
+/** What the file is to hold. It writes nothing. */
 export async function planKubeconfig(destination: Destination, login: Login): Promise<string | Buffer> {
   const { file, merge, force } = destination;
   const bytes = await loadReplaced(file);
@@ -75,6 +77,14 @@ export async function planKubeconfig(destination: Destination, login: Login): Pr
   }
   if (!force) checkOverwrite(bytes, file, login);
   return formatLogin(login);
+}
+
+/** Every check that {@link saveKubeconfig} could fail, for a login whose credential has yet to be issued. */
+export async function checkDestination(destination: Destination, login: Login, signal?: AbortSignal): Promise<void> {
+  const { file } = destination;
+  const { length } = Buffer.from(await planKubeconfig(destination, login));
+  const check = (): void => checkSpace(file, length);
+  await (existsSync(dirname(file)) ? withLock(file, check, signal) : check());
 }
 
 /** Writes the login, if it has a destination, and returns it as a kubeconfig of its own. */

@@ -5,12 +5,14 @@ import { pathsOf } from '../core/host.js';
 import { loadUpstream } from '../kubeconfig/marker.js';
 import { parseCertificates } from '../pki/certificates.js';
 import { loadAdvertisedCluster } from '../kube/advertise.js';
+import { describeGrant } from './bindings.js';
 import { planCertificate } from './certificate.js';
 import { ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeletClient, type IssueKubeletClientOptions } from './options.js';
 import { planBindings } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions } from './prepare.js';
 import { checkReplaceable, writeOutput } from './private-file.js';
+import { recordIssue } from './record.js';
 import { checkRoles } from '../kube/roles.js';
 import { checkDuration } from '../kube/token-request.js';
 
@@ -82,6 +84,8 @@ async function issue(
   await writeOutput(keyFile, certificate.key.reveal() + mark);
   await writeOutput(certFile, certificate.cert + mark);
   const warnings = ca ? [] : [`The CA that signed was not found. Copy the API server's --client-ca-file to ${caFile}.`];
+  const record = { expiresAt: granted.expiresAt.toISOString(), roles: bindings.map(describeGrant) };
+  warnings.push(...(await recordIssue(writer, { kind: 'User', name: USER }, record)));
   return { ...plan, created: createdAmong(objects, writer), granted, warnings };
 }
 

@@ -8,7 +8,7 @@ import { clusterFields, loadAdvertisedCluster } from '../kube/advertise.js';
 import { loadClusterName } from '../kubeconfig/marker.js';
 import { issueArguments } from './arguments.js';
 import { bindingsOf, listBindings, reportOtherRights, usernameOf } from './bindings.js';
-import { type Destination, planKubeconfig, resolveDestination } from './destination.js';
+import { checkDestination, type Destination, resolveDestination } from './destination.js';
 import type { Login } from './login.js';
 import { checkName } from '../kube/names.js';
 import { kubectlCommand, type Writer, withWriter } from '../kube/objects.js';
@@ -88,7 +88,7 @@ export async function prepareLogin(writer: Writer, options: IssueOptions, holder
     user: {},
   };
   const destination = await resolveDestination(options, session.host);
-  if (destination) await planKubeconfig(destination, login);
+  if (destination) await checkDestination(destination, login, signal);
   for (const used of new Set(holder.objects.flatMap(({ metadata }) => metadata.namespace ?? []))) {
     await checkNamespace(session, used, signal);
   }

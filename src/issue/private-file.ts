@@ -2,21 +2,27 @@ import { accessSync, constants, mkdirSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { KubecredError } from '../core/error.js';
 import { MIB, readLimited, unlessAbsent, unwritable, writing } from '../core/files.js';
-import { checkWritable, writeAtomic } from '../core/write.js';
+import { checkWritable, reserveWrite, writeAtomic } from '../core/write.js';
 
-function checkCreatable(directory: string): void {
-  const exists = unlessAbsent(() => (accessSync(directory, constants.W_OK), true));
-  if (!exists && dirname(directory) !== directory) checkCreatable(dirname(directory));
+// A certificate with an RSA key, as base64.
+const CREDENTIAL_BYTES = 8 * 1024;
+
+/** The part of the path that a write would create first: the file, or the topmost directory that is absent. */
+function firstToCreate(path: string): string {
+  const parent = dirname(path);
+  return parent === path || unlessAbsent(() => statSync(parent)) ? path : firstToCreate(parent);
 }
 
-/**
- * What a write would replace: no bytes for a file that is absent. It fails where the write would, so that nothing
- * is issued that could not be saved.
- */
+/** Fails unless the disk has room for `bytes` and a credential, so that nothing is issued that could not be saved. */
+export function checkSpace(file: string, bytes = 0): void {
+  reserveWrite(firstToCreate(file), bytes + CREDENTIAL_BYTES).release();
+}
+
+/** What a write would replace: no bytes for a file that is absent. It fails where the write would not be allowed. */
 export async function loadReplaced(file: string): Promise<Buffer> {
   if (checkWritable(file))
     return readLimited(file, 64 * MIB).catch((error: unknown) => Promise.reject(unwritable(file, error)));
-  writing(file, () => checkCreatable(dirname(file)));
+  writing(file, () => accessSync(dirname(firstToCreate(file)), constants.W_OK));
   return Buffer.alloc(0);
 }
 
@@ -28,14 +34,14 @@ export function fileExistsError(file: string, reason: string, fix: string): Kube
   return new KubecredError('file-exists', `${file} exists, and ${reason}`, { fix });
 }
 
-/** Refuses to go on if the file holds something that `isOurs` does not know from an earlier run. */
+/** Refuses to go on if the file holds something that `isOurs` does not know from an earlier run, or has no room. */
 export async function checkReplaceable(
   file: string,
   force: boolean | undefined,
   isOurs: (text: string) => boolean,
 ): Promise<void> {
   const bytes = await loadReplaced(file);
-  if (force || isBlank(bytes) || isOurs(bytes.toString())) return;
+  if (force || isBlank(bytes) || isOurs(bytes.toString())) return checkSpace(file);
   throw fileExistsError(file, 'this command did not write it', 'Choose another path, or replace it with --force.');
 }
 

@@ -1,33 +1,12 @@
-import { existsSync } from 'node:fs';
-import { lstat, readFile, rm, stat, symlink, utimes } from 'node:fs/promises';
+import { existsSync, readdirSync } from 'node:fs';
+import { lstat, readFile, rm, stat, utimes, writeFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { kubeconfigText, sendJson, startFakeServer, startOidcIssuer, unsignedJwt } from '../../lab/index.js';
-import { connect } from '../../src/index.js';
-import { echoLogin, failureOf, hostOf } from '../support/client.js';
-import { owned, testScratch } from '../support/fixtures.js';
-
-async function setUp({ config = {}, handler = echoLogin, issuer: given } = {}) {
-  const scratch = await testScratch();
-  const [server, issuer] = [await owned(startFakeServer(handler)), await owned(given ?? startOidcIssuer())];
-  const provider = {
-    name: 'oidc',
-    config: {
-      'idp-issuer-url': issuer.url,
-      'idp-certificate-authority-data': btoa(issuer.authority.cert),
-      'client-id': 'kubectl',
-      'id-token': unsignedJwt({}, -60),
-      'refresh-token': 'refresh-1',
-      ...config,
-    },
-  };
-  const content = `# Mine\n${kubeconfigText({ cluster: server.cluster, user: { 'auth-provider': provider } })}unknown: 007\n`;
-  const file = await scratch.write('real', content, 0o640);
-  await symlink(file, scratch.path('config'));
-  const kube = await owned(connect({ kubeconfig: 'config', host: hostOf(scratch) }));
-  return { scratch, issuer, file, content, login: async () => (await kube.fetch('/')).json() };
-}
+import { fetchBinaries, sendJson, startFakeServer, startOidcIssuer, unsignedJwt } from '../../lab/index.js';
+import { failureOf } from '../support/client.js';
+import { owned } from '../support/fixtures.js';
+import { setUp } from './auth-provider.js';
 
 test('two processes that refresh one single-use token both succeed, with one refresh', async () => {
   const idToken = () => sleep(1000).then(() => unsignedJwt({}, 3600));
@@ -91,4 +70,68 @@ test.each([
   const { login, file, content } = await setUp({ config });
   expect((await failureOf(login())).code).toBe(code);
   expect(await readFile(file, 'utf8')).toBe(content);
+});
+
+/** An issuer that calls `meanwhile` after it has rotated the refresh token, and before it answers. */
+const pausing = (meanwhile) => startOidcIssuer({ idToken: async () => (await meanwhile(), unsignedJwt({}, 3600)) });
+
+test('what kubectl writes during a refresh is kept, and the tokens are saved even past a stale lock', async () => {
+  const { kubectl } = await fetchBinaries();
+  const meanwhile = async () => {
+    await scratch.run(kubectl, ['--kubeconfig', 'config', 'config', 'set-context', 'added']);
+    await utimes(await scratch.write('config.lock', ''), 0, 0);
+  };
+  const { scratch, file, login } = await setUp({ issuer: pausing(meanwhile) });
+  await login();
+  expect(await readFile(file, 'utf8')).toMatch(/name: added[^]*refresh-2/);
+});
+
+test('a kill during a refresh does not block kubectl, and the next refresh removes what it left', async () => {
+  let victim;
+  const { scratch, file, content, login } = await setUp({ issuer: pausing(() => victim.stop('SIGKILL')) });
+  const before = readdirSync(scratch.dir);
+  victim = scratch.startCli(['request', '/', '--kubeconfig', 'config']);
+  expect((await victim.result).signal).toBe('SIGKILL');
+  const { kubectl } = await fetchBinaries();
+  expect((await scratch.run(kubectl, ['--kubeconfig', 'config', 'config', 'set-context', 'added'])).code).toBe(0);
+  await writeFile(file, content.replace('refresh-1', 'refresh-2'));
+  expect(await login()).toContain('Bearer ey');
+  expect(readdirSync(scratch.dir)).toEqual(before);
+});
+
+test('a new login in the file is used by the next request, even during a back-off', async () => {
+  const { login, file, content } = await setUp({ config: { 'refresh-token': 'revoked' } });
+  expect((await failureOf(login())).code).toBe('oidc-refresh-rejected');
+  for (const groups of [['old'], ['old', 'new']]) {
+    const token = unsignedJwt({ groups }, 3600);
+    await writeFile(file, content.replace(/id-token: .*/, `id-token: ${token}`));
+    expect(await login()).toBe(`Bearer ${token}`);
+  }
+});
+
+test('a new login during a refresh is not overwritten', async () => {
+  const token = unsignedJwt({ sub: 'someone else' }, 3600);
+  const theirs = () => content.replace('refresh-1', 'theirs').replace(/id-token: .*/, `id-token: ${token}`);
+  const { login, file, content } = await setUp({ issuer: pausing(() => writeFile(file, theirs())) });
+  await login();
+  expect([await readFile(file, 'utf8'), await login()]).toEqual([theirs(), `Bearer ${token}`]);
+});
+
+test('discovery follows redirects to any https address, but not to plain http or in a circle', async () => {
+  const real = await owned(startOidcIssuer());
+  const path = '/.well-known/openid-configuration';
+  const redirectingTo = async (location) => {
+    const issuer = await startFakeServer((request, response) => {
+      response
+        .writeHead(request.url === path ? 301 : 307, { location: request.url === path ? '/moved' : location })
+        .end();
+    });
+    const config = { 'idp-certificate-authority-data': btoa(issuer.authority.cert + real.authority.cert) };
+    return (await setUp({ issuer, config })).login();
+  };
+  expect(await redirectingTo(real.url + path)).toContain('Bearer ey');
+  expect((await failureOf(redirectingTo(real.url.replace('https', 'http')))).evidence.join()).toContain(
+    'not an https URL',
+  );
+  expect((await failureOf(redirectingTo(path))).evidence.join()).toContain('more than 10 times');
 });

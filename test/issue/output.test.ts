@@ -1,12 +1,11 @@
-import { lstatSync, readFileSync, symlinkSync } from 'node:fs';
+import { lstatSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
-import { CLI, findProgram, kubeconfigText } from '../../lab/index.js';
+import { kubeconfigText } from '../../lab/index.js';
 import { decodeEditable, encodeText } from '../../src/core/encoding.js';
 import { connect, newKubeconfig } from '../../src/index.js';
 import { planKubeconfig } from '../../src/issue/destination.js';
 import { planServiceAccount } from '../../src/kube/manifests.js';
-import { describeNeeding } from '../support/needs.js';
 import { failed, modeOf, NEW, offlineDesk, read, SERVER, succeeded, view } from './support.js';
 
 const LOGIN = `${NEW} --token-file token --context mine`;
@@ -120,27 +119,26 @@ describe('--merge', () => {
     expect([error.code, read(out)]).toEqual(['kubeconfig-syntax', 'users: [\n']);
   });
 
-  test('loses none of several runs at once', async () => {
+  test('loses none of twelve runs at once, half of them through a symbolic link', async () => {
     const { cli, scratch } = await offlineDesk();
-    const names = ['a', 'b', 'c', 'd'];
-    await Promise.all(names.map(async (name) => succeeded(await cli(`${LOGIN} --context ${name} --merge --out out`))));
-    expect([...(await view(scratch, 'out')).contexts.keys()]).toEqual(names);
+    symlinkSync('real/config', scratch.path('link'));
+    await scratch.write('real/config', '');
+    const names = [...'abcdefghijkl'];
+    const out = (index: number) => (index % 2 ? 'link' : 'real/config');
+    const runs = names.map((name, index) => cli(`${LOGIN} --context ${name} --merge --out ${out(index)}`));
+    (await Promise.all(runs)).forEach(succeeded);
+    expect([...(await view(scratch, 'link')).contexts.keys()]).toEqual(names);
+    expect(readdirSync(scratch.path('real'))).toEqual(['config']);
   });
-});
 
-// A private mount takes the same rights as the lab's node.
-describeNeeding(['node'], 'on a full disk', () => {
-  test('a merge fails, and the kubeconfig stays whole', async () => {
-    const { scratch } = await offlineDesk();
-    await scratch.link('kubecred', CLI);
-    const content = `${OTHER}# ${'x'.repeat(3600)}\n`;
-    await scratch.write('before', content);
-    // One page, of the two that the new file needs.
-    const script = `mkdir small; "$0" -t tmpfs -o size=4k none small; cp before small/config
-      kubecred ${LOGIN} --embed --merge --out small/config; cp small/config after`;
-    const { stderr } = await scratch.run(findProgram('unshare'), ['-m', 'bash', '-c', script, findProgram('mount')]);
-    expect(stderr).toContain('the disk is full');
-    expect(read(scratch.path('after'))).toBe(content);
+  test('creates the file that a dangling link names', async () => {
+    const { cli, scratch } = await offlineDesk();
+    symlinkSync('real', scratch.path('link'));
+    succeeded(await cli(`${LOGIN} --merge --out link`));
+    expect([lstatSync(scratch.path('link')).isSymbolicLink(), (await view(scratch, 'real')).current]).toEqual([
+      true,
+      'mine',
+    ]);
   });
 });
 

@@ -23,12 +23,16 @@ export interface OidcTokens {
 // Three requests in all stay within the time that others wait for the kubeconfig's lock.
 const TIMEOUT_MS = 14_000;
 
+// As in Go's net/http.
+const REDIRECTS = [301, 302, 303, 307, 308];
+const MAX_REDIRECTS = 10;
+
 const text = v.fallback(v.optional(v.string()), undefined);
 const answerSchema = v.fallback(
   v.object({ token_endpoint: text, id_token: text, refresh_token: text, error: text, error_description: text }),
   {},
 );
-type Answer = v.InferOutput<typeof answerSchema> & { readonly status: number };
+type Answer = v.InferOutput<typeof answerSchema> & { readonly status: number; readonly location?: string };
 
 export function refreshFailed(spec: OidcSpec, ...evidence: string[]): KubecredError {
   return new KubecredError('oidc-refresh-failed', `the id-token could not be refreshed at ${spec.issuer}`, {
@@ -42,7 +46,7 @@ export function refreshFailed(spec: OidcSpec, ...evidence: string[]): KubecredEr
 async function ask(spec: OidcSpec, address: string, request: Omit<Outgoing, 'path'>, host: Host): Promise<Answer> {
   const url = URL.canParse(address) ? new URL(address) : undefined;
   if (url?.protocol !== 'https:' && !(url?.protocol === 'http:' && spec.issuer.startsWith('http:'))) {
-    throw refreshFailed(spec, 'The issuer or its token endpoint is not an https URL');
+    throw refreshFailed(spec, 'The issuer, its redirect or its token endpoint is not an https URL');
   }
   const { certificateAuthority } = spec;
   const endpoint = { server: url.origin, certificateAuthority, insecure: false, disableCompression: true };
@@ -51,8 +55,12 @@ async function ask(spec: OidcSpec, address: string, request: Omit<Outgoing, 'pat
   try {
     return await withDeadline(TIMEOUT_MS, timedOut, request.signal, async (signal) => {
       const headers = { accept: 'application/json', ...request.headers };
-      const { status, body } = await pool.send({ ...request, path: url.pathname + url.search, headers, signal });
-      return { ...v.parse(answerSchema, parseJson((await readUpTo(body, MIB)).bytes.toString())), status };
+      const {
+        status,
+        headers: { location },
+        body,
+      } = await pool.send({ ...request, path: url.pathname + url.search, headers, signal });
+      return { ...v.parse(answerSchema, parseJson((await readUpTo(body, MIB)).bytes.toString())), status, location };
     });
   } catch (error) {
     request.signal?.throwIfAborted();
@@ -62,11 +70,18 @@ async function ask(spec: OidcSpec, address: string, request: Omit<Outgoing, 'pat
   }
 }
 
+/** The request holds no secret, so a redirect may lead to any origin. */
 export async function discoverTokenEndpoint(spec: OidcSpec, host: Host, signal: AbortSignal): Promise<string> {
-  const address = `${spec.issuer.replace(/\/$/, '')}/.well-known/openid-configuration`;
-  const { status, token_endpoint: endpoint } = await ask(spec, address, { method: 'GET', signal }, host);
-  if (status === 200 && endpoint) return endpoint;
-  throw refreshFailed(spec, `Its discovery document names no token endpoint (HTTP ${status})`);
+  let address = `${spec.issuer.replace(/\/$/, '')}/.well-known/openid-configuration`;
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+    const { status, location, token_endpoint: endpoint } = await ask(spec, address, { method: 'GET', signal }, host);
+    if (status === 200 && endpoint) return endpoint;
+    if (!location || !REDIRECTS.includes(status)) {
+      throw refreshFailed(spec, `Its discovery document names no token endpoint (HTTP ${status})`);
+    }
+    address = URL.parse(location, address)?.href ?? '';
+  }
+  throw refreshFailed(spec, `The request for its discovery document was redirected more than ${MAX_REDIRECTS} times`);
 }
 
 /** Spends the refresh token. It takes no signal: an answer that is not waited for would be lost for good. */
