@@ -1,18 +1,19 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { createExecPlugin, startOidcIssuer, unsignedJwt, until } from '../../lab/index.js';
 import { KubecredError } from '../../src/core/error.js';
 import { createHost } from '../../src/core/host.js';
 import { Secret } from '../../src/core/secret.js';
 import { createCredentialCache } from '../../src/credentials/cache.js';
-import { keepFresh } from '../../src/gateway/run/keep-fresh.js';
+import { keepFresh, rereadTime } from '../../src/gateway/run/keep-fresh.js';
+import { createAuthority, signCertificate } from '../../src/pki/create.js';
 import { owned } from '../support/fixtures.js';
 import { echoServer, machine, modeOf, readYaml, setContexts, startRun } from './support.js';
 
 const read = (dir, name) => readFileSync(`${dir}/${name}`, 'utf8');
 
 /** Follows tokens of `life` seconds for `seconds` of made-up time. `left` is what each had left when it was replaced. */
-async function simulate(life, seconds, fails = () => false) {
+async function simulate(life, seconds, fails = () => false, make = (name) => ({ token: new Secret(name) })) {
   let now = 0;
   const timers = new Set();
   const after = (ms, callback) => {
@@ -25,10 +26,10 @@ async function simulate(life, seconds, fails = () => false) {
   const source = async () => {
     outcome.runs += 1;
     if (fails(now / 1000)) throw new KubecredError('exec-failed', 'it failed', { fix: '' });
-    return { token: new Secret(`t${outcome.runs}`), expiresAt: life && new Date(now + life * 1000) };
+    return { ...make(`t${outcome.runs}`), expiresAt: life && new Date(now + life * 1000) };
   };
   const credentials = createCredentialCache({ source, renewal: 'login' }, createHost({ clock }), {
-    margin: () => 60_000,
+    margin: rereadTime,
   });
   let written = await credentials.get();
   const onChange = async (next) => {
@@ -58,6 +59,15 @@ test.each([65, 75, 120, 240, 840, 3600])(
   },
 );
 
+test.each([330, 600, 840, 3600])(
+  'a certificate of %i s is replaced over five minutes before it expires',
+  async (life) => {
+    const { left } = await simulate(life, life * 2, undefined, (cert) => ({ certificate: { cert } }));
+    expect(left.length).toBeGreaterThanOrEqual(2);
+    expect(Math.min(...left)).toBeGreaterThan(300);
+  },
+);
+
 test('a token with no stated expiry is fetched again every five minutes', async () => {
   expect((await simulate(undefined, 1000)).runs).toBe(4);
 });
@@ -75,13 +85,43 @@ test('the folder is private and self-contained, and its token is replaced in pla
   const plugin = await owned(createExecPlugin(scratch, answer));
   const ca = await scratch.write('ca.pem', server.authority.cert + server.authority.key.reveal());
   await setContexts(scratch, { cluster: { server: server.url, 'certificate-authority': ca }, user: plugin.user });
-  const { dir, file } = await startRun(scratch, ['--files', '--as', 'bob']);
+  const { dir, file, output } = await startRun(scratch, ['--files', '--as', 'bob']);
   expect(readYaml(file)).toMatchObject({ clusters: [{ cluster: server.cluster }] });
   expect(readYaml(file).users[0].user).toEqual({ tokenFile: 'token', as: 'bob' });
   expect(read(dir, 'config')).not.toContain(scratch.dir);
   await until(() => read(dir, 'token') !== 't1');
   expect([dir, file, `${dir}/token`].map(modeOf)).toEqual(['700', '600', '600']);
+  expect(output().stderr).toMatch(/warning: .*not limited to "bob".*\[impersonation-not-enforced\]/);
 });
+
+test('a certificate that expires before a program would read the next gets a warning', async () => {
+  const [server, scratch, ca] = await Promise.all([echoServer(), machine(), createAuthority({ commonName: 'ca' })]);
+  const notAfter = new Date(Date.now() + 240_000);
+  const certificate = await signCertificate(ca, { commonName: 'me', usage: 'client', notAfter });
+  const plugin = await owned(createExecPlugin(scratch, () => ({ certificate })));
+  await setContexts(scratch, { cluster: server.cluster, user: plugin.user });
+  const { code, stderr } = await scratch.cli(['run', '--files', '--', 'sleep', '0']);
+  expect([code, stderr.match(/\[[a-z-]+\]/g)]).toEqual([0, ['[certificate-life-too-short]']]);
+});
+
+test.runIf(process.platform === 'linux')(
+  'a link in the place of the folder redirects no write and no removal',
+  async () => {
+    const [server, scratch] = await Promise.all([echoServer(), machine()]);
+    const answer = () => ({ token: `t${plugin.runs()}`, expiresAt: new Date(Date.now() + 63_000) });
+    const plugin = await owned(createExecPlugin(scratch, answer));
+    await setContexts(scratch, { cluster: server.cluster, user: plugin.user });
+    await scratch.write('outside/token', 'private');
+    const run = await startRun(scratch, ['--files']);
+    const [moved, outside] = [scratch.path('moved'), scratch.path('outside')];
+    renameSync(run.dir, moved);
+    symlinkSync(outside, run.dir);
+    const before = read(moved, 'token');
+    await until(() => read(moved, 'token') !== before);
+    await run.stop();
+    expect([readdirSync(moved), readdirSync(outside), read(outside, 'token')]).toEqual([[], ['token'], 'private']);
+  },
+);
 
 test('no refresh token or client secret is copied, and a context that cannot log in is left out', async () => {
   const [server, scratch, issuer] = await Promise.all([echoServer(), machine(), owned(startOidcIssuer())]);

@@ -1,4 +1,3 @@
-import { dirname, join } from 'node:path';
 import { formatDuration } from '../../core/duration.js';
 import { amend, KubecredError, toKubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
@@ -8,9 +7,9 @@ import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig, toBase64 } from '../../kubeconfig/write.js';
 import { loadTrust } from '../../transport/trust.js';
 import { type Offer, targetOf } from '../contexts.js';
-import { checkPrivateFolder, writePrivate } from '../private-files.js';
 import { fingerprintOf } from '../upstreams.js';
-import { keepFresh, REREAD_MS } from './keep-fresh.js';
+import type { RunFolder } from './folder.js';
+import { keepFresh, rereadTime } from './keep-fresh.js';
 import { withOriginalLogins } from './originals.js';
 import type { RunPlan, Supply } from './plan.js';
 
@@ -29,12 +28,12 @@ async function clusterFields({ endpoint }: Target, plan: RunPlan): Promise<Entri
 }
 
 /** Writes only what a request presents, so a refresh token or a plugin's own secrets cannot get in. */
-function writeCredential(dir: string, suffix: string, credential: Credential, { auth }: Target): Entries['user'] {
+function writeCredential(folder: RunFolder, suffix: string, credential: Credential, { auth }: Target): Entries['user'] {
   const { token, certificate, basic } = credential;
   const [tokenFile, pemFile] = [`token${suffix}`, `client${suffix}.pem`];
-  if (token) writePrivate(join(dir, tokenFile), token.reveal());
+  if (token) folder.write(tokenFile, token.reveal());
   // In one file, a certificate and its key are replaced in one step.
-  if (certificate) writePrivate(join(dir, pemFile), certificate.cert + certificate.key.reveal());
+  if (certificate) folder.write(pemFile, certificate.cert + certificate.key.reveal());
   const { user, uid, groups = [], extra } = auth.impersonation ?? {};
   return {
     tokenFile: token && tokenFile,
@@ -50,19 +49,28 @@ function writeCredential(dir: string, suffix: string, credential: Credential, { 
 }
 
 function shortLifeProblem({ name }: Offer, credential: Credential, now: number): KubecredError | undefined {
-  const left = (credential.expiresAt?.getTime() ?? Infinity) - now;
-  if (!credential.token || left > REREAD_MS) return undefined;
-  const summary = `the token of ${quote(name)} lasts ${formatDuration(Math.max(left, 0))}, less than a program takes to read the next`;
-  return new KubecredError('token-life-too-short', summary, {
-    fix: 'A long-running program may be refused at times. Get longer-lived tokens, or do without --files.',
+  const [left, reread] = [(credential.expiresAt?.getTime() ?? Infinity) - now, rereadTime(credential)];
+  if (left > reread) return undefined;
+  const kind = credential.certificate ? 'certificate' : 'token';
+  const summary = `the ${kind} of ${quote(name)} lasts ${formatDuration(Math.max(left, 0))}, less than a program takes to read the next`;
+  return new KubecredError(`${kind}-life-too-short`, summary, {
+    fix: `A long-running program may be refused at times. Get ${kind}s that last over ${formatDuration(reread)}, or run without --files.`,
+  });
+}
+
+function impersonationProblem(offers: readonly Offer[]): KubecredError | undefined {
+  const user = offers.map((offer) => targetOf(offer)?.auth.impersonation?.user).find(Boolean);
+  if (!user) return undefined;
+  return new KubecredError('impersonation-not-enforced', `with --files, the command is not limited to ${quote(user)}`, {
+    evidence: ['It gets your own credential, and can remove the impersonation from its kubeconfig'],
+    fix: 'Run without --files, so that the gateway enforces it. Or give the command its own login with kubecred issue.',
   });
 }
 
 /** Writes a kubeconfig that can be moved with its folder, and keeps the credentials beside it fresh. */
 export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<Supply> {
-  const { current, file, host, onProblem } = plan;
+  const { current, folder, host, onProblem } = plan;
   const offers = await withOriginalLogins(plan);
-  const dir = dirname(file);
   const logins = new Map<string, Entries>();
   const stops: (() => unknown)[] = [];
   let written: string | undefined;
@@ -74,7 +82,7 @@ export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<S
       return entries ? [{ name: offer.name, namespace: offer.namespace, ...entries }] : [];
     });
     const text = formatKubeconfig(contexts, current);
-    if (text !== written) writePrivate(file, text);
+    if (text !== written) folder.write('config', text);
     written = text;
   };
 
@@ -85,16 +93,17 @@ export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<S
     const suffix = logins.size === 0 ? '' : `-${logins.size + 1}`;
     const cluster = await clusterFields(target, plan);
     const method = resolveMethod(target, host, { execTimeout: plan.options.execTimeout });
-    const credentials = createCredentials(method, target, host, { margin: () => REREAD_MS });
+    const credentials = createCredentials(method, target, host, { margin: rereadTime });
     stops.push(() => credentials.close());
     const onChange = async (credential: Credential): Promise<void> => {
-      checkPrivateFolder(dir);
-      logins.set(fingerprintOf(target), { cluster, user: writeCredential(dir, suffix, credential, target) });
+      logins.set(fingerprintOf(target), { cluster, user: writeCredential(folder, suffix, credential, target) });
       writeKubeconfig();
     };
     const first = await credentials.get(signal);
     await onChange(first);
-    const shortLife = method.renewal === 'login' && shortLifeProblem(offer, first, host.clock.now());
+    // A certificate file beside a login is not renewed here, so only the login's own credential counts.
+    const shortLife =
+      method.renewal === 'login' && shortLifeProblem(offer, credentials.state().credential ?? first, host.clock.now());
     if (shortLife) onProblem(shortLife);
     stops.push(keepFresh(first, { credentials, clock: host.clock, onChange, onProblem }));
   };
@@ -114,5 +123,7 @@ export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<S
     }
   }
   writeKubeconfig();
+  const unlimited = impersonationProblem(offers);
+  if (unlimited) onProblem(unlimited);
   return { close };
 }

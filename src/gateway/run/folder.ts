@@ -4,12 +4,14 @@ import { tmpdir } from 'node:os';
 import { basename, isAbsolute, join } from 'node:path';
 import { envOf, type Host } from '../../core/host.js';
 import { ifPossible } from '../../core/files.js';
-import { ensureParent, ensurePrivateFolder, isOwn, removeTree } from '../../core/private-folder.js';
+import { ensureParent, ensurePrivateFolder, isOwn, openPrivateFolder, removeTree } from '../../core/private-folder.js';
 import { isRunning, processSpace } from '../../core/processes.js';
 import { locateStateFolder } from '../private-files.js';
 
 export interface RunFolder {
   readonly dir: string;
+  /** Reaches this folder even if a sandbox has put a link in its place. */
+  write(name: string, text: string): void;
   remove(): void;
 }
 
@@ -35,20 +37,30 @@ function defaultParent(host: Host): string {
   return tmpdir();
 }
 
-/** A private folder for one run. It first sweeps those of runs that were killed, wherever they were put. */
+/** A private folder for one run. It first removes those of runs that were killed, wherever they were put. */
 export function createRunFolder(host: Host, parent = defaultParent(host)): RunFolder {
   ensureParent(parent);
   const space = processSpace();
   const register = ifPossible(() => ensurePrivateFolder(join(ensurePrivateFolder(locateStateFolder(host)), 'runs')));
   for (const link of register ? abandonedIn(register, space) : []) {
-    const folder = ifPossible(() => readlinkSync(link));
-    if (folder && basename(folder) === basename(link)) remove(folder);
+    const target = ifPossible(() => readlinkSync(link));
+    if (target && basename(target) === basename(link)) remove(target);
     remove(link);
   }
   abandonedIn(parent, space).forEach(remove);
 
   const name = `kubecred-run-${process.pid}-${space}-${randomBytes(4).toString('hex')}`;
-  const dir = ensurePrivateFolder(join(parent, name));
+  const dir = join(parent, name);
+  const folder = openPrivateFolder(dir);
   if (register) ifPossible(() => symlinkSync(dir, join(register, name), 'junction'));
-  return { dir, remove: () => [dir, ...(register ? [join(register, name)] : [])].forEach(remove) };
+  return {
+    dir,
+    write: (file, text) => folder.write(file, text),
+    remove() {
+      // The command may have moved the folder, and the credentials with it.
+      ifPossible(() => folder.empty());
+      folder.close();
+      [dir, ...(register ? [join(register, name)] : [])].forEach(remove);
+    },
+  };
 }

@@ -3,9 +3,16 @@ import type { Clock } from '../../core/host.js';
 import type { CredentialCache } from '../../credentials/cache.js';
 import { type Credential, sameCredential } from '../../credentials/credential.js';
 
-/** client-go reads a token file again 50 s after its last read, and no sooner for a 401. */
-export const REREAD_MS = 60_000;
+// client-go reads a token file again after 50 s (transport/token_source.go), and a certificate after five minutes
+// (transport/cert_rotation.go). A 401 does not make it read either sooner.
+const TOKEN_REREAD_MS = 60_000;
+const CERTIFICATE_REREAD_MS = 310_000;
 const TICK_MS = 1000;
+
+/** How long a program may go on using a credential after its file has been replaced. */
+export function rereadTime({ certificate }: Credential): number {
+  return certificate ? CERTIFICATE_REREAD_MS : TOKEN_REREAD_MS;
+}
 
 export interface Refresher {
   readonly credentials: CredentialCache;

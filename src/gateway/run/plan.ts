@@ -4,6 +4,7 @@ import type { Host } from '../../core/host.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Offer } from '../contexts.js';
 import type { Guard } from '../policy/guard.js';
+import type { RunFolder } from './folder.js';
 import type { ListenAddress } from './listen.js';
 
 /** What both ways of running a command start from. */
@@ -17,6 +18,7 @@ export interface RunPlan {
   readonly sources: readonly string[];
   /** The kubeconfig to write, in a private folder. */
   readonly file: string;
+  readonly folder: RunFolder;
   /** It has a terminal only until the command starts. */
   readonly host: Host;
   readonly options: ConnectOptions;

@@ -97,7 +97,19 @@ export async function prepareRun(
     const { onProblem } = options;
     const namespace = offers.find(({ name }) => name === current)?.namespace ?? 'default';
     limits = await loadLimits(options, base, namespace, onProblem);
-    const plan = { offers, current, config, sources, file, host, options, guard: limits?.guard, listen, onProblem };
+    const plan = {
+      offers,
+      current,
+      config,
+      sources,
+      file,
+      folder,
+      host,
+      options,
+      guard: limits?.guard,
+      listen,
+      onProblem,
+    };
     supply = options.files
       ? await (await import('./files.js')).supplyFiles(plan, signal)
       : await (await import('./proxied.js')).supplyGateway(plan, signal);

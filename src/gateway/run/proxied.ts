@@ -85,7 +85,7 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
       const context = gatewayContext(offer, { port, ca: certificate.ca, secret, extensions });
       contexts.push(address ? { ...context, cluster: { ...context.cluster, server: address } } : context);
     }
-    writePrivate(plan.file, formatKubeconfig(contexts, current));
+    plan.folder.write('config', formatKubeconfig(contexts, current));
     // By then the command has been started, and loads meanwhile.
     setImmediate(() => gateway.warmUp());
     return { close };
