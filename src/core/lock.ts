@@ -6,7 +6,7 @@ import { basename, dirname, join } from 'node:path';
 import { formatDuration } from './duration.js';
 import { KubecredError, systemCode } from './error.js';
 import { ifPossible, unlessAbsent, writing } from './files.js';
-import { shellCommand } from './text.js';
+import { shellCommand, usesPowerShell } from './text.js';
 import { listTemporaries, removeAbandoned, type Temporary, temporaryName } from './temporary.js';
 import { sleep } from './wait.js';
 import { resolveLinks } from './write.js';
@@ -90,12 +90,13 @@ function tryTakeOver(folder: LockFolder, lock: string, abandoned: Temporary): He
 }
 
 function lockedError(lock: string, heldFor: number, holder: Temporary | undefined): KubecredError {
+  const remove = usesPowerShell(process) ? ['Remove-Item', '-LiteralPath'] : ['rm', '-f'];
   return new KubecredError('kubeconfig-locked', `${lock} has been held for ${formatDuration(heldFor)}`, {
     origin: { file: lock },
     evidence:
       holder?.creator === 'running' ? [`Its holder is kubecred, process ${holder.pid}, which has not ended`] : [],
     details: { file: lock },
-    fix: `If no program is writing the file, remove the lock:\n  ${shellCommand('rm', '-f', lock)}`,
+    fix: `If no program is writing the file, remove the lock:\n  ${shellCommand(...remove, lock)}`,
   });
 }
 

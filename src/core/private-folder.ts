@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { KubecredError, systemCode } from './error.js';
 import { ifPossible, MIB, unlessAbsent, usingFile, writing } from './files.js';
 import { type LockOptions, withLockIn } from './lock.js';
-import { shellCommand } from './text.js';
+import { shellCommand, usesPowerShell } from './text.js';
 import { commitOnce, createReplacement } from './write.js';
 
 /** An open folder. Its methods reach this very folder, whatever has been moved to its path since. */
@@ -42,9 +42,10 @@ export function isOwn({ uid }: fs.Stats): boolean {
 }
 
 function unsafeError(dir: string, reason: string): KubecredError {
+  const show = usesPowerShell(process) ? ['Get-Item', '-Force', '-LiteralPath'] : ['ls', '-ld'];
   return new KubecredError('folder-unsafe', `secrets cannot be kept in ${dir}: ${reason}`, {
     details: { file: dir },
-    fix: `Use a folder that you own, and that only you can write to. To see this one:\n  ${shellCommand('ls', '-ld', dir)}`,
+    fix: `Use a folder that you own, and that only you can write to. To see this one:\n  ${shellCommand(...show, dir)}`,
   });
 }
 

@@ -2,8 +2,9 @@
 // line ends, unknown fields and further documents stay as they were written, and JSON stays JSON.
 import { KubecredError } from '../core/error.js';
 import { parseKubeconfigYaml } from './parse.js';
+import { MAX_VALUES } from './yaml-limits.js';
 import { readNodes, textOf, type YamlNode } from './yaml-nodes.js';
-import { createSplicer, type Entry, entriesOf, type Splice } from './yaml-splices.js';
+import { applySplices, createSplicer, type Entry, entriesOf, type Splice } from './yaml-splices.js';
 import { parseYaml } from './yaml.js';
 
 /** A key, a position in a list, or the item of a list that has this name. */
@@ -21,6 +22,9 @@ export type Change = {
   /** Removes the key or the item, if it is there. */
   | { readonly remove: true }
 );
+
+// An edit holds the document several times: as it was read, as nodes, and as it is read back.
+const MAX_EDITED_VALUES = MAX_VALUES / 2;
 
 export function notEditable(file: string, reason: string): KubecredError {
   return new KubecredError('kubeconfig-not-editable', `the kubeconfig cannot be changed safely: ${reason}`, {
@@ -88,17 +92,13 @@ function planSplices(text: string, root: YamlNode | undefined, changes: readonly
 
 function applyChanges(input: string, file: string, changes: readonly Change[]): string | undefined {
   const document = parseKubeconfigYaml(input, file);
-  const { text, rest } = document;
+  const { text, rest, size } = document;
+  if (size > MAX_EDITED_VALUES)
+    throw notEditable(file, `it has more than the limit of ${MAX_EDITED_VALUES} values for an edit`);
   const splices = planSplices(text, readNodes(document), changes);
-  if (!splices) return undefined;
-  let [edited, done] = ['', 0];
-  for (const { start, end, replacement } of splices) {
-    // One change is inside what another replaces.
-    if (start < done) return undefined;
-    edited += text.slice(done, start) + replacement;
-    done = end;
-  }
-  return edited + text.slice(done) + rest;
+  // One change may be inside what another replaces.
+  if (!splices || splices.some(({ start }, index) => start < (splices[index - 1]?.end ?? 0))) return undefined;
+  return applySplices(text, splices) + rest;
 }
 
 /** Returns the text with the changes made to its first document. Every path refers to the text as it was given. */

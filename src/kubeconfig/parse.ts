@@ -1,10 +1,13 @@
 import * as v from 'valibot';
 import { decodeEditable, isMapping } from '../core/encoding.js';
 import { KubecredError, type Origin } from '../core/error.js';
-import { quote } from '../core/text.js';
+import { quote, usesPowerShell } from '../core/text.js';
 import { type ClusterFields, type ContextFields, kubeconfigSchema, NOT_BASE64, type UserFields } from './schema.js';
 import type { YamlPath } from './yaml-lines.js';
 import { parseYaml, type YamlDocument } from './yaml.js';
+
+// Even an empty entry is given all of its fields, which the limit on values does not count.
+const MAX_ENTRIES = 50_000;
 
 /** A named cluster, user or context. */
 export interface Entry<Fields> {
@@ -53,16 +56,18 @@ function suspectsNear(text: string, line: number): string[] {
     );
 }
 
+function tooComplex(reason: string, origin: Origin): KubecredError {
+  return new KubecredError('kubeconfig-too-complex', `the kubeconfig is refused: ${reason}`, {
+    origin,
+    fix: 'Check that this is the file you meant. If it is, split it and list the parts in KUBECONFIG.',
+  });
+}
+
 export function parseKubeconfigYaml(text: string, file: string): YamlDocument {
   const parsed = parseYaml(text);
   if (!('problem' in parsed)) return parsed;
   const origin = { file, line: parsed.line };
-  if (parsed.problem === 'too-complex') {
-    throw new KubecredError('kubeconfig-too-complex', `the kubeconfig is refused: ${parsed.reason}`, {
-      origin,
-      fix: 'Check that this is the file you meant, and get a fresh copy from where it came.',
-    });
-  }
+  if (parsed.problem === 'too-complex') throw tooComplex(parsed.reason, origin);
   throw new KubecredError('kubeconfig-syntax', `the kubeconfig has a syntax error: ${parsed.reason}`, {
     origin,
     evidence: suspectsNear(text, parsed.line ?? 1),
@@ -85,11 +90,14 @@ function typeError(issue: v.BaseIssue<unknown>, document: YamlDocument, file: st
     .slice(1);
   const origin = { file, line: document.lineOf(path) };
   if (issue.message === NOT_BASE64) {
+    const encode = usesPowerShell(process)
+      ? '[Convert]::ToBase64String([IO.File]::ReadAllBytes((Convert-Path FILE)))'
+      : 'base64 < FILE | tr -d "\\n"';
     const isPem = String(issue.input).includes('-----BEGIN');
     return new KubecredError('kubeconfig-bad-base64', `${field} is ${isPem ? 'plain PEM, ' : ''}not base64`, {
       origin,
       details: { field },
-      fix: 'Write the output of this command there, whole and on one line:\n  base64 < FILE | tr -d "\\n"',
+      fix: `Write the output of this command there, whole and on one line:\n  ${encode}`,
     });
   }
   const fixes: Readonly<Record<string, string>> = {
@@ -117,6 +125,15 @@ function checkKind(document: YamlDocument, file: string): void {
     const found = value[key];
     if (typeof found === 'string' && found !== '' && found !== expected) {
       throw refuse(`its ${key} is ${quote(found)}, not "${expected}"`, [key]);
+    }
+  }
+}
+
+function checkEntryCounts({ value }: YamlDocument, file: string): void {
+  for (const key of ['clusters', 'users', 'contexts']) {
+    const list = isMapping(value) && value[key];
+    if (Array.isArray(list) && list.length > MAX_ENTRIES) {
+      throw tooComplex(`it has more than the limit of ${MAX_ENTRIES} ${key}`, { file });
     }
   }
 }
@@ -151,6 +168,7 @@ function indexEntries<Kind extends 'cluster' | 'user' | 'context', Fields>(
 export function parseKubeconfig(text: string, file: string): KubeconfigFile {
   const document = parseKubeconfigYaml(text, file);
   checkKind(document, file);
+  checkEntryCounts(document, file);
   const result = v.safeParse(kubeconfigSchema, document.value ?? {}, { abortEarly: true });
   if (!result.success) throw typeError(result.issues[0], document, file);
   const config = result.output;

@@ -1,28 +1,50 @@
-import { EVENT_ID, type Event } from 'js-yaml';
+import { EVENT_ID, type Event, parseEvents } from 'js-yaml';
 import { MIB } from '../core/files.js';
 
 export const MAX_DEPTH = 100;
-export const MAX_VALUES = 5_000_000;
+// A value costs about 200 bytes, so that any text is read within a 512 MB heap.
+export const MAX_VALUES = 1_000_000;
 export const MAX_ALIAS_BYTES = 64 * MIB;
 
 // What a node costs beside its text, so that aliases of empty lists count too.
-const NODE_BYTES = 64;
+export const NODE_BYTES = 64;
 
-/** Counts line ends and commas, before parsing: tens of millions of tiny values would exhaust the heap. */
-export function hasTooManyValues(text: string): boolean {
-  if (text.length < MAX_VALUES) return false;
-  let count = 0;
-  for (const separator of ['\n', ',']) {
-    for (let at = text.indexOf(separator); at >= 0; at = text.indexOf(separator, at + 1)) {
-      if (++count > MAX_VALUES) return true;
-    }
+const CHARACTERS_PER_VALUE = 256;
+// Each counts as half a value. Text is joined from pieces at these, and an empty item or key is built from one alone.
+const MARKS = ['\n', '\r', '\\', "''", '?'];
+
+export class TooManyValues extends Error {}
+
+function weigh(text: string): number {
+  let weight = text.length / CHARACTERS_PER_VALUE;
+  for (const mark of MARKS) {
+    for (let at = text.indexOf(mark); at >= 0 && weight <= MAX_VALUES; at = text.indexOf(mark, at + mark.length))
+      weight += 0.5;
   }
-  return false;
+  return weight;
 }
 
-/** Whether the aliases, written out, would pass the limit. One that contains itself does. */
-export function hasRunawayAliases(text: string, events: readonly Event[]): boolean {
-  if (!events.some(({ type }) => type === EVENT_ID.ALIAS)) return false;
+/** Parses, and throws {@link TooManyValues} as soon as what is built passes the limit. A collection counts twice. */
+export function parseWithinLimits(text: string): { events: Event[]; size: number } {
+  const weight = weigh(text);
+  const allowed = MAX_VALUES - weight;
+  let started = 0;
+  // js-yaml has no limit on size, but it compares with `maxDepth` before each value, also each one that it reads again.
+  const maxDepth = {
+    valueOf(): number {
+      if (++started > allowed) throw new TooManyValues();
+      return MAX_DEPTH;
+    },
+  };
+  if (allowed < 0) throw new TooManyValues();
+  const events = parseEvents(text, { maxDepth: maxDepth as number });
+  if (events.length > allowed) throw new TooManyValues();
+  return { events, size: weight + events.length };
+}
+
+/** The bytes that writing out the aliases would add. It is infinite for one that contains itself. */
+export function measureAliases(text: string, events: readonly Event[]): number {
+  if (!events.some(({ type }) => type === EVENT_ID.ALIAS)) return 0;
   const sizes = new Map<string, number>();
   const open: { anchor: string; start: number }[] = [];
   let total = 0;
@@ -33,7 +55,7 @@ export function hasRunawayAliases(text: string, events: readonly Event[]): boole
     if (event.type === EVENT_ID.ALIAS) {
       total += sizes.get(anchor) ?? 0;
       added += sizes.get(anchor) ?? 0;
-      if (added > MAX_ALIAS_BYTES) return true;
+      if (added > MAX_ALIAS_BYTES) break;
     } else if (event.type === EVENT_ID.SCALAR) {
       const size = NODE_BYTES + event.valueEnd - event.valueStart;
       sizes.set(anchor, size);
@@ -47,5 +69,5 @@ export function hasRunawayAliases(text: string, events: readonly Event[]): boole
       total += NODE_BYTES;
     }
   }
-  return false;
+  return added;
 }

@@ -38,6 +38,14 @@ function formatJson(value: unknown, indent?: string): string {
   return JSON.stringify(value, null, indent).replace(MISREAD_BY_GO, escape);
 }
 
+/** The splices are in the order of the text, and do not overlap. */
+export function applySplices(text: string, splices: readonly Splice[]): string {
+  const pieces = splices.map(
+    ({ start, replacement }, index) => text.slice(splices[index - 1]?.end, start) + replacement,
+  );
+  return pieces.join('') + text.slice(splices.at(-1)?.end);
+}
+
 export function entriesOf(parent: YamlNode): Entry[] {
   const { kind, children } = parent;
   if (kind === 'list') return children.map((value) => ({ parent, value }));

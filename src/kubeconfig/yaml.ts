@@ -1,6 +1,14 @@
-import { constructFromEvents, type Event, parseEvents, YAMLException } from 'js-yaml';
+import { constructFromEvents, type Event, YAMLException } from 'js-yaml';
 import { MIB } from '../core/files.js';
-import { hasRunawayAliases, hasTooManyValues, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES } from './yaml-limits.js';
+import {
+  measureAliases,
+  NODE_BYTES,
+  MAX_ALIAS_BYTES,
+  MAX_DEPTH,
+  MAX_VALUES,
+  parseWithinLimits,
+  TooManyValues,
+} from './yaml-limits.js';
 import { createLineFinder, type YamlPath } from './yaml-lines.js';
 import { KUBERNETES_SCHEMA } from './yaml-schema.js';
 
@@ -11,6 +19,8 @@ export interface YamlDocument {
   /** The documents after the first, unread. */
   readonly rest: string;
   readonly events: readonly Event[];
+  /** Its values as the limit counts them, with its aliases written out. */
+  readonly size: number;
   lineOf(path: YamlPath): number;
 }
 
@@ -26,6 +36,7 @@ const UNDER_INDENTED = 'deficient indentation';
 const UNKNOWN_ESCAPE = 'unknown escape sequence';
 // Each repair parses the text again. This bounds the characters parsed in all.
 const REPAIR_BUDGET = 32 * MIB;
+const MAX_INDENTATION = 256;
 
 function firstDocumentEnd(text: string): number {
   let start = 0;
@@ -46,16 +57,18 @@ function repair(text: string, { reason, mark }: YAMLException): string | undefin
   }
   if (reason !== UNDER_INDENTED) return undefined;
   // A closing bracket, or the rest of a quoted string, too far left. White space means nothing there.
-  const lineStart = text.lastIndexOf('\n', position - 1) + 1;
+  const lineStart = position - mark.column;
+  // Where this much indentation has not helped, more will not.
+  if (mark.column > MAX_INDENTATION) return undefined;
   return `${text.slice(0, lineStart)}${' '.repeat(32)}${text.slice(lineStart)}`;
 }
 
-function parseLeniently(input: string): { text: string; events: Event[] } {
+function parseLeniently(input: string): { text: string; events: Event[]; size: number } {
   let text = input;
   let first: YAMLException | undefined;
   for (let spent = 0; ; spent += text.length) {
     try {
-      return { text, events: parseEvents(text, { maxDepth: MAX_DEPTH }) };
+      return { text, ...parseWithinLimits(text) };
     } catch (error) {
       if (!(error instanceof YAMLException)) throw error;
       if (error.reason === UNDER_INDENTED) first ??= error;
@@ -67,6 +80,9 @@ function parseLeniently(input: string): { text: string; events: Event[] } {
 }
 
 function describe(error: unknown): YamlProblem {
+  if (error instanceof TooManyValues) {
+    return { problem: 'too-complex', reason: `it has more than the limit of ${MAX_VALUES} values` };
+  }
   if (!(error instanceof YAMLException)) return { problem: 'syntax', reason: 'it cannot be parsed' };
   const line = error.mark && error.mark.line + 1;
   if (error.reason.includes('maxDepth')) {
@@ -83,16 +99,17 @@ function describe(error: unknown): YamlProblem {
 export function parseYaml(input: string): YamlDocument | YamlProblem {
   const tooComplex = (reason: string): YamlProblem => ({ problem: 'too-complex', reason });
   const end = firstDocumentEnd(input);
-  if (hasTooManyValues(input)) return tooComplex(`it has more than the limit of ${MAX_VALUES} lines and values`);
   try {
-    const { text, events } = parseLeniently(input.slice(0, end));
-    if (hasRunawayAliases(text, events)) {
+    const { text, events, size: written } = parseLeniently(input.slice(0, end));
+    const aliasBytes = measureAliases(text, events);
+    if (aliasBytes > MAX_ALIAS_BYTES) {
       return tooComplex(`its aliases expand past the limit of ${MAX_ALIAS_BYTES / MIB} MiB`);
     }
     // The alias limit bounds merge keys too.
     const options = { source: text, schema: KUBERNETES_SCHEMA, json: true, maxTotalMergeKeys: -1 };
     const [value] = constructFromEvents(events, options);
-    return { value, text, events, rest: input.slice(end), lineOf: createLineFinder(text, events) };
+    const size = written + aliasBytes / NODE_BYTES;
+    return { value, text, events, size, rest: input.slice(end), lineOf: createLineFinder(text, events) };
   } catch (error) {
     return describe(error);
   }
