@@ -1,14 +1,11 @@
 import { lineAt } from '../../core/text.js';
-import type { KubeconfigFile } from '../../kubeconfig/parse.js';
+import { type KubeconfigFile, parseKubeconfigYaml } from '../../kubeconfig/parse.js';
+import { readNodes, type YamlNode } from '../../kubeconfig/yaml-nodes.js';
+import { applySplices, type Splice } from '../../kubeconfig/yaml-splices.js';
+import type { YamlDocument } from '../../kubeconfig/yaml.js';
 import { failure, type Result, warning } from '../result.js';
 import { ODD_CHARACTERS, plainCharacters, STRAY_CHARACTERS, TABS } from './manglings.js';
 import { lineOfMatch, OR_FIX } from './unwrap.js';
-
-interface Spot {
-  readonly start: number;
-  readonly end: number;
-  readonly replacement: string;
-}
 
 /** Go lets a tab pass after a bare value, once the line is indented further than that value's key. */
 function followsBareValue(text: string, start: number, indent: string): boolean {
@@ -18,32 +15,36 @@ function followsBareValue(text: string, start: number, indent: string): boolean 
 }
 
 /** What the YAML specification allows and kubectl's reader does not. */
-async function findRefused(text: string): Promise<{ tabs: Spot[]; slashes: Spot[] }> {
+function findRefused(document: YamlDocument): { tabs: Splice[]; slashes: Splice[] } {
+  const { text } = document;
   if (!/^ *-?\t|\\\//m.test(text)) return { tabs: [], slashes: [] };
-  const { isCollection, isScalar, parseDocument, visit } = await import('yaml');
-  const shielded: (readonly number[])[] = [];
-  const slashes: Spot[] = [];
-  visit(parseDocument(text, { schema: 'failsafe', uniqueKeys: false, logLevel: 'silent' }), {
-    Node(_key, node) {
-      const [start = 0, end = 0] = node.range ?? [];
-      if (isScalar(node) || (isCollection(node) && node.flow)) shielded.push([start, end]);
-      if (!isScalar(node) || node.type !== 'QUOTE_DOUBLE') return;
-      const replacement = text.slice(start, end).replace(/\\./g, (pair) => (pair === '\\/' ? '/' : pair));
-      if (replacement.length < end - start) slashes.push({ start, end, replacement });
-    },
-  });
-  const isJson = /^\s*\{/.test(text);
-  const tabs = [...(isJson ? [] : text.matchAll(/^ *-?\t[ \t]*/gm))].flatMap(({ 0: indent, index: start }) => {
-    const isAllowed = shielded.some(([from = 0, to = 0]) => from < start && start < to);
-    if (isAllowed || (!indent.includes('-') && followsBareValue(text, start, indent))) return [];
-    return [{ start, end: start + indent.length, replacement: indent.replaceAll('\t', ' ') }];
-  });
+  // In the order of the text, and none inside another.
+  const shielded: YamlNode[] = [];
+  const slashes: Splice[] = [];
+  const visit = (node: YamlNode, isInside: boolean): void => {
+    const { start, end, kind, flow = false } = node;
+    if (!isInside && (flow || kind === 'scalar')) shielded.push(node);
+    for (const child of node.children) visit(child, isInside || flow);
+    if (kind !== 'scalar' || text[start] !== '"') return;
+    const replacement = text.slice(start, end).replace(/\\./g, (pair) => (pair === '\\/' ? '/' : pair));
+    if (replacement.length < end - start) slashes.push({ start, end, replacement });
+  };
+  const root = readNodes(document);
+  if (root) visit(root, false);
+  const tabs: Splice[] = [];
+  let next = 0;
+  for (const { 0: indent, index: start } of /^\s*\{/.test(text) ? [] : text.matchAll(/^ *-?\t[ \t]*/gm)) {
+    while ((shielded[next]?.end ?? Infinity) <= start) next += 1;
+    const isAllowed = (shielded[next]?.start ?? Infinity) < start;
+    if (isAllowed || (!indent.includes('-') && followsBareValue(text, start, indent))) continue;
+    tabs.push({ start, end: start + indent.length, replacement: indent.replaceAll('\t', ' ') });
+  }
   return { tabs, slashes };
 }
 
 /** Faults in a file that kubecred can read. Whatever stops kubectl is a failure anyway. */
 export async function examineDialect({ file, document }: KubeconfigFile): Promise<Result[]> {
-  const found = await findRefused(document.text);
+  const found = findRefused(document);
   const kinds = [
     ['tabs', TABS.code, TABS.what, TABS.remedy, TABS.advice],
     [
@@ -58,11 +59,10 @@ export async function examineDialect({ file, document }: KubeconfigFile): Promis
     const [first] = found[kind];
     if (!first) return [];
     const origin = { file, line: lineAt(document.text, first.start) };
-    const edit = async (text: string): Promise<string> =>
-      (await findRefused(text))[kind].reduceRight(
-        (result, { start, end, replacement }) => result.slice(0, start) + replacement + result.slice(end),
-        text,
-      );
+    const edit = async (text: string): Promise<string> => {
+      const current = parseKubeconfigYaml(text, file);
+      return applySplices(current.text, findRefused(current)[kind]) + current.rest;
+    };
     const details = { origin, evidence: ['kubecred can read it, but kubectl cannot'], fix: `${advice} ${OR_FIX}` };
     return [{ ...failure(code, `the kubeconfig ${what}`, details), repair: { kind: 'edit', file, summary, edit } }];
   });

@@ -94,8 +94,9 @@ function joinBrokenValues(text: string): string[] {
 }
 
 /** No-break spaces where they break the structure, characters without width, controls, and curly quotes on a value. */
+// With the u flag, a line of megabytes would overflow the stack.
 export const STRAY_CHARACTERS =
-  /^[ -]*[\u00a0\u2002-\u200a\u202f\u3000]|^[^#\n]*(?:[:-][\u00a0\u202f]|[\u200b\u2060\ufeff]|[:-] [“‘][^“‘\n]*[”’]\r?$)|(?![\t\n\r\u0085])\p{Cc}/mu;
+  /^[ -]*[\u00a0\u2002-\u200a\u202f\u3000]|^[^#\n]*(?:[:-][\u00a0\u202f]|[\u200b\u2060\ufeff]|[:-] [“‘][^“‘\n]*[”’]\r?$)|[^\t\n\r -~\u0085\u00a0-\uffff]/m;
 
 export function plainCharacters(text: string): string {
   const plain = (line: string): string =>

@@ -38,7 +38,9 @@ function changeFor({ message, input, path }: v.BaseIssue<unknown>): (Change & { 
 
 /** The core stops at the first value of a wrong type. A repair fixes them all. */
 function explainTypes(error: KubecredError, document: YamlDocument, file: string): Result {
-  const issues = v.safeParse(kubeconfigSchema, document.value).issues ?? [];
+  // Each issue takes about a kilobyte, so in a very large file only the first is repaired.
+  const abortEarly = document.size > 100_000;
+  const issues = v.safeParse(kubeconfigSchema, document.value, { abortEarly }).issues ?? [];
   const changes = issues.flatMap(changeFor);
   const [first] = issues.slice(0, 1).flatMap(changeFor);
   if (!first) return fail(error);
