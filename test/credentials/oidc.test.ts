@@ -87,10 +87,9 @@ test('what kubectl writes during a refresh is kept, and the tokens are saved eve
 });
 
 test('a kill during a refresh does not block kubectl, and the next refresh removes what it left', async () => {
-  let victim;
   const { scratch, file, content, login } = await setUp({ issuer: pausing(() => victim.stop('SIGKILL')) });
   const before = readdirSync(scratch.dir);
-  victim = scratch.startCli(['request', '/', '--kubeconfig', 'config']);
+  const victim = scratch.startCli(['request', '/', '--kubeconfig', 'config']);
   expect((await victim.result).signal).toBe('SIGKILL');
   const { kubectl } = await fetchBinaries();
   expect((await scratch.run(kubectl, ['--kubeconfig', 'config', 'config', 'set-context', 'added'])).code).toBe(0);

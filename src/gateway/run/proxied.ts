@@ -1,6 +1,5 @@
 import { checkFiles } from '../../client/session.js';
 import { KubecredError, toKubecredError } from '../../core/error.js';
-import { writePrivate } from '../../core/private-folder.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig } from '../../kubeconfig/write.js';
 import { createLoopbackCertificate, loadLoopbackCertificate } from '../certificate.js';
