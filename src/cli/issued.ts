@@ -60,4 +60,5 @@ export function printGrant(issued: IssuedCredential, what: 'token' | 'certificat
   if (what === 'token') note('To revoke every token that this command has issued for the account:');
   else note(`A certificate cannot be revoked.${revoke.length > 0 ? ' To take away the rights bound here:' : ''}`);
   for (const line of revoke) note(`  ${line}`);
+  if (what === 'token') note('"kubecred issue revoke" does that too, and also removes the bindings.');
 }

@@ -25,6 +25,7 @@ export interface Outcome {
 const LOGGED_PARAMETER =
   /^(?:watch|(?:field|label)Selector|limit|resourceVersion|dryRun|fieldManager|force|container|follow|previous|std(?:in|out|err)|tty|ports?)=/;
 const SECRET_FLAG = /^--?[\w-]*(?:token|secret|password|passwd|key)$/i;
+const UUID = /^[\da-f-]{36}$/;
 const MAX_TEXT = 8192;
 
 /** Cut after masking, since half of a secret would not be recognised. */
@@ -47,21 +48,26 @@ export function formatAuditEvent(audited: AuditedRequest, { code, auditId, error
   const object = info && !('path' in info) ? info : undefined;
   const [username] = headers['impersonate-user'] ?? [];
   const [userAgent] = headers['user-agent'] ?? [];
+  const uri = kept.length > 0 ? `${path}?${kept.join('&')}` : path;
+  const requestURI = masked(uri);
+  // Masking is the largest cost of a line, and the parts of a plain URI have been checked with it.
+  const isPlain = requestURI === uri && !uri.includes('%');
+  const part = (text: string): string | undefined => (isPlain ? text : masked(text)) || undefined;
   const event = {
     kind: 'Event',
     apiVersion: 'audit.k8s.io/v1',
     level: 'Metadata',
-    auditID: typeof auditId === 'string' ? masked(auditId) : randomUUID(),
+    auditID: typeof auditId === 'string' && UUID.test(auditId) ? auditId : randomUUID(),
     stage: code === 101 || (code === 200 && info?.verb === 'watch') ? 'ResponseStarted' : 'ResponseComplete',
     requestReceivedTimestamp: microTime(receivedAt),
     stageTimestamp: microTime(new Date()),
     verb: info?.verb ?? method.toLowerCase(),
-    requestURI: masked(kept.length > 0 ? `${path}?${kept.join('&')}` : path),
+    requestURI,
     objectRef: object && {
       resource: object.resource,
-      subresource: object.subresource ? masked(object.subresource) : undefined,
-      namespace: object.namespace ? masked(object.namespace) : undefined,
-      name: object.name ? masked(object.name) : undefined,
+      subresource: part(object.subresource),
+      namespace: part(object.namespace),
+      name: part(object.name),
       apiGroup: object.group || undefined,
       apiVersion: object.version,
     },

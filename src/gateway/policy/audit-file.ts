@@ -38,6 +38,7 @@ function unwritableError(file: string, problem: string, cause?: unknown): Kubecr
 /** The file is opened once, so replacing it or its folder cannot redirect the lines. Writes are synchronous. */
 export function createAuditFile(file: string): AuditFile {
   let fd: number | undefined;
+  let isFile = false;
   let pending = Buffer.alloc(0);
 
   const flush = (): number => {
@@ -53,8 +54,10 @@ export function createAuditFile(file: string): AuditFile {
   };
   return {
     check() {
-      const stats = fstatSync(flush());
-      if (stats.isFile() && stats.nlink === 0) throw unwritableError(file, 'it was deleted');
+      // An empty write to an ordinary file shows nothing.
+      const stats = fstatSync(isFile && fd !== undefined && pending.length === 0 ? fd : flush());
+      isFile = stats.isFile();
+      if (isFile && stats.nlink === 0) throw unwritableError(file, 'it was deleted');
     },
     append(line) {
       pending = Buffer.concat([pending, Buffer.from(`${line}\n`)]);

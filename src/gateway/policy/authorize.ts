@@ -48,18 +48,17 @@ function ruleAdvice(access: Access): string {
 
 /** Why the access is outside the namespaces, as a fix. */
 function namespaceAdvice(namespaces: readonly string[], access: Access): string | undefined {
-  const allowed = `Use -n with ${listNames(namespaces)}`;
+  const allowed = (): string => `Use -n with ${listNames(namespaces)}`;
   // RBAC counts a Namespace as inside itself, but its labels control admission and deleting it affects the cluster.
   if ('path' in access || !access.namespace || (access.resource === 'namespaces' && !READS.has(access.verb))) {
-    return `${allowed}. What is outside any namespace, or across all of them, needs a policy without --only-namespace.`;
+    return `${allowed()}. What is outside any namespace, or across all of them, needs a policy without --only-namespace.`;
   }
   if (namespaces.includes(access.namespace)) return undefined;
-  return `${allowed}, or add this flag:\n  --only-namespace ${access.namespace}`;
+  return `${allowed()}, or add this flag:\n  --only-namespace ${access.namespace}`;
 }
 
 /** Returns the refusal, or nothing if the policy allows the access. The server still applies its own rules. */
 export function authorize({ readOnly, namespaces, rules }: Policy, access: Access): KubecredError | undefined {
-  if (isBaseline(access)) return undefined;
   const ruleFlags = [...(readOnly ? ['--read-only'] : []), ...(rules ? ['--rules'] : [])];
   // A token works without the gateway, and its account may have rights in any namespace. Only a rule allows one.
   const mintsToken = !('path' in access) && access.resource === 'serviceaccounts' && access.subresource === 'token';
@@ -68,7 +67,7 @@ export function authorize({ readOnly, namespaces, rules }: Policy, access: Acces
       ? !(namespaces && mintsToken)
       : (readOnly && isReadOnly(access)) || rolesAllow(rules?.roles ?? [], access);
   const outside = namespaces && namespaceAdvice(namespaces, access);
-  if (isAllowed && !outside) return undefined;
+  if ((isAllowed && !outside) || isBaseline(access)) return undefined;
   const namespaceFlags = (namespaces ?? []).map((name) => `--only-namespace ${name}`);
   if (!outside) {
     const flags = ruleFlags.length > 0 ? ruleFlags : namespaceFlags;
