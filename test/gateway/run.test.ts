@@ -29,7 +29,7 @@ describe('the command', () => {
     const { scratch } = await simpleMachine();
     const script = `for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGUSR2']) process.on(name, () => console.log(name));
       console.log('at', process.env.KUBECONFIG); process.stdin.resume();`;
-    const running = scratch.startCli(['run', '--', 'node', '-e', script]);
+    const running = scratch.startCli(['run', '--', process.execPath, '-e', script]);
     const [, file] = await running.waitFor(/at (.*)\n/);
     for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGUSR2']) {
       running.child.kill(name);
@@ -86,7 +86,7 @@ describe('the command', () => {
       process.stdin.on('data', () => process.exit(40 + count));`,
     );
     const terminal = await owned(
-      scratch.start(findProgram('script'), ['-qec', `exec node ${CLI} run -- node app.js`, '/dev/null']),
+      scratch.start(findProgram('script'), ['-qec', `exec ${CLI} run -- ${process.execPath} app.js`, '/dev/null']),
     );
     await terminal.waitFor(/PIN\?/);
     terminal.child.stdin.write('1234\n');

@@ -141,7 +141,7 @@ describe('limits', () => {
 
   test('run --files inside a limited run does not go back to the original login', async () => {
     const scratch = await machine({ cluster: (await echoServer()).cluster, user: { token: 'real-token' } });
-    const { stderr } = await scratch.cli(['run', '--read-only', '--', 'node', CLI, 'run', '--files', '--', 'ls']);
+    const { stderr } = await scratch.cli(['run', '--read-only', '--', CLI, 'run', '--files', '--', 'ls']);
     expect(stderr).toContain('[gateway-marker-invalid]');
   });
 });
@@ -200,8 +200,7 @@ describe('--audit', () => {
     const server = await echoServer();
     const scratch = await machine({ cluster: server.cluster, user: { token: 't' } });
     await scratch.write('audit', '\n'.repeat(16 * 1024 - 10));
-    const script =
-      'trap "" XFSZ; ulimit -f 16; exec node "$0" run --audit audit -- sh -c \'echo "at $KUBECONFIG"; cat\'';
+    const script = 'trap "" XFSZ; ulimit -f 16; exec "$0" run --audit audit -- sh -c \'echo "at $KUBECONFIG"; cat\'';
     const run = await owned(scratch.start('bash', ['-c', script, CLI]));
     const grant = grantIn((await run.waitFor(/^at (.*)\n/m))[1]);
     for (const path of ['/api', '/apis', '/version']) expect((await call(grant, path)).status).toBe(503);
