@@ -129,11 +129,12 @@ export function parseRules(text: string, file: string, namespace?: string): Role
   const invalid = (summary: string, fix: string, line?: number): KubecredError =>
     new KubecredError('rules-invalid', `the rules file is not valid: ${summary}`, { origin: { file, line }, fix });
   const roles: Role[] = [];
-  for (let [rest, linesBefore, count] = [text, 0, 1]; rest !== ''; count++) {
+  for (let [rest, linesBefore, count] = [text.replace(/\r\n?/g, '\n'), 0, 1]; rest !== ''; count++) {
     if (count > MAX_DOCUMENTS) throw invalid(`it has over ${MAX_DOCUMENTS} documents`, 'Keep only the needed roles.');
     const document = parseYaml(rest);
     if ('problem' in document) {
-      throw invalid(document.reason, 'Correct the YAML.', document.line && linesBefore + document.line);
+      const fix = 'Correct the YAML. If it was pasted, look for ``` lines, tabs and non-breaking spaces.';
+      throw invalid(document.reason, fix, document.line && linesBefore + document.line);
     }
     const repeated = findRepeatedKey(document.text);
     if (repeated) {

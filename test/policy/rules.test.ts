@@ -19,6 +19,7 @@ const item = (text) => `- ${text.trimEnd().replaceAll('\n', '\n  ')}\n`;
 test.each([
   ['with empty documents and comments', `# roles\n---\n---\n${ROLE}...\n---\n# end\n`],
   ['with CRLF and a byte order mark', `\ufeff---\n${ROLE}---\n`.replaceAll('\n', '\r\n')],
+  ['with CR alone', `{ kind: List }\n---\n${ROLE}`.replaceAll('\n', '\r')],
   ['as UTF-16', Buffer.from(`\ufeff${ROLE}`, 'utf16le')],
   ["as kubectl's List", `apiVersion: v1\nkind: List\nitems:\n${item(ROLE.replace('{ ', '{ uid: x, '))}`],
 ])('a rules file is read %s', async (_, content) => {
