@@ -5,8 +5,11 @@ import { fileURLToPath } from 'node:url';
 import { findProgram } from './find-program.js';
 import { type Env, type Running, type RunOptions, type RunResult, run, start } from './run.js';
 
-/** The built command line: `npm run build` comes first. */
-export const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
+/** With KUBECRED_BINARY, the tests run that single executable, and no scratch has Node on its PATH. */
+const BINARY = process.env.KUBECRED_BINARY && resolve(process.env.KUBECRED_BINARY);
+
+/** The built command line, as an executable file: `npm run build` comes first. */
+export const CLI = BINARY || fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 
 const TOOLS =
   'sh bash env cat cp mv rm ln ls mkdir chmod touch sleep head tail tr sed grep wc dirname basename date id yes tar ps';
@@ -31,6 +34,10 @@ export interface Scratch {
   remove(): Promise<void>;
 }
 
+function cliCommand(args: readonly string[]): [string, readonly string[]] {
+  return BINARY ? [BINARY, args] : [process.execPath, [CLI, ...args]];
+}
+
 export async function createScratch(): Promise<Scratch> {
   const dir = await realpath(await mkdtemp(join(tmpdir(), 'kubecred-')));
   const home = join(dir, 'home');
@@ -52,7 +59,7 @@ export async function createScratch(): Promise<Scratch> {
   };
 
   await Promise.all(Object.values(folders).map((folder) => mkdir(folder, { mode: 0o700 })));
-  await link('node', process.execPath);
+  if (!BINARY) await link('node', process.execPath);
   for (const name of TOOLS.split(' ')) {
     const target = findProgram(name);
     if (target) await link(name, target);
@@ -72,8 +79,8 @@ export async function createScratch(): Promise<Scratch> {
     },
     run: (command, args, options) => run(command, args, within(options)),
     start: (command, args, options) => start(command, args, within(options)),
-    cli: (args, options) => run(process.execPath, [CLI, ...args], within(options)),
-    startCli: (args, options) => start(process.execPath, [CLI, ...args], within(options)),
+    cli: (args, options) => run(...cliCommand(args), within(options)),
+    startCli: (args, options) => start(...cliCommand(args), within(options)),
     remove: () => rm(dir, { recursive: true, force: true, maxRetries: 5 }),
   };
 }

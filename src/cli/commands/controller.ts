@@ -51,7 +51,7 @@ async function serve(command: Command, options: ControllerOptions): Promise<void
 function defineManifests(command: Command, controller: Command): void {
   command
     .description('print the namespace, the Link CRD, the RBAC and the Deployment that run the controller')
-    .option('--image <image>', 'the image that you built from the Dockerfile', DEFAULT_IMAGE)
+    .option('--image <image>', 'where you have pushed the image', DEFAULT_IMAGE)
     .action(({ image }: { readonly image: string }) => {
       const { namespace, allowedHosts = [], checkInterval } = optionsOf(controller);
       const { once, listen } = controller.opts<Flags>();

@@ -13,8 +13,8 @@ export interface ManifestOptions {
 
 export const DEFAULT_IMAGE = `kubecred:${VERSION}`;
 const PORT = 8080;
-// The user `node` of the Dockerfile's base image.
-const USER = 1000;
+/** By number, so that the kubelet can check runAsNonRoot. The image has the same. */
+export const USER = 1000;
 
 /** `create` cannot be limited to a name, since RBAC is asked before the name is read. */
 function ownObject(group: string, resource: string, name: string): Rule[] {
