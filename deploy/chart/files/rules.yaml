@@ -1,0 +1,59 @@
+# Written by `npx vitest run test/release/chart-files -u`. Do not edit.
+- apiGroups:
+    - ""
+  resources:
+    - secrets
+  verbs:
+    - get
+    - list
+    - watch
+- apiGroups:
+    - kubecred.dev
+  resources:
+    - links
+  verbs:
+    - get
+    - list
+    - watch
+- apiGroups:
+    - kubecred.dev
+  resources:
+    - links/status
+  verbs:
+    - patch
+- apiGroups:
+    - ""
+  resources:
+    - events
+  verbs:
+    - create
+- apiGroups:
+    - ""
+  resources:
+    - configmaps
+  verbs:
+    - create
+- apiGroups:
+    - ""
+  resources:
+    - configmaps
+  resourceNames:
+    - kubecred-link-status
+  verbs:
+    - get
+    - update
+- apiGroups:
+    - coordination.k8s.io
+  resources:
+    - leases
+  verbs:
+    - create
+- apiGroups:
+    - coordination.k8s.io
+  resources:
+    - leases
+  resourceNames:
+    - kubecred-controller
+  verbs:
+    - get
+    - update
