@@ -16,6 +16,8 @@ export interface Namespaces {
   readonly launcher: readonly string[];
   /** The Unix socket that leads to one of the exposed ports. */
   socketTo(port: number): string;
+  /** Makes a loopback port of this machine reachable inside, at the same address. */
+  admit(port: number): Promise<void>;
 }
 
 /** Unix sockets cross network namespaces, so this joins each to a loopback port. */
@@ -29,10 +31,10 @@ for (const [from, to] of JSON.parse(process.argv[1])) {
   }).listen({ ...from, backlog: 4096 }, () => console.log('listening'));
 }`;
 
-/** Private network, mount, PID, UTS and IPC namespaces, with a way in to the `expose` ports and out through `admit`. */
+/** Private network, mount, PID, UTS and IPC namespaces, with a way in to the `expose` ports. */
 export async function startNamespaces(
   scratch: Scratch,
-  ports: { expose: readonly number[]; admit: number },
+  expose: readonly number[],
   teardown: Teardown,
 ): Promise<Namespaces> {
   for (const name of PROGRAMS) {
@@ -48,15 +50,19 @@ export async function startNamespaces(
   const launcher = ['nsenter', `--target=${init.pid}`, ...NAMESPACES, '--wd', '--'];
   const socketTo = (port: number): string => scratch.path(`${port}.sock`);
   const host = '127.0.0.1';
-  const wayOut = { path: scratch.path('out.sock') };
-  const admitted = { host, port: ports.admit };
-  const waysIn = ports.expose.map((port) => [{ path: socketTo(port) }, { host, port }]);
+  const waysIn = expose.map((port) => [{ path: socketTo(port) }, { host, port }]);
   const startBridge = (name: string, routes: object[][], within?: readonly string[]): Promise<Daemon> => {
     const bridge = startDaemon(scratch, name, [process.execPath, '-e', BRIDGE, JSON.stringify(routes)], within);
     teardown.defer(() => bridge.stop());
     return whenReady(bridge, name, () => bridge.log().split('listening').length > routes.length);
   };
-  await startBridge('bridge-inside', [[admitted, wayOut], ...waysIn], launcher);
-  await startBridge('bridge-outside', [[wayOut, admitted]]);
-  return { launcher, socketTo };
+  const admit = async (port: number): Promise<void> => {
+    const [address, wayOut] = [{ host, port }, { path: scratch.path(`out-${port}.sock`) }];
+    await Promise.all([
+      startBridge(`bridge-inside-${port}`, [[address, wayOut]], launcher),
+      startBridge(`bridge-outside-${port}`, [[wayOut, address]]),
+    ]);
+  };
+  await startBridge('bridge-inside', waysIn, launcher);
+  return { launcher, socketTo, admit };
 }

@@ -10,7 +10,7 @@ import { NODE_ADDRESS, NODE_NAME, startNamespaces } from './namespaces.js';
 import { whyNoNode } from './needs.js';
 import { NODE_OBJECTS, POD_NAME, POD_PORT } from './objects.js';
 import { createNodePki, type NodePki } from './pki.js';
-import { startRuntime } from './runtime.js';
+import { importImage, startRuntime } from './runtime.js';
 import { createSwitchboard, KUBELET_HEALTH_PORT, KUBELET_PORT } from './switchboard.js';
 
 export interface NodeLab extends Cluster {
@@ -32,6 +32,10 @@ export interface NodeLab extends Cluster {
   setFault(...faults: readonly Fault[]): Promise<void>;
   /** Starts from the settings in force, as applying a fix does: `change({ clientCaFile })`. */
   change(...changes: readonly Fault[]): Promise<void>;
+  /** Loads an image archive into the node's containerd. */
+  importImage(archive: string): Promise<void>;
+  /** Lets pods reach a loopback port of this machine, such as another cluster's, at the same address. */
+  admit(port: number): Promise<void>;
   settings(): NodeSettings;
   kubeletLog(): string;
 }
@@ -45,7 +49,8 @@ export async function startNode(options: Pick<ClusterOptions, 'controllerManager
     const { site: outside, tokens, webhookPort } = await prepareSite(teardown);
     const { scratch } = outside;
     const expose = [...API_SERVER_PORTS, KUBELET_PORT, KUBELET_HEALTH_PORT, POD_PORT];
-    const namespaces = await startNamespaces(scratch, { expose, admit: webhookPort }, teardown);
+    const namespaces = await startNamespaces(scratch, expose, teardown);
+    await namespaces.admit(webhookPort);
     const site = { ...outside, launcher: namespaces.launcher };
     const pki = await createNodePki(site);
     const healthy = healthySettings(pki);
@@ -96,6 +101,8 @@ export async function startNode(options: Pick<ClusterOptions, 'controllerManager
       },
       setFault: (...faults) => apply(healthy, faults),
       change: (...changes) => apply(settings, changes),
+      importImage: (archive) => importImage(site, archive),
+      admit: (port) => namespaces.admit(port),
       settings: () => settings,
       kubeletLog: () => switchboard.kubeletLog(),
     };

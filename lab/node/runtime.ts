@@ -12,7 +12,8 @@ export const RUNTIME_SOCKET = '/run/containerd/containerd.sock';
 const APPLETS = 'sh sleep echo cat id httpd tar dd head tail ls mkdir rm test true false wc yes env sha256sum stty';
 
 /** containerd with the one image, inside the node's namespaces. */
-export async function startRuntime({ scratch, binaries, launcher }: Site): Promise<Daemon> {
+export async function startRuntime(site: Site): Promise<Daemon> {
+  const { scratch, binaries, launcher } = site;
   // Rootless mode is how runc is told to do without cgroups.
   const runc = await scratch.write('runc', `#!/bin/sh\nexec "${binaries.runc}" --rootless=true "$@"\n`, 0o700);
   // Pods use the node's network. The file is there because a node without one is never Ready.
@@ -23,25 +24,14 @@ export async function startRuntime({ scratch, binaries, launcher }: Site): Promi
   const config = await scratch.write('containerd.toml', containerdConfig(scratch, runc));
   const archive = await buildImage(scratch);
   const containerd = startDaemon(scratch, 'containerd', ['containerd', '--config', config], launcher);
+  const isLoaded = (): Promise<boolean> => importImage(site, archive).then(() => true);
+  return whenReady(containerd, 'containerd', () => containerd.log().includes('successfully booted') && isLoaded());
+}
+
+export async function importImage({ scratch, launcher }: Site, archive: string): Promise<void> {
   const [nsenter = '', ...enter] = launcher;
-  const load = [
-    ...enter,
-    'ctr',
-    '-a',
-    RUNTIME_SOCKET,
-    '-n',
-    'k8s.io',
-    'images',
-    'import',
-    '--snapshotter',
-    'native',
-    archive,
-  ];
-  return whenReady(
-    containerd,
-    'containerd',
-    () => containerd.log().includes('successfully booted') && stdoutOf(scratch.run(nsenter, load)),
-  );
+  const ctr = ['ctr', '-a', RUNTIME_SOCKET, '-n', 'k8s.io'];
+  await stdoutOf(scratch.run(nsenter, [...enter, ...ctr, 'images', 'import', '--snapshotter', 'native', archive]));
 }
 
 function containerdConfig(scratch: Scratch, runc: string): string {
