@@ -76,7 +76,8 @@ async function update(
     const body = { ...object, ...stored, data: { [KEY]: JSON.stringify(record) } };
     const call = stored ? { method: 'PUT', path: objectPath(object) } : { path: collectionPath(object) };
     try {
-      return void (await callApi(session, { ...call, body, signal }, v.unknown()));
+      await callApi(session, { ...call, body, signal }, v.unknown());
+      return;
     } catch (error) {
       if (!hasCode(error, 'conflict') || attempt === MAX_ATTEMPTS) throw error;
     }

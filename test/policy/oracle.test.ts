@@ -64,7 +64,7 @@ const respell = (texts) =>
       character.toUpperCase(),
     ];
     const inserted = ['/', '/./', '/../', ';', '%00', '\\', '%c5%bf', '+', '%'].map((extra) => character + extra);
-    return how === 13 ? `${text}/` : before + [...odd, ...inserted][how] + after;
+    return how === 13 ? text + '/' : before + [...odd, ...inserted][how] + after;
   });
 
 const parameter = fc.oneof(
@@ -140,7 +140,7 @@ test('the parser agrees with the audit log, and the evaluator with RBAC', { time
     onTestFinished(() => session.destroy());
     const generated = fc.sample(request, { seed: seed * 100_000 + set, numRuns: REQUESTS_PER_SET });
     const requests = generated.map(({ method, path, query }) => {
-      const target = query.length > 0 ? `${path}?${query.join('&')}` : path;
+      const target = query.length > 0 ? [path, query.join('&')].join('?') : path;
       return { id: randomUUID(), method, target, info: parse({ method, target }) };
     });
     // What the parser refuses never reaches a server.
@@ -171,8 +171,9 @@ test('the parser agrees with the audit log, and the evaluator with RBAC', { time
     for (const { id, method, target, info } of clear) {
       const event = events.get(id);
       const allowed = event.annotations['authorization.k8s.io/decision'] === 'allow';
-      expect(info, `${method} ${target}`).toEqual(infoOf(event));
-      expect(!authorize(limits, info), `${method} ${target} under ${JSON.stringify(roles)}`).toBe(allowed);
+      const line = [method, target].join(' ');
+      expect(info, line).toEqual(infoOf(event));
+      expect(!authorize(limits, info), `${line} under ${JSON.stringify(roles)}`).toBe(allowed);
       totals[allowed ? 'allowed' : 'forbidden']++;
     }
     totals.generated += requests.length;

@@ -10,7 +10,7 @@ export interface AuditFile {
   close(): void;
 }
 
-const { O_WRONLY, O_CREAT, O_APPEND, O_NOFOLLOW = 0 } = constants;
+const { O_WRONLY, O_CREAT, O_APPEND, O_NOFOLLOW } = constants;
 
 /** Whether the path names an open descriptor, as /dev/stderr and a shell's >(...) do. */
 export function isStream(file: string): boolean {
