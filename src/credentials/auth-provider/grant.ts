@@ -3,25 +3,18 @@
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
-import { MIB } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { redact } from '../../core/redact.js';
 import { Secret } from '../../core/secret.js';
-import { readUpTo } from '../../core/streams.js';
-import { withDeadline } from '../../core/wait.js';
 import type { OidcSpec } from '../../kubeconfig/target.js';
 import type { Outgoing } from '../../transport/exchange.js';
-import { createPool } from '../../transport/pool.js';
 import { basicAuthorization } from '../../transport/proxy.js';
-import { resolveRoute } from '../../transport/route.js';
+import { callService } from '../http.js';
 
 export interface OidcTokens {
   readonly idToken?: string;
   readonly refreshToken?: string;
 }
-
-// Three requests in all stay within the time that others wait for the kubeconfig's lock.
-const TIMEOUT_MS = 14_000;
 
 // As in Go's net/http.
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -48,25 +41,17 @@ async function ask(spec: OidcSpec, address: string, request: Omit<Outgoing, 'pat
   if (url?.protocol !== 'https:' && !(url?.protocol === 'http:' && spec.issuer.startsWith('http:'))) {
     throw refreshFailed(spec, 'The issuer, its redirect or its token endpoint is not an https URL');
   }
-  const { certificateAuthority } = spec;
-  const endpoint = { server: url.origin, certificateAuthority, insecure: false, disableCompression: true };
-  const pool = createPool(resolveRoute(endpoint, host), host);
-  const timedOut = (): Error => new Error(`no answer within ${TIMEOUT_MS / 1000}s`);
+  const headers = { accept: 'application/json', ...request.headers };
   try {
-    return await withDeadline(TIMEOUT_MS, timedOut, request.signal, async (signal) => {
-      const headers = { accept: 'application/json', ...request.headers };
-      const {
-        status,
-        headers: { location },
-        body,
-      } = await pool.send({ ...request, path: url.pathname + url.search, headers, signal });
-      return { ...v.parse(answerSchema, parseJson((await readUpTo(body, MIB)).bytes.toString())), status, location };
-    });
+    const reply = await callService(
+      url,
+      { ...request, headers, certificateAuthority: spec.certificateAuthority },
+      host,
+    );
+    return { ...v.parse(answerSchema, parseJson(reply.text)), status: reply.status, location: reply.headers.location };
   } catch (error) {
     request.signal?.throwIfAborted();
     throw refreshFailed(spec, `Reaching ${url.host}: ${error instanceof Error ? error.message : 'unknown error'}`);
-  } finally {
-    pool.close();
   }
 }
 

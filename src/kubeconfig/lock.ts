@@ -1,2 +1,0 @@
-export { withLock } from '../core/lock.js';
-export { isRunning } from '../core/processes.js';
