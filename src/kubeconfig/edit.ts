@@ -67,8 +67,11 @@ function planSplices(text: string, root: YamlNode | undefined, changes: readonly
     const own = entry?.parent === parent ? entry : undefined;
     if ('remove' in change) {
       if (!own || !parent) return !entry;
-      const isSame = ({ key, value }: Entry): boolean => (key ? textOf(key, text) === last : value === own.value);
-      return splicer.remove(parent, own.key ? entriesOf(parent).filter(isSame) : [own]);
+      // A repeated key would show its earlier value.
+      return splicer.remove(
+        parent,
+        own.key ? entriesOf(parent).filter(({ key }) => textOf(key, text) === last) : [own],
+      );
     }
     if ('rename' in change) {
       return entry?.key && splicer.rename(entry, change.rename) && (!change.to || splicer.replace(entry, change.to));

@@ -47,7 +47,7 @@ const CREDENTIAL = {
 const ROLE =
   'apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: a}\nrules:\n- {apiGroups: [""], resources: [pods], verbs: [get]}\n';
 const PIECES = [
-  ...' \t\n\r"\'\\#:,-?[]{}&*!|>%@=/.$0\0\u00a0\u2028\ufeff\ud800€',
+  ...' \t\n\r"\'\\#:,-?[]{}&*!|>%@=/.$0\0\u00a0\u2028\ufeff\ud800€'.split(''),
   '\n---\n',
   ': ',
   '- ',
@@ -111,7 +111,7 @@ test.each([
     '[Service]\nEnvironment="A=--b c" D=e\nExecStart=/bin/kubelet $A \\\n  --f="g h"\n',
     (text) => parseUnit(text, 'unit'),
   ],
-])('%s', async (_, sample, parse) => {
+])('%s', async (_, sample, parse: (text: string) => unknown) => {
   await parse(sample);
   const property = fc.asyncProperty(damaged(sample), async (text) => {
     try {

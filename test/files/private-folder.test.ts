@@ -50,7 +50,7 @@ describe.runIf(process.platform === 'linux')('a folder that is swapped for a lin
     folder.write('config.lock', '');
     const waiting = folder.withLock('config', () => {
       folder.rename('config', 'config.damaged');
-      folder.write('config', `after ${folder.read('config.damaged')}`);
+      folder.write('config', `after ${folder.read('config.damaged')?.toString()}`);
     });
     swap(part);
     folder.remove('config.lock');

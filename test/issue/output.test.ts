@@ -123,7 +123,7 @@ describe('--merge', () => {
     const { cli, scratch } = await offlineDesk();
     symlinkSync('real/config', scratch.path('link'));
     await scratch.write('real/config', '');
-    const names = [...'abcdefghijkl'];
+    const names = 'abcdefghijkl'.split('');
     const out = (index: number) => (index % 2 ? 'link' : 'real/config');
     const runs = names.map((name, index) => cli(`${LOGIN} --context ${name} --merge --out ${out(index)}`));
     (await Promise.all(runs)).forEach(succeeded);
