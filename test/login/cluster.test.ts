@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, expect, test } from 'vitest';
 import { createExecPlugin, kubeconfigText, stdoutOf, until } from '../../lab/index.js';
 import { connect, diagnose } from '../../src/index.js';
-import { failureOf, hostOf, userOf } from '../support/client.js';
+import { createTestClock, failureOf, hostOf, userOf } from '../support/client.js';
 import { examples, runModuleExample, runShellExample } from '../support/examples.js';
 import { owned } from '../support/fixtures.js';
 import { ANY_PORT, resetProvider, SCOPES, storeOf } from './support.js';
@@ -139,6 +139,20 @@ test('login takes over from a kubectl that waits, directly and behind the agent'
   me.browser.user = 'ada';
   expect(await stdoutOf(me.run('kubectl', 'auth', 'whoami'))).toContain('ada@example.com');
   expect(await stdoutOf(me.run('kubecred', 'whoami'))).toMatch(/Method: +oidc/);
+});
+
+test('a program that keeps running follows logout and login, without waiting for its back-off', async () => {
+  const me = await laptop(lab);
+  await stdoutOf(me.logIn());
+  const clock = createTestClock();
+  const kube = await owned(connect({ host: hostOf(me.scratch, { clock, openUrl: () => clock.advance(180_000) }) }));
+  expect((await userOf(kube)).username).toBe('ada@example.com');
+  await stdoutOf(me.run('kubecred', 'logout'));
+  expect((await failureOf(userOf(kube))).code).toBe('login-timeout');
+  me.browser.user = 'grace';
+  await stdoutOf(me.run('kubecred', 'login'));
+  expect((await userOf(kube)).username).toBe('grace@example.com');
+  expect(await stdoutOf(me.run('kubecred', 'run', '--', 'kubectl', 'auth', 'whoami'))).toContain('grace@example.com');
 });
 
 test('a kill in the middle of a refresh is named, and the refresh token is not sent again', async () => {

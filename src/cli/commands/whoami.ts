@@ -15,9 +15,11 @@ import { formatTable, print } from '../output.js';
 async function whoami(command: Command, output: string | undefined, signal: AbortSignal): Promise<void> {
   const options = connectOptions(command);
   const shell = createHost(options.host);
-  const given = { target: resolveTarget(await loadKubeconfig(options, shell), options, shell), host: shell };
   // Behind a gateway whose source is out of reach, as in a sandbox, the gateway itself is asked.
-  const { target, host } = await loadOriginalTarget(options, shell).catch(() => given);
+  const { target, host } = await loadOriginalTarget(options, shell).catch(async () => ({
+    target: resolveTarget(await loadKubeconfig(options, shell), options, shell),
+    host: shell,
+  }));
   const method = resolveMethod(target, host, options);
   const { identity, expiresAt } = await prove(target, host, options, signal);
   const { context, endpoint } = target;

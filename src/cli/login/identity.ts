@@ -44,7 +44,7 @@ export async function prove(
     const token = session.credentials.state().credential?.token;
     if (!hasCode(error, 'unauthorized')) throw error;
     const explained = token && session.method.name === 'oidc' && explainRefusedJwt(token.reveal());
-    throw explained ? amend(explained, { status: 401 }) : error;
+    throw explained ? amend(explained, { status: 401 }) : amend(error, session.method.advise(error) ?? {});
   } finally {
     await session.close();
   }

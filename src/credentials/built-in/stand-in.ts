@@ -69,6 +69,7 @@ export const standInMethod: MethodResolver = (target, host, options) => {
     get name(): string {
       return inUse().name;
     },
+    isOutdated: own instanceof KubecredError ? undefined : own.isOutdated,
     logOut: async (signal) => (await inUse().logOut?.(signal)) ?? false,
     describe: () => (inUse() === real ? real.describe() : `${inUse().describe()}, in place of ${real.describe()}`),
     advise: (failure) => inUse().advise(failure),

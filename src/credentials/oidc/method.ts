@@ -1,6 +1,8 @@
 import type { Host } from '../../core/host.js';
 import { keyOf, type LoginMethod, type MethodOptions, onDemand } from '../method.js';
+import { followStore } from './follow-store.js';
 import { needsPerson, type OidcSettings } from './settings.js';
+import { locateLogin } from './store-path.js';
 
 /** Single sign-on. `args` are the ones that `settings` was read from. */
 export function oidcMethod(
@@ -10,9 +12,18 @@ export function oidcMethod(
   options: MethodOptions,
 ): LoginMethod {
   const isPerson = needsPerson(settings);
+  const fetch = onDemand(async () =>
+    (await import('./source.js')).createOidcSource(settings, host, options.execTimeout),
+  );
+  let hasChanged: (() => boolean) | undefined;
+  const follow = (): void => {
+    const file = locateLogin(settings, host);
+    hasChanged = file ? followStore(file) : undefined;
+  };
   return {
     name: 'oidc',
-    source: onDemand(async () => (await import('./source.js')).createOidcSource(settings, host, options.execTimeout)),
+    source: (signal, context) => fetch(signal, context).finally(follow),
+    isOutdated: () => hasChanged?.() ?? false,
     key: keyOf('oidc', args),
     interaction: isPerson ? 'may' : 'never',
     renewal: 'login',
