@@ -65,7 +65,7 @@ export function createUserAgent(ca: string): UserAgent {
       response.end();
       if (browser.user) await signIn(url, browser.user);
     });
-    const script = `#!/usr/bin/env node\nrequire('node:http').request('${listener.url}', { method: 'POST', agent: false }, (reply) => reply.resume()).end(process.argv[2]);\n`;
+    const script = `#!${process.execPath}\nrequire('node:http').request('${listener.url}', { method: 'POST', agent: false }, (reply) => reply.resume()).end(process.argv[2]);\n`;
     const path = await scratch.write(`browser-${listener.port}.cjs`, script, 0o755);
     const browser: Browser = { path, tabs, user, close: () => listener.close() };
     return browser;
