@@ -38,7 +38,7 @@ async function findCause(renewal: Renewal, consumer: Consumer, published: Publis
   const { token, schedule } = published;
   const now = access.session.host.clock.now();
   if (!token || !schedule) return 'missing';
-  if (!renewer.isCurrent(consumer, token)) return 'superseded';
+  if (!(await renewer.isCurrent(consumer, token))) return 'superseded';
   if (now >= schedule.expiresAt) return 'expired';
   if (isDue(schedule, now)) return 'due';
   if (early === 'requested') return early;

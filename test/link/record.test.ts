@@ -106,7 +106,7 @@ describe('format 2', () => {
         "kubecred-link-east-514dbad347",
         "kubecred-link-east-405c40f8aa",
         "kubecred-link-east-910950edf9",
-        "kubecred-east-argocd-0b78eb6c1d",
+        "kubecred-east-argocd-0bf69e357b88d731902772a8181f2c95",
       ]
     `);
   });

@@ -6,7 +6,13 @@ import { loadAdvertisedCluster } from '../../kube/advertise.js';
 import { callApi } from '../../kube/api.js';
 import { type Manifest, serviceAccountUser } from '../../kube/manifests.js';
 import { audienceOf, mintOnControlPlane } from '../renewers/federated.js';
-import { DISCOVERY_PATH, invalidIssuerError, manifestsAdvice, usernamePrefix } from '../renewers/trust.js';
+import {
+  DISCOVERY_PATH,
+  invalidIssuerError,
+  KEY_CACHE_ADVICE,
+  manifestsAdvice,
+  usernamePrefix,
+} from '../renewers/trust.js';
 import { type DeclaredLink, formatLinkResource } from '../resource.js';
 import type { Access } from '../secrets.js';
 import type { Consumer, LinkSpec } from '../spec.js';
@@ -73,7 +79,7 @@ const CAUSES: readonly (readonly [said: RegExp, code: ErrorCode, summary: string
     /not initialized|verify signature|fetching keys/,
     'link-trust-keys',
     "cannot get the control plane's current signing key",
-    `It must reach issuer.discoveryURL and the jwks_uri named there, without a login, and verify both with issuer.certificateAuthority. The control plane's --service-account-jwks-uri sets that address. To see it:\n  kubectl get --raw ${DISCOVERY_PATH}`,
+    `${KEY_CACHE_ADVICE}\nOtherwise, it must reach issuer.discoveryURL and the jwks_uri named there, without a login, and verify both with issuer.certificateAuthority. The control plane's --service-account-jwks-uri sets that address. To see it:\n  kubectl get --raw ${DISCOVERY_PATH}`,
   ],
   [
     /validation|required claim/,

@@ -22,8 +22,11 @@ export type ConsumerName = keyof typeof CONSUMERS;
 
 export const CONSUMER_NAMES = Object.keys(CONSUMERS) as ConsumerName[];
 
-/** A federated token cannot be revoked, so it is short wherever the program reloads cheaply. */
+/**
+ * A federated token cannot be revoked, so it is short wherever the program reloads cheaply. Half of it must still last
+ * longer than the hour for which a remote caches the control plane's signing keys.
+ */
 export function defaultSeconds(name: ConsumerName, isFederated: boolean): number {
   const { days } = CONSUMERS[name];
-  return isFederated && !days ? 3600 : (days ?? 1) * 86_400;
+  return isFederated && !days ? 3 * 3600 : (days ?? 1) * 86_400;
 }

@@ -1,4 +1,5 @@
 // The federated mode: the remote trusts the control plane's service account issuer, so nothing lasting is stored.
+import { createHash } from 'node:crypto';
 import { hasCode, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { serviceAccountUser } from '../../kube/manifests.js';
@@ -9,7 +10,7 @@ import type { Access } from '../secrets.js';
 import { type Consumer, consumerKey, type LinkSpec, normalizeServer } from '../spec.js';
 import { type BoundToken, parseBoundToken } from '../token.js';
 import type { Renewer } from './renewer.js';
-import { explainDistrust, manifestsAdvice, usernamePrefix } from './trust.js';
+import { explainDistrust, manifestsAdvice, staleKeysError, usernamePrefix } from './trust.js';
 
 /** Where a federated consumer can read the remote's CA bundle. Every cluster has this namespace. */
 export const PUBLIC_NAMESPACE = 'kube-public';
@@ -24,7 +25,12 @@ export function audienceOf({ server }: Pick<LinkSpec, 'server'>): string {
  * or Secret names another account, which does not exist, and for which the controller has no right.
  */
 export function accountOf(link: LinkSpec, consumer: Consumer): string {
-  return deriveName([link.name, consumer.for], [consumerKey(consumer), audienceOf(link)]);
+  const inputs = [link.name, consumer.for, consumerKey(consumer), audienceOf(link)];
+  // The 40 bits of a derived name could be matched by trying Secret names.
+  return (
+    deriveName([link.name, consumer.for], inputs) +
+    createHash('sha256').update(JSON.stringify(inputs)).digest('hex').slice(0, 22)
+  );
 }
 
 export function userOf(link: LinkSpec, consumer: Consumer, issuer: string): string {
@@ -67,9 +73,16 @@ export async function mintOnControlPlane(
   );
 }
 
+/** It names the signing key. */
+function headerOf({ secret }: BoundToken): string | undefined {
+  return secret.reveal().split('.')[0];
+}
+
 export function createFederatedRenewer(controlPlane: Access, remote: Remote, link: LinkSpec): Renewer {
   const proved = new Map<Consumer, Promise<BoundToken>>();
   const expectedUser = (token: BoundToken): string => usernamePrefix(token.issuer) + token.subject;
+  const accepts: Renewer['accepts'] = async (token) =>
+    (await identify(remote, token.secret))?.username === expectedUser(token);
 
   const mint: Renewer['mint'] = async (consumer, seconds) => {
     const token = await mintOnControlPlane(controlPlane, link, consumer, seconds);
@@ -94,8 +107,15 @@ export function createFederatedRenewer(controlPlane: Access, remote: Remote, lin
 
   return {
     mint,
-    isCurrent: (consumer, token) => isFederatedToken(link, consumer, token),
-    accepts: async (token) => (await identify(remote, token.secret))?.username === expectedUser(token),
+    async isCurrent(consumer, token) {
+      if (!isFederatedToken(link, consumer, token)) return false;
+      const fresh = await prove(consumer).catch(async (error: unknown) => {
+        throw hasCode(error, 'link-trust-missing') && (await accepts(token)) ? staleKeysError() : error;
+      });
+      // Once the remote has read a new key it may have dropped the old one, and its cache of tokens would hide that.
+      return headerOf(fresh) === headerOf(token);
+    },
+    accepts,
     check: async (consumer) => void (await prove(consumer)),
     async authorityReader() {
       const [token] = await Promise.all(link.consumers.slice(0, 1).map(prove));

@@ -7,7 +7,7 @@ export interface Renewer<C extends Consumer = Consumer> {
   /** Returns only a token that the remote has just accepted as the consumer's identity. */
   mint(consumer: C, seconds: number): Promise<BoundToken>;
   /** Whether the token says that it is one that `mint` could have returned. */
-  isCurrent(consumer: C, token: BoundToken): boolean;
+  isCurrent(consumer: C, token: BoundToken): Promise<boolean>;
   /** False if the remote answers 401, or takes the token for someone else. */
   accepts(token: BoundToken): Promise<boolean>;
   /** Fails unless `mint` could succeed. */

@@ -99,7 +99,7 @@ export function createStoredRenewer(remote: Remote, link: Link): Renewer<StoredC
   return {
     mint: ({ worker, remoteNamespace: namespace, handle }, seconds) =>
       mintWithRenewer(remote, link, { account: { ...worker, namespace }, handle, duration: seconds * 1000 }),
-    isCurrent: isTokenOf,
+    isCurrent: async (consumer, token) => isTokenOf(consumer, token),
     accepts: (token) => accepts(remote, token),
     async check({ worker: { name }, remoteNamespace: namespace }) {
       const right = { verb: 'create', resource: 'serviceaccounts', subresource: 'token', namespace, name };

@@ -50,6 +50,19 @@ export function sharedIssuerError(issuer: string, isCertain = true): KubecredErr
   });
 }
 
+export const KEY_CACHE_ADVICE =
+  'After a change of the signing key, the remote keeps the old keys for up to an hour, and the link then recovers by itself. Any change to its authentication configuration makes it read them at once.';
+
+export function staleKeysError(): KubecredError {
+  return new KubecredError(
+    'link-trust-keys',
+    "the remote accepts the published token, but not one with the control plane's current signing key",
+    {
+      fix: KEY_CACHE_ADVICE,
+    },
+  );
+}
+
 /** The remote fetches the keys without a login. */
 async function isDiscoveryPrivate({ session, signal }: Access): Promise<boolean> {
   const anonymous = createBareSession(session.target.endpoint, session.host);

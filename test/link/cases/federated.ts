@@ -30,6 +30,8 @@ export function federatedCases(pair: Pair) {
 
   beforeAll(async () => {
     controller = await pair.deploy('trusted');
+    for (const cluster of [pair.hub, pair.east])
+      await cluster.apply([{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'apps' } }]);
   });
 
   it('names a missing trust, a shared issuer and a missing issuer', async () => {
@@ -74,9 +76,13 @@ export function federatedCases(pair: Pair) {
     const token = await until(async () => (await pair.secret('apps', 'fed-token')).token);
     expect((await running.stop('SIGTERM')).stderr).not.toMatch(/"level":"(?:warn|error)"/);
     const { exp, iat } = claimsOf(token);
-    expect([exp - iat, await pair.statusOf(token), await pair.statusOf(token, 'default')]).toEqual([3600, 200, 403]);
+    expect([exp - iat, await pair.statusOf(token), await pair.statusOf(token, 'default')]).toEqual([
+      3 * 3600,
+      200,
+      403,
+    ]);
     expect((await pair.hub.request('GET', '/api', undefined, { token })).status).toBe(401);
-    expect(await pair.statusOf(pair.hub.shiftToken(token, -3601))).toBe(401);
+    expect(await pair.statusOf(pair.hub.shiftToken(token, iat - exp - 1))).toBe(401);
     expect((await bodyOf(pair.hub.request('GET', secretPath('trusted')))).items.filter(({ data }) => data)).toEqual([]);
     expect((await pair.apply(fed)).plan.remote.changes).toEqual([]);
   }, 150_000);
@@ -120,6 +126,8 @@ export function federatedCases(pair: Pair) {
       return { ...reply, body: Readable.from([Buffer.from(JSON.stringify(body))]) };
     };
     const withUnknownKey = { session: { ...controlPlane.session, request } };
+    expect((await pair.pass('trusted', {}, withUnknownKey)).fed.code).toBe('link-trust-keys');
+    await pair.patch('apps', 'fed-token', { data: null });
     expect([
       await codeOf(pair.apply(link('trusted', 'audience', { server: relay.url }))),
       await codeOf(pair.apply(link('untrusted', 'rule'))),
@@ -134,6 +142,7 @@ export function federatedCases(pair: Pair) {
     const bindings = '/apis/rbac.authorization.k8s.io/v1/clusterrolebindings?labelSelector=kubecred/link-name';
     await bodyOf(pair.hub.request('DELETE', bindings));
     await until(async () => (await pair.pass('trusted', {}, withUnknownKey)).fed.code === 'link-issuer-private');
+    await pair.apply(link('trusted', 'fed'));
   });
 
   it('turns an anchor link into a federated one and back, and removes it', async () => {
