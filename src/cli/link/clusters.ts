@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { openSession } from '../../client/open.js';
 import type { ConnectOptions } from '../../client/options.js';
-import { amend, KubecredError, toKubecredError, usageError } from '../../core/error.js';
+import { amend, ignoring, KubecredError, toKubecredError, usageError } from '../../core/error.js';
 import { checkName } from '../../kube/names.js';
 import { chooseContext, loadContexts, type RemoteContext } from '../../link/admin/remote-context.js';
 import { checkLinkName, DEFAULT_NAMESPACE, type LinkRef } from '../../link/names.js';
@@ -89,6 +89,15 @@ function explainRemote(error: unknown): never {
   throw amend(error, { fix: isUnchosen ? `Name one that exists. ${choose}` : `${error.fix}\n${choose}` });
 }
 
+/** A link that is malformed or lost has no address, and can still be removed. */
+function unlessUnknown(link: () => RemoteContext): RemoteContext | undefined {
+  try {
+    return link();
+  } catch (error) {
+    return ignoring('link-invalid', 'link-not-found')(error);
+  }
+}
+
 /** Of the usual flags only --kubeconfig and the time limits apply, so no login of one cluster is sent to the other. */
 export function withClusters<T>(
   command: Command,
@@ -116,7 +125,8 @@ export function withClusters<T>(
       const contexts = await known();
       if (!remoteKubeconfig) return open(chooseContext(contexts, link()));
       // A kubeconfig that was named for the remote has its current context as the default.
-      const matching = contexts.length > 1 ? contexts.filter(({ server }) => isSameServer(server, link().server)) : [];
+      const address = unlessUnknown(link)?.server ?? '';
+      const matching = contexts.filter(({ server }) => isSameServer(server, address));
       return open(matching.length === 1 ? matching[0]?.name : undefined);
     };
     const contexts: Remotes['contexts'] = async () =>

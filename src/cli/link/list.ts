@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { formatMoment } from '../../core/duration.js';
-import { amend, toKubecredError } from '../../core/error.js';
+import { amend, toKubecredError, usageError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import { findOrphans, loadInventory, type Orphan } from '../../link/admin/orphans.js';
 import { loadStatus } from '../../link/controller/status.js';
@@ -82,6 +82,11 @@ export function defineList(command: Command): void {
         'reported',
       ),
     )
+    .hook('preAction', () => {
+      const { orphans, remoteContext, remoteKubeconfig } = command.opts<Flags>();
+      if (!orphans && (remoteContext || remoteKubeconfig))
+        throw usageError('list takes a remote only with --orphans', "Leave it out: each link's own token is used.");
+    })
     .action((flags: Flags) =>
       withClusters(command, (controlPlane, remotes) =>
         flags.orphans ? listOrphans(controlPlane, remotes, flags) : listLinks(controlPlane, flags),
