@@ -27,6 +27,8 @@ export interface Cluster extends ClusterClient {
   readonly gate: TokenGate;
   /** Same address, same data. `flags` are laid over those it first started with. */
   restartApiServer(flags?: Flags): Promise<void>;
+  /** Starts it with `flags` laid over its defaults, and does not wait for it to act. */
+  restartControllerManager(flags: Flags): Promise<void>;
   /** An outage, until `restartApiServer`. */
   stopApiServer(): Promise<void>;
   stop(): Promise<void>;
@@ -77,17 +79,22 @@ export async function completeCluster(
   const client = await createClusterClient(site, apiServer.url);
   const gate = await startTokenGate(apiServer.url, site.identities.ca, tokens);
   teardown.defer(() => gate.close());
+  let manager: Daemon | undefined;
+  const restartControllerManager = async (flags: Flags): Promise<void> => {
+    await manager?.stop();
+    manager = startControllerManager(site, managerKubeconfig ?? client.kubeconfig, flags);
+  };
+  teardown.defer(() => manager?.stop());
   if (options.controllerManager) {
-    const flags = options.controllerManager === true ? {} : options.controllerManager;
-    const manager = startControllerManager(site, managerKubeconfig ?? client.kubeconfig, flags);
-    teardown.defer(() => manager.stop());
-    await manager.until('the controller manager', () => controllersHaveRun(client));
+    await restartControllerManager(options.controllerManager === true ? {} : options.controllerManager);
+    await manager?.until('the controller manager', () => controllersHaveRun(client));
   }
   return {
     ...client,
     tokens,
     gate,
     restartApiServer: (flags) => apiServer.restart(flags),
+    restartControllerManager,
     stopApiServer: () => apiServer.stop(),
     stop: teardown.run,
   };

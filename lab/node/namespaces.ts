@@ -21,7 +21,7 @@ export interface Namespaces {
 }
 
 /** Unix sockets cross network namespaces, so this joins each to a loopback port. */
-const BRIDGE = `
+export const BRIDGE = `
 const net = require('node:net');
 for (const [from, to] of JSON.parse(process.argv[1])) {
   const options = { allowHalfOpen: true, noDelay: true };
