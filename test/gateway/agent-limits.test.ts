@@ -177,7 +177,7 @@ describe('a policy given to agent env', () => {
     const [server, { kubectl }] = await Promise.all([echoServer(), fetchBinaries()]);
     const scratch = await machine({ cluster: server.cluster, user: { token: 'real' } });
     for (const flag of ['--read-only', '--readonly']) {
-      const script = `eval "$(node ${CLI} agent env ${flag})" || ${kubectl} get --raw /`;
+      const script = `eval "$(${CLI} agent env ${flag})" || ${kubectl} get --raw /`;
       expect((await scratch.run('bash', ['-c', script])).stderr).toMatch(/gets no login[^]*kubecred-agent-env-failed/);
     }
     expect(server.seen).toEqual([]);
@@ -196,7 +196,7 @@ describe('a policy given to agent env', () => {
       exportFor(scratch, [], { env }),
       scratch.cli(['agent', 'env', '--dir', 'app'], { env }),
       scratch.cli(['run', '--files', '--', 'sh', '-c', ':'], { env }),
-      scratch.cli(['run', '--read-only', '--', 'node', CLI, 'agent', 'env']),
+      scratch.cli(['run', '--read-only', '--', CLI, 'agent', 'env']),
       scratch.cli(['agent', 'env', '--unset', '--shell', 'sh'], { env }),
     ]);
     expect([again, app.code, files.code, unset.stdout]).toEqual([limited, 2, 1, 'unset KUBECONFIG\n']);

@@ -53,7 +53,7 @@ describe("the caller's identity", () => {
     }
     expect(runs()).toBe(3);
     for (const flags of [[], ['--files']]) {
-      expect(await userOf({ AWS_PROFILE: 'readonly' }, 'node', CLI, 'run', ...flags, '--')).toBe('readonly');
+      expect(await userOf({ AWS_PROFILE: 'readonly' }, CLI, 'run', ...flags, '--')).toBe('readonly');
     }
     await userOf({ AWS_PROFILE: 'admin', AWS_SESSION_TOKEN: '-temporary' });
     const [status] = (await agentStatus(scratch, { env: { AWS_PROFILE: 'admin' } })).contexts;
@@ -144,7 +144,7 @@ describe('a login that waits for a person', () => {
     );
 
     const waiting = Number(readFileSync(`${scratch.home}/pid`));
-    const args = ['-qec', `node ${CLI} agent login`, '/dev/null'];
+    const args = ['-qec', `${CLI} agent login`, '/dev/null'];
     const terminal = await owned(scratch.start(findProgram('script'), args, { env: { ...env, PERSON: 'yes' } }));
     await terminal.waitFor(/ABCD-EFGH/);
     // A poller such as k9s starts no rival meanwhile.

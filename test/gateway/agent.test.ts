@@ -144,7 +144,7 @@ describe('starting and stopping', () => {
   test('an agent started with -v keeps serving when its log cannot grow', async () => {
     const { scratch } = await withPlugin();
     stopAgentAfterwards(scratch);
-    await stdoutOf(scratch.run('bash', ['-c', `ulimit -f 16; node ${CLI} agent start -v`]));
+    await stdoutOf(scratch.run('bash', ['-c', `ulimit -f 16; ${CLI} agent start -v`]));
     const grant = grantIn(scratch.path(STATE, 'agent/config'));
     for (let count = 0; count < 25; count++) expect((await call(grant, `/${'x'.repeat(900)}`)).status).toBe(200);
     expect(statSync(scratch.path(STATE, 'agent/log')).size).toBe(16 * 1024);
@@ -247,7 +247,7 @@ describe('credentials', () => {
       { state: 'failed', problem: { code: 'exec-needs-terminal' } },
     ]);
 
-    const args = ['-qec', `node ${CLI} agent login`, '/dev/null'];
+    const args = ['-qec', `${CLI} agent login`, '/dev/null'];
     const terminal = await owned(scratch.start(findProgram('script'), args, { env }));
     await terminal.waitFor(/PIN\?/);
     terminal.child.stdin.write('1234\n');
@@ -304,7 +304,7 @@ describe('env', () => {
     const { scratch } = await withPlugin();
     await startAgent(scratch);
     const dir = scratch.path(`it's $(touch ran) \`a\` \\ "é"`);
-    const script = `eval "$(node ${CLI} agent env --dir "$1"; true)"; printf %s "$KUBECONFIG"`;
+    const script = `eval "$(${CLI} agent env --dir "$1"; true)"; printf %s "$KUBECONFIG"`;
     const env = process.platform === 'linux' ? { SHELL: '/usr/bin/fish' } : {};
     const file = await stdoutOf(scratch.run('bash', ['-c', script, 'bash', dir], { env }));
     expect([file, existsSync(scratch.path('ran'))]).toEqual([`${dir}/kubecred/config`, false]);

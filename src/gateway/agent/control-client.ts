@@ -6,6 +6,7 @@ import { MIB } from '../../core/files.js';
 import { checkPrivateFolder } from '../../core/private-folder.js';
 import { isRunning } from '../../core/processes.js';
 import { readUpTo } from '../../core/streams.js';
+import { usesPowerShell } from '../../core/text.js';
 import { abortable, withDeadline } from '../../core/wait.js';
 import {
   type Description,
@@ -35,9 +36,10 @@ export function notRunningError(): KubecredError {
 /** Whatever else has taken a dead agent's port lacks its certificate, so it is told nothing. */
 function post(presence: Presence, path: string, input: unknown, signal?: AbortSignal): Promise<[number, Buffer]> {
   const { pid, port, ca, secret } = presence;
+  const [show, end] = usesPowerShell(process) ? ['Get-Process -Id', 'Stop-Process -Force -Id'] : ['ps -p', 'kill -9'];
   const silent = (): Error =>
     new KubecredError('agent-unresponsive', `the agent (process ${pid}) does not answer`, {
-      fix: `Check that this process is the agent, then end it and start another:\n  ps -p ${pid}\n  kill -9 ${pid} && kubecred agent start`,
+      fix: `Check that this process is the agent, then end it and start another:\n  ${show} ${pid}\n  ${end} ${pid}; kubecred agent start`,
     });
   return withDeadline(TIMEOUT_MS, silent, signal, (limit) => {
     const answer = new Promise<[number, Buffer]>((resolve, reject) => {

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { amend, KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { shellCommand, shellQuote } from '../../core/text.js';
+import { setVariable, shellCommand, shellQuote, usesPowerShell } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { type Offer, offerAll, targetOf } from '../contexts.js';
@@ -43,7 +43,9 @@ export interface Service {
 }
 
 function terminalFix({ context }: Target, variables: Variables = {}): string {
-  const settings = accountVariables(variables).map(([name, value]) => `${name}=${shellQuote(value)} `);
+  const settings = accountVariables(variables).map(([name, value]) =>
+    usesPowerShell(process) ? `${setVariable(process, name, value)}; ` : `${name}=${shellQuote(value)} `,
+  );
   return `Log in from a terminal:\n  ${settings.join('')}${shellCommand('kubecred', 'login', '--context', context)}`;
 }
 

@@ -11,7 +11,7 @@ import { locateAgent } from './state.js';
 function sourcesWarning(unread: readonly string[], { sources }: Description): KubecredError {
   return new KubecredError('agent-sources-differ', `the agent does not follow this shell's ${listNames(unread)}`, {
     evidence: [`It follows ${listNames(sources)}`],
-    fix: "To serve this shell's files instead:\n  kubecred agent stop && kubecred agent start",
+    fix: "To serve this shell's files instead:\n  kubecred agent stop; kubecred agent start",
   });
 }
 
