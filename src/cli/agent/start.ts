@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { closeSync, constants, openSync } from 'node:fs';
 import * as v from 'valibot';
 import { KubecredError, toKubecredError } from '../../core/error.js';
-import type { Host } from '../../core/host.js';
+import { createHost, type Host } from '../../core/host.js';
 import { ensurePrivateFolder } from '../../core/private-folder.js';
 import { shellCommand } from '../../core/text.js';
 import { abortable, withDeadline } from '../../core/wait.js';
@@ -13,6 +13,7 @@ import { loadLoopbackCertificate } from '../../gateway/certificate.js';
 import type { CliOptions } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { note, printWarning } from '../output.js';
+import { hasLargeKubeconfig, keepMemoryLow } from './memory.js';
 
 const START_TIMEOUT_MS = 120_000;
 
@@ -20,7 +21,7 @@ const START_TIMEOUT_MS = 120_000;
 export async function runInForeground(options: CliOptions): Promise<void> {
   // A log that cannot grow, or whose reader has gone, is no reason to stop serving.
   process.stderr.on('error', () => {});
-  const onTraffic = (await import('./memory.js')).keepMemoryLow();
+  const onTraffic = keepMemoryLow(hasLargeKubeconfig(options.kubeconfig, createHost(options.host)));
   const { serveAgent } = await import('../../gateway/agent/serve.js');
   const tell = (message: object): void => {
     if (process.connected) process.send?.(message, () => {});
@@ -43,9 +44,8 @@ export async function runInForeground(options: CliOptions): Promise<void> {
 }
 
 /** What `process.execPath` needs in order to be kubecred. A single executable is that already, and takes no flag of Node's. */
-function selfArguments(): string[] {
-  // The young generation's first size can only be set from outside.
-  return process.getBuiltinModule('node:sea').isSea() ? [] : ['--max-semi-space-size=1', process.argv[1] ?? ''];
+function selfArguments(...nodeFlags: readonly string[]): string[] {
+  return process.getBuiltinModule('node:sea').isSea() ? [] : [...nodeFlags, process.argv[1] ?? ''];
 }
 
 function openLog({ log }: AgentPaths): number {
@@ -69,7 +69,9 @@ export async function startInBackground(options: CliOptions, paths: AgentPaths, 
     host.onEvent && '--verbose',
   ].filter((flag) => typeof flag === 'string' && flag !== '');
   const log = openLog(paths);
-  const args = [...selfArguments(), 'agent', 'start', '--foreground', ...flags.map(String)];
+  // The young generation's first size can only be set from outside.
+  const nodeFlags = hasLargeKubeconfig(kubeconfig, host) ? [] : ['--max-semi-space-size=1'];
+  const args = [...selfArguments(...nodeFlags), 'agent', 'start', '--foreground', ...flags.map(String)];
   const child = spawn(process.execPath, args, {
     detached: true,
     windowsHide: true,
