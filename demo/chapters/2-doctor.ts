@@ -25,7 +25,7 @@ export const chapter: Chapter = {
     await stage.show(['kubecred', 'doctor', '--kubeconfig', 'refused.yaml'], { fails: true });
 
     await write('ci.yaml', { exec: { ...exec, command: 'team-login' } }, btoa);
-    stage.say('A CI secret was never decoded, and behind that its plugin is not on PATH. --fix mends both.');
+    stage.say('A CI secret was never decoded, and behind that its plugin is not on PATH. --fix fixes both.');
     await stage.show(['kubecred', 'doctor', '--kubeconfig', 'ci.yaml', '--fix', '--yes']);
     await stage.show(['kubectl', 'get', 'namespace', 'default', '--kubeconfig', 'ci.yaml']);
   },

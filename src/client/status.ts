@@ -51,7 +51,10 @@ export function statusError(
   const answer = body.toString('utf8', 0, 64 * 1024);
   const parsed = v.safeParse(statusSchema, parseJson(answer, mask));
   const message = parsed.success ? parsed.output.message : mask(answer.trim());
-  const said = printable(message, 600);
+  const [first = '', ...further] = parsed.success ? message.split('\n', 20) : [message];
+  const said = printable(first, 600);
+  // A gateway gives its error code as the cause. Kubernetes' own reasons start with a capital letter.
+  const isGateway = parsed.success && /^[a-z]+(?:-[a-z]+)*$/.test(parsed.output.details.causes?.[0]?.reason ?? '');
   const name = STATUS_CODES[status] ?? 'Error';
   const { context, auth } = session.target;
   const doctor = shellCommand('kubecred', 'doctor', ...(context ? ['--context', context] : []));
@@ -64,7 +67,7 @@ export function statusError(
     status,
     details: { ...(parsed.success && { reason: parsed.output.reason, ...parsed.output.details }), message },
     origin: status === 401 ? auth.origin : undefined,
-    evidence: parsed.success || !said ? [] : [`It said: ${said}`],
-    fix,
+    evidence: parsed.success || !said ? further.map((line) => line.trim()) : [`It said: ${said}`],
+    fix: isGateway && further.length > 0 ? "This answer is from kubecred's gateway. Follow its fix, above." : fix,
   });
 }

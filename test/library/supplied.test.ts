@@ -279,3 +279,11 @@ describe('an exec plugin', () => {
     await until(() => !existsSync(`/proc/${Number(stdout)}/exe`));
   });
 });
+
+test("a gateway's refusal is shown on its own lines, with its own fix", async () => {
+  const scratch = await readerScratch();
+  const args = ['run', '--read-only', '--', 'kubecred', 'request', '/api/v1/secrets'];
+  const { stderr } = await scratch.cli(args, { env: { KUBECONFIG: cluster.kubeconfig } });
+  expect(stderr).toMatch(/\[policy-denied\] \[forbidden\]\n +fix: Whoever runs kubecred/);
+  expect(stderr).not.toMatch(/\\n|Ask an administrator/);
+});

@@ -112,7 +112,7 @@ describe('on a real API server', () => {
         'MODIFIED new',
       ]);
       const files = readdirSync(scratch.path('out')).map(
-        (name) => `${name} ${readFileSync(scratch.path('out', name))}`,
+        (name) => `${name} ${readFileSync(scratch.path('out', name), 'utf8')}`,
       );
       expect(files).toEqual([
         'changed.json {"v":"2"}',

@@ -33,5 +33,5 @@ export function runShellExample(scratch: Scratch, code: string, options?: RunOpt
 
 /** Runs a `js` block as a module. */
 export async function runModuleExample(scratch: Scratch, code: string, options?: RunOptions) {
-  return scratch.run('node', [await scratch.write('example.mjs', code)], options);
+  return scratch.run(process.execPath, [await scratch.write('example.mjs', code)], options);
 }

@@ -7,7 +7,7 @@ import { KubecredError } from '../../src/core/error.js';
 
 const file = process.env.KUBECRED_RAISED_CODES;
 if (file) {
-  const raised = new Set();
+  const raised = new Set<string>();
   class RecordedError extends Error {
     constructor(...args) {
       super(...args);

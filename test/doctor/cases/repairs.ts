@@ -64,7 +64,7 @@ const SPOILT = [
 ] as const;
 
 export function repairCases(cluster: Cluster) {
-  const mends = async (clinic, code) => {
+  const fixes = async (clinic, code) => {
     const [works, report] = await Promise.all([clinic.kubectlWorks(), clinic.diagnose()]);
     expect([works, report.ok, problems(report)[0].split(' ')[2]]).toEqual([false, false, code]);
     const result = await clinic.doctor(['--fix', '--yes']);
@@ -76,7 +76,7 @@ export function repairCases(cluster: Cluster) {
   test.each(SPOILT)('%s: after %s, --fix makes kubectl work', async (code, _what, spoil, isExact) => {
     const clinic = await createClinic(cluster);
     await clinic.write(spoil(clinic.text()));
-    const { stdout } = await mends(clinic, code);
+    const { stdout } = await fixes(clinic, code);
     expect(stdout).not.toContain(base64(clinic.text()).slice(-60));
     if (isExact) expect(await readFile(clinic.file, 'utf8')).toBe(clinic.text());
   });
@@ -109,7 +109,7 @@ export function repairCases(cluster: Cluster) {
     const clinic = await createClinic(cluster);
     await clinic.script(name, clinic.answer(version), dir);
     await clinic.write(`${clinic.text(parts)}preferences: {} # last\n`);
-    await mends(clinic, code);
+    await fixes(clinic, code);
     expect(await readFile(clinic.file, 'utf8')).toMatch(/\npreferences: \{\} # last\n$/);
   });
 
@@ -137,7 +137,7 @@ export function repairCases(cluster: Cluster) {
     const real = await clinic.scratch.write('dotfiles/config', text, 0o400);
     await clinic.scratch.write('home/.kube/cache/.keep', '');
     await symlink(real, clinic.file);
-    const { stdout } = await mends(clinic, 'kubeconfig-misspelt-key');
+    const { stdout } = await fixes(clinic, 'kubeconfig-misspelt-key');
     expect(stdout).toContain(`-      token-file: ${tokenFile}\n+      tokenFile: ${tokenFile}\n`);
     expect(await readFile(real, 'utf8')).toBe(text.replace('token-file', 'tokenFile'));
     expect([(await lstat(clinic.file)).isSymbolicLink(), (await stat(real)).mode & 0o777]).toEqual([true, 0o400]);
@@ -146,7 +146,7 @@ export function repairCases(cluster: Cluster) {
     expect((await stat(clinic.scratch.path('home/.kube', backup))).mode & 0o777).toBe(0o600);
   });
 
-  test('faults that hide each other are all mended, a stale lock and an open mode among them', async () => {
+  test('faults that hide each other are all fixed, a stale lock and an open mode among them', async () => {
     const clinic = await createClinic(cluster);
     await clinic.write(
       base64(
@@ -160,7 +160,7 @@ export function repairCases(cluster: Cluster) {
     await utimes(await clinic.scratch.write(`${clinic.file}.lock`, ''), 0, new Date(Date.now() - 7_200_000));
     const { findings } = await clinic.diagnose();
     expect(findings.find(({ code }) => code === 'kubeconfig-lock-stale').summary).toContain('2h');
-    await mends(clinic, 'kubeconfig-all-base64');
+    await fixes(clinic, 'kubeconfig-all-base64');
     await clinic.paste(['kubectl config set-context --current --namespace=default']);
     expect((await stat(clinic.file)).mode & 0o777).toBe(0o600);
   });
@@ -211,6 +211,6 @@ export function repairCases(cluster: Cluster) {
     const env = { NODE_OPTIONS: `--require ${await clinic.scratch.write('crash.cjs', crash)}` };
     expect((await clinic.doctor(['--fix', '--yes'], env)).signal).toBe('SIGKILL');
     expect(await readFile(clinic.file, 'utf8')).toBe(base64(clinic.text()));
-    await mends(clinic, 'kubeconfig-all-base64');
+    await fixes(clinic, 'kubeconfig-all-base64');
   });
 }
