@@ -1,20 +1,45 @@
 import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
 import { createScratch, startCluster, stdoutOf } from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
 import { installBesideClientNode2 } from '../client-node-2.js';
 import { type Figure, formatMs, interleave, median } from '../measure.js';
 
 const READS_A_ROUND = 200;
+const READS_AT_ONCE = 100;
 
 // A process for each, or the garbage and the idle sockets that one leaves would be cleared in the other's time.
 const READER = `
+import { createInterface } from 'node:readline';
 import { CoreV1Api, KubeConfig } from '@kubernetes/client-node';
 import { createKubeConfig } from 'kubecred/client-node';
-const config = process.argv[2] === 'ours' ? await createKubeConfig() : new KubeConfig();
-config.loadFromDefault();
-const api = config.makeApiClient(CoreV1Api);
-for await (const _ of process.stdin) {
-  for (let count = 0; count < ${READS_A_ROUND}; count++) await api.readNamespace({ name: 'default' });
+import { createBareClient } from './bare-http2.mjs';
+const side = process.argv[2];
+function loadPlain() {
+  const config = new KubeConfig();
+  config.loadFromDefault();
+  return config;
+}
+const plain = loadPlain();
+async function open() {
+  if (side === 'bare') {
+    const { server, caData } = plain.getCurrentCluster();
+    const { get, close } = createBareClient(server, atob(caData), plain.getCurrentUser().token);
+    return { read: () => get('/api/v1/namespaces/default'), close };
+  }
+  const config = side === 'ours' ? await createKubeConfig() : loadPlain();
+  const api = config.makeApiClient(CoreV1Api);
+  return { read: () => api.readNamespace({ name: 'default' }), close: () => config.close?.() };
+}
+const warm = await open();
+for await (const line of createInterface(process.stdin)) {
+  if (line === 'in turn') for (let count = 0; count < ${READS_A_ROUND}; count++) await warm.read();
+  else {
+    const cold = await open();
+    await Promise.all(Array.from({ length: ${READS_AT_ONCE} }, cold.read));
+    await cold.close();
+  }
   console.log('done');
 }`;
 
@@ -43,25 +68,43 @@ export function measure(): Promise<Figure[]> {
     }
     const [ourImport = NaN, connected = NaN, theirImport = NaN] = imports.map(({ times }) => median(times));
     const script = await scratch.write('reader.mjs', READER);
-    const startReader = (side: string): (() => Promise<unknown>) => {
+    const bareClient = fileURLToPath(new URL('../bare-http2.ts', import.meta.url));
+    await build({ entryPoints: [bareClient], outfile: scratch.path('bare-http2.mjs') });
+    const startReader = (side: string): ((work: string) => () => Promise<unknown>) => {
       const reader = scratch.start(node, [script, side], { env, timeoutMs: 0 });
       teardown.defer(() => reader.stop());
       const died = stdoutOf(reader.result);
       died.catch(() => {});
-      return () => {
-        reader.child.stdin.write('\n');
+      return (work) => () => {
+        reader.child.stdin.write(`${work}\n`);
         return Promise.race([once(reader.child.stdout, 'data'), died]);
       };
     };
-    const ms = await interleave(15, { ours: startReader('ours'), theirs: startReader('theirs') });
-    const [ours, theirs] = [(READS_A_ROUND * 1000) / ms.ours, (READS_A_ROUND * 1000) / ms.theirs];
+    const [ours, theirs, bare] = [startReader('ours'), startReader('theirs'), startReader('bare')];
+    const compare = (work: string): Promise<Record<'ours' | 'theirs' | 'bare', number>> =>
+      interleave(15, { ours: ours(work), theirs: theirs(work), bare: bare(work) });
+    const inTurn = await compare('in turn');
+    const atOnce = await compare('at once');
+    const rate = (ms: number): string => ((READS_A_ROUND * 1000) / ms).toFixed(0);
     await teardown.run();
     return [
       {
-        name: 'sequential reads, rate of the adapter against plain client-node 2',
-        value: ours / theirs,
-        atLeast: 4,
-        detail: `${ours.toFixed(0)} and ${theirs.toFixed(0)} requests/s on Node ${version}`,
+        name: 'reads in turn, rate of the adapter against a bare node:http2 client',
+        value: inTurn.bare / inTurn.ours,
+        atLeast: 0.86,
+        detail: `${rate(inTurn.ours)} and ${rate(inTurn.bare)} requests/s on Node ${version}`,
+      },
+      // The API server limits the adapter's rate, so this ratio depends on the machine and has no target.
+      {
+        name: 'reads in turn, rate of the adapter against plain client-node 2',
+        value: inTurn.theirs / inTurn.ours,
+        detail: `${rate(inTurn.ours)} and ${rate(inTurn.theirs)} requests/s`,
+      },
+      {
+        name: `${READS_AT_ONCE} reads at once from cold, rate of the adapter against plain client-node 2`,
+        value: atOnce.theirs / atOnce.ours,
+        atLeast: 5,
+        detail: `${formatMs(atOnce.ours)} and ${formatMs(atOnce.theirs)}; the bare client takes ${formatMs(atOnce.bare)}`,
       },
       {
         name: 'import, time of kubecred against client-node 2',

@@ -29,12 +29,12 @@ export function identify(impersonation: Impersonation | undefined): Middleware {
 /** Reports each answer to the host. */
 export function trace(host: Host): Middleware {
   return (next) => async (request) => {
-    const started = performance.now();
+    const started = process.uptime();
     const reply = await next(request);
     host.onEvent?.({
       step: 'request',
       // A query may hold a command line, or a proxied service's own secrets.
-      message: `${request.method} ${printable(request.path.replace(/\?.*/s, '?...'))}: ${reply.status} in ${Math.round(performance.now() - started)}ms`,
+      message: `${request.method} ${printable(request.path.replace(/\?.*/s, '?...'))}: ${reply.status} in ${Math.round((process.uptime() - started) * 1000)}ms`,
     });
     return reply;
   };

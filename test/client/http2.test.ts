@@ -16,6 +16,7 @@ import {
   until,
 } from '../../lab/index.js';
 import { signCertificate } from '../../src/pki/create.js';
+import { grantIn, machine, open, startRun } from '../gateway/support.js';
 import { connectTo, createTestClock, failureOf } from '../support/client.js';
 import { readerScratch, runModuleExample } from '../support/examples.js';
 import { owned, testScratch } from '../support/fixtures.js';
@@ -321,4 +322,35 @@ test('a server that wants a client certificate is named as the cause', async () 
   const { kube } = await serve(echo, { http2: { rejectUnauthorized: true } });
   const codes = await times(3, async () => (await failureOf(kube.fetch('/'))).code);
   expect(codes).toEqual(Array(3).fill('tls-client-rejected'));
+});
+
+test('the gateway forwards between HTTP/1.1 and HTTP/2, with repeated headers and no pseudo-headers', async () => {
+  const handler = (request, response) =>
+    echo(request, response.setHeader('warning', ['299 - "a"', '299 - "b"']) ?? response);
+  const [server, token] = [await owned(startFakeServer(handler, { http2: {} })), 't'.repeat(20_000)];
+  const { file } = await startRun(await machine({ cluster: server.cluster, user: { token } }), [], {
+    env: { DISABLE_HTTP2: '' },
+  });
+  const headers = {
+    'impersonate-user': 'u',
+    'impersonate-group': ['a', 'b'],
+    connection: 'keep-alive, x-hop',
+    'x-hop': '1',
+    te: 'gzip',
+  };
+  const request = open(grantIn(file), '/', { method: 'PUT', headers });
+  request.write('chunked');
+  const [response] = await once(request.end(), 'response');
+  const { httpVersion, rawHeaders, size } = JSON.parse(await text(response));
+  const names = rawHeaders.filter((name, index) => index % 2 === 0 && !name.startsWith(':'));
+  expect([httpVersion, size, rawHeaders.includes(`Bearer ${token}`)]).toEqual(['2.0', 7, true]);
+  expect(names.toSorted()).toEqual([
+    'authorization',
+    'content-length',
+    'impersonate-group',
+    'impersonate-group',
+    'impersonate-user',
+    'user-agent',
+  ]);
+  expect(response.headersDistinct.warning).toEqual(['299 - "a"', '299 - "b"']);
 });

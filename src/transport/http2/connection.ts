@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { onAbort } from '../../core/wait.js';
-import { IDLE_TIMEOUT_MS, isLongRunning, type Outgoing, type Reply } from '../exchange.js';
+import { isLongRunning, type Outgoing, type Reply } from '../exchange.js';
 import type { Route } from '../route.js';
 import { exchangeError, silentError } from '../socket-errors.js';
 import { exchange } from './exchange.js';
@@ -32,6 +32,15 @@ export interface Http2Connection {
   retire(): void;
 }
 
+export interface Http2Options {
+  readonly limits: HealthLimits;
+  /** Milliseconds without a request, after which it closes. */
+  readonly idleTimeout: number;
+  /** Ends the connection and its requests. */
+  readonly closed: AbortSignal;
+  readonly onClose: (wasSilent: boolean) => void;
+}
+
 // The most that one unread body holds in memory, and the most that it can have on the way.
 const STREAM_WINDOW_BYTES = MIB;
 // Node acknowledges data for the connection as it arrives, so unread bodies never use this up.
@@ -51,9 +60,7 @@ const OPTIONS = {
 export function createHttp2Connection(
   socket: Socket,
   route: Route,
-  limits: HealthLimits,
-  closed: AbortSignal,
-  onClose: (wasSilent: boolean) => void,
+  { limits, idleTimeout, closed, onClose }: Http2Options,
 ): Http2Connection {
   // Only a process that needs the module pays for loading it.
   const session = process
@@ -86,7 +93,7 @@ export function createHttp2Connection(
     setImmediate(closeIfIdle);
   };
   const release = onAbort(closed, () => setImmediate(close, closed.reason));
-  const idleTimer = setTimeout(closeIfIdle, IDLE_TIMEOUT_MS).unref();
+  const idleTimer = setTimeout(closeIfIdle, idleTimeout).unref();
   const onIdle = (): void => {
     if (isRetired) return retire();
     idleTimer.refresh();

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { hasCode } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { abortable, onAbort, sleep } from '../../core/wait.js';
-import { type Connections, canResend, isRepeatable, type Outgoing, type Reply } from '../exchange.js';
+import { type Connections, canResend, IDLE_TIMEOUT_MS, isRepeatable, type Outgoing, type Reply } from '../exchange.js';
 import { isHttp2 } from '../handshake.js';
 import { createHttp1Connections } from '../http1/connections.js';
 import type { Route } from '../route.js';
@@ -19,6 +19,8 @@ interface Dial {
   waiters: number;
 }
 
+// One idle connection is enough for all but a burst.
+const EXTRA_IDLE_TIMEOUT_MS = 5000;
 const MAX_LOST = 2;
 const MAX_REFUSED = 6;
 const REFUSED_BACKOFF_MS = 25;
@@ -53,10 +55,15 @@ export function createHttp2Connections(
       setImmediate(() => takeSpare()?.destroy());
       return undefined;
     }
-    const connection = createHttp2Connection(socket, route, limits, closed, (wasSilent) => {
-      connections.delete(connection);
-      // What ends one connection has most often ended them all.
-      if (wasSilent) for (const other of connections) other.suspect();
+    const connection = createHttp2Connection(socket, route, {
+      limits,
+      closed,
+      idleTimeout: connections.size === 0 ? IDLE_TIMEOUT_MS : EXTRA_IDLE_TIMEOUT_MS,
+      onClose(wasSilent) {
+        connections.delete(connection);
+        // What ends one connection has most often ended them all.
+        if (wasSilent) for (const other of connections) other.suspect();
+      },
     });
     connections.add(connection);
     return connection;
