@@ -179,7 +179,8 @@ async function measureMemory(cluster: Cluster, teardown: Teardown): Promise<Figu
   for (const watch of watches) watch.destroy();
   // Its one idle connection is kept on purpose.
   firehose.dropConnections();
-  await until(async () => (await descriptors()) <= atRest, { timeoutMs: 10_000 }).catch(() => {});
+  // The watches' HTTP/2 connections to the API server close once they have been idle for long enough.
+  await until(async () => (await descriptors()) <= atRest, { timeoutMs: 100_000 }).catch(() => {});
   const memory = { unit: 'MB', atMost: MEMORY_LIMIT_MB };
   return [
     {

@@ -13,8 +13,6 @@ export interface Offer {
   readonly target: Target | KubecredError;
 }
 
-export { ENTRY_PREFIX };
-
 const FOR_ONE_CONTEXT = {
   cluster: '--cluster',
   user: '--user',

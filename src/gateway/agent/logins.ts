@@ -76,7 +76,12 @@ function withLimitedWait(cache: CredentialCache, login: Login): CredentialCache 
   const get = (signal?: AbortSignal): Promise<Credential> => {
     const limit = Math.max(timeLeft(login), SHORTEST_WAIT_MS);
     login.callers += 1;
-    return withDeadline(limit, () => waitingError(login), signal, cache.get).finally(() => (login.callers -= 1));
+    return withDeadline(
+      limit,
+      () => waitingError(login),
+      signal,
+      (limited) => cache.get(limited),
+    ).finally(() => (login.callers -= 1));
   };
   return { ...cache, get };
 }

@@ -1,8 +1,8 @@
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
-import { ENTRY_PREFIX, type Offer, resolveOffered, targetOf } from '../contexts.js';
-import { parseMarker } from '../../kubeconfig/marker.js';
+import { type Offer, resolveOffered, targetOf } from '../contexts.js';
+import { ENTRY_PREFIX, parseMarker } from '../../kubeconfig/marker.js';
 import { loadOriginals } from '../sources.js';
 import type { RunPlan } from './plan.js';
 
