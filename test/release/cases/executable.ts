@@ -7,7 +7,7 @@ import { owned, testScratch } from '../../support/fixtures.js';
 import type { Release } from '../support.js';
 
 /** Any other test of the command line can be run in the same way, by hand. */
-const CLI_TESTS = ['doctor/plugins', 'login/eks', 'gateway/run', 'gateway/agent-files'].map(
+const CLI_TESTS = ['doctor/plugins', 'login/cluster', 'login/eks', 'gateway/run', 'gateway/agent'].map(
   (name) => `test/${name}.test.ts`,
 );
 
