@@ -31,7 +31,7 @@ async function behindRelay(env, { onTestFinished }, prepare = (_server) => {}) {
     credentials: { token: 't' },
     host: { env },
   });
-  onTestFinished(() => kube.close().then(relay.close).then(server.close));
+  onTestFinished(() => Promise.all([kube.close(), relay.close(), server.close()]));
   const get = async (path, init?) => (await kube.fetch(path, init)).text();
   await Promise.all([get('/warm'), get('/warm'), get('/warm')]);
   await sleep(50);
@@ -57,7 +57,10 @@ describe.concurrent.each([
     const { get, seen } = await behindRelay(env, context);
     const answers = [get('/slow', { method: 'POST', body: 'x' }), get('/slow', { method: 'DELETE' }), get('/slow')];
     expect(await Promise.all([...answers, get('/slow-body')])).toEqual(['ok', 'ok', 'ok', 'ok']);
-    expect(seen.filter((line) => !line.startsWith('GET')).toSorted()).toEqual(['DELETE /slow', 'POST /slow x']);
+    expect(seen.filter((line) => !line.startsWith('GET')).toSorted((a, b) => a.localeCompare(b))).toEqual([
+      'DELETE /slow',
+      'POST /slow x',
+    ]);
   });
 });
 

@@ -86,7 +86,9 @@ export function createHttp2Connection(
     socket.destroy();
     onClose(wasSilent);
   };
-  const closeIfIdle = (): void => void (load.open === 0 && close({ code: 'idle' }));
+  const closeIfIdle = (): void => {
+    if (load.open === 0) close({ code: 'idle' });
+  };
   const retire = (): void => {
     isRetired = true;
     // See `reset` in exchange.ts.

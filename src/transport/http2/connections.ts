@@ -72,7 +72,9 @@ export function createHttp2Connections(
   const startDial = (): Dial => {
     const controller = new AbortController();
     const started = { controller, waiters: 0, result: open(controller.signal, true).then(adopt) };
-    const forget = (): void => void (dial === started && (dial = undefined));
+    const forget = (): void => {
+      if (dial === started) dial = undefined;
+    };
     const release = onAbort(controller.signal, forget);
     // Until the server has stated its limit, nobody can know whether another connection is needed.
     void started.result.then((connection) => (release(), connection?.ready)).then(forget, forget);

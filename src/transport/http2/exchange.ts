@@ -89,7 +89,8 @@ export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, explain:
     const release = onAbort(signal, () => fail(signal?.reason));
     stream.on('close', release);
 
-    if (!(upload instanceof Readable)) return void (upload && stream.end(upload));
+    if (!upload) return;
+    if (!(upload instanceof Readable)) return void stream.end(upload);
     // It may have failed already, during the login.
     finished(upload, { writable: false }, (error) => error && !done && fail(error));
     upload.pipe(stream);

@@ -78,7 +78,7 @@ export function startHealthCheck(connection: Checked, { readIdle, pingTimeout }:
       [urgent, doubted] = [true, true];
       if (sincePing === undefined) ping();
     },
-    keepProcessAlive: (keep) => void (keep ? timer.ref() : timer.unref()),
+    keepProcessAlive: (keep) => (keep ? timer.ref() : timer.unref()),
     stop: () => clearInterval(timer),
   };
 }
