@@ -90,6 +90,31 @@ describe('grants', () => {
     expect(claimsOf(await me.fetch({ args: [...args, '--password', 'open sesame'] })).sub).toBe('ada');
   });
 
+  test('a code or a password can be typed', async () => {
+    const { scratch } = await machine(provider);
+    const env = { KUBERNETES_EXEC_INFO: '{"spec":{"interactive":true}}' };
+    const start = (...args) =>
+      scratch.startCli(['get-token', ...provider.args(), '--token-cache-storage=none', ...args], { env });
+    const page = await owned(
+      startHttpServer((request, response) => response.end(new URL(request.url, 'http://x').searchParams.get('code'))),
+    );
+    const keyboard = start('--grant-type=authcode-keyboard', `--oidc-redirect-url=http://localhost:${page.port}`);
+    const [, url] = await keyboard.waitFor(/open (\S+)\n/);
+    keyboard.child.stdin.write(`${(await provider.signIn(url, 'ada')).text}\n`);
+    expect((await keyboard.result).stdout).toContain('"token":"eyJ');
+
+    provider.controls.intercept = async (request, response, next) =>
+      request.url === '/token'
+        ? sendJson(response, 200, {
+            id_token: provider.sign({ sub: new URLSearchParams(await text(request)).get('password') }),
+          })
+        : next();
+    const password = start('--username=ada');
+    await password.waitFor(/Password: /);
+    password.child.stdin.write('typed\n');
+    expect(parseJwt(JSON.parse((await password.result).stdout).status.token).sub).toBe('typed');
+  });
+
   test("a job's token comes from GitHub Actions, a variable or a file, directly or by exchange", async () => {
     const github = await owned(
       startHttpServer((request, response) => {
