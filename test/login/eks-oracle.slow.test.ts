@@ -95,10 +95,10 @@ describeNeeding(['conda'], 'against the aws CLI', () => {
     const plain = profiles.map((profile) => ({ profile, how: 'AWS_PROFILE', env: {}, flags: [] }));
     let signed = 0;
     for (const { profile, how, env, flags } of [...plain, ...fc.sample(cases, RUNS)]) {
-      const chosen = how === '--profile' ? [[how, profile], {}] : [[], { [how]: profile }];
-      signed += await compare(['--cluster-name=shop', ...flags, ...chosen[0]], {
+      const isFlag = how === '--profile';
+      signed += await compare(['--cluster-name=shop', ...flags, ...(isFlag ? [how, profile] : [])], {
         ...env,
-        ...chosen[1],
+        ...(!isFlag && { [how]: profile }),
         AWS_ENDPOINT_URL: aws.url,
         AWS_REGION: 'eu-west-1',
       });

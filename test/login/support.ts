@@ -24,7 +24,7 @@ export function resetProvider(provider) {
 export function useProvider() {
   const provider = useStarted(async () => {
     const started = await startOidcProvider();
-    return { ...started, stop: started.close };
+    return { ...started, stop: () => started.close() };
   });
   beforeEach(() => resetProvider(provider));
   return provider;

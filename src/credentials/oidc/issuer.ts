@@ -98,16 +98,14 @@ function parseMetadata(settings: OidcSettings, { status, text }: ServiceReply): 
   const parsed = v.safeParse(metadataSchema, parseJson(text));
   if (!parsed.success) {
     const [{ path, type }] = parsed.issues;
-    const field = path?.[0].key;
+    const key = path?.[0].key;
+    const field = typeof key === 'string' ? key : '';
     if (type === 'regex') {
-      const summary = `the ${String(field)} of the issuer ${settings.issuer} is not an https URL`;
+      const summary = `the ${field} of the issuer ${settings.issuer} is not an https URL`;
       const fix = "Set the issuer's public URL to https. Behind a proxy, it must honour X-Forwarded-Proto.";
       throw oidcError(settings, 'oidc-issuer-insecure', summary, fix);
     }
-    throw invalidIssuerError(
-      settings,
-      `Its discovery document ${field ? `has no valid ${String(field)}` : 'is not JSON'}`,
-    );
+    throw invalidIssuerError(settings, `Its discovery document ${field ? `has no valid ${field}` : 'is not JSON'}`);
   }
   if (parsed.output.issuer === settings.issuer) return parsed.output;
   const fix = 'If that is your issuer, write it exactly so in --oidc-issuer-url. A final slash counts.';

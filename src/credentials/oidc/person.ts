@@ -11,7 +11,7 @@ import type { OidcSettings } from './settings.js';
 export interface Dialogue {
   readonly signal: AbortSignal;
   /** Shows where to log in, and opens the browser there if there is one. */
-  show(prompt: LoginPrompt): Promise<void>;
+  readonly show: (prompt: LoginPrompt) => Promise<void>;
   hasShown(): boolean;
 }
 

@@ -28,7 +28,8 @@ function spend(issuer: Issuer, store: LoginStore, record: LoginRecord, sent: str
           ...error.evidence,
           ...(record.refresh ? [UNANSWERED] : []),
         ];
-        return void save({ token, attempt, ended: why.join('. ') });
+        save({ token, attempt, ended: why.join('. ') });
+        return undefined;
       }
       // The issuer has not acted, or its answer was lost. In both cases only this refresh token can keep the login.
       if (error instanceof KubecredError && error.code !== 'file-unwritable')
@@ -46,7 +47,9 @@ async function refresh(
 ): Promise<StoredToken | undefined> {
   const record = store.read();
   const { token: old, attempt, refreshToken } = record;
-  const end = (ended: string): undefined => void store.write({ token: old, attempt, ended });
+  const end = (ended: string): undefined => {
+    store.write({ token: old, attempt, ended });
+  };
   if (!refreshToken) return undefined;
   if (record.refresh === 'sent') return end(INTERRUPTED);
   host.onEvent?.({ step: 'credential', message: 'refreshing the login' });

@@ -67,7 +67,7 @@ async function verifyIdToken(issuer: Issuer, idToken: string, nonce?: string, si
     // The library's messages are fixed text. Its causes hold the token.
     const isOwn = error instanceof oauth.OperationProcessingError || error instanceof oauth.UnsupportedOperationError;
     const { iss, aud } = parseJwt(idToken) ?? {};
-    const claims = iss ? `. It is from ${quote(String(iss))}, for ${quote(String(aud))}` : '';
+    const claims = typeof iss === 'string' ? `. It is from ${quote(iss)}, for ${quote(String(aud))}` : '';
     throw invalidTokenError(
       issuer,
       `The ID token failed a check: ${isOwn ? error.message : 'it is malformed'}${claims}`,

@@ -12,7 +12,7 @@ import { type Callback, openCallback, sendPage } from './callback.js';
 interface Authorization {
   readonly url: string;
   readonly state: string;
-  redeem(code: string, signal: AbortSignal): Promise<TokenAnswer>;
+  readonly redeem: (code: string, signal: AbortSignal) => Promise<TokenAnswer>;
 }
 
 async function prepare(issuer: Issuer, redirectUri: string): Promise<Authorization> {

@@ -73,7 +73,7 @@ export async function openCallback(issuer: Issuer, portWait: number, signal: Abo
     if (!problem) {
       // The login's own timer decides whether the process stays alive.
       server.unref().on('connection', (socket) => socket.unref());
-      const close = (): void => void server.close().closeIdleConnections();
+      const close = (): void => server.close().closeIdleConnections();
       return { redirectUri: redirectUriOf(settings, (server.address() as AddressInfo).port), server, close };
     }
     problems.push(`${address.host}:${address.port} ${problem === 'EADDRINUSE' ? 'is in use' : `gave ${problem}`}`);
