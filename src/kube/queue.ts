@@ -60,6 +60,8 @@ export function createWorkQueue(
       items.set(key, item);
       schedule(key, item, delayMs);
     },
-    settled: async () => void (await Promise.all([...items.values()].flatMap(({ running }) => running ?? []))),
+    async settled() {
+      await Promise.all([...items.values()].flatMap(({ running }) => running ?? []));
+    },
   };
 }

@@ -1,13 +1,7 @@
 import { type Labels, type Manifest, planMetadata, RBAC_GROUP, type RbacSubject } from '../kube/manifests.js';
+import type { Rule } from '../kube/rbac.js';
 
 export const RBAC_API = `${RBAC_GROUP}/v1`;
-
-export interface Rule {
-  readonly apiGroups?: readonly string[];
-  readonly resources?: readonly string[];
-  readonly resourceNames?: readonly string[];
-  readonly verbs: readonly string[];
-}
 
 export type BindingSubject = RbacSubject | { readonly kind: 'Group'; readonly name: string };
 

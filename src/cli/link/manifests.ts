@@ -55,7 +55,7 @@ function printHubSide(links: readonly DeclaredLink[]): void {
   for (const { name, certificateAuthority, consumers } of links) {
     if (!certificateAuthority)
       warn(`Link ${name} has no certificateAuthorityData, so only a public CA can vouch for its remote.`);
-    if (consumers.some((consumer) => CONSUMERS[consumer.for].companions)) {
+    if (consumers.some((consumer) => 'companions' in CONSUMERS[consumer.for])) {
       warn(
         `Apply the ClientConfig of ${name} only once the Link is Ready: one that cannot be loaded stops its operator.`,
       );

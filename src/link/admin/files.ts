@@ -30,7 +30,7 @@ function unreadableError(file: string, problem: string): KubecredError {
 async function findFiles(path: string): Promise<string[]> {
   if (path === '-' || !(await stat(path)).isDirectory()) return [path];
   const entries = (await readdir(path, { withFileTypes: true })).filter(({ name }) => !name.startsWith('.'));
-  const nested = entries.map((entry) => {
+  const nested = entries.map(async (entry) => {
     const file = join(path, entry.name);
     return entry.isDirectory() ? findFiles(file) : /\.(?:ya?ml|json)$/i.test(file) ? [file] : [];
   });
@@ -101,7 +101,7 @@ export async function loadLinkFiles(paths: readonly string[], namespace: string)
   const counts = new Map<string, number>();
   for (const entry of entries)
     if ('link' in entry) counts.set(consentOf(entry.link), (counts.get(consentOf(entry.link)) ?? 0) + 1);
-  const checked = entries.map((entry) => {
+  const checked = entries.map(async (entry) => {
     if (!('link' in entry) || counts.get(consentOf(entry.link)) === 1) return entry;
     return new KubecredError('link-invalid', `Link ${quote(entry.link.name)} is declared more than once`, {
       origin: entry.origin,
@@ -110,7 +110,7 @@ export async function loadLinkFiles(paths: readonly string[], namespace: string)
     });
   });
   return {
-    links: checked.flatMap((entry) => ('link' in entry ? entry.link : [])),
+    links: checked.flatMap((entry) => (entry instanceof KubecredError ? [] : [entry.link])),
     problems: checked.filter((entry) => entry instanceof KubecredError),
   };
 }

@@ -56,7 +56,10 @@ export async function saveResource(writer: Writer, { draft, controlPlane }: Plan
   const object = controlPlane.changes.find((change) => change.object.kind === 'Link')?.object;
   if (!object) return;
   const found = await loadResource(writer, draft);
-  if (!found) return void (await createObject(writer, object));
+  if (!found) {
+    await createObject(writer, object);
+    return;
+  }
   const labels = { ...found.metadata.labels, ...object.metadata.labels };
   const annotations = { ...found.metadata.annotations, ...object.metadata.annotations };
   const body = { ...found, metadata: { ...found.metadata, labels, annotations }, spec: object.spec };

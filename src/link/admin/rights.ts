@@ -4,12 +4,13 @@ import { hasCode, ignoring, KubecredError } from '../../core/error.js';
 import { callApi } from '../../kube/api.js';
 import { serviceAccountUser } from '../../kube/manifests.js';
 import { objectPath } from '../../kube/objects.js';
+import { type Rule, rolesAllow, ruleSchema } from '../../kube/rbac.js';
 import { canUser, type ResourceAttributes } from '../../kube/reviews.js';
 import type { Need } from '../consumers/consumer.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { permissionOf } from '../health.js';
 import { RENEWER_NAMESPACE } from '../names.js';
-import { RBAC_API, type Rule } from '../rbac.js';
+import { RBAC_API } from '../rbac.js';
 import type { Probe, ReviewedConsumer } from '../record.js';
 import { type Access, textMap } from '../secrets.js';
 import type { Consumer, Right } from '../spec.js';
@@ -19,11 +20,9 @@ import { type Draft, workerOf } from './draft.js';
 /** Rules, and where they apply. */
 interface Granted {
   readonly namespace?: string;
-  readonly rules: readonly Rule[];
+  readonly rules: Rule[];
 }
 
-const names = v.optional(v.array(v.string()));
-const ruleSchema = v.object({ apiGroups: names, resources: names, resourceNames: names, verbs: v.array(v.string()) });
 // Flux can do all its work as another account.
 const WRITING_VERBS = ['*', 'create', 'update', 'patch', 'impersonate'];
 
@@ -34,22 +33,10 @@ async function loadRules({ session, signal }: Access, { kind, name, namespace }:
   return (await callApi(session, { path, signal }, schema).catch(ignoring('forbidden')))?.rules;
 }
 
-/** As RuleAllows in Kubernetes' plugin/pkg/auth/authorizer/rbac/rbac.go. */
 function allows(granted: readonly Granted[], permission: ResourceAttributes): boolean {
-  const { verb, group = '', resource, subresource, name, namespace } = permission;
-  const has = (list: readonly string[] = [], ...wanted: string[]): boolean =>
-    list.some((item) => ['*', ...wanted].includes(item));
-  const resources = subresource ? [`${resource}/${subresource}`, `*/${subresource}`] : [resource];
-  return granted
-    .filter((one) => !one.namespace || one.namespace === namespace)
-    .flatMap(({ rules }) => rules)
-    .some(
-      (rule) =>
-        has(rule.verbs, verb) &&
-        has(rule.apiGroups, group) &&
-        has(rule.resources, ...resources) &&
-        (!rule.resourceNames?.length || (name !== undefined && rule.resourceNames.includes(name))),
-    );
+  const { verb, group = '', resource, subresource = '', name = '', namespace = '' } = permission;
+  const roles = granted.map((role) => ({ ...role, name: '' }));
+  return rolesAllow(roles, { verb, group, resource, subresource, name, namespace });
 }
 
 /** A permission that no other right gives, if there is one. The choice does not depend on the order of the rules. */

@@ -1,8 +1,8 @@
 import { clusterFields } from '../../kube/advertise.js';
 import type { Labels, Manifest } from '../../kube/manifests.js';
+import type { Rule } from '../../kube/rbac.js';
 import type { ResourceAttributes } from '../../kube/reviews.js';
 import { formatKubeconfig } from '../../kubeconfig/write.js';
-import type { Rule } from '../rbac.js';
 
 /** All that a consumer's objects may say about a link. */
 export interface Destination {
@@ -55,7 +55,7 @@ export interface ConsumerFormat {
   /** `settings` is the `data` of the object at that path. */
   needs?(link: Destination, settings: Labels): Need[];
   /** Rules that the program needs beside its roles. Without a namespace, they are cluster-wide. */
-  extraRules?(link: Destination): { readonly namespace?: string; readonly rules: readonly Rule[] }[];
+  extraRules?(link: Destination): { readonly namespace?: string; readonly rules: Rule[] }[];
   /** What is left for the user to do. */
   advice?(link: Destination): string;
   /** What goes wrong even with the right roles. */

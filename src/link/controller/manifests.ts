@@ -1,7 +1,8 @@
 import { VERSION } from '../../core/version.js';
 import type { Manifest } from '../../kube/manifests.js';
+import type { Rule } from '../../kube/rbac.js';
 import { CONTROLLER, DEFAULT_NAMESPACE, LINK_GROUP, STATUS_CONFIG_MAP } from '../names.js';
-import { accountSubject, planNamespace, planRole, type Rule } from '../rbac.js';
+import { accountSubject, planNamespace, planRole } from '../rbac.js';
 import { planCrd } from './crd.js';
 
 export interface ManifestOptions {

@@ -116,7 +116,9 @@ export function createFederatedRenewer(controlPlane: Access, remote: Remote, lin
       return headerOf(fresh) === headerOf(token);
     },
     accepts,
-    check: async (consumer) => void (await prove(consumer)),
+    async check(consumer) {
+      await prove(consumer);
+    },
     async authorityReader() {
       const [token] = await Promise.all(link.consumers.slice(0, 1).map(prove));
       return { token: token?.secret, namespace: PUBLIC_NAMESPACE };

@@ -332,7 +332,7 @@ export function declaredCases(pair: Pair) {
     const shown = [...asked.stdout.matchAll(/delete (?!Link)(\w+) "(\S+)"/g)].map(
       ([, kind, name]) => `${kind} ${name}`,
     );
-    expect([gone.length > 10, gone.sort()]).toEqual([true, shown.sort()]);
+    expect([gone.length > 10, new Set(gone)]).toEqual([true, new Set(shown)]);
   });
 
   it('sends nothing to the address of an edited Link, and goes on renewing by the record', async () => {
