@@ -38,6 +38,8 @@ function optionsOf(command: Command): ControllerOptions {
 
 /** Being told to stop is how a controller ends, so it exits with 0. A second signal ends it at once. */
 async function serve(command: Command, options: ControllerOptions): Promise<void> {
+  // V8 would let the heap grow to four times what is live, and closed TLS connections are freed only with it.
+  process.getBuiltinModule('node:v8').setFlagsFromString('--heap-growing-percent=20');
   const stopping = new AbortController();
   const stop = (): void => {
     process.off('SIGTERM', stop).off('SIGINT', stop);

@@ -101,7 +101,7 @@ export async function loadLinkFiles(paths: readonly string[], namespace: string)
   const counts = new Map<string, number>();
   for (const entry of entries)
     if ('link' in entry) counts.set(consentOf(entry.link), (counts.get(consentOf(entry.link)) ?? 0) + 1);
-  const checked = entries.map(async (entry) => {
+  const checked = entries.map((entry) => {
     if (!('link' in entry) || counts.get(consentOf(entry.link)) === 1) return entry;
     return new KubecredError('link-invalid', `Link ${quote(entry.link.name)} is declared more than once`, {
       origin: entry.origin,

@@ -10,6 +10,11 @@ import { consumerKey } from '../spec.js';
 /** Between two lists, where a watch is not allowed. */
 export const POLL_MS = 10_000;
 
+/** A watch keeps each object, and these are often the larger part of it. An update without them leaves them as they are. */
+function dropManagedFields({ metadata }: KubeObject): void {
+  delete metadata.managedFields;
+}
+
 export interface Mirror {
   /** `object` is undefined once it is deleted. */
   onChange(name: string, object: KubeObject | undefined): void;
@@ -37,6 +42,7 @@ export async function mirror({ session, signal }: Required<Access>, path: string
           to.onListed();
           continue;
         }
+        dropManagedFields(event.object);
         const { name, resourceVersion } = event.object.metadata;
         unseen.delete(name);
         if (event.type === 'DELETED') remove(name);
@@ -84,6 +90,7 @@ export function createSecretWatches(
       let exists = false;
       for await (const event of listAndWatch(session, path, { signal: watch.stopping.signal })) {
         if (event.type === 'SYNCED' && exists) continue;
+        if ('object' in event) dropManagedFields(event.object);
         exists = event.type === 'ADDED' || event.type === 'MODIFIED';
         onChange(
           link,
