@@ -6,6 +6,7 @@ import { loadWholeProgram } from '../../src/cli/program.js';
 import { catalogue } from '../../src/core/codes/index.js';
 import { statusReportSchema } from '../../src/gateway/agent/protocol.js';
 import { issuedListSchema } from '../../src/issue/list.js';
+import { orphanSchema } from '../../src/link/admin/orphans.js';
 import { CONSUMER_NAMES } from '../../src/link/consumers/index.js';
 import { listingSchema } from '../../src/link/report.js';
 import { describeDeclarations, exportedNames } from './declarations.js';
@@ -23,6 +24,7 @@ function describeJson(): string[] {
   const shapes = {
     doctor: describeDeclarations(LIB + ENTRY_POINTS.kubecred, ['Report']),
     'agent status': describeSchema(statusReportSchema),
+    'link list --orphans': describeSchema(orphanSchema),
     whoami: describeSchema(whoamiSchema),
     'issue list': describeSchema(issuedListSchema),
     'link list': describeSchema(listingSchema),
@@ -78,8 +80,16 @@ export function readRecord(part: string): string[] {
   return existsSync(recordOf(part)) ? readFileSync(recordOf(part), 'utf8').split(/\r?\n/).filter(Boolean) : [];
 }
 
-/** Callers see no change when a parameter is destructured differently, or when an option accepts a further type. */
+/**
+ * Callers see no change when a parameter is destructured differently, when an option accepts a further type, or when
+ * a command's last argument becomes a list.
+ */
 export function stillHolds(recorded: string, current: string): boolean {
   const [before = '', after = ''] = [recorded, current].map((line) => line.replace(/\{ [\w, ]+ \}(?=\??:)/g, '_'));
-  return before === after || (/^\w+Options\.\w+\?: /.test(before) && after.startsWith(before.replace(/;$/, ' | ')));
+  const asList = before.replace(/ ARG$/, ' [ARG]...');
+  return (
+    before === after ||
+    asList === after ||
+    (/^\w+Options\.\w+\?: /.test(before) && after.startsWith(before.replace(/;$/, ' | ')))
+  );
 }

@@ -70,7 +70,6 @@ export const doctorCodes = {
   'no-permissions': 'The identity is accepted, but shows no rights in its namespace.',
   'resource-unknown': 'The server has no resource of the name given to --can-i.',
   'verb-unknown': 'The verb given to --can-i is a typing error, or a kubectl command.',
-  'namespace-not-found': "The context's namespace does not exist.",
   'upgrade-dropped': 'A reverse proxy drops the Upgrade header that exec, attach and port-forward need.',
   'gateway-not-running':
     'The kubeconfig was written by a kubecred run that has ended, or that cannot be reached from here.',
