@@ -4,6 +4,7 @@ import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { basename, join, resolve } from 'node:path';
 import { build } from 'esbuild';
 import { inject } from 'postject';
+import { CACHED_IN_EXECUTABLE, compile } from '../../src/cli/launcher.js';
 import { VERSION } from '../../src/core/version.js';
 import { ignoreNodeOptions } from './node.js';
 
@@ -16,10 +17,12 @@ function listAssets(): Record<string, string> {
 }
 
 async function buildBlob(work: string): Promise<Buffer> {
+  const cache = join(work, 'code.cache');
+  writeFileSync(cache, compile(readFileSync(`dist/${CACHED_IN_EXECUTABLE}`), CACHED_IN_EXECUTABLE).createCachedData());
   const config = {
     main: 'kubecred.cjs',
     output: 'kubecred.blob',
-    assets: listAssets(),
+    assets: { ...listAssets(), [`${CACHED_IN_EXECUTABLE}.cache`]: cache },
     disableExperimentalSEAWarning: true,
     execArgvExtension: 'none',
   };

@@ -17,7 +17,10 @@ export function compile(source: Buffer, filename: string, cachedData?: Buffer): 
 /** These have a V8 code cache from the build. Another version of Node rejects it, and compiles as usual. */
 export const CACHED = ['cli/request.cjs', 'cli/get-token.cjs'];
 
-export function launch(files: BuiltFiles): void {
+/** The single executable always runs on the Node that made its caches, so one more is worth its size there. */
+export const CACHED_IN_EXECUTABLE = 'cli/all.cjs';
+
+export function launch(files: BuiltFiles, cached: readonly string[] = CACHED): void {
   const modules = new Map<string, { exports: unknown }>();
   const load = (name: string): unknown => {
     const known = modules.get(name);
@@ -25,7 +28,7 @@ export function launch(files: BuiltFiles): void {
     const module = { exports: {} };
     modules.set(name, module);
     const require = (id: string): unknown => process.getBuiltinModule(id) ?? load(posix.join(name, '..', id));
-    const cachedData = CACHED.includes(name) ? files.read(`${name}.cache`) : undefined;
+    const cachedData = cached.includes(name) ? files.read(`${name}.cache`) : undefined;
     compile(files.read(name), files.locate(name), cachedData).runInThisContext()(module, module.exports, require);
     return module.exports;
   };
