@@ -3,7 +3,7 @@
 //   dist/cli     the command line as CommonJS, which starts far faster than ES modules
 //   dist/vendor  large packages, which both load on demand
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
 import { cacheCommand, cacheWhole } from './code-cache.js';
 import { copyPublicDeclarations } from './declarations.js';
@@ -108,4 +108,7 @@ copyPublicDeclarations(
   'dist/types',
   Object.values(LIBRARY).map((file) => `${file}.d.ts`),
 );
+// TypeScript takes the kind of a module from the nearest package.json.
+cpSync('dist/types', 'dist/types-cjs', { recursive: true });
+writeFileSync('dist/types-cjs/package.json', '{ "type": "commonjs" }\n');
 rmSync('dist/declarations', { recursive: true });

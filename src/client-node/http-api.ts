@@ -6,7 +6,9 @@ import type { HeaderMap } from '../transport/exchange.js';
 import type { Peer } from './peer.js';
 
 export function lowerCaseNames(headers: Readonly<Record<string, string | string[] | undefined>>): HeaderMap {
-  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
+  const lowered: Record<string, string | string[] | undefined> = {};
+  for (const name in headers) lowered[name.toLowerCase()] = headers[name];
+  return lowered;
 }
 
 /** The transport of the generated APIs. It bypasses `fetch`, which would cost as much as the request itself. */
@@ -23,7 +25,8 @@ export function createHttpApi(peer: Peer, session: Session): HttpLibrary {
       signal: context.getSignal(),
     });
     const { bytes } = await readUpTo(reply.body, Infinity);
-    const headers = Object.fromEntries(Object.entries(reply.headers).map(([name, value]) => [name, String(value)]));
+    const headers: Record<string, string> = {};
+    for (const name in reply.headers) headers[name] = String(reply.headers[name]);
     const content = {
       text: async (): Promise<string> => bytes.toString(),
       binary: async (): Promise<Buffer> => bytes,

@@ -23,8 +23,9 @@ export async function peek(reply: Reply): Promise<{ start: Buffer; reply: Reply 
 
 /** Undoes gzip, as a stream, so that each event of a watch comes out as it arrives. */
 export function decompress(reply: Reply): Reply {
-  const { 'content-encoding': encoding, 'content-length': length, ...headers } = reply.headers;
-  if (encoding?.toLowerCase() !== 'gzip' || length === '0') return reply;
+  if (reply.headers['content-encoding']?.toLowerCase() !== 'gzip') return reply;
+  const { 'content-encoding': _, 'content-length': length, ...headers } = reply.headers;
+  if (length === '0') return reply;
   const gunzip = process.getBuiltinModule('node:zlib').createGunzip();
   const destroy = gunzip.destroy.bind(gunzip);
   const damaged = (): KubecredError =>

@@ -15,9 +15,11 @@ const READ_AHEAD_BYTES = 64 * 1024;
 export class Http2Body extends Readable {}
 
 function toReply(head: IncomingHttpHeaders & IncomingHttpStatusHeader, raw: readonly string[], body: Readable): Reply {
-  const { ':status': status = 0, ...headers } = head;
+  const status = head[':status'] ?? 0;
+  // Node keeps headers in a dictionary, which is slow to copy.
+  delete head[':status'];
   // The status is the one pseudo-header of a reply, and comes first.
-  return { status, statusText: STATUS_CODES[status] ?? '', headers, rawHeaders: raw.slice(2), body };
+  return { status, statusText: STATUS_CODES[status] ?? '', headers: head, rawHeaders: raw.slice(2), body };
 }
 
 /**
