@@ -18,7 +18,7 @@ export const credentialCodes = {
   'exec-needs-terminal': 'The plugin needs a terminal and there is none.',
   'exec-denied': 'The kuberc policy forbids the plugin.',
   'exec-failed': 'The plugin ended with an error.',
-  'exec-timeout': 'The plugin ran past its time limit.',
+  'exec-timeout': 'The plugin exceeded its time limit.',
   'exec-output-too-large': 'The plugin printed more than 1 MiB.',
   'exec-output-invalid': 'The plugin printed something other than a usable ExecCredential.',
   'exec-version-mismatch': 'The plugin answered in another apiVersion than the kubeconfig asks for.',

@@ -3,7 +3,7 @@ export const kubeconfigCodes = {
   'kubeconfig-content-as-path': "A kubeconfig's content was given where its path belongs.",
   'kubeconfig-unreadable': 'A kubeconfig exists but cannot be read, or is a directory.',
   'kubeconfig-too-large': 'A kubeconfig is over 64 MiB or never ends.',
-  'kubeconfig-too-complex': 'A kubeconfig passes a limit on values, entries, nesting or aliases.',
+  'kubeconfig-too-complex': 'A kubeconfig exceeds a limit on values, entries, nesting or aliases.',
   'kubeconfig-encoding': 'A kubeconfig is neither UTF-8 nor UTF-16 with a byte order mark.',
   'kubeconfig-syntax': 'A kubeconfig is not valid YAML or JSON.',
   'kubeconfig-wrong-kind': 'The file is YAML, but not a kubeconfig.',

@@ -1,7 +1,7 @@
 export const kubeletCodes = {
   'kubelet-caller-forbidden': "The API server does not let the caller read the pod's logs. No kubelet was asked.",
   'kubelet-anonymous':
-    'The kubelet takes the API server for system:anonymous, and what is missing on which side is not known.',
+    'The kubelet identifies the API server as system:anonymous, and which setting is missing is not known.',
   'kubelet-unauthorized': "The kubelet does not accept the API server's identity (401), and the reason is not known.",
   'kubelet-client-certificate-missing': 'The API server has no client certificate, or no key, to show to kubelets.',
   'kubelet-client-certificate-expired':
