@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 // Started last, one of these would run on alone while the other core idles.
-const SLOW = /kubelet-node|link\.test|install\.test|cluster\.test|conformance|confined/;
+const SLOW = /kubelet-node|link\.test|cluster\.test|conformance|confined|fleet|chart|stall/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -21,7 +21,8 @@ export default defineConfig({
     // These bound a hang. Tests start real servers and never assert on speed.
     testTimeout: 60_000,
     hookTimeout: 180_000,
-    maxWorkers: 2,
+    // Most tests spend part of their time waiting for a server.
+    maxWorkers: 3,
     sequence: { sequencer: SlowFirst },
   },
 });

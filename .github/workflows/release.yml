@@ -1,4 +1,4 @@
-# Pushing a tag such as v0.1.0 makes a draft release. Started by hand, it only builds.
+# Pushing a tag such as v0.2.0 makes a draft release. Started by hand, it only builds.
 # This workflow has never run: see docs/install.md.
 name: Release
 

@@ -177,10 +177,10 @@ async function measureMemory(cluster: Cluster, teardown: Teardown): Promise<Figu
   const streaming = await peakMegabytes(agent.pid);
 
   for (const watch of watches) watch.destroy();
-  // One idle connection to each server is kept on purpose. This one can be dropped, and the API server's stays.
+  // An idle connection is kept for a while on purpose. This one can be dropped at once.
   firehose.dropConnections();
   // The watches' HTTP/2 connections to the API server close once they have been idle for long enough.
-  await until(async () => (await descriptors()) <= atRest + 1, { timeoutMs: 100_000 }).catch(() => {});
+  await until(async () => (await descriptors()) <= atRest, { timeoutMs: 100_000 }).catch(() => {});
   const memory = { unit: 'MB', atMost: MEMORY_LIMIT_MB };
   return [
     {
@@ -194,7 +194,7 @@ async function measureMemory(cluster: Cluster, teardown: Teardown): Promise<Figu
       name: 'left open afterwards',
       value: (await descriptors()) - atRest,
       unit: 'sockets',
-      atMost: 1,
+      atMost: 0,
       detail: `of ${held - atRest}`,
     },
   ];

@@ -67,6 +67,6 @@ export function execStanza(args: readonly string[], command = 'kubecred'): Recor
     command,
     args: ['get-token', ...args],
     interactiveMode: 'IfAvailable',
-    installHint: 'Install kubecred:\n  npm install --global kubecred',
+    installHint: 'Install kubecred, and put it on PATH.',
   };
 }

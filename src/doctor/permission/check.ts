@@ -25,8 +25,10 @@ const rulesSchema = v.object({
 });
 
 /** The server answers for the identity, and knows nothing of a gateway's policy. */
-function limitOf({ marker, gateway }: PermissionState): string {
-  return marker?.overridden || gateway?.isLimited ? ", unless the gateway's policy refuses it" : '';
+function allowedTo(deed: string, { marker, gateway }: PermissionState, evidence: readonly string[] = []): Result {
+  return marker?.overridden || gateway?.isLimited
+    ? skip(`your identity is allowed to ${deed}, and the gateway's policy is not checked`, evidence)
+    : pass(`you are allowed to ${deed}`, evidence);
 }
 
 async function examineRight(state: PermissionState, asked: Right): Promise<Result> {
@@ -54,7 +56,7 @@ async function examineRight(state: PermissionState, asked: Right): Promise<Resul
       ? []
       : [`${quote(right.verb)} is not a standard verb, so it counts only if some program asks for it`]),
   ];
-  if (allowed) return pass(`you are allowed to ${deed}${limitOf(state)}`, evidence);
+  if (allowed) return allowedTo(deed, state, evidence);
   const error = new KubecredError('forbidden', `${quote(username)} is not allowed to ${deed}`, {
     evidence,
     fix: 'Your login is fine. An administrator can grant this one right:',
@@ -68,7 +70,7 @@ async function examineAnyRight(state: PermissionState): Promise<Result> {
   const { namespace } = state.target;
   const where = `in the namespace ${quote(namespace)}`;
   const { allowed, reason } = await canI(session, { ...LIST_PODS, namespace }, boundsOf(state));
-  if (allowed) return pass(`you are allowed to list pods ${where}${limitOf(state)}`);
+  if (allowed) return allowedTo(`list pods ${where}`, state);
   const call = { ...boundsOf(state), path: `${REVIEWS}/selfsubjectrulesreviews`, body: { spec: { namespace } } };
   const { resourceRules, incomplete } = (await callApi(session, call, rulesSchema)).status;
   const held = resourceRules.flatMap(({ resources }) => resources).filter((name) => !name.startsWith('selfsubject'));

@@ -177,7 +177,7 @@ export function gatewayCases(cluster: Cluster) {
       'delete:pods',
     ]);
     expect(stdout).toContain(
-      `allowed to delete pods in the namespace "default", unless the gateway's policy refuses it`,
+      `- permission  your identity is allowed to delete pods in the namespace "default", and the gateway's policy is not checked`,
     );
   });
 
