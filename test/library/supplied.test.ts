@@ -154,6 +154,10 @@ describe('kubeconfigText', () => {
     expect(error.code).toBe('no-current-context');
   });
 
+  test('with no server is refused by name', async () => {
+    expect((await failureOf(open({ kubeconfigText: textFor({}, { server: '' }) }))).code).toBe('server-missing');
+  });
+
   test('spends no refresh token, since it could not save the next', async () => {
     const idToken = unsignedJwt({ exp: 1 });
     const config = { 'idp-issuer-url': cluster.server, 'client-id': 'x', 'id-token': idToken, 'refresh-token': SECRET };
@@ -280,10 +284,13 @@ describe('an exec plugin', () => {
   });
 });
 
-test("a gateway's refusal is shown on its own lines, with its own fix", async () => {
+test.each([
+  ['policy-denied', '--read-only', '--as=other'],
+  ['gateway-impersonation-refused', '--as=viewer', '--as=other'],
+])("a gateway's refusal %s is shown on its own lines, with its own fix", async (code, outer, inner) => {
   const scratch = await readerScratch();
-  const args = ['run', '--read-only', '--', 'kubecred', 'request', '/api/v1/secrets'];
+  const args = ['run', outer, '--', 'kubecred', 'request', '/api/v1/secrets', inner];
   const { stderr } = await scratch.cli(args, { env: { KUBECONFIG: cluster.kubeconfig } });
-  expect(stderr).toMatch(/\[policy-denied\] \[forbidden\]\n +fix: Whoever runs kubecred/);
+  expect(stderr).toMatch(new RegExp(`\\[${code}\\] \\[forbidden\\]\\n(?:.*\\n)* +fix: .*gateway`));
   expect(stderr).not.toMatch(/\\n|Ask an administrator/);
 });

@@ -70,8 +70,8 @@ test.each([
     expect(await stdoutOf(scratch.run('node', ['main.js'], options))).toBe('200 true true\n');
 
     const adapter =
-      "import('kubecred/client-node').then((m) => m.createKubeConfig()).catch((e) => console.log(e.code))";
-    expect(await stdoutOf(scratch.run('node', ['-e', adapter], options))).toBe('client-node-missing\n');
+      "import('kubecred/client-node').then((m) => m.createKubeConfig()).catch((e) => console.log('[%s]', e.code))";
+    expect(await stdoutOf(scratch.run('node', ['-e', adapter], options))).toBe('[client-node-missing]\n');
   },
   INSTALL_TIMEOUT_MS,
 );

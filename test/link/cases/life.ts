@@ -20,8 +20,12 @@ export function lifeCases(pair: Pair) {
     const add = (more: object) => pair.add('unfilled', 'unfilled', { clusterRoles: [], ...more }, toHub);
     const error = await add({}).catch((thrown) => thrown);
     expect(error).toMatchObject({ code: 'link-anchor-unfilled', fix: expect.stringContaining('--renewer rolling') });
-    expect(await inventory(pair.hub, 'kubecred/link-id')).toEqual([]);
+    // Other tests link to this cluster at the same time.
+    const own = async () =>
+      (await inventory(pair.hub, 'kubecred/link-id')).filter((line) => line.includes('-unfilled-'));
+    expect(await own()).toEqual([]);
     const { renewer } = await add({ renewer: 'rolling' });
+    expect(await own()).not.toEqual([]);
     expect(renewer.expiresAt - renewer.receivedAt).toBe(30 * DAY * 1000);
   });
 
