@@ -6,6 +6,8 @@ import { dirname, join, relative } from 'node:path';
 const STATEMENT = /^(?:\/\*\*[\s\S]*?\*\/\n)?[a-z].*(?:\n[ }\]].*)*/gm;
 const DECLARED = /^(?:export )?(?:declare )?(?:interface|class|type|function|const) (\w+)/;
 const LIST = /^(?:import|export) (?:type )?\{([^}]*)\} from '(.*)'/;
+const NAMESPACE = /^(?:import (?:type )?\* as (\w+)|export \*) from '(.*)'/;
+const LOCAL_EXPORT = /^export (?:type )?\{([^}]+)\};/;
 const INSTALLED = /^(?:node:|@kubernetes\/client-node$)/;
 
 const withoutComments = (text: string): string => text.replace(/\/\*\*[\s\S]*?\*\/\n?/g, '');
@@ -28,7 +30,7 @@ export function copyPublicDeclarations(source: string, target: string, entryPoin
     for (const code of statementsOf(file).map(withoutComments)) {
       const isWhole = name === '*' && code.startsWith('export');
       const [, list, from = ''] = LIST.exec(code) ?? [];
-      const [, alias, module] = /^(?:import \* as (\w+)|export \*) from '(.*)'/.exec(code) ?? [];
+      const [, alias, module] = NAMESPACE.exec(code) ?? [];
       if (list !== undefined) {
         for (const item of namesIn(list)) if (item && (isWhole || item === name)) follow(from, item);
       } else if (module) {
@@ -44,7 +46,10 @@ export function copyPublicDeclarations(source: string, target: string, entryPoin
   for (const [file, names] of kept) {
     const statements = statementsOf(file).flatMap((statement) => {
       const code = withoutComments(statement);
-      if ((names.has('*') && code.startsWith('export')) || names.has(DECLARED.exec(code)?.[1] ?? '')) return statement;
+      const own = DECLARED.exec(code)?.[1] ?? NAMESPACE.exec(code)?.[1] ?? '';
+      if ((names.has('*') && code.startsWith('export')) || names.has(own)) return statement;
+      const passedOn = namesIn(LOCAL_EXPORT.exec(code)?.[1] ?? '').filter((name) => names.has(name));
+      if (passedOn.length > 0) return `export type { ${passedOn.join(', ')} };`;
       const [, list, from] = LIST.exec(code) ?? [];
       const used = namesIn(list ?? '').filter((name) => names.has(name));
       return used.length > 0 ? `${code.split(' ')[0]} type { ${used.join(', ')} } from '${from}';` : [];

@@ -37,7 +37,8 @@ beforeAll(async () => {
 });
 
 const PROGRAM = `import { connect, diagnose, KubecredError } from 'kubecred';
-const kube = await connect();
+import { eks } from 'kubecred/eks';
+const kube = await connect({ credentials: process.env.EKS ? eks({ cluster: 'shop' }) : undefined });
 const response: Response = await kube.fetch('/api/v1/namespaces/default');
 const failure: unknown = await connect({ context: 'absent' }).catch((error: unknown) => error);
 console.log(response.status, (await diagnose()).ok, failure instanceof KubecredError && failure.fix !== '');
