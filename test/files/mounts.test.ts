@@ -20,25 +20,25 @@ import { describeNeeding } from '../support/needs.js';
 const REQUEST = 'kubecred request / --kubeconfig';
 const MERGE = `kubecred ${NEW} --token-file token --embed --context mine --merge --out`;
 const OTHER = kubeconfigText({ name: 'other', cluster: { server: 'https://other.test' }, user: { token: 'kept' } });
-const HELPERS = `
+const SHELL_FUNCTIONS = `
   disk() { mkdir disk; mount -t tmpfs -o "size=64k,mode=755$1" none disk; }
   fill() { cat /dev/zero > disk/filler 2> /dev/null || true; }
   bind() { mkdir pod; touch pod/config; mount --bind "$1" pod/config; }
-  nobody() { setpriv --reuid 65534 --regid 65534 --clear-groups ./node cli/main.js "\${@:2}"; }`;
+  nobody() { setpriv --reuid 65534 --regid 65534 --clear-groups bin/node cli/main.js "\${@:2}"; }`;
 
 async function inNamespace(scratch: Scratch, script: string) {
   await scratch.link('kubecred', CLI);
   await scratch.link('kubectl', (await fetchBinaries()).kubectl);
   for (const tool of ['mount', 'setpriv', 'chown', 'stat']) await scratch.link(tool, findProgram(tool));
-  // Another user may be unable to reach Node and the build where they are.
-  const shared = script.includes('nobody') ? 'touch node; mount --bind "$0" node' : '';
+  // Another user may be unable to reach Node, its shared libraries and the build where they are.
+  const shared = script.includes('nobody') ? 'mkdir bin lib; touch bin/node; mount --bind "$0" bin/node; mount --bind -o ro "${0%/*}/../lib" lib' : '';
   if (shared) cpSync(dirname(CLI), scratch.path('cli'), { recursive: true });
   if (shared) chmodSync(scratch.dir, 0o755);
   return scratch.run(findProgram('unshare'), [
     '--mount',
     'bash',
     '-c',
-    `${HELPERS}\n${shared}\n${script}`,
+    `${SHELL_FUNCTIONS}\n${shared}\n${script}`,
     process.execPath,
   ]);
 }
