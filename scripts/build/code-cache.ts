@@ -1,11 +1,17 @@
 // Writes V8's code cache for the built command line. V8 compiles a function at its first call, and caches only what it
 // has compiled. Loading a cache takes time in proportion to its size.
-import { spawnSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
 import { setFlagsFromString } from 'node:v8';
 import { compile } from '../../src/cli/launcher.js';
+import { createLoopbackCertificate } from '../../src/gateway/certificate.js';
+import { formatKubeconfig, toBase64 } from '../../src/kubeconfig/write.js';
 
 /** Makes the launcher save the cache of each file that has one, when its command has ended. */
 const SAVE_AT_EXIT = `const vm = require('node:vm');
@@ -17,22 +23,6 @@ vm.Script = class extends vm.Script {
   }
 };`;
 
-const KUBECONFIG = `apiVersion: v1
-kind: Config
-current-context: a
-contexts:
-  - name: a
-    context: { cluster: a, user: a }
-clusters:
-  - name: a
-    cluster:
-      server: "https://a.invalid"
-users:
-  - name: a
-    user:
-      token: a
-`;
-
 /** Every function of a small file. */
 export function cacheWhole(file: string): void {
   setFlagsFromString('--no-lazy');
@@ -41,14 +31,22 @@ export function cacheWhole(file: string): void {
   writeFileSync(`${file}.cache`, script.createCachedData());
 }
 
-/** The functions of `file` that one command calls. The command must open no connection. */
-export function cacheCommand(file: string, args: readonly string[]): void {
+/** The functions of `file` that one `request` calls, against a loopback server that this starts. */
+export async function cacheRequest(file: string): Promise<void> {
+  const { cert, key, ca } = await createLoopbackCertificate();
+  const server = createServer({ cert, key: key.reveal() }, (_request, response) => response.end('{}'));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const { port } = server.address() as AddressInfo;
+  const cluster = { server: `https://127.0.0.1:${port}`, 'certificate-authority-data': toBase64(ca) };
   const home = mkdtempSync(join(tmpdir(), 'kubecred-build-'));
-  writeFileSync(join(home, 'save.cjs'), SAVE_AT_EXIT);
-  writeFileSync(join(home, 'config'), KUBECONFIG, { mode: 0o600 });
-  writeFileSync(`${file}.cache`, '');
-  const command = ['--require', './save.cjs', resolve('dist/cli/main.js'), ...args, '--kubeconfig', 'config'];
-  const { stderr } = spawnSync(process.execPath, command, { cwd: home, env: { HOME: home }, encoding: 'utf8' });
-  rmSync(home, { recursive: true });
-  if (statSync(`${file}.cache`).size === 0) throw new Error(`No code cache was written for ${file}:\n${stderr}`);
+  try {
+    writeFileSync(join(home, 'save.cjs'), SAVE_AT_EXIT);
+    writeFileSync(join(home, 'config'), formatKubeconfig([{ name: 'a', cluster, user: { token: 'a' } }]));
+    writeFileSync(`${file}.cache`, '');
+    const args = ['--require', './save.cjs', resolve('dist/cli/main.js'), 'request', '/', '--kubeconfig', 'config'];
+    await promisify(execFile)(process.execPath, args, { cwd: home, env: { HOME: home } });
+  } finally {
+    server.close();
+    rmSync(home, { recursive: true });
+  }
 }

@@ -5,7 +5,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
-import { cacheCommand, cacheWhole } from './code-cache.js';
+import { cacheRequest, cacheWhole } from './code-cache.js';
 import { copyPublicDeclarations } from './declarations.js';
 import { formatNotices } from './notices.js';
 import { buildVendor, useVendor, vendorEntryPoints } from './vendor.js';
@@ -77,7 +77,13 @@ const metafiles = await Promise.all([
   }),
   buildCommonJsLibrary(),
   bundle({ ...commonJs, entryPoints: ['src/cli/main.ts'], outfile: 'dist/cli/all.cjs' }),
-  bundle({ ...commonJs, entryPoints: ['src/cli/main.ts'], outfile: 'dist/cli/request.cjs', external: otherCommands }),
+  bundle({
+    ...commonJs,
+    entryPoints: ['src/cli/main.ts'],
+    outfile: 'dist/cli/request.cjs',
+    external: otherCommands,
+    minify: true,
+  }),
   bundle({ ...commonJs, entryPoints: ['src/cli/get-token-main.ts'], outfile: 'dist/cli/get-token.cjs' }),
   bundle({
     ...commonJs,
@@ -99,8 +105,7 @@ chmodSync('dist/cli/main.js', 0o755);
 writeFileSync('dist/cli/package.json', '{ "type": "commonjs" }\n');
 writeFileSync('dist/NOTICES.txt', formatNotices(metafiles));
 cacheWhole('dist/cli/get-token.cjs');
-// A URL outside the cluster is refused at the last step before the network.
-cacheCommand('dist/cli/request.cjs', ['request', 'https://b.invalid/']);
+await cacheRequest('dist/cli/request.cjs');
 
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
 copyPublicDeclarations(

@@ -23,8 +23,15 @@ export function checkPeerVersion(version: string, nodeVersion: string): void {
   });
 }
 
-/** The version is checked first, because release 2 crashes an older Node on import. */
+let loaded: Peer | undefined;
+
+/** Even for a package that is loaded, finding it again reads the disk. */
 export async function loadPeer(): Promise<Peer> {
+  return (loaded ??= await importPeer());
+}
+
+/** The version is checked first, because release 2 crashes an older Node on import. */
+async function importPeer(): Promise<Peer> {
   try {
     const { version }: { version: string } = createRequire(import.meta.url)(`${NAME}/package.json`);
     checkPeerVersion(version, process.versions.node);

@@ -63,9 +63,9 @@ export function isHttp2(socket: Socket): boolean {
   return socket instanceof tls.TLSSocket && socket.alpnProtocol === 'h2';
 }
 
-function peerChain(socket: tls.TLSSocket): X509Certificate[] {
+function peerChain(leaf: tls.DetailedPeerCertificate): X509Certificate[] {
   const seen = new Set<tls.DetailedPeerCertificate>();
-  for (let peer = socket.getPeerCertificate(true); peer?.raw && !seen.has(peer); peer = peer.issuerCertificate) {
+  for (let peer = leaf; peer?.raw && !seen.has(peer); peer = peer.issuerCertificate) {
     seen.add(peer);
   }
   return [...seen].map(({ raw }) => new X509Certificate(raw));
@@ -92,6 +92,8 @@ export async function handshake(
   { signal, timeout, offerHttp2 }: HandshakeOptions,
 ): Promise<Handshake> {
   const name = route.endpoint.tlsServerName?.replace(/^\[(.*)\]$/, '$1') ?? route.hostname;
+  // Node reads the chain for its own check when it has verified it, and reading it again is slow.
+  let presented: tls.DetailedPeerCertificate | undefined;
   const socket = tls.connect({
     socket: raw,
     secureContext: context,
@@ -99,7 +101,10 @@ export async function handshake(
     ALPNProtocols: offerHttp2 ? ['h2', 'http/1.1'] : undefined,
     // Node's refusal would not show the certificate. `verify` judges it before a byte is written.
     rejectUnauthorized: false,
-    checkServerIdentity: () => undefined,
+    checkServerIdentity(_name, certificate) {
+      if ('issuerCertificate' in certificate) presented = certificate as tls.DetailedPeerCertificate;
+      return undefined;
+    },
   });
   // Whoever uses the socket listens too. This covers the moments in between.
   socket.on('error', () => {});
@@ -115,7 +120,7 @@ export async function handshake(
     });
     finished.catch(() => {});
     await withDeadline(timeout, timedOut, signal, (within) => abortable(finished, within));
-    const result = { socket, chain: peerChain(socket) };
+    const result = { socket, chain: peerChain(presented ?? socket.getPeerCertificate(true)) };
     if (!route.endpoint.insecure) verify(route, name, result, trust);
     return result;
   } catch (error) {

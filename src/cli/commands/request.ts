@@ -74,6 +74,8 @@ export function define(command: Command): void {
         const http2 = /[?&](?:watch|follow)=|\/watch\//.test(path);
         const session = await abortable(openSession(connectOptions(command), { http2 }), signal);
         await send(session, { method, path, headers, body, signal }).finally(() => session.close());
+        // Nothing is left to do, and Node's orderly shutdown takes a few milliseconds.
+        process.stdout.write('', () => process.exit());
       }),
     );
   addExamples(

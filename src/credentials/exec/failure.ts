@@ -179,7 +179,7 @@ const ROWS: readonly Row[] = [
     }),
   ],
   [
-    /([\w.-]+): (?:command )?not found(?= |$)|exec: "([\w.-]+)": executable file not found|env: ['‘]?([\w.-]+)['’]?: No such file/,
+    /([\w.-]+): (?:command )?not found(?= |$)|exec: "([\w.-]+)": executable file not found|env: ['\u2018]?([\w.-]+)['\u2019]?: No such file/,
     (call, [, ...names]) => {
       const name = names.find(Boolean) ?? '';
       const isBrowser = /open|browser/.test(name) || /open the browser/.test(call.said);
