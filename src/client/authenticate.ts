@@ -19,9 +19,9 @@ function isRelayed(subresource: string, body: string): boolean {
   return subresource === 'log' ? body.includes('pods/log') : !/"reason":\s*"Unauthorized"|^k8s\0/.test(body);
 }
 
-async function judge(path: string, reply: Reply): Promise<Outcome> {
-  const subresource = reply.status === 401 && RELAYED_PATH.exec(path.replace(/\?.*/s, ''))?.[1];
-  if (!subresource) return { refused: reply.status === 401, reply };
+async function judgeUnauthorized(path: string, reply: Reply): Promise<Outcome> {
+  const subresource = RELAYED_PATH.exec(path.replace(/\?.*/s, ''))?.[1];
+  if (!subresource) return { refused: true, reply };
   const peeked = await peek(decompress(reply));
   return { refused: !isRelayed(subresource, peeked.start.toString('latin1')), reply: peeked.reply };
 }
@@ -36,7 +36,7 @@ export function authenticate(credentials: CredentialCache): Middleware {
     const headers = { ...request.headers, authorization: own ?? authorizationOf(credential) };
     const reply = await send({ ...request, headers, certificate: credential.certificate });
     if (own) return { refused: false, reply };
-    const outcome = await judge(request.path, reply);
+    const outcome = reply.status === 401 ? await judgeUnauthorized(request.path, reply) : { refused: false, reply };
     if (outcome.refused) credentials.reject(credential);
     else credentials.accept(credential);
     return outcome;

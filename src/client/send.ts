@@ -28,6 +28,7 @@ export function identify(impersonation: Impersonation | undefined): Middleware {
 
 /** Reports each answer to the host. */
 export function trace(host: Host): Middleware {
+  if (!host.onEvent) return (next) => next;
   return (next) => async (request) => {
     const started = process.uptime();
     const reply = await next(request);

@@ -12,7 +12,25 @@ const READ_AHEAD_BYTES = 64 * 1024;
  * The body of a reply. Node's own stream cannot serve: it ends normally when it is reset or its connection closes.
  * A small body is taken in whole even if nobody reads it, which frees its stream.
  */
-export class Http2Body extends Readable {}
+export class Http2Body extends Readable {
+  readonly #stream: ClientHttp2Stream;
+  readonly #onDestroy: () => void;
+
+  constructor(stream: ClientHttp2Stream, onDestroy: () => void) {
+    super({ highWaterMark: READ_AHEAD_BYTES });
+    this.#stream = stream;
+    this.#onDestroy = onDestroy;
+  }
+
+  override _read(): void {
+    this.#stream.resume();
+  }
+
+  override _destroy(error: Error | null, callback: (error: Error | null) => void): void {
+    this.#onDestroy();
+    callback(error);
+  }
+}
 
 function toReply(head: IncomingHttpHeaders & IncomingHttpStatusHeader, raw: readonly string[], body: Readable): Reply {
   const status = head[':status'] ?? 0;
@@ -74,14 +92,9 @@ export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, explain:
     stream.on('response', (head, _flags, raw?: string[]) => {
       if (done) return;
       if (outgoing.method !== 'HEAD' && head[':status'] !== 304) missingBytes = Number(head['content-length'] ?? 0);
-      body = new Http2Body({
-        highWaterMark: READ_AHEAD_BYTES,
-        read: () => void stream.resume(),
-        destroy(error, callback): void {
-          release();
-          if (!done) cancel();
-          callback(error);
-        },
+      body = new Http2Body(stream, () => {
+        release();
+        if (!done) cancel();
       });
       // As with Node's HTTP/1.1, a body that nobody listens to does not crash the process.
       body.on('error', () => {});
