@@ -31,7 +31,9 @@ async function inNamespace(scratch: Scratch, script: string) {
   await scratch.link('kubectl', (await fetchBinaries()).kubectl);
   for (const tool of ['mount', 'setpriv', 'chown', 'stat']) await scratch.link(tool, findProgram(tool));
   // Another user may be unable to reach Node, its shared libraries and the build where they are.
-  const shared = script.includes('nobody') ? 'mkdir bin lib; touch bin/node; mount --bind "$0" bin/node; mount --bind -o ro "${0%/*}/../lib" lib' : '';
+  const shared = script.includes('nobody')
+    ? 'mkdir bin lib; touch bin/node; mount --bind "$0" bin/node; mount --bind -o ro "${0%/*}/../lib" lib'
+    : '';
   if (shared) cpSync(dirname(CLI), scratch.path('cli'), { recursive: true });
   if (shared) chmodSync(scratch.dir, 0o755);
   return scratch.run(findProgram('unshare'), [
