@@ -36,7 +36,7 @@ export function launch(files: BuiltFiles, cached: readonly string[] = CACHED): v
   const args = process.argv.slice(2);
   // kubectl runs `get-token` before each command, and scripts call `request` in loops.
   if (args[0] === 'get-token' || args[0] === 'oidc-login') {
-    const { tryCached } = load('cli/get-token.cjs') as { tryCached(args: readonly string[]): boolean };
+    const { tryCached } = load('cli/get-token.cjs') as { tryCached: (args: readonly string[]) => boolean };
     if (tryCached(args)) return;
   }
   load(args[0] === 'request' ? 'cli/request.cjs' : 'cli/all.cjs');
