@@ -6,6 +6,7 @@ import type { Host } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import type { ExecSpec, Target } from '../kubeconfig/target.js';
 import type { CredentialSource } from './credential.js';
+import type { Call } from './exec/call.js';
 import type { PluginPolicy } from './exec/policy.js';
 
 export interface Advice {
@@ -31,6 +32,10 @@ export interface LoginMethod {
   readonly isOutdated?: () => boolean;
   /** The program that a fetch starts, if any. */
   readonly plugin?: ExecSpec;
+  /** How kubectl would call its exec plugin, also where kubecred does that work itself. */
+  call?(): Call;
+  /** The OIDC client that the audience of its tokens must name. */
+  readonly clientId?: string;
   /** The address that a fetch would contact at this moment, if any. */
   contacts?(): string | undefined;
   /** Ends the login at its issuer and forgets it, where the method keeps one. Resolves with whether there was one. */

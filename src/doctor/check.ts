@@ -3,6 +3,7 @@ import type { Session } from '../client/session.js';
 import type { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Credential } from '../credentials/credential.js';
+import type { LoginMethod } from '../credentials/method.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import type { Marker } from '../kubeconfig/marker.js';
 import type { Selection } from '../kubeconfig/select.js';
@@ -48,6 +49,7 @@ export interface Facts {
   selection: Selection;
   /** With a `userError`, it has the cluster and no login. */
   target: Target;
+  method: LoginMethod;
   userError: KubecredError;
   /** The context leads to a gateway. */
   marker: Marker;
@@ -66,7 +68,7 @@ export interface Facts {
 }
 
 /** The facts about a context that can be resolved. */
-export type ContextFacts = 'config' | 'selection' | 'target';
+export type ContextFacts = 'config' | 'selection' | 'target' | 'method';
 
 /** One context under examination, with at least the facts named by `Needs`. */
 export type CheckState<Needs extends keyof Facts = ContextFacts> = Run &

@@ -25,7 +25,7 @@ function step<Needs extends keyof Facts>(hop: Hop, needs: readonly Needs[], chec
   return async (state) => (isReady(state) ? (await check(state)).map((result) => ({ hop, ...result })) : []);
 }
 
-const CONTEXT = ['config', 'selection', 'target'] as const;
+const CONTEXT = ['config', 'selection', 'target', 'method'] as const;
 
 export const FILE_STEPS = [step('kubeconfig', [], checkFiles), step('kubeconfig', ['config'], checkLeftovers)];
 

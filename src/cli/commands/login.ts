@@ -12,7 +12,7 @@ import { saveKubeconfig } from '../../issue/destination.js';
 import { formatLogin } from '../../issue/login.js';
 import { planNewKubeconfig } from '../../issue/new.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
-import { resolveTarget } from '../../kubeconfig/resolve.js';
+import { resolveTarget, withoutOrigins } from '../../kubeconfig/resolve.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { addExamples, connectOptions } from '../flags.js';
 import { interruptible } from '../interrupt.js';
@@ -48,14 +48,7 @@ async function addContext(
   const wanted = { ...options, server: options.server ?? '', merge: true, force };
   const { login, destination, warnings } = await planNewKubeconfig(wanted, execStanza(args, program));
   const planned = await loadKubeconfig({ kubeconfigText: formatLogin(login), trusted: true }, host);
-  const { auth, ...rest } = resolveTarget(planned, {}, host);
-  // An error must not point at a line of a file that is not written yet.
-  const unsaved = {
-    ...rest,
-    endpoint: { ...rest.endpoint, origin: undefined },
-    auth: { ...auth, origin: undefined, exec: auth.exec && { ...auth.exec, origin: undefined } },
-  };
-  const proof = await logIn(unsaved, host, options, signal);
+  const proof = await logIn(withoutOrigins(resolveTarget(planned, {}, host)), host, options, signal);
   await saveKubeconfig(destination, login, signal);
   note(describeLogin(login.name, proof, host));
   note(`Wrote the context to ${printable(destination?.file ?? '')}. It holds no token.`);

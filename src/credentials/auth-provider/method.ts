@@ -16,6 +16,7 @@ export const authProviderMethod: MethodResolver = ({ auth: { oidc } }, host) => 
     interaction: 'never',
     renewal: 'login',
     ignoresEnvironment: true,
+    clientId: oidc.clientId,
     contacts() {
       const expiry = jwtTime(idToken?.reveal() ?? '', 'exp')?.getTime() ?? 0;
       return refreshToken && expiry < host.clock.now() + 60_000 ? oidc.issuer : undefined;

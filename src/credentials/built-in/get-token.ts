@@ -5,7 +5,7 @@ import type { Host } from '../../core/host.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { eksMethod } from '../eks/method.js';
 import { type EksSettings, isEksCall, parseEksArgs } from '../eks/settings.js';
-import { programName } from '../exec/known-plugins.js';
+import { callOf, programName } from '../exec/call.js';
 import { keyOf, type LoginMethod, type MethodOptions, type MethodResolver } from '../method.js';
 import { oidcMethod } from '../oidc/method.js';
 import { argsOfGetToken, type OidcSettings, parseOidcArgs } from '../oidc/settings.js';
@@ -51,6 +51,7 @@ export function stanzaMethod(login: BuiltIn, exec: ExecSpec, host: Host, options
   return {
     ...method,
     key: keyOf(method.key, exec.env),
+    call: () => callOf(exec, host),
     source: (signal, context) => guarded(() => source(signal, context)),
     logOut: logOut && ((signal) => guarded(() => logOut(signal))),
   };
@@ -89,6 +90,7 @@ export const getTokenMethod: MethodResolver = ({ auth: { exec } }, host, options
     key: keyOf('exec', exec),
     interaction: 'never',
     renewal: 'login',
+    call: () => callOf(exec, host),
     describe: () => 'kubecred get-token',
     advise: () => ({ fix: login.fix }),
   };

@@ -1,14 +1,14 @@
 import { amend, hasCode, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
-import type { ExecSpec } from '../../kubeconfig/target.js';
+import type { ExecSpec, Target } from '../../kubeconfig/target.js';
 import { parseAuthenticatorArgs, parseAwsArgs } from '../eks/settings.js';
+import { programName } from '../exec/call.js';
 import { findCommand } from '../exec/find-command.js';
-import { programName } from '../exec/known-plugins.js';
 import { execMethod } from '../exec/method.js';
 import type { LoginMethod, MethodResolver } from '../method.js';
 import { argsOfGetToken, parseOidcArgs } from '../oidc/settings.js';
-import { type BuiltIn, orError, stanzaHost, stanzaMethod } from './get-token.js';
+import { type BuiltIn, orError, parseOwnStanza, stanzaHost, stanzaMethod } from './get-token.js';
 
 /** Whether there is no identity that the real program is sure to choose, so that it has to be installed after all. */
 export function cannotStandIn(error: unknown): error is KubecredError {
@@ -16,7 +16,7 @@ export function cannotStandIn(error: unknown): error is KubecredError {
 }
 
 /** The built-in login that does the work of a stanza's program, or why its arguments cannot be followed. */
-export function parseStandIn(exec: ExecSpec, host: Host): BuiltIn | KubecredError | undefined {
+function parseStandIn(exec: ExecSpec, host: Host): BuiltIn | KubecredError | undefined {
   const args = exec.args.map((arg) => arg.reveal());
   const name = programName(exec.command);
   if (name === 'aws' && args.includes('eks') && args.includes('get-token')) {
@@ -34,10 +34,29 @@ export function parseStandIn(exec: ExecSpec, host: Host): BuiltIn | KubecredErro
 }
 
 /** The program that a stanza needs and that is not installed, if there is one. */
-export function missingProgram(exec: ExecSpec, host: Host): string | undefined {
+function missingProgram(exec: ExecSpec, host: Host): string | undefined {
   if (!findCommand(exec.command, host)) return exec.command;
   const isKrew = programName(exec.command) === 'kubectl';
   return isKrew && !findCommand('kubectl-oidc_login', stanzaHost(host, exec)) ? 'kubectl-oidc_login' : undefined;
+}
+
+/** A stanza whose work kubecred does itself. */
+export interface BuiltInStanza {
+  readonly exec: ExecSpec;
+  /** For arguments that cannot be followed, the reason. */
+  readonly login: BuiltIn | KubecredError;
+  /** The program that it stands in for. There is none if the stanza runs `kubecred get-token`. */
+  readonly missing?: string;
+}
+
+/** What a fetch would do in this process at this moment, in place of starting a program. */
+export function findBuiltInStanza({ auth: { exec } }: Target, host: Host): BuiltInStanza | undefined {
+  if (!exec) return undefined;
+  const own = parseOwnStanza(exec);
+  if (own) return { exec, login: own };
+  const login = parseStandIn(exec, host);
+  const missing = login && missingProgram(exec, host);
+  return login && missing ? { exec, login, missing } : undefined;
 }
 
 /** A stanza of a plugin whose work kubecred can do. Each fetch runs the real program if that is installed. */

@@ -6,6 +6,7 @@ export type CallHost = Pick<Host, 'env' | 'platform'>;
 
 /** How a kubeconfig calls its plugin. Never print a value that could be secret. */
 export interface Call {
+  readonly spec: ExecSpec;
   readonly host: CallHost;
   readonly program: string;
   readonly args: readonly string[];
@@ -36,6 +37,7 @@ export function callOf(spec: ExecSpec, host: CallHost): Call {
     args.find((arg) => arg.startsWith(`${name}=`))?.slice(name.length + 1) ??
     (args.includes(name) ? args[args.indexOf(name) + 1] : undefined);
   return {
+    spec,
     host,
     program: programName(spec.command),
     args,

@@ -1,8 +1,6 @@
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { awsProfile, type Call, type CallHost, callOf, withFlag } from './call.js';
 
-export { programName } from './call.js';
-
 export interface Program {
   readonly name: string;
   /** A sentence, and commands on lines that start with two spaces. */

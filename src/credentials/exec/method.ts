@@ -1,5 +1,6 @@
 import { quote } from '../../core/text.js';
 import { keyOf, type MethodResolver, onDemand } from '../method.js';
+import { callOf } from './call.js';
 import { adviceFor } from './known-plugins.js';
 
 const INTERACTIONS = { Never: 'never', IfAvailable: 'may', Always: 'needs' } as const;
@@ -13,6 +14,7 @@ export const execMethod: MethodResolver = ({ auth: { exec }, endpoint }, host, o
     interaction: INTERACTIONS[exec.interactiveMode],
     renewal: 'login',
     plugin: exec,
+    call: () => callOf(exec, host),
     describe: () => `the exec plugin ${quote(exec.command)}`,
     advise: () => ({
       fix: adviceFor(exec, host)?.logIn ?? 'Log in again with the tool behind the plugin, and clear its cache.',

@@ -1,7 +1,7 @@
 import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import type { Credential } from '../../credentials/credential.js';
-import { createCredentials, resolveMethod } from '../../credentials/methods.js';
+import { createCredentials } from '../../credentials/methods.js';
 import { readNamedFile } from '../../kubeconfig/named-files.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
@@ -22,7 +22,7 @@ const TOKEN_KINDS = {
   opaque: 'a token',
 };
 
-function describe({ token, basic, certificate, expiresAt }: Credential, { target, host }: CheckState): Result {
+function describe({ token, basic, certificate, expiresAt }: Credential, { target, method, host }: CheckState): Result {
   const { auth } = target;
   const [leaf] = parseCertificates(certificate?.cert ?? '');
   const parts = [
@@ -30,7 +30,7 @@ function describe({ token, basic, certificate, expiresAt }: Credential, { target
     ...(basic ? ['a user name and password'] : []),
     ...(leaf ? ['a client certificate'] : []),
   ];
-  const source = resolveMethod(target, host).describe();
+  const source = method.describe();
   return pass(
     `${parts.join(' and ')}${source ? ` from ${source}` : ''}` || 'none is configured, and plain http would carry none',
     [
@@ -43,9 +43,8 @@ function describe({ token, basic, certificate, expiresAt }: Credential, { target
 
 /** A token, a certificate or the OIDC provider. */
 async function examineStored(state: CheckState): Promise<Result[]> {
-  const { target, host, options } = state;
+  const { target, method, host, options } = state;
   const { auth, unsentFiles } = target;
-  const method = resolveMethod(target, host, options);
   const address = method.contacts?.();
   if (options.offline && address) {
     return [skip(`the credential from ${method.describe()} is not fetched offline`, [`It would ask ${address}`])];
@@ -82,7 +81,7 @@ async function obtain(state: CheckState): Promise<Result[]> {
   if (rewrite instanceof KubecredError) return [fail(rewrite)];
   if (rewrite) return examineRewrite(rewrite, state);
   if (userError) return [fail(userError)];
-  const { plugin } = resolveMethod(state.target, state.host);
+  const { plugin } = state.method;
   return plugin ? examinePlugin(plugin, state) : examineStored(state);
 }
 

@@ -1,6 +1,5 @@
 import { formatMoment } from '../../core/duration.js';
 import type { Credential } from '../../credentials/credential.js';
-import { resolveMethod } from '../../credentials/methods.js';
 import { describeCertificate, notAfter, notBefore, parseCertificates } from '../../pki/certificates.js';
 import { isExpiring, type Lifetime } from '../evidence/lifetime.js';
 import { failure, type Result, warning } from '../result.js';
@@ -18,9 +17,8 @@ interface DatedCredential extends Lifetime {
   readonly fix: string;
 }
 
-function judge({ kind, evidence, fix, ...life }: DatedCredential, { host, target }: CheckState): Result[] {
+function judge({ kind, evidence, fix, ...life }: DatedCredential, { host, target, method }: CheckState): Result[] {
   const { auth } = target;
-  const method = resolveMethod(target, host);
   const now = host.clock.now();
   const { startsAt, expiresAt } = life;
   const noun = `the ${kind.replace('-', ' ')}`;

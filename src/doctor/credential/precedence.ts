@@ -1,5 +1,4 @@
 import { listNames, quote } from '../../core/text.js';
-import { resolveMethod } from '../../credentials/methods.js';
 import { programName } from '../../credentials/exec/call.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { AuthSpec } from '../../kubeconfig/target.js';
@@ -44,7 +43,7 @@ function examinePlainHttp(state: CheckState): Result[] {
   return [{ ...result, unlessAccepted: true }];
 }
 
-function examineHiddenLogin({ target, host, selection: { user }, options }: CheckState): Result[] {
+function examineHiddenLogin({ method, selection: { user }, options }: CheckState): Result[] {
   const { exec, 'auth-provider': provider } = user?.fields ?? {};
   const field = STATIC_FIELDS.find((name) => user?.fields[name]);
   // Whoever passes a credential as an option means it to win.
@@ -52,7 +51,7 @@ function examineHiddenLogin({ target, host, selection: { user }, options }: Chec
     !user ||
     !field ||
     !(exec || provider) ||
-    resolveMethod(target, host).renewal === 'login' ||
+    method.renewal === 'login' ||
     options.tokenFile ||
     options.credentials ||
     options.clientCertificate

@@ -1,7 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import * as v from 'valibot';
 import { commandFor, printable } from '../../core/text.js';
-import { resolveMethod } from '../../credentials/methods.js';
 import type { CheckState } from '../check.js';
 import { providerOf } from '../evidence/provider.js';
 import { readToken } from './token.js';
@@ -78,8 +77,8 @@ function reissue(
   return `kubecred issue made it. Have an administrator run that again, ${which}:\n  ${commandFor(host, 'kubecred', 'issue', ...recorded, ...out)}`;
 }
 
-function throughLogin({ target, host }: CheckState): string | undefined {
-  return resolveMethod(target, host).advise()?.fix;
+function throughLogin({ method }: CheckState): string | undefined {
+  return method.advise()?.fix;
 }
 
 export function renewCertificate(certificate: X509Certificate, state: CheckState): string {

@@ -1,9 +1,7 @@
-import type { Host } from '../../core/host.js';
 import { printable, quote, unsetVariables } from '../../core/text.js';
-import { awsProfile, callOf, inheritedAwsKeys } from '../../credentials/exec/call.js';
+import { awsProfile, type Call, inheritedAwsKeys } from '../../credentials/exec/call.js';
 import { adviceFor } from '../../credentials/exec/known-plugins.js';
 import { selectsIdentity } from '../../credentials/variables.js';
-import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
 import type { Explanation } from '../evidence/explanation.js';
 
@@ -15,9 +13,10 @@ export function describeVariable(name: string, value: string): string {
 }
 
 /** The variables of this shell that change who a known plugin logs in as. */
-export function describeVariables(spec: ExecSpec, host: Host): string[] {
+export function describeVariables(call: Call | undefined): string[] {
+  if (!call) return [];
+  const { spec, host, inherits } = call;
   const { variables } = adviceFor(spec, host) ?? {};
-  const { inherits } = callOf(spec, host);
   const set = Object.entries(host.env)
     .filter(([name]) => variables?.test(name) && selectsIdentity(name) && inherits(name))
     .map(([name, value = '']) => describeVariable(name, value));
@@ -25,8 +24,8 @@ export function describeVariables(spec: ExecSpec, host: Host): string[] {
 }
 
 /** The cause, if an AWS plugin signs with keys from the shell although a profile is named. */
-export function overriddenProfile({ target, host }: CheckState): Explanation | undefined {
-  const call = target.auth.exec && callOf(target.auth.exec, host);
+export function overriddenProfile({ method, host }: CheckState): Explanation | undefined {
+  const call = method.call?.();
   const keys = call ? inheritedAwsKeys(call) : [];
   const profile = call && awsProfile(call);
   if (!profile || !keys.includes('AWS_ACCESS_KEY_ID')) return undefined;

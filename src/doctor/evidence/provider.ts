@@ -1,5 +1,5 @@
 import { commandFor } from '../../core/text.js';
-import { callOf, withFlag } from '../../credentials/exec/call.js';
+import { withFlag } from '../../credentials/exec/call.js';
 import type { CheckState } from '../check.js';
 import { configuredAuthorities } from './certificates.js';
 
@@ -29,8 +29,8 @@ interface Signs {
   readonly command: (...words: readonly (string | undefined)[]) => string;
 }
 
-function eks({ state: { target, host }, hostname, names, command }: Signs): Provider | undefined {
-  const call = target.auth.exec && callOf(target.auth.exec, host);
+function eks({ state: { method }, hostname, names, command }: Signs): Provider | undefined {
+  const call = method.call?.();
   const arn = /^arn:[\w-]+:eks:([\w-]+):\d+:cluster\/(.+)$/m.exec(names);
   const eksctl = /^([\w-]+)\.([\w-]+)\.eksctl\.io$/m.exec(names);
   const hosted = /\.([\w-]+)\.(?:eks\.amazonaws\.com(?:\.cn)?|api\.aws)$/.exec(hostname);

@@ -16,10 +16,11 @@ function hopOfGateway(error: KubecredError): Hop {
 }
 
 /** A file that you do not trust can carry a marker too, so what its own entry would do is always shown. */
-function describeOffline({ target: { endpoint, auth }, marker }: State): Result {
+function describeOffline({ target: { endpoint, auth }, method, marker }: State): Result {
+  const plugin = method.call?.().spec;
   return skip(`${nameGateway(marker)} is not contacted offline`, [
     `Using this kubeconfig sends requests to ${endpoint.server}${endpoint.proxyUrl ? ', through its proxy-url' : ''}`,
-    ...(auth.exec ? outlinePlugin(auth.exec, auth.exec.command) : []),
+    ...(plugin ? outlinePlugin(plugin, plugin.command) : []),
     ...(auth.tokenFile ? [`It sends the content of ${auth.tokenFile} as a token`] : []),
   ]);
 }

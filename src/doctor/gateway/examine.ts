@@ -40,9 +40,11 @@ export async function examineContext(start: State, sources: Sources, isAgentInRe
   }
 
   const front = await runSteps(SELECTION_STEPS, { ...start, results: [] });
-  const { selection, target } = front;
+  const { selection, target, method } = front;
   const own =
-    selection && target ? await compareGateway({ ...front, config, selection, target, marker }, behind) : front.results;
+    selection && target && method
+      ? await compareGateway({ ...front, config, selection, target, method, marker }, behind)
+      : front.results;
   const all = [...behind.results, ...own.map((result): Result => ({ hop: 'network', ...result }))];
   return { ...behind, options: { ...behind.options, context: source.gateway?.context }, results: all };
 }

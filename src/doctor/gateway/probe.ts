@@ -1,7 +1,7 @@
 import { statusError } from '../../client/status.js';
 import { catalogue, type ErrorCode } from '../../core/codes/index.js';
 import { KubecredError } from '../../core/error.js';
-import { createCredentials, resolveMethod } from '../../credentials/methods.js';
+import { createCredentials } from '../../credentials/methods.js';
 import type { Marker } from '../../kubeconfig/marker.js';
 import { formatAddress } from '../../transport/address.js';
 import { resolveRoute } from '../../transport/route.js';
@@ -68,7 +68,7 @@ export async function askGateway(state: CheckState, marker: Marker): Promise<Rev
   const { target, host, options } = state;
   state.onProgress({ message: `asking ${nameGateway(marker)}` });
   const patient = { ...state, timeout: options.requestTimeout || GATEWAY_TIMEOUT_MS };
-  const cache = createCredentials(resolveMethod(target, host, options), target, host);
+  const cache = createCredentials(state.method, target, host);
   return attempt(async () => {
     state.credential = await cache.get(options.signal);
     const session = createFixedSession(patient, state.credential);

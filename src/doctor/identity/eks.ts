@@ -1,13 +1,13 @@
 import { commandFor, quote } from '../../core/text.js';
-import { awsProfile, callOf, inheritedAwsKeys, withFlag } from '../../credentials/exec/call.js';
+import { awsProfile, inheritedAwsKeys, withFlag } from '../../credentials/exec/call.js';
 import type { Explanation } from '../evidence/explanation.js';
 import type { Refusal } from './refusal.js';
 
 const SUMMARY = 'the server refuses this EKS token, which has not expired';
 
-export function refusedEksToken({ state: { target, host }, token, provider }: Refusal): Explanation | undefined {
+export function refusedEksToken({ state: { method, host }, token, provider }: Refusal): Explanation | undefined {
   if (token?.facts.kind !== 'eks') return undefined;
-  const call = target.auth.exec && callOf(target.auth.exec, host);
+  const call = method.call?.();
   const signedFor = call?.flag('--cluster-name', '--cluster-id', '-i', '--eks-cluster');
   const cluster = provider?.cluster ?? signedFor;
   if (signedFor && provider?.refresh && cluster && (signedFor !== cluster || signedFor.startsWith('arn:'))) {

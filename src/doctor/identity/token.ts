@@ -1,7 +1,6 @@
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { commandFor, listNames, printable, quote } from '../../core/text.js';
-import { callOf } from '../../credentials/exec/call.js';
 import { parseJwt } from '../../pki/jwt.js';
 import { renewToken } from '../credential/renewal.js';
 import type { TokenFacts } from '../credential/token.js';
@@ -82,11 +81,10 @@ export async function refusedAccountToken(refusal: Refusal): Promise<Explanation
 }
 
 /** What in a JWT's claims makes an API server refuse it, by k8s.io/apiserver/plugin/pkg/authenticator/token/oidc. */
-function faultOf({ state: { target, host } }: Refusal, text: string, facts: TokenFacts): Explanation | undefined {
+function faultOf({ state: { method } }: Refusal, text: string, facts: TokenFacts): Explanation | undefined {
   const claims = parseJwt(text) ?? {};
   const { issuer, audiences, algorithm = '' } = facts;
-  const call = target.auth.exec && callOf(target.auth.exec, host);
-  const client = call?.flag('--oidc-client-id') ?? target.auth.oidc?.clientId;
+  const client = method.call?.().flag('--oidc-client-id') ?? method.clientId;
   if (claims.email_verified === false || claims.email_verified === 'false') {
     return {
       cause: 'its email_verified claim is false',

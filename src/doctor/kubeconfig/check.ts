@@ -1,5 +1,6 @@
 import { amend, KubecredError } from '../../core/error.js';
 import { commandFor, quote } from '../../core/text.js';
+import { resolveMethod } from '../../credentials/methods.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { emptyUser } from '../../kubeconfig/schema.js';
@@ -85,7 +86,7 @@ function resolveWithoutUser({ options, host }: Run, config: Kubeconfig, { user }
   );
 }
 
-/** Chooses the context, its cluster and its user. Learns `selection`, `target` and `userError`. */
+/** Chooses the context, its cluster and its user. Learns `selection`, `target`, `method` and `userError`. */
 export async function checkSelection(state: CheckState<'config'>): Promise<Result[]> {
   const { config, options, host } = state;
   const selection = await attempt(() => selectEntries(config, options));
@@ -108,5 +109,6 @@ export async function checkSelection(state: CheckState<'config'>): Promise<Resul
   const target = state.userError ? await attempt(() => resolveWithoutUser(state, config, selection)) : resolved;
   if (target instanceof KubecredError) return [...results, explainUnresolved(target, state)];
   state.target = target;
+  state.method = resolveMethod(target, host, options);
   return hasFailed([...state.results, ...results]) ? results : [...results, describe(target, config, selection)];
 }

@@ -2,22 +2,22 @@ import { formatDuration } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
-import { parseOwnStanza, stanzaHost } from '../../credentials/built-in/get-token.js';
-import { missingProgram, parseStandIn } from '../../credentials/built-in/stand-in.js';
+import { stanzaHost } from '../../credentials/built-in/get-token.js';
+import { findBuiltInStanza } from '../../credentials/built-in/stand-in.js';
 import { claimProblems } from '../../credentials/oidc/refused.js';
 import { needsPerson, type OidcSettings } from '../../credentials/oidc/settings.js';
 import { parseJwt } from '../../pki/jwt.js';
-import type { CheckState } from '../check.js';
+import type { CheckState, ContextFacts } from '../check.js';
 import { attempt, fail, pass, type Result, warn, warning } from '../result.js';
 
 const CLOCK_LIMIT_MS = 60_000;
 
 /** The single sign-on that kubecred itself does for this context, if any. */
 function ownLogin({ target, host, results }: CheckState): { settings: OidcSettings; host: Host } | undefined {
-  const { exec } = target.auth;
-  if (!exec || results.some(({ code }) => code === 'exec-denied')) return undefined;
-  const login = parseOwnStanza(exec) ?? (missingProgram(exec, host) ? parseStandIn(exec, host) : undefined);
-  if (!login || login instanceof KubecredError || login.kind !== 'oidc') return undefined;
+  const stanza = findBuiltInStanza(target, host);
+  if (!stanza || results.some(({ code }) => code === 'exec-denied')) return undefined;
+  const { exec, login } = stanza;
+  if (login instanceof KubecredError || login.kind !== 'oidc') return undefined;
   return { settings: login.settings, host: stanzaHost(host, exec) };
 }
 
@@ -56,7 +56,7 @@ export async function checkIssuer(state: CheckState): Promise<Result[]> {
 }
 
 /** Claims whose absence is a common reason for a 401 or a 403. They are named only when one has happened. */
-export function checkClaims(state: CheckState<'config' | 'selection' | 'target' | 'credential'>): Result[] {
+export function checkClaims(state: CheckState<ContextFacts | 'credential'>): Result[] {
   const { results, credential, target } = state;
   const [login, token] = [ownLogin(state), credential.token?.reveal() ?? ''];
   const claims = parseJwt(token);

@@ -1,7 +1,7 @@
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { type BuiltIn, parseOwnStanza, stanzaMethod } from '../../credentials/built-in/get-token.js';
-import { cannotStandIn, missingProgram, parseStandIn } from '../../credentials/built-in/stand-in.js';
+import { type BuiltIn, stanzaMethod } from '../../credentials/built-in/get-token.js';
+import { cannotStandIn, findBuiltInStanza } from '../../credentials/built-in/stand-in.js';
 import { formatEksArgs } from '../../credentials/eks/settings.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
@@ -32,12 +32,11 @@ function examineOwnCommand({ command, origin }: ExecSpec, { host }: CheckState):
 /** Tries the built-in login in place of a plugin that is missing. Learns `credential`. */
 export async function checkStandIn(state: CheckState): Promise<Result[]> {
   const { target, host, options, selection, results } = state;
-  const { exec } = target.auth;
-  if (!exec) return [];
-  if (parseOwnStanza(exec)) return examineOwnCommand(exec, state);
-  const login = parseStandIn(exec, host);
-  const missing = login && missingProgram(exec, host);
-  if (!login || !missing || results.some(({ code }) => code === 'exec-denied')) return [];
+  const stanza = findBuiltInStanza(target, host);
+  if (!stanza) return [];
+  const { exec, login, missing } = stanza;
+  if (!missing) return examineOwnCommand(exec, state);
+  if (results.some(({ code }) => code === 'exec-denied')) return [];
   const declined = ({ message }: KubecredError): Result =>
     skip(`kubecred cannot stand in for ${quote(missing)}: ${message}`);
   if (login instanceof KubecredError) return [declined(login)];

@@ -3,7 +3,6 @@
 import { KubecredError } from '../../core/error.js';
 import { pathsOf } from '../../core/host.js';
 import { commandFor, quote, usesPowerShell } from '../../core/text.js';
-import { callOf } from '../../credentials/exec/call.js';
 import { canI } from '../../kube/reviews.js';
 import { homeOf } from '../../kubeconfig/locate.js';
 import type { CheckState, ContextFacts } from '../check.js';
@@ -32,11 +31,11 @@ function grant({ state: { host, username = 'USER' }, right, namespace }: Denial)
   return grantCommands(host, username, right, namespace);
 }
 
-function nodeIdentity({ state: { username, target } }: Denial): Explanation | undefined {
+function nodeIdentity({ state: { username, target, method } }: Denial): Explanation | undefined {
   if (!username?.startsWith('system:node:') || target.auth.impersonation) return undefined;
   return {
     cause: 'that is the identity of a node',
-    fix: target.auth.exec
+    fix: method.call
       ? "The plugin found only this machine's own cloud role. Give it your credentials or your profile, or give the pod a role of its own. Do not grant more to a node."
       : "This is a kubelet's kubeconfig. Use that of a user or an administrator. Do not grant more to a node.",
   };
@@ -76,8 +75,8 @@ function defaultAccount(denial: Denial): Explanation | undefined {
 }
 
 function cachedGoogleAccount(denial: Denial): Explanation | undefined {
-  const { target, host, selection } = denial.state;
-  if (!target.auth.exec || callOf(target.auth.exec, host).program !== 'gke-gcloud-auth-plugin') return undefined;
+  const { method, host, selection } = denial.state;
+  if (method.call?.().program !== 'gke-gcloud-auth-plugin') return undefined;
   const paths = pathsOf(host);
   const folders = [selection.user && paths.dirname(selection.user.file), paths.join(homeOf(host) ?? host.cwd, '.kube')];
   const cache = folders.map((folder) => paths.join(folder ?? host.cwd, 'gke_gcloud_auth_plugin_cache')).find(isFile);
@@ -97,7 +96,7 @@ const EXPLANATIONS: readonly Explainer<Denial>[] = [
   defaultAccount,
   cachedGoogleAccount,
   (denial) => ({
-    evidence: denial.state.target.auth.exec ? describeVariables(denial.state.target.auth.exec, denial.state.host) : [],
+    evidence: describeVariables(denial.state.method.call?.()),
     fix: `${denial.error.fix}\n${grant(denial)}`,
   }),
 ];
