@@ -24,13 +24,13 @@ const SHELL_FUNCTIONS = `
   disk() { mkdir disk; mount -t tmpfs -o "size=64k,mode=755$1" none disk; }
   fill() { cat /dev/zero > disk/filler 2> /dev/null || true; }
   bind() { mkdir pod; touch pod/config; mount --bind "$1" pod/config; }
-  nobody() { setpriv --reuid 65534 --regid 65534 --clear-groups bin/node cli/main.js "\${@:2}"; }`;
+  nobody() { OPENSSL_CONF=/dev/null setpriv --reuid 65534 --regid 65534 --clear-groups bin/node cli/main.js "\${@:2}"; }`;
 
 async function inNamespace(scratch: Scratch, script: string) {
   await scratch.link('kubecred', CLI);
   await scratch.link('kubectl', (await fetchBinaries()).kubectl);
   for (const tool of ['mount', 'setpriv', 'chown', 'stat']) await scratch.link(tool, findProgram(tool));
-  // Another user may be unable to reach Node, its shared libraries and the build where they are.
+  // Another user may be unable to reach Node, its libraries, its OpenSSL settings and the build where they are.
   const shared = script.includes('nobody')
     ? 'mkdir bin lib; touch bin/node; mount --bind "$0" bin/node; mount --bind -o ro "${0%/*}/../lib" lib'
     : '';
