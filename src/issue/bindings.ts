@@ -2,7 +2,7 @@
 import * as v from 'valibot';
 import { ignoring } from '../core/error.js';
 import { quote } from '../core/text.js';
-import { MANAGED_BY, type Manifest, RBAC_GROUP, type RbacSubject, serviceAccountUser } from '../kube/manifests.js';
+import { MANAGED_BY, type Manifest, RBAC_API, type RbacSubject, serviceAccountUser } from '../kube/manifests.js';
 import { collectionPath, describeObject, listObjects, type Writer } from '../kube/objects.js';
 
 const bindingSchema = v.object({
@@ -49,7 +49,7 @@ export async function listWherePossible<Schema extends v.GenericSchema>(
 export async function listBindings(writer: Writer): Promise<Listed<Binding>> {
   const lists = await Promise.all(
     ['RoleBinding', 'ClusterRoleBinding'].map((kind) =>
-      listWherePossible(writer, { apiVersion: `${RBAC_GROUP}/v1`, kind }, bindingSchema),
+      listWherePossible(writer, { apiVersion: RBAC_API, kind }, bindingSchema),
     ),
   );
   return { items: lists.flatMap(({ items }) => items), complete: lists.every(({ complete }) => complete) };

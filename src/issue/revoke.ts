@@ -3,8 +3,9 @@ import * as v from 'valibot';
 import { amend, ignoring, KubecredError, usageError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
 import { callApi } from '../kube/api.js';
-import { RBAC_GROUP, type RbacSubject } from '../kube/manifests.js';
+import type { RbacSubject } from '../kube/manifests.js';
 import { describeObject, loadObject, type ObjectRef, objectPath, type Writer } from '../kube/objects.js';
+import { roleRef } from '../kube/roles.js';
 import { describeLogin, describeUnlisted, type Inventory, loadInventories, planTokenHandle } from './list.js';
 import { recordRevocation } from './record.js';
 import { OWNER_LABEL, ownerLabelOf } from './rules.js';
@@ -46,9 +47,8 @@ function chooseHolder(holders: readonly Inventory[], given: string, namespace: s
 /** The roles of `--rules`. Their own label decides, since anyone who can write a binding can point it at any role. */
 async function findOwnRoles({ session, signal }: Writer, { holder, own }: Inventory): Promise<ObjectRef[]> {
   const roles: ObjectRef[] = [];
-  for (const { roleRef, metadata } of own) {
-    const namespace = roleRef.kind === 'Role' ? metadata.namespace : undefined;
-    const role = { apiVersion: `${RBAC_GROUP}/v1`, kind: roleRef.kind, metadata: { name: roleRef.name, namespace } };
+  for (const binding of own) {
+    const role = roleRef(binding.roleRef.kind, binding.roleRef.name, binding.metadata.namespace);
     const stored = await loadObject(session, role, signal).catch(ignoring('forbidden'));
     if (stored?.metadata.labels?.[OWNER_LABEL] === ownerLabelOf(holder)) roles.push(role);
   }

@@ -2,6 +2,7 @@ import { usageError } from '../core/error.js';
 import { checkName, deriveName } from './names.js';
 
 export const RBAC_GROUP = 'rbac.authorization.k8s.io';
+export const RBAC_API = `${RBAC_GROUP}/v1`;
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';
 
 export type Labels = Readonly<Record<string, string>>;
@@ -47,6 +48,21 @@ export function serviceAccountUser(namespace: string, name: string): string {
   return `system:serviceaccount:${namespace}:${name}`;
 }
 
+/** Cluster-wide if `metadata` has no namespace. */
+export function planBinding(
+  metadata: Manifest['metadata'],
+  role: { readonly kind: string; readonly name: string },
+  subjects: readonly (RbacSubject | { readonly kind: 'Group'; readonly name: string })[],
+): Manifest {
+  return {
+    apiVersion: RBAC_API,
+    kind: metadata.namespace ? 'RoleBinding' : 'ClusterRoleBinding',
+    metadata,
+    roleRef: { apiGroup: RBAC_GROUP, kind: role.kind, name: role.name },
+    subjects: subjects.map((one) => (one.kind === 'ServiceAccount' ? one : { apiGroup: RBAC_GROUP, ...one })),
+  };
+}
+
 /** One binding for each role, so that each right can be taken away alone. */
 export function planBindings(subject: RbacSubject, namespace: string, grants: Grants, labels?: Labels): Manifest[] {
   const { roles = [], clusterRoles = [], clusterWide = false } = grants;
@@ -59,13 +75,10 @@ export function planBindings(subject: RbacSubject, namespace: string, grants: Gr
     );
   }
   const home = subject.kind === 'ServiceAccount' ? subject.namespace : '';
-  const bind = (kind: string, name: string, within?: string): Manifest => ({
-    apiVersion: `${RBAC_GROUP}/v1`,
-    kind: within ? 'RoleBinding' : 'ClusterRoleBinding',
-    metadata: planMetadata(deriveName([subject.name, name], [subject.kind, home, kind]), within, labels),
-    roleRef: { apiGroup: RBAC_GROUP, kind, name },
-    subjects: [subject.kind === 'User' ? { apiGroup: RBAC_GROUP, ...subject } : subject],
-  });
+  const bind = (kind: string, name: string, within?: string): Manifest => {
+    const metadata = planMetadata(deriveName([subject.name, name], [subject.kind, home, kind]), within, labels);
+    return planBinding(metadata, { kind, name }, [subject]);
+  };
   return [
     ...[...new Set(roles)].map((role) => bind('Role', role, namespace)),
     ...[...new Set(clusterRoles)].map((role) => bind('ClusterRole', role, clusterWide ? undefined : namespace)),

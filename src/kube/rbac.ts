@@ -1,7 +1,7 @@
 // RBAC rules, evaluated as kubernetes/pkg/apis/rbac/v1/evaluation_helpers.go does.
 import * as v from 'valibot';
 import { quote } from '../core/text.js';
-import { type Manifest, RBAC_GROUP } from './manifests.js';
+import { type Manifest, RBAC_API } from './manifests.js';
 
 const names = v.optional(v.array(v.string()));
 
@@ -92,5 +92,5 @@ export function describeAccess(access: Access): string {
 
 export function roleManifest({ name, namespace, rules }: Role): Manifest {
   const kind = namespace ? 'Role' : 'ClusterRole';
-  return { apiVersion: `${RBAC_GROUP}/v1`, kind, metadata: { name, ...(namespace && { namespace }) }, rules };
+  return { apiVersion: RBAC_API, kind, metadata: { name, ...(namespace && { namespace }) }, rules };
 }

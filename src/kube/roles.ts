@@ -1,17 +1,17 @@
 import type { Session } from '../client/session.js';
-import { hasCode, KubecredError } from '../core/error.js';
+import { ignoring, KubecredError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
 import { kubectlCommand, describeObject, loadObject, type ObjectRef } from './objects.js';
-import { type Grants, RBAC_GROUP } from './manifests.js';
+import { type Grants, RBAC_API } from './manifests.js';
+
+/** `namespace` is ignored for a ClusterRole. */
+export function roleRef(kind: string, name: string, namespace?: string): ObjectRef {
+  return { apiVersion: RBAC_API, kind, metadata: kind === 'Role' ? { name, namespace } : { name } };
+}
 
 /** Undefined if the caller is not allowed to read it. The write that follows then decides. */
-async function exists(session: Session, object: ObjectRef, signal?: AbortSignal): Promise<boolean | undefined> {
-  try {
-    return (await loadObject(session, object, signal)) !== undefined;
-  } catch (error) {
-    if (hasCode(error, 'forbidden')) return undefined;
-    throw error;
-  }
+function exists(session: Session, object: ObjectRef, signal?: AbortSignal): Promise<boolean | undefined> {
+  return loadObject(session, object, signal).then(Boolean, ignoring('forbidden'));
 }
 
 export async function checkNamespace(session: Session, name: string, signal?: AbortSignal): Promise<void> {
@@ -28,23 +28,17 @@ export async function checkRoles(
   { roles = [], clusterRoles = [] }: Grants,
   signal?: AbortSignal,
 ): Promise<void> {
-  const roleRef = (name: string, local: boolean): ObjectRef => ({
-    apiVersion: `${RBAC_GROUP}/v1`,
-    kind: local ? 'Role' : 'ClusterRole',
-    metadata: local ? { name, namespace } : { name },
-  });
   for (const role of [
-    ...roles.map((name) => roleRef(name, true)),
-    ...clusterRoles.map((name) => roleRef(name, false)),
+    ...roles.map((name) => roleRef('Role', name, namespace)),
+    ...clusterRoles.map((name) => roleRef('ClusterRole', name)),
   ]) {
     if ((await exists(session, role, signal)) !== false) continue;
     const { name } = role.metadata;
-    const local = role.kind === 'Role';
-    const twin = roleRef(name, !local);
+    const twin = roleRef(role.kind === 'Role' ? 'ClusterRole' : 'Role', name, namespace);
     throw new KubecredError('role-not-found', `${describeObject(role)} does not exist`, {
       fix: (await exists(session, twin, signal))
         ? `There is a ${twin.kind} of that name. Use:\n  ${shellCommand(`--${twin.kind.toLowerCase()}`, name)}`
-        : `Create it first, or choose one of these:\n  ${kubectlCommand(session, 'get', roleRef('', local))}`,
+        : `Create it first, or choose one of these:\n  ${kubectlCommand(session, 'get', roleRef(role.kind, '', namespace))}`,
     });
   }
 }

@@ -6,7 +6,7 @@ import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { lineAt, quote } from '../core/text.js';
 import type { YamlPath } from '../kubeconfig/yaml-lines.js';
 import { parseYaml } from '../kubeconfig/yaml.js';
-import { RBAC_GROUP } from './manifests.js';
+import { RBAC_API } from './manifests.js';
 import { isValidName } from './names.js';
 import type { Role, Rule } from './rbac.js';
 
@@ -77,8 +77,8 @@ function parseRole(value: Record<string, unknown>, defaultNamespace: string | un
   const isNamespaced = value.kind === 'Role';
   const what = isNamespaced ? 'a Role' : 'a ClusterRole';
   parseFields(value, what, words(`apiVersion kind metadata rules${isNamespaced ? '' : ' aggregationRule'}`), fail);
-  if (value.apiVersion !== `${RBAC_GROUP}/v1`) {
-    fail(['apiVersion'], `${what} has a missing or unknown apiVersion`, `Write:\n  apiVersion: ${RBAC_GROUP}/v1`);
+  if (value.apiVersion !== RBAC_API) {
+    fail(['apiVersion'], `${what} has a missing or unknown apiVersion`, `Write:\n  apiVersion: ${RBAC_API}`);
   }
   const metadata = parseFields(value.metadata ?? {}, 'metadata', METADATA_FIELDS, below(fail, 'metadata'));
   const { name } = metadata;

@@ -1,11 +1,11 @@
 // The objects that a link has on the control plane.
-import { type Manifest, planMetadata } from '../../kube/manifests.js';
+import { type Manifest, planBinding, planMetadata } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
 import type { Rule } from '../../kube/rbac.js';
 import { AUTHORITY_TYPE, authorityRef } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { CONSENT, CONTROLLER, consentOf, ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
-import { accountSubject, mayCreateTokens, planBinding, planNamespace, planRole } from '../rbac.js';
+import { accountSubject, mayCreateTokens, planNamespace, planRole } from '../rbac.js';
 import { accountOf } from '../renewers/federated.js';
 import { encodeData, type SecretContent } from '../secrets.js';
 import type { Consumer, LinkSpec } from '../spec.js';

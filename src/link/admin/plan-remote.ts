@@ -1,11 +1,11 @@
 // The objects that a link has on its remote.
 import { randomBytes } from 'node:crypto';
-import { type Manifest, planBindings, planHandle, planMetadata } from '../../kube/manifests.js';
+import { type Manifest, planBinding, planBindings, planHandle, planMetadata, RBAC_API } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
 import { ROOT_CA_CONFIG_MAP } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { consentOf, GENERATION_LABEL, RENEWER_NAMESPACE } from '../names.js';
-import { accountSubject, mayCreateTokens, planBinding, planNamespace, planRole, RBAC_API } from '../rbac.js';
+import { accountSubject, mayCreateTokens, planNamespace, planRole } from '../rbac.js';
 import { PUBLIC_NAMESPACE } from '../renewers/federated.js';
 import { type Consumer, digestOf, type Right } from '../spec.js';
 import { baseName, type Draft, linkLabels, subjectOf, workerOf } from './draft.js';

@@ -6,11 +6,11 @@ import { serviceAccountUser } from '../../kube/manifests.js';
 import { objectPath } from '../../kube/objects.js';
 import { type Rule, rolesAllow, ruleSchema } from '../../kube/rbac.js';
 import { canUser, type ResourceAttributes } from '../../kube/reviews.js';
+import { roleRef } from '../../kube/roles.js';
 import type { Need } from '../consumers/consumer.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { permissionOf } from '../health.js';
 import { RENEWER_NAMESPACE } from '../names.js';
-import { RBAC_API } from '../rbac.js';
 import type { Probe, ReviewedConsumer } from '../record.js';
 import { type Access, textMap } from '../secrets.js';
 import type { Consumer, Right } from '../spec.js';
@@ -28,7 +28,7 @@ const WRITING_VERBS = ['*', 'create', 'update', 'patch', 'impersonate'];
 
 /** Nothing if the administrator is not allowed to read the role. */
 async function loadRules({ session, signal }: Access, { kind, name, namespace }: Right): Promise<Rule[] | undefined> {
-  const path = objectPath({ apiVersion: RBAC_API, kind, metadata: kind === 'Role' ? { name, namespace } : { name } });
+  const path = objectPath(roleRef(kind, name, namespace));
   const schema = v.object({ rules: v.nullish(v.array(ruleSchema), []) });
   return (await callApi(session, { path, signal }, schema).catch(ignoring('forbidden')))?.rules;
 }

@@ -2,12 +2,11 @@
 import { hasCode, ignoring } from '../../core/error.js';
 import { shellCommand } from '../../core/text.js';
 import { apiPath } from '../../kube/api.js';
-import type { Manifest } from '../../kube/manifests.js';
+import { type Manifest, RBAC_API } from '../../kube/manifests.js';
 import { collectionPath, describeObject, listObjects, loadObject, type ObjectRef } from '../../kube/objects.js';
 import { CLIENT_CONFIG } from '../consumers/k8ssandra.js';
 import { ID_LABEL, type LinkRef, NAME_LABEL, RENEWER_NAMESPACE } from '../names.js';
 import { hasConsented } from '../published.js';
-import { RBAC_API } from '../rbac.js';
 import { PUBLIC_NAMESPACE } from '../renewers/federated.js';
 import { type Access, secretRef } from '../secrets.js';
 import type { LinkSpec } from '../spec.js';
