@@ -1,10 +1,8 @@
 // `issue revoke`: removes what `issue` gave to one holder, and reports what is left.
-import * as v from 'valibot';
 import { amend, ignoring, KubecredError, usageError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
-import { callApi } from '../kube/api.js';
 import type { RbacSubject } from '../kube/manifests.js';
-import { describeObject, loadObject, type ObjectRef, objectPath, type Writer } from '../kube/objects.js';
+import { deleteObject, describeObject, loadObject, type ObjectRef, type Writer } from '../kube/objects.js';
 import { roleRef } from '../kube/roles.js';
 import { describeLogin, describeUnlisted, type Inventory, loadInventories, planTokenHandle } from './list.js';
 import { recordRevocation } from './record.js';
@@ -69,8 +67,7 @@ export async function revokeIssued(writer: Writer, given: string, dryRun = false
   const deleted: ObjectRef[] = dryRun ? planned : [];
   for (const object of dryRun ? [] : planned) {
     try {
-      const call = { method: 'DELETE', path: objectPath(object), signal };
-      if (await callApi(session, call, v.object({})).catch(ignoring('not-found'))) deleted.push(object);
+      if (await deleteObject(session, object, signal)) deleted.push(object);
     } catch (error) {
       if (!(error instanceof KubecredError)) throw error;
       throw amend(error, { evidence: deleted.map((each) => `Already deleted: ${describeObject(each)}`) });

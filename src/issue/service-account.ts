@@ -1,10 +1,9 @@
-import * as v from 'valibot';
-import { callApi } from '../kube/api.js';
 import type { Session } from '../client/session.js';
 import { hasCode, usageError } from '../core/error.js';
 import { pathsOf } from '../core/host.js';
 import type { Secret } from '../core/secret.js';
 import { listNames } from '../core/text.js';
+import { reviewToken } from '../kube/reviews.js';
 import { parseJwt } from '../pki/jwt.js';
 import { saveKubeconfig } from './destination.js';
 import { describeGrant } from './bindings.js';
@@ -23,10 +22,6 @@ import { checkDuration, mintToken } from '../kube/token-request.js';
 
 const DAY_MS = 86_400_000;
 
-const reviewSchema = v.object({
-  status: v.object({ user: v.optional(v.object({ username: v.optional(v.string()) })) }),
-});
-
 /** A token for other audiences only cannot log in, so the administrator asks the server about it. Returns warnings. */
 async function proveToken(
   session: Session,
@@ -43,14 +38,8 @@ async function proveToken(
     return [];
   } catch (error) {
     if (audiences.length === 0 || !hasCode(error, 'new-credential-rejected')) throw error;
-    const body = {
-      apiVersion: 'authentication.k8s.io/v1',
-      kind: 'TokenReview',
-      spec: { token: token.reveal(), audiences },
-    };
-    const call = { path: '/apis/authentication.k8s.io/v1/tokenreviews', body, signal: proof.signal };
-    const review = await callApi(session, call, reviewSchema).catch(() => undefined);
-    if (review?.status.user?.username !== proof.username) throw error;
+    const review = await reviewToken(session, token, audiences, { signal: proof.signal }).catch(() => undefined);
+    if (review?.user?.username !== proof.username) throw error;
     return [
       `The token is valid for the audience ${listNames(audiences)} only: the API server refuses it as a login. ${fix}`,
     ];

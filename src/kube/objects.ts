@@ -93,6 +93,12 @@ export async function createObject({ session, signal, created }: Writer, object:
   return stored;
 }
 
+/** False if the object was already gone. */
+export function deleteObject(session: Session, object: ObjectRef, signal?: AbortSignal): Promise<boolean> {
+  const call = { method: 'DELETE', path: objectPath(object), signal };
+  return callApi(session, call, v.object({})).catch(ignoring('not-found')).then(Boolean);
+}
+
 /** True if `stored` has all of `wanted`. The server adds defaults, and others may add subjects or rules. */
 export function covers(stored: unknown, wanted: unknown): boolean {
   if (typeof wanted !== 'object' || wanted === null) return wanted === undefined || stored === wanted;

@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import type { Secret } from '../core/secret.js';
 import { type ApiCall, callApi } from './api.js';
 import type { Session } from '../client/session.js';
 
@@ -10,6 +11,10 @@ const identitySchema = v.object({
   groups: v.nullish(v.array(v.string()), []),
 });
 const accessSchema = v.object({ allowed: v.boolean(), reason: v.optional(v.string()) });
+const tokenSchema = v.object({
+  user: v.optional(v.object({ username: v.optional(v.string()) })),
+  error: v.optional(v.string(), ''),
+});
 
 export type Identity = v.InferOutput<typeof identitySchema>;
 
@@ -54,4 +59,20 @@ export async function canUser(
   };
   const call = { ...bounds, path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body };
   return (await callApi(session, call, v.object({ status: accessSchema }))).status;
+}
+
+/** Whose token the server finds this to be, or why it refuses it. `audiences` are the server's own by default. */
+export async function reviewToken(
+  session: Session,
+  token: Secret,
+  audiences?: readonly string[],
+  bounds?: Bounds,
+): Promise<v.InferOutput<typeof tokenSchema>> {
+  const body = {
+    apiVersion: 'authentication.k8s.io/v1',
+    kind: 'TokenReview',
+    spec: { token: token.reveal(), audiences },
+  };
+  const call = { ...bounds, path: '/apis/authentication.k8s.io/v1/tokenreviews', body };
+  return (await callApi(session, call, v.object({ status: tokenSchema }))).status;
 }

@@ -2,12 +2,12 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { hasCode } from '../core/error.js';
-import { apiPath, askApi, callApi } from '../kube/api.js';
+import { apiPath, callApi } from '../kube/api.js';
 import { deriveName } from '../kube/names.js';
 import { parseCertificates } from '../pki/certificates.js';
 import type { LinkRef } from './names.js';
 import { forbiddenError } from './published.js';
-import { createLinkSession, isLinkError, type Remote } from './remote.js';
+import { isLinkError, probeAddress, type Remote } from './remote.js';
 import type { Renewer } from './renewers/renewer.js';
 import { type Access, loadSecret, type SecretObject, secretRef, textOf, updateSecret } from './secrets.js';
 import { type LinkSpec, normalizeServer, type RemoteAddress } from './spec.js';
@@ -45,14 +45,11 @@ export function withAuthority<Link extends LinkSpec>(link: Link, store: SecretOb
   return learned ? { ...link, certificateAuthority: textOf(store, BUNDLE_KEY) || link.certificateAuthority } : link;
 }
 
-async function verifiesServer({ session, signal }: Access, address: RemoteAddress): Promise<boolean> {
-  const trial = createLinkSession(address, session.host);
-  return askApi(trial, { path: '/version', signal, timeout: 10_000, limit: 64 * 1024 })
-    .then(
-      () => true,
-      () => false,
-    )
-    .finally(() => trial.close());
+function verifiesServer(access: Access, address: RemoteAddress): Promise<boolean> {
+  return probeAddress(access, address).then(
+    () => true,
+    () => false,
+  );
 }
 
 /** Empty if the remote refuses: it need not publish a bundle, and a refused renewer is reported by the renewal. */

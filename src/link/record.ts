@@ -1,7 +1,7 @@
 // The record: the Secret that stores a link's renewer, and pins where its tokens go. Formats 1 and 2 are both written.
 import * as v from 'valibot';
 import { parseJson } from '../core/encoding.js';
-import { amend, KubecredError } from '../core/error.js';
+import { amend, ignoring, KubecredError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
 import type { Labels } from '../kube/manifests.js';
@@ -206,8 +206,7 @@ export function unlessInvalid<T>(parse: () => T): T | undefined {
   try {
     return parse();
   } catch (error) {
-    if (error instanceof KubecredError && error.code === 'link-invalid') return undefined;
-    throw error;
+    return ignoring('link-invalid')(error);
   }
 }
 

@@ -1,10 +1,9 @@
 // The three sets of manifests of a federated link, and what the remote's administrator can learn about its trust.
-import * as v from 'valibot';
 import type { ErrorCode } from '../../core/codes/index.js';
 import { hasCode, ignoring, KubecredError } from '../../core/error.js';
 import { loadAdvertisedCluster } from '../../kube/advertise.js';
-import { callApi } from '../../kube/api.js';
 import { type Manifest, serviceAccountUser } from '../../kube/manifests.js';
+import { reviewToken } from '../../kube/reviews.js';
 import { audienceOf, mintOnControlPlane } from '../renewers/federated.js';
 import {
   DISCOVERY_PATH,
@@ -98,11 +97,11 @@ export async function explainTrust(
 ): Promise<unknown> {
   if (!hasCode(error, 'link-trust-missing', 'link-issuer-shared', 'link-issuer-private')) return error;
   const { secret, issuer } = await mintOnControlPlane(controlPlane, link, consumer, 600);
-  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenReview', spec: { token: secret.reveal() } };
-  const call = { path: '/apis/authentication.k8s.io/v1/tokenreviews', body, signal: remote.signal };
-  const schema = v.object({ status: v.object({ error: v.optional(v.string(), '') }) });
-  const said = (await callApi(remote.session, call, schema).catch(ignoring('forbidden')))?.status.error;
-  if (said === undefined) return error;
+  const review = await reviewToken(remote.session, secret, undefined, { signal: remote.signal }).catch(
+    ignoring('forbidden'),
+  );
+  if (!review) return error;
+  const said = review.error;
   const [, code, summary, fix] = CAUSES.find(([pattern]) => pattern.test(said)) ?? [];
   if (error.code === 'link-issuer-private' && (!code || code === 'link-trust-keys')) return error;
   const evidence = [`The issuer is ${issuer}, and the audience ${audienceOf(link)}`];

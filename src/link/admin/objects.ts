@@ -5,11 +5,12 @@ import type { Manifest } from '../../kube/manifests.js';
 import {
   covers,
   createObject,
+  deleteObject,
   describeObject,
   ensureObject,
   loadObject,
-  type ObjectRef,
   objectPath,
+  type ObjectRef,
   type StoredObject,
   type Writer,
 } from '../../kube/objects.js';
@@ -58,11 +59,7 @@ export function asDeletions(objects: readonly Manifest[]): Change[] {
 
 /** In order. An object that is already gone is no error. */
 export async function deleteAll({ session, signal }: Access, objects: readonly ObjectRef[]): Promise<void> {
-  for (const object of objects) {
-    await callApi(session, { method: 'DELETE', path: objectPath(object), signal }, v.object({})).catch(
-      ignoring('not-found'),
-    );
-  }
+  for (const object of objects) await deleteObject(session, object, signal);
 }
 
 /** Creates the object, or merges it into one that differs, which keeps what others wrote. Returns its UID. */

@@ -10,7 +10,7 @@ import { checkRoles } from '../../kube/roles.js';
 import { checkServer } from '../guard.js';
 import { LINK_API, LINK_TYPE, RENEWER_NAMESPACE } from '../names.js';
 import { foreignError, hasConsented } from '../published.js';
-import { createLinkSession } from '../remote.js';
+import { probeAddress } from '../remote.js';
 import { invalidIssuerError, sharedIssuerError } from '../renewers/trust.js';
 import { type Access, loadSecret, secretRef } from '../secrets.js';
 import type { RemoteAddress } from '../spec.js';
@@ -135,18 +135,14 @@ async function checkFederation({ controlPlane, remote }: Admins, { issuer }: Dra
   );
 }
 
-/** Any answer will do: it shows that the address leads to a server that the CA vouches for. */
-export async function checkAddress({ session, signal }: Access, address: RemoteAddress): Promise<void> {
-  const direct = createLinkSession(address, session.host);
+export async function checkAddress(remote: Access, address: RemoteAddress): Promise<void> {
   try {
-    await askApi(direct, { path: '/version', signal, timeout: 10_000, limit: 64 * 1024 });
+    await probeAddress(remote, address);
   } catch (error) {
     if (!(error instanceof KubecredError) || error.code === 'link-address-refused') throw error;
     const hint =
       "Name another with --advertise-server, or correct the Link's server and CA. If only the control plane can reach it, pass --no-verify-address.";
     throw amend(error, { evidence: [`The link's address is ${address.server}`], fix: `${error.fix}\n${hint}` });
-  } finally {
-    await direct.close();
   }
 }
 

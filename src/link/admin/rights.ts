@@ -1,6 +1,6 @@
 // Reads the rules of each consumer's roles, before anything is granted: are they enough, and are they too much?
 import * as v from 'valibot';
-import { hasCode, ignoring, KubecredError } from '../../core/error.js';
+import { ignoring, KubecredError } from '../../core/error.js';
 import { callApi } from '../../kube/api.js';
 import { serviceAccountUser } from '../../kube/manifests.js';
 import { objectPath } from '../../kube/objects.js';
@@ -61,12 +61,10 @@ async function loadSettings(
   path: string | undefined,
 ): Promise<Record<string, string> | undefined> {
   if (!path) return undefined;
-  try {
-    return { ...(await callApi(session, { path, signal }, v.object({ data: textMap }))).data };
-  } catch (error) {
-    if (hasCode(error, 'not-found', 'forbidden')) return undefined;
-    throw error;
-  }
+  const found = await callApi(session, { path, signal }, v.object({ data: textMap })).catch(
+    ignoring('not-found', 'forbidden'),
+  );
+  return found && { ...found.data };
 }
 
 async function isMet(
