@@ -4,8 +4,9 @@ import { decodeText } from '../core/encoding.js';
 import { hasCode, KubecredError, usageError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { type Host, pathsOf } from '../core/host.js';
-import { Secret } from '../core/secret.js';
-import { formatName, notAfter, parseCertificates, parsePrivateKey } from '../pki/certificates.js';
+import type { Secret } from '../core/secret.js';
+import { formatName, formatPrivateKey, notAfter, parseCertificates, parsePrivateKey } from '../pki/certificates.js';
+import { signingAlgorithmOf } from '../pki/create.js';
 import { tidyPem } from './material.js';
 import type { SigningOptions } from './options.js';
 
@@ -17,7 +18,6 @@ export interface Authority {
 
 const FIX =
   "Name the CA in the API server's --client-ca-file, and its key. With kubeadm:\n  --ca-cert /etc/kubernetes/pki/ca.crt --ca-key /etc/kubernetes/pki/ca.key";
-const CURVES = ['prime256v1', 'secp384r1', 'secp521r1'];
 
 function invalid(summary: string, file: string | undefined, fix = FIX): KubecredError {
   return new KubecredError('signing-ca-invalid', summary, { origin: file ? { file } : undefined, fix });
@@ -66,9 +66,8 @@ export async function loadAuthority({ caCert, caKey }: SigningOptions, host: Hos
   if (notAfter(certificate).getTime() <= now) {
     throw invalid(`the CA ${name} expired ${formatMoment(notAfter(certificate), now)}`, certFile);
   }
-  const { asymmetricKeyType: type, asymmetricKeyDetails: details } = key;
-  if (type !== 'rsa' && type !== 'ed25519' && !CURVES.includes(details?.namedCurve ?? '')) {
+  if (!signingAlgorithmOf(key)) {
     throw invalid('--ca-key is not RSA, Ed25519 or ECDSA on P-256, P-384 or P-521', keyFile);
   }
-  return { certificate, key: new Secret(key.export({ type: 'pkcs8', format: 'pem' }).toString()) };
+  return { certificate, key: formatPrivateKey(key) };
 }

@@ -2,16 +2,13 @@ import { amend, hasCode } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { type ClientCertificate, parseClientCertificate } from '../pki/certificates.js';
-import { createSigningRequest, signCertificate } from '../pki/create.js';
+import { BACKDATE_MS, createSigningRequest, signCertificate } from '../pki/create.js';
 import { type Authority, loadAuthority } from './authority.js';
 import { planSigningRequest, requestCertificate } from './csr.js';
 import type { Writer } from '../kube/objects.js';
 import type { IssuedCredential, SigningOptions } from './options.js';
 import type { Manifest } from '../kube/manifests.js';
 import { proveCredential } from './prove.js';
-
-// As much as the cluster's own signer allows for a peer whose clock is slow.
-const BACKDATE_MS = 5 * 60_000;
 
 export interface CertificateSpec extends SigningOptions {
   readonly name: string;

@@ -78,6 +78,10 @@ export function parsePrivateKey(pem: string, origin?: Origin): KeyObject {
   }
 }
 
+export function formatPrivateKey(key: KeyObject): Secret {
+  return new Secret(key.export({ type: 'pkcs8', format: 'pem' }).toString());
+}
+
 /** Checks that the key is the first certificate's, and keeps only the blocks that TLS needs. */
 export function parseClientCertificate(
   certPem: string,
@@ -102,7 +106,7 @@ export function parseClientCertificate(
     });
   }
   return {
-    certificate: { cert: chain.join(''), key: new Secret(key.export({ type: 'pkcs8', format: 'pem' }).toString()) },
+    certificate: { cert: chain.join(''), key: formatPrivateKey(key) },
     expiresAt: notAfter(leaf),
   };
 }

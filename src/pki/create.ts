@@ -1,6 +1,7 @@
-import { createPrivateKey, KeyObject, webcrypto, X509Certificate } from 'node:crypto';
+import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
 import type * as X509 from '@peculiar/x509';
-import { Secret } from '../core/secret.js';
+import type { Secret } from '../core/secret.js';
+import { formatPrivateKey, parseCertificates } from './certificates.js';
 
 /** A certificate and its private key, both PEM. */
 export interface KeyPair {
@@ -29,7 +30,8 @@ export interface CertificateOptions extends Subject, Validity {
   readonly isAuthority?: boolean;
 }
 
-const BACKDATE_MS = 5 * 60_000;
+/** As much as a cluster's own signer allows for a peer whose clock is slow. */
+export const BACKDATE_MS = 5 * 60_000;
 const YEAR_MS = 365 * 24 * 3_600_000;
 const P256 = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const CURVES: Readonly<Record<string, typeof P256>> = {
@@ -60,7 +62,8 @@ export async function signCertificate(authority: KeyPair, options: CertificateOp
   const x509 = await loadX509();
   const authorityKey = createPrivateKey(authority.key.reveal());
   const issuer = new x509.X509Certificate(findIssuer(authority.cert, authorityKey));
-  const signingAlgorithm = algorithmOf(authorityKey);
+  const signingAlgorithm = signingAlgorithmOf(authorityKey);
+  if (!signingAlgorithm) throw new Error("The authority's key is not RSA, Ed25519 or ECDSA on P-256, P-384 or P-521");
   const pkcs8 = authorityKey.export({ type: 'pkcs8', format: 'der' });
   const keys = await generateKeys();
   const extensions = await extensionsOf(x509, options, keys.publicKey);
@@ -103,22 +106,20 @@ function generateKeys(): Promise<webcrypto.CryptoKeyPair> {
 }
 
 function exportKey(key: webcrypto.CryptoKey): Secret {
-  return new Secret(KeyObject.from(key).export({ type: 'pkcs8', format: 'pem' }).toString());
+  return formatPrivateKey(KeyObject.from(key));
 }
 
 function findIssuer(bundle: string, key: KeyObject): string {
-  const blocks = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  const issuer = blocks.map((pem) => new X509Certificate(pem)).find((candidate) => candidate.checkPrivateKey(key));
+  const issuer = parseCertificates(bundle).find((candidate) => candidate.checkPrivateKey(key));
   if (!issuer) throw new Error("The authority's key does not belong to its certificate");
   return issuer.toString();
 }
 
-function algorithmOf(key: KeyObject): { name: string; hash?: string; namedCurve?: string } {
+/** Nothing for a kind of key that cannot sign here. */
+export function signingAlgorithmOf(key: KeyObject): { name: string; hash?: string; namedCurve?: string } | undefined {
   if (key.asymmetricKeyType === 'rsa') return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
   if (key.asymmetricKeyType === 'ed25519') return { name: 'Ed25519' };
-  const curve = CURVES[key.asymmetricKeyDetails?.namedCurve ?? ''];
-  if (!curve) throw new Error("The authority's key is not RSA, Ed25519 or ECDSA on P-256, P-384 or P-521");
-  return curve;
+  return CURVES[key.asymmetricKeyDetails?.namedCurve ?? ''];
 }
 
 function validityOf({ notBefore, notAfter }: Validity): Required<Validity> {
