@@ -26,9 +26,14 @@ export function formatDuration(ms: number): string {
     .trim();
 }
 
+/** RFC 3339 in whole seconds, as Kubernetes writes a time. */
+export function formatTime(moment: Date | number): string {
+  return new Date(moment).toISOString().replace(/\.\d+Z$/, 'Z');
+}
+
 /** A moment and its distance from now: `2026-03-01T12:00:00Z (in 3h 20m)`. */
 export function formatMoment(moment: Date, now: number): string {
   const distance = formatDuration(moment.getTime() - now);
   const relative = moment.getTime() >= now ? `in ${distance}` : `${distance} ago`;
-  return `${moment.toISOString().replace(/\.\d+Z$/, 'Z')} (${relative})`;
+  return `${formatTime(moment)} (${relative})`;
 }

@@ -106,6 +106,11 @@ export function pathsOf(host: Pick<Host, 'platform'>): path.PlatformPath {
   return host.platform === 'win32' ? path.win32 : path.posix;
 }
 
+/** An absolute path, from parts that may be relative to the host's working directory. */
+export function resolveFromCwd(host: Pick<Host, 'cwd' | 'platform'>, ...parts: readonly string[]): string {
+  return pathsOf(host).resolve(host.cwd, ...parts);
+}
+
 /** A non-empty variable. On Windows its name matches in any case. */
 export function envOf(host: Pick<Host, 'env' | 'platform'>, name: string): string | undefined {
   const sameName = (key: string): boolean => key.toUpperCase() === name.toUpperCase();

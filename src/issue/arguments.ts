@@ -1,4 +1,4 @@
-import { type Host, pathsOf } from '../core/host.js';
+import { type Host, resolveFromCwd } from '../core/host.js';
 import type { IssueServiceAccountOptions, IssueUserOptions } from './options.js';
 
 /**
@@ -11,7 +11,7 @@ export function issueArguments(
   namespace: string,
   host: Host,
 ): string[] {
-  const absolute = (path?: string): string | undefined => path && pathsOf(host).resolve(host.cwd, path);
+  const absolute = (path?: string): string | undefined => path && resolveFromCwd(host, path);
   const { duration } = options;
   const flags = {
     '-n': namespace,

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { decodeEditable, isMapping } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
-import { type Host, pathsOf } from '../core/host.js';
+import { type Host, pathsOf, resolveFromCwd } from '../core/host.js';
 import { lineAt, listNames } from '../core/text.js';
 
 const text = v.nullish(v.string('text in quotes'), '');
@@ -83,7 +83,7 @@ export async function loadAuthFile(path: string, host: Host): Promise<LegacyAuth
     const fix = 'Write the JSON to a file that only you can read, and name that file.';
     throw new KubecredError('auth-file-invalid', '--from-auth-file takes a path, and not the content', { fix });
   }
-  const file = pathsOf(host).resolve(host.cwd, path);
+  const file = resolveFromCwd(host, path);
   const bytes = await readLimited(file, MIB).catch((error: unknown) => {
     throw invalid(`cannot read the auth file: ${fileProblem(error)}`, file);
   });

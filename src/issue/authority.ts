@@ -3,7 +3,7 @@ import { formatMoment } from '../core/duration.js';
 import { decodeText } from '../core/encoding.js';
 import { hasCode, KubecredError, usageError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
-import { type Host, pathsOf } from '../core/host.js';
+import { type Host, resolveFromCwd } from '../core/host.js';
 import type { Secret } from '../core/secret.js';
 import { formatName, formatPrivateKey, notAfter, parseCertificates, parsePrivateKey } from '../pki/certificates.js';
 import { signingAlgorithmOf } from '../pki/create.js';
@@ -49,7 +49,7 @@ export async function loadAuthority({ caCert, caKey }: SigningOptions, host: Hos
   if (!caCert && !caKey) return undefined;
   if (!caCert || !caKey)
     throw usageError('--ca-cert and --ca-key go together', 'Pass both, or neither to have the cluster sign.');
-  const [certFile, keyFile] = [pathsOf(host).resolve(host.cwd, caCert), pathsOf(host).resolve(host.cwd, caKey)];
+  const [certFile, keyFile] = [resolveFromCwd(host, caCert), resolveFromCwd(host, caKey)];
   const bundle = parseCertificates(await read(certFile, '--ca-cert'));
   if (bundle.length === 0) throw invalid('--ca-cert holds no PEM certificate', certFile);
   const key = parseKey(await read(keyFile, '--ca-key'), keyFile);

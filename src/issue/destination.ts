@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { encodeText } from '../core/encoding.js';
 import { KubecredError, usageError } from '../core/error.js';
-import { type Host, pathsOf } from '../core/host.js';
+import { type Host, resolveFromCwd } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import { parseMarker } from '../kubeconfig/marker.js';
 import { loadKubeconfigFile } from '../kubeconfig/load.js';
@@ -38,7 +38,7 @@ export async function resolveDestination(
   { out, merge = false, force = false, kubeconfig }: OutputOptions & { readonly kubeconfig?: string | false },
   host: Host,
 ): Promise<Destination | undefined> {
-  if (out) return { file: pathsOf(host).resolve(host.cwd, out), merge, force, select: true };
+  if (out) return { file: resolveFromCwd(host, out), merge, force, select: true };
   if (!merge) return undefined;
   const paths = kubeconfig === false ? [] : locateKubeconfig(kubeconfig, host).paths;
   const file = await findKubeconfigInUse(paths);

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { callApi } from '../kube/api.js';
 import { ignoring, usageError } from '../core/error.js';
-import { pathsOf } from '../core/host.js';
+import { resolveFromCwd } from '../core/host.js';
 import { loadUpstream } from '../kubeconfig/marker.js';
 import { parseCertificates } from '../pki/certificates.js';
 import { loadAdvertisedCluster } from '../kube/advertise.js';
@@ -57,7 +57,7 @@ async function issue(
   duration: number,
 ): Promise<IssuedKubeletClient> {
   const { session, signal } = writer;
-  const inOut = (name: string): string => pathsOf(session.host).resolve(session.host.cwd, options.out, name);
+  const inOut = (name: string): string => resolveFromCwd(session.host, options.out, name);
   const files = [
     inOut('apiserver-kubelet-client.crt'),
     inOut('apiserver-kubelet-client.key'),

@@ -1,5 +1,5 @@
 import { usageError } from '../core/error.js';
-import { createHost, type Host, pathsOf } from '../core/host.js';
+import { createHost, type Host, pathsOf, resolveFromCwd } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import { parseServer } from '../kubeconfig/resolve-endpoint.js';
 import { isLocal, parseHttpsServer } from '../kube/advertise.js';
@@ -22,7 +22,7 @@ function warning(text: string): Material {
 
 function absolute(path: string | undefined, host: Host): string | undefined {
   // An absolute path stays as written: its ".." may follow a symbolic link.
-  return !path || pathsOf(host).isAbsolute(path) ? path || undefined : pathsOf(host).resolve(host.cwd, path);
+  return !path || pathsOf(host).isAbsolute(path) ? path || undefined : resolveFromCwd(host, path);
 }
 
 function checkNewOptions(options: NewKubeconfigOptions): void {

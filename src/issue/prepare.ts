@@ -1,7 +1,7 @@
 import type { ConnectOptions } from '../client/options.js';
 import { openSession } from '../client/open.js';
-import { type Session } from '../client/session.js';
-import { pathsOf } from '../core/host.js';
+import type { Session } from '../client/session.js';
+import { resolveFromCwd } from '../core/host.js';
 import { shellCommand } from '../core/text.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { clusterFields, loadAdvertisedCluster } from '../kube/advertise.js';
@@ -46,9 +46,7 @@ export async function asAdministrator<T>(
 
 /** Commands that delete the objects from the cluster that the options chose. */
 export function deletions(objects: readonly Manifest[], session: Session, { kubeconfig }: ConnectOptions): string[] {
-  const chosen = kubeconfig
-    ? ` ${shellCommand('--kubeconfig', pathsOf(session.host).resolve(session.host.cwd, kubeconfig))}`
-    : '';
+  const chosen = kubeconfig ? ` ${shellCommand('--kubeconfig', resolveFromCwd(session.host, kubeconfig))}` : '';
   return objects.map((object) => kubectlCommand(session, 'delete', object) + chosen);
 }
 

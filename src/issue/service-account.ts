@@ -1,6 +1,6 @@
 import type { Session } from '../client/session.js';
 import { hasCode, usageError } from '../core/error.js';
-import { pathsOf } from '../core/host.js';
+import { resolveFromCwd } from '../core/host.js';
 import type { Secret } from '../core/secret.js';
 import { listNames } from '../core/text.js';
 import { reviewToken } from '../kube/reviews.js';
@@ -51,7 +51,7 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const { name, audiences = [], tokenOut } = options;
   const { namespace } = session.target;
   const { roles, clusterRoles, clusterWide } = options;
-  const absolute = (path: string): string => pathsOf(session.host).resolve(session.host.cwd, path);
+  const absolute = (path: string): string => resolveFromCwd(session.host, path);
   const subject = { kind: 'ServiceAccount', name, namespace } as const;
   const { account, ...named } = planServiceAccount({ name, namespace, roles, clusterRoles, clusterWide });
   const fromFile = planRules(subject, options.rules ? await loadRules(absolute(options.rules), namespace) : []);

@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { decodeText } from '../core/encoding.js';
+import { ifPossible } from '../core/files.js';
 import { envOf, type Host, pathsOf } from '../core/host.js';
 
 /** The login that Kubernetes mounts into a pod. */
@@ -12,19 +13,7 @@ export interface PodAccount {
 }
 
 function isFile(file: string): boolean {
-  try {
-    return statSync(file).isFile();
-  } catch {
-    return false;
-  }
-}
-
-function readOptional(file: string): string {
-  try {
-    return decodeText(readFileSync(file));
-  } catch {
-    return '';
-  }
+  return ifPossible(() => statSync(file).isFile()) ?? false;
 }
 
 /** Returns nothing outside a pod, and in a pod with no token mounted. */
@@ -32,11 +21,11 @@ export function loadPodAccount(host: Host): PodAccount | undefined {
   const [address, port] = [envOf(host, 'KUBERNETES_SERVICE_HOST'), envOf(host, 'KUBERNETES_SERVICE_PORT')];
   const mounted = (name: string): string => pathsOf(host).join(host.serviceAccountDir, name);
   if (!address || !port || !isFile(mounted('token'))) return undefined;
-  const namespace = readOptional(mounted('namespace'));
+  const namespace = ifPossible(() => decodeText(readFileSync(mounted('namespace'))).trim());
   return {
     server: `https://${address.includes(':') ? `[${address}]` : address}:${port}`,
     tokenFile: mounted('token'),
     certificateAuthority: isFile(mounted('ca.crt')) ? mounted('ca.crt') : undefined,
-    namespace: envOf(host, 'POD_NAMESPACE') ?? (namespace.trim() || undefined),
+    namespace: envOf(host, 'POD_NAMESPACE') ?? (namespace || undefined),
   };
 }

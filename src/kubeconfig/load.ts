@@ -6,7 +6,6 @@ import { loadPodAccount, type PodAccount } from './in-cluster.js';
 import { type Location, locateKubeconfig } from './locate.js';
 import { type MergedKubeconfig, mergeKubeconfigs } from './merge.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from './parse.js';
-
 import { parseKubeconfigText, TEXT_FILE } from './supplied.js';
 import type { TargetOptions } from './target.js';
 

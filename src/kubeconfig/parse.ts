@@ -81,13 +81,22 @@ function kindOf(value: unknown): string {
   return typeof value === 'object' ? 'a map' : `a ${typeof value}`;
 }
 
-/** The issue's `input` and `received` quote the file, so only its path and our own message are used. */
-function typeError(issue: v.BaseIssue<unknown>, document: YamlDocument, file: string): KubecredError {
-  const path = (issue.path ?? []).map(({ key }) => (typeof key === 'number' ? key : String(key)));
-  const field = path
+export function pathOfIssue({ path = [] }: { readonly path?: readonly v.IssuePathItem[] }): YamlPath {
+  return path.map(({ key }) => (typeof key === 'number' ? key : String(key)));
+}
+
+/** Such as `users[0].user.token`. */
+export function formatPath(path: YamlPath): string {
+  return path
     .map((key) => (typeof key === 'number' ? `[${key}]` : `.${key}`))
     .join('')
     .slice(1);
+}
+
+/** The issue's `input` and `received` quote the file, so only its path and our own message are used. */
+function typeError(issue: v.BaseIssue<unknown>, document: YamlDocument, file: string): KubecredError {
+  const path = pathOfIssue(issue);
+  const field = formatPath(path);
   const origin = { file, line: document.lineOf(path) };
   if (issue.message === NOT_BASE64) {
     const encode = usesPowerShell(process)

@@ -1,5 +1,5 @@
 import { KubecredError } from '../core/error.js';
-import { pathsOf } from '../core/host.js';
+import { resolveFromCwd } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
 import type { Entry } from './parse.js';
@@ -49,7 +49,7 @@ export function resolveProvider(user: Entry<UserFields>, host: PathHost): OidcSp
     const [data, file] = [config.get('idp-certificate-authority-data'), config.get('idp-certificate-authority')];
     if (data) return inlinePem(data, origin);
     // Unlike the other paths, kubectl takes this one from the working directory.
-    return file ? { file: pathsOf(host).resolve(host.cwd, file), origin } : undefined;
+    return file ? { file: resolveFromCwd(host, file), origin } : undefined;
   };
   return {
     issuer: required('idp-issuer-url'),

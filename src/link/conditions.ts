@@ -1,6 +1,7 @@
 // The status of a Link resource.
 import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
+import { formatTime } from '../core/duration.js';
 import { ignoring } from '../core/error.js';
 import { callApi } from '../kube/api.js';
 import { objectPath } from '../kube/objects.js';
@@ -30,8 +31,7 @@ function statusOf(state: LinkState, resource: KubeObject, now: number): Record<s
     reason: code ? reasonOf(code) : warnings ? 'RightsInsufficient' : 'TokensAccepted',
     message: reason ?? warnings?.join('. ') ?? "The remote accepts each consumer's token",
     observedGeneration,
-    lastTransitionTime:
-      before?.status === status ? before.lastTransitionTime : new Date(now).toISOString().replace(/\.\d+Z$/, 'Z'),
+    lastTransitionTime: before?.status === status ? before.lastTransitionTime : formatTime(now),
   };
   return { observedGeneration, conditions: [ready], expiresAt, renewAt, code, fix, warnings };
 }

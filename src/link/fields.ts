@@ -7,7 +7,7 @@ import { adviseName, isValidName, type NameRule } from '../kube/names.js';
 
 const LABEL_PART = /^(?:[a-z\d](?:[\w.-]{0,61}[a-z\d])?)?$/i;
 
-export function isServer(text: string): boolean {
+function isServer(text: string): boolean {
   const url = /^https:\/\/[^\s@?#\\\p{C}]{1,2000}$/u.test(text) ? URL.parse(text) : null;
   return Boolean(url?.hostname);
 }

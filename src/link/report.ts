@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import type { ErrorCode } from '../core/codes/index.js';
+import { formatTime } from '../core/duration.js';
 import type { KubecredError } from '../core/error.js';
 import type { LinkState } from './reconcile.js';
 
@@ -58,7 +59,7 @@ export function healthOf(problem: KubecredError | undefined): Health {
 
 function earliest(...times: readonly (number | undefined)[]): string | undefined {
   const time = Math.min(...times.map((candidate) => candidate ?? Infinity));
-  return time === Infinity ? undefined : new Date(time).toISOString().replace(/\.\d+Z$/, 'Z');
+  return time === Infinity ? undefined : formatTime(time);
 }
 
 export function reportOf({ source, link, consumers, renewer, problem }: LinkState): LinkReport {

@@ -7,7 +7,9 @@ import { quote } from '../core/text.js';
 import type { Manifest } from '../kube/manifests.js';
 import type { ObjectRef } from '../kube/objects.js';
 import { checkDuration } from '../kube/token-request.js';
+import { formatPath, pathOfIssue } from '../kubeconfig/parse.js';
 import { toBase64 } from '../kubeconfig/write.js';
+import type { YamlPath } from '../kubeconfig/yaml-lines.js';
 import { parseCertificates } from '../pki/certificates.js';
 import { CONSUMER_NAMES, CONSUMERS, defaultSeconds } from './consumers/index.js';
 import { describeIssue, labelsField, named, serverField, tlsServerNameField } from './fields.js';
@@ -22,8 +24,6 @@ import {
   type Right,
   uniqueRights,
 } from './spec.js';
-
-type Path = readonly (string | number)[];
 
 /** An object that is closed, and whose advice for an unknown or missing field lists the known ones. */
 function closed<const Entries extends v.ObjectEntries>(entries: Entries): v.StrictObjectSchema<Entries, string> {
@@ -121,9 +121,9 @@ export interface DeclaredLink extends LinkSpec {
   readonly metadata?: Pick<Manifest['metadata'], 'labels' | 'annotations'>;
 }
 
-type Refuse = (path: Path, advice: string, problem?: string) => never;
+type Refuse = (path: YamlPath, advice: string, problem?: string) => never;
 
-function toRights(right: v.InferOutput<typeof rightSchema>, home: string, at: Path, refuse: Refuse): Right[] {
+function toRights(right: v.InferOutput<typeof rightSchema>, home: string, at: YamlPath, refuse: Refuse): Right[] {
   const { role, clusterRole, namespaces, clusterWide } = right;
   const name = role ?? clusterRole;
   if (!name || (role && clusterRole)) refuse(at, 'Set exactly one of clusterRole and role.');
@@ -138,13 +138,13 @@ function toRights(right: v.InferOutput<typeof rightSchema>, home: string, at: Pa
 function toConsumer(
   link: LinkRef & Pick<LinkSpec, 'mode'>,
   given: v.InferOutput<typeof consumerSchema>,
-  at: Path,
+  at: YamlPath,
   refuse: Refuse,
 ): Consumer {
   const format = CONSUMERS[given.for];
   const { namespace, secretName, labels, project, duration, serviceAccount } = given;
   const remoteNamespace = given.remoteNamespace ?? namespace;
-  const field = (name: keyof typeof given): Path => [...at, name];
+  const field = (name: keyof typeof given): YamlPath => [...at, name];
   if (namespace === link.namespace) {
     refuse(field('namespace'), "A consumer there could read every link's renewer. Use the consumer's own namespace.");
   }
@@ -203,15 +203,11 @@ export function findClash(link: LinkSpec): { index: number; problem: string } | 
 export function parseLinkResource(
   value: unknown,
   defaultNamespace: string,
-  locate?: (path: Path) => KubecredError['origin'],
+  locate?: (path: YamlPath) => KubecredError['origin'],
 ): DeclaredLink {
   const given = isMapping(value) && isMapping(value.metadata) ? value.metadata.name : undefined;
   const subject = typeof given === 'string' && isLinkName(given) ? `Link ${quote(given)}` : 'a Link';
-  const fieldOf = (path: Path): string =>
-    path
-      .map((key) => (typeof key === 'number' ? `[${key}]` : `.${key}`))
-      .join('')
-      .slice(1) || 'kind';
+  const fieldOf = (path: YamlPath): string => formatPath(path) || 'kind';
   const refuse: Refuse = (path, fix, problem) => {
     const field = fieldOf(path);
     const summary = `${subject} ${problem ?? `has a value that is not valid in ${quote(field)}`}`;
@@ -225,7 +221,7 @@ export function parseLinkResource(
     const misspelled =
       parsed.issues[0].input === undefined && parsed.issues.find((one) => one.expected === 'never' && isNear(one));
     const issue = misspelled || parsed.issues[0];
-    const path = issue.path?.map(({ key }) => (typeof key === 'number' ? key : String(key))) ?? [];
+    const path = pathOfIssue(issue);
     return refuse(path, issue.message, describeIssue(issue, fieldOf(path)));
   }
   const { metadata, spec } = parsed.output;

@@ -2,10 +2,9 @@ import { createHash } from 'node:crypto';
 import type { Labels } from '../kube/manifests.js';
 import type { BoundToken } from './token.js';
 
-export const HOUR = 3_600_000;
-export const DAY = 24 * HOUR;
+const HOUR = 3_600_000;
 /** What a rolling renewer asks for itself. */
-export const ROLLING_LIFE = 30 * DAY;
+export const ROLLING_LIFE = 30 * 24 * HOUR;
 /** Beyond this, two clocks are taken to disagree. It is the API server's own leeway. */
 export const CLOCK_TOLERANCE = 60_000;
 
