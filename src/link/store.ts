@@ -78,6 +78,17 @@ export function specOf(source: LinkSource): StoredLink | DeclaredLink {
   return parseLinkResource(source.resource, source.namespace);
 }
 
+/** The Link, if there is one and it is well formed. */
+export function declaredOf({ resource, namespace }: LinkSource): DeclaredLink | undefined {
+  return resource && unlessInvalid(() => parseLinkResource(resource, namespace));
+}
+
+/** What is applied now, if it can be read. A Link that has no record was never applied, unless it is federated. */
+export function appliedOf(source: LinkSource): StoredLink | DeclaredLink | undefined {
+  const link = source.record ? unlessInvalid(() => specOf(source)) : declaredOf(source);
+  return source.record || link?.mode === 'federated' ? link : undefined;
+}
+
 /** Empty for a link that cannot be read. */
 export function serverOf(source: LinkSource): string {
   try {
@@ -95,11 +106,6 @@ export function findDrift(declared: LinkSpec, applied: LinkSpec): string | undef
   if (differs('certificateAuthority')) return 'certificateAuthorityData';
   if (differs('tlsServerName')) return 'tlsServerName';
   return Object.keys(wanted).find((field) => wanted[field] !== found[field]);
-}
-
-export function isInStep({ resource, namespace }: LinkSource, applied: LinkSpec): boolean {
-  const declared = resource && unlessInvalid(() => parseLinkResource(resource, namespace));
-  return declared !== undefined && !findDrift(declared, applied);
 }
 
 /** Fails if the Link is malformed or differs from the record. The record still decides what is renewed. */

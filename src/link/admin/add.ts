@@ -6,7 +6,6 @@ import { checkName } from '../../kube/names.js';
 import { checkDuration } from '../../kube/token-request.js';
 import { CONSUMER_NAMES, CONSUMERS, type ConsumerName, defaultSeconds } from '../consumers/index.js';
 import { checkLinkName, type LinkRef, linkCommand, RENEWER_NAMESPACE } from '../names.js';
-import { unlessInvalid } from '../record.js';
 import { findClash, formatLinkResource, parseLinkResource } from '../resource.js';
 import {
   type Consumer,
@@ -17,7 +16,7 @@ import {
   type Right,
   uniqueRights,
 } from '../spec.js';
-import { loadSource, specOf } from '../store.js';
+import { appliedOf, loadSource, specOf } from '../store.js';
 import { type Admins, leadsToRemote, loadAddress } from './admins.js';
 import { type Plan, type PlanOptions, planApply } from './plan.js';
 
@@ -110,9 +109,8 @@ export async function planAdd(admins: Admins, request: AddRequest): Promise<Plan
   checkAddRequest(request);
   const { name, namespace, verifyAddress, checkRights } = request;
   const source = await loadSource(admins.controlPlane, request);
-  const found = source.record ? specOf(source) : source.resource && unlessInvalid(() => specOf(source));
   // A Link that was never applied, or whose record is lost, must not add its rights to those of the flags.
-  const current = source.record || found?.mode === 'federated' ? found : undefined;
+  const current = source.record ? specOf(source) : appliedOf(source);
   if (current && !(await leadsToRemote(admins.remote, current))) {
     throw conflictError(request, `exists, and leads to another cluster, at ${current.server}`);
   }

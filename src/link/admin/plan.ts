@@ -1,17 +1,12 @@
 // Works out what would make both clusters match a link. It only reads, and mints nothing.
-import { isDeepStrictEqual } from 'node:util';
 import { quote } from '../../core/text.js';
 import type { Manifest } from '../../kube/manifests.js';
-import { covers, loadObject } from '../../kube/objects.js';
+import { loadObject } from '../../kube/objects.js';
 import { loadAuthorityStore, splitBundle, withAuthority } from '../authority.js';
-import { isAsRendered, renderMetadata, toPublished } from '../published.js';
-import { formatLink, type Link, parseLink, parseStoredLink, type StoredLink, unlessInvalid } from '../record.js';
-import { isFederatedToken } from '../renewers/federated.js';
-import { isTokenOf } from '../renewers/stored.js';
-import { type DeclaredLink, formatLinkResource, parseLinkResource } from '../resource.js';
-import { loadSecret, secretRef } from '../secrets.js';
-import { type Consumer, findConsumer, isSameServer, type LinkSpec, type Right } from '../spec.js';
-import { findDrift, type LinkSource, loadSource } from '../store.js';
+import { type Link, parseLink, type StoredLink, unlessInvalid } from '../record.js';
+import type { DeclaredLink } from '../resource.js';
+import { type Consumer, isSameServer, type LinkSpec, type Right } from '../spec.js';
+import { appliedOf, declaredOf, type LinkSource, loadSource } from '../store.js';
 import {
   type Admins,
   checkSameRemote,
@@ -24,31 +19,22 @@ import {
 } from './admins.js';
 import { isAttested } from './attest.js';
 import { type Draft, intentOf } from './draft.js';
-import { isIntact, pinLink } from './generation.js';
-import { asDeletions, type Change, findAmong, planChanges, unique, without } from './objects.js';
-import {
-  planCompanions,
-  planConsumerSecret,
-  planControllerObjects,
-  planLocalNamespaces,
-  planRecord,
-} from './plan-local.js';
+import { isIntact, pinLink, type UidOf } from './generation.js';
+import { findAmong, unique } from './objects.js';
+import { type Part, planLocalPart, planRemotePart } from './parts.js';
 import {
   createGenerationName,
   type Generation,
-  objectsOf,
   planAccess,
-  planAttestation,
-  planDedicatedWorkers,
   planGeneration,
-  planNamespaces,
   planRight,
   planWorker,
 } from './plan-remote.js';
-import { AUDIENCES, planPolicy } from './policy.js';
-import { checkAddress, preflight, servesLinks } from './preflight.js';
+import { checkAddress, preflight } from './preflight.js';
 import { reviewConsumer } from './rights.js';
-import { deleteCommand, type Found, findOnControlPlane, findOnRemote } from './sweep.js';
+import { deleteCommand, type Found, findOnRemote } from './sweep.js';
+
+export type { Part };
 
 export interface PlanOptions {
   /** The link as the control plane has it, if the spec was taken from there and so needs the remote's attestation. */
@@ -63,14 +49,6 @@ export interface PlanOptions {
   readonly verifyAddress?: boolean;
   /** If false, a consumer's unmet need is only a warning. */
   readonly checkRights?: boolean;
-}
-
-/** One cluster's part of a plan. */
-export interface Part {
-  /** All that the link has there afterwards, without any token. */
-  readonly objects: readonly Manifest[];
-  readonly stale: readonly Found[];
-  readonly changes: readonly Change[];
 }
 
 export interface Plan {
@@ -94,13 +72,6 @@ export interface Plan {
   readonly questions: readonly string[];
 }
 
-/** What is applied now, if it can be read. A Link that has no record was never applied, unless it is federated. */
-function parseApplied({ record, resource, namespace }: LinkSource): StoredLink | DeclaredLink | undefined {
-  if (record) return unlessInvalid(() => parseStoredLink(record));
-  const declared = resource && unlessInvalid(() => parseLinkResource(resource, namespace));
-  return declared?.mode === 'federated' ? declared : undefined;
-}
-
 /** A file can name any address and CA, and the link's tokens would be sent there. */
 async function questionAddress(
   { remote }: Admins,
@@ -117,78 +88,52 @@ async function questionAddress(
   return hasNewAuthority ? [`Neither the address ${draft.server} nor its CA is that of the remote context.`] : [];
 }
 
-async function planRemotePart(
-  { remote }: Admins,
+function warnOfUnrevoked({ remote }: Admins, stored: StoredLink, { clusterUid }: Draft, isCopy: boolean): string[] {
+  if (stored.clusterUid && clusterUid && stored.clusterUid !== clusterUid) {
+    return [
+      `This is another cluster than before. If the old one still exists, nothing on it is revoked. To revoke it:\n  ${deleteCommand(stored.id)}`,
+    ];
+  }
+  if (!isCopy) return [];
+  return [
+    `The record was made under another name or on another control plane, and its old credentials are not revoked. If the original is gone, revoke them:\n  ${deleteCommand(stored.id, remote.session.target.context)}`,
+  ];
+}
+
+function questionAttestation(claimed: LinkSpec | undefined, draft: Draft, found: readonly Found[]): string[] {
+  if (!claimed || isAttested(claimed, draft, found)) return [];
+  return [
+    `The remote does not attest link ${quote(draft.name)} as the control plane has it. Whoever could write it there chose its consumers and their rights, so check them.`,
+  ];
+}
+
+/** The consumers' bindings. With `restoreOnly`, one that is not on the remote is left out unless that accepts it. */
+function planBound(
   draft: Draft,
-  access: readonly Manifest[],
-  generation: Generation | undefined,
   found: readonly Found[],
-): Promise<Part> {
-  const audiences = found.find(({ kind }) => kind === 'ValidatingAdmissionPolicy')?.metadata.annotations?.[AUDIENCES];
-  const objects = [
-    ...planNamespaces(draft),
-    ...planDedicatedWorkers(draft),
-    ...access,
-    ...(draft.admissionPolicy ? planPolicy(draft, audiences?.split(' ') ?? ["(the API server's own)"]) : []),
-    ...(generation ? objectsOf(generation) : []),
-    ...planAttestation(draft),
-  ];
-  // An account that the link made, and that a consumer now names as an existing one, must stay.
-  const stale = without(found, [
-    ...objects,
-    ...(generation ? draft.consumers.map((one) => planWorker(draft, one)) : []),
-  ]);
-  return { objects, stale, changes: [...(await planChanges(remote, objects)), ...asDeletions(stale)] };
-}
-
-function isResourceCurrent({ resource, namespace }: LinkSource, draft: Draft): boolean {
-  const declared = resource && unlessInvalid(() => parseLinkResource(resource, namespace));
-  if (!declared || findDrift(declared, draft) || !covers(declared.metadata, draft.metadata)) return false;
-  // A federated link has no record to supply what its Link leaves out.
-  return draft.mode !== 'federated' || !findDrift(draft, declared);
-}
-
-/** `next` is the record to be, if every UID in it is known already. */
-async function planLocalPart(
-  { controlPlane }: Admins,
-  { draft, effective, source, kept }: Pick<Plan, 'draft' | 'effective' | 'source' | 'kept'>,
-  applied: LinkSpec | undefined,
-  next: Link | undefined,
-): Promise<Part> {
-  const isFederated = draft.mode === 'federated';
-  const changed = (object: Manifest, exists: unknown, isCurrent: unknown): Change[] =>
-    exists && isCurrent ? [] : [{ action: exists ? 'update' : 'create', object }];
-  const plain = [
-    ...planLocalNamespaces(draft),
-    ...planControllerObjects(draft),
-    ...draft.consumers.flatMap((consumer) => planCompanions(effective, consumer)),
-  ];
-  const [objects, changes] = [[...plain], await planChanges(controlPlane, plain)];
-  const add = (object: Manifest, exists: unknown, isCurrent: unknown): void => {
-    objects.push(object);
-    changes.push(...changed(object, exists, isCurrent));
+  restoreOnly: PlanOptions['restoreOnly'],
+): Pick<Plan, 'access' | 'isIncomplete'> {
+  const isBound = (consumer: Consumer, right: Right): boolean =>
+    !restoreOnly ||
+    restoreOnly(consumer, right) ||
+    planRight(draft, consumer, right).every((binding) => findAmong(found, binding));
+  const bound = draft.consumers.map((one) => ({ ...one, rights: one.rights.filter((right) => isBound(one, right)) }));
+  return {
+    access: unique(bound.flatMap((consumer) => planAccess(draft, consumer))),
+    isIncomplete: bound.some(({ rights }, index) => rights.length !== draft.consumers[index]?.rights.length),
   };
+}
 
-  if (!isFederated)
-    add(planRecord(draft), source.record, kept && next && isDeepStrictEqual(formatLink(kept), formatLink(next)));
-  if (source.resource || (draft.version === 2 && (await servesLinks(controlPlane)))) {
-    add(formatLinkResource(draft), source.resource, isResourceCurrent(source, draft));
-  }
-  for (const consumer of draft.consumers) {
-    const secret = await loadSecret(controlPlane, secretRef(consumer));
-    const published = secret && toPublished(effective, consumer, secret);
-    const pinned = findConsumer(next?.consumers, consumer);
-    const token = published?.token;
-    const isOwn =
-      token && (isFederated ? isFederatedToken(draft, consumer, token) : pinned && isTokenOf(pinned, token));
-    const object = planConsumerSecret(draft, consumer, renderMetadata(draft, consumer));
-    add(object, secret, published && isOwn && isAsRendered(effective, consumer, published));
-  }
-
-  const { owned } = await findOnControlPlane(controlPlane, draft, applied ? [draft, applied] : [draft]);
-  const stale = without(owned, objects);
-  const record = isFederated && source.record ? [planRecord(draft)] : [];
-  return { objects, stale, changes: [...changes, ...asDeletions([...record, ...stale])] };
+/** The UIDs of the link's own objects, and of the existing accounts that its consumers name. */
+async function loadUids({ remote }: Admins, draft: Draft, found: readonly Found[]): Promise<UidOf> {
+  const accounts = draft.consumers.filter(({ serviceAccount }) => serviceAccount).map((one) => planWorker(draft, one));
+  const existing = await Promise.all(
+    accounts.map(async (ref) => ({
+      ...ref,
+      metadata: { ...ref.metadata, uid: (await loadObject(remote.session, ref, remote.signal))?.metadata.uid },
+    })),
+  );
+  return (object) => findAmong([...found, ...existing], object)?.metadata.uid;
 }
 
 /** Where `spec` has no CA or TLS server name, those of the remote context are used. */
@@ -196,7 +141,7 @@ export async function planApply(admins: Admins, spec: DeclaredLink, options: Pla
   const { controlPlane, remote } = admins;
   const { basis, keepFormat, rekey, restoreOnly, verifyAddress = true, checkRights = true } = options;
   const source = basis ?? (await loadSource(controlPlane, spec));
-  const applied = parseApplied(source);
+  const applied = appliedOf(source);
   const stored = applied && 'version' in applied ? applied : undefined;
   if (!basis && applied && isSameServer(applied.server, spec.server)) {
     await checkSameRemote(remote, applied, "If it has been rebuilt at a new address, change the Link's server.");
@@ -235,48 +180,17 @@ export async function planApply(admins: Admins, spec: DeclaredLink, options: Pla
   if (verifyAddress) await checkAddress(remote, effective);
 
   const found = await findOnRemote(remote, ids, applied ? [draft, applied] : [draft]);
-  const questions = basis ? [] : await questionAddress(admins, draft, hasNewAuthority, applied);
-  const claimed =
-    basis &&
-    (applied ?? (source.resource && unlessInvalid(() => parseLinkResource(source.resource, source.namespace))));
-  if (claimed && !isAttested(claimed, draft, found)) {
-    questions.push(
-      `The remote does not attest link ${quote(draft.name)} as the control plane has it. Whoever could write it there chose its consumers and their rights, so check them.`,
-    );
-  }
-  if (stored?.clusterUid && clusterUid && stored.clusterUid !== clusterUid) {
-    warnings.push(
-      `This is another cluster than before. If the old one still exists, nothing on it is revoked. To revoke it:\n  ${deleteCommand(stored.id)}`,
-    );
-  } else if (isCopy) {
-    warnings.push(
-      `The record was made under another name or on another control plane, and its old credentials are not revoked. If the original is gone, revoke them:\n  ${deleteCommand(stored.id, remote.session.target.context)}`,
-    );
-  }
+  const questions = basis
+    ? questionAttestation(applied ?? declaredOf(source), draft, found)
+    : await questionAddress(admins, draft, hasNewAuthority, applied);
+  if (stored) warnings.push(...warnOfUnrevoked(admins, stored, draft, isCopy));
 
   const hasSameSubjects = stored
     ? stored.version === draft.version && stored.id === draft.id
     : applied?.mode === draft.mode;
-  const staysDeleted = (consumer: Consumer, right: Right): boolean =>
-    restoreOnly !== undefined &&
-    hasSameSubjects &&
-    !restoreOnly(consumer, right) &&
-    !planRight(draft, consumer, right).every((binding) => findAmong(found, binding));
-  const bound = draft.consumers.map((one) => ({
-    ...one,
-    rights: one.rights.filter((right) => !staysDeleted(one, right)),
-  }));
-  const access = unique(bound.flatMap((consumer) => planAccess(draft, consumer)));
-  const isIncomplete = bound.some(({ rights }, index) => rights.length !== draft.consumers[index]?.rights.length);
+  const { access, isIncomplete } = planBound(draft, found, hasSameSubjects ? restoreOnly : undefined);
 
-  const accounts = draft.consumers.filter(({ serviceAccount }) => serviceAccount).map((one) => planWorker(draft, one));
-  const existing = await Promise.all(
-    accounts.map(async (ref) => ({
-      ...ref,
-      metadata: { ...ref.metadata, uid: (await loadObject(remote.session, ref, remote.signal))?.metadata.uid },
-    })),
-  );
-  const uidOf = (object: Manifest): string | undefined => findAmong([...found, ...existing], object)?.metadata.uid;
+  const uidOf = await loadUids(admins, draft, found);
   const { record } = source;
   // The stored credential is never sent over a CA that only a file vouches for.
   const current = record && !rekey && !hasNewAuthority ? unlessInvalid(() => parseLink(record)) : undefined;
@@ -286,15 +200,15 @@ export async function planApply(admins: Admins, spec: DeclaredLink, options: Pla
     draft.mode === 'federated' ? undefined : planGeneration(draft, kept?.renewer.name ?? createGenerationName(draft));
   const next = kept && generation && pinLink(draft, generation, kept.token, uidOf);
 
-  const parts = { draft, effective, source, kept };
+  const decided = { draft, effective, source, kept };
   return {
-    ...parts,
+    ...decided,
     options,
     generation,
     access,
     isIncomplete,
     remote: await planRemotePart(admins, draft, access, generation, found),
-    controlPlane: await planLocalPart(admins, parts, applied, next),
+    controlPlane: await planLocalPart(admins, { ...decided, applied, next }),
     warnings: [...new Set([...warnings, ...reviews.flatMap((review) => review.warnings)])],
     questions,
   };
