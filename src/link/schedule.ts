@@ -2,9 +2,10 @@ import { createHash } from 'node:crypto';
 import type { Labels } from '../kube/manifests.js';
 import type { BoundToken } from './token.js';
 
-const HOUR = 3_600_000;
+export const HOUR = 3_600_000;
+export const DAY = 24 * HOUR;
 /** What a rolling renewer asks for itself. */
-export const ROLLING_LIFE = 30 * 24 * HOUR;
+export const ROLLING_LIFE = 30 * DAY;
 /** Beyond this, two clocks are taken to disagree. It is the API server's own leeway. */
 export const CLOCK_TOLERANCE = 60_000;
 
