@@ -104,8 +104,8 @@ export function parseToken(text: string, origin: Origin): string {
   const token = checkToken(text.trim(), 'the token', origin).reveal();
   const fix = 'Write the token alone, as the server issued it.';
   if (!token) throw new KubecredError('token-file-empty', 'the token is empty', { origin, fix });
-  const slip = MISCOPIED.find(([shape]) => shape.test(token));
-  if (slip) throw new KubecredError('token-malformed', `the token ${slip[1]}`, { origin, fix: slip[2] });
+  const mistake = MISCOPIED.find(([shape]) => shape.test(token));
+  if (mistake) throw new KubecredError('token-malformed', `the token ${mistake[1]}`, { origin, fix: mistake[2] });
   return token;
 }
 

@@ -28,7 +28,7 @@ export interface ResourceAttributes {
   readonly namespace?: string;
 }
 
-/** Who the server takes the caller for. Before Kubernetes 1.28 this is `not-found`. */
+/** The caller's identity. Before Kubernetes 1.28 this is `not-found`. */
 export async function whoAmI(session: Session, bounds?: Bounds): Promise<Identity> {
   const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
   const call = { ...bounds, path: '/apis/authentication.k8s.io/v1/selfsubjectreviews', body };

@@ -91,7 +91,7 @@ export function noServerError(config: Kubeconfig, { context, cluster }: Selectio
       evidence: isEmpty ? [] : [`Defined contexts: ${listNames(config.contexts.keys())}`],
       fix: isEmpty
         ? "Get a kubeconfig from your cluster's provider, or make one with kubecred new."
-        : 'Pass --context, or choose one for good:\n  kubectl config use-context NAME',
+        : 'Pass --context, or set the current one:\n  kubectl config use-context NAME',
     },
   );
 }

@@ -39,7 +39,7 @@ export function checkServer(server: string, allowedHosts?: readonly string[]): v
   });
 }
 
-/** An entry that could never match would shut links out in silence. */
+/** An entry that could never match would refuse links with no sign of why. */
 export function checkAllowedHost(entry: string): void {
   const [, network = '', bits] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(entry) ?? [];
   const isRange = isIP(network) !== 0 && Number(bits ?? 0) <= (isIP(network) === 4 ? 32 : 128);

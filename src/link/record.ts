@@ -9,7 +9,7 @@ import { CONSUMER_NAMES } from './consumers/index.js';
 import { describeIssue, labelsField, named, serverField, tlsServerNameField } from './fields.js';
 import { isLinkName, LINK_TYPE, type LinkRef, linkCommand, repairAdvice } from './names.js';
 import { type SecretObject, textOf } from './secrets.js';
-import { type Consumer, consumerKey, type LinkSpec, MOST_CONSUMERS, type Right } from './spec.js';
+import { type Consumer, consumerKey, type LinkSpec, MAX_CONSUMERS, type Right } from './spec.js';
 import { isTokenShaped } from './token.js';
 
 const FIELDS_KEY = 'link.json';
@@ -49,7 +49,7 @@ const probeSchema = v.strictObject({
 function consumersOf<Schema extends v.GenericSchema>(
   schema: Schema,
 ): v.GenericSchema<unknown, v.InferOutput<Schema>[]> {
-  return v.pipe(v.array(schema), v.minLength(1), v.maxLength(MOST_CONSUMERS));
+  return v.pipe(v.array(schema), v.minLength(1), v.maxLength(MAX_CONSUMERS));
 }
 
 /** Closed at every level: there is no way to name a program, a file, a proxy or another identity. */

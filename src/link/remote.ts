@@ -102,7 +102,7 @@ export function createRemote(bare: Session, link: LinkRef, signal?: AbortSignal)
   };
 }
 
-/** Who the remote takes the token for. Nothing if it answers 401. */
+/** The token's identity on the remote. Nothing if it answers 401. */
 export function identify(remote: Remote, token: Secret): Promise<Identity | undefined> {
   return remote
     .call(token, whoAmI)

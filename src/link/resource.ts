@@ -19,7 +19,7 @@ import {
   type Consumer,
   describeRight,
   type LinkSpec,
-  MOST_CONSUMERS,
+  MAX_CONSUMERS,
   RENEWER_MODES,
   type Right,
   uniqueRights,
@@ -82,7 +82,7 @@ const consumerSchema = closed({
   rights: v.nullish(v.array(rightSchema, 'Write a list, such as [{ clusterRole: view, namespaces: [shop] }].'), []),
 });
 
-const LIST_ADVICE = `Write a list of 1 to ${MOST_CONSUMERS} consumers.`;
+const LIST_ADVICE = `Write a list of 1 to ${MAX_CONSUMERS} consumers.`;
 
 const linkSchema = closed({
   apiVersion: v.literal(LINK_API, `Use ${LINK_API}.`),
@@ -110,7 +110,7 @@ const linkSchema = closed({
     consumers: v.pipe(
       v.array(consumerSchema, LIST_ADVICE),
       v.nonEmpty(LIST_ADVICE),
-      v.maxLength(MOST_CONSUMERS, LIST_ADVICE),
+      v.maxLength(MAX_CONSUMERS, LIST_ADVICE),
     ),
   }),
   status: v.optional(v.unknown()),
@@ -199,7 +199,7 @@ export function findClash(link: LinkSpec): { index: number; problem: string } | 
   return undefined;
 }
 
-/** Takes nothing on trust: an object of the cluster is checked as a file is. `locate` gives a field's place in a file. */
+/** An object of the cluster is checked as a file is. `locate` gives a field's place in a file. */
 export function parseLinkResource(
   value: unknown,
   defaultNamespace: string,

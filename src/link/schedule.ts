@@ -25,7 +25,7 @@ function hashOf(token: BoundToken): string {
   return createHash('sha256').update(token.secret.reveal()).digest('hex').slice(0, 16);
 }
 
-/** Annotations to write with the token, so that its life is counted from receipt and the remote's clock is no matter. */
+/** Annotations to write with the token, so that its life is counted from receipt and the remote's clock does not matter. */
 export function stampOf(token: BoundToken, receivedAt: number): Labels {
   return {
     [RECEIVED_AT]: new Date(receivedAt).toISOString(),
@@ -66,7 +66,7 @@ export function isDue({ receivedAt, renewAt }: Schedule, now: number): boolean {
 
 /**
  * Old enough to be renewed along with another. Of any two tokens of one life, one is this old when the other is due,
- * so they fall into step.
+ * so from then on they are renewed together.
  */
 export function isHalfwayDue({ receivedAt, renewAt }: Schedule, now: number): boolean {
   return now >= (receivedAt + renewAt) / 2;

@@ -5,7 +5,7 @@ import type { ConsumerName } from './consumers/index.js';
 import type { LinkRef } from './names.js';
 
 export const RENEWER_MODES = ['anchor', 'rolling', 'federated'] as const;
-export const MOST_CONSUMERS = 32;
+export const MAX_CONSUMERS = 32;
 
 export type RenewerMode = (typeof RENEWER_MODES)[number];
 

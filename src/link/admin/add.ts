@@ -11,7 +11,7 @@ import {
   type Consumer,
   describeRight,
   type LinkSpec,
-  MOST_CONSUMERS,
+  MAX_CONSUMERS,
   type RenewerMode,
   type Right,
   uniqueRights,
@@ -119,8 +119,8 @@ export async function planAdd(admins: Admins, request: AddRequest): Promise<Plan
   const admissionPolicy = request.admissionPolicy ?? current?.admissionPolicy ?? false;
   const consumers = resolveConsumers(request, mode, current?.consumers ?? []);
   const spec: LinkSpec = { name, namespace, ...address, mode, admissionPolicy, consumers };
-  if (consumers.length > MOST_CONSUMERS)
-    throw conflictError(request, `cannot have more than ${MOST_CONSUMERS} consumers`);
+  if (consumers.length > MAX_CONSUMERS)
+    throw conflictError(request, `cannot have more than ${MAX_CONSUMERS} consumers`);
   const clash = findClash(spec);
   if (clash) throw conflictError(request, clash.problem);
   const restoreOnly = (consumer: Consumer, right: Right): boolean =>

@@ -1,4 +1,4 @@
-import { type Labels, type RbacSubject } from '../../kube/manifests.js';
+import type { Labels, RbacSubject } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
 import { ID_LABEL } from '../names.js';
 import { accountSubject } from '../rbac.js';
@@ -33,7 +33,7 @@ export function workerOf(draft: Draft, consumer: Consumer): { namespace: string;
   return { namespace: consumer.remoteNamespace, name: consumer.serviceAccount ?? own };
 }
 
-/** Who the remote takes the consumer for. */
+/** The consumer's identity on the remote. */
 export function subjectOf(draft: Draft, consumer: Consumer): RbacSubject {
   if (draft.mode !== 'federated') return accountSubject(workerOf(draft, consumer));
   return { kind: 'User', name: userOf(draft, consumer, draft.issuer ?? '') };

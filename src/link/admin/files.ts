@@ -26,7 +26,7 @@ function unreadableError(file: string, problem: string): KubecredError {
   });
 }
 
-/** Hidden files and folders, such as .git and an editor's copies, are passed over. */
+/** Hidden files and folders, such as .git and an editor's copies, are skipped. */
 async function findFiles(path: string): Promise<string[]> {
   if (path === '-' || !(await stat(path)).isDirectory()) return [path];
   const entries = (await readdir(path, { withFileTypes: true })).filter(({ name }) => !name.startsWith('.'));

@@ -51,11 +51,11 @@ export async function announce(access: Access, log: Log, state: LinkState, previ
   if (state.rolled)
     log('info', 'renewed the renewer', { link, expiresAt: new Date(renewer?.expiresAt ?? 0).toISOString() });
   if (state.hasNewAuthority) {
-    log('info', 'took up a new CA bundle', { link });
+    log('info', 'saved a new CA bundle', { link });
     events.push({
       type: 'Normal',
       reason: 'AuthorityUpdated',
-      message: 'Took up the CA bundle that the remote publishes',
+      message: 'Saved the CA bundle that the remote publishes',
     });
   }
   if (problem && problem.code !== previous?.problem?.code) {

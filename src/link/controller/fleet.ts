@@ -1,4 +1,4 @@
-// The links that one controller looks after: what it knows of each, and when each is due again.
+// The links that one controller manages: what it knows of each, and when each is due again.
 import { hasCode } from '../../core/error.js';
 import { backOff } from '../../credentials/schedule.js';
 import { jittered, type Result } from '../../kube/queue.js';
@@ -28,7 +28,7 @@ export interface Fleet {
   /** Takes the Secrets that a link had earlier, by which the loss of its record is noticed. */
   remember(name: string, secrets: readonly LinkRef[]): void;
   /** Has the next reconcile check everything. */
-  distrust(name: string): void;
+  requestCheck(name: string): void;
   reconcile(name: string): Promise<Result>;
   /** The links that should share a restart that has just been caused. */
   batchable(): string[];
@@ -140,7 +140,7 @@ export function createFleet(access: Access, options: FleetOptions): Fleet {
       entry.source = { ...entry.source, ...parts };
     },
     remember: (name, secrets) => void (entryOf(name).secrets = secrets),
-    distrust: (name) => void (entryOf(name).verifyAt = 0),
+    requestCheck: (name) => void (entryOf(name).verifyAt = 0),
     async reconcile(name) {
       const entry = entries.get(name);
       let result: Result = {};

@@ -79,7 +79,7 @@ export async function lead(access: Required<Access>, fleet: Fleet, term: Term): 
     reporting = keepReporting(access, fleet, term);
   };
   const recheck = (name: string): void => {
-    fleet.distrust(name);
+    fleet.requestCheck(name);
     if (unlisted.size === 0) queue.add(name, SETTLE_MS);
   };
   const logged = new Set<string>();
@@ -107,7 +107,7 @@ export async function lead(access: Required<Access>, fleet: Fleet, term: Term): 
     },
   };
 
-  const isNews = (name: string, object: KubeObject | undefined): boolean => {
+  const needsRecheck = (name: string, object: KubeObject | undefined): boolean => {
     const [before, state] = [fleet.sourceOf(name)?.resource, fleet.stateOf(name)];
     if (!object || !before) return true;
     if (object.metadata.uid !== before.metadata.uid || object.metadata.generation !== before.metadata.generation)
@@ -117,7 +117,7 @@ export async function lead(access: Required<Access>, fleet: Fleet, term: Term): 
   };
   const resources: Mirror = {
     onChange(name, object) {
-      const isChanged = isNews(name, object);
+      const isChanged = needsRecheck(name, object);
       fleet.update(name, { resource: object });
       if (isChanged) recheck(name);
     },

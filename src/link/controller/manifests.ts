@@ -79,7 +79,7 @@ export function planController(options: ManifestOptions): Manifest[] {
   };
   const annotations = { 'prometheus.io/scrape': 'true', 'prometheus.io/port': String(PORT) };
   return [
-    // A namespace of the user's choosing may hold other pods, which this label would shut out.
+    // A namespace of the user's choosing may hold other pods, which this label would refuse.
     planNamespace(
       namespace,
       namespace === DEFAULT_NAMESPACE ? { 'pod-security.kubernetes.io/enforce': 'restricted' } : {},

@@ -12,7 +12,7 @@ const UPDATED_AT = 'kubecred/updated-at';
 /** Says that the controller reads the current record format. The first release's did not write it. */
 const FORMAT = 'kubecred/record-format';
 // Under the 1 MiB that a ConfigMap holds.
-const MOST_BYTES = 900_000;
+const MAX_BYTES = 900_000;
 
 const configMapSchema = v.looseObject({ metadata: v.looseObject({ annotations: textMap }), data: textMap });
 const storedSchema = v.object({ version: v.literal(1), ...reportSchema.entries });
@@ -37,7 +37,7 @@ export function formatStatus(reports: readonly LinkReport[]): Record<string, str
   return Object.fromEntries(
     troubledFirst
       .map((report) => [report.name, JSON.stringify({ version: 1, ...report })] as const)
-      .filter(([name, text]) => (bytes += name.length + Buffer.byteLength(text)) <= MOST_BYTES),
+      .filter(([name, text]) => (bytes += name.length + Buffer.byteLength(text)) <= MAX_BYTES),
   );
 }
 

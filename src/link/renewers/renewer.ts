@@ -8,7 +8,7 @@ export interface Renewer<C extends Consumer = Consumer> {
   mint(consumer: C, seconds: number): Promise<BoundToken>;
   /** Whether the token says that it is one that `mint` could have returned. */
   isCurrent(consumer: C, token: BoundToken): Promise<boolean>;
-  /** False if the remote answers 401, or takes the token for someone else. */
+  /** False if the remote answers 401, or identifies the token as someone else's. */
   accepts(token: BoundToken): Promise<boolean>;
   /** Fails unless `mint` could succeed. */
   check(consumer: C): Promise<void>;
