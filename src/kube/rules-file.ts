@@ -1,11 +1,10 @@
 // Reads the Roles and ClusterRoles of `--rules`. A misspelt field would widen a rule, so nothing unknown is skipped.
-import { load, YAMLException } from 'js-yaml';
 import { decodeText, isMapping } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { lineAt, quote } from '../core/text.js';
 import type { YamlPath } from '../kubeconfig/yaml-lines.js';
-import { parseYaml } from '../kubeconfig/yaml.js';
+import { findRepeatedKey, parseYaml } from '../kubeconfig/yaml.js';
 import { RBAC_API } from './manifests.js';
 import { isValidName } from './names.js';
 import type { Role, Rule } from './rbac.js';
@@ -113,17 +112,6 @@ function parseObject(value: unknown, namespace: string | undefined, fail: Fail):
   );
 }
 
-/** The kubeconfig's parser lets the last of two equal keys win, which would drop a role that lacks its "---". */
-function findRepeatedKey(text: string): { line: number } | undefined {
-  try {
-    load(text);
-    return undefined;
-  } catch (error) {
-    const isRepeat = error instanceof YAMLException && error.reason.includes('duplicated');
-    return isRepeat ? { line: (error.mark?.line ?? 0) + 1 } : undefined;
-  }
-}
-
 /** `namespace` is for a Role that names none, as in `kubectl apply`. */
 export function parseRules(text: string, file: string, namespace?: string): Role[] {
   const invalid = (summary: string, fix: string, line?: number): KubecredError =>
@@ -136,13 +124,9 @@ export function parseRules(text: string, file: string, namespace?: string): Role
       const fix = 'Correct the YAML. If it was pasted, look for ``` lines, tabs and non-breaking spaces.';
       throw invalid(document.reason, fix, document.line && linesBefore + document.line);
     }
-    const repeated = findRepeatedKey(document.text);
+    const repeated = findRepeatedKey(document);
     if (repeated) {
-      throw invalid(
-        'a key is repeated',
-        'Remove one, or put a line of --- between roles.',
-        linesBefore + repeated.line,
-      );
+      throw invalid('a key is repeated', 'Remove one, or put a line of --- between roles.', linesBefore + repeated);
     }
     const fail: Fail = (path, summary, fix) => {
       throw invalid(summary, fix, linesBefore + document.lineOf(path));

@@ -37,6 +37,8 @@ const UNKNOWN_ESCAPE = 'unknown escape sequence';
 // Each repair parses the text again. This bounds the characters parsed in all.
 const REPAIR_BUDGET = 32 * MIB;
 const MAX_INDENTATION = 256;
+// The alias limit bounds merge keys too.
+const CONSTRUCTION = { schema: KUBERNETES_SCHEMA, maxTotalMergeKeys: -1 };
 
 function firstDocumentEnd(text: string): number {
   let start = 0;
@@ -105,12 +107,23 @@ export function parseYaml(input: string): YamlDocument | YamlProblem {
     if (aliasBytes > MAX_ALIAS_BYTES) {
       return tooComplex(`its aliases expand past the limit of ${MAX_ALIAS_BYTES / MIB} MiB`);
     }
-    // The alias limit bounds merge keys too.
-    const options = { source: text, schema: KUBERNETES_SCHEMA, json: true, maxTotalMergeKeys: -1 };
-    const [value] = constructFromEvents(events, options);
+    const [value] = constructFromEvents(events, { ...CONSTRUCTION, source: text, json: true });
     const size = written + aliasBytes / NODE_BYTES;
     return { value, text, events, size, rest: input.slice(end), lineOf: createLineFinder(text, events) };
   } catch (error) {
     return describe(error);
+  }
+}
+
+/**
+ * The line of a key that its map has already. {@link parseYaml} lets the last one win, as kubectl does, which drops
+ * the first of two objects that have no "---" between them.
+ */
+export function findRepeatedKey({ text, events }: YamlDocument): number | undefined {
+  try {
+    constructFromEvents([...events], { ...CONSTRUCTION, source: text, json: false });
+    return undefined;
+  } catch (error) {
+    return describe(error).line ?? 1;
   }
 }

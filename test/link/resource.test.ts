@@ -159,6 +159,14 @@ describe('files of Links', () => {
     });
   });
 
+  it('are refused where two are joined without a line of ---, since the first would be lost and then pruned', async () => {
+    const { links, problems } = await load({ 'all.yaml': TEXT + TEXT.replace('name: east', 'name: west') });
+    expect([links, problems]).toMatchObject([
+      [],
+      [{ code: 'link-invalid', fix: expect.stringContaining('---'), origin: { line: TEXT.split('\n').length } }],
+    ]);
+  });
+
   it('fail one by one, each at its line', async () => {
     const named = (name: string) => TEXT.replace('name: east', `name: ${name}`);
     const { links, problems } = await load({

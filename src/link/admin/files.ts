@@ -6,7 +6,7 @@ import { KubecredError, type Origin, toKubecredError } from '../../core/error.js
 import { fileProblem, MIB, readLimited } from '../../core/files.js';
 import { readUpTo } from '../../core/streams.js';
 import { quote } from '../../core/text.js';
-import { parseYaml } from '../../kubeconfig/yaml.js';
+import { findRepeatedKey, parseYaml } from '../../kubeconfig/yaml.js';
 import { consentOf, LINK_GROUP } from '../names.js';
 import { type DeclaredLink, parseLinkResource } from '../resource.js';
 
@@ -58,15 +58,22 @@ function parseFile(file: string, text: string, namespace: string): Entry[] {
     const offset = linesBefore;
     linesBefore += part.split('\n').length - 1;
     const document = parseYaml(part);
+    const invalid = (reason: string, line: number, fix: string): Entry[] => [
+      new KubecredError('link-invalid', `the file is not valid YAML: ${reason}`, {
+        origin: { file, line: offset + line },
+        fix,
+      }),
+    ];
     if ('problem' in document) {
-      const origin = { file, line: offset + (document.line ?? 1) };
-      return [
-        new KubecredError('link-invalid', `the file is not valid YAML: ${document.reason}`, {
-          origin,
-          fix: 'Correct that line. YAML is indented with spaces, and not with tabs.',
-        }),
-      ];
+      return invalid(
+        document.reason,
+        document.line ?? 1,
+        'Correct that line. YAML is indented with spaces, and not with tabs.',
+      );
     }
+    // A Link that is dropped would be pruned.
+    const repeated = part.includes(LINK_GROUP) && findRepeatedKey(document);
+    if (repeated) return invalid('a key is repeated', repeated, 'Remove one, or put a line of --- between Links.');
     const { value } = document;
     const items: unknown = isMapping(value) && /^(?:Link)?List$/.test(String(value.kind)) ? value.items : undefined;
     return (Array.isArray(items) ? items : [value]).flatMap((item: unknown, index): Entry[] => {
