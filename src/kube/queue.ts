@@ -1,5 +1,5 @@
 // A work queue, as in controller-runtime: `reconcile(key)` says when to come back, and the queue owns the back-off.
-import type { Clock } from '../core/host.js';
+import { type Clock, createSteadyTime } from '../core/host.js';
 import { onAbort } from '../core/wait.js';
 import { backOff } from '../credentials/schedule.js';
 
@@ -35,6 +35,7 @@ export function createWorkQueue(
   clock: Clock,
   signal: AbortSignal,
 ): WorkQueue {
+  const now = createSteadyTime(clock);
   const items = new Map<string, Item>();
   onAbort(signal, () => items.forEach(({ cancel }) => cancel?.()));
 
@@ -47,11 +48,11 @@ export function createWorkQueue(
   };
 
   const schedule = (key: string, item: Item, delayMs: number): void => {
-    item.dueAt = Math.min(item.dueAt, clock.now() + delayMs);
+    item.dueAt = Math.min(item.dueAt, now() + delayMs);
     if (item.running || signal.aborted) return;
     item.cancel?.();
     if (item.dueAt === Infinity) items.delete(key);
-    else item.cancel = clock.after(item.dueAt - clock.now(), () => void (item.running = run(key, item)));
+    else item.cancel = clock.after(item.dueAt - now(), () => void (item.running = run(key, item)));
   };
 
   return {

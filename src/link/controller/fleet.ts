@@ -1,5 +1,6 @@
 // The links that one controller manages: what it knows of each, and when each is due again.
 import { hasCode } from '../../core/error.js';
+import { createSteadyTime } from '../../core/host.js';
 import { backOff } from '../../credentials/schedule.js';
 import { jittered, type Result } from '../../kube/queue.js';
 import { CONSUMERS } from '../consumers/index.js';
@@ -71,6 +72,8 @@ async function hasSecretsLeft(access: Access, { source, secrets }: Entry): Promi
 export function createFleet(access: Access, options: FleetOptions): Fleet {
   const { namespace, checkInterval, allowedHosts, onReconciled, onRemoved } = options;
   const { clock } = access.session.host;
+  // Waits are measured on this. A token's schedule is by the clock itself.
+  const steady = createSteadyTime(clock);
   const entries = new Map<string, Entry>();
   const restartedAt = new Map<string, number>();
   // Links that are known to fail wait among themselves.
@@ -82,19 +85,21 @@ export function createFleet(access: Access, options: FleetOptions): Fleet {
     return entry;
   };
 
-  const canBatch = ({ state }: Entry, now = clock.now()): boolean =>
+  const canBatch = ({ state }: Entry): boolean =>
     !state?.problem &&
     restarting(state).some(
       ({ namespace, schedule }) =>
-        schedule && isHalfwayDue(schedule, now) && now < (restartedAt.get(namespace) ?? -Infinity) + SHARED_RESTART_MS,
+        schedule &&
+        isHalfwayDue(schedule, clock.now()) &&
+        steady() < (restartedAt.get(namespace) ?? -Infinity) + SHARED_RESTART_MS,
     );
 
   // A link that is written again and again is competing with another writer, or its remote refuses its own tokens.
   const pauseOf = ({ writes, wroteAt }: Pick<Entry, 'writes' | 'wroteAt'>): number =>
-    Math.max(0, wroteAt + backOff(writes) - clock.now());
+    Math.max(0, wroteAt + backOff(writes) - steady());
 
   const record = (entry: Entry, state: LinkState): void => {
-    const now = clock.now();
+    const now = steady();
     entry.state = state;
     if (state.link) entry.secrets = state.consumers;
     if (state.consumers.some(({ written }) => written)) {
@@ -111,7 +116,7 @@ export function createFleet(access: Access, options: FleetOptions): Fleet {
     );
     // One broken consumer must not make the others late.
     if (problem) return { failed: true, requeueAfter: Math.min(...waits.filter((wait) => wait > 0)) };
-    return { requeueAfter: Math.max(Math.min(entry.verifyAt - now, ...waits), pauseOf(entry)) };
+    return { requeueAfter: Math.max(Math.min(entry.verifyAt - steady(), ...waits), pauseOf(entry)) };
   };
 
   const reconcile = async (name: string, entry: Entry): Promise<Result> => {
@@ -121,8 +126,8 @@ export function createFleet(access: Access, options: FleetOptions): Fleet {
       onRemoved(name);
       return {};
     }
-    const verify = previous?.problem !== undefined || clock.now() >= entry.verifyAt;
-    if (verify) entry.verifyAt = clock.now() + jittered(checkInterval);
+    const verify = previous?.problem !== undefined || steady() >= entry.verifyAt;
+    if (verify) entry.verifyAt = steady() + jittered(checkInterval);
     const early = canBatch(entry) ? 'along' : undefined;
     const reconciled = await reconcileLink(access, source, { verify, early, allowedHosts, asker: 'controller' });
     if (access.signal?.aborted) return {};

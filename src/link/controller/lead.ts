@@ -1,5 +1,6 @@
 // One term as the leader: watches feed a queue, and the queue calls the fleet's reconcile.
 import type { KubecredError } from '../../core/error.js';
+import { createSteadyTime } from '../../core/host.js';
 import { sleep } from '../../core/wait.js';
 import { createWorkQueue, jittered, type Result } from '../../kube/queue.js';
 import type { KubeObject } from '../../kube/watch.js';
@@ -31,12 +32,13 @@ const STATUS_REFRESH_MS = 5 * 60_000;
 
 async function keepReporting(access: Required<Access>, fleet: Fleet, { namespace, log }: Term): Promise<void> {
   const { signal, session } = access;
+  const now = createSteadyTime(session.host.clock);
   let saved = { text: '', at: 0, hasFailed: false };
   for (;;) {
     await sleep(Math.max(STATUS_INTERVAL_MS, fleet.names().length * STATUS_MS_PER_LINK), signal).catch(() => {});
     if (signal.aborted) return;
     const data = formatStatus(fleet.states().map(reportOf));
-    const next = { text: JSON.stringify(data), at: session.host.clock.now(), hasFailed: false };
+    const next = { text: JSON.stringify(data), at: now(), hasFailed: false };
     if (next.text === saved.text && next.at < saved.at + STATUS_REFRESH_MS) continue;
     try {
       await saveStatus(access, namespace, data);

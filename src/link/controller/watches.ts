@@ -1,5 +1,6 @@
 // The controller's three kinds of watch: records, Links, and each consumer's Secret by name.
 import { type KubecredError, toKubecredError } from '../../core/error.js';
+import { createSteadyTime } from '../../core/host.js';
 import { onAbort, sleep } from '../../core/wait.js';
 import { apiPath } from '../../kube/api.js';
 import { type KubeObject, listAndWatch } from '../../kube/watch.js';
@@ -79,7 +80,7 @@ export function createSecretWatches(
   retryMs: number,
   onChange: (link: string, secret: LinkRef, resourceVersion: string | undefined) => void,
 ): SecretWatches {
-  const { clock } = session.host;
+  const now = createSteadyTime(session.host.clock);
   const links = new Map<string, Map<string, Watch>>();
   onAbort(signal, () => links.forEach((watches) => watches.forEach(({ stopping }) => stopping.abort())));
 
@@ -100,7 +101,7 @@ export function createSecretWatches(
       }
     };
     follow().catch(() => {
-      watch.failedAt = clock.now();
+      watch.failedAt = now();
       onChange(link, { name, namespace }, undefined);
     });
     return watch;
@@ -112,7 +113,7 @@ export function createSecretWatches(
       const watches = new Map<string, Watch>();
       for (const secret of signal.aborted ? [] : secrets) {
         const known = before.get(consumerKey(secret));
-        const isUsable = known && clock.now() < (known.failedAt ?? Infinity) + retryMs;
+        const isUsable = known && now() < (known.failedAt ?? Infinity) + retryMs;
         watches.set(consumerKey(secret), isUsable ? known : start(link, secret));
       }
       for (const [key, { stopping }] of before) if (!watches.has(key)) stopping.abort();

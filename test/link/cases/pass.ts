@@ -3,7 +3,9 @@ import { parse, stringify } from 'yaml';
 import { bodyOf, startSilentListener, stdoutOf } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/open.js';
 import { systemClock } from '../../../src/core/host.js';
+import { createFleet } from '../../../src/link/controller/fleet.js';
 import { reconcileLink } from '../../../src/link/reconcile.js';
+import { loadSource } from '../../../src/link/store.js';
 import { owned } from '../../support/fixtures.js';
 import { claimsOf, DAY, HOUR, JWT, linkPath, logLines, type Pair, secretPath } from '../pair.js';
 
@@ -103,6 +105,20 @@ export function passCases(pair: Pair) {
       tokens.push((await target()).token);
     }
     expect(tokens.map((token) => tokens.indexOf(token))).toEqual([0, 1, 1, 3, 3]);
+  });
+
+  it('waits no longer to write or to check a link after the clock is set back', async () => {
+    let offset = 0;
+    const clock = { ...systemClock, now: () => Date.now() + offset };
+    const access = { session: await owned(openSession({ kubeconfig, host: { env: {}, clock } })) };
+    const options = { namespace: SYSTEM, checkInterval: 60_000, onReconciled: async () => {}, onRemoved: () => {} };
+    const fleet = createFleet(access, options);
+    fleet.update('near', await loadSource(access, { namespace: SYSTEM, name: 'near' }));
+    await pair.patch('apps', 'near-kubeconfig', { data: null });
+    await fleet.reconcile('near');
+    offset = -HOUR * 1000;
+    expect.soft(fleet.pauseOf('near')).toBeLessThanOrEqual(1000);
+    expect((await fleet.reconcile('near')).requeueAfter).toBeLessThanOrEqual(options.checkInterval);
   });
 
   it.each([
