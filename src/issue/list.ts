@@ -126,7 +126,8 @@ export function describeLogin(inventory: Inventory, { bindings, unlisted }: Inve
   const { holder, handle, own } = inventory;
   const records = [...inventory.records.values()];
   const history = records.flatMap(({ issues }) => issues).sort((a, b) => a.at.localeCompare(b.at));
-  const revoked = records.map((record) => record.revoked).find(Boolean);
+  // A user has a record in each namespace that issued. Revoking marks them all, and a later run clears only its own.
+  const revoked = records.every((record) => record.revoked) ? records[0]?.revoked : undefined;
   const live = handle ? history.filter((issue) => issue.handle === handle) : history;
   const expiresAt = live
     .map((issue) => issue.expiresAt)

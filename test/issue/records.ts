@@ -81,6 +81,15 @@ export function recordTests(cluster: Cluster) {
     expect(states).toEqual(['active', 'unbound']);
   });
 
+  test('a revoked user is active again after a run in another namespace', async () => {
+    const { cli } = await desk(cluster);
+    succeeded(await cli('issue user mover -n shop --clusterrole view'));
+    succeeded(await cli('issue revoke mover'));
+    succeeded(await cli('issue user mover -n default --group ops'));
+    const { state, revoked } = await entry(cli, 'mover');
+    expect([state, revoked]).toEqual(['active', undefined]);
+  });
+
   test('a record of format 1 is listed, and so is a login that has no record', async () => {
     const { cli } = await desk(cluster);
     succeeded(await cluster.kubectl(words('create -f', `${ROOT}test/issue/fixtures/record-v1.yaml`)));
