@@ -1,10 +1,10 @@
 // Finds what links have left on a remote that no link of this control plane uses.
 import * as v from 'valibot';
 import { hasCode } from '../../core/error.js';
-import { ID_LABEL, type LinkRef, linkCommand } from '../names.js';
+import { consentOf, ID_LABEL, linkCommand, type LinkRef } from '../names.js';
 import { unlessInvalid } from '../record.js';
 import type { Access } from '../secrets.js';
-import { type LinkSource, listSources, specOf } from '../store.js';
+import { appliedOf, type LinkSource, listSources, specOf } from '../store.js';
 import { type ControlPlaneNames, federatedId, leadsToRemote, loadControlPlaneNames, ownIds } from './admins.js';
 import { ATTESTED_LINK } from './plan-remote.js';
 import { deleteCommand, type Found, findOnRemote } from './sweep.js';
@@ -80,9 +80,9 @@ export async function findOrphans(inventory: Inventory, remote: Access): Promise
     .map(([id, objects]) => {
       const link = refOf(objects, inventory.namespace);
       const ownControlPlane = ownIds(inventory.names, link).includes(id);
-      // `remove` would also delete a link of that name that leads elsewhere.
+      // `remove` would also delete a link of that name that is in use, elsewhere or in federated mode.
       const isTaken = inventory.sources.some(
-        ({ name, namespace, record }) => record && name === link.name && namespace === link.namespace,
+        (source) => consentOf(source) === consentOf(link) && (source.record ?? appliedOf(source)),
       );
       const fix =
         ownControlPlane && !isTaken

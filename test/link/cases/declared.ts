@@ -2,6 +2,7 @@ import { Readable } from 'node:stream';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { bodyOf, stdoutOf, until } from '../../../lab/index.js';
+import { findOrphans, loadInventory } from '../../../src/link/admin/orphans.js';
 import { hasChanges } from '../../../src/link/admin/plan.js';
 import { reconcileLinks } from '../../../src/link/reconcile.js';
 import { reportOf } from '../../../src/link/report.js';
@@ -230,6 +231,14 @@ export function declaredCases(pair: Pair) {
     expect([await pair.statusOf(token), await pair.statusOf(token, 'default')]).toEqual([200, 403]);
     expect((await pair.east.request('GET', secretPath('kubecred-renewers', link.renewer.name))).status).toBe(404);
     expect((await orphans()).map(({ name }) => name)).not.toContain('lost');
+  });
+
+  it('does not advise removing a federated link for the orphans of its earlier mode', async () => {
+    const { link } = await pair.apply(pair.manifest('former', 'former', [consumer('token')]));
+    await remove(pair.hub, secretPath('former', 'former'));
+    await bodyOf(pair.hub.request('PATCH', linkPath('former', 'former'), { spec: { renewer: 'federated' } }));
+    const orphans = await findOrphans(await loadInventory(pair.admins.controlPlane, 'former'), pair.admins.remote);
+    expect(orphans.find(({ id }) => id === link.id).fix).toMatch(/^kubectl delete /);
   });
 
   it('takes up a published CA bundle that continues the pinned one, and no other', async () => {
