@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { type Manifest, planBinding, planBindings, planHandle, planMetadata, RBAC_API } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
+import type { Role } from '../../kube/rbac.js';
 import { ROOT_CA_CONFIG_MAP } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { consentOf, GENERATION_LABEL, RENEWER_NAMESPACE } from '../names.js';
@@ -59,15 +60,20 @@ export function planRight(draft: Draft, consumer: Consumer, { kind, name, namesp
   });
 }
 
-/** The bindings of the consumer's rights, and the rules that its program needs beside them. */
-export function planAccess(draft: Draft, consumer: Consumer): Manifest[] {
+/** The roles that the consumer's program needs beside its rights. */
+export function planExtraRoles(draft: Draft, consumer: Consumer): Role[] {
   const subject = subjectOf(draft, consumer);
   const name = deriveName([draft.name, consumer.for, 'read'], [draft.id, subject.name, consumer.remoteNamespace]);
   const extra = draft.version === 1 ? [] : (CONSUMERS[consumer.for].extraRules?.({ ...draft, consumer }) ?? []);
+  return extra.map((role) => ({ ...role, name }));
+}
+
+/** The bindings of the consumer's rights, and its extra roles with theirs. */
+export function planAccess(draft: Draft, consumer: Consumer): Manifest[] {
   return [
     ...consumer.rights.flatMap((right) => planRight(draft, consumer, right)),
-    ...extra.flatMap(({ namespace, rules }) =>
-      planRole(planMetadata(name, namespace, linkLabels(draft)), subject, rules),
+    ...planExtraRoles(draft, consumer).flatMap(({ name, namespace, rules }) =>
+      planRole(planMetadata(name, namespace, linkLabels(draft)), subjectOf(draft, consumer), rules),
     ),
   ];
 }

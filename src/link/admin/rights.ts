@@ -16,6 +16,7 @@ import { type Access, textMap } from '../secrets.js';
 import type { Consumer, Right } from '../spec.js';
 import type { Admins } from './admins.js';
 import { type Draft, workerOf } from './draft.js';
+import { planExtraRoles } from './plan-remote.js';
 
 /** Rules, and where they apply. */
 interface Granted {
@@ -133,7 +134,11 @@ export async function reviewConsumer(
   const readable = roles.flatMap(({ rules, ...rest }) => (rules ? { ...rest, rules } : []));
   if (readable.length < roles.length) return { consumer, warnings };
 
-  const granted = [...readable, ...((draft.version === 2 && format.extraRules?.(destination)) || [])];
+  const extra = planExtraRoles(draft, consumer).map(({ name, namespace, rules }) => {
+    const right: Right = { kind: namespace ? 'Role' : 'ClusterRole', name, namespace };
+    return { right, namespace, rules };
+  });
+  const granted = [...readable, ...extra];
   const settings = await loadSettings(controlPlane, format.installation?.(destination));
   const unmet: Need[] = [];
   for (const need of format.needs?.(destination, settings ?? {}) ?? []) {
@@ -144,7 +149,7 @@ export async function reviewConsumer(
       fix: `${unmet[0].fix}\nTo publish the login as it is, pass --no-check-rights.`,
     });
   }
-  const probes = readable.flatMap((role) =>
+  const probes = granted.flatMap((role) =>
     chooseProbe(
       role.right,
       role.rules,

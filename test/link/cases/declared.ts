@@ -204,6 +204,21 @@ export function declaredCases(pair: Pair) {
     await until(async () => (await listed(pair, 'honest')).health === 'healthy');
   });
 
+  it('is not healthy without the role with which Argo CD reads every kind', async () => {
+    const link = pair.manifest('reading', 'reading', [consumer('argocd', [{ clusterRole: 'admin' }])]);
+    const { plan } = await pair.apply(link);
+    const { name } = plan.access.find(({ kind }) => kind === 'Role').metadata;
+    await remove(pair.east, `${RBAC}/namespaces/apps/rolebindings/${name}`);
+    const [path, token] = ['/api/v1/namespaces/apps/podtemplates', await tokenIn('cluster-reading')];
+    await until(async () => (await pair.east.request('GET', path, undefined, { token })).status === 403);
+    expect(await listed(pair, 'reading')).toMatchObject({
+      code: 'link-binding-gone',
+      reason: expect.stringContaining(`Role/${name} in apps`),
+    });
+    await pair.apply(link);
+    expect((await listed(pair, 'reading')).health).toBe('healthy');
+  });
+
   it('renews the consumers of a rolling renewer that cannot renew itself', async () => {
     const { link } = await pair.add('stuck', 'stuck', { renewer: 'rolling' });
     await remove(pair.east, `${RBAC}/namespaces/kubecred-renewers/rolebindings/${link.renewer.name}`);
