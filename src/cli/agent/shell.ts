@@ -1,16 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { win32 } from 'node:path';
+import { ifPossible } from '../../core/files.js';
 import { powershellQuote } from '../../core/text.js';
 
 export const SHELLS = ['sh', 'bash', 'zsh', 'fish', 'powershell', 'pwsh'] as const;
 export type Shell = (typeof SHELLS)[number];
 
 function parentName(): string {
-  try {
-    return readFileSync(`/proc/${process.ppid}/comm`, 'utf8').trim();
-  } catch {
-    return '';
-  }
+  return ifPossible(() => readFileSync(`/proc/${process.ppid}/comm`, 'utf8').trim()) ?? '';
 }
 
 /** The shell that will read the output. SHELL names only the login shell, so the calling process is asked first. */

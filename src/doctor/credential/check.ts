@@ -2,7 +2,7 @@ import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import type { Credential } from '../../credentials/credential.js';
 import { createCredentials } from '../../credentials/methods.js';
-import { readNamedFile } from '../../kubeconfig/named-files.js';
+import { readPem } from '../../kubeconfig/named-files.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
 import { attempt, fail, hasFailed, pass, type Result, skip, warn } from '../result.js';
@@ -54,14 +54,9 @@ async function examineStored(state: CheckState): Promise<Result[]> {
   const source: typeof method.source = (signal, context) => method.source(signal, { ...context, background: true });
   const cache = createCredentials({ ...method, source }, target, host);
   const credential = await attempt(async () => {
-    const unsent = {
-      'client-certificate': unsentFiles?.certificate?.cert,
-      'client-key': unsentFiles?.certificate?.key,
-    };
-    for (const kind of ['client-certificate', 'client-key'] as const) {
-      const file = fileOf(unsent[kind]);
-      if (file) await readNamedFile(kind, file, unsent[kind]?.origin);
-    }
+    const unsent = unsentFiles?.certificate;
+    if (unsent?.cert) await readPem('client-certificate', unsent.cert);
+    if (unsent?.key) await readPem('client-key', unsent.key);
     return cache.get(options.signal);
   }).finally(() => cache.close());
   if (credential instanceof KubecredError) return [explainNamedFile(credential, state)];

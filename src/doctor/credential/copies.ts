@@ -1,8 +1,8 @@
 import { realpathSync } from 'node:fs';
+import { ifPossible } from '../../core/files.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import { homeOf, splitPathList } from '../../kubeconfig/locate.js';
-import { statOf } from '../evidence/disk.js';
 import { sudoCaller } from '../evidence/environment.js';
 
 const IN_HOME = `.local/bin bin .krew/bin google-cloud-sdk/bin Downloads/google-cloud-sdk/bin go/bin .azure-kubelogin
@@ -21,7 +21,7 @@ function copiesIn(dirs: readonly string[], name: string, host: Host): string[] {
     const hit = findCommand(pathsOf(host).join(dir, name), host);
     return hit?.state === 'runnable' ? hit.file : [];
   });
-  const real = found.map((file) => (statOf(file) ? realpathSync(file) : file));
+  const real = found.map((file) => ifPossible(() => realpathSync(file)) ?? file);
   return found.filter((_, index) => real.indexOf(real[index] ?? '') === index);
 }
 

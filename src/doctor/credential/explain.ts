@@ -1,10 +1,10 @@
 // Why a plugin gave no credential. Its own words are read in credentials/exec/failure.ts, for every caller. Here they
 // are put together with what only doctor looks at: its other copies, its port, the shell, and where doctor runs.
-import { closeSync, openSync, readSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { amend, KubecredError, systemCode } from '../../core/error.js';
 import { type Host, pathsOf } from '../../core/host.js';
 import { appendToVariable, quote } from '../../core/text.js';
+import { stanzaHost } from '../../credentials/built-in/get-token.js';
 import { type Call, callOf } from '../../credentials/exec/call.js';
 import { busyPortFix, deviceCodeFix, explainFailure, USAGE_ERROR } from '../../credentials/exec/failure.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
@@ -12,7 +12,6 @@ import { adviceFor, type PluginAdvice } from '../../credentials/exec/known-plugi
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
-import { isFile } from '../evidence/disk.js';
 import { placeOf, sudoCaller } from '../evidence/environment.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
 import { fail, type Result } from '../result.js';
@@ -42,23 +41,11 @@ const QUESTION =
 const LOGIN_PAGE =
   /device ?(?:login|code)|(?:open|visit)\b.*\b(?:browser|url|page|https?:)|enter (?:the )?code|press (?:any key|enter)/i;
 
-function startOf(file: string): Buffer {
-  const start = Buffer.alloc(256);
-  try {
-    const fd = openSync(file, 'r');
-    readSync(fd, start);
-    closeSync(fd);
-  } catch {
-    // A program may be runnable without being readable.
-  }
-  return start;
-}
-
 /** The plugin looks for its second program on its own PATH, which exec.env may set. */
 export function missingDependency(spec: ExecSpec, host: Host, said: readonly string[] = []): KubecredError | undefined {
   const { needs, logIn } = adviceFor(spec, host) ?? {};
-  const env = { ...host.env, ...Object.fromEntries(spec.env.map(({ name, value }) => [name, value.reveal()])) };
-  if (!needs || findCommand(needs.name, { ...host, env })) return undefined;
+  const own = stanzaHost(host, spec);
+  if (!needs || findCommand(needs.name, own)) return undefined;
   const [copy] = copiesAnywhere(needs.name, host);
   const remedy = copy
     ? `Put its folder on PATH:\n  ${appendToVariable(host, 'PATH', pathsOf(host).delimiter, pathsOf(host).dirname(copy))}`
@@ -68,7 +55,7 @@ export function missingDependency(spec: ExecSpec, host: Host, said: readonly str
     `the exec plugin ${quote(spec.command)} needs ${needs.name}, which is not on PATH`,
     {
       origin: spec.origin,
-      evidence: [...said, `PATH is ${env.PATH ?? 'not set'}`, ...(copy ? [`It is installed as ${copy}`] : [])],
+      evidence: [...said, `PATH is ${own.env.PATH ?? 'not set'}`, ...(copy ? [`It is installed as ${copy}`] : [])],
       fix: `${remedy}\nIf it still fails: ${logIn}`,
     },
   );
@@ -202,8 +189,7 @@ export async function explainPluginError(plain: KubecredError, spec: ExecSpec, s
   const { host } = state;
   if (plain.code === 'exec-not-found') return explainMissingPlugin(plain, spec, state);
   if (plain.code === 'exec-denied' || plain.code === 'kuberc-invalid') return fail(plain);
-  const file = findCommand(spec.command, host)?.file;
-  const foreign = file && isFile(file) && explainForeignProgram(plain, spec, host, startOf(file));
+  const foreign = explainForeignProgram(plain, spec, host);
   if (foreign) return foreign;
   const dependency = plain.code === 'exec-failed' && missingDependency(spec, host, plain.evidence);
   if (dependency) return fail(dependency);

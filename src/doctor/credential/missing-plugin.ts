@@ -1,4 +1,6 @@
+import { readSync } from 'node:fs';
 import { amend, KubecredError } from '../../core/error.js';
+import { ifPossible, usingFile } from '../../core/files.js';
 import { type Host, pathsOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
@@ -69,12 +71,12 @@ export function explainMissingPlugin(
 }
 
 /** A plugin that exists, and was made for another system. */
-export function explainForeignProgram(
-  error: KubecredError,
-  spec: ExecSpec,
-  host: Host,
-  start: Buffer,
-): Result | undefined {
+export function explainForeignProgram(error: KubecredError, spec: ExecSpec, host: Host): Result | undefined {
+  const file = findCommand(spec.command, host)?.file;
+  if (!file || !isFile(file)) return undefined;
+  const start = Buffer.alloc(256);
+  // A program may be runnable without being readable.
+  ifPossible(() => usingFile(file, 'r', (fd) => readSync(fd, start)));
   const hex = start.toString('hex', 0, 4);
   const formats = { win32: /^4d5a/, darwin: /^(?:cffaedfe|cafebabe)/, linux: /^7f454c46/ };
   const [platform] = Object.entries(formats).find(([, magic]) => magic.test(hex)) ?? [];
@@ -86,7 +88,7 @@ export function explainForeignProgram(
     `the exec plugin ${quote(spec.command)} ${hasCrlf ? 'has Windows line ends' : `is built for ${system}`}`,
     {
       origin: error.origin,
-      evidence: [`It is ${findCommand(spec.command, host)?.file}`],
+      evidence: [`It is ${file}`],
       fix: hasCrlf
         ? 'Save the script with Unix line ends, for example with dos2unix.'
         : 'Install its build for this system.',

@@ -1,6 +1,7 @@
 import type { X509Certificate } from 'node:crypto';
 import * as v from 'valibot';
 import { commandFor, printable } from '../../core/text.js';
+import { serviceAccountUser } from '../../kube/manifests.js';
 import type { CheckState } from '../check.js';
 import { providerOf } from '../evidence/provider.js';
 import { readToken } from './token.js';
@@ -124,7 +125,7 @@ export function renewToken(token: string, state: CheckState): string {
     return 'The kubelet writes and renews this token. Check that the kubelet is running, or delete this pod so that it is recreated.';
   }
   const args = ['serviceaccount', name, `--namespace=${namespace}`];
-  const issued = reissue(state, `system:serviceaccount:${namespace}:${name}`, args);
+  const issued = reissue(state, serviceAccountUser(namespace, name), args);
   if (issued) return issued;
   // A replacement has to be revocable too.
   const mint = boundTo?.startsWith('secret ')

@@ -1,5 +1,6 @@
 import { lstatSync } from 'node:fs';
 import { amend, KubecredError } from '../../core/error.js';
+import { ifPossible } from '../../core/files.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
 import { quote, shellCommand } from '../../core/text.js';
 import { notFoundError } from '../../kubeconfig/load.js';
@@ -81,13 +82,7 @@ function findPlaces({ paths: tried }: Location, host: Host): Place[] {
 }
 
 function circumstances({ source, paths }: Location, host: Host): string[] {
-  const isLink = (path: string): boolean => {
-    try {
-      return lstatSync(path).isSymbolicLink();
-    } catch {
-      return false;
-    }
-  };
+  const isLink = (path: string): boolean => ifPossible(() => lstatSync(path).isSymbolicLink()) ?? false;
   const caller = sudoCaller(host);
   return [
     ...paths.filter(isLink).map((path) => `${path} is a symbolic link to a file that does not exist`),

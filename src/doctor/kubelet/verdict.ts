@@ -1,7 +1,7 @@
 import { KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import { grantCommands } from '../permission/binding.js';
-import { fail, pass, type Result, skip } from '../result.js';
+import { fail, failure, pass, type Result, skip } from '../result.js';
 import { ANONYMOUS } from '../identity/anonymous.js';
 import { type Fault, nameKubelet, nameProbe } from './fault.js';
 
@@ -24,7 +24,7 @@ function ownRights({ client, subject: { node, pod }, symptom: { said } }: Fault,
       ? 'Log in: this context sends no credential.'
       : `Ask an administrator to run:\n${rights.join('\n')}`;
   const summary = `you are not allowed to read the log of pod ${quote(pod.name)}`;
-  return fail(new KubecredError('kubelet-caller-forbidden', summary, { evidence, fix }));
+  return failure('kubelet-caller-forbidden', summary, { evidence, fix });
 }
 
 function notFound({ client, subject: { node = '', pod }, symptom }: Fault): KubecredError {

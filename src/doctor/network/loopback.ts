@@ -1,9 +1,9 @@
-import { isLoopback } from '../../transport/address.js';
+import { commandFor } from '../../core/text.js';
+import { isLocal } from '../../kube/advertise.js';
 import { copiesAnywhere } from '../credential/copies.js';
 import { setCluster } from '../evidence/commands.js';
 import { placesOf } from '../evidence/environment.js';
 import type { Explanation } from '../evidence/explanation.js';
-import { commandFor } from '../../core/text.js';
 import { type RouteEvidence, withAddress } from './address.js';
 
 function fromContainer({ state, route, provider }: RouteEvidence): string {
@@ -17,7 +17,7 @@ function fromContainer({ state, route, provider }: RouteEvidence): string {
 /** Whose loopback the address was meant for: it names another machine in every container, pod and ssh session. */
 export function closedLoopback(evidence: RouteEvidence): Explanation | undefined {
   const { state, route, provider } = evidence;
-  if (route.proxy || !(isLoopback(route.hostname) || ['0.0.0.0', '::'].includes(route.hostname))) return undefined;
+  if (route.proxy || !isLocal(route.endpoint.server)) return undefined;
   const places = placesOf(state.host);
   const seen = places.map((place) => place.evidence);
   const isInstalled = provider?.tool && copiesAnywhere(provider.tool, state.host).length > 0;

@@ -2,7 +2,6 @@ import { chmod, rm, stat } from 'node:fs/promises';
 import { KubecredError } from '../../core/error.js';
 import { unwritable } from '../../core/files.js';
 import { writeAtomic } from '../../core/write.js';
-import { withDeadline } from '../../core/wait.js';
 import { readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { withLock } from '../../core/lock.js';
 import { lockAge, STALE_AFTER_MS } from '../kubeconfig/hygiene.js';
@@ -42,12 +41,6 @@ export async function applyPlan(
       .then(({ mode }) => chmod(file, mode & 0o600))
       .catch(refuse);
   if (!rewrite) return undefined;
-  const locked = (): Error =>
-    new KubecredError('kubeconfig-locked', 'another program holds the lock, so the kubeconfig was left as it is', {
-      origin: { file: `${file}.lock` },
-      fix: 'Try again. After a minute the lock counts as stale, and --fix removes it.',
-    });
-  return withDeadline(LOCK_TIMEOUT_MS, locked, signal, (waiting) =>
-    withLock(file, () => rewriteFile(file, rewrite, needsBackup), waiting),
-  );
+  signal?.throwIfAborted();
+  return withLock(file, () => rewriteFile(file, rewrite, needsBackup), signal, { timeout: LOCK_TIMEOUT_MS });
 }
