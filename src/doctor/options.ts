@@ -27,6 +27,11 @@ export interface DiagnoseOptions extends ConnectOptions {
   readonly signal?: AbortSignal;
 }
 
+/** Whether an option gives a credential, which then wins over the kubeconfig's. */
+export function passesCredential({ tokenFile, credentials, clientCertificate }: DiagnoseOptions): boolean {
+  return Boolean(tokenFile || credentials || clientCertificate);
+}
+
 export function checkDiagnoseOptions(options: DiagnoseOptions): void {
   checkOptions(options);
   checkTypes(options, FLAG, 'all', 'offline');

@@ -1,7 +1,7 @@
 import { formatMoment } from '../../core/duration.js';
 import type { Credential } from '../../credentials/credential.js';
-import { describeCertificate, notAfter, notBefore, parseCertificates } from '../../pki/certificates.js';
-import { isExpiring, type Lifetime } from '../evidence/lifetime.js';
+import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
+import { isExpiring, type Lifetime, lifetimeOf } from '../evidence/lifetime.js';
 import { failure, type Result, warning } from '../result.js';
 import type { CheckState } from '../check.js';
 import { renewCertificate, renewToken } from './renewal.js';
@@ -56,8 +56,7 @@ export function examineExpiry({ token, certificate, expiresAt }: Credential, sta
   if (leaf) {
     parts.push({
       kind: 'client-certificate',
-      startsAt: notBefore(leaf),
-      expiresAt: notAfter(leaf),
+      ...lifetimeOf(leaf),
       evidence: [`It is ${describeCertificate(leaf)}`],
       fix: renewCertificate(leaf, state),
     });

@@ -1,13 +1,19 @@
 import { listNames, quote } from '../../core/text.js';
 import { programName } from '../../credentials/exec/call.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
+import type { UserFields } from '../../kubeconfig/schema.js';
 import type { AuthSpec } from '../../kubeconfig/target.js';
-import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
+import { isEditable, kubectlConfig, useHttps } from '../evidence/commands.js';
 import { providerOf } from '../evidence/provider.js';
+import { passesCredential } from '../options.js';
 import { failure, type Result, warning } from '../result.js';
 import type { CheckState } from '../check.js';
 
 const STATIC_FIELDS = ['tokenFile', 'token', 'username', 'client-certificate', 'client-certificate-data'] as const;
+
+function holdsCredential(fields: UserFields): boolean {
+  return Boolean(fields.exec || fields['auth-provider']) || STATIC_FIELDS.some((field) => fields[field]);
+}
 
 function hasLogin({ token, tokenFile, basic, certificate, exec, oidc, credentials }: AuthSpec): boolean {
   return Boolean(token || tokenFile || basic || certificate || exec || oidc || credentials);
@@ -17,21 +23,13 @@ function hasLogin({ token, tokenFile, basic, certificate, exec, oidc, credential
 function examinePlainHttp(state: CheckState): Result[] {
   const { target, options } = state;
   const { cluster, user } = state.selection;
-  const { fields } = user ?? {};
-  const isConfigured =
-    options.tokenFile ||
-    options.credentials ||
-    options.clientCertificate ||
-    fields?.exec ||
-    fields?.['auth-provider'] ||
-    STATIC_FIELDS.some((field) => fields?.[field]);
+  const isConfigured = passesCredential(options) || (user && holdsCredential(user.fields));
   const hasScheme = /:\/\//.test(options.server || (cluster?.fields.server ?? ''));
   if (!isConfigured && (hasScheme || !target.unsentFiles?.certificateAuthority)) return [];
-  const secure = target.endpoint.server.replace(/^http:/i, 'https:');
   const details = {
     origin: target.endpoint.origin,
     evidence: ['Over plain http kubectl sends no token or certificate, and runs no plugin'],
-    fix: `Use https:\n${setCluster(state, 'server', secure)}`,
+    fix: useHttps(state),
   };
   const result = hasScheme
     ? failure('credential-withheld', 'no credential is sent, since the server address starts with http://', details)
@@ -47,16 +45,7 @@ function examineHiddenLogin({ method, selection: { user }, options }: CheckState
   const { exec, 'auth-provider': provider } = user?.fields ?? {};
   const field = STATIC_FIELDS.find((name) => user?.fields[name]);
   // Whoever passes a credential as an option means it to win.
-  if (
-    !user ||
-    !field ||
-    !(exec || provider) ||
-    method.renewal === 'login' ||
-    options.tokenFile ||
-    options.credentials ||
-    options.clientCertificate
-  )
-    return [];
+  if (!user || !field || !(exec || provider) || method.renewal === 'login' || passesCredential(options)) return [];
   const login = exec
     ? `the exec plugin ${quote(programName(exec.command).split(' ')[0] ?? '')} never runs`
     : 'the OIDC login is never used';
@@ -73,7 +62,7 @@ function adviseOnMissing(state: CheckState): string {
   const { context, user } = state.selection;
   if (!context && !user) return 'Pass --token-file, or --client-certificate and --client-key.';
   const usable = [...state.config.users.values()]
-    .filter(({ fields }) => fields.exec || fields['auth-provider'] || STATIC_FIELDS.some((field) => fields[field]))
+    .filter(({ fields }) => holdsCredential(fields))
     .map(({ name }) => name);
   const refresh = providerOf(state)?.refresh;
   const again = refresh

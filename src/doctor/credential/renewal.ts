@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { commandFor, printable } from '../../core/text.js';
 import { serviceAccountUser } from '../../kube/manifests.js';
 import type { CheckState } from '../check.js';
+import { holderOf } from '../evidence/certificates.js';
 import { providerOf } from '../evidence/provider.js';
 import { readToken } from './token.js';
 
@@ -78,16 +79,10 @@ function reissue(
   return `kubecred issue made it. Have an administrator run that again, ${which}:\n  ${commandFor(host, 'kubecred', 'issue', ...recorded, ...out)}`;
 }
 
-function throughLogin({ method }: CheckState): string | undefined {
-  return method.advise()?.fix;
-}
-
 export function renewCertificate(certificate: X509Certificate, state: CheckState): string {
-  const { CN = 'NAME', O = [] } = certificate.toLegacyObject().subject ?? {};
-  const groups = [O].flat();
+  const { user: name = 'NAME', groups } = holderOf(certificate);
   // The cluster's signer refuses this one group.
   const flags = groups.filter((group) => group !== 'system:masters').map((group) => `--group=${group}`);
-  const name = [CN].flat().at(-1) ?? '';
   const issued = reissue(state, name, ['user', name, ...flags]);
   if (issued) return issued;
   const command = commandFor(state.host, 'kubecred', 'issue', 'user', name, ...flags);
@@ -103,7 +98,7 @@ export function renewCertificate(certificate: X509Certificate, state: CheckState
     known && isAdministrator
       ? known
       : `${general}${known ? `\nIf this is the kubeconfig that the cluster made for its administrator, renew it instead. ${known}` : ''}`;
-  return (!state.target.auth.certificate && throughLogin(state)) || advice;
+  return (!state.target.auth.certificate && state.method.advise()?.fix) || advice;
 }
 
 function fromVendor(token: string, state: CheckState): string | undefined {
@@ -118,7 +113,7 @@ export function renewToken(token: string, state: CheckState): string {
   const { account } = readToken(token);
   const { tokenFile } = state.target.auth;
   const where = tokenFile ? `in ${printable(tokenFile)}` : 'in its place';
-  const known = throughLogin(state) ?? fromVendor(token, state);
+  const known = state.method.advise()?.fix ?? fromVendor(token, state);
   if (known || !account) return known ?? `Get a new token from where this one came, and write it ${where}.`;
   const { name, namespace, boundTo } = account;
   if (tokenFile === state.config.pod?.tokenFile && tokenFile) {

@@ -1,6 +1,12 @@
 import type { X509Certificate } from 'node:crypto';
+import type { Host } from '../../core/host.js';
+import type { PemSource } from '../../kubeconfig/target.js';
 import { parseCertificates } from '../../pki/certificates.js';
+import { loadTrust, type Trust } from '../../transport/trust.js';
 import type { CheckState } from '../check.js';
+
+/** Each entry that is searched costs a signature check. */
+export const MOST_ENTRIES = 500;
 
 /** The certificates in a kubeconfig's `-data` field. */
 export function certificatesIn(data: string): X509Certificate[] {
@@ -14,4 +20,22 @@ export function isSignedBy(chain: readonly X509Certificate[], authorities: reado
 /** The CAs that the kubeconfig names. Empty where the system's roots apply. */
 export function configuredAuthorities({ trust }: CheckState): X509Certificate[] {
   return trust?.source ? parseCertificates(trust.anchors.join('')) : [];
+}
+
+/** The name of a cluster in the kubeconfig whose CA signed the chain. */
+export function clusterThatSigned(chain: readonly X509Certificate[], { config }: CheckState): string | undefined {
+  return [...config.clusters.values()]
+    .slice(0, MOST_ENTRIES)
+    .find(({ fields }) => isSignedBy(chain, certificatesIn(fields['certificate-authority-data'])))?.name;
+}
+
+/** kubectl does not read NODE_EXTRA_CA_CERTS. */
+export function loadKubectlTrust(source: PemSource | undefined, host: Host): Promise<Trust> {
+  return loadTrust(source, { ...host, env: { ...host.env, NODE_EXTRA_CA_CERTS: undefined } });
+}
+
+/** The user and the groups that Kubernetes reads from a client certificate. */
+export function holderOf(certificate: X509Certificate): { user?: string; groups: string[] } {
+  const { CN = [], O = [] } = certificate.toLegacyObject().subject ?? {};
+  return { user: [CN].flat().at(-1), groups: [O].flat() };
 }

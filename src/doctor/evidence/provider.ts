@@ -1,5 +1,5 @@
 import { commandFor } from '../../core/text.js';
-import { withFlag } from '../../credentials/exec/call.js';
+import { type Call, withFlag } from '../../credentials/exec/call.js';
 import type { CheckState } from '../check.js';
 import { configuredAuthorities } from './certificates.js';
 
@@ -29,24 +29,27 @@ interface Signs {
   readonly command: (...words: readonly (string | undefined)[]) => string;
 }
 
+/** The cluster and the role that an AWS plugin signs for, in the flags of each such plugin. */
+export function eksFlagsOf(call: Call | undefined): { cluster?: string; role?: string } {
+  return {
+    cluster: call?.flag('--cluster-name', '--cluster-id', '-i', '--eks-cluster'),
+    role: call?.flag('--role-arn', '--role', '-r'),
+  };
+}
+
 function eks({ state: { method }, hostname, names, command }: Signs): Provider | undefined {
   const call = method.call?.();
   const arn = /^arn:[\w-]+:eks:([\w-]+):\d+:cluster\/(.+)$/m.exec(names);
   const eksctl = /^([\w-]+)\.([\w-]+)\.eksctl\.io$/m.exec(names);
   const hosted = /\.([\w-]+)\.(?:eks\.amazonaws\.com(?:\.cn)?|api\.aws)$/.exec(hostname);
-  const inStanza = /^aws|^kubecred$/.test(call?.program ?? '')
-    ? call?.flag('--cluster-name', '--cluster-id', '-i', '--eks-cluster')
-    : undefined;
+  const signsFor = eksFlagsOf(call);
+  const inStanza = /^aws|^kubecred$/.test(call?.program ?? '') ? signsFor.cluster : undefined;
   if (!arn && !eksctl && !hosted && !(inStanza && call?.program !== 'aws-iam-authenticator')) return undefined;
   const cluster = arn?.[2] ?? eksctl?.[1] ?? inStanza;
   const region = hosted?.[1] ?? arn?.[1] ?? eksctl?.[2] ?? call?.flag('--region');
   const profile =
     call?.flag('--profile') ?? (call?.inherits('AWS_PROFILE') ? undefined : call?.variable('AWS_PROFILE'));
-  const flags = [
-    withFlag('--region', region),
-    withFlag('--profile', profile),
-    withFlag('--role-arn', call?.flag('--role-arn', '--role', '-r')),
-  ];
+  const flags = [withFlag('--region', region), withFlag('--profile', profile), withFlag('--role-arn', signsFor.role)];
   return {
     name: 'EKS',
     cluster,

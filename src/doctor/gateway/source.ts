@@ -7,6 +7,7 @@ import { ENTRY_PREFIX, isDerived, type Marker, parseMarker } from '../../kubecon
 import { selectEntries } from '../../kubeconfig/select.js';
 import type { CheckState, Run } from '../check.js';
 import { statOf } from '../evidence/disk.js';
+import { passesCredential } from '../options.js';
 import { attempt } from '../result.js';
 
 export interface Gateway {
@@ -38,8 +39,7 @@ export async function findGateway(
   const { cluster, context } = selection;
   const marker = await attempt(() => parseMarker(cluster));
   if (!marker || marker instanceof KubecredError) return marker;
-  const isOverridden =
-    options.cluster || options.user || options.tokenFile || options.credentials || options.clientCertificate;
+  const isOverridden = options.cluster || options.user || passesCredential(options);
   const isFromFiles = config.location.source !== 'none';
   if (
     !context ||

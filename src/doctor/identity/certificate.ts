@@ -1,12 +1,16 @@
 import { listNames, quote } from '../../core/text.js';
 import { describeCertificate, formatName, isForClients } from '../../pki/certificates.js';
 import { renewCertificate } from '../credential/renewal.js';
-import { certificatesIn, configuredAuthorities, isSignedBy } from '../evidence/certificates.js';
+import {
+  certificatesIn,
+  clusterThatSigned,
+  configuredAuthorities,
+  isSignedBy,
+  MOST_ENTRIES,
+} from '../evidence/certificates.js';
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
 import type { Explanation } from '../evidence/explanation.js';
 import type { Refusal } from './refusal.js';
-
-const MOST_ENTRIES = 500;
 
 export function refusedCertificate({ state, chain }: Refusal): Explanation | undefined {
   const [leaf] = chain;
@@ -36,9 +40,7 @@ export function refusedCertificate({ state, chain }: Refusal): Explanation | und
     };
   }
   const names = authorities.map(({ subject }) => formatName(subject));
-  const owner = [...config.clusters.values()]
-    .slice(0, MOST_ENTRIES)
-    .find(({ fields }) => isSignedBy(chain, certificatesIn(fields['certificate-authority-data'])));
+  const owner = clusterThatSigned(chain, state);
   const fitting = [...config.users.values()]
     .slice(0, MOST_ENTRIES)
     .find(({ fields }) => isSignedBy(certificatesIn(fields['client-certificate-data']), authorities));
@@ -60,7 +62,7 @@ export function refusedCertificate({ state, chain }: Refusal): Explanation | und
           ]
         : []),
       owner
-        ? `The CA of the cluster ${quote(owner.name)} signed it, so this user belongs to that cluster`
+        ? `The CA of the cluster ${quote(owner)} signed it, so this user belongs to that cluster`
         : 'Most likely it is for another cluster, or this one was recreated. A cluster can have a separate CA for clients, though',
     ],
     fix: switchUser

@@ -7,7 +7,7 @@ import type { Credential } from '../../credentials/credential.js';
 import { grantCommands } from '../permission/binding.js';
 import { examineClock } from '../tls/clock.js';
 import { attempt, fail, failure, hopOf, pass, type Result, skip, warn } from '../result.js';
-import { setCluster } from '../evidence/commands.js';
+import { useHttps } from '../evidence/commands.js';
 import { createFixedSession } from '../evidence/session.js';
 import type { CheckState } from '../check.js';
 import { ANONYMOUS, explainAnonymous } from './anonymous.js';
@@ -60,9 +60,8 @@ async function explainRefusal(
     return skip(wantsTls ? 'the server wants https, as said above' : 'the server refuses that credential');
   }
   if (!wantsTls) return explainUnauthorized(state, answer, asked);
-  const { origin, server } = state.target.endpoint;
-  const fix = `Use https:\n${setCluster(state, 'server', server.replace(/^http:/i, 'https:'))}`;
-  return failure('tls-required', 'the server speaks TLS, and was addressed with plain http', { origin, fix });
+  const details = { origin: state.target.endpoint.origin, fix: useHttps(state) };
+  return failure('tls-required', 'the server speaks TLS, and was addressed with plain http', details);
 }
 
 async function judge(review: Review, state: IdentityState, session: Session, asked: number): Promise<Result[]> {

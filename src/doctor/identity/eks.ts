@@ -1,6 +1,7 @@
 import { commandFor, quote } from '../../core/text.js';
 import { awsProfile, inheritedAwsKeys, withFlag } from '../../credentials/exec/call.js';
 import type { Explanation } from '../evidence/explanation.js';
+import { eksFlagsOf } from '../evidence/provider.js';
 import type { Refusal } from './refusal.js';
 
 const SUMMARY = 'the server refuses this EKS token, which has not expired';
@@ -8,7 +9,7 @@ const SUMMARY = 'the server refuses this EKS token, which has not expired';
 export function refusedEksToken({ state: { method, host }, token, provider }: Refusal): Explanation | undefined {
   if (token?.facts.kind !== 'eks') return undefined;
   const call = method.call?.();
-  const signedFor = call?.flag('--cluster-name', '--cluster-id', '-i', '--eks-cluster');
+  const { cluster: signedFor, role } = eksFlagsOf(call);
   const cluster = provider?.cluster ?? signedFor;
   if (signedFor && provider?.refresh && cluster && (signedFor !== cluster || signedFor.startsWith('arn:'))) {
     const name = cluster.replace(/^arn:.*\//, '');
@@ -21,7 +22,6 @@ export function refusedEksToken({ state: { method, host }, token, provider }: Re
     };
   }
   const profile = call && withFlag('--profile', awsProfile(call));
-  const role = call?.flag('--role-arn', '--role', '-r');
   const scope = [withFlag('--region', provider?.region), profile].flatMap((flag) => flag ?? []);
   const aws = (...words: readonly string[]): string => `  ${commandFor(host, 'aws', ...words, ...scope)}`;
   const name = cluster ?? 'CLUSTER';

@@ -5,12 +5,13 @@ import { KubecredError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import type { ApiAnswer } from '../../kube/api.js';
-import { notAfter, notBefore, parseCertificates } from '../../pki/certificates.js';
+import { parseCertificates } from '../../pki/certificates.js';
 import type { CheckState } from '../check.js';
 import { damageOf } from '../credential/damage.js';
 import { readToken } from '../credential/token.js';
 import { describeVariables, overriddenProfile } from '../credential/variables.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
+import { lifetimeOf } from '../evidence/lifetime.js';
 import { gather, wrongPort } from '../network/address.js';
 import type { Result } from '../result.js';
 import { clockError, dateOf } from '../tls/clock.js';
@@ -56,8 +57,7 @@ function loginInFront({ answer: { headers } }: Refusal): Explanation | undefined
 
 function wrongClock({ state, answer, asked, token, chain: [leaf] }: Refusal): Explanation | undefined {
   const [skew, theirs] = [clockError(answer, asked, state.host), dateOf(answer)];
-  const { startsAt, expiresAt } =
-    token?.facts ?? (leaf ? { startsAt: notBefore(leaf), expiresAt: notAfter(leaf) } : {});
+  const { startsAt, expiresAt } = token?.facts ?? (leaf ? lifetimeOf(leaf) : {});
   const isEarly = theirs && startsAt && startsAt > theirs;
   if (!skew || !theirs || !(isEarly || (expiresAt && expiresAt < theirs))) return undefined;
   return {

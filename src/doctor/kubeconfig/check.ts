@@ -10,6 +10,7 @@ import { attempt, fail, failure, hasFailed, hopOf, pass, type Result } from '../
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
 import { nearestName } from '../evidence/nearest.js';
 import type { CheckState, Run } from '../check.js';
+import { passesCredential } from '../options.js';
 import { examineEntries, examineKeys, examineRedaction } from './entries.js';
 
 /** A file with no context can still have the one cluster and the one user that a context needs. */
@@ -95,12 +96,7 @@ export async function checkSelection(state: CheckState<'config'>): Promise<Resul
   }
   state.selection = selection;
   const results = examineEntries(config, selection, host);
-  const isOverridden =
-    options.tokenFile ||
-    options.credentials ||
-    options.clientCertificate ||
-    options.certificateAuthority ||
-    options.certificateAuthorityData;
+  const isOverridden = passesCredential(options) || options.certificateAuthority || options.certificateAuthorityData;
   const redaction = isOverridden ? [] : examineRedaction(selection);
   if (redaction.length > 0) return [...results, ...redaction];
 

@@ -6,6 +6,7 @@ import { loadKubeconfig } from '../../kubeconfig/load.js';
 import { readPem } from '../../kubeconfig/named-files.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { notAfter, parseCertificates } from '../../pki/certificates.js';
+import { holderOf } from '../evidence/certificates.js';
 import { bindCommand, KUBELET_LOG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import { unanswered } from './client.js';
@@ -27,8 +28,8 @@ async function loadOwnCertificate({ client, kubelet }: Fault): Promise<X509Certi
 }
 
 function userOf(certificate: X509Certificate): User {
-  const { CN, O } = certificate.toLegacyObject().subject;
-  return { user: [CN ?? []].flat().at(-1) ?? '', groups: [O ?? [], 'system:authenticated'].flat() };
+  const { user = '', groups } = holderOf(certificate);
+  return { user, groups: [...groups, 'system:authenticated'] };
 }
 
 /** The kubelet leaves authorization to the API server, and its own call to ask has failed. */

@@ -84,11 +84,16 @@ export function exposureOf(file: ProgramSettings | undefined): Exposure {
   };
 }
 
-function alwaysAllow(client: ProbeClient, kubelet: string, { source, anonymous, file }: Exposure): KubecredError {
-  const who = anonymous ? 'anyone who reaches its port' : 'anyone with a valid credential';
+function describeMode({ source, anonymous, mode = '' }: Exposure): string {
   const state = anonymous === undefined ? '' : `, and anonymous access ${anonymous ? 'on' : 'off'}`;
+  return `${source} has the authorization mode ${printable(mode, 50)}${state}`;
+}
+
+function alwaysAllow(client: ProbeClient, kubelet: string, exposure: Exposure): KubecredError {
+  const { anonymous, file } = exposure;
+  const who = anonymous ? 'anyone who reaches its port' : 'anyone with a valid credential';
   return new KubecredError('kubelet-always-allow', `${kubelet} lets ${who} run commands in its pods`, {
-    evidence: [`${source} has the authorization mode AlwaysAllow${state}`],
+    evidence: [describeMode(exposure)],
     origin: file?.get('authorization-mode')?.origin,
     fix: [
       FIRST,
@@ -140,14 +145,14 @@ export function judgeExposure(client: ProbeClient, kubelet: string, exposure: Ex
 }
 
 /** Evidence for a kubelet that works: how it is guarded, and what was not checked. */
-export function describeExposure({ source, anonymous, mode, grants }: Exposure): string[] {
+export function describeExposure(exposure: Exposure): string[] {
+  const { mode, grants } = exposure;
   const unchecked = [
     ...(mode ? [] : ["the kubelet's authorization mode"]),
     ...(grants ? [] : [`the rights of ${ANONYMOUS}`]),
   ];
-  const state = anonymous === undefined ? '' : `, and anonymous access ${anonymous ? 'on' : 'off'}`;
   return [
-    ...(mode && mode !== 'AlwaysAllow' ? [`${source} has the authorization mode ${printable(mode, 50)}${state}`] : []),
+    ...(mode && mode !== 'AlwaysAllow' ? [describeMode(exposure)] : []),
     ...(unchecked.length > 0 ? [`Could not be checked: ${unchecked.join(', and ')}`] : []),
   ];
 }

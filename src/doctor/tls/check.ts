@@ -2,13 +2,14 @@ import type { X509Certificate } from 'node:crypto';
 import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import { readPem } from '../../kubeconfig/named-files.js';
-import { formatName, notAfter, notBefore } from '../../pki/certificates.js';
+import { formatName, notAfter } from '../../pki/certificates.js';
 import { formatAddress } from '../../transport/address.js';
 import { createTlsSettings, handshake } from '../../transport/handshake.js';
 import { needsTrust } from '../../transport/route.js';
-import { loadTrust, NO_TRUST } from '../../transport/trust.js';
+import { NO_TRUST } from '../../transport/trust.js';
 import type { CheckState, ContextFacts } from '../check.js';
-import { isExpiring } from '../evidence/lifetime.js';
+import { loadKubectlTrust } from '../evidence/certificates.js';
+import { isExpiring, lifetimeOf } from '../evidence/lifetime.js';
 import { examineEncoding, explainNamedFile, fileOf, streamNamedBy } from '../evidence/named-files.js';
 import { attempt, fail, pass, type Result, skip, warning } from '../result.js';
 import { explainTls, renewServerCertificate } from './explain.js';
@@ -31,7 +32,7 @@ function describeTls(leaf: X509Certificate | undefined, { target: { endpoint }, 
   const expiry = formatMoment(notAfter(leaf), now);
   const verified = pass(`verified: the certificate is from ${formatName(leaf.issuer)}`, [`It expires ${expiry}`]);
   // Issuers that renew by themselves do so well before the last tenth.
-  if (!isExpiring({ startsAt: notBefore(leaf), expiresAt: notAfter(leaf) }, now, 0.1)) return [verified];
+  if (!isExpiring(lifetimeOf(leaf), now, 0.1)) return [verified];
   const fix = renewServerCertificate(leaf);
   return [warning('tls-certificate-expiring', `the server's certificate expires ${expiry}`, { origin, fix }), verified];
 }
@@ -45,7 +46,7 @@ export async function checkTrust(state: CheckState<ContextFacts | 'route'>): Pro
     const unsent = target.unsentFiles?.certificateAuthority;
     if (unsent) await readPem('ca', unsent);
     if (!needsTrust(route)) return NO_TRUST;
-    return loadTrust(source, { ...host, env: { ...host.env, NODE_EXTRA_CA_CERTS: undefined } });
+    return loadKubectlTrust(source, host);
   });
   if (!(trust instanceof KubecredError)) state.trust = trust;
   const results =

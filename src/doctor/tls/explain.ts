@@ -4,7 +4,7 @@ import { envOf, pathsOf } from '../../core/host.js';
 import { commandFor, quote } from '../../core/text.js';
 import { formatName, notAfter, notBefore, subjectAltNames } from '../../pki/certificates.js';
 import { loadTrust } from '../../transport/trust.js';
-import { certificatesIn, configuredAuthorities, isSignedBy } from '../evidence/certificates.js';
+import { clusterThatSigned, configuredAuthorities, loadKubectlTrust } from '../evidence/certificates.js';
 import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
 import { placeOf } from '../evidence/environment.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
@@ -76,15 +76,12 @@ function wrongName({ error, state, route, chain: [leaf] }: TlsEvidence): Explana
 }
 
 function otherCluster({ state, chain }: TlsEvidence): Explanation | undefined {
-  const other = [...state.config.clusters.values()]
-    .slice(0, 500)
-    .find(({ fields }) => isSignedBy(chain, certificatesIn(fields['certificate-authority-data'])));
-  return (
-    other && {
-      evidence: [`The CA of the cluster ${quote(other.name)} did sign it, so this address leads to that cluster`],
-      fix: 'Correct the address in server, or the tunnel behind it.',
-    }
-  );
+  const other = clusterThatSigned(chain, state);
+  if (other === undefined) return undefined;
+  return {
+    evidence: [`The CA of the cluster ${quote(other)} did sign it, so this address leads to that cluster`],
+    fix: 'Correct the address in server, or the tunnel behind it.',
+  };
 }
 
 function inspectingProxy({ chain }: TlsEvidence): Explanation | undefined {
@@ -98,7 +95,7 @@ function inspectingProxy({ chain }: TlsEvidence): Explanation | undefined {
 async function trustedBySystem({ state }: TlsEvidence): Promise<Explanation | undefined> {
   const { host, options, target, selection } = state;
   if (!target.endpoint.certificateAuthority) return undefined;
-  const trust = await loadTrust(undefined, { ...host, env: { ...host.env, NODE_EXTRA_CA_CERTS: undefined } });
+  const trust = await loadKubectlTrust(undefined, host);
   if (!(await tryHandshake({ ...state, trust }))) return undefined;
   const { cluster } = selection;
   const field = cluster?.fields['certificate-authority-data'] ? 'certificate-authority-data' : 'certificate-authority';
