@@ -50,14 +50,14 @@ const STEP_TIMEOUT_MS = 10_000;
 const CONTEXTS_AT_ONCE = 12;
 
 function describeAgent({ summary, problems }: AgentReport): Result[] {
-  const results = problems.map(({ error, fatal, edits = [] }) => ({
-    ...(fatal ? fail : warn)(error),
-    repairs: edits.map((edit) => ({ ...edit, kind: 'edit' as const })),
-  }));
-  return [...(summary ? [pass(summary)] : []), ...results].map((result: Result) => ({
-    ...result,
-    hop: result.code === 'agent-login-waiting' ? 'credential' : 'kubeconfig',
-  }));
+  const results = problems.map(
+    ({ error, fatal, edits = [] }): Result => ({
+      ...(fatal ? fail : warn)(error),
+      hop: error.code === 'agent-login-waiting' ? 'credential' : 'kubeconfig',
+      repairs: edits.map((edit) => ({ ...edit, kind: 'edit' })),
+    }),
+  );
+  return summary ? [{ ...pass(summary), hop: 'kubeconfig' }, ...results] : results;
 }
 
 async function examineEvery(
@@ -109,7 +109,7 @@ async function examineAll(run: Run, agent: AgentReport | undefined): Promise<Con
   return [...(results.length > 0 ? [toReport('', results)] : []), ...(await examineEvery(run, config, examineOne))];
 }
 
-/** {@link diagnose}, with what the command line needs besides. */
+/** The report of `diagnose`, with what the command line needs besides. */
 export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}): Promise<Examination> {
   checkDiagnoseOptions(options);
   options.signal?.throwIfAborted();
@@ -133,8 +133,4 @@ export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}
   const findings = contexts.flatMap((context) => context.findings);
   const report = { version: 1, ok: !hasFailed(findings), findings } as const;
   return { report, contexts, repairs: contexts.flatMap((context) => context.repairs) };
-}
-
-export async function diagnose(options: DiagnoseOptions = {}): Promise<Report> {
-  return (await examine(options)).report;
 }

@@ -8,6 +8,7 @@ import type { DiagnoseOptions } from './options.js';
  * @example
  * const { ok, findings } = await diagnose({ context: 'prod', canI: ['list:pods'] });
  */
-export async function diagnose(options?: DiagnoseOptions): Promise<Report> {
-  return (await import('./diagnose.js')).diagnose(options);
+export async function diagnose(options: DiagnoseOptions = {}): Promise<Report> {
+  const { examine } = await import('./diagnose.js');
+  return (await examine(options)).report;
 }

@@ -61,6 +61,6 @@ export async function attempt<T>(step: () => T | Promise<T>): Promise<T | Kubecr
 
 /** The hop of an error that the core may throw at any step. */
 export function hopOf({ code }: KubecredError, otherwise: Hop): Hop {
-  const areas = { credential: 'credential', login: 'credential', tls: 'tls' } as const;
-  return Object.entries(areas).find(([area]) => code in Reflect.get(catalogue, area))?.[1] ?? otherwise;
+  if (code in catalogue.credential || code in catalogue.login) return 'credential';
+  return code in catalogue.tls ? 'tls' : otherwise;
 }

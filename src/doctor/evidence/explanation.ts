@@ -18,9 +18,9 @@ export interface Explanation {
 /** A row of a table of explanations. It returns nothing unless the evidence points to its cause. */
 export type Explainer<Evidence> = (evidence: Evidence) => Explanation | undefined | Promise<Explanation | undefined>;
 
-export const GUESS = 'Nothing here singles out one cause, so the fix is a guess';
+const GUESS = 'Nothing here singles out one cause, so the fix is a guess';
 
-export async function findExplanation<Evidence>(
+async function findExplanation<Evidence>(
   table: readonly Explainer<Evidence>[],
   evidence: Evidence,
 ): Promise<Explanation | undefined> {

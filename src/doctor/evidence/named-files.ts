@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { decodeEditable } from '../../core/encoding.js';
-import { amend, KubecredError, type Origin } from '../../core/error.js';
+import { amend, type KubecredError, type Origin } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { commandFor, type Machine, powershellQuote, printable, shellQuote, usesPowerShell } from '../../core/text.js';
 import { homeOf } from '../../kubeconfig/locate.js';
@@ -71,27 +71,25 @@ export function explainNamedFile(error: KubecredError, { selection: { cluster, u
     expandPath(inThisHome, host),
     `${host.cwd}/${written}`,
   ].find((file) => file !== written && isFile(file));
-  const fix = meant && `The file is at ${printable(meant)}. Write:\n  ${field}: ${JSON.stringify(meant)}`;
-  const place = !meant && error.details.systemCode === 'ENOENT' && placeOf(host, 'container', 'pod', 'ci');
-  if (place) {
-    const whole = 'Only the kubeconfig seems to have come here, and not the files that it names';
-    return fail(
-      new KubecredError(
-        system ? 'kubeconfig-other-os' : error.code,
-        system ? `${field} is a ${system} path: ${written}` : error.message,
-        {
-          origin: error.origin,
-          evidence: [place.evidence, whole],
-          fix: `Mount the file at that path too. Or, where the kubeconfig came from, make one that carries its files:\n${FLATTEN}`,
-        },
-      ),
-    );
+  const { origin } = error;
+  const [code, summary] = system
+    ? (['kubeconfig-other-os', `${field} is a ${system} path: ${written}`] as const)
+    : [error.code, error.message];
+  if (meant) {
+    const fix = `The file is at ${printable(meant)}. Write:\n  ${field}: ${JSON.stringify(meant)}`;
+    return failure(code, summary, { origin, fix });
   }
-  if (!system) return fail(fix ? amend(error, { fix }) : error);
-  return failure('kubeconfig-other-os', `${field} is a ${system} path: ${written}`, {
-    origin: error.origin,
-    fix: fix || `On ${system}, make a kubeconfig that carries its files, and copy that:\n${FLATTEN}`,
-  });
+  const place = error.details.systemCode === 'ENOENT' && placeOf(host, 'container', 'pod', 'ci');
+  if (place) {
+    return failure(code, summary, {
+      origin,
+      evidence: [place.evidence, 'Only the kubeconfig seems to have come here, and not the files that it names'],
+      fix: `Mount the file at that path too. Or, where the kubeconfig came from, make one that carries its files:\n${FLATTEN}`,
+    });
+  }
+  if (!system) return fail(error);
+  const fix = `On ${system}, make a kubeconfig that carries its files, and copy that:\n${FLATTEN}`;
+  return failure(code, summary, { origin, fix });
 }
 
 /** kubecred reads past a byte order mark. kubectl sends it as a part of a token, and misses a PEM block behind it. */

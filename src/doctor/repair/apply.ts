@@ -28,15 +28,15 @@ async function rewriteFile(
 
 /** Returns the backup, if one was made. Once the lock is held, the signal no longer interrupts it. */
 export async function applyPlan(
-  plan: Plan,
+  { file, repairs, rewrite }: Plan,
   { signal, needsBackup = true }: { readonly signal?: AbortSignal; readonly needsBackup?: boolean } = {},
 ): Promise<string | undefined> {
-  const { file, rewrite } = plan;
+  const kinds = new Set(repairs.map(({ kind }) => kind));
   const refuse = (error: unknown): Promise<never> => Promise.reject(unwritable(file, error));
   // Its age is read again, since another program may have taken a new lock while the user was asked.
-  if (plan.removesLock && (lockAge(file) ?? 0) >= STALE_AFTER_MS)
+  if (kinds.has('lock') && (lockAge(file) ?? 0) >= STALE_AFTER_MS)
     await rm(`${file}.lock`, { force: true }).catch(refuse);
-  if (plan.makesPrivate)
+  if (kinds.has('mode'))
     await stat(file)
       .then(({ mode }) => chmod(file, mode & 0o600))
       .catch(refuse);

@@ -10,8 +10,6 @@ import { linesAround, maskLine } from './mask.js';
 export interface Plan {
   readonly file: string;
   readonly repairs: readonly Repair[];
-  readonly removesLock: boolean;
-  readonly makesPrivate: boolean;
   readonly rewrite?: { readonly before: Buffer; readonly after: Buffer };
   /** The lines of a unified diff, with secrets masked. */
   readonly diff: readonly string[];
@@ -42,9 +40,9 @@ async function maskedDiff(before: string, after: string): Promise<string[]> {
   return lines.length > MOST_DIFF_LINES ? [...lines.slice(0, MOST_DIFF_LINES), '@@ and more @@'] : lines;
 }
 
-type Rewrite = Pick<Plan, 'repairs' | 'rewrite' | 'diff'>;
+type ContentPlan = Omit<Plan, 'file'>;
 
-async function planUnwrap(repair: Repair & { kind: 'unwrap' }): Promise<Rewrite> {
+async function planUnwrap(repair: Repair & { kind: 'unwrap' }): Promise<ContentPlan> {
   const { from, text } = repair;
   const decoded = await attempt(() => decodeKubeconfig(from, '').text);
   // Without lines of its own, the old text gives no way to tell secrets from the rest.
@@ -53,7 +51,7 @@ async function planUnwrap(repair: Repair & { kind: 'unwrap' }): Promise<Rewrite>
   return { repairs: [repair], rewrite: { before: from, after: Buffer.from(text) }, diff };
 }
 
-async function planEdits(file: string, repairs: readonly (Repair & { kind: 'edit' })[]): Promise<Rewrite> {
+async function planEdits(file: string, repairs: readonly (Repair & { kind: 'edit' })[]): Promise<ContentPlan> {
   const before = repairs.length > 0 ? await readKubeconfigBytes(file) : undefined;
   if (!before) return { repairs: [], diff: [] };
   const { text: original, encoding } = decodeKubeconfig(before, file);
@@ -83,15 +81,10 @@ export async function planRepairs(repairs: readonly Repair[]): Promise<Plan[]> {
     const own = repairs.filter((repair) => repair.file === file);
     const unwrap = own.find((repair) => repair.kind === 'unwrap');
     const [lock, mode] = (['lock', 'mode'] as const).map((kind) => own.find((repair) => repair.kind === kind));
-    const content = await (unwrap
-      ? planUnwrap(unwrap)
-      : planEdits(
-          file,
-          own.filter((repair) => repair.kind === 'edit'),
-        ));
+    const edits = own.filter((repair) => repair.kind === 'edit');
+    const content = await (unwrap ? planUnwrap(unwrap) : planEdits(file, edits));
     const made = [lock ?? [], mode ?? [], content.repairs].flat();
-    if (made.length > 0)
-      plans.push({ ...content, file, repairs: made, removesLock: Boolean(lock), makesPrivate: Boolean(mode) });
+    if (made.length > 0) plans.push({ ...content, file, repairs: made });
   }
   return plans;
 }
