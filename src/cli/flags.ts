@@ -19,9 +19,21 @@ export function repeated(value: string, earlier: readonly string[] = []): string
   return [...earlier, value];
 }
 
+/** The parser of a flag whose second use would silently replace the first. */
+export function single(flag: string): (value: string, earlier?: string) => string {
+  return (value, earlier) => {
+    if (earlier !== undefined) throw usageError(`${flag} is given twice`, 'Give it once, with one file.');
+    return value;
+  };
+}
+
 /** The parser of a flag that takes a duration. It gives milliseconds. */
 export function duration(flag: string): (value: string) => number {
   return (value) => parseDuration(value, flag);
+}
+
+export function formatOption(description = 'the format'): Option {
+  return new Option('-o, --output <format>', description).choices(['text', 'json']);
 }
 
 /** Adds examples to a command's help. */

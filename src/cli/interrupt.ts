@@ -1,4 +1,4 @@
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+export const INTERRUPTS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /**
  * Runs `work` with a signal that fires on Ctrl-C or SIGTERM, so that it can end its plugins and finish a write. The
@@ -7,13 +7,13 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 export async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const controller = new AbortController();
   let received: NodeJS.Signals | undefined;
-  const stopListening = (): void => SIGNALS.forEach((name) => process.off(name, interrupt));
+  const stopListening = (): void => INTERRUPTS.forEach((name) => process.off(name, interrupt));
   const interrupt = (name: NodeJS.Signals): void => {
     received = name;
     stopListening();
     controller.abort();
   };
-  for (const name of SIGNALS) process.on(name, interrupt);
+  for (const name of INTERRUPTS) process.on(name, interrupt);
   try {
     return await work(controller.signal);
   } finally {

@@ -1,15 +1,15 @@
 // `issue list` and `issue revoke`.
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type * as v from 'valibot';
 import { printable, quote } from '../core/text.js';
 import { type IssuedLogin, type issuedListSchema, listIssued } from '../issue/list.js';
 import { asAdministrator } from '../issue/prepare.js';
 import { revokeIssued } from '../issue/revoke.js';
 import { describeObject } from '../kube/objects.js';
-import { addExamples, connectOptions } from './flags.js';
+import { addExamples, connectOptions, formatOption } from './flags.js';
 import { interruptible } from './interrupt.js';
 import { printWarnings } from './issued.js';
-import { formatTable, note, print } from './output.js';
+import { formatTable, note, print, printJson } from './output.js';
 
 function formatLogins(logins: readonly IssuedLogin[]): string {
   const time = (text?: string): string | undefined => text?.replace(/\.\d+Z$/, 'Z');
@@ -24,13 +24,13 @@ function formatLogins(logins: readonly IssuedLogin[]): string {
 export function defineList(command: Command): void {
   command
     .description('what was issued in this cluster, by whom, with which roles and until when')
-    .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
+    .addOption(formatOption())
     .action(({ output }: { output?: string }) =>
       interruptible(async (signal) => {
         const options = { ...connectOptions(command), signal };
         const { logins, warnings } = await asAdministrator(options, (writer) => listIssued(writer, options.namespace));
         const listing: v.InferOutput<typeof issuedListSchema> = { version: 1, logins };
-        if (output === 'json') print(JSON.stringify(listing, undefined, 2));
+        if (output === 'json') printJson(listing);
         else if (logins.length > 0) print(formatLogins(logins));
         else note(`No login has been issued${options.namespace ? ` in ${quote(options.namespace)}` : ''}.`);
         printWarnings({ warnings });

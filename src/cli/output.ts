@@ -34,6 +34,10 @@ export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
+export function printJson(value: object): void {
+  print(JSON.stringify(value, null, 2));
+}
+
 /** Progress or advice, which never mixes with results. */
 export function note(text: string): void {
   process.stderr.write(`${wrap(text, widthOf(process.stderr)).join('\n')}\n`);

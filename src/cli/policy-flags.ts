@@ -1,14 +1,5 @@
 import type { Command } from 'commander';
-import { usageError } from '../core/error.js';
-import { repeated } from './flags.js';
-
-/** The parser of a flag whose second use would silently replace the first. */
-export function single(flag: string): (value: string, earlier?: string) => string {
-  return (value, earlier) => {
-    if (earlier !== undefined) throw usageError(`${flag} is given twice`, 'Give it once, with one file.');
-    return value;
-  };
-}
+import { repeated, single } from './flags.js';
 
 /** The flags of `PolicyFlags`, which `run` and `agent env` share. */
 export function addPolicyFlags(command: Command): Command {

@@ -11,7 +11,7 @@ import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { type CliOptions, tracing } from '../flags.js';
 import { interruptible } from '../interrupt.js';
-import { note, print, printWarning } from '../output.js';
+import { note, print, printJson, printWarning } from '../output.js';
 import { needAgent, syncAndWarn } from './client.js';
 import { formatExpiry, formatStatus, listLogins } from './render.js';
 import { detectShell, envCommand } from './shell.js';
@@ -72,7 +72,7 @@ export async function stop(options: CliOptions): Promise<void> {
 export async function status(options: CliOptions, { output }: { output?: string }): Promise<void> {
   const { host, paths } = locate(options);
   const agent = await findAgent(paths);
-  if (!agent && output === 'json') print(JSON.stringify({ version: 1, running: false }, null, 2));
+  if (!agent && output === 'json') printJson({ version: 1, running: false });
   if (!agent) throw notRunningError();
   const warnings = (await syncAndWarn(agent, options)).map(toProblem);
   const { contexts } = await agent.ask('status', {
@@ -92,7 +92,7 @@ export async function status(options: CliOptions, { output }: { output?: string 
       contexts,
       warnings,
     };
-    return print(JSON.stringify(report, null, 2));
+    return printJson(report);
   }
   print(formatStatus(agent, contexts));
   for (const { name, problem } of listLogins(contexts)) {

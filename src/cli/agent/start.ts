@@ -63,15 +63,15 @@ export async function startInBackground(options: CliOptions, paths: AgentPaths, 
   await loadLoopbackCertificate(paths.stateFolder);
   const { kubeconfig, execTimeout, requestTimeout } = options;
   const flags = [
-    kubeconfig && `--kubeconfig=${kubeconfig}`,
-    execTimeout !== undefined && `--exec-timeout=${execTimeout}ms`,
-    requestTimeout !== undefined && `--request-timeout=${requestTimeout}ms`,
-    host.onEvent && '--verbose',
-  ].filter((flag) => typeof flag === 'string' && flag !== '');
+    ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
+    ...(execTimeout === undefined ? [] : [`--exec-timeout=${execTimeout}ms`]),
+    ...(requestTimeout === undefined ? [] : [`--request-timeout=${requestTimeout}ms`]),
+    ...(host.onEvent ? ['--verbose'] : []),
+  ];
   const log = openLog(paths);
   // The young generation's first size can only be set from outside.
   const nodeFlags = hasLargeKubeconfig(kubeconfig, host) ? [] : ['--max-semi-space-size=1'];
-  const args = [...selfArguments(...nodeFlags), 'agent', 'start', '--foreground', ...flags.map(String)];
+  const args = [...selfArguments(...nodeFlags), 'agent', 'start', '--foreground', ...flags];
   const child = spawn(process.execPath, args, {
     detached: true,
     windowsHide: true,

@@ -3,7 +3,7 @@ import { usageError } from '../../core/error.js';
 import * as actions from '../agent/actions.js';
 import { blockShell, env } from '../agent/env.js';
 import { SHELLS } from '../agent/shell.js';
-import { addExamples, type CliOptions, connectOptions } from '../flags.js';
+import { addExamples, type CliOptions, connectOptions, formatOption } from '../flags.js';
 import { addPolicyFlags } from '../policy-flags.js';
 
 /** The connection flags that a subcommand supports. Ignoring another, such as --as, would mean acting as someone else. */
@@ -61,7 +61,7 @@ export function define(agent: Command): void {
     'kubecred agent status',
     'kubecred agent status -o json',
   )
-    .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
+    .addOption(formatOption())
     .action((flags, command) => actions.status(optionsFor(command, 'kubeconfig', 'context'), flags));
   const envCommand = add(
     'env',

@@ -6,9 +6,9 @@ import type { DiagnoseOptions } from '../../doctor/options.js';
 import { examineAgent } from '../../gateway/agent/examine.js';
 import { createIndicator } from '../doctor/progress.js';
 import { renderExamination } from '../doctor/render.js';
-import { addExamples, connectOptions, repeated } from '../flags.js';
+import { addExamples, connectOptions, formatOption, repeated } from '../flags.js';
 import { interruptible } from '../interrupt.js';
-import { colorsFor, print, widthOf } from '../output.js';
+import { colorsFor, print, printJson, widthOf } from '../output.js';
 
 interface Flags extends DiagnoseOptions {
   readonly output: 'text' | 'json';
@@ -43,11 +43,8 @@ async function runDoctor(
     ? await (await import('../doctor/fix.js')).repairInRounds(examineOnce, { yes, dryRun, stream, signal })
     : await examineOnce();
   const style = { colors: colorsFor(stdout), width: widthOf(stdout), verbose: Boolean(options.host?.onEvent) };
-  print(
-    output === 'json'
-      ? JSON.stringify(examination.report, null, 2)
-      : renderExamination(examination, style, { all: flags.all, fix }),
-  );
+  if (output === 'json') printJson(examination.report);
+  else print(renderExamination(examination, style, { all: flags.all, fix }));
   if (!examination.report.ok) process.exitCode = 1;
 }
 
@@ -64,7 +61,7 @@ export function define(command: Command): void {
     .option('--fix', 'repair what can safely be repaired, after showing a diff and asking')
     .addOption(new Option('-y, --yes', 'with --fix: do not ask').conflicts('dryRun'))
     .option('--dry-run', 'with --fix: show the diff and change nothing')
-    .addOption(new Option('-o, --output <format>', 'the form of the report').choices(['text', 'json']).default('text'))
+    .addOption(formatOption('the form of the report').default('text'))
     .action((flags: Flags) => interruptible((signal) => runDoctor(flags, command, signal)));
   addExamples(
     command,

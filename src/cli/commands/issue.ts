@@ -8,11 +8,10 @@ import type {
   IssueOptions,
 } from '../../issue/options.js';
 import { formatYaml } from '../../kubeconfig/write.js';
-import { addExamples, connectOptions, duration, repeated } from '../flags.js';
+import { addExamples, connectOptions, duration, repeated, single } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { addOutputFlags, outOf, printGrant, printKubeconfig, printPlan, printWarnings } from '../issued.js';
 import { defineList, defineRevoke } from '../issue-records.js';
-import { single } from '../policy-flags.js';
 import { print } from '../output.js';
 
 /** A repeatable flag is singular, and its option plural. */

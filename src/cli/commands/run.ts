@@ -4,14 +4,13 @@ import { printable } from '../../core/text.js';
 import type { LimitFlags } from '../../gateway/run/limits.js';
 import { type PreparedRun, prepareRun, type RunOptions } from '../../gateway/run/prepare.js';
 import { checkCommand, type Ending, endAs, runChild } from '../child.js';
-import { addExamples, connectOptions, repeated } from '../flags.js';
+import { addExamples, connectOptions, repeated, single } from '../flags.js';
+import { INTERRUPTS } from '../interrupt.js';
 import { runIsolated } from '../isolated-child.js';
 import { note, printError, printWarning, warn } from '../output.js';
-import { addPolicyFlags, single } from '../policy-flags.js';
+import { addPolicyFlags } from '../policy-flags.js';
 
 type Flags = Pick<RunOptions, 'files' | 'dir' | 'allContexts'> & LimitFlags;
-
-const INTERRUPTS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Without the dashes, the command's own --context or -n would be taken for kubecred's. */
 function checkUsage(words: readonly string[], { dir }: Flags): void {

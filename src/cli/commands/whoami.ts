@@ -1,4 +1,4 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { formatMoment } from '../../core/duration.js';
 import { createHost } from '../../core/host.js';
 import { printable } from '../../core/text.js';
@@ -6,11 +6,11 @@ import { resolveMethod } from '../../credentials/methods.js';
 import { loadOriginalTarget } from '../../gateway/sources.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
-import { addExamples, connectOptions } from '../flags.js';
+import { addExamples, connectOptions, formatOption } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { prove } from '../login/identity.js';
 import type { WhoamiReport } from '../login/whoami-report.js';
-import { formatTable, print } from '../output.js';
+import { formatTable, print, printJson } from '../output.js';
 
 async function whoami(command: Command, output: string | undefined, signal: AbortSignal): Promise<void> {
   const options = connectOptions(command);
@@ -32,7 +32,7 @@ async function whoami(command: Command, output: string | undefined, signal: Abor
       method: method.name,
       expiresAt: expiresAt?.toISOString(),
     };
-    return print(JSON.stringify(report, null, 2));
+    return printJson(report);
   }
   const source = method.describe();
   const rows = {
@@ -51,7 +51,7 @@ async function whoami(command: Command, output: string | undefined, signal: Abor
 export function define(command: Command): void {
   command
     .description('Ask the API server who you are, and show how you are logged in and until when.')
-    .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
+    .addOption(formatOption())
     .action(({ output }: { output?: string }) => interruptible((signal) => whoami(command, output, signal)));
   addExamples(command, 'kubecred whoami', 'kubecred whoami --context prod -o json');
 }

@@ -64,11 +64,15 @@ export function selectLinks(
       : Promise.all(refs.map((ref) => loadExisting(controlPlane, ref)));
 }
 
-/** For `.catch`: one link's failure is printed and sets the exit code, and the others go on. */
-export function failAlone({ signal }: Access, name: string): (error: unknown) => undefined {
+/** For `.catch`: the failure of one link or context is printed and sets the exit code, and the others go on. */
+export function failAlone(
+  { signal }: Access,
+  name: string | undefined,
+  kind: 'Link' | 'Context' = 'Link',
+): (error: unknown) => undefined {
   return (error) => {
     signal?.throwIfAborted();
-    printError(amend(toKubecredError(error), { evidence: [`Link: ${name}`] }));
+    printError(amend(toKubecredError(error), { evidence: [`${kind}: ${name}`] }));
     process.exitCode = 1;
   };
 }

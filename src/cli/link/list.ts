@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { formatMoment } from '../../core/duration.js';
-import { amend, toKubecredError, usageError } from '../../core/error.js';
+import { usageError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import { findOrphans, loadInventory, type Orphan } from '../../link/admin/orphans.js';
 import { loadStatus } from '../../link/controller/status.js';
@@ -8,9 +8,9 @@ import { reconcileLinks } from '../../link/reconcile.js';
 import { type LinkReport, type Listing, reportOf } from '../../link/report.js';
 import type { Access } from '../../link/secrets.js';
 import { listSources } from '../../link/store.js';
-import { addExamples } from '../flags.js';
-import { formatTable, note, print, printError } from '../output.js';
-import { addRemoteFlags, type RemoteFlags, type Remotes, withClusters } from './clusters.js';
+import { addExamples, formatOption } from '../flags.js';
+import { formatTable, note, print, printJson } from '../output.js';
+import { addRemoteFlags, failAlone, type RemoteFlags, type Remotes, withClusters } from './clusters.js';
 import { formatReports } from './render.js';
 
 interface Flags extends RemoteFlags {
@@ -33,7 +33,7 @@ async function loadReports(controlPlane: Access, { controllerNamespace, reported
 
 async function listLinks(controlPlane: Access, flags: Flags): Promise<void> {
   const links = await loadReports(controlPlane, flags);
-  if (flags.output === 'json') print(JSON.stringify({ version: 1, links } satisfies Listing, undefined, 2));
+  if (flags.output === 'json') printJson({ version: 1, links } satisfies Listing);
   else if (links.length > 0) print(formatReports(links, Date.now()));
   else note(`There are no links in ${quote(flags.controllerNamespace)}.`);
 }
@@ -46,12 +46,10 @@ async function listOrphans(controlPlane: Access, remotes: Remotes, flags: Flags)
     try {
       orphans.push(...(await findOrphans(inventory, await remotes.open(context))));
     } catch (error) {
-      controlPlane.signal?.throwIfAborted();
-      printError(amend(toKubecredError(error), { evidence: [`Context: ${context}`] }));
-      process.exitCode = 1;
+      failAlone(controlPlane, context, 'Context')(error);
     }
   }
-  if (flags.output === 'json') return print(JSON.stringify({ version: 1, orphans }, undefined, 2));
+  if (flags.output === 'json') return printJson({ version: 1, orphans });
   if (orphans.length === 0) return note('No orphans were found.');
   const rows = orphans.map(({ context, name, id, ownControlPlane, anchor, objects }) =>
     [
@@ -75,7 +73,7 @@ async function listOrphans(controlPlane: Access, remotes: Remotes, flags: Flags)
 export function defineList(command: Command): void {
   addRemoteFlags(command)
     .description("show each link's expiry, next renewal, rights and health, as its remote sees it")
-    .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']))
+    .addOption(formatOption())
     .option('--reported', "show the controller's last report, and contact no remote")
     .addOption(
       new Option('--orphans', 'show what lost links have left, in --remote-context or in every context').conflicts(

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
 import { formatDuration, formatMoment } from '../../core/duration.js';
 import { printable, shellCommand } from '../../core/text.js';
-import { type Manifest, serviceAccountUser } from '../../kube/manifests.js';
-import { describeObject } from '../../kube/objects.js';
+import { serviceAccountUser } from '../../kube/manifests.js';
+import { describeObject, type ObjectRef } from '../../kube/objects.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import type { Applied } from '../../link/admin/apply.js';
 import { type Draft, subjectOf } from '../../link/admin/draft.js';
@@ -15,7 +15,7 @@ import type { ConsumerState, LinkState } from '../../link/reconcile.js';
 import type { LinkReport } from '../../link/report.js';
 import { rollingInterval, type Schedule } from '../../link/schedule.js';
 import { type Access, secretRef } from '../../link/secrets.js';
-import { type Consumer, describeRight } from '../../link/spec.js';
+import { describeRight } from '../../link/spec.js';
 import { colorsFor, formatTable, note, print, warn } from '../output.js';
 
 const bindingSchema = v.object({ roleRef: v.object({ kind: v.string(), name: v.string() }) });
@@ -34,12 +34,13 @@ export function describeConsumer(consumer: ConsumerState): string {
   return `${consumer.for}: ${describeObject(secretRef(consumer))}${expiry ?? ''}`;
 }
 
-function describeAccess(draft: Draft, consumer: Consumer): string {
+function formatConsumer(draft: Draft, consumer: ConsumerState): string {
   const subject = subjectOf(draft, consumer);
   const user = subject.kind === 'User' ? subject.name : serviceAccountUser(subject.namespace, subject.name);
   const rights = consumer.rights.map(describeRight);
   if (consumer.serviceAccount) rights.push('all that this existing account is allowed');
-  return printable(`as ${user}, with ${rights.join(', ') || 'no rights'}`, Infinity);
+  const access = printable(`as ${user}, with ${rights.join(', ') || 'no rights'}`, Infinity);
+  return `  ${describeConsumer(consumer)}\n    ${access}`;
 }
 
 function describeOutages({ link, renewer, consumers }: LinkState): string[] {
@@ -56,7 +57,7 @@ function describeOutages({ link, renewer, consumers }: LinkState): string[] {
 export function printApplied(applied: Applied, verb: string): void {
   const { draft, consumers, warnings } = applied;
   print(`Link ${draft.name} ${verb}, at ${draft.server}`);
-  for (const consumer of consumers) print(`  ${describeConsumer(consumer)}\n    ${describeAccess(draft, consumer)}`);
+  for (const consumer of consumers) print(formatConsumer(draft, consumer));
   describeOutages(applied).forEach(print);
   for (const { for: name, seconds, schedule } of consumers) {
     if (!schedule || lifetimeOf(schedule) >= seconds * 1000) continue;
@@ -85,10 +86,7 @@ export async function adviseOnController(controlPlane: Access, namespace: string
   if (problem === 'outdated') warn(`The controller here is too old to renew this link. Upgrade it:${command}`);
 }
 
-export function describeChange({
-  action,
-  object,
-}: Pick<Change, 'action'> & { readonly object: Pick<Manifest, 'apiVersion' | 'kind' | 'metadata'> }): string {
+export function describeChange({ action, object }: Pick<Change, 'action'> & { readonly object: ObjectRef }): string {
   const role = v.is(bindingSchema, object) && object.roleRef.name !== object.metadata.name ? object.roleRef : undefined;
   return `${action} ${describeObject(object)}${role ? printable(` (${role.kind}/${role.name})`) : ''}`;
 }
@@ -104,7 +102,7 @@ export function formatPlan(plan: Plan): string {
   if (!hasChanges(plan)) return `Link ${draft.name}: no changes`;
   return [
     `Link ${draft.name} (${draft.mode}), at ${draft.server}`,
-    ...draft.consumers.map((consumer) => `  ${describeConsumer(consumer)}\n    ${describeAccess(draft, consumer)}`),
+    ...draft.consumers.map((consumer) => formatConsumer(draft, consumer)),
     ...formatChanges(remote.changes.map(describeChange), controlPlane.changes.map(describeChange)),
   ].join('\n');
 }
