@@ -21,8 +21,9 @@ import {
   withControlPlane,
 } from '../link/clusters.js';
 import { addPlanFlags, approve, ask, renewerOption } from '../link/consent.js';
+import { defineExport } from '../link/export.js';
 import { defineList } from '../link/list.js';
-import { defineExport, defineManifests } from '../link/manifests.js';
+import { defineManifests } from '../link/manifests.js';
 import { describeConsumer, printApplied } from '../link/render.js';
 import { note, print, warn } from '../output.js';
 
