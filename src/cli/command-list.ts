@@ -7,7 +7,7 @@ type Load = () => Promise<{ define(command: Command, loadWholeProgram: () => Pro
 export const COMMANDS: readonly (readonly [name: string, summary: string, load: Load])[] = [
   ['login', 'log in, or add a context with single sign-on', () => import('./commands/login.js')],
   ['logout', 'revoke and forget a login', () => import('./commands/logout.js')],
-  ['whoami', 'show who the cluster takes you for', () => import('./commands/whoami.js')],
+  ['whoami', 'show your identity in the cluster', () => import('./commands/whoami.js')],
   ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
   ['run', 'run a confined program with a kubeconfig that needs no plugin', () => import('./commands/run.js')],

@@ -51,7 +51,7 @@ function printHubSide(links: readonly DeclaredLink[]): void {
   print(formatDocuments(links.flatMap(planHubSide)));
   for (const { name, certificateAuthority, consumers } of links) {
     if (!certificateAuthority)
-      warn(`Link ${name} has no certificateAuthorityData, so only a public CA can vouch for its remote.`);
+      warn(`Link ${name} has no certificateAuthorityData, so its remote needs a certificate from a public CA.`);
     if (consumers.some((consumer) => 'companions' in CONSUMERS[consumer.for])) {
       warn(
         `Apply the ClientConfig of ${name} only once the Link is Ready: one that cannot be loaded stops its operator.`,

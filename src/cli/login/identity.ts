@@ -25,7 +25,7 @@ async function review(session: Session, signal: AbortSignal): Promise<Identity |
   }
 }
 
-/** Asks the API server who it takes the caller for. `credential` is one that has just been fetched. */
+/** Asks the API server who the caller is. `credential` is one that has just been fetched. */
 export async function prove(
   target: Target,
   host: Host,

@@ -15,7 +15,7 @@ const DAMAGES: readonly Slip[] = [
   ],
   [/(?:%|\\[nr]|[,;])$/, 'ends with a stray character, such as the % that zsh prints', 'Remove that character.'],
   [/\.\.\.$/, 'is cut short', 'Copy it again, whole.'],
-  [/^eyJ[\w-]+\.[\w-]+\.[\w=-]+[^\w=.+/-]/, 'runs on into other text, such as a prompt', 'Copy it again, alone.'],
+  [/^eyJ[\w-]+\.[\w-]+\.[\w=-]+[^\w=.+/-]/, 'is followed by other text, such as a prompt', 'Copy it again, alone.'],
   [/^[{[]/, 'is JSON, not a token', "Write only the token's own value."],
 ];
 

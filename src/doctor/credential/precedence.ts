@@ -104,7 +104,7 @@ export function examinePrecedence(state: CheckState): Result[] {
     failure('credential-missing', subject, {
       origin: (user ?? context)?.originOf(),
       evidence: [
-        ...(hasKeyOnly ? ['A client key is set, which counts for nothing without its certificate'] : []),
+        ...(hasKeyOnly ? ['A client key is set, which is ignored without its certificate'] : []),
         'kubectl would ask for a user name, and a library would go on anonymously',
       ],
       fix: adviseOnMissing(state),

@@ -110,7 +110,7 @@ export function examineEncoding(file: string | undefined, origin: Origin | undef
       `${file} ${isMarkOnly ? 'starts with a byte order mark' : 'is UTF-16'}, which kubectl cannot use`,
       {
         origin,
-        evidence: ["Notepad and PowerShell's > save files so"],
+        evidence: ["Notepad and PowerShell's > save files in this form"],
         fix: `Save it as plain UTF-8:\n  ${command}`,
       },
     ),

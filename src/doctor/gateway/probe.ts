@@ -67,12 +67,12 @@ function relayedError(refusal: KubecredError, marker: Marker): KubecredError | u
 export async function askGateway(state: CheckState, marker: Marker): Promise<Review | KubecredError> {
   const { target, host, options } = state;
   state.onProgress({ message: `asking ${nameGateway(marker)}` });
-  const patient = { ...state, timeout: options.requestTimeout || GATEWAY_TIMEOUT_MS };
+  const withLongerLimit = { ...state, timeout: options.requestTimeout || GATEWAY_TIMEOUT_MS };
   const cache = createCredentials(state.method, target, host);
   return attempt(async () => {
     state.credential = await cache.get(options.signal);
-    const session = createFixedSession(patient, state.credential);
-    const review = await reviewSelf(patient, session).finally(() => session.close());
+    const session = createFixedSession(withLongerLimit, state.credential);
+    const review = await reviewSelf(withLongerLimit, session).finally(() => session.close());
     const { status, body } = review.answer;
     if (review.kind !== 'error') return review;
     const refusal = statusError(session, status, body);

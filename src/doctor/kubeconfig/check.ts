@@ -63,7 +63,7 @@ function explainUnresolved(error: KubecredError, state: CheckState<'config'>): R
   if (!first || config.files.some(({ document }) => document.value)) return fail(explainName(error, state));
   return failure('kubeconfig-empty', 'the kubeconfig is empty', {
     origin: { file: first.file },
-    evidence: ['A failed command leaves it so, as do an unset CI secret and a > onto the file that is being read'],
+    evidence: ['Common causes are a failed command, an unset CI secret, and a > onto the file that is being read'],
     fix: "Write it again, from your cluster's provider or from a backup.",
   });
 }

@@ -11,12 +11,12 @@ import { runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
 import { legacyAuthError } from './legacy.js';
 import { setKubeconfigCommand } from './path-list.js';
 
-interface Place {
+interface Candidate {
   readonly file: string;
   readonly whose: string;
 }
 
-const DISTRIBUTIONS: readonly Place[] = [
+const DISTRIBUTIONS: readonly Candidate[] = [
   { file: '/etc/rancher/k3s/k3s.yaml', whose: 'written by k3s' },
   { file: '/etc/rancher/rke2/rke2.yaml', whose: 'written by RKE2' },
   { file: '/etc/kubernetes/admin.conf', whose: 'written by kubeadm' },
@@ -33,7 +33,7 @@ export function kubeconfigsIn(dir: string, host: Host, name = /./): string[] {
   );
 }
 
-function placesInSandboxes(home: string, host: Host): Place[] {
+function candidatesInSandboxes(home: string, host: Host): Candidate[] {
   const join = (...parts: string[]): string => pathsOf(host).join(...parts);
   const snaps = namesIn(join(home, 'snap')).flatMap((snap) =>
     namesIn(join(home, 'snap', snap))
@@ -51,11 +51,11 @@ function placesInSandboxes(home: string, host: Host): Place[] {
 }
 
 /** The likeliest come first. */
-function findPlaces({ paths: tried }: Location, host: Host): Place[] {
+function findCandidates({ paths: tried }: Location, host: Host): Candidate[] {
   const paths = pathsOf(host);
   const home = homeOf(host) ?? host.cwd;
   const caller = sudoCaller(host);
-  const named = (whose: string, files: readonly string[]): Place[] => files.map((file) => ({ file, whose }));
+  const named = (whose: string, files: readonly string[]): Candidate[] => files.map((file) => ({ file, whose }));
   const similar = tried.slice(0, 20).flatMap((path) => {
     const beside = kubeconfigsIn(paths.dirname(path), host).map((file) => paths.basename(file));
     const name = nearestName(paths.basename(path), beside);
@@ -66,7 +66,7 @@ function findPlaces({ paths: tried }: Location, host: Host): Place[] {
       ? [{ file: paths.resolve(host.cwd, file), whose: `named by ${name}, which kubectl does not read` }]
       : [],
   );
-  const places = [
+  const candidates = [
     ...(caller?.home
       ? named(`in the home of ${caller.name}, who ran sudo`, [paths.join(caller.home, '.kube/config')])
       : []),
@@ -74,11 +74,13 @@ function findPlaces({ paths: tried }: Location, host: Host): Place[] {
     ...named('the default, which is not read once another is named', [paths.join(home, '.kube', 'config')]),
     ...named('with a similar name', similar),
     ...named('in ~/.kube, under a name that kubectl does not look for', kubeconfigsIn(paths.join(home, '.kube'), host)),
-    ...placesInSandboxes(home, host),
+    ...candidatesInSandboxes(home, host),
     ...DISTRIBUTIONS,
     ...named('in this folder', kubeconfigsIn(host.cwd, host, /config|\.conf$|k[38]s/i)),
   ];
-  return places.filter(({ file }, index) => isFile(file) && places.findIndex((other) => other.file === file) === index);
+  return candidates.filter(
+    ({ file }, index) => isFile(file) && candidates.findIndex((other) => other.file === file) === index,
+  );
 }
 
 function circumstances({ source, paths }: Location, host: Host): string[] {
@@ -104,14 +106,14 @@ export function explainNotFound(location: Location, host: Host): KubecredError {
       fix: runOutside(),
     });
   }
-  const places = findPlaces(location, host).slice(0, 6);
-  const [best] = places;
+  const candidates = findCandidates(location, host).slice(0, 6);
+  const [best] = candidates;
   const legacy = pathsOf(host).join(homeOf(host) ?? host.cwd, '.kubernetes_auth');
   if (!best)
     return isFile(legacy) ? amend(legacyAuthError(legacy, { file: legacy }), { evidence: error.evidence }) : error;
   const copy = `  mkdir -p ~/.kube && ${shellCommand('sudo', 'install', '-m', '600')} -o "$USER" ${shellCommand(best.file)} ~/.kube/admin.yaml`;
   return new KubecredError('kubeconfig-elsewhere', 'no kubeconfig is where kubectl looks, but there is one elsewhere', {
-    evidence: [...error.evidence, ...places.map(({ file, whose }) => `Found ${file}, ${whose}`)],
+    evidence: [...error.evidence, ...candidates.map(({ file, whose }) => `Found ${file}, ${whose}`)],
     fix:
       contentOf(best.file).length > 0 || host.platform === 'win32'
         ? `If that is the one you mean:\n${setKubeconfigCommand([best.file], host)}`

@@ -71,11 +71,11 @@ export function examineKeys({ files }: Kubeconfig, selection: Selection | undefi
 /** The same relative path means another file in another folder. */
 function meaningOf({ fields, file }: Entry<object>, host: Host): object {
   const paths = pathsOf(host);
-  const anchored = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'].flatMap((key) => {
+  const absolute = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'].flatMap((key) => {
     const path = valueAt(fields, [key]);
     return path && typeof path === 'string' ? [[key, paths.resolve(paths.dirname(file), path)]] : [];
   });
-  return { ...fields, ...Object.fromEntries(anchored) };
+  return { ...fields, ...Object.fromEntries(absolute) };
 }
 
 function examineShadows({ files }: Kubeconfig, selection: Selection, host: Host): Result[] {

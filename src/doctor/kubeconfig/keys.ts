@@ -28,7 +28,7 @@ const KUBECONFIG = shape('apiVersion kind current-context preferences extensions
   }),
 });
 
-/** What other tools canyway thing, without case or punctuation. */
+/** What other tools call the same thing, without case or punctuation. */
 const SYNONYMS: Readonly<Record<string, RegExp>> = {
   server: /^(?:host|url|endpoint|apiserver|serverurl)$/,
   'certificate-authority': /^(?:ca|cacert|cafile|certificateauthority(?:file|path))$/,

@@ -67,7 +67,7 @@ export async function explainReviewFailed(fault: Fault): Promise<KubecredError> 
   const reviewed =
     who && review
       ? [
-          `${certificate ? 'Its user' : 'The usual user of this kubelet'}, ${quote(who.user)}, may${review.allowed ? '' : ' not'} create subjectaccessreviews`,
+          `${certificate ? 'Its user' : 'The usual user of this kubelet'}, ${quote(who.user)}, is${review.allowed ? '' : ' not'} allowed to create subjectaccessreviews`,
         ]
       : [];
   return faultError(fault, 'kubelet-review-failed', cannotAsk, {

@@ -50,7 +50,7 @@ async function findGrants(
   return reviews.every((review) => review !== undefined) ? reviews.filter(({ allowed }) => allowed) : undefined;
 }
 
-/** The running kubelet's own word comes before the user's file. Its /flagz is no use: it ignores the config file. */
+/** What the running kubelet reports wins over the user's file. Its /flagz is no use: it ignores the config file. */
 export async function loadExposure(
   client: ProbeClient,
   node: string | undefined,

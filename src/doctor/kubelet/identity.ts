@@ -49,7 +49,7 @@ function describeDoubt(isAnonymous: boolean, hasCertificate: boolean, hasCa: boo
   ];
 }
 
-/** The kubelet took the API server for nobody: with anonymous access on that is a 403, and with it off a 401. */
+/** The kubelet could not identify the API server: with anonymous access on that is a 403, and with it off a 401. */
 export async function explainIdentity(fault: Fault): Promise<KubecredError> {
   const { client, subject, symptom, kubelet } = fault;
   const isAnonymous = symptom.kind === 'anonymous';
@@ -74,7 +74,7 @@ export async function explainIdentity(fault: Fault): Promise<KubecredError> {
   }
 
   const [cause] = causes;
-  const what = `${nameKubelet(subject)} ${isAnonymous ? 'takes the API server for system:anonymous' : 'does not accept the API server'}`;
+  const what = `${nameKubelet(subject)} ${isAnonymous ? 'identifies the API server as system:anonymous' : 'does not accept the API server'}`;
   const onlyCa = !isAnonymous && causes.length === 1 && cause?.code === NO_CLIENT_CA.code && hasCertificate;
   const whole = `The API server needs an identity that kubelets accept. Do each step that is not in place:\n${wholeIdentity(client)}`;
   const fix = onlyCa

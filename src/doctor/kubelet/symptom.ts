@@ -47,7 +47,7 @@ export interface Symptom {
   readonly said: string;
   /** Milliseconds, if nothing came back. */
   readonly waited?: number;
-  /** Who the kubelet took the API server for. */
+  /** The user as whom the kubelet identified the API server. */
   readonly user?: string;
 }
 

@@ -25,10 +25,10 @@ const rulesSchema = v.object({
 });
 
 /** The server answers for the identity, and knows nothing of a gateway's policy. */
-function allowedTo(deed: string, { marker, gateway }: PermissionState, evidence: readonly string[] = []): Result {
+function allowedTo(action: string, { marker, gateway }: PermissionState, evidence: readonly string[] = []): Result {
   return marker?.overridden || gateway?.isLimited
-    ? skip(`your identity is allowed to ${deed}, and the gateway's policy is not checked`, evidence)
-    : pass(`you are allowed to ${deed}`, evidence);
+    ? skip(`your identity is allowed to ${action}, and the gateway's policy is not checked`, evidence)
+    : pass(`you are allowed to ${action}`, evidence);
 }
 
 async function examineRight(state: PermissionState, asked: Right): Promise<Result> {
@@ -49,15 +49,15 @@ async function examineRight(state: PermissionState, asked: Right): Promise<Resul
     : { resourceAttributes: { ...right, group: right.group ?? (right.resource === '*' ? '*' : ''), namespace } };
   const call = { ...boundsOf(state), path: `${REVIEWS}/selfsubjectaccessreviews`, body: { spec } };
   const { allowed, reason } = (await callApi(session, call, accessSchema)).status;
-  const deed = `${right.verb} ${formatResource(right)}${namespace ? ` in the namespace ${quote(namespace)}` : ''}`;
+  const action = `${right.verb} ${formatResource(right)}${namespace ? ` in the namespace ${quote(namespace)}` : ''}`;
   const evidence = [
     ...(reason ? [`The authorizer said: ${reason}`] : []),
     ...(isStandardVerb(right)
       ? []
       : [`${quote(right.verb)} is not a standard verb, so it counts only if some program asks for it`]),
   ];
-  if (allowed) return allowedTo(deed, state, evidence);
-  const error = new KubecredError('forbidden', `${quote(username)} is not allowed to ${deed}`, {
+  if (allowed) return allowedTo(action, state, evidence);
+  const error = new KubecredError('forbidden', `${quote(username)} is not allowed to ${action}`, {
     evidence,
     fix: 'Your login is fine. An administrator can grant this one right:',
   });
