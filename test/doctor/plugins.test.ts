@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
-import { kubeconfigText, sendJson, startFakeServer, startSilentListener, until } from '../../lab/index.js';
+import { freePort, kubeconfigText, sendJson, startFakeServer, startSilentListener, until } from '../../lab/index.js';
 import { connect } from '../../src/index.js';
 import { owned } from '../support/fixtures.js';
 import { createClinic, exec, problems, told } from './clinic.js';
@@ -254,6 +254,28 @@ describe('--all', () => {
       'dpass',
     ]);
     expect(await readFile(clinic.scratch.path('log'), 'utf8')).toBe('start\nend\n'.repeat(3));
+  });
+
+  test("a user behind a gateway does not share its login with another file's user of that name", async () => {
+    const clinic = await setUp();
+    const contextOf = async (owner) => {
+      const sent = new Set();
+      const answer = ({ headers }, response) => {
+        sent.add(headers.authorization);
+        sendJson(response, 201, { status: { userInfo: { username: 'me' }, allowed: true }, items: [] });
+      };
+      const { cluster } = await owned(startFakeServer(answer));
+      return { sent, name: 'prod', cluster, ...exec('tool', { args: [owner] }) };
+    };
+    const [behind, direct] = [await contextOf('behind'), await contextOf('direct')];
+    const says = (token) => clinic.answer('v1beta1', { token });
+    await clinic.script('tool', `if [ "$1" = behind ]; then ${says('first')}; else ${says('second')}; fi`);
+    const sources = [await clinic.scratch.write('source', kubeconfigText(behind))];
+    const extensions = [{ name: 'kubecred/gateway', extension: { version: 1, by: 'agent', sources } }];
+    const gateway = { name: 'kubecred:prod', cluster: { server: `https://127.0.0.1:${await freePort()}`, extensions } };
+    await clinic.scratch.write(clinic.file, kubeconfigText(gateway, direct));
+    await clinic.diagnose({ all: true });
+    expect([[...behind.sent], [...direct.sent]]).toEqual([['Bearer first'], ['Bearer second']]);
   });
 
   test('a silent server costs one wait, and the table closes the report', async () => {

@@ -4,6 +4,7 @@ import { printable } from '../../core/text.js';
 import { createExecSource, secretsOf } from '../../credentials/exec/source.js';
 import { programName } from '../../credentials/exec/call.js';
 import { adviceFor } from '../../credentials/exec/known-plugins.js';
+import { keyOf } from '../../credentials/method.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt } from '../result.js';
 import type { Login, CheckState } from '../check.js';
@@ -38,7 +39,9 @@ async function runPlugin(spec: ExecSpec, { host, options, target, onProgress }: 
 /** Runs a plugin once for all the contexts that share it, and never beside another that might ask for a login. */
 export function logIn(spec: ExecSpec, state: CheckState): Login {
   const { host, target, logins, serialize } = state;
-  const key = JSON.stringify([target.user, spec.command, spec.apiVersion, spec.provideClusterInfo && target.cluster]);
+  // A name alone is not enough: the source of a gateway may use it for someone else.
+  const { clusterConfig, ...stanza } = spec;
+  const key = keyOf(target.user, stanza, spec.provideClusterInfo && [target.endpoint, clusterConfig]);
   const { prompts } = adviceFor(spec, host) ?? {};
   const isQuiet = prompts === 'never' || (prompts === 'terminal' && !host.interactive);
   const login =
