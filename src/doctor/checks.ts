@@ -92,7 +92,5 @@ export function reportContext(state: CheckState<never>): ContextReport {
     [...results, ...unchecked.map((hop) => ({ ...skip(whyUnchecked(state)), hop }))],
     secrets.flatMap((secret) => secret?.trim() || []),
   );
-  // A kubeconfig that was passed as text has no file to repair.
-  const repairs = config?.location.source === 'none' ? [] : report.repairs;
-  return { ...report, repairs, username, expiresAt: credential?.expiresAt };
+  return { ...report, username, expiresAt: credential?.expiresAt };
 }

@@ -2,6 +2,7 @@ import type { ErrorCode } from '../core/codes/index.js';
 import type { Origin } from '../core/error.js';
 import { redact } from '../core/redact.js';
 import { printable } from '../core/text.js';
+import { isFile } from './evidence/disk.js';
 import type { Repair } from './repair/change.js';
 import type { Result } from './result.js';
 
@@ -31,6 +32,13 @@ export interface ContextReport {
   readonly expiresAt?: Date;
 }
 
+const OR_FIX = 'Or add --fix, and doctor will do it.';
+
+/** A kubeconfig that came through a pipe or as text has no file to repair. */
+function possibleRepair({ repair }: Result): Repair | undefined {
+  return repair && isFile(repair.file) ? repair : undefined;
+}
+
 /** Settles each status that depends on a later hop, sorts by hop, and masks `secrets` wherever they were repeated. */
 export function toReport(name: string, results: readonly Result[], secrets: readonly string[] = []): ContextReport {
   const context = printable(redact(name));
@@ -49,7 +57,7 @@ export function toReport(name: string, results: readonly Result[], secrets: read
       ...(code && { code }),
       summary: safe(summary),
       evidence: [...evidence.map(safe), ...(isRefuted ? ['The server accepted you anyway'] : [])],
-      ...(fix && { fix: safe(fix) }),
+      ...(fix && { fix: safe(possibleRepair(result) ? `${fix}\n${OR_FIX}` : fix) }),
       ...(origin && { origin: { file: printable(safe(origin.file)), ...(origin.line && { line: origin.line }) } }),
     };
   };
@@ -57,8 +65,8 @@ export function toReport(name: string, results: readonly Result[], secrets: read
     const own = results.filter((result) => result.hop === hop);
     return own.filter(({ status }) => status !== 'pass' || !own.some(isCause)).map((result) => toFinding(hop, result));
   });
-  const repairs = results.flatMap(({ repair, repairs: several = repair ? [repair] : [], summary }) =>
-    several.map((one) => ({ ...one, reason: safe(summary) })),
+  const repairs = results.flatMap((result) =>
+    [result.repairs ?? possibleRepair(result) ?? []].flat().map((one) => ({ ...one, reason: safe(result.summary) })),
   );
   return { context, findings, repairs };
 }

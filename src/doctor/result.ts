@@ -9,8 +9,9 @@ import type { Repair } from './repair/change.js';
 export interface Result extends Omit<Finding, 'context' | 'hop'> {
   /** By default, the hop under which the check is listed. */
   readonly hop?: Hop;
+  /** The finding offers `--fix` for it, so `fix` need not. */
   readonly repair?: Repair;
-  /** For a repair that changes several files. */
+  /** For a repair that changes several files, and that `fix` offers in its own words. */
   readonly repairs?: readonly Repair[];
   /** A predicted failure. It is only a warning if the server accepts the caller anyway. */
   readonly unlessAccepted?: boolean;

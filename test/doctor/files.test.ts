@@ -162,6 +162,28 @@ describe('faults in a file', () => {
     expect((await clinic.diagnose()).findings[1].summary).toContain('is a pipe or a device');
   });
 
+  describe.each([
+    ['a misspelled key', (text) => text.replace('token:', 'Token:'), '--fix'],
+    ['base64', btoa, '--fix'],
+    ['a tab', (text) => `${text}\t\n`, '--fix'],
+    ['a bare number', (text) => text.replace(/: lab$/gm, ': 89'), '--fix'],
+    ['an unused user', (text) => `${text}  - name: spare\n    user: {}\n`, '--fix'],
+    ['plain http', (text) => text.replace('https:', 'http:'), 'config set-cluster'],
+  ])('with %s', (_fault, spoil, offer) => {
+    test('a change is offered for a file, and not for a pipe or for text', async () => {
+      const clinic = await createClinic();
+      const kubeconfigText = spoil(clinic.text());
+      await clinic.write(kubeconfigText);
+      const examine = async (path) =>
+        (await clinic.paste([`kubecred doctor --offline --all --kubeconfig ${path} || true`])).stdout;
+      expect(await examine(clinic.file)).toContain(offer);
+      const piped = await examine(`<(cat ${clinic.file})`);
+      expect(piped).toContain('Fix:');
+      expect(piped).not.toContain(offer);
+      expect(JSON.stringify(await clinic.diagnose({ kubeconfigText, all: true }))).not.toContain(offer);
+    });
+  });
+
   test('a file that others can read is a warning only if it holds a secret', async () => {
     const clinic = await createClinic();
     await clinic.script('plugin', '');

@@ -8,7 +8,6 @@ import { programName } from '../../credentials/exec/call.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { contentOf, isFile } from '../evidence/disk.js';
 import { fail, failure, type Result, warning } from '../result.js';
-import { OR_FIX } from '../kubeconfig/unwrap.js';
 import { editRepair, userPath } from '../repair/change.js';
 import { expandPath, foreignSystemOf, runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
 import type { CheckState } from '../check.js';
@@ -61,7 +60,7 @@ export function explainMissingPlugin(
     : error;
   const [best] = copies;
   if (!best || !user) return fail(amend(named, { evidence }));
-  const advice = `Write its full path, which works whatever PATH is:\n  command: ${JSON.stringify(best)}\n${OR_FIX}`;
+  const advice = `Write its full path, which works whatever PATH is:\n  command: ${JSON.stringify(best)}`;
   return {
     ...fail(amend(named, { evidence, fix: advice })),
     repair: editRepair(user.file, `run the plugin as ${best}`, [

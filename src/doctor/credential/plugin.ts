@@ -4,7 +4,7 @@ import { locatePlugin } from '../../credentials/exec/launch.js';
 import { checkPluginPolicy } from '../../credentials/exec/policy.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt, fail, type Result, skip, warn } from '../result.js';
-import { OR_FIX } from '../kubeconfig/unwrap.js';
+import { isFile } from '../evidence/disk.js';
 import { editRepair, userPath } from '../repair/change.js';
 import type { CheckState } from '../check.js';
 import { explainPluginError, missingDependency } from './explain.js';
@@ -50,12 +50,14 @@ export async function examinePlugin(spec: ExecSpec, state: CheckState): Promise<
 export async function examineRewrite(rewrite: Rewrite, state: CheckState): Promise<Result[]> {
   const { error, spec, summary, changes, isNewPlugin } = rewrite;
   const { user } = state.selection;
-  if (!user || (isNewPlugin && !state.repairing)) return [fail(error)];
+  if (!user) return [fail(error)];
+  const offer = 'Once the plugin is installed, --fix can try it and convert the entry.';
+  const unrepaired = fail(isNewPlugin && isFile(user.file) ? amend(error, { fix: `${error.fix}\n${offer}` }) : error);
+  if (isNewPlugin && !state.repairing) return [unrepaired];
   const results = await examinePlugin(spec, state);
   // The plugin's path cannot be repaired while the file names no plugin.
   const others = results.map((result) => (isNewPlugin ? { ...result, repair: undefined } : result));
-  if (!state.credential) return [fail(error), ...others];
+  if (!state.credential) return [unrepaired, ...others];
   const evidence = [`Asked for ${spec.apiVersion}, the exec plugin ${quote(spec.command)} gave a credential`];
-  const result = fail(amend(error, { evidence, ...(!isNewPlugin && { fix: `${error.fix}\n${OR_FIX}` }) }));
-  return [{ ...result, repair: editRepair(user.file, summary, changes) }, ...others];
+  return [{ ...fail(amend(error, { evidence })), repair: editRepair(user.file, summary, changes) }, ...others];
 }

@@ -1,4 +1,4 @@
-import { amend, KubecredError } from '../../core/error.js';
+import { KubecredError } from '../../core/error.js';
 import { EXEC_GROUP, resolveExec } from '../../kubeconfig/resolve-exec.js';
 import { type ExecFields, emptyCluster, emptyUser, type UserFields } from '../../kubeconfig/schema.js';
 import { overlay } from '../../kubeconfig/settings.js';
@@ -54,9 +54,7 @@ export function proposeRewrite({ selection: { user, cluster }, host, userError }
   if (provider && userError?.code === 'auth-provider-removed') {
     const to = { apiVersion: V1BETA1, ...successorOf(provider) };
     return {
-      error: amend(userError, {
-        fix: `${userError.fix}\nOnce the plugin is installed, --fix can try it and convert the entry.`,
-      }),
+      error: userError,
       spec: { ...resolve({ ...NO_EXEC, ...to }), origin: userError.origin },
       summary: `replace the ${provider.name} auth-provider with the exec plugin ${to.command}`,
       changes: [{ path: userPath(user.name, 'auth-provider'), rename: 'exec', to }],

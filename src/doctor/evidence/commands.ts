@@ -1,12 +1,13 @@
 // Lines of a fix that change the kubeconfig. Each is built for where the setting really comes from.
 import { commandFor } from '../../core/text.js';
 import type { CheckState } from '../check.js';
+import { isFile } from './disk.js';
 
 type State = CheckState<'config'>;
 
-/** Whether kubectl can edit what doctor read. */
+/** Whether kubectl can edit what doctor read, which it cannot for a pipe or for text. */
 export function isEditable({ config }: State): boolean {
-  return config.location.source !== 'none' && config.files.length > 0;
+  return config.location.source !== 'none' && config.files.some(({ file }) => isFile(file));
 }
 
 /** Behind a gateway, kubectl would edit the gateway's kubeconfig, so the `source` file of the entry is named. */

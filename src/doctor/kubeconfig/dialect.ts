@@ -5,7 +5,7 @@ import { applySplices, type Splice } from '../../kubeconfig/yaml-splices.js';
 import type { YamlDocument } from '../../kubeconfig/yaml.js';
 import { failure, type Result, warning } from '../result.js';
 import { ODD_CHARACTERS, plainCharacters, STRAY_CHARACTERS, TABS } from './manglings.js';
-import { lineOfMatch, OR_FIX } from './unwrap.js';
+import { lineOfMatch } from './unwrap.js';
 
 /** Go lets a tab pass after a bare value, once the line is indented further than that value's key. */
 function followsBareValue(text: string, start: number, indent: string): boolean {
@@ -63,7 +63,7 @@ export async function examineDialect({ file, document }: KubeconfigFile): Promis
       const current = parseKubeconfigYaml(text, file);
       return applySplices(current.text, findRefused(current)[kind]) + current.rest;
     };
-    const details = { origin, evidence: ['kubecred can read it, but kubectl cannot'], fix: `${advice} ${OR_FIX}` };
+    const details = { origin, evidence: ['kubecred can read it, but kubectl cannot'], fix: advice };
     return [{ ...failure(code, `the kubeconfig ${what}`, details), repair: { kind: 'edit', file, summary, edit } }];
   });
 
@@ -71,10 +71,7 @@ export async function examineDialect({ file, document }: KubeconfigFile): Promis
   if (!line) return results;
   const { code, what, remedy: summary, advice } = ODD_CHARACTERS;
   const judge = /(?![\t\n\r\u0085])\p{Cc}/u.test(document.text) ? failure : warning;
-  const result = judge(code, `the kubeconfig ${what}`, {
-    origin: { file, line },
-    fix: `${advice} To fix it, add --fix.`,
-  });
+  const result = judge(code, `the kubeconfig ${what}`, { origin: { file, line }, fix: advice });
   return [
     ...results,
     { ...result, repair: { kind: 'edit', file, summary, edit: async (text) => plainCharacters(text) } },

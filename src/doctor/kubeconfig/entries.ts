@@ -12,7 +12,6 @@ import { valueAt } from './value-at.js';
 import { findStrayKeys, type StrayKey } from './keys.js';
 import { legacyAuthError } from './legacy.js';
 import { setKubeconfigCommand } from './path-list.js';
-import { OR_FIX } from './unwrap.js';
 
 const KINDS = ['context', 'cluster', 'user'] as const;
 const MOST_STRAY_KEYS = 10;
@@ -34,7 +33,7 @@ function describeStrayKey({ path, key, meant, under }: StrayKey, { file, documen
   return {
     ...warning('kubeconfig-misspelt-key', `${ignored}: the key is spelled "${meant}"`, {
       origin,
-      fix: `Write "${meant}:". ${OR_FIX}`,
+      fix: `Write "${meant}:".`,
     }),
     repair: editRepair(file, `rename ${quote(key)} to "${meant}"`, [{ path, rename: meant }]),
   };

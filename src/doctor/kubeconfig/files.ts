@@ -5,7 +5,6 @@ import { loadKubeconfig, readKubeconfigBytes, readsKubeconfigFiles, refuseConten
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
-import { isFile } from '../evidence/disk.js';
 import { attempt, fail, failure, type Result, warn } from '../result.js';
 import { explainDenied } from '../evidence/named-files.js';
 import { runOutside, sandboxOf } from '../evidence/environment.js';
@@ -78,8 +77,7 @@ export async function checkFiles(state: CheckState<never>): Promise<Result[]> {
     const result = await examineFile(path, location.paths.length === 1, host);
     if (!result) continue;
     examined.push(result);
-    const seen = [...result.results, ...(await examineLock(path, host, options.signal))];
-    results.push(...(isFile(path) ? seen : seen.map((one) => ({ ...one, repair: undefined }))));
+    results.push(...result.results, ...(await examineLock(path, host, options.signal)));
   }
 
   const pod = loadPodAccount(host);

@@ -62,7 +62,7 @@ export function checkLeftovers({ config, options, repairing, results }: CheckSta
   const dangling = new Set(missing.map(({ context }) => context));
   for (const { context } of toCorrect) dangling.delete(context);
   const kept = contexts.filter((context) => !dangling.has(context));
-  const fix = 'If no other kubeconfig file needs them, add --fix, and doctor offers to remove them. It keeps a backup.';
+  const fix = 'If no other kubeconfig file needs them, remove them.';
   const evidence = missing
     .filter(({ context }) => dangling.has(context))
     .slice(0, 8)

@@ -11,7 +11,7 @@ import { type Change, editRepair } from '../repair/change.js';
 import { linesAround, maskLine } from '../repair/mask.js';
 import { explainConcatenation } from './concatenation.js';
 import { TABS } from './manglings.js';
-import { explainMangling, hasEntries, lineOfMatch, OR_FIX } from './unwrap.js';
+import { explainMangling, hasEntries, lineOfMatch } from './unwrap.js';
 
 const OTHER_CONTENT: readonly (readonly [RegExp, string])[] = [
   [/^\s*<(?:!doctype|html|\?xml)/i, 'It is a web page, as when a download meets a login form or an error'],
@@ -51,12 +51,7 @@ function explainTypes(error: KubecredError, document: YamlDocument, file: string
   const evidence =
     others.length > 0 ? [`The same problem is on line ${[...new Set(others)].slice(0, 10).join(', ')}`] : [];
   return {
-    ...fail(
-      amend(error, {
-        evidence,
-        fix: `${error.fix}${example && ` Write:${example}`}\n${OR_FIX}`,
-      }),
-    ),
+    ...fail(amend(error, { evidence, fix: `${error.fix}${example && ` Write:${example}`}` })),
     repair: editRepair(file, 'give each value its right type', changes),
   };
 }
@@ -67,7 +62,7 @@ function explainHeader(error: KubecredError, { value }: YamlDocument, file: stri
   const wrong = Object.entries({ kind: 'Config', apiVersion: 'v1' }).filter(
     ([key, right]) => value[key] && value[key] !== right,
   );
-  const fix = `It has the entries of one. Write:\n${wrong.map(([key, right]) => `  ${key}: ${right}\n`).join('')}${OR_FIX}`;
+  const fix = `It has the entries of one. Write:\n${wrong.map(([key, right]) => `  ${key}: ${right}`).join('\n')}`;
   const changes = wrong.map(([key, set]) => ({ path: [key], set }));
   return { ...fail(amend(error, { fix })), repair: editRepair(file, 'correct its kind and apiVersion', changes) };
 }

@@ -11,8 +11,6 @@ const MOST_LAYERS = 3;
 const LARGEST_BYTES = 2 * MIB;
 const BUDGET_CHARACTERS = 8 * MIB;
 
-export const OR_FIX = 'Or add --fix, and doctor will do it.';
-
 export function lineOfMatch(text: string, pattern: RegExp | undefined): number | undefined {
   const at = pattern ? text.search(pattern) : -1;
   return at < 0 ? undefined : lineAt(text, at);
@@ -68,7 +66,7 @@ export function explainMangling(bytes: Buffer, file: string): Result | undefined
     ...failure(first.code, `the kubeconfig ${first.what}`, {
       origin: { file, line: lineOfMatch(decodeEditable(bytes)?.text ?? '', first.sign) },
       evidence: [...others.map(({ what }) => `Beneath that, it ${what}`), 'After decoding, it is a valid kubeconfig'],
-      fix: `${first.advice}\nTo fix this copy, add --fix.`,
+      fix: first.advice,
     }),
     repair: { kind: 'unwrap', file, summary, from: bytes, text },
   };

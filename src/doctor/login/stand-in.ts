@@ -6,7 +6,6 @@ import { formatEksArgs } from '../../credentials/eks/settings.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
-import { OR_FIX } from '../kubeconfig/unwrap.js';
 import { type Change, editRepair, userPath } from '../repair/change.js';
 import { attempt, fail, failure, type Result, skip, warning } from '../result.js';
 
@@ -62,7 +61,6 @@ export async function checkStandIn(state: CheckState): Promise<Result[]> {
       fix: [
         ...(isInstalled ? [] : [INSTALL]),
         `Let kubectl use kubecred as its exec plugin:\n  command: kubecred${args}`,
-        ...(canRepair ? [OR_FIX] : []),
       ].join('\n'),
     },
   );
