@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { chmod, readFile, stat, symlink } from 'node:fs/promises';
+import { chmod, chown, readdir, readFile, stat, symlink } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
 import { kubeconfigText } from '../../lab/index.js';
 import { diagnose } from '../../src/index.js';
@@ -198,6 +198,16 @@ describe('faults in a file', () => {
     await chmod(await clinic.write(), 0o640);
     await clinic.doctor(['--offline', '--fix', '--yes']);
     expect((await stat(clinic.file)).mode & 0o777).toBe(0o600);
+  });
+
+  test('a file that cannot be written gets no backup', async () => {
+    const clinic = await createClinic();
+    await clinic.write(btoa(clinic.text()), 0o400);
+    const folder = clinic.scratch.path('home/.kube');
+    // Root writes every file, except that of another user in a shared folder.
+    if (process.getuid() === 0) await Promise.all([chown(clinic.file, 65534, 65534), chmod(folder, 0o1777)]);
+    expect((await clinic.doctor(['--offline', '--fix', '--yes'])).stderr).toContain('[file-unwritable]');
+    expect(await readdir(folder)).toEqual(['config']);
   });
 
   test('removing the text around a kubeconfig keeps its comments and its own keys', async () => {

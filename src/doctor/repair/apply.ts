@@ -1,7 +1,7 @@
 import { chmod, rm, stat } from 'node:fs/promises';
 import { KubecredError } from '../../core/error.js';
 import { unwritable } from '../../core/files.js';
-import { writeAtomic } from '../../core/write.js';
+import { checkWritable, writeAtomic } from '../../core/write.js';
 import { readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { withLock } from '../../core/lock.js';
 import { lockAge, STALE_AFTER_MS } from '../kubeconfig/hygiene.js';
@@ -20,6 +20,8 @@ async function rewriteFile(
       fix: 'Run the same command again.',
     });
   }
+  // Or each attempt would leave another copy of its secrets.
+  checkWritable(file);
   const backup = needsBackup ? `${file}.${new Date().toISOString().replace(/[-:.]/g, '')}.bak` : undefined;
   if (backup) writeAtomic(backup, before, 0o600);
   writeAtomic(file, after);
