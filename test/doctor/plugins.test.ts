@@ -123,6 +123,17 @@ describe('a plugin that gives no credential', () => {
     expect(told(await clinic.diagnose(), 'kubeconfig-other-os')).toContain('Windows line ends');
   });
 
+  test('a Windows program is from another system, except in WSL, which runs it', async () => {
+    const clinic = await setUp();
+    // It starts as a Windows program does. With no #! line, it is run by sh.
+    await clinic.scratch.write('.bin/tool.exe', 'MZ=1\necho "session expired" >&2; exit 1\n', 0o700);
+    await clinic.write(exec('tool.exe'));
+    expect(told(await clinic.diagnose(), 'kubeconfig-other-os')).toContain('is built for Windows');
+    const inWsl = await clinic.diagnose({ env: { WSL_DISTRO_NAME: 'Ubuntu' } });
+    expect(problems(inWsl)).toEqual(['fail credential exec-failed']);
+    expect(told(inWsl, 'exec-failed')).toContain('its login has expired');
+  });
+
   test('a sandbox hides the plugin, from doctor itself or from a client on PATH', async () => {
     const clinic = await setUp();
     await clinic.write(exec('tool'));

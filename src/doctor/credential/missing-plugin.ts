@@ -9,7 +9,7 @@ import type { ExecSpec } from '../../kubeconfig/target.js';
 import { contentOf, isFile } from '../evidence/disk.js';
 import { fail, failure, type Result, warning } from '../result.js';
 import { editRepair, userPath } from '../repair/change.js';
-import { expandPath, foreignSystemOf, runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
+import { expandPath, foreignSystemOf, placeOf, runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
 import type { CheckState } from '../check.js';
 import { copiesAnywhere, pathFolders } from './copies.js';
 
@@ -80,7 +80,8 @@ export function explainForeignProgram(error: KubecredError, spec: ExecSpec, host
   const formats = { win32: /^4d5a/, darwin: /^(?:cffaedfe|cafebabe)/, linux: /^7f454c46/ };
   const [platform] = Object.entries(formats).find(([, magic]) => magic.test(hex)) ?? [];
   const hasCrlf = /^#![^\n]*\r\n/.test(start.toString('latin1'));
-  if (!hasCrlf && (!platform || platform === host.platform)) return undefined;
+  const runsHere = !platform || platform === host.platform || (platform === 'win32' && placeOf(host, 'wsl'));
+  if (runsHere && !hasCrlf) return undefined;
   const system = platform === 'darwin' ? 'macOS' : platform === 'linux' ? 'Linux' : 'Windows';
   return failure(
     'kubeconfig-other-os',
