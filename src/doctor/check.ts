@@ -78,7 +78,7 @@ export type CheckState<Needs extends keyof Facts = ContextFacts> = Run &
     readonly results: readonly Result[];
   };
 
-/** Examines one thing. It sets on `state` the facts that it learns, and rejects only for an abort. */
+/** Examines one thing. It sets on `state` the facts that it learns. */
 export type Check<Needs extends keyof Facts = ContextFacts> = (
   state: CheckState<Needs>,
 ) => readonly Result[] | Promise<readonly Result[]>;

@@ -1,3 +1,4 @@
+import { KubecredError } from '../core/error.js';
 import type { Check, CheckState, Facts } from './check.js';
 import { checkCredential } from './credential/check.js';
 import { type ContextReport, HOPS, type Hop, toReport } from './finding.js';
@@ -13,19 +14,22 @@ import { checkStandIn } from './login/stand-in.js';
 import { checkNetwork, checkRoute } from './network/check.js';
 import { checkPermission } from './permission/check.js';
 import { checkNamespace } from './permission/namespace.js';
-import { type Result, skip } from './result.js';
+import { attempt, fail, type Result, skip } from './result.js';
 import { checkHandshake, checkTrust } from './tls/check.js';
 import { checkClock } from './tls/clock.js';
 
 type Step = (state: CheckState<never>) => Promise<Result[]>;
 
-/** Runs `check` if the facts that it needs are known. */
-function step<Needs extends keyof Facts>(hop: Hop, needs: readonly Needs[], check: Check<NoInfer<Needs>>): Step {
+/** Runs `check` if the facts that it needs are known. A coded error that it throws is its failure. */
+export function step<Needs extends keyof Facts>(hop: Hop, needs: readonly Needs[], check: Check<NoInfer<Needs>>): Step {
   const isReady = (state: CheckState<never>): state is CheckState<Needs> => needs.every((fact) => state[fact]);
-  return async (state) => (isReady(state) ? (await check(state)).map((result) => ({ hop, ...result })) : []);
+  return async (state) => {
+    const results = isReady(state) ? await attempt(() => check(state)) : [];
+    return (results instanceof KubecredError ? [fail(results)] : results).map((result) => ({ hop, ...result }));
+  };
 }
 
-const CONTEXT = ['config', 'selection', 'target', 'method'] as const;
+export const CONTEXT = ['config', 'selection', 'target', 'method'] as const;
 
 export const FILE_STEPS = [step('kubeconfig', [], checkFiles), step('kubeconfig', ['config'], checkLeftovers)];
 

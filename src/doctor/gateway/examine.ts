@@ -1,6 +1,6 @@
 import { KubecredError } from '../../core/error.js';
 import type { CheckState } from '../check.js';
-import { CONTEXT_STEPS, FILE_STEPS, GATEWAY_STEPS, runSteps, SELECTION_STEPS } from '../checks.js';
+import { CONTEXT, CONTEXT_STEPS, FILE_STEPS, GATEWAY_STEPS, runSteps, SELECTION_STEPS, step } from '../checks.js';
 import { fail, hasFailed, type Result } from '../result.js';
 import { compareGateway } from './check.js';
 import { findGateway, leadsToGateway } from './source.js';
@@ -39,12 +39,8 @@ export async function examineContext(start: State, sources: Sources, isAgentInRe
     if (front.session && !hasFailed(front.results)) return front;
   }
 
-  const front = await runSteps(SELECTION_STEPS, { ...start, results: [] });
-  const { selection, target, method } = front;
-  const own =
-    selection && target && method
-      ? await compareGateway({ ...front, config, selection, target, method, marker }, behind)
-      : front.results;
-  const all = [...behind.results, ...own.map((result): Result => ({ hop: 'network', ...result }))];
+  const front = await runSteps(SELECTION_STEPS, { ...start, marker, results: [] });
+  const compare = step('network', [...CONTEXT, 'marker'], (state) => compareGateway(state, behind));
+  const all = [...behind.results, ...(front.target ? await compare(front) : front.results)];
   return { ...behind, options: { ...behind.options, context: source.gateway?.context }, results: all };
 }

@@ -62,14 +62,11 @@ async function examineFile(file: string, isOnly: boolean, host: Host): Promise<E
 export async function checkFiles(state: CheckState<never>): Promise<Result[]> {
   const { options, host } = state;
   if (!readsKubeconfigFiles(options)) {
-    const config = await attempt(() => loadKubeconfig(options, host));
-    if (config instanceof KubecredError) return [fail(config)];
-    state.config = config;
+    state.config = await loadKubeconfig(options, host);
     return [];
   }
   const location = locateKubeconfig(options.kubeconfig, host);
-  const refusal = await attempt(() => refuseContent(options.kubeconfig || envOf(host, 'KUBECONFIG'), location));
-  if (refusal) return [fail(refusal)];
+  refuseContent(options.kubeconfig || envOf(host, 'KUBECONFIG'), location);
 
   const examined: Examined[] = [];
   const results: Result[] = [];

@@ -5,7 +5,7 @@ import { dialRoute } from '../../transport/dial.js';
 import { resolveRoute, type Route } from '../../transport/route.js';
 import { describeProxy } from '../../transport/socket-errors.js';
 import type { CheckState, ContextFacts } from '../check.js';
-import { attempt, fail, pass, type Result, skip } from '../result.js';
+import { attempt, pass, type Result, skip } from '../result.js';
 import { variableSet } from './address.js';
 import { explainNetwork } from './explain.js';
 
@@ -38,11 +38,9 @@ function describeOffline(route: Route, state: CheckState): Result {
 }
 
 /** Chooses between a direct connection and a proxy. Learns `route`. */
-export async function checkRoute(state: CheckState): Promise<Result[]> {
-  const route = await attempt(() => resolveRoute(state.target.endpoint, state.host));
-  if (route instanceof KubecredError) return [fail(route)];
-  state.route = route;
-  return state.options.offline ? [describeOffline(route, state)] : [];
+export function checkRoute(state: CheckState): Result[] {
+  state.route = resolveRoute(state.target.endpoint, state.host);
+  return state.options.offline ? [describeOffline(state.route, state)] : [];
 }
 
 /** Learns `socket`. */

@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { type Cluster, certificateUser, freePort, kubeconfigText } from '../../../lab/index.js';
 import { createAuthority, signCertificate } from '../../../src/pki/create.js';
 import { furnish } from '../../gateway/support.js';
-import { commandsOf, createClinic, exec, inDays, problems, told } from '../clinic.js';
+import { commandsOf, createClinic, exec, inDays, problems, resolver, told } from '../clinic.js';
 
 export function gatewayCases(cluster: Cluster) {
   /** One context for each fault, named by its code. */
@@ -189,6 +189,21 @@ export function gatewayCases(cluster: Cluster) {
     );
     const report = json(await clinic.scratch.cli(['run', '--', 'env', 'WHO=1', 'kubecred', 'doctor', '-o', 'json']));
     expect(told(report, 'gateway-identity-differs')).toContain('you are "admin", and without it "other"');
+  });
+
+  test.each([
+    ['can be seen', (clinic) => [clinic.file]],
+    ['cannot be seen', () => []],
+  ])('a bad proxy before a gateway whose source %s is a finding', async (_name, sourcesOf) => {
+    const clinic = await setUp('healthy');
+    const server = 'https://gateway.example:1';
+    const extension = { version: 1, by: 'agent', sources: sourcesOf(clinic), gateway: server };
+    const parts = { name: 'healthy', cluster: { server, extensions: [{ name: 'kubecred/gateway', extension }] } };
+    const kubeconfig = await clinic.scratch.write('mounted', kubeconfigText(parts));
+    const env = { HTTPS_PROXY: 'ftp://proxy.example' };
+    expect(problems(await clinic.diagnose({ kubeconfig, env, host: { lookup: resolver() } }))).toEqual([
+      'fail network proxy-invalid',
+    ]);
   });
 
   test('offline, a marker does not hide what its own entry would run', async () => {

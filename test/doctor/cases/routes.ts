@@ -172,6 +172,12 @@ export function routeCases(cluster: Cluster) {
     expect(told(await clinic.diagnose(), 'client-certificate-rejected')).toContain('--client-ca-file');
   });
 
+  test('a namespace that no path can hold is a finding', async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.write({ namespace: '..' });
+    expect(problems(await clinic.diagnose({ canI: ['create:pods/exec'] }))).toContain('fail kubelet usage');
+  });
+
   test('a web server is not taken for an API server', async () => {
     const clinic = await createClinic(cluster);
     const site = await owned(
