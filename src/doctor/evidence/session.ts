@@ -34,7 +34,8 @@ export async function askAnonymously(
 ): Promise<ApiAnswer | undefined> {
   const target = { ...state.target, endpoint: { ...state.target.endpoint, ...changes }, auth: {} };
   const session = createFixedSession({ ...state, target }, {});
-  const answer = await attempt(() => askApi(session, { ...boundsOf(state), path })).finally(() => session.close());
+  const call = { ...boundsOf(state), timeout: Math.min(state.timeout, PROBE_TIMEOUT_MS), path };
+  const answer = await attempt(() => askApi(session, call)).finally(() => session.close());
   return answer instanceof KubecredError ? undefined : answer;
 }
 

@@ -187,6 +187,15 @@ export function routeCases(cluster: Cluster) {
     expect(told(await clinic.diagnose(), 'not-api-server')).toContain('200 with text/html');
   });
 
+  test('a further probe does not get the whole time limit of a step', async () => {
+    const clinic = await createClinic(cluster);
+    const hanging = await owned(startFakeServer(() => {}));
+    await clinic.write({ cluster: hanging.cluster, user: { tokenFile: 'absent' } });
+    expect(problems(await clinic.diagnose({ requestTimeout: 3_600_000 }))).toEqual([
+      'fail credential token-file-unreadable',
+    ]);
+  });
+
   test('a server that hangs is asked once, and one that echoes the token does not get it into the report', async () => {
     const clinic = await createClinic(cluster);
     let requests = 0;
