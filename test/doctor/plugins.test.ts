@@ -125,8 +125,8 @@ describe('a plugin that gives no credential', () => {
 
   test('a Windows program is from another system, except in WSL, which runs it', async () => {
     const clinic = await setUp();
-    // It starts as a Windows program does. With no #! line, it is run by sh.
-    await clinic.scratch.write('.bin/tool.exe', 'MZ=1\necho "session expired" >&2; exit 1\n', 0o700);
+    // It starts as a Windows program does, and its zero byte makes it a binary. The C library hands it to sh.
+    await clinic.scratch.write('.bin/tool.exe', 'MZ=1\necho "session expired" >&2; exit 1\n\0', 0o700);
     await clinic.write(exec('tool.exe'));
     expect(told(await clinic.diagnose(), 'kubeconfig-other-os')).toContain('is built for Windows');
     const inWsl = await clinic.diagnose({ env: { WSL_DISTRO_NAME: 'Ubuntu' } });
