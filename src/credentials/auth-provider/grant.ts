@@ -37,7 +37,7 @@ export function refreshFailed(spec: OidcSpec, ...evidence: string[]): KubecredEr
 
 /** The issuer is reached with its own CA, never the cluster's. */
 async function ask(spec: OidcSpec, address: string, request: Omit<Outgoing, 'path'>, host: Host): Promise<Answer> {
-  const url = URL.canParse(address) ? new URL(address) : undefined;
+  const url = URL.parse(address);
   if (url?.protocol !== 'https:' && !(url?.protocol === 'http:' && spec.issuer.startsWith('http:'))) {
     throw refreshFailed(spec, 'The issuer, its redirect or its token endpoint is not an https URL');
   }

@@ -1,5 +1,6 @@
-import { closeSync, openSync, readSync } from 'node:fs';
+import { readSync } from 'node:fs';
 import { KubecredError } from '../../core/error.js';
+import { ifPossible, usingFile } from '../../core/files.js';
 import { envOf, type Host } from '../../core/host.js';
 import { commandFor, quote } from '../../core/text.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
@@ -47,14 +48,8 @@ function notFoundError(spec: ExecSpec, host: Host): KubecredError {
 /** The C library would hand such a file to a shell. Go refuses it. */
 function isScriptWithoutInterpreter(file: string): boolean {
   const start = Buffer.alloc(256);
-  try {
-    const fd = openSync(file, 'r');
-    const head = start.subarray(0, readSync(fd, start));
-    closeSync(fd);
-    return !head.includes(0) && head.toString('latin1', 0, 2) !== '#!';
-  } catch {
-    return false;
-  }
+  const head = ifPossible(() => usingFile(file, 'r', (fd) => start.subarray(0, readSync(fd, start))));
+  return head !== undefined && !head.includes(0) && head.toString('latin1', 0, 2) !== '#!';
 }
 
 /** The plugin's file, or the reason why it cannot run. Nothing is started. */

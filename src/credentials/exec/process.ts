@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
-import { closeSync, existsSync, openSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { MIB } from '../../core/files.js';
+import { ifPossible, MIB, usingFile } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { onAbort } from '../../core/wait.js';
 import type { Launch } from './launch.js';
@@ -36,20 +36,12 @@ const STDERR_TAIL_BYTES = 16 * 1024;
 const PIPE_GRACE_MS = 200;
 
 function hasTerminal(): boolean {
-  try {
-    closeSync(openSync('/dev/tty', 'r'));
-    return true;
-  } catch {
-    return false;
-  }
+  return ifPossible(() => usingFile('/dev/tty', 'r', () => true)) ?? false;
 }
 
+/** It may have ended by itself. */
 function kill(id: number): void {
-  try {
-    process.kill(id, 'SIGKILL');
-  } catch {
-    // It has ended by itself.
-  }
+  ifPossible(() => process.kill(id, 'SIGKILL'));
 }
 
 async function killTree({ pid }: ChildProcess, leadsGroup: boolean): Promise<void> {

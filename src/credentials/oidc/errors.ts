@@ -1,6 +1,6 @@
 import type { ErrorCode } from '../../core/codes/index.js';
 import { tlsCodes } from '../../core/codes/network.js';
-import { KubecredError } from '../../core/error.js';
+import { amend, KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import type { OidcSettings } from './settings.js';
 
@@ -73,6 +73,5 @@ export function refusalError(settings: OidcSettings, reason: string, description
         : "Try again. If it is refused again, ask the issuer's administrator whether you have access to this client.";
     return oidcError(settings, 'oidc-login-denied', `the issuer ${settings.issuer} refused the login`, fix, said);
   };
-  const { code, message, fix, evidence, details } = describe();
-  return new KubecredError(code, message, { fix, evidence, details: { ...details, reason, message: description } });
+  return amend(describe(), { details: { reason, message: description } });
 }

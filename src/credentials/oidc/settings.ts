@@ -121,7 +121,7 @@ function pairs(flags: OidcFlags, name: keyof typeof OIDC_FLAGS): Record<string, 
 }
 
 function checkIssuer(issuer: string): void {
-  const url = URL.canParse(issuer) ? new URL(issuer) : undefined;
+  const url = URL.parse(issuer);
   if (url?.protocol === 'http:') {
     throw new KubecredError('oidc-issuer-insecure', `the issuer ${url.origin} uses plain http`, {
       fix: 'Use its https URL. Over http anyone on the way can read the login, and the API server accepts no such issuer.',

@@ -3,7 +3,7 @@ import { basename } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
-import { MIB } from '../../core/files.js';
+import { ifPossible, MIB } from '../../core/files.js';
 import type { PrivateFolder } from '../../core/private-folder.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
@@ -34,11 +34,7 @@ const MAX_LISTED = 8;
 
 /** Returns nothing if the file is absent or damaged. Nothing in it is ever run or dialled: a sandbox may write to it. */
 export function parseExport(bytes: Buffer | undefined, file: string): KubeconfigFile | undefined {
-  try {
-    return bytes && parseKubeconfigBytes(bytes, file);
-  } catch {
-    return undefined;
-  }
+  return bytes && ifPossible(() => parseKubeconfigBytes(bytes, file));
 }
 
 export function digestOf(content: string | Buffer): string {

@@ -35,7 +35,8 @@ export async function logInWithDeviceCode(issuer: Issuer, { signal, show }: Dial
       const isAboutClient = hasCode(error, 'oidc-login-denied') && error.details.reason !== 'invalid_scope';
       throw isAboutClient ? unsupportedGrantError(settings, error.evidence.join()) : error;
     });
-  const device = v.is(deviceSchema, answer) ? v.parse(deviceSchema, answer) : undefined;
+  const parsed = v.safeParse(deviceSchema, answer);
+  const device = parsed.success ? parsed.output : undefined;
   const url = device?.verification_uri_complete ?? device?.verification_uri ?? device?.verification_url;
   if (!device || !url)
     throw invalidIssuerError(settings, 'It gave no device code with an https address to enter it at');
@@ -50,7 +51,7 @@ export async function logInWithDeviceCode(issuer: Issuer, { signal, show }: Dial
       return await requestTokens(issuer, form, signal);
     } catch (error) {
       if (!(error instanceof KubecredError)) throw error;
-      // Section 3.5. The code outlasts a short outage.
+      // Section 3.5. The code is still valid after a short outage.
       if (error.details.reason === 'slow_down' || error.code === 'oidc-issuer-unreachable') interval += SLOW_DOWN_MS;
       else if (error.details.reason !== 'authorization_pending') throw error;
     }

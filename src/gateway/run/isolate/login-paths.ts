@@ -1,6 +1,7 @@
 // Every place on disk that holds a login or that is run to get one, as far as a kubeconfig and the environment show.
 import { realpathSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import { ifPossible } from '../../../core/files.js';
 import { envOf, type Host } from '../../../core/host.js';
 import { findCommand } from '../../../credentials/exec/find-command.js';
 import type { KubeconfigFile } from '../../../kubeconfig/parse.js';
@@ -38,20 +39,13 @@ export function isInside(path: string, folder: string): boolean {
 }
 
 export function kindOfFile(path: string): 'file' | 'folder' | undefined {
-  try {
-    return statSync(path).isDirectory() ? 'folder' : 'file';
-  } catch {
-    return undefined;
-  }
+  return ifPossible(() => (statSync(path).isDirectory() ? 'folder' : 'file'));
 }
 
 /** With links resolved as far as the path exists. */
 export function realPath(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    return path === dirname(path) ? path : join(realPath(dirname(path)), basename(path));
-  }
+  if (path === dirname(path)) return path;
+  return ifPossible(() => realpathSync(path)) ?? join(realPath(dirname(path)), basename(path));
 }
 
 /** Each entry that leads to the path. Whoever can replace a link on the way chooses the file. */
