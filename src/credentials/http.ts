@@ -3,11 +3,13 @@ import { formatDuration } from '../core/duration.js';
 import { KubecredError } from '../core/error.js';
 import { MIB } from '../core/files.js';
 import type { Host } from '../core/host.js';
+import { Secret } from '../core/secret.js';
 import { readUpTo } from '../core/streams.js';
 import { withDeadline } from '../core/wait.js';
 import type { PemSource } from '../kubeconfig/target.js';
 import type { Outgoing } from '../transport/exchange.js';
 import { createPool } from '../transport/pool.js';
+import { basicAuthorization } from '../transport/proxy.js';
 import { resolveRoute } from '../transport/route.js';
 
 export interface ServiceRequest extends Omit<Outgoing, 'path'> {
@@ -24,6 +26,14 @@ export interface ServiceReply {
 
 // A refresh makes several requests under a lock, for which other processes wait 90 s.
 const TIMEOUT_MS = 14_000;
+
+/** The Authorization header of an OAuth client. RFC 6749, section 2.3.1, has both parts percent-encoded. */
+export function clientAuthorization(clientId: string, secret: string): string {
+  return basicAuthorization({
+    username: encodeURIComponent(clientId),
+    password: new Secret(encodeURIComponent(secret)),
+  });
+}
 
 /** One request to an identity service, through the environment's proxy. It fails with the transport's own errors. */
 export async function callService(url: URL, request: ServiceRequest, host: Host): Promise<ServiceReply> {

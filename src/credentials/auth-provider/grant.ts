@@ -5,11 +5,9 @@ import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { redact } from '../../core/redact.js';
-import { Secret } from '../../core/secret.js';
 import type { OidcSpec } from '../../kubeconfig/target.js';
 import type { Outgoing } from '../../transport/exchange.js';
-import { basicAuthorization } from '../../transport/proxy.js';
-import { callService } from '../http.js';
+import { callService, clientAuthorization } from '../http.js';
 
 export interface OidcTokens {
   readonly idToken?: string;
@@ -85,8 +83,7 @@ export async function requestTokens(
     return ask(spec, endpoint, { method: 'POST', headers, body }, host);
   };
   // Issuers differ on where the client's identity goes. As in Go, the header is tried first.
-  const login = { username: encodeURIComponent(spec.clientId), password: new Secret(encodeURIComponent(secret)) };
-  let answer = await post({}, basicAuthorization(login));
+  let answer = await post({}, clientAuthorization(spec.clientId, secret));
   if (answer.status >= 400 && answer.status < 500 && answer.error !== 'invalid_grant') {
     answer = await post({ client_id: spec.clientId, ...(secret && { client_secret: secret }) });
   }

@@ -5,7 +5,7 @@ import type { Host } from '../../core/host.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { eksMethod } from '../eks/method.js';
 import { type EksSettings, isEksCall, parseEksArgs } from '../eks/settings.js';
-import { callOf, programName } from '../exec/call.js';
+import { callOf, programName, stanzaEnv } from '../exec/call.js';
 import { keyOf, type LoginMethod, type MethodOptions, type MethodResolver } from '../method.js';
 import { oidcMethod } from '../oidc/method.js';
 import { argsOfGetToken, type OidcSettings, parseOidcArgs } from '../oidc/settings.js';
@@ -26,14 +26,13 @@ export function builtInMethod(login: BuiltIn, host: Host, options: MethodOptions
 }
 
 /** The host as the stanza's program would see it. */
-export function stanzaHost(host: Host, { env, interactiveMode }: ExecSpec): Host {
-  const added = Object.fromEntries(env.map(({ name, value }) => [name, value.reveal()]));
+export function stanzaHost(host: Host, exec: ExecSpec): Host {
   return {
     ...host,
     get env(): Host['env'] {
-      return { ...host.env, ...added };
+      return stanzaEnv(exec, host);
     },
-    interactive: interactiveMode !== 'Never' && host.interactive,
+    interactive: exec.interactiveMode !== 'Never' && host.interactive,
   };
 }
 

@@ -25,6 +25,11 @@ export function programName(command: string): string {
   return command.replace(/^.*[\\/]/s, '').replace(/\.(?:exe|cmd|bat)$/i, '');
 }
 
+/** The variables that a stanza's program gets. */
+export function stanzaEnv({ env }: ExecSpec, host: Pick<Host, 'env'>): Host['env'] {
+  return { ...host.env, ...Object.fromEntries(env.map(({ name, value }) => [name, value.reveal()])) };
+}
+
 /** `--name=value`, if there is a value. */
 export function withFlag(name: string, value: string | undefined): string | undefined {
   return value ? `${name}=${value}` : undefined;

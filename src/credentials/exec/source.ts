@@ -9,6 +9,7 @@ import type { Endpoint, ExecSpec } from '../../kubeconfig/target.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import type { Credential, CredentialSource } from '../credential.js';
 import type { MethodOptions } from '../method.js';
+import { stanzaEnv } from './call.js';
 import { locatePlugin, notExecutableError, planLaunch } from './launch.js';
 import { parseExecOutput } from './output.js';
 import { type ProcessResult, runProcess } from './process.js';
@@ -92,11 +93,7 @@ export function createExecSource(
         fix: 'Run this from a terminal. If the plugin can do without one, write:\n  interactiveMode: IfAvailable',
       });
     }
-    const env = {
-      ...host.env,
-      ...Object.fromEntries(spec.env.map(({ name, value }) => [name, value.reveal()])),
-      KUBERNETES_EXEC_INFO: await execInfo(spec, endpoint, interactive),
-    };
+    const env = { ...stanzaEnv(spec, host), KUBERNETES_EXEC_INFO: await execInfo(spec, endpoint, interactive) };
     const args = spec.args.map((arg) => arg.reveal());
     const launch = await planLaunch(file, spec.command, args, host);
     signal.throwIfAborted();

@@ -11,8 +11,7 @@ import { printable, quote } from '../../core/text.js';
 import { VERSION } from '../../core/version.js';
 import { readNamedFile } from '../../kubeconfig/named-files.js';
 import type { PemSource } from '../../kubeconfig/target.js';
-import { basicAuthorization } from '../../transport/proxy.js';
-import { callService, type ServiceReply, type ServiceRequest } from '../http.js';
+import { callService, clientAuthorization, type ServiceReply, type ServiceRequest } from '../http.js';
 import { expandPath } from '../plugin-flags.js';
 import { connectionError, invalidIssuerError, oidcError, outageError, refusalError } from './errors.js';
 import type { OidcSettings } from './settings.js';
@@ -150,14 +149,9 @@ export async function discover(settings: OidcSettings, host: Host, signal: Abort
   // Issuers differ on where a client's secret goes. As in golang/oauth2, the header is tried first.
   let secretInForm = false;
   const post: Issuer['post'] = async (url, form, ownSignal) => {
-    const login = secret && !secretInForm && { username: encodeURIComponent(settings.clientId), password: secret };
+    const authorization = secret && !secretInForm ? clientAuthorization(settings.clientId, secret) : undefined;
     const fields = { ...form, client_id: settings.clientId, ...(secret && secretInForm && { client_secret: secret }) };
-    const headers = {
-      'content-type': 'application/x-www-form-urlencoded',
-      ...(login && {
-        authorization: basicAuthorization({ ...login, password: new Secret(encodeURIComponent(secret)) }),
-      }),
-    };
+    const headers = { 'content-type': 'application/x-www-form-urlencoded', ...(authorization && { authorization }) };
     const body = Buffer.from(String(new URLSearchParams(fields)));
     const { status, text } = await send(new URL(url), { method: 'POST', headers, body, signal: ownSignal });
     const answer = parseJson(text);
@@ -166,7 +160,7 @@ export async function discover(settings: OidcSettings, host: Host, signal: Abort
     // A proxy in front of the issuer answers like this, and that must not end a login.
     if (!refusal.success) throw outageError(settings, `It answered HTTP ${status}, with no OAuth error`);
     const { error, error_description: description } = refusal.output;
-    if (login && (error === 'invalid_client' || status === 401)) {
+    if (authorization && (error === 'invalid_client' || status === 401)) {
       secretInForm = true;
       return post(url, form, ownSignal);
     }
