@@ -72,14 +72,14 @@ export function offerAll(config: Kubeconfig, options: TargetOptions, host: Host)
 /** The entries that lead a program to a gateway. `extensions` is the cluster's mark. */
 export function gatewayContext(
   { name, namespace }: Offer,
-  { port, ca, secret, extensions }: { port: number; ca: string; secret: string; extensions: unknown },
+  { url, ca, secret, extensions }: { url: string; ca: string; secret: string; extensions: unknown },
 ): ContextSpec {
   return {
     name,
     namespace,
     clusterName: ENTRY_PREFIX + name,
     userName: ENTRY_PREFIX + name,
-    cluster: { server: `https://127.0.0.1:${port}`, 'certificate-authority-data': toBase64(ca), extensions },
+    cluster: { server: url, 'certificate-authority-data': toBase64(ca), extensions },
     user: { token: secret },
   };
 }

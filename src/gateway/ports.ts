@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import type { AddressInfo, Server } from 'node:net';
 import { KubecredError, systemCode } from '../core/error.js';
 
-const LOOPBACK = '127.0.0.1';
+export const LOOPBACK = '127.0.0.1';
 // Below the ports that systems hand to outgoing connections, and below Kubernetes' node ports.
 const FIRST_PORT = 20_000;
 const PORT_COUNT = 10_000;

@@ -12,6 +12,7 @@ import type { ContextSpec } from '../../kubeconfig/write.js';
 import { gatewayContext, targetOf } from '../contexts.js';
 import { identityVariables, type Variables } from '../identity.js';
 import { createGuard, type Guard } from '../policy/guard.js';
+import { LOOPBACK } from '../ports.js';
 import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
 import type { Admission } from '../server.js';
 import { readsEnvironment } from '../upstreams.js';
@@ -108,13 +109,13 @@ export function createExports(options: ServiceOptions, getCatalog: () => Catalog
     const target = targetOf(offer);
     const marker = { by: 'agent', sources, overridden: policy !== undefined, cluster: target?.cluster } as const;
     const spec = gatewayContext(offer, {
-      port: listener.port,
+      url: `https://${LOOPBACK}:${listener.port}${path}`,
       ca: certificate.ca,
       secret: grantSecret(seed, offer.name, server),
       extensions: markCluster(target?.endpoint, marker),
     });
-    const user = kind === 'shell' && target && readsEnvironment(target) ? script.user(dirname(file), id) : spec.user;
-    return { ...spec, cluster: { ...spec.cluster, server: `${String(spec.cluster.server)}${path}` }, user };
+    const needsCaller = kind === 'shell' && target && readsEnvironment(target);
+    return needsCaller ? { ...spec, user: script.user(dirname(file), id) } : spec;
   };
 
   const update = async (entry: Export, folder: PrivateFolder): Promise<void> => {

@@ -5,7 +5,7 @@ import { type ContextSpec, formatKubeconfig } from '../../kubeconfig/write.js';
 import { createLoopbackCertificate, loadLoopbackCertificate } from '../certificate.js';
 import { gatewayContext, overridesLogin, targetOf } from '../contexts.js';
 import { markCluster, parseMarker, resolveUpstream } from '../../kubeconfig/marker.js';
-import { stablePorts } from '../ports.js';
+import { LOOPBACK, stablePorts } from '../ports.js';
 import { locateStateFolder } from '../private-files.js';
 import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
 import { type Admit, createGateway, type Gateway } from '../server.js';
@@ -71,7 +71,7 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
       const admit: Admit = async (given) =>
         isSameSecret(given, secret) ? { context: offer.name, target: offer.target, guard } : undefined;
       const port = await listenFor(gateway, stablePorts('run', stateFolder, offer.name, server), admit, plan);
-      const address = listen && `https://${listen.host}:${port}`;
+      const url = `https://${listen?.host ?? LOOPBACK}:${port}`;
       const outer = cluster && parseMarker(cluster);
       const extensions = markCluster(endpoint, {
         by: 'run',
@@ -79,10 +79,9 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
         // With a policy too, an inner `run --files` must not go back to the original login.
         overridden: overridesLogin(options) || guard !== undefined || outer?.overridden,
         cluster: outer?.cluster ?? target?.cluster,
-        gateway: address,
+        gateway: listen && url,
       });
-      const context = gatewayContext(offer, { port, ca: certificate.ca, secret, extensions });
-      contexts.push(address ? { ...context, cluster: { ...context.cluster, server: address } } : context);
+      contexts.push(gatewayContext(offer, { url, ca: certificate.ca, secret, extensions }));
     }
     plan.folder.write('config', formatKubeconfig(contexts, current));
     // By then the command has been started, and loads meanwhile.
