@@ -69,6 +69,11 @@ export function offerAll(config: Kubeconfig, options: TargetOptions, host: Host)
   }));
 }
 
+/** The context behind a gateway's cluster or user. Nothing for anyone else's entry. */
+export function contextBehind(name: string): string | undefined {
+  return name.startsWith(ENTRY_PREFIX) ? name.slice(ENTRY_PREFIX.length) : undefined;
+}
+
 /** The entries that lead a program to a gateway. `extensions` is the cluster's mark. */
 export function gatewayContext(
   { name, namespace }: Offer,

@@ -1,7 +1,8 @@
 import { isMapping } from '../../core/encoding.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
-import { contextBehind, type Difference } from './differences.js';
+import { contextBehind } from '../contexts.js';
+import type { Difference } from './differences.js';
 import { entriesOf, type Fields, listAt, patchEntry } from './entries.js';
 import { authorityDigest, parseRecord, RECORD_EXTENSION, type WriteRecord } from './record.js';
 

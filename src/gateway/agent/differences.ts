@@ -6,6 +6,7 @@ import { quote, shellCommand } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { ENTRY_PREFIX } from '../../kubeconfig/marker.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
+import { contextBehind } from '../contexts.js';
 import { SECRET_PREFIX } from '../secrets.js';
 import { runsCallerScript, SCRIPT_ENV } from './caller.js';
 import {
@@ -43,11 +44,6 @@ export interface Difference {
   /** For a context, whether it leads to a cluster that is not the agent. */
   readonly bypasses?: boolean;
   readonly moves: readonly Move[];
-}
-
-/** The context behind one of the agent's clusters or users. Nothing for anyone else's entry. */
-export function contextBehind(name: string): string | undefined {
-  return name.startsWith(ENTRY_PREFIX) ? name.slice(ENTRY_PREFIX.length) : undefined;
 }
 
 function clusterEdits(fields: Fields, server: string, record: WriteRecord): Fields {

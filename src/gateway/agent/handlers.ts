@@ -1,12 +1,10 @@
 import { KubecredError } from '../../core/error.js';
-import { Secret } from '../../core/secret.js';
 import { listNames, quote } from '../../core/text.js';
 import { VERSION } from '../../core/version.js';
-import type { Credential } from '../../credentials/credential.js';
 import { type Offer, targetOf } from '../contexts.js';
 import { describePolicy } from '../policy/policy.js';
 import { fingerprintOf, loginKeyOf } from '../upstreams.js';
-import { type Handlers, type Input, toProblem } from './protocol.js';
+import { fromSeed, type Handlers, toProblem } from './protocol.js';
 import type { Service, ServiceOptions } from './service.js';
 import { contextStatus } from './status.js';
 
@@ -17,14 +15,6 @@ function findOffer(offers: readonly Offer[], context: string): Offer {
     evidence: [`It has: ${listNames(offers.map(({ name }) => name))}`],
     fix: 'Name one of those, or add the context to a kubeconfig that the agent follows.',
   });
-}
-
-function toCredential({ token, certificate, expiresAt }: Input<'seed'>['credential']): Credential {
-  return {
-    token: token === undefined ? undefined : new Secret(token),
-    certificate: certificate && { cert: certificate.cert, key: new Secret(certificate.key) },
-    expiresAt: expiresAt === undefined ? undefined : new Date(expiresAt),
-  };
 }
 
 export function createHandlers(service: Service, options: ServiceOptions): Handlers {
@@ -82,7 +72,7 @@ export function createHandlers(service: Service, options: ServiceOptions): Handl
         }
         // Other servers that take the same login have been waiting for it too.
         const session = target && upstreams.find(target, variables);
-        if (session?.method.renewal === 'login') session.credentials.seed(toCredential(credential));
+        if (session?.method.renewal === 'login') session.credentials.seed(fromSeed(credential));
       }
       return { context: chosen && (await contextStatus(chosen, variables, service)) };
     },

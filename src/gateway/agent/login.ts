@@ -4,12 +4,12 @@ import type { Host } from '../../core/host.js';
 import type { Credential } from '../../credentials/credential.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
-import { ENTRY_PREFIX } from '../../kubeconfig/marker.js';
 import type { Target } from '../../kubeconfig/target.js';
+import { contextBehind } from '../contexts.js';
 import { identityVariables } from '../identity.js';
 import { fingerprintOf, loginKeyOf } from '../upstreams.js';
 import { findAgent } from './control-client.js';
-import type { ContextStatus, Input } from './protocol.js';
+import { type ContextStatus, toSeed } from './protocol.js';
 import { locateAgent } from './state.js';
 
 export interface SharedLogin {
@@ -25,16 +25,7 @@ export async function servedName(
 ): Promise<string | undefined> {
   const config = await loadKubeconfig({ kubeconfig }, host).catch(() => undefined);
   const name = context || config?.currentContext || undefined;
-  const cluster = config?.contexts.get(name ?? '')?.fields.cluster;
-  return cluster?.startsWith(ENTRY_PREFIX) ? cluster.slice(ENTRY_PREFIX.length) : name;
-}
-
-function reveal({ token, certificate, expiresAt }: Credential): Input<'seed'>['credential'] {
-  return {
-    token: token?.reveal(),
-    certificate: certificate && { cert: certificate.cert, key: certificate.key.reveal() },
-    expiresAt: expiresAt?.getTime(),
-  };
+  return contextBehind(config?.contexts.get(name ?? '')?.fields.cluster ?? '') ?? name;
 }
 
 /**
@@ -55,7 +46,7 @@ export async function shareLogin(
     const credential = await fetch();
     const login = { key, fingerprint: fingerprintOf(target), context: target.context };
     const seeded = await agent
-      .ask('seed', { ...login, variables: identityVariables(host), credential: reveal(credential) })
+      .ask('seed', { ...login, variables: identityVariables(host), credential: toSeed(credential) })
       .catch(ignoring('agent-not-running'));
     return { credential, agent: seeded?.context };
   } finally {

@@ -1,6 +1,8 @@
 import * as v from 'valibot';
 import type { ErrorCode } from '../../core/codes/index.js';
 import { KubecredError } from '../../core/error.js';
+import { Secret } from '../../core/secret.js';
+import type { Credential } from '../../credentials/credential.js';
 import { policySchema } from '../policy/policy.js';
 
 // What the commands say to the agent: POST /v1/NAME with JSON, over TLS on loopback, with the secret of its presence file.
@@ -120,6 +122,22 @@ export function toProblem({ code, message, evidence, fix, origin }: KubecredErro
 
 export function fromProblem({ code, summary, ...details }: Problem): KubecredError {
   return new KubecredError(code as ErrorCode, summary, details);
+}
+
+export function toSeed({ token, certificate, expiresAt }: Credential): Input<'seed'>['credential'] {
+  return {
+    token: token?.reveal(),
+    certificate: certificate && { cert: certificate.cert, key: certificate.key.reveal() },
+    expiresAt: expiresAt?.getTime(),
+  };
+}
+
+export function fromSeed({ token, certificate, expiresAt }: Input<'seed'>['credential']): Credential {
+  return {
+    token: token === undefined ? undefined : new Secret(token),
+    certificate: certificate && { cert: certificate.cert, key: new Secret(certificate.key) },
+    expiresAt: expiresAt === undefined ? undefined : new Date(expiresAt),
+  };
 }
 
 export function versionMismatchError(): KubecredError {
