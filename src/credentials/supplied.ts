@@ -9,8 +9,6 @@ import { type Credential, earliest } from './credential.js';
 import { keyOf, type MethodResolver } from './method.js';
 import { checkToken } from './static.js';
 
-export type { CredentialsFunction };
-
 const DEFAULT_TIMEOUT_MS = 30_000;
 const NAME = 'the credentials function';
 

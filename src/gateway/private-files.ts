@@ -1,8 +1,6 @@
 import { delimiter } from 'node:path';
 import { usageError } from '../core/error.js';
 
-export { locateStateFolder, userHome } from '../credentials/state-folder.js';
-
 /** KUBECONFIG is a list, with no way to escape its separator. */
 export function checkListable(file: string): void {
   if (!file.includes(delimiter)) return;

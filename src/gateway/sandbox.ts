@@ -4,7 +4,7 @@ import { usageError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import { quote } from '../core/text.js';
 import { findCommand } from '../credentials/exec/find-command.js';
-import { userHome } from './private-files.js';
+import { userHome } from '../credentials/state-folder.js';
 
 export interface Sandbox {
   readonly kind: 'snap' | 'flatpak';

@@ -5,7 +5,7 @@ import { Secret } from '../../core/secret.js';
 import { quote } from '../../core/text.js';
 import { type Flags, parseFlags } from '../plugin-flags.js';
 
-export const GRANT_TYPES = [
+const GRANT_TYPES = [
   'auto',
   'authcode',
   'device-code',

@@ -95,7 +95,7 @@ function createFileStore(file: string, { issuer, clientId, flags }: OidcSettings
 }
 
 /** For one source, which is never called twice at once. */
-export function createMemoryStore(): LoginStore {
+function createMemoryStore(): LoginStore {
   let held: LoginRecord = {};
   const write = (record: LoginRecord): void => void (held = record);
   return {

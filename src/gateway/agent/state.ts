@@ -5,8 +5,8 @@ import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { readPrivate, writePrivate } from '../../core/private-folder.js';
+import { locateStateFolder } from '../../credentials/state-folder.js';
 import { policySchema } from '../policy/policy.js';
-import { locateStateFolder } from '../private-files.js';
 
 const port = v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(65_535));
 const secret = v.pipe(v.string(), v.minLength(32));

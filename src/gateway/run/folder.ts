@@ -6,7 +6,7 @@ import { envOf, type Host } from '../../core/host.js';
 import { ifPossible } from '../../core/files.js';
 import { ensureParent, ensurePrivateFolder, isOwn, openPrivateFolder, removeTree } from '../../core/private-folder.js';
 import { isRunning, processSpace } from '../../core/processes.js';
-import { locateStateFolder } from '../private-files.js';
+import { locateStateFolder } from '../../credentials/state-folder.js';
 
 export interface RunFolder {
   readonly dir: string;

@@ -1,12 +1,12 @@
 import { checkFiles } from '../../client/session.js';
 import { KubecredError, toKubecredError } from '../../core/error.js';
+import { locateStateFolder } from '../../credentials/state-folder.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig } from '../../kubeconfig/write.js';
 import { createLoopbackCertificate, loadLoopbackCertificate } from '../certificate.js';
 import { gatewayContext, overridesLogin, targetOf } from '../contexts.js';
 import { markCluster, parseMarker, resolveUpstream } from '../../kubeconfig/marker.js';
 import { LOOPBACK, stablePorts } from '../ports.js';
-import { locateStateFolder } from '../private-files.js';
 import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
 import { type Admit, createGateway, type Gateway } from '../server.js';
 import { createUpstreams, type Upstreams } from '../upstreams.js';

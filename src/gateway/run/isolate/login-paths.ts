@@ -4,10 +4,10 @@ import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:pat
 import { ifPossible } from '../../../core/files.js';
 import { envOf, type Host } from '../../../core/host.js';
 import { findCommand } from '../../../credentials/exec/find-command.js';
+import { locateStateFolder, userHome } from '../../../credentials/state-folder.js';
 import type { KubeconfigFile } from '../../../kubeconfig/parse.js';
 import type { UserFields } from '../../../kubeconfig/schema.js';
 import type { TargetOptions } from '../../../kubeconfig/target.js';
-import { locateStateFolder, userHome } from '../../private-files.js';
 
 export interface LoginPath {
   readonly path: string;
