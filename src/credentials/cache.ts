@@ -125,7 +125,7 @@ export function createCredentialCache(
   };
 
   const mayRun = (): boolean => {
-    // A plugin that failed unattended may well succeed once it can ask the user.
+    // A plugin that failed in the background may succeed once it can ask the user.
     const retryAt = failure && !failure.background ? failure.retryAt : 0;
     return now() >= Math.max(retryAt, isValid(held) ? refusals.retryAt : 0);
   };

@@ -1,4 +1,4 @@
-/** A shape that a token has after a slip. `what` follows "the token". */
+/** A shape that a token has after a mistake in copying. `what` follows "the token". */
 export type Slip = readonly [shape: RegExp, what: string, remedy: string];
 
 /** No issuer makes a token of these shapes, so they need no server to confirm them. */

@@ -10,7 +10,7 @@ const FILE_REREAD_MS = 1000;
 const LONGEST_MARGIN_MS = 5 * 60_000;
 // A shorter life would have the plugin running most of the time.
 const SHORTEST_RENEWED_LIFE_MS = 1500;
-// Expired on arrival most often means that a clock is wrong. The server decides, and the plugin is spared.
+// Expired on arrival most often means that a clock is wrong. The server decides, and the plugin is not run again.
 const EXPIRED_GRACE_MS = 10_000;
 const LONGEST_BACK_OFF_MS = 5 * 60_000;
 
@@ -35,7 +35,7 @@ export function scheduleWithMargin({ expiresAt }: Credential, now: number, margi
   const left = expiresAt.getTime() - now;
   if (left <= 0) return { usableUntil: now + EXPIRED_GRACE_MS, renewAt: Infinity };
   const spare = left - margin;
-  // With nothing to spare it is late already, and haste would only keep the plugin running.
+  // With no time before the margin it is late already, and renewing sooner would only keep the plugin running.
   const delay = spare > 2000 ? Math.max(spare - FETCH_ALLOWANCE_MS, spare / 2) : Math.max(left / 3, 1000);
   return { usableUntil: now + left, renewAt: now + delay };
 }

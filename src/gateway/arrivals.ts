@@ -21,7 +21,7 @@ const LARGE_HEAD_BYTES = 32 * 1024;
 const MAX_LARGE_HEADS = 8;
 
 /** The same for a TCP socket and for the TLS socket around it. */
-function keyOf({ localPort, remoteAddress, remotePort }: Socket): string {
+function socketKey({ localPort, remoteAddress, remotePort }: Socket): string {
   return `${localPort} ${remoteAddress} ${remotePort}`;
 }
 
@@ -48,7 +48,7 @@ export function limitArrivals(server: Server): (request: IncomingMessage, isAdmi
   server.prependListener('connection', (socket: Socket) => {
     const [oldest] = arrivals;
     if (oldest && arrivals.size >= MAX_ARRIVALS) close(...oldest);
-    const key = keyOf(socket);
+    const key = socketKey(socket);
     const timer = setTimeout(() => close(key, arrival), TIMEOUT_MS).unref();
     const arrival: Arrival = { socket, timer, bytes: 0, checking: 0 };
     arrivals.set(key, arrival);
@@ -56,7 +56,7 @@ export function limitArrivals(server: Server): (request: IncomingMessage, isAdmi
   });
 
   server.on('secureConnection', (socket) => {
-    const key = keyOf(socket);
+    const key = socketKey(socket);
     const arrival = arrivals.get(key);
     if (!arrival) return void socket.destroy();
     const count = (chunk: Buffer): void => {

@@ -47,7 +47,7 @@ export function accountVariables(variables: Variables): [name: string, value: st
 }
 
 /** What sets one identity apart from another. Only a profile or an account is shown with its value. */
-export function describeDifference(variables: Variables, other: Variables): string[] {
+export function differingVariables(variables: Variables, other: Variables): string[] {
   const shown = new Map(accountVariables(variables));
   return [...new Set([...Object.keys(variables), ...Object.keys(other)])]
     .filter((name) => variables[name] !== other[name])

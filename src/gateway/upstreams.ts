@@ -5,7 +5,7 @@ import { resolveMethod } from '../credentials/methods.js';
 import type { Target } from '../kubeconfig/target.js';
 import { identityVariables, type Variables, withVariables } from './identity.js';
 
-export interface Identity {
+export interface CallerSession {
   readonly session: Session;
   readonly variables: Variables;
 }
@@ -20,7 +20,7 @@ export interface Upstreams {
   /** The session, if there has been a use for it. */
   find(target: Target, variables?: Variables): Session | undefined;
   /** The sessions of every caller. */
-  identities(target: Target): Identity[];
+  identities(target: Target): CallerSession[];
   /** The next request of every caller gets a new session. Requests under way run to their end. */
   reset(target: Target): void;
   /** Resets every session that none of these targets uses. */
@@ -28,7 +28,7 @@ export interface Upstreams {
   close(): Promise<void>;
 }
 
-interface Upstream extends Identity {
+interface Upstream extends CallerSession {
   borrowers: number;
   retired: boolean;
 }

@@ -68,7 +68,7 @@ export async function discoverTokenEndpoint(spec: OidcSpec, host: Host, signal: 
 }
 
 /** Spends the refresh token. It takes no signal: an answer that is not waited for would be lost for good. */
-export async function requestTokens(
+export async function refreshTokens(
   spec: OidcSpec,
   endpoint: string,
   refresh: string,
@@ -95,6 +95,6 @@ export async function requestTokens(
   throw new KubecredError('oidc-refresh-rejected', `${spec.issuer} refused the refresh token`, {
     origin: spec.origin,
     evidence: [said],
-    fix: 'Log in again with the tool that wrote this entry. A refresh token often works once, so a copy of the file spoils it.',
+    fix: 'Log in again with the tool that wrote this entry. A refresh token often works once, so a copy of the file that uses it makes it invalid.',
   });
 }

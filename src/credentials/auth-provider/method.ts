@@ -9,7 +9,7 @@ export const authProviderMethod: MethodResolver = ({ auth: { oidc } }, host) => 
   const stored = followStoredLogin(oidc.origin.file);
   return {
     name: 'auth-provider',
-    source: onDemand(async () => (await import('./source.js')).createOidcSource(oidc, host, stored)),
+    source: onDemand(async () => (await import('./source.js')).createAuthProviderSource(oidc, host, stored)),
     isOutdated: () => stored.isOutdated(),
     // The tokens rotate, and are read again from the entry. The subject changes when someone else logs in there.
     key: keyOf('auth-provider', settings, oidc.origin.file, parseJwt(idToken?.reveal() ?? '')?.sub),

@@ -5,7 +5,7 @@ import type { Reservation } from '../../core/write.js';
 import type { OidcSpec } from '../../kubeconfig/target.js';
 import { jwtTime, parseJwt } from '../../pki/jwt.js';
 import type { Credential, CredentialSource } from '../credential.js';
-import { discoverTokenEndpoint, type OidcTokens, refreshFailed, requestTokens } from './grant.js';
+import { discoverTokenEndpoint, type OidcTokens, refreshFailed, refreshTokens } from './grant.js';
 import type { StoredLogin } from './stored-login.js';
 import { checkToken } from '../static.js';
 
@@ -16,7 +16,7 @@ const REFRESH_LOCK = { suffix: '.refresh-lock' };
 const LOG_IN_AGAIN = 'Log in again with the tool that wrote this entry.';
 
 /** The kubeconfig's `oidc` auth-provider. Rotated tokens are saved to the file that holds the user. */
-export function createOidcSource(spec: OidcSpec, host: Host, stored: StoredLogin): CredentialSource {
+export function createAuthProviderSource(spec: OidcSpec, host: Host, stored: StoredLogin): CredentialSource {
   const { origin } = spec;
   let tokens: OidcTokens = { idToken: spec.idToken?.reveal(), refreshToken: spec.refreshToken?.reveal() };
   // Set while the file still holds a spent refresh token, because saving its successor failed.
@@ -85,7 +85,7 @@ export function createOidcSource(spec: OidcSpec, host: Host, stored: StoredLogin
         if (latest) return latest;
         const spent = refreshTokenOrFail();
         signal.throwIfAborted();
-        const granted = await requestTokens(spec, endpoint, spent, host);
+        const granted = await refreshTokens(spec, endpoint, spent, host);
         tokens = { idToken: granted.idToken ?? tokens.idToken, refreshToken: granted.refreshToken ?? spent };
         unsavedAfter = spent;
         await save(space);

@@ -48,7 +48,7 @@ export function parsePolicy(value: unknown, origin: Origin | undefined, host: Ho
 }
 
 /** Nothing, if every plugin may run. A policy that cannot be read allows none. */
-async function loadPolicy(host: Host): Promise<PluginPolicy | undefined> {
+async function loadKuberc(host: Host): Promise<PluginPolicy | undefined> {
   const named = envOf(host, 'KUBERC');
   if (named === 'off' || envOf(host, 'KUBECTL_KUBERC')?.toLowerCase() === 'false') return undefined;
   const paths = pathsOf(host);
@@ -90,5 +90,5 @@ function enforce(policy: PluginPolicy | undefined, command: string, host: Host):
 /** Throws unless both the program's own policy and the user's kuberc let this plugin run. kuberc is read each time. */
 export async function checkPluginPolicy(command: string, host: Host, own?: PluginPolicy): Promise<void> {
   enforce(own, command, host);
-  enforce(await loadPolicy(host), command, host);
+  enforce(await loadKuberc(host), command, host);
 }

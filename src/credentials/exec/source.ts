@@ -35,7 +35,7 @@ async function execInfo(spec: ExecSpec, endpoint: Endpoint, interactive: boolean
   return JSON.stringify({ kind: 'ExecCredential', apiVersion, spec: { cluster: cluster || undefined, interactive } });
 }
 
-/** The values given to a plugin that it may well repeat in an error message. */
+/** The values given to a plugin that it may repeat in an error message. */
 export function secretsOf(spec: ExecSpec, host: Pick<Host, 'env'>): string[] {
   const args = spec.args.map((arg) => arg.reveal());
   const fromArgs = args.flatMap((arg, index) => {

@@ -120,7 +120,7 @@ async function runGrant(
 }
 
 /** Runs the login that `own` records. Resolves with nothing if another process has taken it over. */
-async function conduct(
+async function runAttempt(
   issuer: Issuer,
   store: LoginStore,
   own: Attempt,
@@ -192,5 +192,7 @@ export async function askPerson(
   }, request.signal);
   if (before.token && before.token.id !== stale.token?.id) return before.token;
   if (own && before.ended) tell(host, `Your login has ended. ${before.ended}.`);
-  return (own && (await conduct(issuer, store, own, before.attempt, request))) ?? join(issuer, store, stale, request);
+  return (
+    (own && (await runAttempt(issuer, store, own, before.attempt, request))) ?? join(issuer, store, stale, request)
+  );
 }

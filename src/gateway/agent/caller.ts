@@ -93,7 +93,7 @@ export function awkCaller(awk: string): CallerScript {
 }
 
 export function nodeCaller(): CallerScript {
-  // A single executable runs no script of its own accord.
+  // A single executable does not run a script that is given as its argument.
   const isSingle = process.getBuiltinModule('node:sea').isSea();
   return script(`${PREFIX}.cjs`, nodeScript, process.execPath, ...(isSingle ? ['agent', 'caller'] : []));
 }

@@ -4,8 +4,8 @@ import { hasCode, KubecredError, toKubecredError } from '../../core/error.js';
 import { createFixedCache } from '../../credentials/cache.js';
 import type { Credential } from '../../credentials/credential.js';
 import type { Offer } from '../contexts.js';
-import { describeDifference, type Variables } from '../identity.js';
-import type { Identity } from '../upstreams.js';
+import { differingVariables, type Variables } from '../identity.js';
+import type { CallerSession } from '../upstreams.js';
 import type { Logins } from './logins.js';
 import { type ContextStatus, type LoginStatus, toProblem } from './protocol.js';
 import type { Service } from './service.js';
@@ -53,8 +53,8 @@ export async function contextStatus(
 ): Promise<ContextStatus> {
   if (target instanceof KubecredError) return { name, state: 'failed', problem: toProblem(target) };
   const own = upstreams.find(target, variables);
-  const describeOther = async (other: Identity): Promise<LoginStatus & { variables: string[] }> => ({
-    variables: describeDifference(other.variables, variables),
+  const describeOther = async (other: CallerSession): Promise<LoginStatus & { variables: string[] }> => ({
+    variables: differingVariables(other.variables, variables),
     ...(await loginStatus(other.session, logins)),
   });
   const others = upstreams.identities(target).filter(({ session }) => session !== own);

@@ -31,7 +31,7 @@ export interface GuardOptions {
 // As in nginx: the caller disconnected before the answer.
 const CLIENT_CLOSED = 499;
 
-/** A limited program learns what failed, but not a plugin's output or where the login is kept. */
+/** A limited program learns what failed, but gets no evidence, such as a plugin's output, and no place in the kubeconfig. */
 function summarize({ code, message }: KubecredError): KubecredError {
   const summary = code.startsWith('exec-') ? 'the exec plugin failed to log in' : message;
   return new KubecredError(code, summary, {

@@ -22,7 +22,7 @@ export interface LoginPath {
 
 const HOME_FOLDERS = '.kube .aws .azure .config/gcloud .config/doctl .oci .tsh .minikube .ssh'.split(' ');
 const SYSTEM_FOLDERS = ['/etc/kubernetes', '/etc/rancher', '/var/lib/kubelet'];
-const PATH_VARIABLES = [
+const LOGIN_VARIABLES = [
   'AWS_CONFIG_FILE',
   'AWS_SHARED_CREDENTIALS_FILE',
   'AWS_WEB_IDENTITY_TOKEN_FILE',
@@ -104,7 +104,7 @@ export function listLoginPaths(
     ...all([locateStateFolder(host)], "kubecred's own secrets", 'secret'),
     ...all([...HOME_FOLDERS.map((name) => join(home, name)), ...SYSTEM_FOLDERS], 'a folder of logins', 'secret'),
     ...all([host.serviceAccountDir], "the pod's service account", 'secret'),
-    ...PATH_VARIABLES.flatMap((name) => all([envOf(host, name)], `the path in ${name}`, 'secret')),
+    ...LOGIN_VARIABLES.flatMap((name) => all([envOf(host, name)], `the path in ${name}`, 'secret')),
     ...all(['/proc', '/dev/mem'], 'the memory of other processes', 'secret'),
   ];
 }
