@@ -1,9 +1,11 @@
 import { copyFileSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { sendJson, startHttpServer, unsignedJwt, until } from '../../lab/index.js';
+import { kubeconfigText, sendJson, startHttpServer, unsignedJwt, until } from '../../lab/index.js';
 import { ROBOT_SECRET } from '../../lab/oidc-provider.js';
+import { prepareRun } from '../../src/gateway/run/prepare.js';
 import { parseJwt } from '../../src/pki/jwt.js';
+import { call, echoServer, grantIn } from '../gateway/support.js';
 import { failureOf } from '../support/client.js';
 import { owned } from '../support/fixtures.js';
 import { ANY_PORT, claimsOf, HOUR, machine, SCOPES, storeOf, useProvider } from './support.js';
@@ -267,6 +269,19 @@ describe('one login, one tab', () => {
     me.user = 'ada';
     await me.fetch({ interactive: true });
     expect(claimsOf(await me.fetch()).sub).toBe('ada');
+  });
+
+  test('under run, the login has no terminal once the command has started', async () => {
+    const [me, { cluster }] = [await machine(provider), await echoServer()];
+    const args = ['get-token', ...me.args];
+    const user = { exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'kubecred', args } };
+    await me.scratch.write('home/.kube/config', kubeconfigText({ cluster, user }));
+    const openUrl = (url) => me.tabs.push(url) && me.clock.advance(180_000);
+    const options = { host: me.host({ interactive: true, openUrl }), dir: 'runs', onProblem: () => {} };
+    const run = await owned(prepareRun(['k9s'], options, new AbortController().signal));
+    me.clock.advance(HOUR);
+    const { body } = await call(grantIn(run.kubeconfig));
+    expect([body.details.causes[0].reason, me.tabs.length]).toEqual(['login-required', 1]);
   });
 
   test('a requested login takes over the port of a waiting one, which gets its token', async () => {

@@ -32,7 +32,10 @@ export function stanzaHost(host: Host, exec: ExecSpec): Host {
     get env(): Host['env'] {
       return stanzaEnv(exec, host);
     },
-    interactive: exec.interactiveMode !== 'Never' && host.interactive,
+    // Asked at each login: under `run`, the terminal passes to the command.
+    get interactive(): boolean {
+      return exec.interactiveMode !== 'Never' && host.interactive;
+    },
   };
 }
 
