@@ -79,6 +79,14 @@ describe("the caller's identity", () => {
     expect(readFileSync(file, 'utf8')).not.toContain('kubecred_');
   });
 
+  test("aws-iam-authenticator's own variables are the caller's", async () => {
+    const { userOf } = await adminAgent('"$DEFAULT_ROLE@$KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"');
+    expect(await userOf({ DEFAULT_ROLE: 'viewer', KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID: 'shop' })).toBe(
+      'viewer@shop',
+    );
+    expect(await userOf({})).toBe('@');
+  });
+
   test('the variables go to no other server', async () => {
     const { scratch, file, server } = await adminAgent();
     const other = server.url.replace('127.0.0.1', 'localhost');
