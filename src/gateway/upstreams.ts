@@ -1,6 +1,6 @@
 import { createSession, type Session } from '../client/session.js';
 import { createHost, type Host } from '../core/host.js';
-import { keyOf, type LoginMethod } from '../credentials/method.js';
+import { keyOf } from '../credentials/method.js';
 import { resolveMethod } from '../credentials/methods.js';
 import type { Target } from '../kubeconfig/target.js';
 import { identityVariables, type Variables, withVariables } from './identity.js';
@@ -35,7 +35,9 @@ interface Upstream extends CallerSession {
 
 interface Profile {
   readonly fingerprint: string;
-  readonly method: Pick<LoginMethod, 'key' | 'plugin'>;
+  readonly loginKey: string;
+  /** The variables that the kubeconfig sets for its login. They are the same for every caller. */
+  readonly fixed: readonly string[];
   readonly readsEnvironment: boolean;
 }
 
@@ -52,7 +54,8 @@ function profileOf(target: Target): Profile {
   const method = resolveMethod(target, createHost({ env: {}, cwd: '/' }));
   const profile = {
     fingerprint: keyOf(endpoint, method.key, auth.certificate, auth.impersonation),
-    method: { key: method.key, plugin: method.plugin },
+    loginKey: method.key,
+    fixed: method.call?.().spec.env.map(({ name }) => name) ?? [],
     readsEnvironment: method.renewal === 'login' && !method.ignoresEnvironment,
   };
   profiles.set(target, profile);
@@ -66,7 +69,7 @@ export function fingerprintOf(target: Target): string {
 
 /** The same for contexts that log in the same way, whatever their server. */
 export function loginKeyOf(target: Target): string {
-  return profileOf(target).method.key;
+  return profileOf(target).loginKey;
 }
 
 /** Whether the caller's variables can change who the target logs in as. */
@@ -74,11 +77,10 @@ export function readsEnvironment(target: Target): boolean {
   return profileOf(target).readsEnvironment;
 }
 
-/** A variable that the kubeconfig sets for its plugin is the same for every caller. */
 function identityKey(target: Target, variables: Variables): string {
   if (!readsEnvironment(target)) return '';
-  const fixed = profileOf(target).method.plugin?.env ?? [];
-  return JSON.stringify(Object.entries(variables).filter(([name]) => !fixed.some((each) => each.name === name)));
+  const { fixed } = profileOf(target);
+  return JSON.stringify(Object.entries(variables).filter(([name]) => !fixed.includes(name)));
 }
 
 export function createUpstreams(host: Host, execTimeout?: number, openSession = createSession): Upstreams {

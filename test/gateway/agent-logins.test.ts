@@ -79,6 +79,20 @@ describe("the caller's identity", () => {
     expect(readFileSync(file, 'utf8')).not.toContain('kubecred_');
   });
 
+  test('a variable that the context sets splits no built-in login either', async () => {
+    const { scratch, context, userOf } = await adminAgent();
+    const env = [{ name: 'AWS_PROFILE', value: 'fixed' }];
+    const exec = { ...context.user.exec, command: 'kubecred', args: ['get-token', '--eks-cluster=shop'], env };
+    await setContexts(scratch, { ...context, user: { exec } });
+    await scratch.write(
+      'home/.aws/credentials',
+      '[fixed]\naws_access_key_id = AKIA\naws_secret_access_key = made-up\n',
+    );
+    for (const AWS_PROFILE of ['a', 'b']) await userOf({ AWS_PROFILE });
+    const [{ state, others }] = (await agentStatus(scratch)).contexts;
+    expect([state, others]).toEqual(['ready', undefined]);
+  });
+
   test("aws-iam-authenticator's own variables are the caller's", async () => {
     const { userOf } = await adminAgent('"$DEFAULT_ROLE@$KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"');
     expect(await userOf({ DEFAULT_ROLE: 'viewer', KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID: 'shop' })).toBe(
