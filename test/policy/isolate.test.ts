@@ -101,6 +101,22 @@ describeNeeding(['bubblewrap'], '--isolate', () => {
   });
 });
 
+test.each([
+  [{ args: ['--oidc-client-secret-file=~/work/secret'] }],
+  [{ args: ['--token-cache-dir', '~/work/absent'] }],
+  [{ args: ['--token-cache-dir=cache'] }],
+  [{ env: [{ name: 'CLOUDSDK_CONFIG', value: 'cache' }] }],
+  [{ env: [{ name: 'AWS_CONFIG_FILE', value: '~/work/absent' }] }],
+  [{}, { AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: 'secret' }],
+  [{}, { CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE: 'secret' }],
+])('--isolate refuses a folder that holds, or will hold, the path in %j %j', async (stanza, env = {}) => {
+  const exec = { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'cloud-login', ...stanza };
+  const scratch = await machine({ cluster: (await echoServer()).cluster, user: { exec } });
+  for (const file of ['home/work/secret', 'home/work/cache/login']) await scratch.write(file, 'text');
+  const { code, stderr } = await scratch.cli(['run', '--isolate', '--', 'date'], { cwd: 'home/work', env });
+  expect([code, stderr]).toEqual([1, expect.stringContaining('[isolate-exposes-login]')]);
+});
+
 test('--isolate without bubblewrap says what to install', async () => {
   const scratch = await machine({ cluster: (await echoServer()).cluster, user: { token: 't' } });
   await scratch.write('work/.keep', '');

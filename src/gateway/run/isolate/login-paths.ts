@@ -1,9 +1,10 @@
 // Every place on disk that holds a login or that is run to get one, as far as a kubeconfig and the environment show.
 import { realpathSync, statSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { ifPossible } from '../../../core/files.js';
 import { envOf, type Host } from '../../../core/host.js';
 import { findCommand } from '../../../credentials/exec/find-command.js';
+import { expandPath } from '../../../credentials/plugin-flags.js';
 import { locateStateFolder, userHome } from '../../../credentials/state-folder.js';
 import type { KubeconfigFile } from '../../../kubeconfig/parse.js';
 import type { UserFields } from '../../../kubeconfig/schema.js';
@@ -24,14 +25,23 @@ const HOME_FOLDERS = '.kube .aws .azure .config/gcloud .config/doctl .oci .tsh .
 const SYSTEM_FOLDERS = ['/etc/kubernetes', '/etc/rancher', '/var/lib/kubelet'];
 const LOGIN_VARIABLES = [
   'AWS_CONFIG_FILE',
+  'AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE',
+  'AWS_LOGIN_CACHE_DIRECTORY',
   'AWS_SHARED_CREDENTIALS_FILE',
   'AWS_WEB_IDENTITY_TOKEN_FILE',
+  'AZURE_CLIENT_CERTIFICATE_PATH',
   'AZURE_CONFIG_DIR',
   'AZURE_FEDERATED_TOKEN_FILE',
+  'CLOUDSDK_AUTH_ACCESS_TOKEN_FILE',
+  'CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE',
   'CLOUDSDK_CONFIG',
+  'DIGITALOCEAN_CONFIG',
   'GOOGLE_APPLICATION_CREDENTIALS',
   'KUBERC',
+  'OCI_CLI_CONFIG_FILE',
+  'OCI_CLI_KEY_FILE',
   'SSH_AUTH_SOCK',
+  'TELEPORT_HOME',
 ];
 
 export function isInside(path: string, folder: string): boolean {
@@ -59,18 +69,25 @@ function pathsOfUser(user: UserFields, file: string, host: Host): LoginPath[] {
     path ? [{ path: resolve(dirname(file), path), what, kind }] : [];
   const { command = '', args = [], env = [] } = user.exec ?? {};
   const program = command.includes('/') ? command : command && (findCommand(command, host)?.file ?? '');
-  const given = [...args.map((arg) => arg.replace(/^-[^=]*=/, '')), ...env.map(({ value }) => value)];
+  const given = [
+    ...args.map((arg, index) => {
+      const [, flag = args[index - 1] ?? '', value = arg] = /^(-[^=]*)=(.*)$/s.exec(arg) ?? [];
+      return { value, isPath: /^--[\w-]+-dir$/.test(flag) };
+    }),
+    ...env.map(({ name, value }) => ({ value, isPath: LOGIN_VARIABLES.includes(name) })),
+  ].filter(({ value }) => value);
   return [
     ...named(user.tokenFile, 'a token file', 'secret'),
     ...named(user['client-key'], 'a client key', 'secret'),
     ...named(user['client-certificate'], 'a client certificate', 'trusted'),
     ...named(program, 'the exec plugin', 'trusted'),
-    ...given.flatMap((value) => {
-      const path = resolve(host.cwd, value);
-      const kind = kindOfFile(path);
-      // A word such as "eks" may be the name of a folder by chance.
-      if (!kind || (kind === 'folder' && !isAbsolute(value))) return [];
-      if (kind === 'folder') return named(path, 'a folder of the exec plugin', 'parent');
+    ...given.flatMap(({ value, isPath }) => {
+      const path = expandPath(value, host);
+      if (kindOfFile(path) !== 'file') {
+        // A word such as "eks" may be the name of a folder by chance. A path counts before it exists: the plugin may
+        // store a login there, or read what the command puts there.
+        return isPath || /^(?:\/|~\/|~$)/.test(value) ? named(path, 'a path of the exec plugin', 'parent') : [];
+      }
       // Hiding an interpreter or the system's CA bundle would break the command.
       const isPublic = path.endsWith('.crt') || findCommand(path, host)?.state === 'runnable';
       return named(path, 'a file of the exec plugin', isPublic ? 'trusted' : 'secret');
@@ -104,7 +121,10 @@ export function listLoginPaths(
     ...all([locateStateFolder(host)], "kubecred's own secrets", 'secret'),
     ...all([...HOME_FOLDERS.map((name) => join(home, name)), ...SYSTEM_FOLDERS], 'a folder of logins', 'secret'),
     ...all([host.serviceAccountDir], "the pod's service account", 'secret'),
-    ...LOGIN_VARIABLES.flatMap((name) => all([envOf(host, name)], `the path in ${name}`, 'secret')),
+    ...LOGIN_VARIABLES.flatMap((name) => {
+      const value = envOf(host, name);
+      return all([value && expandPath(value, host)], `the path in ${name}`, 'secret');
+    }),
     ...all(['/proc', '/dev/mem'], 'the memory of other processes', 'secret'),
   ];
 }
