@@ -1,11 +1,12 @@
-import { rmSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { readFileSync, rmSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
 import { startFakeAws } from '../../lab/aws.js';
-import { kubeconfigText, startFakeServer, stdoutOf } from '../../lab/index.js';
+import { kubeconfigText, startFakeServer, stdoutOf, until } from '../../lab/index.js';
 import { eks } from '../../src/eks/index.js';
 import { connect } from '../../src/index.js';
+import { isAlive } from '../gateway/support.js';
 import { connectTo, createTestClock, echoLogin, failureOf, hostOf } from '../support/client.js';
-import { readerScratch } from '../support/examples.js';
+import { readerScratch, runModuleExample } from '../support/examples.js';
 import { owned } from '../support/fixtures.js';
 import { KEYS, keyOf, role, urlOf, writeAwsHome } from './aws-settings.js';
 
@@ -76,6 +77,47 @@ test.each([
   ['eks-sts-unreachable', { roleArn: role('outage') }],
 ])('%s for %j', async (code, options, env = {}) => {
   expect((await failureOf((await setUp()).sign(options, env))).code).toBe(code);
+});
+
+describe("a profile's credential_process", () => {
+  async function stuck() {
+    const { scratch, server, user, host } = await setUp();
+    const program = await scratch.write('stuck', '#!/bin/sh\nsleep 20 &\necho $! > pid\nwait\n', 0o700);
+    await scratch.write('home/.aws/config', `[profile stuck]\ncredential_process = ${program}\n`);
+    const parts = { cluster: server.cluster, user: user('kubecred get-token --eks-cluster shop --profile stuck') };
+    const hasEnded = () => !isAlive(Number(readFileSync(scratch.path('pid'))));
+    return { scratch, host, parts, hasEnded };
+  }
+
+  test('is ended with its children at the time limit of a plugin', async () => {
+    const { scratch, host, parts, hasEnded } = await stuck();
+    const kube = await connectTo(scratch, parts, { host: host(), execTimeout: 1000 });
+    expect(await failureOf(kube.fetch('/'))).toMatchObject({
+      code: 'eks-credentials-failed',
+      message: expect.stringContaining('time limit of 1s'),
+    });
+    await until(hasEnded);
+  });
+
+  test('does not keep Node alive once every caller has given up', async () => {
+    const { scratch, parts } = await stuck();
+    await scratch.write('home/.kube/config', kubeconfigText(parts));
+    const program = `
+      import { existsSync } from 'node:fs';
+      import { connect } from 'kubecred';
+      const stopping = new AbortController();
+      setInterval(() => existsSync('pid') && stopping.abort(), 20).unref();
+      await (await connect()).fetch('/', { signal: stopping.signal }).catch(() => {});
+      setTimeout(() => process.exit(3), 10_000).unref();`;
+    expect((await runModuleExample(scratch, program)).code).toBe(0);
+  });
+
+  test('runs after the working directory has been removed', async () => {
+    const { scratch, user, sent } = await setUp();
+    expect(keyOf(await sent(user(`${AWS} --profile process`), {}, { cwd: scratch.path('removed') }))).toBe(
+      'AKIAPROCESS',
+    );
+  });
 });
 
 test("get-token uses an SSO session and a container's role, and answers in the client's apiVersion", async () => {

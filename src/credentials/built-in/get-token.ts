@@ -22,7 +22,9 @@ export function parseBuiltIn(args: readonly string[]): BuiltIn {
 }
 
 export function builtInMethod(login: BuiltIn, host: Host, options: MethodOptions = {}): LoginMethod {
-  return login.kind === 'eks' ? eksMethod(login.settings, host) : oidcMethod(login.settings, login.args, host, options);
+  return login.kind === 'eks'
+    ? eksMethod(login.settings, host, options)
+    : oidcMethod(login.settings, login.args, host, options);
 }
 
 /** The host as the stanza's program would see it. */

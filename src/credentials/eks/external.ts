@@ -2,17 +2,18 @@
 import { devNull } from 'node:os';
 import type { DefaultProviderInit } from '@aws-sdk/credential-provider-node';
 import * as v from 'valibot';
+import { formatDuration } from '../../core/duration.js';
 import { parseJson } from '../../core/encoding.js';
-import { KubecredError } from '../../core/error.js';
+import { KubecredError, systemCode } from '../../core/error.js';
 import { envOf } from '../../core/host.js';
 import { redact } from '../../core/redact.js';
 import { printable, quote, shellCommand } from '../../core/text.js';
 import { abortable } from '../../core/wait.js';
+import { secretValues } from '../exec/call.js';
 import { splitCommand } from '../plugin-flags.js';
 import { type AwsContext, awsConfigError, type Profile } from './profiles.js';
 import type { AwsCredentials } from './sts.js';
 
-const PROCESS_TIMEOUT_MS = 3 * 60_000;
 const processSchema = v.object({
   Version: v.literal(1),
   AccessKeyId: v.string(),
@@ -38,41 +39,35 @@ export function credentialsError(summary: string, fix: string, evidence?: string
   });
 }
 
-/** A profile's `credential_process`. As in the aws CLI, no shell is involved. */
-export function fromProcess({ host, signal }: AwsContext, { name, values }: Profile): Promise<AwsCredentials> {
-  const [command = '', ...args] = splitCommand(values.credential_process ?? '', host);
-  const options = { env: host.env, cwd: host.cwd, signal, timeout: PROCESS_TIMEOUT_MS };
-  const known = Object.entries(host.env).flatMap(([key, value]) => (/secret|token|passw/i.test(key) && value) || []);
-  return new Promise((resolve, reject) => {
-    const child = process
-      .getBuiltinModule('node:child_process')
-      .execFile(command, args, options, (error, stdout, stderr) => {
-        const answer = parseJson(stdout);
-        if (!error && v.is(processSchema, answer)) {
-          const {
-            AccessKeyId: accessKeyId,
-            SecretAccessKey: secretAccessKey,
-            SessionToken: token,
-            Expiration: end,
-          } = answer;
-          return resolve({
-            accessKeyId,
-            secretAccessKey,
-            sessionToken: token ?? undefined,
-            expiration: end ? new Date(end) : undefined,
-          });
-        }
-        const outcome = error ? `failed (${error.code ?? error.signal})` : 'printed no credentials';
-        const summary = `the credential_process of the AWS profile ${quote(name)} ${outcome}`;
-        const said = redact(stderr, known).trim().split('\n').at(-1);
-        reject(
-          signal.aborted
-            ? signal.reason
-            : credentialsError(summary, 'Run it by hand to see why.', said && `It said: ${said}`),
-        );
-      });
-    child.stdin?.end();
+/** A profile's `credential_process`, within the limits of an exec plugin. As in the aws CLI, no shell is involved. */
+export async function fromProcess(aws: AwsContext, { name, values }: Profile): Promise<AwsCredentials> {
+  const { host, signal, limits } = aws;
+  const { DEFAULT_TIMEOUT_MS, runProcess } = await import('../exec/process.js');
+  const { timeout = DEFAULT_TIMEOUT_MS, background = false, unref } = limits;
+  const failed = (outcome: string, stderr = ''): KubecredError => {
+    const said = redact(stderr, secretValues(Object.entries(host.env)))
+      .trim()
+      .split('\n')
+      .at(-1);
+    const summary = `the credential_process of the AWS profile ${quote(name)} ${outcome}`;
+    return credentialsError(summary, 'Run it by hand to see why.', said && `It said: ${said}`);
+  };
+  const [file = '', ...args] = splitCommand(values.credential_process ?? '', host);
+  const options = { host, env: host.env, interactive: false, background, unref, timeout, signal };
+  const result = await runProcess({ file, args }, options).catch((error: unknown) => {
+    throw failed(`failed (${systemCode(error)})`);
   });
+  signal.throwIfAborted();
+  if (result.end === 'timeout') throw failed(`ran past its time limit of ${formatDuration(timeout)}`, result.stderr);
+  if (result.code !== 0) throw failed(`failed (${result.code ?? result.signal})`, result.stderr);
+  const answer = parseJson(result.stdout.toString());
+  if (!v.is(processSchema, answer)) throw failed('printed no credentials', result.stderr);
+  return {
+    accessKeyId: answer.AccessKeyId,
+    secretAccessKey: answer.SecretAccessKey,
+    sessionToken: answer.SessionToken ?? undefined,
+    expiration: answer.Expiration ? new Date(answer.Expiration) : undefined,
+  };
 }
 
 /**

@@ -1,13 +1,14 @@
 import type { Host } from '../../core/host.js';
 import { quote, shellCommand } from '../../core/text.js';
-import { keyOf, type LoginMethod } from '../method.js';
+import { keyOf, type LoginMethod, type MethodOptions } from '../method.js';
 import type { EksSettings } from './settings.js';
 
-export function eksMethod(settings: EksSettings, host: Host): LoginMethod {
+export function eksMethod(settings: EksSettings, host: Host, { execTimeout: timeout }: MethodOptions): LoginMethod {
   const listEntries = shellCommand('aws', 'eks', 'list-access-entries', '--cluster-name', settings.cluster);
   return {
     name: 'eks',
-    source: async (signal) => (await import('./token.js')).createEksToken(settings, host, signal),
+    source: async (signal, { background, unref } = {}) =>
+      (await import('./token.js')).createEksToken(settings, host, signal, { timeout, background, unref }),
     key: keyOf('eks', settings),
     interaction: 'never',
     renewal: 'login',

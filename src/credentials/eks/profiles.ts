@@ -4,6 +4,7 @@ import { KubecredError, systemCode } from '../../core/error.js';
 import { fileProblem, MIB, readLimited } from '../../core/files.js';
 import { envOf, type Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
+import type { ProcessOptions } from '../exec/process.js';
 import { expandPath, splitCommand } from '../plugin-flags.js';
 import type { EksSettings } from './settings.js';
 
@@ -17,11 +18,15 @@ export interface Profile {
   readonly inCredentialsFile: Section;
 }
 
+/** How a `credential_process` is run. */
+export type ProcessLimits = Partial<Pick<ProcessOptions, 'timeout' | 'background' | 'unref'>>;
+
 /** What one token is made in. */
 export interface AwsContext {
   readonly settings: EksSettings;
   readonly host: Host;
   readonly signal: AbortSignal;
+  readonly limits: ProcessLimits;
   readonly files: { readonly config: string; readonly credentials: string };
   /** The selected one. */
   readonly profile: Profile;
@@ -73,7 +78,12 @@ async function loadIni(file: string, host: Host): Promise<Map<string, Section>> 
   return parseIni(decodeText(bytes), file, host);
 }
 
-export async function loadAwsContext(settings: EksSettings, host: Host, signal: AbortSignal): Promise<AwsContext> {
+export async function loadAwsContext(
+  settings: EksSettings,
+  host: Host,
+  signal: AbortSignal,
+  limits: ProcessLimits,
+): Promise<AwsContext> {
   const files = {
     config: expandPath(envOf(host, 'AWS_CONFIG_FILE') ?? '~/.aws/config', host),
     credentials: expandPath(envOf(host, 'AWS_SHARED_CREDENTIALS_FILE') ?? '~/.aws/credentials', host),
@@ -104,6 +114,7 @@ export async function loadAwsContext(settings: EksSettings, host: Host, signal: 
     settings,
     host,
     signal,
+    limits,
     files,
     profile,
     profileNamed,

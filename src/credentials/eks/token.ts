@@ -6,7 +6,7 @@ import { Secret } from '../../core/secret.js';
 import { printable } from '../../core/text.js';
 import { credentialsError } from './external.js';
 import { resolveIdentity } from './identity.js';
-import { loadAwsContext } from './profiles.js';
+import { loadAwsContext, type ProcessLimits } from './profiles.js';
 import type { EksSettings } from './settings.js';
 import { createSigner, locateSts } from './sts.js';
 
@@ -17,8 +17,9 @@ export async function createEksToken(
   settings: EksSettings,
   host: Host,
   signal: AbortSignal,
+  limits: ProcessLimits = {},
 ): Promise<{ token: Secret; expiresAt: Date }> {
-  const aws = await loadAwsContext(settings, host, signal);
+  const aws = await loadAwsContext(settings, host, signal, limits);
   const { url, region } = locateSts(aws);
   const credentials = await resolveIdentity(aws);
   const now = host.clock.now();

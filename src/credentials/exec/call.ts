@@ -30,6 +30,11 @@ export function stanzaEnv({ env }: ExecSpec, host: Pick<Host, 'env'>): Host['env
   return { ...host.env, ...Object.fromEntries(env.map(({ name, value }) => [name, value.reveal()])) };
 }
 
+/** The values of the variables or flags whose names suggest a secret. */
+export function secretValues(entries: readonly (readonly (string | undefined)[])[]): string[] {
+  return entries.flatMap(([name = '', value]) => (/secret|token|passw|key|credential/i.test(name) && value) || []);
+}
+
 /** `--name=value`, if there is a value. */
 export function withFlag(name: string, value: string | undefined): string | undefined {
   return value ? `${name}=${value}` : undefined;

@@ -15,7 +15,7 @@ export interface ProcessOptions {
   readonly background: boolean;
   /** Lets this process exit while the program runs, which then ends it. */
   readonly unref?: boolean;
-  readonly onStderr: (chunk: Uint8Array) => void;
+  readonly onStderr?: (chunk: Uint8Array) => void;
   readonly timeout: number;
   readonly signal: AbortSignal;
 }
@@ -30,6 +30,7 @@ export interface ProcessResult {
   readonly stderr: string;
 }
 
+export const DEFAULT_TIMEOUT_MS = 3 * 60_000;
 const MAX_OUTPUT_BYTES = MIB;
 const STDERR_TAIL_BYTES = 16 * 1024;
 // A browser or daemon that the plugin started may hold its pipes for ever.
@@ -118,7 +119,7 @@ export function runProcess({ file, args, ...launch }: Launch, options: ProcessOp
     });
     child.stderr?.on('data', (chunk: Buffer) => {
       stderr = Buffer.concat([stderr, chunk]).subarray(-STDERR_TAIL_BYTES);
-      options.onStderr(chunk);
+      options.onStderr?.(chunk);
     });
     // One more turn of the event loop reads what is already in the pipes, however late the timer fires.
     child.on('exit', () => (grace = setTimeout(() => setImmediate(finish), PIPE_GRACE_MS))).on('close', finish);

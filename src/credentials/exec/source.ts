@@ -9,16 +9,13 @@ import type { Endpoint, ExecSpec } from '../../kubeconfig/target.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import type { Credential, CredentialSource } from '../credential.js';
 import type { MethodOptions } from '../method.js';
-import { stanzaEnv } from './call.js';
+import { secretValues, stanzaEnv } from './call.js';
 import { locatePlugin, notExecutableError, planLaunch } from './launch.js';
 import { parseExecOutput } from './output.js';
-import { type ProcessResult, runProcess } from './process.js';
+import { DEFAULT_TIMEOUT_MS, type ProcessResult, runProcess } from './process.js';
 import { explainFailure } from './failure.js';
 import { checkPluginPolicy } from './policy.js';
 import { createStderrRelay } from './stderr.js';
-
-const DEFAULT_TIMEOUT_MS = 3 * 60_000;
-const SECRET_NAME = /secret|token|passw|key|credential/i;
 
 async function execInfo(spec: ExecSpec, endpoint: Endpoint, interactive: boolean): Promise<string> {
   const { certificateAuthority } = endpoint;
@@ -38,12 +35,12 @@ async function execInfo(spec: ExecSpec, endpoint: Endpoint, interactive: boolean
 /** The values given to a plugin that it may repeat in an error message. */
 export function secretsOf(spec: ExecSpec, host: Pick<Host, 'env'>): string[] {
   const args = spec.args.map((arg) => arg.reveal());
-  const fromArgs = args.flatMap((arg, index) => {
-    const [, name = '', value] = /^(-[^=]*)(?:=(.*))?$/s.exec(arg) ?? [];
-    return SECRET_NAME.test(name) ? (value ?? args[index + 1] ?? []) : [];
+  const flags = args.map((arg, index) => {
+    const [, name, value = args[index + 1]] = /^(-[^=]*)(?:=(.*))?$/s.exec(arg) ?? [];
+    return [name, value];
   });
-  const variables = [...Object.entries(host.env), ...spec.env.map(({ name, value }) => [name, value.reveal()])];
-  return [...fromArgs, ...variables.flatMap(([name = '', value]) => (SECRET_NAME.test(name) && value) || [])];
+  const own = spec.env.map(({ name, value }) => [name, value.reveal()]);
+  return secretValues([...flags, ...Object.entries(host.env), ...own]);
 }
 
 function lastLines({ stderr, stdout }: ProcessResult, spec: ExecSpec, host: Host): string[] {
