@@ -350,6 +350,14 @@ describe('bad input', () => {
     expect(Object.keys(storeOf(me.scratch).read())).toEqual(['version', 'issuer', 'clientId', 'attempt']);
   });
 
+  test('an access token whose life is too long for a date can still be used', async () => {
+    provider.controls.intercept = answering('/token', 200, { access_token: 'opaque', expires_in: 2 ** 63 });
+    const flags = ['--grant-type=client-credentials', '--oidc-use-access-token'];
+    const { scratch } = await machine(provider);
+    const { stdout, stderr } = await scratch.cli(['get-token', ...provider.args('robot'), ...flags]);
+    expect([stderr, stdout]).toEqual(['', expect.stringContaining('"token":"opaque"')]);
+  });
+
   test("the issuer's text stays text, in the error and on the page", async () => {
     const me = await machine(provider);
     me.user = undefined;

@@ -10,13 +10,19 @@ import { type Issuer, toOauth } from './issuer.js';
 import { needsPerson } from './settings.js';
 import { type StoredToken, TOKEN_SHAPE } from './store-path.js';
 
+// Some issuers write the largest integer for "never", which is no date. It counts as no stated life.
+const LONGEST_LIFE_SECONDS = 2 ** 32;
+
 const token = v.fallback(v.optional(v.pipe(v.string(), v.nonEmpty())), undefined);
 const answerSchema = v.fallback(
   v.object({
     id_token: token,
     access_token: token,
     refresh_token: token,
-    expires_in: v.fallback(v.optional(v.pipe(v.unknown(), v.transform(Number), v.gtValue(0), v.finite())), undefined),
+    expires_in: v.fallback(
+      v.optional(v.pipe(v.unknown(), v.transform(Number), v.gtValue(0), v.maxValue(LONGEST_LIFE_SECONDS))),
+      undefined,
+    ),
   }),
   {},
 );
