@@ -3,6 +3,7 @@ import { constants } from 'node:http2';
 import { createServer } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import tls from 'node:tls';
 import { describe, expect, test } from 'vitest';
 import {
   kubeconfigText,
@@ -15,7 +16,7 @@ import {
   startSocksProxy,
   until,
 } from '../../lab/index.js';
-import { signCertificate } from '../../src/pki/create.js';
+import { createAuthority, signCertificate } from '../../src/pki/create.js';
 import { grantIn, machine, open, startRun } from '../gateway/support.js';
 import { connectTo, createTestClock, failureOf } from '../support/client.js';
 import { readerScratch, runModuleExample } from '../support/examples.js';
@@ -129,6 +130,47 @@ describe('streams', () => {
     await until(() => closed.length === 45);
     expect([server.connections(), new Set(closed)]).toEqual([5, new Set([constants.NGHTTP2_CANCEL])]);
   });
+
+  test('a burst of reads does not wait for the server to state its limit, but a second write does', async () => {
+    const { cert, key } = await signLoopbackCertificate(await createAuthority({ commonName: 'mute' }));
+    const countRequests = async (init) => {
+      let received = Buffer.alloc(0);
+      const mute = tls.createServer({ cert, key: key.reveal(), ALPNProtocols: ['h2'] }, (socket) =>
+        socket.on('data', (chunk) => (received = Buffer.concat([received, chunk]))).on('error', () => {}),
+      );
+      const { url } = await owned(listen(mute, 'https'));
+      const kube = await connectTo(await testScratch(), { cluster: { server: url, 'insecure-skip-tls-verify': true } });
+      for (let count = 0; count < 120; count++) kube.fetch('/', init).catch(() => {});
+      // RFC 9113: frames follow a preface of 24 bytes. Type 1 starts a request.
+      const started = () => {
+        const types = [];
+        for (let at = 24; at + 9 <= received.length; at += 9 + received.readUIntBE(at, 3)) types.push(received[at + 3]);
+        return types.filter((type) => type === 1).length;
+      };
+      await until(() => started() > 0);
+      await sleep(200);
+      return started();
+    };
+    expect([await countRequests(), await countRequests({ method: 'POST', body: 'x' })]).toEqual([100, 1]);
+  });
+
+  test.each(['TLSv1.2', 'TLSv1.3'])(
+    'reads beyond a low limit move to other connections, over %s',
+    async (maxVersion) => {
+      const seen = [];
+      const { kube, server } = await serve(
+        (request, response) => (seen.push(request.method), hold(request, response)),
+        {
+          http2: { maxVersion, settings: { maxConcurrentStreams: 1 } },
+        },
+      );
+      const replies = await times(12, (index) => kube.fetch('/', { method: index % 4 === 0 ? 'POST' : 'GET' }));
+      expect(replies.map(({ status }) => status)).toEqual(Array(12).fill(200));
+      expect([seen.length, seen.filter((method) => method === 'POST').length, server.connections()]).toEqual([
+        12, 3, 12,
+      ]);
+    },
+  );
 
   test('unread bodies hold their server back, and stall nothing else', async () => {
     let written = 0;

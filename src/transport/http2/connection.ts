@@ -1,12 +1,12 @@
-import type { OutgoingHttpHeaders } from 'node:http2';
+import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { onAbort } from '../../core/wait.js';
-import { isLongRunning, type Outgoing, type Reply } from '../exchange.js';
+import { isLongRunning, isRepeatable, type Outgoing, type Reply } from '../exchange.js';
 import type { Route } from '../route.js';
 import { exchangeError, silentError } from '../socket-errors.js';
-import { exchange } from './exchange.js';
+import { exchange, reset } from './exchange.js';
 import { type HealthLimits, startHealthCheck } from './health.js';
 
 /** A request that got no answer for a reason that another connection may not have. */
@@ -21,7 +21,9 @@ export interface Unanswered {
 export interface Http2Connection {
   /** Settles when the server has stated its limits, or the connection has failed first. */
   readonly ready: Promise<void>;
-  hasRoom(): boolean;
+  /** How many requests the server takes at once, as far as is known. */
+  maxStreams(): number;
+  hasRoom(request: Outgoing): boolean;
   /** Set if the server has closed the connection without accepting any request. */
   refusal(): Unanswered | undefined;
   /** To be called only while there is room. */
@@ -34,6 +36,8 @@ export interface Http2Connection {
 
 export interface Http2Options {
   readonly limits: HealthLimits;
+  /** The limit on streams to assume until the server has stated its own. */
+  readonly assumedStreams?: number;
   /** Milliseconds without a request, after which it closes. */
   readonly idleTimeout: number;
   /** Ends the connection and its requests. */
@@ -47,6 +51,8 @@ const STREAM_WINDOW_BYTES = MIB;
 const CONNECTION_WINDOW_BYTES = 1024 * MIB;
 // RFC 9113, section 7.
 const REFUSED_STREAM = 0x7;
+// As in client-go (x/net/http2, initialMaxConcurrentStreams). Waiting for the server's limit would cost a round trip.
+const ASSUMED_STREAMS = 100;
 
 const OPTIONS = {
   settings: { enablePush: false, initialWindowSize: STREAM_WINDOW_BYTES },
@@ -60,7 +66,7 @@ const OPTIONS = {
 export function createHttp2Connection(
   socket: Socket,
   route: Route,
-  { limits, idleTimeout, closed, onClose }: Http2Options,
+  { limits, assumedStreams = ASSUMED_STREAMS, idleTimeout, closed, onClose }: Http2Options,
 ): Http2Connection {
   // Only a process that needs the module pays for loading it.
   const session = process
@@ -68,8 +74,9 @@ export function createHttp2Connection(
     .connect(route.origin, { ...OPTIONS, createConnection: () => socket });
   socket.unref();
   const load = { open: 0, waiting: 0 };
-  // Until the server has stated its limit. A stream beyond it would wait inside Node, perhaps behind endless watches.
-  let maxStreams = 1;
+  let maxStreams = assumedStreams;
+  // The streams that were opened before the server stated its limit, each with the function that takes it back.
+  const early = new Map<ClientHttp2Stream, () => void>();
   let isReady = false;
   let isRetired = false;
   let lastAccepted = Infinity;
@@ -120,6 +127,9 @@ export function createHttp2Connection(
   const ready = new Promise<void>((resolve, reject) => {
     session.on('remoteSettings', ({ maxConcurrentStreams = Infinity }) => {
       [maxStreams, isReady] = [Math.max(1, maxConcurrentStreams), true];
+      // A stream beyond the limit could wait inside Node, perhaps behind endless watches.
+      for (const withdraw of [...early.values()].slice(maxStreams)) withdraw();
+      early.clear();
       health.keepProcessAlive(load.open > 0);
       resolve();
     });
@@ -134,14 +144,33 @@ export function createHttp2Connection(
   session.on('error', close);
   socket.prependListener('error', close).prependListener('close', () => close({ code: 'ECONNRESET' }));
 
+  const refused = (code: string, servedOthers: boolean): Unanswered => ({
+    error: failure ?? exchangeError(route, { code }),
+    reason: 'refused',
+    servedOthers,
+  });
+  const unlessWithdrawn = (stream: ClientHttp2Stream, reply: Promise<Reply>): Promise<Reply | Unanswered> =>
+    new Promise((resolve, reject) => {
+      reply.then(resolve, reject);
+      early.set(stream, () => {
+        setImmediate(reset, stream);
+        resolve(refused('too many streams', true));
+      });
+    });
+
   return {
     ready,
     retire,
     suspect: () => health.suspect(),
-    hasRoom: () => load.open < maxStreams && !isRetired && !session.closed && !session.destroyed && !health.isSuspect(),
+    maxStreams: () => maxStreams,
+    hasRoom(request) {
+      // The first stream is within any limit. A later one may have to be sent again, which only a read allows.
+      const fits = load.open < maxStreams && (isReady || load.open === 0 || isRepeatable(request));
+      return fits && !isRetired && !session.closed && !session.destroyed && !health.isSuspect();
+    },
     refusal() {
       if (lastAccepted > 0 && (!failure || lastAccepted < Infinity)) return undefined;
-      return { error: failure ?? exchangeError(route, { code: 'GOAWAY' }), reason: 'refused', servedOthers: false };
+      return refused('GOAWAY', false);
     },
     async send(request, head) {
       const stream = session.request(head, { endStream: request.body === undefined });
@@ -152,6 +181,7 @@ export function createHttp2Connection(
       // A watch or a log may be quiet once it has begun. Any other answer is expected until its end.
       const mayBeQuiet = isLongRunning(request.path);
       stream.on('close', () => {
+        early.delete(stream);
         if (!mayBeQuiet) load.waiting -= 1;
         if (--load.open === 0 && !failure) onIdle();
       });
@@ -159,7 +189,8 @@ export function createHttp2Connection(
       const explain = (): Error =>
         (broken = failure ?? exchangeError(route, { code: `HTTP/2 error ${stream.rstCode}` }));
       try {
-        return await exchange(stream, request, explain);
+        const reply = exchange(stream, request, explain);
+        return await (isReady ? reply : unlessWithdrawn(stream, reply));
       } catch (error) {
         if (!broken || error !== broken || broken.code !== 'connection-lost') throw error;
         const servedOthers = lastAccepted > 0 && lastAccepted < Infinity;

@@ -57,6 +57,7 @@ export function createHttp2Connections(
     }
     const connection = createHttp2Connection(socket, route, {
       limits,
+      assumedStreams: [...connections].at(-1)?.maxStreams(),
       closed,
       idleTimeout: connections.size === 0 ? IDLE_TIMEOUT_MS : EXTRA_IDLE_TIMEOUT_MS,
       onClose(wasSilent) {
@@ -92,7 +93,7 @@ export function createHttp2Connections(
       request.signal?.throwIfAborted();
       closed.throwIfAborted();
       for (const connection of connections) {
-        if (!connection.hasRoom()) continue;
+        if (!connection.hasRoom(request)) continue;
         const outcome = connection.send(request, head);
         if (isRetired) connection.retire();
         return outcome;
@@ -102,8 +103,7 @@ export function createHttp2Connections(
       const mayRetry = dials === 0 && dial !== undefined;
       try {
         const opened = await joinDial(request.signal);
-        // The first to wake sends at once, and the others when the server has stated its limit.
-        if (opened && !opened.hasRoom()) await abortable(opened.ready, request.signal);
+        if (opened && !opened.hasRoom(request)) await abortable(opened.ready, request.signal);
         const refusal = opened?.refusal();
         if (refusal) return refusal;
       } catch (error) {

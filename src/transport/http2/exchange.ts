@@ -44,7 +44,7 @@ function toReply(head: IncomingHttpHeaders & IncomingHttpStatusHeader, raw: read
  * Call this from `setImmediate` only. Promises and listeners run inside nghttp2's own callbacks, where closing a stream
  * or a session frees memory that nghttp2 goes on to use.
  */
-function reset(stream: ClientHttp2Stream): void {
+export function reset(stream: ClientHttp2Stream): void {
   // `close` would first end the upload, and the server could take the part that it has for the whole.
   if (!stream.writableEnded) return void stream.destroy(new Error('cancelled'));
   stream.close(CANCEL);
