@@ -6,6 +6,8 @@ import { withTeardown } from '../../lab/teardown.js';
 import { installBesideClientNode2 } from '../client-node-2.js';
 import { type Figure, formatMs, interleave, median } from '../measure.js';
 
+// With 15, the ratios of two runs differed by a tenth.
+const ROUNDS = 61;
 const READS_A_ROUND = 200;
 const READS_AT_ONCE = 100;
 
@@ -82,7 +84,7 @@ export function measure(): Promise<Figure[]> {
     };
     const [ours, theirs, bare] = [startReader('ours'), startReader('theirs'), startReader('bare')];
     const compare = (work: string): Promise<Record<'ours' | 'theirs' | 'bare', number>> =>
-      interleave(15, { ours: ours(work), theirs: theirs(work), bare: bare(work) });
+      interleave(ROUNDS, { ours: ours(work), theirs: theirs(work), bare: bare(work) });
     const inTurn = await compare('in turn');
     const atOnce = await compare('at once');
     const rate = (ms: number): string => ((READS_A_ROUND * 1000) / ms).toFixed(0);

@@ -24,9 +24,9 @@ export function createHttpApi(peer: Peer, session: Session): HttpLibrary {
         body === undefined ? undefined : Buffer.from(body instanceof URLSearchParams ? String(body) : (body as string)),
       signal: context.getSignal(),
     });
-    const { bytes } = await readUpTo(reply.body, Infinity);
     const headers: Record<string, string> = {};
     for (const name in reply.headers) headers[name] = String(reply.headers[name]);
+    const { bytes } = await readUpTo(reply.body, Infinity);
     const content = {
       text: async (): Promise<string> => bytes.toString(),
       binary: async (): Promise<Buffer> => bytes,
