@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import type { HttpLibrary, RequestContext, ResponseContext } from '@kubernetes/client-node';
+import { readAll } from '../client/reply.js';
 import type { Session } from '../client/session.js';
-import { readUpTo } from '../core/streams.js';
 import type { HeaderMap } from '../transport/exchange.js';
 import type { Peer } from './peer.js';
 
@@ -26,7 +26,7 @@ export function createHttpApi(peer: Peer, session: Session): HttpLibrary {
     });
     const headers: Record<string, string> = {};
     for (const name in reply.headers) headers[name] = String(reply.headers[name]);
-    const { bytes } = await readUpTo(reply.body, Infinity);
+    const bytes = await readAll(reply.body);
     const content = {
       text: async (): Promise<string> => bytes.toString(),
       binary: async (): Promise<Buffer> => bytes,

@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import { readUpTo } from '../core/streams.js';
+import { readAll } from './reply.js';
 import { toWebStream } from './web-stream.js';
 
 type BodyMembers = 'body' | 'bodyUsed' | 'text' | 'json' | 'arrayBuffer' | 'bytes' | 'blob' | 'formData' | 'clone';
@@ -41,7 +41,7 @@ export class LazyResponse extends Head {
     if (this.#ordinary || this.#read) return this.#asOrdinary().text();
     this.#read = true;
     const source = this.#source;
-    return utf8.decode(Buffer.isBuffer(source) ? source : (await readUpTo(source, Infinity)).bytes);
+    return utf8.decode(Buffer.isBuffer(source) ? source : await readAll(source));
   }
 
   async json(): Promise<unknown> {

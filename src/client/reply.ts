@@ -2,10 +2,15 @@ import { pipeline, Readable } from 'node:stream';
 import { KubecredError, systemCode } from '../core/error.js';
 import { readUpTo } from '../core/streams.js';
 import type { Reply } from '../transport/exchange.js';
+import { Http2Body } from '../transport/http2/body.js';
 
 const SMALL_BODY_BYTES = 64 * 1024;
 // Such a body comes with its head, unless it is a stream that may never end.
 const TIMEOUT_MS = 2000;
+
+export function readAll(body: Readable): Promise<Buffer> {
+  return (body instanceof Http2Body && body.collect()) || readUpTo(body, Infinity).then(({ bytes }) => bytes);
+}
 
 /** Drops a reply. A small body is read, so that its connection can be used again. */
 export async function discard({ body }: Reply): Promise<void> {

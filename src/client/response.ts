@@ -1,9 +1,9 @@
 import { IncomingMessage } from 'node:http';
 import { KubecredError } from '../core/error.js';
-import { readUpTo } from '../core/streams.js';
 import type { Reply } from '../transport/exchange.js';
-import { Http2Body } from '../transport/http2/exchange.js';
+import { Http2Body } from '../transport/http2/body.js';
 import { LazyResponse } from './lazy-response.js';
+import { readAll } from './reply.js';
 import { toWebStream } from './web-stream.js';
 
 const BODILESS_STATUSES = new Set([204, 205, 304]);
@@ -23,7 +23,7 @@ export async function toResponse(reply: Reply, method: string): Promise<Response
   if (isBodiless) response = new Response(null, init);
   else if (body instanceof Http2Body) response = new LazyResponse(body, init);
   else if (body instanceof IncomingMessage && body.complete) {
-    response = new LazyResponse((await readUpTo(body, Infinity)).bytes, init);
+    response = new LazyResponse(await readAll(body), init);
   } else response = new Response(toWebStream(body), init);
   for (let i = 0; i < rawHeaders.length; i += 2) response.headers.append(rawHeaders[i] ?? '', rawHeaders[i + 1] ?? '');
   return response;

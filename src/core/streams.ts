@@ -1,5 +1,9 @@
 import type { Readable } from 'node:stream';
 
+export function closedEarlyError(): Error {
+  return Object.assign(new Error('closed early'), { code: 'ECONNRESET' });
+}
+
 /**
  * Collects a stream until it ends, passes `limit` bytes, or has taken `timeoutMs`. A function in place of the limit is
  * asked after each chunk whether the size so far is allowed. If the stream has not ended, `bytes` holds all that was
@@ -27,7 +31,7 @@ export function readUpTo(
     const end = (): void => finish(true);
     const closedEarly = (): void => {
       clearTimeout(timer);
-      reject(stream.errored ?? Object.assign(new Error('closed early'), { code: 'ECONNRESET' }));
+      reject(stream.errored ?? closedEarlyError());
     };
     const timer = timeoutMs ? setTimeout(finish, timeoutMs, false) : undefined;
     if (stream.destroyed) closedEarly();

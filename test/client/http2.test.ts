@@ -214,6 +214,15 @@ describe('streams', () => {
     expect((await failureOf(response.text())).code).toBe('connection-lost');
   });
 
+  test('a body that is awaited before its first byte arrives whole, or fails if it is cut short', async () => {
+    const open = {};
+    const { kube } = await serve(({ url }, response) => (open[url] = response).flushHeaders());
+    const [whole, cut] = [(await kube.fetch('/whole')).text(), failureOf((await kube.fetch('/cut')).text())];
+    open['/whole'].end('x'.repeat(3 * MIB));
+    open['/cut'].write('half', () => open['/cut'].stream.destroy(new Error('broken')));
+    expect([(await whole).length, (await cut).code]).toEqual([3 * MIB, 'connection-lost']);
+  });
+
   test('a whole answer can still be read after its connection has closed', async () => {
     const { kube, server } = await serve(({ url }, response) => response.end(url === '/' ? 'x'.repeat(500_000) : ''));
     const response = await kube.fetch('/');

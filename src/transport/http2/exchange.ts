@@ -3,34 +3,10 @@ import type { ClientHttp2Stream, IncomingHttpHeaders, IncomingHttpStatusHeader }
 import { finished, Readable } from 'node:stream';
 import { onAbort } from '../../core/wait.js';
 import type { Outgoing, Reply } from '../exchange.js';
+import { Http2Body } from './body.js';
 
 // RFC 9113, section 7.
 const CANCEL = 0x8;
-const READ_AHEAD_BYTES = 64 * 1024;
-
-/**
- * The body of a reply. Node's own stream cannot serve: it ends normally when it is reset or its connection closes.
- * A small body is taken in whole even if nobody reads it, which frees its stream.
- */
-export class Http2Body extends Readable {
-  readonly #stream: ClientHttp2Stream;
-  readonly #onDestroy: () => void;
-
-  constructor(stream: ClientHttp2Stream, onDestroy: () => void) {
-    super({ highWaterMark: READ_AHEAD_BYTES });
-    this.#stream = stream;
-    this.#onDestroy = onDestroy;
-  }
-
-  override _read(): void {
-    this.#stream.resume();
-  }
-
-  override _destroy(error: Error | null, callback: (error: Error | null) => void): void {
-    this.#onDestroy();
-    callback(error);
-  }
-}
 
 function toReply(head: IncomingHttpHeaders & IncomingHttpStatusHeader, raw: readonly string[], body: Readable): Reply {
   const status = head[':status'] ?? 0;
@@ -72,7 +48,7 @@ export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, explain:
     };
     const take = (chunk: Buffer): void => {
       missingBytes -= chunk.length;
-      if (!done && !body?.push(chunk)) stream.pause();
+      if (!done && !body?.deliver(chunk)) stream.pause();
     };
     const finish = (): void => {
       if (done) return;
@@ -83,7 +59,7 @@ export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, explain:
       // A reset that names no error looks like the end.
       if (missingBytes > 0) return fail(explain());
       done = true;
-      body.push(null);
+      body.deliver(null);
       // A server may answer before it has read all of the upload.
       if (!stream.writableFinished) cancel();
     };
@@ -102,7 +78,7 @@ export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, explain:
       resolve(toReply(head, raw ?? [], body));
     });
     const release = onAbort(signal, () => fail(signal?.reason));
-    stream.on('close', release);
+    if (signal) stream.on('close', release);
 
     if (!upload) return;
     if (!(upload instanceof Readable)) return void stream.end(upload);

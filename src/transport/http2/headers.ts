@@ -41,6 +41,6 @@ export function toHttp2Headers(
     }
     head[name] = given;
   }
-  if (!(body instanceof Readable)) head['content-length'] = body?.length ?? (verb.startsWith('P') ? 0 : undefined);
+  if (!(body instanceof Readable) && (body || verb.startsWith('P'))) head['content-length'] = body?.length ?? 0;
   return size > MAX_HEAD_BYTES ? undefined : head;
 }
