@@ -6,9 +6,10 @@ import { withTeardown } from '../../lab/teardown.js';
 import { installBesideClientNode2 } from '../client-node-2.js';
 import { type Figure, formatMs, interleave, median } from '../measure.js';
 
-// With 15, the ratios of two runs differed by a tenth.
+// A virtual machine's speed can change by a third from one second to the next, so turns are short and many.
+const READS_A_ROUND = 50;
+const ROUNDS_AGAINST_BARE = 501;
 const ROUNDS = 61;
-const READS_A_ROUND = 200;
 const READS_AT_ONCE = 100;
 
 // A process for each, or the garbage and the idle sockets that one leaves would be cleared in the other's time.
@@ -83,10 +84,13 @@ export function measure(): Promise<Figure[]> {
       };
     };
     const [ours, theirs, bare] = [startReader('ours'), startReader('theirs'), startReader('bare')];
-    const compare = (work: string): Promise<Record<'ours' | 'theirs' | 'bare', number>> =>
-      interleave(ROUNDS, { ours: ours(work), theirs: theirs(work), bare: bare(work) });
-    const inTurn = await compare('in turn');
-    const atOnce = await compare('at once');
+    const inTurn = await interleave(ROUNDS_AGAINST_BARE, { ours: ours('in turn'), bare: bare('in turn') });
+    const plain = await interleave(ROUNDS, { ours: ours('in turn'), theirs: theirs('in turn') });
+    const atOnce = await interleave(ROUNDS, {
+      ours: ours('at once'),
+      theirs: theirs('at once'),
+      bare: bare('at once'),
+    });
     const rate = (ms: number): string => ((READS_A_ROUND * 1000) / ms).toFixed(0);
     await teardown.run();
     return [
@@ -99,8 +103,8 @@ export function measure(): Promise<Figure[]> {
       // The API server limits the adapter's rate, so this ratio depends on the machine and has no target.
       {
         name: 'reads in turn, rate of the adapter against plain client-node 2',
-        value: inTurn.theirs / inTurn.ours,
-        detail: `${rate(inTurn.ours)} and ${rate(inTurn.theirs)} requests/s`,
+        value: plain.theirs / plain.ours,
+        detail: `${rate(plain.ours)} and ${rate(plain.theirs)} requests/s`,
       },
       {
         name: `${READS_AT_ONCE} reads at once from cold, rate of the adapter against plain client-node 2`,
