@@ -5,7 +5,7 @@ import type { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import type { ExecSpec, Target } from '../kubeconfig/target.js';
-import type { CredentialSource } from './credential.js';
+import type { Credential, CredentialSource } from './credential.js';
 import type { Call } from './exec/call.js';
 import type { PluginPolicy } from './exec/policy.js';
 
@@ -39,7 +39,9 @@ export interface LoginMethod {
   /** The address that a fetch would contact at this moment, if any. */
   contacts?(): string | undefined;
   /** Ends the login at its issuer and forgets it, where the method keeps one. Resolves with whether there was one. */
-  logOut?(signal: AbortSignal): Promise<boolean>;
+  logOut?(signal: AbortSignal): Promise<boolean | undefined>;
+  /** Why the API server may have answered 401 to this credential, where the method can tell. */
+  explainRefusal?(credential: Credential): Promise<KubecredError | undefined>;
   /** Where the credential comes from, to follow the word "from". Empty for one that is written inline. */
   describe(): string;
   /** How to get a credential that works, after a refusal or an expiry. Nothing if the method does not renew. */

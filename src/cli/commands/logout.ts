@@ -16,7 +16,7 @@ async function logOut(command: Command, signal: AbortSignal): Promise<void> {
   // The agent forgets last, or it would read the stored login again. It also forgets if the issuer fails.
   const hadLogin = await Promise.resolve(method.logOut?.(signal)).finally(() => forgetLogin(target, host, signal));
   if (hadLogin) return note(`Logged out of ${context}.`);
-  if (method.name === 'oidc') return note(`You were not logged in to ${context}.`);
+  if (hadLogin === false) return note(`You were not logged in to ${context}.`);
   note(
     `kubecred stores no login for ${context}. Its credential is from ${method.describe() || 'the kubeconfig'}, and stays valid.`,
   );

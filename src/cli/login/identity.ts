@@ -5,7 +5,6 @@ import { amend, hasCode } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
-import { explainRefusedJwt } from '../../credentials/oidc/refused.js';
 import { canI, type Identity, whoAmI } from '../../kube/reviews.js';
 import type { Target } from '../../kubeconfig/target.js';
 
@@ -41,9 +40,9 @@ export async function prove(
     const identity = await review(session, signal);
     return { identity, expiresAt: session.credentials.state().credential?.expiresAt };
   } catch (error) {
-    const token = session.credentials.state().credential?.token;
+    const refused = session.credentials.state().credential;
     if (!hasCode(error, 'unauthorized')) throw error;
-    const explained = token && session.method.name === 'oidc' && explainRefusedJwt(token.reveal());
+    const explained = refused && (await session.method.explainRefusal?.(refused));
     throw explained ? amend(explained, { status: 401 }) : amend(error, session.method.advise(error) ?? {});
   } finally {
     await session.close();

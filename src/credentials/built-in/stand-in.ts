@@ -89,7 +89,8 @@ export const standInMethod: MethodResolver = (target, host, options) => {
       return inUse().name;
     },
     isOutdated: own instanceof KubecredError ? undefined : own.isOutdated,
-    logOut: async (signal) => (await inUse().logOut?.(signal)) ?? false,
+    logOut: async (signal) => inUse().logOut?.(signal),
+    explainRefusal: async (credential) => inUse().explainRefusal?.(credential),
     describe: () => (inUse() === real ? real.describe() : `${inUse().describe()}, in place of ${real.describe()}`),
     advise: (failure) => inUse().advise(failure),
   };

@@ -29,6 +29,7 @@ export function oidcMethod(
     renewal: 'login',
     contacts: () => settings.issuer || 'the CI system',
     logOut: async (signal) => (await import('./logout.js')).logOut(settings, host, signal),
+    explainRefusal: async ({ token }) => token && (await import('./refused.js')).explainRefusedJwt(token.reveal()),
     describe: () => (settings.grant === 'job-token' ? "the CI job's identity" : `the login at ${settings.issuer}`),
     advise: () => ({
       fix: isPerson
