@@ -1,4 +1,5 @@
-import { closeSync, createReadStream, openSync, readFileSync, statSync } from 'node:fs';
+import { closeSync, createReadStream, openSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { KubecredError, systemCode } from './error.js';
 import { readUpTo } from './streams.js';
 import { printable } from './text.js';
@@ -101,4 +102,10 @@ export function usingFile<T>(file: string, flags: string | number, work: (fd: nu
   } finally {
     closeSync(fd);
   }
+}
+
+/** With links resolved as far as the path exists. */
+export function realPath(path: string): string {
+  if (path === dirname(path)) return path;
+  return ifPossible(() => realpathSync.native(path)) ?? join(realPath(dirname(path)), basename(path));
 }

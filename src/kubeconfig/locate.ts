@@ -1,4 +1,6 @@
 import { existsSync, realpathSync } from 'node:fs';
+import { delimiter } from 'node:path';
+import { usageError } from '../core/error.js';
 import { envOf, type Host, pathsOf } from '../core/host.js';
 
 /** The one source of kubeconfig files in effect. */
@@ -45,4 +47,13 @@ export function locateKubeconfig(explicit: string | false | undefined, host: Hos
 export function splitPathList(list: string, host: Pick<Host, 'platform'>): string[] {
   if (host.platform !== 'win32') return list.split(':').filter(Boolean);
   return (list.match(/(?:"[^"]*"?|[^;"])+/g) ?? []).map((entry) => entry.replaceAll('"', '')).filter(Boolean);
+}
+
+/** KUBECONFIG is a list, with no way to escape its separator. */
+export function checkListable(file: string): void {
+  if (!file.includes(delimiter)) return;
+  throw usageError(
+    `KUBECONFIG cannot name ${file}, since it holds "${delimiter}"`,
+    'Use a folder without that character.',
+  );
 }

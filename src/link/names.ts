@@ -16,7 +16,7 @@ export const LINK_API = `${LINK_GROUP}/${LINK_VERSION}`;
 /** The type of a record. */
 export const LINK_TYPE = 'kubecred/link';
 /** The annotation that allows one link to write an object. */
-export const CONSENT = 'kubecred/link';
+export const LINK_ANNOTATION = 'kubecred/link';
 /** On the control plane's objects. */
 export const NAME_LABEL = 'kubecred/link-name';
 /** On the remote's. */
@@ -30,7 +30,7 @@ export interface LinkRef {
   readonly name: string;
 }
 
-export function consentOf({ namespace, name }: LinkRef): string {
+export function formatLinkRef({ namespace, name }: LinkRef): string {
   return `${namespace}/${name}`;
 }
 
@@ -59,7 +59,7 @@ export function checkLinkName(name: string): void {
  */
 export function deriveLinkId(controlPlane: string, link: LinkRef): string {
   return createHash('sha256')
-    .update(`${controlPlane}\n${consentOf(link)}`)
+    .update(`${controlPlane}\n${formatLinkRef(link)}`)
     .digest('hex')
     .slice(0, 20);
 }

@@ -6,7 +6,7 @@ import type { Labels } from '../kube/manifests.js';
 import { describeObject, type ObjectRef } from '../kube/objects.js';
 import { parseYaml } from '../kubeconfig/yaml.js';
 import { CONSUMERS } from './consumers/index.js';
-import { CONSENT, consentOf, type LinkRef, NAME_LABEL, repairAdvice } from './names.js';
+import { LINK_ANNOTATION, formatLinkRef, type LinkRef, NAME_LABEL, repairAdvice } from './names.js';
 import { type Schedule, scheduleAccess, stampOf } from './schedule.js';
 import {
   type Access,
@@ -31,13 +31,16 @@ export interface Published {
   readonly schedule?: Schedule;
 }
 
-export function hasConsented(link: LinkRef, object: { readonly metadata: { readonly annotations?: Labels } }): boolean {
-  return object.metadata.annotations?.[CONSENT] === consentOf(link);
+export function hasLinkAnnotation(
+  link: LinkRef,
+  object: { readonly metadata: { readonly annotations?: Labels } },
+): boolean {
+  return object.metadata.annotations?.[LINK_ANNOTATION] === formatLinkRef(link);
 }
 
 export function foreignError(link: LinkRef, object: ObjectRef): KubecredError {
   const { name, namespace = '' } = object.metadata;
-  const annotation = `${CONSENT}=${consentOf(link)}`;
+  const annotation = `${LINK_ANNOTATION}=${formatLinkRef(link)}`;
   const command = shellCommand(
     'kubectl',
     'annotate',
@@ -89,7 +92,7 @@ export async function loadPublished(access: Access, link: LinkSpec, consumer: Co
       fix: repairAdvice(link),
     });
   }
-  if (!hasConsented(link, secret)) throw foreignError(link, ref);
+  if (!hasLinkAnnotation(link, secret)) throw foreignError(link, ref);
   return toPublished(link, consumer, secret);
 }
 
@@ -98,7 +101,7 @@ export function renderMetadata(link: LinkSpec, consumer: Consumer): { labels: La
   const [format, destination] = [CONSUMERS[consumer.for], { ...link, consumer }];
   return {
     labels: { ...consumer.labels, ...format.labels?.(destination), [NAME_LABEL]: link.name },
-    annotations: { ...format.annotations?.(destination), [CONSENT]: consentOf(link) },
+    annotations: { ...format.annotations?.(destination), [LINK_ANNOTATION]: formatLinkRef(link) },
   };
 }
 

@@ -1,18 +1,16 @@
 import { createHash } from 'node:crypto';
-import { realpathSync } from 'node:fs';
-import { basename, delimiter, dirname, join, resolve, sep } from 'node:path';
+import { delimiter, join, resolve, sep } from 'node:path';
 import { usageError } from '../../core/error.js';
-import { ifPossible } from '../../core/files.js';
+import { ifPossible, realPath } from '../../core/files.js';
 import { createHost, type Host } from '../../core/host.js';
 import { ensureParent, ensurePrivateFolder, writePrivate } from '../../core/private-folder.js';
 import type { Description } from '../../gateway/agent/protocol.js';
 import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
 import { identityVariables } from '../../gateway/identity.js';
 import { loadPolicy, type Policy, type PolicyFlags } from '../../gateway/policy/policy.js';
-import { checkListable } from '../../gateway/private-files.js';
 import { sharedFolder } from '../../gateway/sandbox.js';
 import { loadKubeconfigFile } from '../../kubeconfig/load.js';
-import { locateKubeconfig } from '../../kubeconfig/locate.js';
+import { checkListable, locateKubeconfig } from '../../kubeconfig/locate.js';
 import { parseMarker } from '../../kubeconfig/marker.js';
 import type { CliOptions } from '../flags.js';
 import { note, print, warn } from '../output.js';
@@ -42,10 +40,8 @@ function shellFile(paths: AgentPaths, policy: Policy | undefined): string {
 }
 
 function checkAuditPlace({ audit }: Policy, folder: string): void {
-  const real = (path: string): string =>
-    ifPossible(() => realpathSync.native(path)) ?? join(real(dirname(path)), basename(path));
-  if (!audit || ![audit, real(audit)].some((path) => [folder, real(folder)].some((dir) => path.startsWith(dir + sep))))
-    return;
+  const isInside = (path: string): boolean => [folder, realPath(folder)].some((dir) => path.startsWith(dir + sep));
+  if (!audit || ![audit, realPath(audit)].some(isInside)) return;
   throw usageError(`the app could change the audit file, which is in ${folder}`, 'Name a file outside that folder.');
 }
 

@@ -7,7 +7,7 @@ import { applyPlan } from '../../link/admin/apply.js';
 import { loadLinkFiles } from '../../link/admin/files.js';
 import { hasChanges, type Plan, planApply } from '../../link/admin/plan.js';
 import { planRemoval, type Removal, removeLink } from '../../link/admin/remove.js';
-import { consentOf } from '../../link/names.js';
+import { formatLinkRef } from '../../link/names.js';
 import type { DeclaredLink } from '../../link/resource.js';
 import type { Access } from '../../link/secrets.js';
 import { normalizeServer } from '../../link/spec.js';
@@ -72,7 +72,7 @@ export async function loadLinks(
 
 /** The links that are in the namespaces of the files, and not in the files. */
 async function planPruning(controlPlane: Access, remotes: Remotes, links: readonly DeclaredLink[]): Promise<Pruning[]> {
-  const declared = new Set(links.map(consentOf));
+  const declared = new Set(links.map(formatLinkRef));
   const namespaces = [...new Set(links.map(({ namespace }) => namespace))];
   const sources = (await Promise.all(namespaces.map((namespace) => listSources(controlPlane, namespace)))).flat();
   const plan = async (source: LinkSource): Promise<Pruning> => {
@@ -80,7 +80,7 @@ async function planPruning(controlPlane: Access, remotes: Remotes, links: readon
     return { name: source.name, remote, removal: await planRemoval(controlPlane, remote, source) };
   };
   const prunings: Pruning[] = [];
-  for (const source of sources.filter((one) => !declared.has(consentOf(one)))) {
+  for (const source of sources.filter((one) => !declared.has(formatLinkRef(one)))) {
     await plan(source).then((pruning) => prunings.push(pruning), failAlone(controlPlane, source.name));
   }
   return prunings;

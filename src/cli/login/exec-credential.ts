@@ -1,4 +1,5 @@
 // The plugin's side of client-go's exec protocol.
+import { formatTime } from '../../core/duration.js';
 import { envOf, type Host } from '../../core/host.js';
 
 export interface ExecInfo {
@@ -25,6 +26,6 @@ export function readExecInfo(host: Host): ExecInfo {
 }
 
 export function formatExecCredential({ apiVersion }: ExecInfo, token: string, expiresAt: Date | undefined): string {
-  const expirationTimestamp = expiresAt?.toISOString().replace(/\.\d+Z$/, 'Z');
+  const expirationTimestamp = expiresAt && formatTime(expiresAt);
   return `${JSON.stringify({ kind: 'ExecCredential', apiVersion, spec: {}, status: { expirationTimestamp, token } })}\n`;
 }

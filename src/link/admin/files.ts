@@ -7,7 +7,7 @@ import { fileProblem, MIB, readLimited } from '../../core/files.js';
 import { readUpTo } from '../../core/streams.js';
 import { quote } from '../../core/text.js';
 import { findRepeatedKey, parseYaml } from '../../kubeconfig/yaml.js';
-import { consentOf, LINK_GROUP } from '../names.js';
+import { formatLinkRef, LINK_GROUP } from '../names.js';
 import { type DeclaredLink, parseLinkResource } from '../resource.js';
 
 export interface LinkFiles {
@@ -107,9 +107,9 @@ export async function loadLinkFiles(paths: readonly string[], namespace: string)
 
   const counts = new Map<string, number>();
   for (const entry of entries)
-    if ('link' in entry) counts.set(consentOf(entry.link), (counts.get(consentOf(entry.link)) ?? 0) + 1);
+    if ('link' in entry) counts.set(formatLinkRef(entry.link), (counts.get(formatLinkRef(entry.link)) ?? 0) + 1);
   const checked = entries.map((entry) => {
-    if (!('link' in entry) || counts.get(consentOf(entry.link)) === 1) return entry;
+    if (!('link' in entry) || counts.get(formatLinkRef(entry.link)) === 1) return entry;
     return new KubecredError('link-invalid', `Link ${quote(entry.link.name)} is declared more than once`, {
       origin: entry.origin,
       details: { field: 'metadata.name' },

@@ -1,7 +1,7 @@
 // Finds what links have left on a remote that no link of this control plane uses.
 import * as v from 'valibot';
 import { hasCode } from '../../core/error.js';
-import { consentOf, ID_LABEL, linkCommand, type LinkRef } from '../names.js';
+import { formatLinkRef, ID_LABEL, linkCommand, type LinkRef } from '../names.js';
 import { unlessInvalid } from '../record.js';
 import type { Access } from '../secrets.js';
 import { appliedOf, type LinkSource, listSources, specOf } from '../store.js';
@@ -82,7 +82,7 @@ export async function findOrphans(inventory: Inventory, remote: Access): Promise
       const ownControlPlane = ownIds(inventory.names, link).includes(id);
       // `remove` would also delete a link of that name that is in use, elsewhere or in federated mode.
       const isTaken = inventory.sources.some(
-        (source) => consentOf(source) === consentOf(link) && (source.record ?? appliedOf(source)),
+        (source) => formatLinkRef(source) === formatLinkRef(link) && (source.record ?? appliedOf(source)),
       );
       const fix =
         ownControlPlane && !isTaken

@@ -4,7 +4,7 @@ import { deriveName } from '../../kube/names.js';
 import type { Rule } from '../../kube/rbac.js';
 import { AUTHORITY_TYPE, authorityRef } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
-import { CONSENT, CONTROLLER, consentOf, ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
+import { LINK_ANNOTATION, CONTROLLER, formatLinkRef, ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
 import { accountSubject, mayCreateTokens, planNamespace, planRole } from '../rbac.js';
 import { accountOf } from '../renewers/federated.js';
 import { encodeData, type SecretContent } from '../secrets.js';
@@ -13,7 +13,10 @@ import type { Draft } from './draft.js';
 
 /** Not the remote's label, or a link from a cluster to itself would have these deleted with its remote objects. */
 function planOwned(link: LinkRef, name: string, namespace?: string): Manifest['metadata'] {
-  return { ...planMetadata(name, namespace, { [NAME_LABEL]: link.name }), annotations: { [CONSENT]: consentOf(link) } };
+  return {
+    ...planMetadata(name, namespace, { [NAME_LABEL]: link.name }),
+    annotations: { [LINK_ANNOTATION]: formatLinkRef(link) },
+  };
 }
 
 function planSecret(metadata: Manifest['metadata'], type: string, content: Partial<SecretContent> = {}): Manifest {

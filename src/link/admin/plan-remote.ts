@@ -5,7 +5,7 @@ import { deriveName } from '../../kube/names.js';
 import type { Role } from '../../kube/rbac.js';
 import { ROOT_CA_CONFIG_MAP } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
-import { consentOf, GENERATION_LABEL, RENEWER_NAMESPACE } from '../names.js';
+import { formatLinkRef, GENERATION_LABEL, RENEWER_NAMESPACE } from '../names.js';
 import { accountSubject, mayCreateTokens, planNamespace, planRole } from '../rbac.js';
 import { PUBLIC_NAMESPACE } from '../renewers/federated.js';
 import { type Consumer, digestOf, type Right } from '../spec.js';
@@ -85,7 +85,7 @@ export function planAccess(draft: Draft, consumer: Consumer): Manifest[] {
 export function planAttestation(draft: Draft): [role: Manifest, ...bindings: Manifest[]] {
   const isFederated = draft.mode === 'federated';
   const metadata = planMetadata(baseName(draft), isFederated ? PUBLIC_NAMESPACE : RENEWER_NAMESPACE, linkLabels(draft));
-  const annotations = { [ATTESTED_LINK]: consentOf(draft), [ATTESTED_DIGEST]: digestOf(draft) };
+  const annotations = { [ATTESTED_LINK]: formatLinkRef(draft), [ATTESTED_DIGEST]: digestOf(draft) };
   const rules = [{ apiGroups: [''], resources: ['configmaps'], resourceNames: [ROOT_CA_CONFIG_MAP], verbs: ['get'] }];
   const role = { apiVersion: RBAC_API, kind: 'Role', metadata: { ...metadata, annotations }, rules };
   if (!isFederated) return [role];

@@ -9,7 +9,7 @@ import { canI, type ResourceAttributes } from '../../kube/reviews.js';
 import { checkRoles } from '../../kube/roles.js';
 import { checkServer } from '../guard.js';
 import { LINK_API, LINK_TYPE, RENEWER_NAMESPACE } from '../names.js';
-import { foreignError, hasConsented } from '../published.js';
+import { foreignError, hasLinkAnnotation } from '../published.js';
 import { probeAddress } from '../remote.js';
 import { invalidIssuerError, sharedIssuerError } from '../renewers/trust.js';
 import { type Access, loadSecret, secretRef } from '../secrets.js';
@@ -75,7 +75,7 @@ async function checkLocalObjects(controlPlane: Access, draft: Draft): Promise<vo
     }
     const found = await loadObject(session, object, signal);
     if (!found) continue;
-    if (!hasConsented(draft, found)) throw foreignError(draft, object);
+    if (!hasLinkAnnotation(draft, found)) throw foreignError(draft, object);
     if (!found.immutable && (!object.type || found.type === object.type)) continue;
     const problem = found.immutable ? 'is immutable' : 'is of another type';
     throw new KubecredError('object-mismatch', `${describeObject(object)} exists, but ${problem}`, {

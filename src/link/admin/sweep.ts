@@ -6,7 +6,7 @@ import { type Manifest, RBAC_API } from '../../kube/manifests.js';
 import { collectionPath, describeObject, listObjects, loadObject, type ObjectRef } from '../../kube/objects.js';
 import { CLIENT_CONFIG } from '../consumers/k8ssandra.js';
 import { ID_LABEL, type LinkRef, NAME_LABEL, RENEWER_NAMESPACE } from '../names.js';
-import { hasConsented } from '../published.js';
+import { hasLinkAnnotation } from '../published.js';
 import { PUBLIC_NAMESPACE } from '../renewers/federated.js';
 import { type Access, secretRef } from '../secrets.js';
 import type { LinkSpec } from '../spec.js';
@@ -113,7 +113,7 @@ export async function findOnControlPlane(
     ),
   );
   const owned = [...labelled.flatMap((objects) => objects ?? []), ...named].filter((object) =>
-    hasConsented(link, object),
+    hasLinkAnnotation(link, object),
   );
   // The Roles of format 1 lack the annotation, but their names are derived from the link's.
   const secrets = owned.flatMap(({ kind, metadata: { name, namespace = '' } }) =>

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { decodeText, parseJson } from '../../core/encoding.js';
 import type { Labels } from '../../kube/manifests.js';
 import { parseYaml } from '../../kubeconfig/yaml.js';
-import { CONSENT } from '../names.js';
+import { LINK_ANNOTATION } from '../names.js';
 
 /** The login in a consumer's Secret. */
 export interface ConsumerLogin {
@@ -68,7 +68,7 @@ export function parseConsumerSecret(secret: {
   readonly metadata: { readonly annotations?: Labels };
   readonly data?: Labels;
 }): ConsumerLogin | undefined {
-  const link = secret.metadata.annotations?.[CONSENT]?.split('/')[1];
+  const link = secret.metadata.annotations?.[LINK_ANNOTATION]?.split('/')[1];
   const data = new Map(Object.entries(secret.data ?? {}));
   const login = link ? fromKeys(link, (key) => decode(data.get(key))) : undefined;
   return link && login ? { link, ...login } : undefined;

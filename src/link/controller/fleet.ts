@@ -6,7 +6,7 @@ import { jittered, type Result } from '../../kube/queue.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { createServerLimiter } from '../limits.js';
 import type { LinkRef } from '../names.js';
-import { hasConsented } from '../published.js';
+import { hasLinkAnnotation } from '../published.js';
 import { type ConsumerState, type LinkState, reconcileLink } from '../reconcile.js';
 import { isHalfwayDue } from '../schedule.js';
 import { type Access, loadSecret, secretRef } from '../secrets.js';
@@ -62,7 +62,7 @@ export function restarting(state: LinkState | undefined): ConsumerState[] {
 async function hasSecretsLeft(access: Access, { source, secrets }: Entry): Promise<boolean> {
   const left = secrets.map((secret) =>
     loadSecret(access, secretRef(secret)).then(
-      (found) => found !== undefined && hasConsented(source, found),
+      (found) => found !== undefined && hasLinkAnnotation(source, found),
       (error: unknown) => !hasCode(error, 'forbidden'),
     ),
   );

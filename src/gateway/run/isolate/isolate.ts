@@ -2,13 +2,14 @@
 import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
 import { isatty } from 'node:tty';
 import { KubecredError, usageError } from '../../../core/error.js';
+import { realPath } from '../../../core/files.js';
 import { envOf, type Host } from '../../../core/host.js';
 import { quote } from '../../../core/text.js';
 import { findCommand } from '../../../credentials/exec/find-command.js';
 import { userHome } from '../../../credentials/state-folder.js';
 import { type Kubeconfig, loadKubeconfigFile } from '../../../kubeconfig/load.js';
 import type { TargetOptions } from '../../../kubeconfig/target.js';
-import { isInside, listLoginPaths, realPath, stepsTo } from './login-paths.js';
+import { isInside, listLoginPaths, stepsTo } from './login-paths.js';
 import { isVisible, type Layout, planMounts } from './mounts.js';
 import { checkShares, resolveShares, type ShareFlags } from './shares.js';
 

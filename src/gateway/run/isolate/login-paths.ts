@@ -1,7 +1,7 @@
 // Every place on disk that holds a login or that is run to get one, as far as a kubeconfig and the environment show.
-import { realpathSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
-import { ifPossible } from '../../../core/files.js';
+import { ifPossible, realPath } from '../../../core/files.js';
 import { envOf, type Host } from '../../../core/host.js';
 import { findCommand } from '../../../credentials/exec/find-command.js';
 import { expandPath } from '../../../credentials/plugin-flags.js';
@@ -50,12 +50,6 @@ export function isInside(path: string, folder: string): boolean {
 
 export function kindOfFile(path: string): 'file' | 'folder' | undefined {
   return ifPossible(() => (statSync(path).isDirectory() ? 'folder' : 'file'));
-}
-
-/** With links resolved as far as the path exists. */
-export function realPath(path: string): string {
-  if (path === dirname(path)) return path;
-  return ifPossible(() => realpathSync(path)) ?? join(realPath(dirname(path)), basename(path));
 }
 
 /** Each entry that leads to the path. Whoever can replace a link on the way chooses the file. */
