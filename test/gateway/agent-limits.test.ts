@@ -171,6 +171,13 @@ describe('a policy given to agent env', () => {
       { file: exported, flags: expect.stringMatching(/^--read-only --rules/) },
     ]);
     expect((await scratch.cli(['agent', 'env', '--dir', 'app', '--audit', 'app/audit.log'])).code).toBe(2);
+    const toStream = await scratch.run('bash', [
+      '-c',
+      '"$0" "$1" agent env --audit /dev/fd/3 3> audit.log',
+      process.execPath,
+      CLI,
+    ]);
+    expect(toStream.stderr).toContain("the agent cannot write to this shell's /dev/fd/3");
   });
 
   test('leaves a shell with no login, and not with all of it, if the limits cannot be set', async () => {

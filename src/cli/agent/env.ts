@@ -7,6 +7,7 @@ import { ensureParent, ensurePrivateFolder, writePrivate } from '../../core/priv
 import type { Description } from '../../gateway/agent/protocol.js';
 import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
 import { identityVariables } from '../../gateway/identity.js';
+import { isStream } from '../../gateway/policy/audit-file.js';
 import { loadPolicy, type Policy, type PolicyFlags } from '../../gateway/policy/policy.js';
 import { sharedFolder } from '../../gateway/sandbox.js';
 import { loadKubeconfigFile } from '../../kubeconfig/load.js';
@@ -39,9 +40,13 @@ function shellFile(paths: AgentPaths, policy: Policy | undefined): string {
   return join(paths.folder, `limited-${digest}`, 'config');
 }
 
-function checkAuditPlace({ audit }: Policy, folder: string): void {
+function checkAuditPlace(audit: string, folder: string | undefined): void {
+  if (isStream(audit)) {
+    throw usageError(`the agent cannot write to this shell's ${audit}`, 'Name a file, or use kubecred run.');
+  }
+  if (!folder) return;
   const isInside = (path: string): boolean => [folder, realPath(folder)].some((dir) => path.startsWith(dir + sep));
-  if (!audit || ![audit, realPath(audit)].some(isInside)) return;
+  if (![audit, realPath(audit)].some(isInside)) return;
   throw usageError(`the app could change the audit file, which is in ${folder}`, 'Name a file outside that folder.');
 }
 
@@ -101,7 +106,7 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
   // The folder itself is the app's, and may be open to others.
   const file = folder ? join(folder, 'kubecred', 'config') : shellFile(paths, policy);
   checkListable(file);
-  if (folder && policy) checkAuditPlace(policy, folder);
+  if (policy?.audit) checkAuditPlace(policy.audit, folder);
   const agent = await needAgent(paths);
   if (!policy && (await isShellLimited(agent, host))) {
     const fix = `To leave its limits first:\n  ${envCommand(shell, '--unset')}`;
