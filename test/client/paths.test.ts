@@ -3,7 +3,7 @@ import { resolvePath } from '../../src/client/paths.js';
 import { resolveRoute } from '../../src/transport/route.js';
 import { fc } from '../support/property.js';
 
-const PIECES = [...'/////.?#%\\ :@&=é', 'api', 'k8s', 'a-b', '..', '%2e', '/api', '/k8s', '.evil.test'];
+const PIECES = '/|/|/|/|/|.|?|#|%|\\| |:|@|&|=|é|api|k8s|a-b|..|%2e|/api|/k8s|.evil.test'.split('|');
 
 test.each(['', '/k8s'])(
   'below the prefix "%s", a URL gives the path that the URL parser gives, or is refused',
