@@ -4,6 +4,7 @@ import { KubecredError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { lineAt, quote } from '../core/text.js';
 import type { YamlPath } from '../kubeconfig/yaml-lines.js';
+import { suspectsNear } from '../kubeconfig/yaml-suspects.js';
 import { findRepeatedKey, parseYaml } from '../kubeconfig/yaml.js';
 import { RBAC_API } from './manifests.js';
 import { isValidName } from './names.js';
@@ -114,15 +115,19 @@ function parseObject(value: unknown, namespace: string | undefined, fail: Fail):
 
 /** `namespace` is for a Role that names none, as in `kubectl apply`. */
 export function parseRules(text: string, file: string, namespace?: string): Role[] {
-  const invalid = (summary: string, fix: string, line?: number): KubecredError =>
-    new KubecredError('rules-invalid', `the rules file is not valid: ${summary}`, { origin: { file, line }, fix });
+  const invalid = (summary: string, fix: string, line?: number, evidence?: string[]): KubecredError =>
+    new KubecredError('rules-invalid', `the rules file is not valid: ${summary}`, {
+      origin: { file, line },
+      evidence,
+      fix,
+    });
   const roles: Role[] = [];
   for (let [rest, linesBefore, count] = [text.replace(/\r\n?/g, '\n'), 0, 1]; rest !== ''; count++) {
     if (count > MAX_DOCUMENTS) throw invalid(`it has over ${MAX_DOCUMENTS} documents`, 'Keep only the needed roles.');
     const document = parseYaml(rest);
     if ('problem' in document) {
-      const fix = 'Correct the YAML. If it was pasted, look for ``` lines, tabs and non-breaking spaces.';
-      throw invalid(document.reason, fix, document.line && linesBefore + document.line);
+      const line = document.line && linesBefore + document.line;
+      throw invalid(document.reason, 'Correct that line. Indent with spaces.', line, suspectsNear(text, line ?? 1));
     }
     const repeated = findRepeatedKey(document);
     if (repeated) {

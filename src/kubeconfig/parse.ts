@@ -4,6 +4,7 @@ import { KubecredError, type Origin } from '../core/error.js';
 import { quote, usesPowerShell } from '../core/text.js';
 import { type ClusterFields, type ContextFields, kubeconfigSchema, NOT_BASE64, type UserFields } from './schema.js';
 import type { YamlPath } from './yaml-lines.js';
+import { suspectsNear } from './yaml-suspects.js';
 import { parseYaml, type YamlDocument } from './yaml.js';
 
 // Even an empty entry is given all of its fields, which the limit on values does not count.
@@ -36,24 +37,6 @@ export function decodeKubeconfig(bytes: Buffer, file: string): NonNullable<Retur
     evidence: [bytes.includes(0) ? 'It holds NUL bytes, as UTF-16 or a binary file does' : 'It is in another encoding'],
     fix: 'Save the file as UTF-8.',
   });
-}
-
-const SUSPECTS: readonly (readonly [RegExp, string])[] = [
-  [/^\s*```/, 'is a Markdown code fence'],
-  [/^\s*\/\//, 'is a // comment, which neither YAML nor JSON has'],
-  [/^(?:<{7}|={7}|>{7})/, 'is the mark of a merge conflict'],
-  [/[\u00a0\u202f]/, 'holds a non-breaking space, as text copied from a web page may'],
-];
-
-/** A parser often fails a few lines after the cause, and its messages for these are unclear. */
-function suspectsNear(text: string, line: number): string[] {
-  const first = Math.max(line - 4, 1);
-  return text
-    .split('\n', line)
-    .slice(first - 1)
-    .flatMap((content, index) =>
-      SUSPECTS.flatMap(([shape, words]) => (shape.test(content) ? `Line ${first + index} ${words}` : [])),
-    );
 }
 
 function tooComplex(reason: string, origin: Origin): KubecredError {

@@ -6,6 +6,7 @@ import { KubecredError, type Origin, toKubecredError } from '../../core/error.js
 import { fileProblem, MIB, readLimited } from '../../core/files.js';
 import { readUpTo } from '../../core/streams.js';
 import { quote } from '../../core/text.js';
+import { suspectsNear } from '../../kubeconfig/yaml-suspects.js';
 import { findRepeatedKey, parseYaml } from '../../kubeconfig/yaml.js';
 import { formatLinkRef, LINK_GROUP } from '../names.js';
 import { type DeclaredLink, parseLinkResource } from '../resource.js';
@@ -61,15 +62,12 @@ function parseFile(file: string, text: string, namespace: string): Entry[] {
     const invalid = (reason: string, line: number, fix: string): Entry[] => [
       new KubecredError('link-invalid', `the file is not valid YAML: ${reason}`, {
         origin: { file, line: offset + line },
+        evidence: suspectsNear(text, offset + line),
         fix,
       }),
     ];
     if ('problem' in document) {
-      return invalid(
-        document.reason,
-        document.line ?? 1,
-        'Correct that line. YAML is indented with spaces, and not with tabs.',
-      );
+      return invalid(document.reason, document.line ?? 1, 'Correct that line. Indent with spaces.');
     }
     // A Link that is dropped would be pruned.
     const repeated = part.includes(LINK_GROUP) && findRepeatedKey(document);
