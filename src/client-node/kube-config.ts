@@ -3,7 +3,7 @@ import type { KubeConfig } from '@kubernetes/client-node';
 import type { ConnectOptions } from '../client/options.js';
 import type { Session } from '../client/session.js';
 import { usageError } from '../core/error.js';
-import { type Host, pathsOf } from '../core/host.js';
+import { type Host, pathsOf, resolveFromCwd } from '../core/host.js';
 import { type PluginPolicy, parsePolicy } from '../credentials/exec/policy.js';
 import { loadPodAccount } from '../kubeconfig/in-cluster.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
@@ -67,7 +67,7 @@ export function buildKubeConfig(
   const loadEntries = (entries: Partial<Entries>): void => loadText(formatEntries(entries));
   // Callers ask for the cluster and then for the login in one go, so both are of the same context.
   const current = (): Session => contexts.sessionOf(kubeConfig.currentContext);
-  const absolute = (file: string): string => pathsOf(host).resolve(host.cwd, file);
+  const absolute = (file: string): string => resolveFromCwd(host, file);
 
   const overrides: Partial<ConnectedKubeConfig> = {
     getCurrentCluster: () => ({ ...describeCluster(current()), ...(relay && { server: relay.urlOf(current()) }) }),

@@ -5,7 +5,7 @@ import { createDeadline } from '../core/wait.js';
 import type { CredentialCache } from '../credentials/cache.js';
 import type { LoginMethod, MethodOptions } from '../credentials/method.js';
 import { createCredentials, resolveMethod } from '../credentials/methods.js';
-import { readNamedFile } from '../kubeconfig/named-files.js';
+import { readPem } from '../kubeconfig/named-files.js';
 import type { Target } from '../kubeconfig/target.js';
 import { createPool, type Pool, type PoolOptions } from '../transport/pool.js';
 import { type Route, resolveRoute } from '../transport/route.js';
@@ -89,7 +89,7 @@ export async function checkFiles({ target, pool, method, credentials }: Session)
   const unsent = { ca: certificateAuthority, 'client-certificate': certificate?.cert, 'client-key': certificate?.key };
   for (const kind of ['ca', 'client-certificate', 'client-key'] as const) {
     const source = unsent[kind];
-    if (source && 'file' in source) await readNamedFile(kind, source.file, source.origin);
+    if (source) await readPem(kind, source);
   }
   await pool.trust();
   if (method.renewal === 'files') await credentials.get();

@@ -1,6 +1,6 @@
 import type { ErrorCode } from '../../core/codes/index.js';
 import { KubecredError } from '../../core/error.js';
-import { envOf, type Host, pathsOf } from '../../core/host.js';
+import { envOf, type Host, pathsOf, resolveFromCwd } from '../../core/host.js';
 import { quote, setVariable } from '../../core/text.js';
 import { splitPathList } from '../../kubeconfig/locate.js';
 import { isFile, namesIn } from '../evidence/disk.js';
@@ -55,7 +55,7 @@ const MISTAKES: readonly Mistake[] = [
 /** What is wrong with the value of KUBECONFIG or --kubeconfig, when it names files that do not exist. */
 export function explainPathList(option: string | undefined, host: Host): KubecredError | undefined {
   const [holder, value] = option ? ['--kubeconfig', option] : ['KUBECONFIG', envOf(host, 'KUBECONFIG') ?? ''];
-  const absolute = (entry: string): string => pathsOf(host).resolve(host.cwd, entry);
+  const absolute = (entry: string): string => resolveFromCwd(host, entry);
   const exists = (entry: string): boolean => isFile(absolute(entry));
   const found: (readonly [ErrorCode, string])[] = [];
 

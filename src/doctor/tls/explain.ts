@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { KubecredError } from '../../core/error.js';
-import { envOf, pathsOf } from '../../core/host.js';
+import { envOf, resolveFromCwd } from '../../core/host.js';
 import { commandFor, quote } from '../../core/text.js';
 import { formatName, notAfter, notBefore, subjectAltNames } from '../../pki/certificates.js';
 import { loadTrust } from '../../transport/trust.js';
@@ -118,7 +118,7 @@ async function trustedBySystem({ state }: TlsEvidence): Promise<Explanation | un
 async function trustedByNode({ state }: TlsEvidence): Promise<Explanation | undefined> {
   const named = envOf(state.host, 'NODE_EXTRA_CA_CERTS');
   if (!named) return undefined;
-  const file = pathsOf(state.host).resolve(state.host.cwd, named);
+  const file = resolveFromCwd(state.host, named);
   const trust = await attempt(() => loadTrust({ file }, state.host));
   if (trust instanceof KubecredError || !(await tryHandshake({ ...state, trust }))) return undefined;
   return {
