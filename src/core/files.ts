@@ -85,6 +85,10 @@ export function ifPossible<T>(step: () => T): T | undefined {
   }
 }
 
+export function isFile(file: string): boolean {
+  return ifPossible(() => statSync(file).isFile()) ?? false;
+}
+
 /** Returns nothing if the step fails because a file does not exist. */
 export function unlessAbsent<T>(step: () => T): T | undefined {
   try {

@@ -1,8 +1,8 @@
 import type { ErrorCode } from '../core/codes/index.js';
 import type { Origin } from '../core/error.js';
+import { isFile } from '../core/files.js';
 import { redact } from '../core/redact.js';
 import { printable } from '../core/text.js';
-import { isFile } from './evidence/disk.js';
 import type { Repair } from './repair/change.js';
 import type { Result } from './result.js';
 

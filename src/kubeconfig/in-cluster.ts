@@ -1,6 +1,6 @@
-import { readFileSync, statSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { decodeText } from '../core/encoding.js';
-import { ifPossible } from '../core/files.js';
+import { ifPossible, isFile } from '../core/files.js';
 import { envOf, type Host, pathsOf } from '../core/host.js';
 
 /** The login that Kubernetes mounts into a pod. */
@@ -10,10 +10,6 @@ export interface PodAccount {
   /** Absent when not mounted: the server is then verified against the system's roots. */
   readonly certificateAuthority?: string;
   readonly namespace?: string;
-}
-
-function isFile(file: string): boolean {
-  return ifPossible(() => statSync(file).isFile()) ?? false;
 }
 
 /** Returns nothing outside a pod, and in a pod with no token mounted. */

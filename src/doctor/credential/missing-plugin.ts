@@ -1,12 +1,12 @@
 import { readSync } from 'node:fs';
 import { amend, KubecredError } from '../../core/error.js';
-import { ifPossible, usingFile } from '../../core/files.js';
+import { ifPossible, isFile, usingFile } from '../../core/files.js';
 import { type Host, pathsOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import { programName } from '../../credentials/exec/call.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
-import { contentOf, isFile } from '../evidence/disk.js';
+import { contentOf } from '../evidence/disk.js';
 import { fail, failure, type Result, warning } from '../result.js';
 import { editRepair, userPath } from '../repair/change.js';
 import { expandPath, foreignSystemOf, placeOf, runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';

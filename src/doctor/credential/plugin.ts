@@ -1,10 +1,10 @@
 import { amend, KubecredError } from '../../core/error.js';
+import { isFile } from '../../core/files.js';
 import { quote } from '../../core/text.js';
 import { locatePlugin } from '../../credentials/exec/launch.js';
 import { checkPluginPolicy } from '../../credentials/exec/policy.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt, fail, type Result, skip, warn } from '../result.js';
-import { isFile } from '../evidence/disk.js';
 import { editRepair, userPath } from '../repair/change.js';
 import type { CheckState } from '../check.js';
 import { explainPluginError, missingDependency } from './explain.js';

@@ -1,7 +1,7 @@
 // Lines of a fix that change the kubeconfig. Each is built for where the setting really comes from.
+import { isFile } from '../../core/files.js';
 import { commandFor } from '../../core/text.js';
 import type { CheckState } from '../check.js';
-import { isFile } from './disk.js';
 
 type State = CheckState<'config'>;
 

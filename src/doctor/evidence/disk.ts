@@ -7,10 +7,6 @@ export function statOf(file: string): Stats | undefined {
   return ifPossible(() => statSync(file));
 }
 
-export function isFile(file: string): boolean {
-  return statOf(file)?.isFile() ?? false;
-}
-
 export function namesIn(dir: string): string[] {
   return ifPossible(() => readdirSync(dir).sort().slice(0, 500)) ?? [];
 }

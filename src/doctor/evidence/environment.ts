@@ -1,7 +1,8 @@
+import { isFile } from '../../core/files.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import { homeOf } from '../../kubeconfig/locate.js';
-import { contentOf, isFile, statOf } from './disk.js';
+import { contentOf, statOf } from './disk.js';
 
 export function runOutside(command = 'COMMAND'): string {
   return `Start the program from outside the sandbox through kubecred, which logs in for it:\n  kubecred run -- ${command}`;

@@ -1,11 +1,12 @@
 import { basename } from 'node:path';
 import { decodeEditable } from '../../core/encoding.js';
 import { amend, type KubecredError, type Origin } from '../../core/error.js';
+import { isFile } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { commandFor, type Machine, powershellQuote, printable, shellQuote, usesPowerShell } from '../../core/text.js';
 import { homeOf } from '../../kubeconfig/locate.js';
 import type { PemSource, Target } from '../../kubeconfig/target.js';
-import { contentOf, isFile, statOf } from './disk.js';
+import { contentOf, statOf } from './disk.js';
 import { fail, failure, type Result } from '../result.js';
 import { expandPath, foreignSystemOf, placeOf, wslPath } from './environment.js';
 import type { CheckState } from '../check.js';

@@ -1,11 +1,11 @@
 import { lstatSync } from 'node:fs';
 import { amend, KubecredError } from '../../core/error.js';
-import { ifPossible } from '../../core/files.js';
+import { ifPossible, isFile } from '../../core/files.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
 import { quote, shellCommand } from '../../core/text.js';
 import { notFoundError } from '../../kubeconfig/load.js';
 import { homeOf, type Location } from '../../kubeconfig/locate.js';
-import { contentOf, isFile, namesIn } from '../evidence/disk.js';
+import { contentOf, namesIn } from '../evidence/disk.js';
 import { nearestName } from '../evidence/nearest.js';
 import { runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
 import { legacyAuthError } from './legacy.js';

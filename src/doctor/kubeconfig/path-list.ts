@@ -1,9 +1,10 @@
 import type { ErrorCode } from '../../core/codes/index.js';
 import { KubecredError } from '../../core/error.js';
+import { isFile } from '../../core/files.js';
 import { envOf, type Host, pathsOf, resolveFromCwd } from '../../core/host.js';
 import { quote, setVariable } from '../../core/text.js';
 import { splitPathList } from '../../kubeconfig/locate.js';
-import { isFile, namesIn } from '../evidence/disk.js';
+import { namesIn } from '../evidence/disk.js';
 import { expandPath, foreignSystemOf, wslPath } from '../evidence/environment.js';
 
 /** The command that makes kubectl read these files. */

@@ -1,6 +1,7 @@
 // A right is often missing because the caller is not who they think, or is not where their rights are. Granting the
 // right is the fix only when the evidence shows neither.
 import { KubecredError } from '../../core/error.js';
+import { isFile } from '../../core/files.js';
 import { pathsOf } from '../../core/host.js';
 import { commandFor, quote, usesPowerShell } from '../../core/text.js';
 import { canI } from '../../kube/reviews.js';
@@ -8,7 +9,6 @@ import { homeOf } from '../../kubeconfig/locate.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { describeVariables, overriddenProfile } from '../credential/variables.js';
 import { setNamespace } from '../evidence/commands.js';
-import { isFile } from '../evidence/disk.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
 import { boundsOf } from '../evidence/session.js';
 import { attempt, type Result } from '../result.js';
