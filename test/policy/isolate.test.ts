@@ -117,6 +117,30 @@ test.each([
   expect([code, stderr]).toEqual([1, expect.stringContaining('[isolate-exposes-login]')]);
 });
 
+test.each([
+  ['.aws/config', '[profile other]\ncredential_process = WORK/login --flag'],
+  ['.aws/config', '\ufeff[default]\r\nnot a setting\r\nCredential_Process: "WORK/log in"\r\n'],
+  ['.aws/config', '[default]\ncredential_process = sh -c "WORK/login | tee"'],
+  ['.aws/config', '[default]\ncredential_process = helper --private-key WORK/secret'],
+  ['.aws/config', '[default]\nweb_identity_token_file = WORK/secret'],
+  ['.aws/config', '[default]\nca_bundle = WORK/ca.pem'],
+  ['.aws/credentials', '[default]\ncredential_process=~/work/login'],
+  ['.config/gcloud/configurations/config_other', '[auth]\ncredential_file_override = WORK/secret'],
+  ['.oci/config', '[DEFAULT]\nkey_file=~/work/secret'],
+  ['team.ini', '[default]\ncredential_process = WORK/login', [{ name: 'AWS_CONFIG_FILE', value: '~/team.ini' }]],
+])('--isolate refuses the folder that ~/%s names in %j, and no other', async (file, text, env = []) => {
+  const exec = { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'cloud-login', env };
+  const scratch = await machine({ cluster: (await echoServer()).cluster, user: { exec } });
+  await scratch.write(`home/${file}`, text.replace('WORK', scratch.path('home/work')));
+  for (const each of ['home/work/secret', 'home/other/secret']) await scratch.write(each, 'text');
+  const stderrIn = async (cwd) => (await scratch.cli(['run', '--isolate', '--', 'date'], { cwd })).stderr;
+  const refusal = await stderrIn('home/work');
+  expect(refusal).toContain('[isolate-exposes-login]');
+  expect(refusal).toContain(scratch.path('home', file));
+  // The check has passed, and this PATH has no bubblewrap.
+  expect(await stderrIn('home/other')).toContain('[isolate-unavailable]');
+});
+
 test('--isolate without bubblewrap says what to install', async () => {
   const scratch = await machine({ cluster: (await echoServer()).cluster, user: { token: 't' } });
   await scratch.write('work/.keep', '');
