@@ -5,8 +5,8 @@ import { fileProblem, MIB, readLimited } from '../../core/files.js';
 import { envOf, type Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import type { ProcessOptions } from '../exec/process.js';
-import { expandPath, splitCommand } from '../plugin-flags.js';
-import type { EksSettings } from './settings.js';
+import { splitCommand } from '../plugin-flags.js';
+import { type EksSettings, locateAwsFiles } from './settings.js';
 
 export type Section = Readonly<Record<string, string | undefined>>;
 
@@ -84,10 +84,7 @@ export async function loadAwsContext(
   signal: AbortSignal,
   limits: ProcessLimits,
 ): Promise<AwsContext> {
-  const files = {
-    config: expandPath(envOf(host, 'AWS_CONFIG_FILE') ?? '~/.aws/config', host),
-    credentials: expandPath(envOf(host, 'AWS_SHARED_CREDENTIALS_FILE') ?? '~/.aws/credentials', host),
-  };
+  const files = locateAwsFiles(host);
   const [config, credentials] = [await loadIni(files.config, host), await loadIni(files.credentials, host)];
   const profileNamed = (name: string): Profile => {
     const header = [...config.keys()].findLast(

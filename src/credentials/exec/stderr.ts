@@ -5,7 +5,7 @@ import { printable, printableLines } from '../../core/text.js';
 import { programName } from './call.js';
 
 // The start of an escape sequence whose end is in the next chunk. A longer one is shown escaped.
-// oxlint-disable-next-line no-control-regex
+// oxlint-disable-next-line no-control-regex -- it has to match the escape character
 const UNFINISHED = /(?:\u001b(?:\[[\d;?]{0,32})?|\r)$/;
 
 /**

@@ -9,7 +9,7 @@ import type { ExecSpec } from '../../kubeconfig/target.js';
 import { contentOf } from '../evidence/disk.js';
 import { fail, failure, type Result, warning } from '../result.js';
 import { editRepair, userPath } from '../repair/change.js';
-import { expandPath, foreignSystemOf, placeOf, runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
+import { expandAsShell, foreignSystemOf, placeOf, runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
 import type { CheckState } from '../check.js';
 import { copiesAnywhere, pathFolders } from './copies.js';
 
@@ -32,7 +32,7 @@ export function explainMissingPlugin(
     });
   }
   const system = foreignSystemOf(written, host);
-  const expanded = expandPath(written, host);
+  const expanded = expandAsShell(written, host);
   const isUnexpanded = expanded !== written;
   const paths = pathsOf(host);
   const isRelative = !isUnexpanded && /[\\/]/.test(written) && !system && !paths.isAbsolute(written);

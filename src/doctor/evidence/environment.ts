@@ -31,7 +31,7 @@ export function sudoCaller(host: Host): { name: string; home?: string } | undefi
 }
 
 /** What a shell would have made of `~` and of variables. Whatever is not known stays as it is. */
-export function expandPath(path: string, host: Host): string {
+export function expandAsShell(path: string, host: Host): string {
   const variable = (whole: string, ...names: (string | undefined)[]): string => {
     const name = names.slice(0, 4).find(Boolean) ?? '';
     // Any other variable may hold a secret, which would end up in the report.

@@ -8,7 +8,7 @@ import { homeOf } from '../../kubeconfig/locate.js';
 import type { PemSource, Target } from '../../kubeconfig/target.js';
 import { contentOf, statOf } from './disk.js';
 import { fail, failure, type Result } from '../result.js';
-import { expandPath, foreignSystemOf, placeOf, wslPath } from './environment.js';
+import { expandAsShell, foreignSystemOf, placeOf, wslPath } from './environment.js';
 import type { CheckState } from '../check.js';
 
 const FLATTEN = '  kubectl config view --raw --minify --flatten';
@@ -67,9 +67,9 @@ export function explainNamedFile(error: KubecredError, { selection: { cluster, u
   const system = foreignSystemOf(written, host);
   const inThisHome = written.replaceAll('\\', '/').replace(/^(?:[a-z]:)?\/(?:(?:Users|home)\/[^/]+|root)\//i, '~/');
   const meant = [
-    expandPath(written, host),
+    expandAsShell(written, host),
     wslPath(written),
-    expandPath(inThisHome, host),
+    expandAsShell(inThisHome, host),
     `${host.cwd}/${written}`,
   ].find((file) => file !== written && isFile(file));
   const { origin } = error;

@@ -5,7 +5,7 @@ import { envOf, type Host, pathsOf, resolveFromCwd } from '../../core/host.js';
 import { quote, setVariable } from '../../core/text.js';
 import { splitPathList } from '../../kubeconfig/locate.js';
 import { namesIn } from '../evidence/disk.js';
-import { expandPath, foreignSystemOf, wslPath } from '../evidence/environment.js';
+import { expandAsShell, foreignSystemOf, wslPath } from '../evidence/environment.js';
 
 /** The command that makes kubectl read these files. */
 export function setKubeconfigCommand(files: readonly string[], host: Host): string {
@@ -47,9 +47,13 @@ const MISTAKES: readonly Mistake[] = [
   [
     'kubeconfig-path-unexpanded',
     'holds a ~ that no shell expanded',
-    (entry, host) => [entry.startsWith('~') ? expandPath(entry, host) : entry],
+    (entry, host) => [entry.startsWith('~') ? expandAsShell(entry, host) : entry],
   ],
-  ['kubeconfig-path-unexpanded', 'holds a variable that no shell expanded', (entry, host) => [expandPath(entry, host)]],
+  [
+    'kubeconfig-path-unexpanded',
+    'holds a variable that no shell expanded',
+    (entry, host) => [expandAsShell(entry, host)],
+  ],
   ['kubeconfig-path-unexpanded', 'holds a wildcard that no shell expanded', expandWildcard],
 ];
 

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { decodeText } from '../../../core/encoding.js';
 import { ifPossible, isFile } from '../../../core/files.js';
 import { envOf, type Host } from '../../../core/host.js';
+import { locateAwsFiles } from '../../../credentials/eks/settings.js';
 import { expandPath } from '../../../credentials/plugin-flags.js';
 
 export interface CloudSetting {
@@ -32,8 +33,7 @@ function locateSettings(host: Host): string[] {
   const place = (variable: string, usual: string): string => expandPath(envOf(host, variable) ?? usual, host);
   const gcloud = join(place('CLOUDSDK_CONFIG', '~/.config/gcloud'), 'configurations');
   return [
-    place('AWS_CONFIG_FILE', '~/.aws/config'),
-    place('AWS_SHARED_CREDENTIALS_FILE', '~/.aws/credentials'),
+    ...Object.values(locateAwsFiles(host)),
     place('OCI_CLI_CONFIG_FILE', '~/.oci/config'),
     ...(ifPossible(() => readdirSync(gcloud)) ?? []).map((name) => join(gcloud, name)),
   ];
