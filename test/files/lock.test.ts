@@ -65,6 +65,7 @@ test('a stopped holder keeps the lock, and is named', async () => {
   });
 });
 
+// Only Linux shows when a process started, in /proc.
 test.runIf(process.platform === 'linux')("a later process with the holder's ID is not taken for it", async () => {
   const { file, plant, names } = await setUp();
   plant(temporaryName().replace(/^(\.kubecred-\d+)-\d+/, '$1-1'));

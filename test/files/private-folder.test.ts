@@ -43,6 +43,7 @@ test('a closed folder cannot be used, and one that is gone is not recreated', as
   expect(reopenPrivateFolder(folder.realPath)).toBeUndefined();
 });
 
+// Only Linux can reach a folder through its descriptor, in /proc.
 describe.runIf(process.platform === 'linux')('a folder that is swapped for a link', () => {
   test.each(['app/kubecred', 'app'])('at %s during the wait for its lock leads nowhere else', async (part) => {
     const { scratch, folder, swap, expectUntouched } = await setUp();

@@ -229,6 +229,7 @@ describe('credentials', () => {
     expect((await call(grantIn(file))).body.user).toBe(`real-${runs + 1}`);
   });
 
+  // The terminal comes from util-linux's `script`, whose flags other systems lack.
   test.runIf(process.platform === 'linux')("login gives a plugin this terminal and this shell's identity", async () => {
     const { scratch, context } = await withPlugin();
     const credential =

@@ -104,6 +104,7 @@ test('a certificate that expires before a program would read the next gets a war
   expect([code, stderr.match(/\[[a-z-]+\]/g)]).toEqual([0, ['[certificate-life-too-short]']]);
 });
 
+// Only Linux can reach a folder through its descriptor, in /proc.
 test.runIf(process.platform === 'linux')(
   'a link in the place of the folder redirects no write and no removal',
   async () => {

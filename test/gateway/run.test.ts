@@ -68,6 +68,7 @@ describe('the command', () => {
     expect(existsSync(scratch.path('ran'))).toBe(false);
   });
 
+  // The terminal comes from util-linux's `script`, whose flags other systems lack.
   test.runIf(process.platform === 'linux')('has the terminal after the plugin, and gets one Ctrl-C', async () => {
     const { scratch, context } = await simpleMachine();
     const credential =

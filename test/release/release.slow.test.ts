@@ -11,6 +11,7 @@ import { buildRelease } from './support.js';
 const release = useStarted(buildRelease);
 
 describe('the executable', () => executableCases(release));
+// The image holds a Linux executable.
 describe.runIf(process.platform === 'linux')('the image', () => imageCases(release));
 describeNeeding(['conda', 'node'], 'the release workflow', () => workflowCases(release));
 describeNeeding(['conda', 'node', 'controller-manager'], 'the chart on a real node', () => deploymentCases(release));
