@@ -2,6 +2,8 @@ import { fetchBinaries, findProgram, run, startHttpServer } from '../../lab/inde
 import { findConda } from '../../lab/install.js';
 import { whyNoNode } from '../../lab/node/needs.js';
 
+const PROGRAMS = ['chromium', 'haproxy', 'nginx', 'socat', 'rg'];
+
 async function whyNoBubblewrap() {
   if (!findProgram('bwrap')) return 'bubblewrap is not installed';
   const { code, stderr } = await run('bwrap', ['--ro-bind', '/', '/', 'true']);
@@ -29,7 +31,7 @@ export default async function setup(project) {
     bubblewrap: await whyNoBubblewrap(),
     mounts: await whyNoMounts(),
     conda: findConda() ? undefined : 'there is no micromamba, mamba or conda on PATH',
-    chromium: findProgram('chromium') ? undefined : 'chromium is not installed',
+    ...Object.fromEntries(PROGRAMS.map((name) => [name, findProgram(name) ? undefined : `${name} is not installed`])),
     ipv6: await whyNoIpv6(),
   });
 }

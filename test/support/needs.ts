@@ -1,6 +1,17 @@
 import { describe, inject } from 'vitest';
 
-export type Need = 'controller-manager' | 'node' | 'bubblewrap' | 'ipv6' | 'mounts' | 'conda' | 'chromium';
+export type Need =
+  | 'controller-manager'
+  | 'node'
+  | 'bubblewrap'
+  | 'ipv6'
+  | 'mounts'
+  | 'conda'
+  | 'chromium'
+  | 'haproxy'
+  | 'nginx'
+  | 'socat'
+  | 'rg';
 
 declare module 'vitest' {
   interface ProvidedContext {

@@ -1,4 +1,5 @@
 import { clientNodeCodes } from './client-node.js';
+import { cloudCodes } from './cloud.js';
 import { credentialCodes } from './credential.js';
 import { gatewayCodes } from './gateway.js';
 import { doctorCodes } from './doctor.js';
@@ -10,6 +11,7 @@ import { libraryCodes } from './library.js';
 import { linkCodes } from './link.js';
 import { loginCodes } from './login.js';
 import { policyCodes } from './policy.js';
+import { sandboxCodes } from './sandbox.js';
 import { networkCodes, tlsCodes } from './network.js';
 import { apiCodes } from './api.js';
 
@@ -19,6 +21,7 @@ export const catalogue = {
   kubeconfig: kubeconfigCodes,
   credential: credentialCodes,
   login: loginCodes,
+  cloud: cloudCodes,
   library: libraryCodes,
   network: networkCodes,
   tls: tlsCodes,
@@ -27,6 +30,7 @@ export const catalogue = {
   doctor: doctorCodes,
   gateway: gatewayCodes,
   policy: policyCodes,
+  sandbox: sandboxCodes,
   issue: issueCodes,
   link: linkCodes,
   'client-node': clientNodeCodes,

@@ -19,11 +19,5 @@ export const loginCodes = {
   'oidc-revoke-failed': 'The login was removed from this machine, but not revoked at the issuer.',
   'token-store-version': 'A newer kubecred wrote the stored login.',
   'job-token-unavailable': "The CI job's token is absent, expired, or from another issuer.",
-  'eks-credentials-missing': 'There are no AWS credentials, or the AWS profile does not exist.',
-  'eks-credentials-failed': 'The source of the AWS credentials failed, or they have expired.',
-  'eks-config-invalid': 'The AWS settings cannot be read, or contradict each other.',
-  'eks-unsupported': 'The AWS settings need something that only the aws CLI does, such as asking for an MFA code.',
-  'eks-role-refused': 'STS refused to let the identity assume the role.',
-  'eks-sts-unreachable': 'STS cannot be reached, or answers with a server error.',
   'exec-stand-in': 'kubecred does the work of an exec plugin that is not installed, but kubectl will fail.',
 } as const;

@@ -4,6 +4,4 @@ export const policyCodes = {
   'rules-unreadable': 'The file of --rules is absent, unreadable or over 4 MiB.',
   'rules-invalid': 'The file of --rules holds something other than valid Roles and ClusterRoles.',
   'audit-unwritable': 'The file of --audit cannot be written, so no request is forwarded.',
-  'isolate-unavailable': 'The sandbox of --isolate cannot be started: it needs Linux, bubblewrap and namespaces.',
-  'isolate-exposes-login': 'A folder that --isolate would share with the command holds a login.',
 } as const;

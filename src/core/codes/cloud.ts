@@ -1,0 +1,8 @@
+export const cloudCodes = {
+  'eks-credentials-missing': 'There are no AWS credentials, or the AWS profile does not exist.',
+  'eks-credentials-failed': 'The source of the AWS credentials failed, or they have expired.',
+  'eks-config-invalid': 'The AWS settings cannot be read, or contradict each other.',
+  'eks-unsupported': 'The AWS settings need something that only the aws CLI does, such as asking for an MFA code.',
+  'eks-role-refused': 'STS refused to let the identity assume the role.',
+  'eks-sts-unreachable': 'STS cannot be reached, or answers with a server error.',
+} as const;
