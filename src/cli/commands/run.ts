@@ -3,12 +3,12 @@ import { hasCode, usageError } from '../../core/error.js';
 import { printable } from '../../core/text.js';
 import type { LimitFlags } from '../../gateway/run/limits.js';
 import { type PreparedRun, prepareRun, type RunOptions } from '../../gateway/run/prepare.js';
-import { checkCommand, type Ending, endAs, runChild } from '../child.js';
+import { type Ending, endAs, runChild } from '../child.js';
 import { addExamples, connectOptions, repeated, single } from '../flags.js';
 import { INTERRUPTS } from '../interrupt.js';
-import { runIsolated } from '../isolated-child.js';
 import { note, printError, printWarning, warn } from '../output.js';
 import { addPolicyFlags } from '../policy-flags.js';
+import { runSandboxed } from '../sandboxed-child.js';
 
 type Flags = Pick<RunOptions, 'files' | 'dir' | 'allContexts'> & LimitFlags;
 
@@ -21,6 +21,9 @@ function checkUsage(words: readonly string[], { dir }: Flags): void {
       summary,
       "Put kubecred's flags first, then --, then the command:\n  kubecred run -- kubectl get pods",
     );
+  }
+  if (['--isolate', '--no-isolate'].every((flag) => process.argv.slice(2, dashes).includes(flag))) {
+    throw usageError('--isolate cannot be used with --no-isolate', 'Leave out one of them.');
   }
   if (dir === '') throw usageError('--dir is empty', 'Name a folder that the command can read.');
 }
@@ -42,12 +45,9 @@ async function run(words: readonly string[], options: RunOptions): Promise<Endin
   try {
     prepared = await prepareRun(words, options, interrupted.signal);
     interrupted.signal.throwIfAborted();
-    const { kubeconfig, isolated, learner, warnings } = prepared;
+    const { variables, sandboxed, learner, warnings } = prepared;
     for (const warning of warnings) warn(warning);
-    if (isolated) checkCommand(words[0] ?? '');
-    const ending = await (isolated
-      ? runIsolated(isolated)
-      : runChild(words, { ...process.env, KUBECONFIG: kubeconfig }));
+    const ending = await (sandboxed ? runSandboxed(sandboxed) : runChild(words, { ...process.env, ...variables }));
     if (learner) saveLearnt(learner, ending);
     return ending;
   } catch (error) {
@@ -73,10 +73,16 @@ export function define(command: Command): void {
     .option('--all-contexts', 'offer every context, not only the current one');
   addPolicyFlags(command)
     .option('--learn <file>', 'write the least Roles that allow what the command did', single('--learn'))
-    .option('--isolate', 'hide your home, variables and processes from the command (Linux, bubblewrap)')
+    .option('--isolate', 'also hide your home, variables and the network from the command (Linux, bubblewrap)')
+    .option('--no-isolate', 'leave your logins visible to a limited command, which can then avoid the limit')
     .option('--allow-read <path>', 'with --isolate: show this file or folder read-only (repeatable)', repeated)
     .option('--allow-write <path>', 'with --isolate: share this file or folder (repeatable)', repeated)
     .option('--allow-env <name>', 'with --isolate: pass this variable on (repeatable)', repeated)
+    .option(
+      '--allow-host <host>',
+      'with --isolate: allow HOST[:PORT], *.DOMAIN, or * for any public host (repeatable)',
+      repeated,
+    )
     .option('--listen <address>', 'serve on this IP[:PORT], for a container with its own network')
     .action(async (words: string[], flags: Flags) => {
       checkUsage(words, flags);

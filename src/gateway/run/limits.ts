@@ -4,12 +4,11 @@ import type { Host } from '../../core/host.js';
 import { createGuard, type Guard, type GuardOptions } from '../policy/guard.js';
 import type { Learner } from '../policy/learn.js';
 import { loadPolicy, type PolicyFlags, resolveFlagPath } from '../policy/policy.js';
-import type { IsolateFlags } from './isolate/isolate.js';
+import { checkSandboxFlags, type SandboxFlags } from '../sandbox/flags.js';
 
-export interface LimitFlags extends PolicyFlags, IsolateFlags {
+export interface LimitFlags extends PolicyFlags, SandboxFlags {
   readonly learn?: string;
-  readonly isolate?: boolean;
-  readonly listen?: string;
+  readonly ask?: boolean;
 }
 
 export interface Limits {
@@ -21,11 +20,11 @@ export interface Limits {
   close(): Promise<void>;
 }
 
-const GATEWAY_FLAGS = ['readOnly', 'onlyNamespace', 'rules', 'audit', 'learn', 'isolate', 'listen'] as const;
-const ISOLATE_FLAGS = ['allowRead', 'allowWrite', 'allowEnv'] as const;
+const LIMIT_FLAGS = ['readOnly', 'onlyNamespace', 'rules', 'ask'] as const;
+const GATEWAY_FLAGS = [...LIMIT_FLAGS, 'audit', 'learn', 'isolate', 'listen'] as const;
 
 function firstGiven(flags: LimitFlags, names: readonly (keyof LimitFlags)[]): string | undefined {
-  const name = names.find((each) => flags[each] !== undefined);
+  const name = names.find((each) => flags[each] !== undefined && flags[each] !== false);
   return name && `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
 }
 
@@ -37,8 +36,12 @@ export function checkLimitFlags(flags: LimitFlags & { readonly files?: boolean }
       'Leave out --files. For a container with its own network, use --listen ADDRESS.',
     );
   }
-  const needsIsolate = !flags.isolate && firstGiven(flags, ISOLATE_FLAGS);
-  if (needsIsolate) throw usageError(`${needsIsolate} has no effect without --isolate`, 'Add --isolate.');
+  checkSandboxFlags(flags);
+}
+
+/** Whether the flags forbid something. Recording is not a limit. */
+export function isLimited(flags: LimitFlags): boolean {
+  return firstGiven(flags, LIMIT_FLAGS) !== undefined;
 }
 
 /** Returns nothing for a command that is neither limited nor recorded. `namespace` is the context's. */

@@ -10,10 +10,11 @@ import { selectEntries } from '../../kubeconfig/select.js';
 import { offerAll, offerOne } from '../contexts.js';
 import type { Learner } from '../policy/learn.js';
 import { detectSandbox, sharedFolder } from '../sandbox.js';
+import { chooseSandbox } from '../sandbox/flags.js';
+import type { SandboxedCommand } from '../sandbox/plan.js';
 import { pluginEnv, originalPaths } from '../sources.js';
 import { createRunFolder } from './folder.js';
-import type { IsolatedCommand } from './isolate/isolate.js';
-import { checkLimitFlags, type LimitFlags, type Limits, loadLimits } from './limits.js';
+import { checkLimitFlags, isLimited, type LimitFlags, type Limits, loadLimits } from './limits.js';
 import { resolveListenAddress } from './listen.js';
 import type { RunPlan, Supply } from './plan.js';
 
@@ -26,10 +27,10 @@ export interface RunOptions extends ConnectOptions, LimitFlags, Pick<RunPlan, 'o
 }
 
 export interface PreparedRun extends Supply {
-  /** The value for the command's KUBECONFIG. */
-  readonly kubeconfig: string;
-  /** With `isolate`, what to start in place of the command. */
-  readonly isolated?: IsolatedCommand;
+  /** What to add to the command's environment. */
+  readonly variables: Readonly<Record<string, string>>;
+  /** What to start in place of the command. It has `variables` already. */
+  readonly sandboxed?: SandboxedCommand;
   readonly learner?: Pick<Learner, 'file' | 'save'>;
   readonly warnings: readonly string[];
 }
@@ -64,28 +65,26 @@ export async function prepareRun(
   if (listen?.port && offers.length > 1) {
     throw usageError('each context needs a port of its own', 'With --all-contexts, give --listen no port.');
   }
-  const isolation = options.isolate
-    ? await (await import('./isolate/isolate.js')).planIsolation(config, sources, options, base)
-    : undefined;
+  const kind = chooseSandbox(options, isLimited(options));
+  const request = { command, config, sources, options, host: base, onProblem: options.onProblem };
+  const sandbox = kind && (await (await import('../sandbox/plan.js')).planSandbox(kind, request));
   let hasTerminal = true;
   const host: Host = {
     ...base,
-    ...isolation?.pluginHost,
+    ...sandbox?.pluginHost,
     get interactive(): boolean {
       return hasTerminal && outer.interactive;
     },
   };
 
-  const sandbox = options.dir ? undefined : detectSandbox(command, base);
-  const folder = createRunFolder(
-    base,
-    options.dir ? resolve(base.cwd, options.dir) : sandbox && sharedFolder(sandbox, base),
-  );
+  const app = options.dir ? undefined : detectSandbox(command, base);
+  const folder = createRunFolder(base, options.dir ? resolve(base.cwd, options.dir) : app && sharedFolder(app, base));
   const file = join(folder.dir, 'config');
   let limits: Limits | undefined;
   let supply: Supply | undefined;
   const close = async (): Promise<void> => {
     try {
+      await sandbox?.close();
       await supply?.close();
       await limits?.close();
     } finally {
@@ -115,9 +114,10 @@ export async function prepareRun(
       : await (await import('./proxied.js')).supplyGateway(plan, signal);
     // From here on the terminal is the command's. Two readers would steal each other's keys.
     hasTerminal = false;
-    const isolated = isolation?.wrap(command, file, limits?.files ?? []);
+    const variables = { KUBECONFIG: file };
+    const sandboxed = await sandbox?.wrap({ kubeconfig: file, variables, locked: limits?.files ?? [] });
     const warnings = listen?.isWildcard ? [WILDCARD_WARNING] : [];
-    return { kubeconfig: file, isolated, learner: limits?.learner, warnings, close };
+    return { variables, sandboxed, learner: limits?.learner, warnings, close };
   } catch (error) {
     await close();
     throw error;

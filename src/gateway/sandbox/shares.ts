@@ -1,9 +1,9 @@
 // What the user lets an isolated command see, and the check that none of it exposes a login.
 import { resolve } from 'node:path';
-import { KubecredError, usageError } from '../../../core/error.js';
-import { realPath } from '../../../core/files.js';
-import type { Host } from '../../../core/host.js';
-import { quote } from '../../../core/text.js';
+import { KubecredError, usageError } from '../../core/error.js';
+import { realPath } from '../../core/files.js';
+import type { Host } from '../../core/host.js';
+import { quote } from '../../core/text.js';
 import { isInside, kindOfFile, type LoginPath, stepsTo } from './login-paths.js';
 
 export interface ShareFlags {

@@ -2,8 +2,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
 import { KubecredError, systemCode } from '../core/error.js';
-import type { IsolatedCommand } from '../gateway/run/isolate/isolate.js';
-import { type Ending, FORWARDED } from './child.js';
+import type { SandboxedCommand } from '../gateway/sandbox/plan.js';
+import { checkCommand, type Ending, FORWARDED } from './child.js';
 
 function notStartedError(evidence: string): KubecredError {
   return new KubecredError('isolate-unavailable', 'bubblewrap could not start the command', {
@@ -16,7 +16,8 @@ function notStartedError(evidence: string): KubecredError {
  * bubblewrap forwards no signal, and kills the command when it gets one. So it runs outside the terminal's session,
  * and signals go from here to the process group inside the sandbox.
  */
-export async function runIsolated({ file, args, env }: IsolatedCommand): Promise<Ending> {
+export async function runSandboxed({ command, file, args, env }: SandboxedCommand): Promise<Ending> {
+  checkCommand(command);
   let status = '';
   const forward = (signal: NodeJS.Signals): void => {
     const leader = /"child-pid": *(\d+)/.exec(status)?.[1];

@@ -1,11 +1,11 @@
 // The files and programs that a cloud CLI's own settings name. An exec plugin uses them, but no kubeconfig shows them.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { decodeText } from '../../../core/encoding.js';
-import { ifPossible, isFile } from '../../../core/files.js';
-import { envOf, type Host } from '../../../core/host.js';
-import { locateAwsFiles } from '../../../credentials/eks/settings.js';
-import { expandPath } from '../../../credentials/plugin-flags.js';
+import { decodeText } from '../../core/encoding.js';
+import { ifPossible, isFile } from '../../core/files.js';
+import { envOf, type Host } from '../../core/host.js';
+import { locateAwsFiles } from '../../credentials/eks/settings.js';
+import { expandPath } from '../../credentials/plugin-flags.js';
 
 export interface CloudSetting {
   readonly file: string;

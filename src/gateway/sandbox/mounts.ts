@@ -1,7 +1,7 @@
 // The file system of an isolated command, as arguments for bubblewrap. A later mount covers an earlier one.
 import { lstatSync, readdirSync, readlinkSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { realPath } from '../../../core/files.js';
+import { realPath } from '../../core/files.js';
 import { isInside, kindOfFile, type LoginPath } from './login-paths.js';
 import type { Share } from './shares.js';
 

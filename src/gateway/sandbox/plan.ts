@@ -1,34 +1,52 @@
-// `--isolate`: a bubblewrap sandbox in which the gateway is the only way to the cluster. The way in is `planIsolation`.
+// `--isolate`: a bubblewrap sandbox in which the gateway is the only way to the cluster. The way in is `planSandbox`.
 import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
 import { isatty } from 'node:tty';
-import { KubecredError, usageError } from '../../../core/error.js';
-import { realPath } from '../../../core/files.js';
-import { envOf, type Host } from '../../../core/host.js';
-import { quote } from '../../../core/text.js';
-import { findCommand } from '../../../credentials/exec/find-command.js';
-import { userHome } from '../../../credentials/state-folder.js';
-import { type Kubeconfig, loadKubeconfigFile } from '../../../kubeconfig/load.js';
-import type { TargetOptions } from '../../../kubeconfig/target.js';
+import { KubecredError, usageError } from '../../core/error.js';
+import { realPath } from '../../core/files.js';
+import { envOf, type Host } from '../../core/host.js';
+import { quote } from '../../core/text.js';
+import { findCommand } from '../../credentials/exec/find-command.js';
+import { userHome } from '../../credentials/state-folder.js';
+import { type Kubeconfig, loadKubeconfigFile } from '../../kubeconfig/load.js';
+import type { TargetOptions } from '../../kubeconfig/target.js';
+import type { SandboxFlags, SandboxKind } from './flags.js';
 import { isInside, listLoginPaths, stepsTo } from './login-paths.js';
 import { isVisible, type Layout, planMounts } from './mounts.js';
-import { checkShares, resolveShares, type ShareFlags } from './shares.js';
-
-export interface IsolateFlags extends ShareFlags {
-  readonly allowEnv?: readonly string[];
-}
+import { checkShares, resolveShares } from './shares.js';
 
 /** How to start bubblewrap. Variables are not arguments, which any user could read. */
-export interface IsolatedCommand {
+export interface SandboxedCommand {
+  readonly command: string;
   readonly file: string;
   readonly args: readonly string[];
   readonly env: Readonly<Record<string, string | undefined>>;
 }
 
-export interface Isolation {
+export interface SandboxRequest {
+  readonly command: readonly string[];
+  readonly config: Kubeconfig;
+  /** The original kubeconfig files. */
+  readonly sources: readonly string[];
+  readonly options: SandboxFlags & TargetOptions;
+  readonly host: Host;
+  readonly onProblem: (error: KubecredError) => void;
+}
+
+/** What `run` has made for the command. */
+export interface RunFiles {
+  /** The gateway's kubeconfig, in the run's own folder. */
+  readonly kubeconfig: string;
+  readonly variables: Readonly<Record<string, string>>;
+  /** Files that the command must not change. */
+  readonly locked: readonly string[];
+}
+
+export interface Sandbox {
   /** For exec plugins, which run outside and must not find anything that the command wrote. */
   readonly pluginHost: Pick<Host, 'env' | 'cwd'>;
-  /** `locked` names files that the command must not change. They must exist by now. */
-  wrap(command: readonly string[], kubeconfig: string, locked: readonly string[]): IsolatedCommand;
+  /** Call it once the gateway listens. */
+  wrap(files: RunFiles): Promise<SandboxedCommand>;
+  close(): Promise<void>;
 }
 
 const VARIABLES = /^(?:USER|LOGNAME|SHELL|TERM|COLORTERM|NO_COLOR|TZ|LANG|LANGUAGE|LC_[A-Z]+)$/;
@@ -46,7 +64,7 @@ function locateBubblewrap(host: Host): string {
   throw new KubecredError('isolate-unavailable', summary, { fix });
 }
 
-function chooseVariables({ allowEnv = [] }: IsolateFlags, { env }: Host): IsolatedCommand['env'] {
+function chooseVariables({ allowEnv = [] }: SandboxFlags, { env }: Host): SandboxedCommand['env'] {
   for (const name of allowEnv) {
     if (/^[A-Za-z_]\w*$/.test(name) && !/^(?:HOME|KUBECONFIG)$/.test(name)) continue;
     throw usageError(
@@ -80,12 +98,10 @@ function terminalMount(): string[] {
 }
 
 /** Fails, before anything is started or written, if the command could reach a login. */
-export async function planIsolation(
-  config: Kubeconfig,
-  sources: readonly string[],
-  options: IsolateFlags & TargetOptions,
-  host: Host,
-): Promise<Isolation> {
+export async function planSandbox(kind: SandboxKind, request: SandboxRequest): Promise<Sandbox | undefined> {
+  if (kind !== 'isolate') return undefined;
+  const { config, sources, options, host } = request;
+  const [command = '', ...args] = request.command;
   const shares = resolveShares(options, host);
   const variables = chooseVariables(options, host);
   const behindGateway = sources.filter((path) => !config.location.paths.includes(path));
@@ -104,7 +120,7 @@ export async function planIsolation(
   const file = locateBubblewrap({ ...host, ...pluginHost });
   const home = userHome(host);
 
-  const wrap: Isolation['wrap'] = ([command = '', ...args], kubeconfig, locked) => {
+  const wrap: Sandbox['wrap'] = async ({ kubeconfig, variables: given, locked }) => {
     const folder = dirname(kubeconfig);
     const own = { path: realPath(folder), alias: folder, writable: true };
     const layout = { home, shares: [...shares, own], logins, locked };
@@ -113,6 +129,7 @@ export async function planIsolation(
     const isMoved = findTools([command], layout, host).size > 0;
     const start = ['--remount-ro', '/', '--chdir', realPath(host.cwd), '--', isMoved ? moved : command, ...args];
     return {
+      command,
       file,
       args: [
         ...NAMESPACES,
@@ -121,8 +138,8 @@ export async function planIsolation(
         ...[...tools].flatMap(([inside, real]) => [isVisible(real, layout) ? '--symlink' : '--ro-bind', real, inside]),
         ...start,
       ],
-      env: { ...variables, HOME: home, KUBECONFIG: kubeconfig, PATH: TOOL_FOLDER + delimiter + path },
+      env: { ...variables, ...given, HOME: home, PATH: TOOL_FOLDER + delimiter + path },
     };
   };
-  return { pluginHost, wrap };
+  return { pluginHost, wrap, close: async () => {} };
 }

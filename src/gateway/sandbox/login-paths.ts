@@ -1,14 +1,14 @@
 // Every place on disk that holds a login or that is run to get one, as far as settings and the environment show.
 import { statSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
-import { ifPossible, realPath } from '../../../core/files.js';
-import { envOf, type Host } from '../../../core/host.js';
-import { findCommand } from '../../../credentials/exec/find-command.js';
-import { expandPath, splitCommand } from '../../../credentials/plugin-flags.js';
-import { locateStateFolder, userHome } from '../../../credentials/state-folder.js';
-import type { KubeconfigFile } from '../../../kubeconfig/parse.js';
-import type { UserFields } from '../../../kubeconfig/schema.js';
-import type { TargetOptions } from '../../../kubeconfig/target.js';
+import { ifPossible, realPath } from '../../core/files.js';
+import { envOf, type Host } from '../../core/host.js';
+import { findCommand } from '../../credentials/exec/find-command.js';
+import { expandPath, splitCommand } from '../../credentials/plugin-flags.js';
+import { locateStateFolder, userHome } from '../../credentials/state-folder.js';
+import type { KubeconfigFile } from '../../kubeconfig/parse.js';
+import type { UserFields } from '../../kubeconfig/schema.js';
+import type { TargetOptions } from '../../kubeconfig/target.js';
 import { listCloudSettings } from './cloud-settings.js';
 
 export interface LoginPath {
