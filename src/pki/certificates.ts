@@ -43,6 +43,12 @@ export function notBefore(certificate: X509Certificate): Date {
   return new Date(certificate.validFrom);
 }
 
+/** The user and the groups that Kubernetes reads from a client certificate. */
+export function holderOf(certificate: X509Certificate): { user?: string; groups: string[] } {
+  const { CN = [], O = [] } = certificate.toLegacyObject().subject ?? {};
+  return { user: [CN].flat().at(-1), groups: [O].flat() };
+}
+
 /** A subject or issuer on one line. */
 export function formatName(name: string | undefined): string {
   return name?.replaceAll('\n', ', ') || '(no name)';
