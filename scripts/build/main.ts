@@ -1,20 +1,23 @@
-// npm run build. Every package is bundled, so an install is small and has no dependencies.
-//   dist/lib     the library as ES modules, with its types, and as CommonJS for Jest
-//   dist/cli     the command line as CommonJS, which starts far faster than ES modules
-//   dist/vendor  large packages, which both load on demand
+// npm run build.
+//   dist/lib     the library as ES modules, which import their dependencies, and as CommonJS for Jest
+//   dist/cli     the command line as CommonJS with every package bundled, which starts far faster than ES modules
+//   dist/vendor  large packages, which are loaded on demand
 import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
 import { cacheRequest, cacheWhole } from './code-cache.js';
 import { copyPublicDeclarations } from './declarations.js';
-import { formatNotices } from './notices.js';
-import { buildVendor, useVendor, vendorEntryPoints } from './vendor.js';
+import { formatBillOfMaterials, formatNotices } from './notices.js';
+import { checkDependencies, listBundled, requireCommonJsDependencies } from './packages.js';
+import { AWS_SDK, buildVendor, LARGE_PACKAGES, listVendorEntryPoints, useVendor } from './vendor.js';
 
 /** By the name of the built file, which `exports` in package.json gives. */
 const LIBRARY: Readonly<Record<string, string>> = {
   index: 'index',
   'client-node': 'client-node/index',
   eks: 'eks/index',
+  ...(existsSync('src/gke/index.ts') && { gke: 'gke/index' }),
+  ...(existsSync('src/aks/index.ts') && { aks: 'aks/index' }),
 };
 
 /** commander loads node:child_process at start-up for a feature that kubecred does not use, which costs 2 ms. */
@@ -34,7 +37,7 @@ async function bundle(options: BuildOptions): Promise<Metafile> {
     platform: 'node',
     target: 'node20',
     external: ['@kubernetes/client-node'],
-    plugins: [useVendor, withoutSubcommandPrograms],
+    plugins: [useVendor(LARGE_PACKAGES), withoutSubcommandPrograms],
     legalComments: 'none',
     logLevel: 'warning',
     ...options,
@@ -50,14 +53,21 @@ const commonJs: BuildOptions = {
   minifySyntax: true,
   lineLimit: 200,
   supported: { 'dynamic-import': false },
-  define: { 'import.meta.url': '__filename' },
+  // The single executable has no files.
+  define: { 'import.meta.url': '""' },
 };
 
 /** One bundle serves all entry points, so that they share one KubecredError. */
 function buildCommonJsLibrary(): Promise<Metafile> {
   const names = Object.keys(LIBRARY);
   const contents = names.map((name) => `exports['${name}'] = () => require('./src/${LIBRARY[name]}.ts');`).join('\n');
-  return bundle({ ...commonJs, stdin: { contents, resolveDir: '.' }, outfile: 'dist/lib/all.cjs' }).finally(() => {
+  return bundle({
+    ...commonJs,
+    stdin: { contents, resolveDir: '.' },
+    plugins: [requireCommonJsDependencies, useVendor(LARGE_PACKAGES)],
+    define: { 'import.meta.url': '__filename' },
+    outfile: 'dist/lib/all.cjs',
+  }).finally(() => {
     for (const name of names)
       writeFileSync(`dist/lib/${name}.cjs`, `module.exports = require('./all.cjs')['${name}']();\n`);
   });
@@ -68,11 +78,13 @@ const otherCommands = readdirSync('src/cli/commands')
   .filter((file) => file !== 'request.ts')
   .map((file) => `./commands/${file.replace(/ts$/, 'js')}`);
 
-const metafiles = await Promise.all([
+const [library, ...bundles] = await Promise.all([
   bundle({
     entryPoints: Object.entries(LIBRARY).map(([out, file]) => ({ in: `src/${file}.ts`, out })),
     format: 'esm',
     splitting: true,
+    packages: 'external',
+    plugins: [useVendor(AWS_SDK)],
     outdir: 'dist/lib',
   }),
   buildCommonJsLibrary(),
@@ -91,19 +103,21 @@ const metafiles = await Promise.all([
     outfile: 'dist/cli/main.js',
     banner: { js: '#!/usr/bin/env node' },
   }),
-  bundle({
-    ...commonJs,
-    entryPoints: vendorEntryPoints,
-    plugins: [buildVendor],
-    mainFields: ['module', 'main'],
-    minify: true,
-    outdir: 'dist/vendor',
-    outExtension: { '.js': '.cjs' },
-  }),
 ]);
+const vendor = await bundle({
+  ...commonJs,
+  entryPoints: listVendorEntryPoints(),
+  plugins: [buildVendor],
+  mainFields: ['module', 'main'],
+  minify: true,
+  outdir: 'dist/vendor',
+  outExtension: { '.js': '.cjs' },
+});
 chmodSync('dist/cli/main.js', 0o755);
 writeFileSync('dist/cli/package.json', '{ "type": "commonjs" }\n');
-writeFileSync('dist/NOTICES.txt', formatNotices(metafiles));
+const bundled = listBundled([...bundles, vendor]);
+writeFileSync('dist/NOTICES.txt', formatNotices(bundled));
+writeFileSync('dist/kubecred.cdx.json', formatBillOfMaterials(bundled));
 cacheWhole('dist/cli/get-token.cjs');
 await cacheRequest('dist/cli/request.cjs');
 
@@ -117,3 +131,4 @@ copyPublicDeclarations(
 cpSync('dist/types', 'dist/types-cjs', { recursive: true });
 writeFileSync('dist/types-cjs/package.json', '{ "type": "commonjs" }\n');
 rmSync('dist/declarations', { recursive: true });
+if (process.env.CHECK_DEPENDENCIES) checkDependencies(library);
