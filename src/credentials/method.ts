@@ -6,12 +6,57 @@ import type { Host } from '../core/host.js';
 import { Secret } from '../core/secret.js';
 import type { ExecSpec, Target } from '../kubeconfig/target.js';
 import type { Credential, CredentialSource } from './credential.js';
-import type { Call } from './exec/call.js';
 import type { PluginPolicy } from './exec/policy.js';
 
 export interface Advice {
   /** In the form of an error's fix. */
   readonly fix: string;
+}
+
+/** Paths are absolute, follow the host's variables and the stanza's, and may not exist. */
+export interface LoginFacts {
+  /** The exec stanza that kubectl would run, also where kubecred does that work itself. */
+  readonly stanza?: ExecSpec;
+  /** The command that a fetch starts if it is installed. There is none for a login that is made in this process. */
+  readonly program?: string;
+  /** Which variables can change who this is. It is `all` for a plugin that kubecred does not know. */
+  readonly variables: 'none' | 'all' | ((name: string) => boolean);
+  /** The files that choose the account. A folder stands for the files directly in it. */
+  readonly settings: readonly string[];
+  /** The files and folders that hold the login, apart from the kubeconfig. */
+  readonly stores: readonly string[];
+  /** What a fetch in this process would contact at this moment: a URL, or the name of a service. */
+  readonly address?: string;
+  /** The audience that its tokens must name. */
+  readonly audience?: string;
+}
+
+export interface ServiceReport {
+  readonly summary: string;
+  readonly evidence: readonly string[];
+  /** What can make the API server refuse the service's tokens. */
+  readonly warnings: readonly KubecredError[];
+}
+
+/** The built-in login that can do the work of a stanza's program. */
+export interface StandIn {
+  /** The program that is not installed, if one is not. */
+  readonly missing?: string;
+  /** For arguments that cannot be followed, the reason. */
+  readonly login: LoginMethod | KubecredError;
+  /** The arguments that make `kubecred` do the same, if they differ from the stanza's. */
+  readonly args?: readonly string[];
+  /** Whether a failed fetch means that only the real program can choose the identity. */
+  declines(error: KubecredError): boolean;
+}
+
+/** What doctor asks of a method beyond a fetch. */
+export interface LoginChecks {
+  /** Tries what the next login needs of its service, without logging in. Rejects with the fault. */
+  service?(signal: AbortSignal): Promise<ServiceReport | undefined>;
+  /** What in the credential may be the reason for this answer of the API server. */
+  claims?(credential: Credential, status: 401 | 403): Promise<readonly KubecredError[]>;
+  standIn?(): StandIn;
 }
 
 /** One way to log in. Making it reads, runs and opens nothing. */
@@ -26,18 +71,15 @@ export interface LoginMethod {
   readonly interaction: 'never' | 'may' | 'needs';
   /** `login`: a fetch costs something, and gives a fresh credential. `files`: it reads what someone else renews. */
   readonly renewal: 'login' | 'files';
-  /** Set if no variable can change who this is, so that the agent need not ask for its caller's. */
-  readonly ignoresEnvironment?: boolean;
   /** Whether another program has replaced the stored login since the last fetch. Asked at each request, so it must be cheap. */
   readonly isOutdated?: () => boolean;
-  /** The program that a fetch starts, if any. */
+  /** What it runs, reads and contacts. Asking runs and opens nothing. */
+  facts(): LoginFacts;
+  readonly checks?: LoginChecks;
+  /** @deprecated Use `facts().stanza`. */
   readonly plugin?: ExecSpec;
-  /** How kubectl would call its exec plugin, also where kubecred does that work itself. */
-  call?(): Call;
-  /** The OIDC client that the audience of its tokens must name. */
-  readonly clientId?: string;
-  /** The address that a fetch would contact at this moment, if any. */
-  contacts?(): string | undefined;
+  /** @deprecated Use `facts().stanza`. */
+  call?(): { readonly spec: ExecSpec };
   /** Ends the login at its issuer and forgets it, where the method keeps one. Resolves with whether there was one. */
   logOut?(signal: AbortSignal): Promise<boolean | undefined>;
   /** Why the API server may have answered 401 to this credential, where the method can tell. */

@@ -5,6 +5,7 @@ import { fitsInHeader } from '../kubeconfig/resolve-auth.js';
 import type { AuthSpec, Target } from '../kubeconfig/target.js';
 import { parseClientCertificate } from '../pki/certificates.js';
 import { jwtTime } from '../pki/jwt.js';
+import { NO_ACCOUNT } from './accounts.js';
 import { type Credential, type CredentialSource, earliest } from './credential.js';
 import { keyOf, type LoginMethod } from './method.js';
 
@@ -54,6 +55,11 @@ function createStaticSource(auth: AuthSpec): CredentialSource {
   };
 }
 
+function secretFiles({ tokenFile, certificate }: AuthSpec): string[] {
+  const key = certificate && 'file' in certificate.key ? certificate.key.file : undefined;
+  return [tokenFile, key].filter((file) => file !== undefined);
+}
+
 /** A token, a password and a client certificate, inline or in files. */
 export function staticMethod({ auth }: Target): LoginMethod {
   return {
@@ -62,6 +68,7 @@ export function staticMethod({ auth }: Target): LoginMethod {
     key: keyOf('static', auth.token, auth.tokenFile, auth.basic, auth.certificate),
     interaction: 'never',
     renewal: 'files',
+    facts: () => ({ ...NO_ACCOUNT, stores: secretFiles(auth) }),
     describe: () => auth.tokenFile ?? '',
     advise: () => undefined,
   };

@@ -5,6 +5,7 @@ import { parseCredentials, toPemData } from '../kubeconfig/supplied.js';
 import type { CredentialsFunction } from '../kubeconfig/target.js';
 import { parseClientCertificate } from '../pki/certificates.js';
 import { jwtTime } from '../pki/jwt.js';
+import { NO_ACCOUNT } from './accounts.js';
 import { type Credential, earliest } from './credential.js';
 import { keyOf, type MethodResolver } from './method.js';
 import { checkToken } from './static.js';
@@ -58,7 +59,7 @@ export const suppliedMethod: MethodResolver = ({ auth: { credentials } }, _host,
     interaction: 'never',
     renewal: 'login',
     // What it contacts is unknown, so offline it must not be called.
-    contacts: () => NAME,
+    facts: () => ({ ...NO_ACCOUNT, address: NAME }),
     describe: () => NAME,
     advise: () => ({ fix: `Check what ${NAME} returns: it must be current, and for this cluster.` }),
   };

@@ -9,7 +9,7 @@ import { checkFiles } from './kubeconfig/files.js';
 import { checkLeftovers } from './kubeconfig/leftovers.js';
 import { checkKubelet } from './kubelet/check.js';
 import { checkUpgrade } from './kubelet/upgrade.js';
-import { checkClaims, checkIssuer } from './login/issuer.js';
+import { checkClaims, checkService } from './login/service.js';
 import { checkStandIn } from './login/stand-in.js';
 import { checkNetwork, checkRoute } from './network/check.js';
 import { checkPermission } from './permission/check.js';
@@ -49,7 +49,7 @@ export const CONTEXT_STEPS = [
   ...SELECTION_STEPS,
   step('credential', CONTEXT, checkCredential),
   step('credential', CONTEXT, checkStandIn),
-  step('credential', CONTEXT, checkIssuer),
+  step('credential', CONTEXT, checkService),
   step('network', CONTEXT, checkRoute),
   step('tls', [...CONTEXT, 'route'], checkTrust),
   step('network', [...CONTEXT, 'route', 'tls'], checkNetwork),

@@ -55,8 +55,8 @@ function profileOf(target: Target): Profile {
   const profile = {
     fingerprint: keyOf(endpoint, method.key, auth.certificate, auth.impersonation),
     loginKey: method.key,
-    fixed: method.call?.().spec.env.map(({ name }) => name) ?? [],
-    readsEnvironment: method.renewal === 'login' && !method.ignoresEnvironment,
+    fixed: method.facts().stanza?.env.map(({ name }) => name) ?? [],
+    readsEnvironment: method.facts().variables !== 'none',
   };
   profiles.set(target, profile);
   return profile;

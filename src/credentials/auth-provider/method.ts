@@ -1,4 +1,5 @@
 import { jwtTime, parseJwt } from '../../pki/jwt.js';
+import { NO_ACCOUNT } from '../accounts.js';
 import { keyOf, type MethodResolver, onDemand } from '../method.js';
 import { followStoredLogin } from './stored-login.js';
 
@@ -15,11 +16,10 @@ export const authProviderMethod: MethodResolver = ({ auth: { oidc } }, host) => 
     key: keyOf('auth-provider', settings, oidc.origin.file, parseJwt(idToken?.reveal() ?? '')?.sub),
     interaction: 'never',
     renewal: 'login',
-    ignoresEnvironment: true,
-    clientId: oidc.clientId,
-    contacts() {
+    facts() {
       const expiry = jwtTime(idToken?.reveal() ?? '', 'exp')?.getTime() ?? 0;
-      return refreshToken && expiry < host.clock.now() + 60_000 ? oidc.issuer : undefined;
+      const isDue = refreshToken && expiry < host.clock.now() + 60_000;
+      return { ...NO_ACCOUNT, address: isDue ? oidc.issuer : undefined, audience: oidc.clientId };
     },
     describe: () => 'the OIDC login',
     advise: () => ({ fix: 'Log in again with the tool that wrote this entry.' }),

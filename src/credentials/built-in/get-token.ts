@@ -3,9 +3,10 @@
 import { amend, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
+import { NO_ACCOUNT } from '../accounts.js';
 import { eksMethod } from '../eks/method.js';
 import { type EksSettings, isEksCall, parseEksArgs } from '../eks/settings.js';
-import { callOf, programName, stanzaEnv } from '../exec/call.js';
+import { programName, stanzaEnv } from '../exec/call.js';
 import { keyOf, type LoginMethod, type MethodOptions, type MethodResolver } from '../method.js';
 import { oidcMethod } from '../oidc/method.js';
 import { argsOfGetToken, type OidcSettings, parseOidcArgs } from '../oidc/settings.js';
@@ -55,7 +56,8 @@ export function stanzaMethod(login: BuiltIn, exec: ExecSpec, host: Host, options
   return {
     ...method,
     key: keyOf(method.key, exec.env),
-    call: () => callOf(exec, host),
+    call: () => ({ spec: exec }),
+    facts: () => ({ ...method.facts(), stanza: exec }),
     source: (signal, context) => guarded(() => source(signal, context)),
     logOut: logOut && ((signal) => guarded(() => logOut(signal))),
   };
@@ -94,7 +96,7 @@ export const getTokenMethod: MethodResolver = ({ auth: { exec } }, host, options
     key: keyOf('exec', exec),
     interaction: 'never',
     renewal: 'login',
-    call: () => callOf(exec, host),
+    facts: () => ({ ...NO_ACCOUNT, stanza: exec }),
     describe: () => 'kubecred get-token',
     advise: () => ({ fix: login.fix }),
   };

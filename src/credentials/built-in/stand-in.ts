@@ -1,17 +1,17 @@
 import { amend, hasCode, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
-import type { ExecSpec, Target } from '../../kubeconfig/target.js';
-import { parseAuthenticatorArgs, parseAwsArgs } from '../eks/settings.js';
+import type { ExecSpec } from '../../kubeconfig/target.js';
+import { formatEksArgs, parseAuthenticatorArgs, parseAwsArgs } from '../eks/settings.js';
 import { programName } from '../exec/call.js';
 import { findCommand } from '../exec/find-command.js';
 import { execMethod } from '../exec/method.js';
-import type { LoginMethod, MethodResolver } from '../method.js';
+import type { LoginFacts, LoginMethod, MethodResolver } from '../method.js';
 import { argsOfGetToken, parseOidcArgs } from '../oidc/settings.js';
-import { type BuiltIn, orError, parseOwnStanza, stanzaHost, stanzaMethod } from './get-token.js';
+import { type BuiltIn, orError, stanzaHost, stanzaMethod } from './get-token.js';
 
 /** Whether there is no identity that the real program is sure to choose, so that it has to be installed after all. */
-export function cannotStandIn(error: unknown): error is KubecredError {
+function cannotStandIn(error: unknown): error is KubecredError {
   return hasCode(error, 'eks-credentials-missing', 'eks-unsupported');
 }
 
@@ -40,23 +40,23 @@ function missingProgram(exec: ExecSpec, host: Host): string | undefined {
   return isKrew && !findCommand('kubectl-oidc_login', stanzaHost(host, exec)) ? 'kubectl-oidc_login' : undefined;
 }
 
-/** A stanza whose work kubecred does itself. */
-export interface BuiltInStanza {
-  readonly exec: ExecSpec;
-  /** For arguments that cannot be followed, the reason. */
-  readonly login: BuiltIn | KubecredError;
-  /** The program that it stands in for. There is none if the stanza runs `kubecred get-token`. */
-  readonly missing?: string;
+/** kubelogin's arguments stay as they are, since `get-token` takes them all. */
+function rewrittenArgs(login: BuiltIn | KubecredError): string[] | undefined {
+  if (login instanceof KubecredError || login.kind === 'oidc') return undefined;
+  return ['get-token', ...formatEksArgs(login.settings)];
 }
 
-/** What a fetch would do in this process at this moment, in place of starting a program. */
-export function findBuiltInStanza({ auth: { exec } }: Target, host: Host): BuiltInStanza | undefined {
-  if (!exec) return undefined;
-  const own = parseOwnStanza(exec);
-  if (own) return { exec, login: own };
-  const login = parseStandIn(exec, host);
-  const missing = login && missingProgram(exec, host);
-  return login && missing ? { exec, login, missing } : undefined;
+/** Either may make the next fetch, so what one of them reads counts. */
+function joinFacts(real: LoginFacts, own: LoginFacts): LoginFacts {
+  const reads = ({ variables }: LoginFacts, name: string): boolean =>
+    typeof variables === 'function' ? variables(name) : variables === 'all';
+  return {
+    ...real,
+    variables: real.variables === 'all' ? 'all' : (name) => reads(real, name) || reads(own, name),
+    settings: [...new Set([...real.settings, ...own.settings])],
+    stores: [...new Set([...real.stores, ...own.stores])],
+    audience: own.audience,
+  };
 }
 
 /** A stanza of a plugin whose work kubecred can do. Each fetch runs the real program if that is installed. */
@@ -89,6 +89,17 @@ export const standInMethod: MethodResolver = (target, host, options) => {
       return inUse().name;
     },
     isOutdated: own instanceof KubecredError ? undefined : own.isOutdated,
+    facts: () => (own instanceof KubecredError ? real.facts() : joinFacts(real.facts(), own.facts())),
+    checks: {
+      service: async (signal) => inUse().checks?.service?.(signal),
+      claims: async (credential, status) => inUse().checks?.claims?.(credential, status) ?? [],
+      standIn: () => ({
+        missing: missingProgram(exec, host),
+        login: own,
+        args: rewrittenArgs(login),
+        declines: cannotStandIn,
+      }),
+    },
     logOut: async (signal) => inUse().logOut?.(signal),
     explainRefusal: async (credential) => inUse().explainRefusal?.(credential),
     describe: () => (inUse() === real ? real.describe() : `${inUse().describe()}, in place of ${real.describe()}`),

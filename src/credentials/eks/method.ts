@@ -1,5 +1,6 @@
 import type { Host } from '../../core/host.js';
 import { quote, shellCommand } from '../../core/text.js';
+import { awsAccount } from '../accounts.js';
 import { keyOf, type LoginMethod, type MethodOptions } from '../method.js';
 import type { EksSettings } from './settings.js';
 
@@ -12,7 +13,7 @@ export function eksMethod(settings: EksSettings, host: Host, { execTimeout: time
     key: keyOf('eks', settings),
     interaction: 'never',
     renewal: 'login',
-    contacts: () => 'AWS',
+    facts: () => ({ ...awsAccount(host), address: 'AWS' }),
     describe: () => `your AWS identity, for the EKS cluster ${quote(settings.cluster)}`,
     advise: () => ({
       fix: `Check the cluster's name, and that it has an access entry for your identity:\n  ${listEntries}`,

@@ -1,5 +1,18 @@
+import type { Host } from '../../core/host.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
-import { awsProfile, type Call, type CallHost, callOf, withFlag } from './call.js';
+import {
+  type Account,
+  type AccountFacts,
+  awsAccount,
+  azureAccount,
+  digitalOceanAccount,
+  googleAccount,
+  kubeloginAccount,
+  oracleAccount,
+  rancherAccount,
+  teleportAccount,
+} from '../accounts.js';
+import { awsProfile, type Call, type CallHost, callOf, stanzaEnv, withFlag } from './call.js';
 
 export interface Program {
   readonly name: string;
@@ -13,8 +26,7 @@ export interface KnownPlugin extends Program {
   /** Tells programs of one name apart. */
   readonly when?: (call: Call) => boolean;
   readonly logIn: (call: Call) => string;
-  /** The start of the names of the variables that change who it logs in as. */
-  readonly variables?: RegExp;
+  readonly account: Account;
   /** A second program that it runs. */
   readonly needs?: (call: Call) => Program | undefined;
   /** `never` opens no browser and asks nothing; `terminal` may ask there. Any other may do both. */
@@ -46,7 +58,11 @@ const OIDC_PLUGIN = {
   name: 'kubectl-oidc_login',
   install: 'Install it with krew, and have ~/.krew/bin on PATH:\n  kubectl krew install oidc-login',
 };
-const OIDC = { title: 'OIDC kubelogin (int128/kubelogin)', logIn: (): string => oidcLogIn('kubectl oidc-login') };
+const OIDC = {
+  title: 'OIDC kubelogin (int128/kubelogin)',
+  account: kubeloginAccount,
+  logIn: (): string => oidcLogIn('kubectl oidc-login'),
+};
 
 /** The modes of Azure's kubelogin that borrow the login of another program. */
 const AZURE_TOOLS = new Map([
@@ -78,7 +94,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     name: 'aws',
     title: 'the AWS CLI',
     install: 'Install version 2 of the AWS CLI from https://aws.amazon.com/cli/, or:\n  brew install awscli',
-    variables: /^AWS_/,
+    account: awsAccount,
     logIn: awsLogIn,
     prompts: 'terminal',
   },
@@ -87,7 +103,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     title: 'aws-iam-authenticator',
     install:
       'Install it from https://github.com/kubernetes-sigs/aws-iam-authenticator, or:\n  brew install aws-iam-authenticator',
-    variables: /^AWS_/,
+    account: awsAccount,
     logIn: awsLogIn,
     prompts: 'terminal',
   },
@@ -102,7 +118,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
       args.includes('--use_application_default_credentials')
         ? undefined
         : { name: 'gcloud', install: 'Install the Google Cloud CLI from https://cloud.google.com/sdk/docs/install.' },
-    variables: /^(?:CLOUDSDK|GOOGLE)_/,
+    account: googleAccount,
     prompts: 'never',
   },
   {
@@ -126,7 +142,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     name: 'kubelogin',
     title: "Azure's kubelogin",
     install: "Install Azure's kubelogin:\n  az aks install-cli",
-    variables: /^(?:AAD|AZURE|ARM)_/,
+    account: azureAccount,
     logIn: azureLogIn,
     needs: (call) => AZURE_TOOLS.get(azureMode(call)),
   },
@@ -134,14 +150,14 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     name: 'doctl',
     title: "DigitalOcean's CLI",
     install: 'Install it from https://github.com/digitalocean/doctl, or:\n  brew install doctl',
-    variables: /^DIGITALOCEAN_/,
+    account: digitalOceanAccount,
     logIn: doctlLogIn,
   },
   {
     name: 'oci',
     title: "Oracle Cloud's CLI",
     install: 'Install it from https://github.com/oracle/oci-cli, or:\n  brew install oci-cli',
-    variables: /^OCI_/,
+    account: oracleAccount,
     logIn: ({ flag, variable, command }) =>
       `Start a new session (with an API key, use oci setup config):\n${command('oci', 'session', 'authenticate', withFlag('--profile-name', flag('--profile') ?? variable('OCI_CLI_PROFILE')))}`,
   },
@@ -149,7 +165,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     name: 'tsh',
     title: "Teleport's client",
     install: 'Install tsh, in the version of your Teleport cluster, from https://goteleport.com/download.',
-    variables: /^TELEPORT_/,
+    account: teleportAccount,
     logIn: ({ flag, command }) =>
       `Log in to Teleport again:\n${command('tsh', 'login', withFlag('--proxy', flag('--proxy')))}`,
   },
@@ -157,11 +173,23 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     name: 'rancher',
     title: "Rancher's CLI",
     install: 'Install it from https://github.com/rancher/cli/releases, or:\n  brew install rancher-cli',
+    account: rancherAccount,
     logIn: () => 'Drop its cached tokens, so that the next run asks you to log in:\n  rancher token delete all',
   },
 ];
 
-export type PluginAdvice = Omit<KnownPlugin, 'when' | 'logIn' | 'needs'> & {
+function findPlugin(call: Call): KnownPlugin | undefined {
+  return KNOWN_PLUGINS.find(({ name, when }) => name === call.program && (when?.(call) ?? true));
+}
+
+/** What chooses the identity of a stanza's program, and where it keeps its login. */
+export function accountOf(spec: ExecSpec, host: Host): AccountFacts {
+  const call = callOf(spec, host);
+  const account = findPlugin(call)?.account({ ...host, env: stanzaEnv(spec, host) }, call.flag);
+  return account ?? { variables: 'all', settings: [], stores: [] };
+}
+
+export type PluginAdvice = Omit<KnownPlugin, 'when' | 'account' | 'logIn' | 'needs'> & {
   readonly logIn: string;
   readonly needs?: Program;
 };
@@ -169,7 +197,7 @@ export type PluginAdvice = Omit<KnownPlugin, 'when' | 'logIn' | 'needs'> & {
 /** What is known of the plugin that a kubeconfig calls, if it is a common one. */
 export function adviceFor(spec: ExecSpec, host: CallHost): PluginAdvice | undefined {
   const call = callOf(spec, host);
-  const plugin = KNOWN_PLUGINS.find(({ name, when }) => name === call.program && (when?.(call) ?? true));
+  const plugin = findPlugin(call);
   const needs = plugin?.needs?.(call);
   const here = (install: string): string =>
     host.platform === 'win32' ? install.replace(/, or:\n {2}brew .*/, '.') : install;

@@ -1,7 +1,7 @@
 import { quote } from '../../core/text.js';
 import { keyOf, type MethodResolver, onDemand } from '../method.js';
 import { callOf } from './call.js';
-import { adviceFor } from './known-plugins.js';
+import { accountOf, adviceFor } from './known-plugins.js';
 
 const INTERACTIONS = { Never: 'never', IfAvailable: 'may', Always: 'needs' } as const;
 
@@ -14,7 +14,13 @@ export const execMethod: MethodResolver = ({ auth: { exec }, endpoint }, host, o
     interaction: INTERACTIONS[exec.interactiveMode],
     renewal: 'login',
     plugin: exec,
-    call: () => callOf(exec, host),
+    call: () => ({ spec: exec }),
+    facts: () => ({
+      ...accountOf(exec, host),
+      stanza: exec,
+      program: exec.command,
+      audience: callOf(exec, host).flag('--oidc-client-id'),
+    }),
     describe: () => `the exec plugin ${quote(exec.command)}`,
     advise: () => ({
       fix: adviceFor(exec, host)?.logIn ?? 'Log in again with the tool behind the plugin, and clear its cache.',

@@ -45,7 +45,7 @@ function describe({ token, basic, certificate, expiresAt }: Credential, { target
 async function examineStored(state: CheckState): Promise<Result[]> {
   const { target, method, host, options } = state;
   const { auth, unsentFiles } = target;
-  const address = method.contacts?.();
+  const { address } = method.facts();
   if (options.offline && address) {
     return [skip(`the credential from ${method.describe()} is not fetched offline`, [`It would ask ${address}`])];
   }
@@ -76,8 +76,8 @@ async function obtain(state: CheckState): Promise<Result[]> {
   if (rewrite instanceof KubecredError) return [fail(rewrite)];
   if (rewrite) return examineRewrite(rewrite, state);
   if (userError) return [fail(userError)];
-  const { plugin } = state.method;
-  return plugin ? examinePlugin(plugin, state) : examineStored(state);
+  const { stanza, program } = state.method.facts();
+  return stanza && program ? examinePlugin(stanza, state) : examineStored(state);
 }
 
 /** Gets the credential as a request would. Learns `credential`, even where kubectl could not get it. */

@@ -24,7 +24,7 @@ function judge({ kind, evidence, fix, ...life }: DatedCredential, { host, target
   const noun = `the ${kind.replace('-', ' ')}`;
   const origin = (kind === 'client-certificate' && auth.certificate?.cert.origin) || auth.origin;
   if (expiresAt && expiresAt.getTime() <= now) {
-    const [code, what] = method.plugin
+    const [code, what] = method.facts().program
       ? (['exec-credential-expired', `${noun} from ${method.describe()}`] as const)
       : ([`${kind}-expired`, noun] as const);
     return [

@@ -197,7 +197,7 @@ export async function explainPluginError(plain: KubecredError, spec: ExecSpec, s
   const call = callOf(spec, host);
   const copies = call.program === spec.command ? copiesOnPath(spec.command, host) : [];
   const listed = copies.map((copy, index) => `${index === 0 ? 'PATH leads to' : 'Later on PATH is'} ${copy}`);
-  const error = amend(plain, { evidence: [...listed, ...describeVariables(call)] });
+  const error = amend(plain, { evidence: [...listed, ...describeVariables(state)] });
   const plugin = `the exec plugin ${quote(spec.command)}`;
   const said = error.details.stderr ?? '';
   return explain(EXPLANATIONS, { error, state, spec, call, plugin, advice: adviceFor(spec, host), said, copies });

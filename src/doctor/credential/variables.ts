@@ -1,8 +1,8 @@
 import { printable, quote, unsetVariables } from '../../core/text.js';
-import { awsProfile, type Call, inheritedAwsKeys } from '../../credentials/exec/call.js';
-import { adviceFor } from '../../credentials/exec/known-plugins.js';
-import { selectsIdentity } from '../../credentials/variables.js';
+import { awsProfile, inheritedAwsKeys } from '../../credentials/exec/call.js';
+import { isHomeVariable } from '../../credentials/accounts.js';
 import type { CheckState } from '../check.js';
+import { pluginCall } from '../evidence/call.js';
 import type { Explanation } from '../evidence/explanation.js';
 
 /** A variable with its value, if that is the name of something and no secret. */
@@ -13,19 +13,19 @@ export function describeVariable(name: string, value: string): string {
 }
 
 /** The variables of this shell that change who a known plugin logs in as. */
-export function describeVariables(call: Call | undefined): string[] {
-  if (!call) return [];
-  const { spec, host, inherits } = call;
-  const { variables } = adviceFor(spec, host) ?? {};
-  const set = Object.entries(host.env)
-    .filter(([name]) => variables?.test(name) && selectsIdentity(name) && inherits(name))
+export function describeVariables(state: Pick<CheckState, 'method' | 'host'>): string[] {
+  const { variables } = state.method.facts();
+  const call = pluginCall(state);
+  if (!call || typeof variables !== 'function') return [];
+  const set = Object.entries(state.host.env)
+    .filter(([name]) => variables(name) && !isHomeVariable(name) && call.inherits(name))
     .map(([name, value = '']) => describeVariable(name, value));
   return set.length > 0 ? [`From this shell it gets ${set.sort().join(', ')}, which can change who it logs in as`] : [];
 }
 
 /** The cause, if an AWS plugin signs with keys from the shell although a profile is named. */
 export function overriddenProfile({ method, host }: CheckState): Explanation | undefined {
-  const call = method.call?.();
+  const call = pluginCall({ method, host });
   const keys = call ? inheritedAwsKeys(call) : [];
   const profile = call && awsProfile(call);
   if (!profile || !keys.includes('AWS_ACCESS_KEY_ID')) return undefined;

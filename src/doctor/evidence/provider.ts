@@ -1,5 +1,6 @@
 import { commandFor } from '../../core/text.js';
 import { type Call, withFlag } from '../../credentials/exec/call.js';
+import { pluginCall } from './call.js';
 import type { CheckState } from '../check.js';
 import { configuredAuthorities } from './certificates.js';
 
@@ -37,8 +38,8 @@ export function eksFlagsOf(call: Call | undefined): { cluster?: string; role?: s
   };
 }
 
-function eks({ state: { method }, hostname, names, command }: Signs): Provider | undefined {
-  const call = method.call?.();
+function eks({ state, hostname, names, command }: Signs): Provider | undefined {
+  const call = pluginCall(state);
   const arn = /^arn:[\w-]+:eks:([\w-]+):\d+:cluster\/(.+)$/m.exec(names);
   const eksctl = /^([\w-]+)\.([\w-]+)\.eksctl\.io$/m.exec(names);
   const hosted = /\.([\w-]+)\.(?:eks\.amazonaws\.com(?:\.cn)?|api\.aws)$/.exec(hostname);

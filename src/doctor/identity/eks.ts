@@ -1,5 +1,6 @@
 import { commandFor, quote } from '../../core/text.js';
 import { awsProfile, inheritedAwsKeys, withFlag } from '../../credentials/exec/call.js';
+import { pluginCall } from '../evidence/call.js';
 import type { Explanation } from '../evidence/explanation.js';
 import { eksFlagsOf } from '../evidence/provider.js';
 import type { Refusal } from './refusal.js';
@@ -8,7 +9,7 @@ const SUMMARY = 'the server refuses this EKS token, which has not expired';
 
 export function refusedEksToken({ state: { method, host }, token, provider }: Refusal): Explanation | undefined {
   if (token?.facts.kind !== 'eks') return undefined;
-  const call = method.call?.();
+  const call = pluginCall({ method, host });
   const { cluster: signedFor, role } = eksFlagsOf(call);
   const cluster = provider?.cluster ?? signedFor;
   if (signedFor && provider?.refresh && cluster && (signedFor !== cluster || signedFor.startsWith('arn:'))) {

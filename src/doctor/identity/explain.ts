@@ -106,12 +106,12 @@ const CODES = {
 } as const;
 
 export function explainUnauthorized(state: IdentityState, answer: ApiAnswer, asked: number): Promise<Result> {
-  const { credential, target, method } = state;
+  const { credential, target } = state;
   const text = credential.token?.reveal();
   const token = text === undefined ? undefined : { text, facts: readToken(text) };
   const error = new KubecredError(CODES[token?.facts.kind ?? 'opaque'], 'the server refuses the credential', {
     origin: target.auth.origin ?? target.endpoint.origin,
-    evidence: [`The server answered ${answer.status}, which it never explains`, ...describeVariables(method.call?.())],
+    evidence: [`The server answered ${answer.status}, which it never explains`, ...describeVariables(state)],
     fix: 'Log in again.',
   });
   const chain = parseCertificates(credential.certificate?.cert ?? '');

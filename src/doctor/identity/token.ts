@@ -84,7 +84,7 @@ export async function refusedAccountToken(refusal: Refusal): Promise<Explanation
 function faultOf({ state: { method } }: Refusal, text: string, facts: TokenFacts): Explanation | undefined {
   const claims = parseJwt(text) ?? {};
   const { issuer, audiences, algorithm = '' } = facts;
-  const client = method.call?.().flag('--oidc-client-id') ?? method.clientId;
+  const client = method.facts().audience;
   if (claims.email_verified === false || claims.email_verified === 'false') {
     return {
       cause: 'its email_verified claim is false',

@@ -1,8 +1,5 @@
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { type BuiltIn, stanzaMethod } from '../../credentials/built-in/get-token.js';
-import { cannotStandIn, findBuiltInStanza } from '../../credentials/built-in/stand-in.js';
-import { formatEksArgs } from '../../credentials/eks/settings.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
@@ -11,14 +8,9 @@ import { attempt, fail, failure, type Result, skip, warning } from '../result.js
 
 const INSTALL = 'Install kubecred where kubectl finds it:\n  npm install --global kubecred';
 
-/** kubelogin's arguments stay as they are, since `get-token` takes them all. */
-function rewriteOf(login: BuiltIn, user: string): Change[] {
+function rewriteOf(args: readonly string[] | undefined, user: string): Change[] {
   const command = { path: userPath(user, 'exec', 'command'), set: 'kubecred' };
-  if (login.kind === 'oidc') return [command];
-  return [
-    command,
-    { path: userPath(user, 'exec', 'args'), rename: 'args', to: ['get-token', ...formatEksArgs(login.settings)] },
-  ];
+  return args ? [command, { path: userPath(user, 'exec', 'args'), rename: 'args', to: [...args] }] : [command];
 }
 
 /** kubecred needs no process for its own stanza, so its success does not show that kubectl can start one. */
@@ -30,28 +22,28 @@ function examineOwnCommand({ command, origin }: ExecSpec, { host }: CheckState):
 
 /** Tries the built-in login in place of a plugin that is missing. Learns `credential`. */
 export async function checkStandIn(state: CheckState): Promise<Result[]> {
-  const { target, host, options, selection, results } = state;
-  const stanza = findBuiltInStanza(target, host);
-  if (!stanza) return [];
-  const { exec, login, missing } = stanza;
-  if (!missing) return examineOwnCommand(exec, state);
+  const { method, host, options, selection, results } = state;
+  const { stanza: exec, program } = method.facts();
+  if (!exec) return [];
+  if (!program) return examineOwnCommand(exec, state);
+  const standIn = method.checks?.standIn?.();
+  if (!standIn?.missing) return [];
+  const { login, missing } = standIn;
   if (results.some(({ code }) => code === 'exec-denied')) return [];
   const declined = ({ message }: KubecredError): Result =>
     skip(`kubecred cannot stand in for ${quote(missing)}: ${message}`);
   if (login instanceof KubecredError) return [declined(login)];
 
-  const { source } = stanzaMethod(login, exec, host, options);
   const signal = options.signal ?? new AbortController().signal;
-  const tried = options.offline ? undefined : await attempt(() => source(signal, { background: true }));
-  if (cannotStandIn(tried)) return [declined(tried)];
+  const tried = options.offline ? undefined : await attempt(() => login.source(signal, { background: true }));
+  if (tried instanceof KubecredError && standIn.declines(tried)) return [declined(tried)];
   if (!(tried instanceof KubecredError)) state.credential = tried;
 
   const { user } = selection;
   const isInstalled = Boolean(findCommand('kubecred', host));
   // A copy of the real program that was found elsewhere is the smaller change.
   const canRepair = user && !results.some(({ hop, repair }) => hop === 'credential' && repair);
-  const args =
-    login.kind === 'eks' ? `\n  args: ${JSON.stringify(['get-token', ...formatEksArgs(login.settings)])}` : '';
+  const args = standIn.args ? `\n  args: ${JSON.stringify(standIn.args)}` : '';
   const finding = warning(
     'exec-stand-in',
     `kubecred stands in for ${quote(missing)}, but kubectl will fail without it`,
@@ -64,6 +56,8 @@ export async function checkStandIn(state: CheckState): Promise<Result[]> {
       ].join('\n'),
     },
   );
-  const repair = canRepair ? editRepair(user.file, 'run kubecred get-token', rewriteOf(login, user.name)) : undefined;
+  const repair = canRepair
+    ? editRepair(user.file, 'run kubecred get-token', rewriteOf(standIn.args, user.name))
+    : undefined;
   return [{ ...finding, repair }, ...(tried instanceof KubecredError ? [fail(tried)] : [])];
 }

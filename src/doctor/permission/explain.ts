@@ -6,6 +6,7 @@ import { pathsOf } from '../../core/host.js';
 import { commandFor, quote, usesPowerShell } from '../../core/text.js';
 import { canI } from '../../kube/reviews.js';
 import { homeOf } from '../../kubeconfig/locate.js';
+import { pluginCall } from '../evidence/call.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { describeVariables, overriddenProfile } from '../credential/variables.js';
 import { setNamespace } from '../evidence/commands.js';
@@ -35,7 +36,7 @@ function nodeIdentity({ state: { username, target, method } }: Denial): Explanat
   if (!username?.startsWith('system:node:') || target.auth.impersonation) return undefined;
   return {
     cause: 'that is the identity of a node',
-    fix: method.call
+    fix: method.facts().stanza
       ? "The plugin found only this machine's own cloud role. Give it your credentials or your profile, or give the pod a role of its own. Do not grant more to a node."
       : "This is a kubelet's kubeconfig. Use that of a user or an administrator. Do not grant more to a node.",
   };
@@ -76,7 +77,7 @@ function defaultAccount(denial: Denial): Explanation | undefined {
 
 function cachedGoogleAccount(denial: Denial): Explanation | undefined {
   const { method, host, selection } = denial.state;
-  if (method.call?.().program !== 'gke-gcloud-auth-plugin') return undefined;
+  if (pluginCall({ method, host })?.program !== 'gke-gcloud-auth-plugin') return undefined;
   const paths = pathsOf(host);
   const folders = [selection.user && paths.dirname(selection.user.file), paths.join(homeOf(host) ?? host.cwd, '.kube')];
   const cache = folders.map((folder) => paths.join(folder ?? host.cwd, 'gke_gcloud_auth_plugin_cache')).find(isFile);
@@ -96,7 +97,7 @@ const EXPLANATIONS: readonly Explainer<Denial>[] = [
   defaultAccount,
   cachedGoogleAccount,
   (denial) => ({
-    evidence: describeVariables(denial.state.method.call?.()),
+    evidence: describeVariables(denial.state),
     fix: `${denial.error.fix}\n${grant(denial)}`,
   }),
 ];
