@@ -45,8 +45,9 @@ export async function createScratch(): Promise<Scratch> {
   const folders = { HOME: home, PATH: bin, TMPDIR: join(dir, '.tmp') };
   // The one variable that is passed on, so that a whole run of the tests can keep to HTTP/1.1.
   const { DISABLE_HTTP2 } = process.env;
-  // Without this, the AWS SDK and CLI would probe the cloud's metadata address.
-  const env = { ...folders, AWS_EC2_METADATA_DISABLED: 'true', ...(DISABLE_HTTP2 && { DISABLE_HTTP2 }) };
+  // Without these, a login that finds no other credentials would probe the cloud's metadata address.
+  const noMetadata = { AWS_EC2_METADATA_DISABLED: 'true', METADATA_SERVER_DETECTION: 'none' };
+  const env = { ...folders, ...noMetadata, ...(DISABLE_HTTP2 && { DISABLE_HTTP2 }) };
   const path = (...parts: string[]): string => resolve(dir, ...parts);
   const within = (options?: RunOptions): RunOptions & { env: Env } => ({
     ...options,
