@@ -9,6 +9,8 @@ import { type KubeObject, listPages, parseCollection } from './watch-requests.js
 /** Enough to find an object. */
 export type ObjectRef = Pick<Manifest, 'apiVersion' | 'kind' | 'metadata'>;
 
+export const MERGE_PATCH = { 'content-type': 'application/merge-patch+json' };
+
 const textMap = v.optional(v.record(v.string(), v.string()));
 const storedSchema = v.looseObject({
   metadata: v.looseObject({
@@ -23,10 +25,21 @@ const storedSchema = v.looseObject({
 
 export type StoredObject = v.InferOutput<typeof storedSchema>;
 
-/** A run of writes, which knows what it has made so far. */
-export interface Writer {
+export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
+
+/** An object as it was listed. */
+export interface ListedObject extends Manifest {
+  readonly metadata: Manifest['metadata'] & { readonly uid?: string };
+}
+
+/** A login to a cluster, and the signal that ends all work on it. */
+export interface Cluster {
   readonly session: Session;
   readonly signal?: AbortSignal;
+}
+
+/** A run of writes, which knows what it has made so far. */
+export interface Writer extends Cluster {
   readonly created: ObjectRef[];
 }
 
@@ -71,6 +84,28 @@ export async function listObjects(session: Session, path: string, signal?: Abort
   return objects;
 }
 
+/**
+ * Lists a kind in every namespace or, for a caller who is not allowed to, in those of `fallback` that it can list.
+ * `complete` says which it was, and `refused` has the others of `fallback`. `query` starts with "?".
+ */
+export async function listEverywhere(
+  { session, signal }: Cluster,
+  { apiVersion, kind }: Kind,
+  { query = '', fallback = [] }: { readonly query?: string; readonly fallback?: readonly string[] } = {},
+): Promise<{ items: ListedObject[]; complete: boolean; refused: string[] }> {
+  const list = async (namespace?: string): Promise<ListedObject[] | undefined> => {
+    const path = collectionPath({ apiVersion, kind, metadata: { name: '', namespace } }) + query;
+    const objects = await listObjects(session, path, signal).catch(ignoring('forbidden'));
+    return objects?.map((object) => ({ ...object, apiVersion, kind }));
+  };
+  const everywhere = await list();
+  if (everywhere) return { items: everywhere, complete: true, refused: [] };
+  const namespaces = [...new Set(fallback)];
+  const lists = await Promise.all(namespaces.map(list));
+  const refused = namespaces.filter((_, index) => !lists[index]);
+  return { items: lists.flatMap((objects) => objects ?? []), complete: false, refused };
+}
+
 /** Runs `work`, and adds to its error every object that it had created by then. */
 export async function withWriter<T>(
   session: Session,
@@ -99,6 +134,11 @@ export function deleteObject(session: Session, object: ObjectRef, signal?: Abort
   return callApi(session, call, v.object({})).catch(ignoring('not-found')).then(Boolean);
 }
 
+/** In order. An object that is already gone is no error. */
+export async function deleteObjects({ session, signal }: Cluster, objects: readonly ObjectRef[]): Promise<void> {
+  for (const object of objects) await deleteObject(session, object, signal);
+}
+
 /** True if `stored` has all of `wanted`. The server adds defaults, and others may add subjects or rules. */
 export function covers(stored: unknown, wanted: unknown): boolean {
   if (typeof wanted !== 'object' || wanted === null) return wanted === undefined || stored === wanted;
@@ -117,19 +157,34 @@ function mismatch(stored: StoredObject, wanted: Manifest): string | undefined {
   return field && `differs in its ${field}`;
 }
 
+/** Others may add labels and the server adds defaults, but a further rule or subject is a further right. */
+export function isUpToDate(stored: StoredObject, wanted: Manifest): boolean {
+  return covers(stored, wanted) && ['rules', 'subjects'].every((key) => covers(wanted[key], stored[key]));
+}
+
 /**
- * Creates the object, or reuses one that says the same. Nothing is ever updated. It reads first, so that a rerun
- * needs no right to create.
+ * Creates the object, or reuses one that says the same. One that differs is an error or, with `update`, gets the
+ * object merged into it, which keeps what others wrote. It reads first, so that a rerun needs no right to create.
  */
-export async function ensureObject(writer: Writer, object: Manifest): Promise<StoredObject> {
+export async function ensureObject(
+  writer: Writer,
+  object: Manifest,
+  { update = false }: { readonly update?: boolean } = {},
+): Promise<StoredObject> {
   const { session, signal } = writer;
+  const path = objectPath(object);
   const found = await loadObject(session, object, signal).catch(ignoring('forbidden'));
   const stored =
     found ??
     (await createObject(writer, object).catch((error: unknown) => {
       if (!hasCode(error, 'conflict')) throw error;
-      return callApi(session, { path: objectPath(object), signal }, storedSchema);
+      return callApi(session, { path, signal }, storedSchema);
     }));
+  if (update && !stored.metadata.deletionTimestamp) {
+    if (!found || isUpToDate(stored, object)) return stored;
+    const body = { ...object, metadata: { ...object.metadata, resourceVersion: stored.metadata.resourceVersion } };
+    return callApi(session, { method: 'PATCH', path, headers: MERGE_PATCH, body, signal }, storedSchema);
+  }
   const problem = mismatch(stored, object);
   if (!problem) return stored;
   throw new KubecredError('object-mismatch', `${describeObject(object)} exists, but ${problem}`, {
