@@ -17,7 +17,7 @@ function hopOfGateway(error: KubecredError): Hop {
 
 /** A file that you do not trust can carry a marker too, so what its own entry would do is always shown. */
 function describeOffline({ target: { endpoint, auth }, method, marker }: State): Result {
-  const plugin = method.call?.().spec;
+  const plugin = method.facts().stanza;
   return skip(`${nameGateway(marker)} is not contacted offline`, [
     `Using this kubeconfig sends requests to ${endpoint.server}${endpoint.proxyUrl ? ', through its proxy-url' : ''}`,
     ...(plugin ? outlinePlugin(plugin, plugin.command) : []),

@@ -145,7 +145,7 @@ export function createLogins(): Logins {
     promptOf(session) {
       const login = logins.get(session);
       if (login?.since === undefined) return undefined;
-      const { plugin } = login.method;
+      const plugin = login.method.facts().stanza;
       const text = stripVTControlCharacters(login.output.toString());
       const lines = maskPluginText(text, plugin ? secretsOf(plugin, session.host) : []).split(/[\r\n]+/);
       const shown = lines.filter((line) => line.trim()).slice(-8);
