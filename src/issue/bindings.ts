@@ -1,9 +1,8 @@
 // The role bindings that apply to the holder of a login, whoever made them.
 import * as v from 'valibot';
-import { ignoring } from '../core/error.js';
 import { quote } from '../core/text.js';
 import { MANAGED_BY, type Manifest, RBAC_API, type RbacSubject, serviceAccountUser } from '../kube/manifests.js';
-import { collectionPath, describeObject, listObjects, type Writer } from '../kube/objects.js';
+import { type Cluster, describeObject, type Kind, listEverywhere } from '../kube/objects.js';
 
 const bindingSchema = v.object({
   apiVersion: v.string(),
@@ -12,6 +11,7 @@ const bindingSchema = v.object({
     name: v.string(),
     namespace: v.optional(v.string()),
     labels: v.optional(v.record(v.string(), v.string()), {}),
+    annotations: v.optional(v.record(v.string(), v.string()), {}),
   }),
   roleRef: v.object({ kind: v.string(), name: v.string() }),
   subjects: v.nullish(v.array(v.object({ kind: v.string(), name: v.string(), namespace: v.optional(v.string()) })), []),
@@ -32,24 +32,20 @@ const MAX_WARNINGS = 10;
 
 /** Lists a kind in every namespace, or else in the session's own. Items that do not fit the schema are left out. */
 export async function listWherePossible<Schema extends v.GenericSchema>(
-  { session, signal }: Writer,
-  { apiVersion, kind, query = '' }: { apiVersion: string; kind: string; query?: string },
+  cluster: Cluster,
+  { query, ...kind }: Kind & { readonly query?: string },
   schema: Schema,
 ): Promise<Listed<v.InferOutput<Schema>>> {
-  const list = (namespace?: string): Promise<unknown[] | undefined> => {
-    const path = collectionPath({ apiVersion, kind, metadata: { name: '', namespace } });
-    return listObjects(session, path + query, signal).catch(ignoring('forbidden'));
-  };
-  const everywhere = await list();
-  const found = everywhere ?? (kind.startsWith('Cluster') ? [] : await list(session.target.namespace)) ?? [];
-  const parsed = found.map((item) => v.safeParse(schema, item));
-  return { items: parsed.flatMap((result) => (result.success ? [result.output] : [])), complete: !!everywhere };
+  const fallback = kind.kind.startsWith('Cluster') ? [] : [cluster.session.target.namespace];
+  const { items, complete } = await listEverywhere(cluster, kind, { query, fallback });
+  const parsed = items.map((item) => v.safeParse(schema, item));
+  return { items: parsed.flatMap((result) => (result.success ? [result.output] : [])), complete };
 }
 
-export async function listBindings(writer: Writer): Promise<Listed<Binding>> {
+export async function listBindings(cluster: Cluster): Promise<Listed<Binding>> {
   const lists = await Promise.all(
     ['RoleBinding', 'ClusterRoleBinding'].map((kind) =>
-      listWherePossible(writer, { apiVersion: RBAC_API, kind }, bindingSchema),
+      listWherePossible(cluster, { apiVersion: RBAC_API, kind }, bindingSchema),
     ),
   );
   return { items: lists.flatMap(({ items }) => items), complete: lists.every(({ complete }) => complete) };
@@ -80,19 +76,26 @@ export function isIssued(labels: Readonly<Record<string, string>>): boolean {
   return labels[MANAGED_BY] === 'kubecred' && !Object.keys(labels).some((key) => key.startsWith('kubecred/link'));
 }
 
+export function roleOf({ roleRef }: Manifest | Binding): Binding['roleRef'] {
+  return v.parse(bindingSchema.entries.roleRef, roleRef);
+}
+
 /** Such as "edit in shop", or "view cluster-wide". */
-export function describeGrant({ metadata, roleRef }: Manifest | Binding): string {
-  const { name } = v.parse(bindingSchema.entries.roleRef, roleRef);
-  return `${name} ${metadata.namespace ? `in ${metadata.namespace}` : 'cluster-wide'}`;
+export function describeGrant(binding: Manifest | Binding): string {
+  const { namespace } = binding.metadata;
+  return `${roleOf(binding).name} ${namespace ? `in ${namespace}` : 'cluster-wide'}`;
+}
+
+/** Equal for two bindings that give the same role in the same place. */
+export function grantKey(binding: Manifest | Binding): string {
+  return `${roleOf(binding).kind} ${describeGrant(binding)}`;
 }
 
 /** A credential has the rights of all its holder's bindings, and not only of those in `asked`. Returns warnings. */
 export function reportOtherRights(applying: readonly Binding[], asked: readonly Manifest[]): string[] {
-  const key = (binding: Manifest | Binding): string =>
-    `${v.parse(bindingSchema.entries.roleRef, binding.roleRef).kind} ${describeGrant(binding)}`;
-  const known = new Set(asked.map(key));
+  const known = new Set(asked.map(grantKey));
   const warnings = applying
-    .filter((binding) => !known.has(key(binding)))
+    .filter((binding) => !known.has(grantKey(binding)))
     .map(({ roleRef, ...binding }) => {
       const where = binding.metadata.namespace ? `in ${quote(binding.metadata.namespace)}` : 'in every namespace';
       return `The new credential also has the ${roleRef.kind} ${quote(roleRef.name)} ${where}, through the ${describeObject(binding)}.`;

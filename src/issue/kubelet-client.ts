@@ -5,11 +5,11 @@ import { resolveFromCwd } from '../core/host.js';
 import { loadUpstream } from '../kubeconfig/marker.js';
 import { parseCertificates } from '../pki/certificates.js';
 import { loadAdvertisedCluster } from '../kube/advertise.js';
-import { describeGrant } from './bindings.js';
+import { describeGrant, listBindings } from './bindings.js';
 import { planCertificate } from './certificate.js';
-import { ensureObject, type Writer } from '../kube/objects.js';
+import { bindLoginGroup, planLoginGroup } from './login-group.js';
+import type { Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeletClient, type IssueKubeletClientOptions } from './options.js';
-import { planBindings } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions } from './prepare.js';
 import { checkReplaceable, writeOutput } from './private-file.js';
 import { recordIssue } from './record.js';
@@ -68,8 +68,9 @@ async function issue(
   // PEM readers skip text between blocks. This line tells a rerun which files are its own.
   const mark = `# kubecred/issued version 1: ${USER} at ${cluster.server}\n`;
   for (const file of files) await checkReplaceable(file, options.force, (text) => text.endsWith(mark));
-  const bindings = planBindings({ kind: 'User', name: USER }, 'default', GRANTS);
-  const signing = await planCertificate(writer, { ...options, name: USER, groups: [], duration });
+  const own = planLoginGroup(USER, 'default', GRANTS, (await listBindings(writer)).items);
+  const { groups, bindings } = own;
+  const signing = await planCertificate(writer, { ...options, name: USER, groups, duration });
   await checkRoles(session, 'default', GRANTS, signal);
   const objects = [...signing.requests, ...bindings];
   const revoke = deletions(bindings, session, options);
@@ -79,12 +80,16 @@ async function issue(
   const { certificate, granted } = await signing.issue(await loadUpstream(session.target));
   const known = [signing.authority?.certificate.toString(), certificate.cert, cluster.certificateAuthority].join('\n');
   const ca = findIssuer(certificate.cert, known) ?? findIssuer(certificate.cert, await loadPublishedClientCa(writer));
-  for (const binding of bindings) await ensureObject(writer, binding);
+  await bindLoginGroup(writer, own);
   if (ca) await writeOutput(caFile, ca + mark);
   await writeOutput(keyFile, certificate.key.reveal() + mark);
   await writeOutput(certFile, certificate.cert + mark);
   const warnings = ca ? [] : [`The CA that signed was not found. Copy the API server's --client-ca-file to ${caFile}.`];
-  const record = { expiresAt: granted.expiresAt.toISOString(), roles: bindings.map(describeGrant) };
+  const record = {
+    expiresAt: granted.expiresAt.toISOString(),
+    roles: bindings.map(describeGrant),
+    groups: [...groups],
+  };
   warnings.push(...(await recordIssue(writer, { kind: 'User', name: USER }, record)));
   return { ...plan, created: createdAmong(objects, writer), granted, warnings };
 }

@@ -5,6 +5,7 @@ import { MANAGED_BY, type Manifest, planHandle, type RbacSubject } from '../kube
 import { deriveName } from '../kube/names.js';
 import type { Writer } from '../kube/objects.js';
 import { type Binding, bindingsOf, describeGrant, isIssued, listBindings, listWherePossible } from './bindings.js';
+import { userOfBinding } from './login-group.js';
 import {
   type IssueRecord,
   issueSchema,
@@ -71,6 +72,17 @@ function subjectOf(kind: string, name: string, namespace = ''): RbacSubject {
   return kind === 'User' ? { kind, name } : { kind: 'ServiceAccount', name, namespace };
 }
 
+/** For whom `issue` made the binding, if it did. Earlier releases bound a certificate's roles to its user name. */
+export function holderOfBinding(binding: Binding): RbacSubject | undefined {
+  const [subject, ...others] = binding.subjects;
+  if (!subject || others.length > 0 || !isIssued(binding.metadata.labels)) return undefined;
+  // The controller's own bindings have the label too, and plain names.
+  if (!/-[\da-f]{10}$/.test(binding.metadata.name)) return undefined;
+  if (subject.kind !== 'Group') return subjectOf(subject.kind, subject.name, subject.namespace);
+  const user = userOfBinding(binding);
+  return user === undefined ? undefined : subjectOf('User', user);
+}
+
 /** A login from before there were records is found by its Secret or its bindings. */
 export async function loadInventories(writer: Writer): Promise<Inventories> {
   const core = (kind: string, query?: string): Parameters<typeof listWherePossible>[1] => ({
@@ -96,11 +108,8 @@ export async function loadInventories(writer: Writer): Promise<Inventories> {
     inventoryOf(subjectOf(record.kind, record.name, namespace)).records.set(namespace, record);
   }
   for (const binding of bindings.items) {
-    const [subject, ...others] = binding.subjects;
-    if (!subject || others.length > 0 || subject.kind === 'Group' || !isIssued(binding.metadata.labels)) continue;
-    // The controller's own bindings have the label too, and plain names.
-    if (!/-[\da-f]{10}$/.test(binding.metadata.name)) continue;
-    inventoryOf(subjectOf(subject.kind, subject.name, subject.namespace)).own.push(binding);
+    const holder = holderOfBinding(binding);
+    if (holder) inventoryOf(holder).own.push(binding);
   }
   const handles = new Map(secrets.items.map(({ metadata }) => [`${metadata.namespace}/${metadata.name}`, metadata]));
   const known = [...holders.values()].flatMap(({ holder }) => (holder.kind === 'User' ? [] : [holder]));
@@ -141,7 +150,10 @@ export function describeLogin(inventory: Inventory, { bindings, unlisted }: Inve
     return !isAccount && revoked && own.length === 0 ? 'unbound' : 'active';
   };
   const groups = live.filter((issue) => Date.parse(issue.expiresAt) > now).flatMap((issue) => issue.groups ?? []);
-  const roles = [...new Set(bindingsOf(bindings, holder, groups).map(describeGrant))].sort();
+  const ownGroups = own.flatMap(({ subjects }) =>
+    subjects.filter(({ kind }) => kind === 'Group').map(({ name }) => name),
+  );
+  const roles = [...new Set(bindingsOf(bindings, holder, [...groups, ...ownGroups]).map(describeGrant))].sort();
   const { by: issuedBy, at: issuedAt } = history.at(-1) ?? {};
   return { ...holder, state: stateOf(), roles, issuedBy, issuedAt, expiresAt, revoked, history };
 }

@@ -34,6 +34,8 @@ export interface IssueServiceAccountOptions extends IssueOptions {
   readonly tokenOut?: string;
   /** The path of a file of Roles and ClusterRoles to create and bind. A ClusterRole applies in every namespace. */
   readonly rules?: string;
+  /** Gives the account exactly these roles although it has valid tokens, which then have them too. */
+  readonly changeRoles?: boolean;
 }
 
 export interface SigningOptions {
@@ -119,6 +121,6 @@ export function checkIssueOptions(
     'fromAuthFile',
   );
   checkTypes(options, NAMES, 'roles', 'clusterRoles', 'groups', 'audiences');
-  checkTypes(options, FLAG, 'merge', 'force', 'dryRun', 'clusterWide', 'embed');
+  checkTypes(options, FLAG, 'merge', 'force', 'dryRun', 'clusterWide', 'changeRoles', 'embed');
   checkTypes(options, ['a positive number of milliseconds', v.pipe(v.number(), v.gtValue(0))], 'signTimeout');
 }

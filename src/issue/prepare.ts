@@ -1,13 +1,14 @@
 import type { ConnectOptions } from '../client/options.js';
 import { openSession } from '../client/open.js';
 import type { Session } from '../client/session.js';
+import { KubecredError } from '../core/error.js';
 import { resolveFromCwd } from '../core/host.js';
 import { shellCommand } from '../core/text.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { clusterFields, loadAdvertisedCluster } from '../kube/advertise.js';
 import { loadClusterName } from '../kubeconfig/marker.js';
 import { issueArguments } from './arguments.js';
-import { bindingsOf, listBindings, reportOtherRights, usernameOf } from './bindings.js';
+import { type Binding, bindingsOf, type Listed, reportOtherRights, usernameOf } from './bindings.js';
 import { checkDestination, type Destination, resolveDestination } from './destination.js';
 import type { Login } from './login.js';
 import { checkName } from '../kube/names.js';
@@ -33,6 +34,8 @@ export interface Holder {
   /** For the name of the context. */
   readonly shortName: string;
   readonly objects: readonly Manifest[];
+  /** The cluster's bindings, without those that this run will delete. */
+  readonly existing: Listed<Binding>;
 }
 
 /** Runs `work` as the administrator that the options choose. */
@@ -54,12 +57,19 @@ export function createdAmong(objects: readonly Manifest[], { created }: Writer):
   return objects.filter(({ metadata }) => created.some((object) => object.metadata === metadata));
 }
 
-async function checkOtherRights(writer: Writer, { subject, groups = [], objects }: Holder): Promise<string[]> {
-  const { items, complete } = await listBindings(writer);
+function checkOtherRights({ subject, groups = [], objects, existing: { items, complete } }: Holder): string[] {
   const asked = objects.filter(({ kind }) => kind.endsWith('Binding'));
   const unseen =
     'You are not allowed to list all role bindings, so the new credential may have more rights than were asked for. "kubectl auth can-i --list" with it shows them.';
   return [...reportOtherRights(bindingsOf(items, subject, groups), asked), ...(complete ? [] : [unseen])];
+}
+
+function unverifiedError({ target }: Session): KubecredError {
+  return new KubecredError('server-unverified', 'the context does not verify the server, so the new login would not', {
+    origin: target.endpoint.origin,
+    evidence: ['insecure-skip-tls-verify is set, so anyone on the way could take the new credential'],
+    fix: "Name the cluster's CA with --certificate-authority FILE. To issue a login that does not verify the server, pass --insecure-skip-tls-verify.",
+  });
 }
 
 /** Every check that needs no write, so that bad input leaves nothing behind. */
@@ -69,6 +79,7 @@ export async function prepareLogin(writer: Writer, options: IssueOptions, holder
   const { namespace } = session.target;
   if (contextName !== undefined) checkName('text', 'context', contextName);
   const cluster = await loadAdvertisedCluster(session, options.advertiseServer);
+  if (cluster.insecure && !options.insecureSkipTlsVerify) throw unverifiedError(session);
   const name =
     contextName ?? `${holder.shortName}@${(await loadClusterName(session.target)) || new URL(cluster.server).hostname}`;
   const args = issueArguments(
@@ -92,6 +103,6 @@ export async function prepareLogin(writer: Writer, options: IssueOptions, holder
   }
   await checkRoles(session, namespace, options, signal);
   const { endpoint, warnings } = await resolveProofEndpoint(session, cluster, signal);
-  const rights = await checkOtherRights(writer, holder);
+  const rights = checkOtherRights(holder);
   return { login, destination, endpoint, warnings: [...cluster.warnings, ...warnings, ...rights] };
 }

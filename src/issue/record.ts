@@ -5,7 +5,7 @@ import { hasCode, ignoring, KubecredError } from '../core/error.js';
 import { callApi } from '../kube/api.js';
 import { type Manifest, planMetadata, type RbacSubject } from '../kube/manifests.js';
 import { deriveName } from '../kube/names.js';
-import { collectionPath, loadObject, objectPath, type Writer } from '../kube/objects.js';
+import { collectionPath, loadObject, objectPath, type StoredObject, type Writer } from '../kube/objects.js';
 import { whoAmI } from '../kube/reviews.js';
 
 export const RECORD_LABEL = 'kubecred/issued';
@@ -57,22 +57,38 @@ function prune(issues: readonly Issue[]): Issue[] {
   return issues.filter((issue, index) => issue === longest || index >= issues.length - MAX_ISSUES);
 }
 
+function planRecord({ kind, name }: RbacSubject, namespace: string): Manifest {
+  const metadata = planMetadata(deriveName([name, 'issued'], [kind]), namespace, { [RECORD_LABEL]: kind });
+  return { apiVersion: 'v1', kind: 'ConfigMap', metadata };
+}
+
+function parseRecord(stored: StoredObject): IssueRecord {
+  const parsed = v.safeParse(storedRecordSchema, stored);
+  if (parsed.success) return recordIn(parsed.output);
+  const summary = `the ConfigMap ${stored.metadata.name} is damaged, or from a later version of kubecred`;
+  throw new KubecredError('object-mismatch', summary, { fix: 'Delete it, or upgrade.' });
+}
+
+export async function loadRecord(
+  { session, signal }: Writer,
+  holder: RbacSubject,
+  namespace: string,
+): Promise<IssueRecord | undefined> {
+  const stored = await loadObject(session, planRecord(holder, namespace), signal);
+  return stored && parseRecord(stored);
+}
+
 async function update(
   { session, signal }: Writer,
-  { kind, name }: RbacSubject,
+  holder: RbacSubject,
   namespace: string,
   change: (record: IssueRecord) => IssueRecord,
 ): Promise<void> {
-  const metadata = planMetadata(deriveName([name, 'issued'], [kind]), namespace, { [RECORD_LABEL]: kind });
-  const object: Manifest = { apiVersion: 'v1', kind: 'ConfigMap', metadata };
+  const { kind, name } = holder;
+  const object = planRecord(holder, namespace);
   for (let attempt = 1; ; attempt++) {
     const stored = await loadObject(session, object, signal);
-    const parsed = stored && v.safeParse(storedRecordSchema, stored);
-    if (parsed && !parsed.success) {
-      const summary = `the ConfigMap ${metadata.name} is damaged, or from a later version of kubecred`;
-      throw new KubecredError('object-mismatch', summary, { fix: 'Delete it, or upgrade.' });
-    }
-    const record = change(parsed ? recordIn(parsed.output) : { version: 1, kind, name, issues: [] });
+    const record = change(stored ? parseRecord(stored) : { version: 1, kind, name, issues: [] });
     const body = { ...object, ...stored, data: { [KEY]: JSON.stringify(record) } };
     const call = stored ? { method: 'PUT', path: objectPath(object) } : { path: collectionPath(object) };
     try {

@@ -4,7 +4,9 @@ import { quote, shellCommand } from '../core/text.js';
 import type { RbacSubject } from '../kube/manifests.js';
 import { deleteObject, describeObject, loadObject, type ObjectRef, type Writer } from '../kube/objects.js';
 import { roleRef } from '../kube/roles.js';
+import type { Binding } from './bindings.js';
 import { describeLogin, describeUnlisted, type Inventory, loadInventories, planTokenHandle } from './list.js';
+import { isLoginGroup } from './login-group.js';
 import { recordRevocation } from './record.js';
 import { OWNER_LABEL, ownerLabelOf } from './rules.js';
 
@@ -43,7 +45,11 @@ function chooseHolder(holders: readonly Inventory[], given: string, namespace: s
 }
 
 /** The roles of `--rules`. Their own label decides, since anyone who can write a binding can point it at any role. */
-async function findOwnRoles({ session, signal }: Writer, { holder, own }: Inventory): Promise<ObjectRef[]> {
+export async function findOwnRoles(
+  { session, signal }: Writer,
+  holder: RbacSubject,
+  own: readonly Binding[],
+): Promise<ObjectRef[]> {
   const roles: ObjectRef[] = [];
   for (const binding of own) {
     const role = roleRef(binding.roleRef.kind, binding.roleRef.name, binding.metadata.namespace);
@@ -63,7 +69,7 @@ export async function revokeIssued(writer: Writer, given: string, dryRun = false
   const hasHandle = holder.kind === 'ServiceAccount' && (handle || all.unlisted.includes('Secrets'));
   const handles = hasHandle ? [planTokenHandle(holder.name, holder.namespace)] : [];
   // A role goes before its binding, by which a rerun after a failure finds it.
-  const planned = [...handles, ...(await findOwnRoles(writer, inventory)), ...own];
+  const planned = [...handles, ...(await findOwnRoles(writer, holder, own)), ...own];
   const deleted: ObjectRef[] = dryRun ? planned : [];
   for (const object of dryRun ? [] : planned) {
     try {
@@ -86,7 +92,8 @@ export async function revokeIssued(writer: Writer, given: string, dryRun = false
     session.host.clock.now(),
   );
   if (holder.kind === 'User' && state !== 'expired') {
-    const groups = [...new Set(history.flatMap((issue) => issue.groups ?? []))].map(quote).join(', ');
+    const named = history.flatMap((issue) => issue.groups ?? []).filter((group) => !isLoginGroup(group));
+    const groups = [...new Set(named)].map(quote).join(', ');
     const until = expiresAt ? `until ${expiresAt.replace(/\.\d+Z$/, 'Z')}` : 'until it expires';
     warnings.push(`A certificate cannot be revoked. It can log in ${until}${groups && `, in the groups ${groups}`}.`);
   }

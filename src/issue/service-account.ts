@@ -6,13 +6,14 @@ import { listNames } from '../core/text.js';
 import { reviewToken } from '../kube/reviews.js';
 import { parseJwt } from '../pki/jwt.js';
 import { saveKubeconfig } from './destination.js';
-import { describeGrant } from './bindings.js';
+import { awaitRevocation, planRoleChange } from './account-roles.js';
+import { describeGrant, listBindings } from './bindings.js';
 import { planTokenHandle } from './list.js';
 import { recordIssue } from './record.js';
 import { ensureRole, planRules } from './rules.js';
 import { loadRules } from '../kube/rules-file.js';
 import { checkName } from '../kube/names.js';
-import { ensureObject, type Writer } from '../kube/objects.js';
+import { deleteObject, deleteObjects, ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueServiceAccountOptions } from './options.js';
 import { planServiceAccount, serviceAccountUser } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
@@ -50,7 +51,7 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const { session, signal } = writer;
   const { name, audiences = [], tokenOut } = options;
   const { namespace } = session.target;
-  const { roles, clusterRoles, clusterWide } = options;
+  const { roles, clusterRoles, clusterWide, changeRoles } = options;
   const absolute = (path: string): string => resolveFromCwd(session.host, path);
   const subject = { kind: 'ServiceAccount', name, namespace } as const;
   const { account, ...named } = planServiceAccount({ name, namespace, roles, clusterRoles, clusterWide });
@@ -59,8 +60,17 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const handle = planTokenHandle(name, namespace);
   const objects = [account, ...fromFile.roles, ...bindings, handle];
   const username = serviceAccountUser(namespace, name);
-  const holder = { subject, shortName: `${name}.${namespace}`, objects };
-  const { login, destination, endpoint, warnings } = await prepareLogin(writer, options, holder);
+  const { items, complete } = await listBindings(writer);
+  const change = await planRoleChange(writer, { account: subject, asked: bindings, existing: items, changeRoles });
+  const existing = { items: items.filter((binding) => !change.obsolete.includes(binding)), complete };
+  const prepared = await prepareLogin(writer, options, {
+    subject,
+    shortName: `${name}.${namespace}`,
+    objects,
+    existing,
+  });
+  const { login, destination, endpoint } = prepared;
+  const warnings = [...prepared.warnings, ...change.warnings];
   const tokenFile = tokenOut && absolute(tokenOut);
   if (tokenFile && tokenFile === destination?.file) {
     throw usageError('the token and the kubeconfig cannot share a file', 'Give --token-out a path of its own.');
@@ -70,6 +80,8 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const plan = { username, objects, duration, revoke, context: login.name, file: destination?.file };
   if (options.dryRun) return { ...plan, created: [], warnings };
 
+  if (change.handle) await deleteObject(session, change.handle, signal);
+  await awaitRevocation(writer, change);
   const { uid } = (await ensureObject(writer, account)).metadata;
   for (const role of fromFile.roles) await ensureRole(writer, role);
   for (const binding of bindings) await ensureObject(writer, binding);
@@ -77,6 +89,7 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const spec = { namespace, name, uid, duration, audiences, boundTo };
   const { token, ...granted } = await mintToken(session, spec, { signal });
   const limits = await proveToken(session, token, audiences, { endpoint, username, signal });
+  await deleteObjects(writer, change.obsolete);
   if (tokenFile) await writeOutput(tokenFile, token.reveal());
   const user = tokenFile ? { tokenFile } : { token: token.reveal() };
   const kubeconfig = await saveKubeconfig(destination, { ...login, user }, signal);

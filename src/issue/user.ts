@@ -1,12 +1,12 @@
 import { toBase64 } from '../kubeconfig/write.js';
-import { describeGrant } from './bindings.js';
+import { describeGrant, listBindings } from './bindings.js';
+import { bindLoginGroup, planLoginGroup } from './login-group.js';
 import { recordIssue } from './record.js';
 import { planCertificate } from './certificate.js';
 import { saveKubeconfig } from './destination.js';
 import { checkName } from '../kube/names.js';
-import { ensureObject, type Writer } from '../kube/objects.js';
+import type { Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueUserOptions } from './options.js';
-import { planBindings } from '../kube/manifests.js';
 import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
 import { checkDuration } from '../kube/token-request.js';
 
@@ -16,12 +16,14 @@ const MASTERS = 'The group system:masters bypasses RBAC: only replacing the CA t
 async function issue(writer: Writer, options: IssueUserOptions, duration: number): Promise<IssuedKubeconfig> {
   const { session, signal } = writer;
   const { name } = options;
-  const groups = [...new Set(options.groups)];
   const subject = { kind: 'User', name } as const;
-  const bindings = planBindings(subject, session.target.namespace, options);
+  const existing = await listBindings(writer);
+  const own = planLoginGroup(name, session.target.namespace, options, existing.items);
+  const { bindings } = own;
+  const groups = [...new Set([...(options.groups ?? []), ...own.groups])];
   const signing = await planCertificate(writer, { ...options, groups, duration });
   const objects = [...signing.requests, ...bindings];
-  const prepared = await prepareLogin(writer, options, { subject, groups, shortName: name, objects });
+  const prepared = await prepareLogin(writer, options, { subject, groups, shortName: name, objects, existing });
   const { login, destination } = prepared;
   const plan = {
     username: name,
@@ -36,7 +38,7 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
 
   // The certificate comes first: if signing fails, no binding is left behind.
   const { certificate, granted } = await signing.issue(prepared.endpoint);
-  for (const binding of bindings) await ensureObject(writer, binding);
+  await bindLoginGroup(writer, own);
   const user = {
     'client-certificate-data': toBase64(certificate.cert),
     'client-key-data': toBase64(certificate.key.reveal()),

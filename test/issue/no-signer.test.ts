@@ -73,7 +73,7 @@ test('a CA at hand signs: backdated, and for no longer than it lasts itself', as
   const { cli, scratch, whoami, may } = await deskWith(clientCa);
   const line = `issue user bob --group ops --clusterrole system:node-proxier ${SIGNED} --out config`;
   expect(succeeded(await cli(line)).stderr).toMatch(/granted: (9d 23h|10d), shorter than the 30d/);
-  expect(await whoami('config')).toMatchObject({ username: 'bob', groups: ['ops', 'system:authenticated'] });
+  expect(await whoami('config')).toMatchObject({ username: 'bob', groups: expect.arrayContaining(['ops']) });
   expect([await may('config', 'get services'), await may('config', 'get pods')]).toEqual([true, false]);
   const [user] = (await view(scratch, 'config')).users.values();
   const certificate = new X509Certificate(atob(user['client-certificate-data']));

@@ -1,8 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { bodyOf, type Cluster, until } from '../../lab/index.js';
+import { bodyOf, type Cluster, certificateUser, kubeconfigText, until } from '../../lab/index.js';
+import { systemClock } from '../../src/core/host.js';
+import { planBindings } from '../../src/kube/manifests.js';
 import { issueServiceAccount } from '../../src/index.js';
-import { parseJwt } from '../../src/pki/jwt.js';
 import { namespace, role, yamlOf } from '../policy/support.js';
 import { ROOT } from '../support/examples.js';
 import { desk, failed, succeeded, view, words } from './support.js';
@@ -11,41 +11,97 @@ export function recordTests(cluster: Cluster) {
   const list = async (cli, flags = '') => JSON.parse(succeeded(await cli(`issue list -o json${flags}`)).stdout).logins;
   const entry = async (cli, name) => (await list(cli)).find((login) => login.name === name);
 
-  test('an account that has edit is reported, listed, revoked, and then issued with view alone', async () => {
-    const { cli, may, scratch } = await desk(cluster);
+  test('an account that has edit is listed, keeps its roles, is revoked, and is then issued with view', async () => {
+    const { cli, may, scratch, kubectl } = await desk(cluster);
     await cluster.apply([namespace('team')]);
     const first = succeeded(await cli('issue sa bot -n team --clusterrole edit --duration 8h --out old'));
     expect(first.stderr).not.toContain('also has');
     const line = 'issue serviceaccount bot -n team --clusterrole view --duration 1h';
-    const { stderr } = succeeded(await cli(`${line} --out new`));
-    expect(stderr).toContain('also has the ClusterRole "edit" in "team"');
-    const { contexts, users } = await view(scratch, 'new');
-    expect([...contexts.values()][0].extensions[0].extension.args).toEqual(words(line).slice(1));
+    expect(failed(await cli(`${line} --out new --force`), 'roles-differ')).toContain('lose edit in team');
+    const plain = 'issue serviceaccount bot -n team --duration 1h';
+    expect(succeeded(await cli(`${plain} --out new`)).stderr).toContain('also has the ClusterRole "edit" in "team"');
+    const { contexts } = await view(scratch, 'new');
+    expect([...contexts.values()][0].extensions[0].extension.args).toEqual(words(plain).slice(1));
 
     const [login, ...others] = await list(cli, ' -n team');
-    const roles = ['edit in team', 'view in team'];
+    const roles = ['edit in team'];
     expect([login, others]).toMatchObject([{ name: 'bot', state: 'active', issuedBy: 'admin', roles }, []]);
     expect(Math.round((Date.parse(login.expiresAt) - Date.now()) / 3_600_000)).toBe(8);
     const table = succeeded(await cli('issue list')).stdout;
-    expect(table).toMatch(/^ServiceAccount +team +bot +active +admin +\S+Z +\S+Z +edit in team, view in team$/m);
+    expect(table).toMatch(/^ServiceAccount +team +bot +active +admin +\S+Z +\S+Z +edit in team$/m);
 
+    expect(await may('old', 'get secrets')).toBe(true);
     expect(failed(await cli('issue revoke bot'), 'issued-not-found')).toContain('serviceaccount/bot -n team');
     expect(succeeded(await cli('issue revoke bot -n team --dry-run -v')).stderr).not.toMatch(/DELETE|PUT/);
     succeeded(
       await cluster.kubectl(words('create rolebinding all -n team --role x --group system:serviceaccounts:team')),
     );
     expect(succeeded(await cli('issue revoke bot -n team')).stderr).toContain('still give it: x in team');
-    const [{ token }] = users.values();
-    await until(async () => {
-      const spec = { token, audiences: [...parseJwt(token).aud, randomUUID()] };
-      const review = await bodyOf(cluster.request('POST', '/apis/authentication.k8s.io/v1/tokenreviews', { spec }));
-      return !review.status.authenticated;
-    });
     expect(await entry(cli, 'bot')).toMatchObject({ state: 'revoked', revoked: { by: 'admin' }, roles: ['x in team'] });
 
+    // The server remembers the old token for 10 s, in which it must not get a role that it never had.
     succeeded(await cli(`${line} --out new`));
+    expect((await kubectl('old', 'get pods')).stderr).toContain('logged in');
     expect([await may('new', 'get pods'), await may('new', 'get secrets')]).toEqual([true, false]);
     expect(Math.round((Date.parse((await entry(cli, 'bot')).expiresAt) - Date.now()) / 3_600_000)).toBe(1);
+  });
+
+  test('a later run does not widen an earlier token, unless --change-roles says so', async () => {
+    const { cli, may } = await desk(cluster);
+    succeeded(await cli('issue sa dash -n shop --clusterrole view --out old'));
+    const wider = 'issue sa dash -n shop --clusterrole admin --duration 10m --out new';
+    expect(failed(await cli(wider), 'roles-differ')).toContain('gain admin in shop');
+    failed(await cli(`${wider} --clusterrole view --dry-run`), 'roles-differ');
+    expect(await may('old', 'get secrets')).toBe(false);
+    expect(succeeded(await cli(`${wider} --change-roles`)).stderr).toContain('gain admin in shop, and lose view');
+    expect([await may('old', 'get secrets'), (await entry(cli, 'dash')).roles]).toEqual([true, ['admin in shop']]);
+  });
+
+  test('once its tokens have expired, an account gets the new roles alone, and a new Secret', async () => {
+    const options = { kubeconfig: cluster.kubeconfig, name: 'lapsed', duration: 600_000 };
+    await issueServiceAccount({ ...options, clusterRoles: ['edit'], host: { env: {} } });
+    const host = { env: {}, clock: { ...systemClock, now: () => Date.now() + 700_000 } };
+    const { created, warnings } = await issueServiceAccount({ ...options, clusterRoles: ['view'], host });
+    expect(created.map(({ kind }) => kind)).toEqual(['RoleBinding', 'Secret']);
+    expect(warnings.join()).toContain('loses edit in default');
+    expect((await entry((await desk(cluster)).cli, 'lapsed')).roles).toEqual(['view in default']);
+  });
+
+  test('a certificate never gains the roles of a later login of its name, nor regains its own', async () => {
+    const { cli, may } = await desk(cluster);
+    const issue = async (role, out) =>
+      succeeded(await cli(`issue user ann -n shop --clusterrole ${role} --out ${out}`));
+    await issue('view', 'viewer');
+    await issue('edit', 'revoked');
+    expect([await may('viewer', 'get secrets'), await may('revoked', 'get secrets')]).toEqual([false, true]);
+    expect((await entry(cli, 'ann')).roles).toEqual(['edit in shop', 'view in shop']);
+    expect(succeeded(await cli('issue revoke ann')).stderr).not.toMatch(/in the groups|still give/);
+    await issue('edit', 'again');
+    const reads = (file) => may(file, 'get pods');
+    expect([await reads('viewer'), await reads('revoked'), await reads('again')]).toEqual([false, false, true]);
+  });
+
+  test('a certificate that an earlier release bound by name is revoked, and stays so', async () => {
+    const { cli, may, scratch } = await desk(cluster);
+    const user = certificateUser(await cluster.issueCertificate('olga'));
+    await scratch.write('old', kubeconfigText({ cluster: cluster.cluster, user, namespace: 'shop' }));
+    await cluster.apply(planBindings({ kind: 'User', name: 'olga' }, 'shop', { clusterRoles: ['edit'] }));
+    expect(await may('old', 'get secrets')).toBe(true);
+    succeeded(await cli('issue revoke olga'));
+    succeeded(await cli('issue user olga -n shop --clusterrole edit --out new'));
+    expect([await may('old', 'get secrets'), await may('new', 'get secrets')]).toEqual([false, true]);
+  });
+
+  test('a context that skips TLS verification passes that on only when asked', async () => {
+    const { cli, scratch } = await desk(cluster);
+    const unverified = { server: cluster.server, 'insecure-skip-tls-verify': true };
+    await scratch.write('admin', kubeconfigText({ cluster: unverified, user: { token: cluster.staticTokens.admin } }));
+    failed(await cli('issue user wary --kubeconfig admin'), 'server-unverified');
+    const line = 'issue sa wary --kubeconfig admin';
+    failed(await cli(line), 'server-unverified');
+    const verified = succeeded(await cli(line, '--certificate-authority', cluster.ca.certFile));
+    expect(verified.stdout).not.toContain('insecure');
+    expect(succeeded(await cli(`${line} --insecure-skip-tls-verify`)).stdout).toContain('skip-tls-verify: true');
   });
 
   test('--rules creates and binds the roles of a file, and revoke deletes only those', async () => {

@@ -39,7 +39,7 @@ export function serviceAccountTests(cluster: Cluster) {
 
   test('has no rights by default, and those of a ClusterRole everywhere with --cluster-wide', async () => {
     const { cli, may, scratch } = await desk(cluster);
-    await scratch.write('bare', succeeded(await cli(`${SA} wide`)).stdout);
+    await scratch.write('bare', succeeded(await cli(`${SA} bare`)).stdout);
     expect(await may('bare', 'get pods')).toBe(false);
     succeeded(await cli(`${SA} wide --clusterrole system:node-proxier --cluster-wide --out wide`));
     expect([await may('wide', 'get services -A'), await may('wide', 'get pods')]).toEqual([true, false]);

@@ -16,7 +16,8 @@ export function userTests(cluster: Cluster) {
     const line = 'issue user --group dev --group no --clusterrole view -n shop --duration 1h --out config';
     const { stderr } = succeeded(await cli(line, name));
     const { username, groups } = await whoami('config');
-    expect([username, new Set(groups)]).toEqual([name, new Set(['dev', 'no', 'system:authenticated'])]);
+    const own = expect.stringMatching(/^kubecred:login:/);
+    expect([username, groups.sort()]).toEqual([name, ['dev', own, 'no', 'system:authenticated']]);
     expect([await may('config', 'get pods'), await may('config', 'get pods -n default')]).toEqual([true, false]);
     expect(stderr).toMatch(/Lifetime granted: 1h\..*cannot be revoked/s);
 

@@ -106,6 +106,7 @@ export function define(command: Command): void {
       'create and bind these Roles and ClusterRoles, as run --learn writes them',
       single('--rules'),
     )
+    .option('--change-roles', 'give the account exactly these roles, for its earlier tokens too')
     .option('--token-out <file>', 'keep the token in this file, so that a rerun renews it in place')
     .action(loginAction(issueServiceAccount, 'token'));
   addExamples(
