@@ -15,18 +15,16 @@ export function widthOf(stream: NodeJS.WriteStream): number {
   return stream.isTTY && stream.columns > 0 ? Math.max(stream.columns, 40) : Infinity;
 }
 
+/** Loading it takes about 40 ms, so that waits for the first line that is too long. The command is built as CommonJS. */
+function breakLine(line: string, width: number): string[] {
+  const { default: wrapAnsi }: typeof import('wrap-ansi') = require('wrap-ansi');
+  return wrapAnsi(line, width).split('\n');
+}
+
 /** Breaks prose at spaces. A line that starts with two spaces is there to be pasted, and stays whole. */
 export function wrap(text: string, width: number): string[] {
-  return text.split('\n').flatMap((line) => {
-    if (line.length <= width || line.startsWith('  ')) return [line];
-    const lines: string[] = [];
-    for (const word of line.split(' ')) {
-      const last = lines.at(-1);
-      if (last !== undefined && last.length + word.length < width) lines[lines.length - 1] = `${last} ${word}`;
-      else lines.push(word);
-    }
-    return lines;
-  });
+  const isWhole = (line: string): boolean => line.length <= width || line.startsWith('  ');
+  return text.split('\n').flatMap((line) => (isWhole(line) ? line : breakLine(line, width)));
 }
 
 /** A result. */

@@ -27,6 +27,7 @@ export const statusSchema = v.object({
 const KINDS: Readonly<Record<number, readonly [ErrorCode, string]>> = {
   403: ['forbidden', 'Ask an administrator for that right, or use another context.'],
   404: ['not-found', 'Check the path, the name and the namespace.'],
+  410: ['api-error', 'The server no longer has that version. List again, and continue from the new resourceVersion.'],
   409: ['conflict', 'Read the object again, and apply the change to its current version.'],
 };
 

@@ -31,6 +31,10 @@ export interface Run {
   readonly timeout: number;
   /** Allows trying a plugin that the kubeconfig does not name, in order to offer it as a repair. */
   readonly repairing: boolean;
+  /** Allows removing entries that no context uses. */
+  readonly pruning: boolean;
+  /** The path of the running command, if doctor was started as one. */
+  readonly program?: string;
   readonly onProgress: (progress: Progress) => void;
   /** Set when the caller's kubeconfig leads to a gateway, and its source is examined: the caller's own choices. */
   readonly gateway?: { readonly context: string; readonly isLimited?: boolean } & Pick<

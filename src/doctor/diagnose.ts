@@ -42,6 +42,8 @@ export interface ExamineHooks {
   /** For a shell that uses the agent. */
   readonly agent?: AgentReport;
   readonly repairing?: boolean;
+  readonly pruning?: boolean;
+  readonly program?: string;
   readonly onProgress?: (progress: Progress) => void;
 }
 
@@ -123,6 +125,8 @@ export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}
       host: createHost({ ...options.host, onHelperStderr: options.host?.onHelperStderr ?? onHelperStderr }),
       timeout: options.requestTimeout || STEP_TIMEOUT_MS,
       repairing: hooks.repairing ?? false,
+      pruning: hooks.pruning ?? false,
+      program: hooks.program,
       onProgress: hooks.onProgress ?? ((): void => {}),
       logins: new Map(),
       serialize: pLimit(1),

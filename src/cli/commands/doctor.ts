@@ -13,31 +13,37 @@ import { colorsFor, print, printJson, widthOf } from '../output.js';
 interface Flags extends DiagnoseOptions {
   readonly output: 'text' | 'json';
   readonly fix?: boolean;
+  readonly prune?: boolean;
   readonly yes?: boolean;
   readonly dryRun?: boolean;
 }
 
-async function examineVisibly(options: DiagnoseOptions, repairing: boolean): Promise<Examination> {
+async function examineVisibly(
+  options: DiagnoseOptions,
+  { fix, prune }: Pick<Flags, 'fix' | 'prune'>,
+): Promise<Examination> {
   const indicator = createIndicator(Boolean(options.host?.onEvent));
   const { onProgress, onHelperStderr } = indicator;
   try {
     const { kubeconfig, host, signal, context, offline } = options;
     const agent = offline ? undefined : await examineAgent(kubeconfig || undefined, createHost(host), signal, context);
-    return await examine({ ...options, host: { ...host, onHelperStderr } }, { repairing, onProgress, agent });
+    const hooks = { repairing: fix, pruning: prune, program: process.argv[1], onProgress, agent };
+    return await examine({ ...options, host: { ...host, onHelperStderr } }, hooks);
   } finally {
     indicator.stop();
   }
 }
 
 async function runDoctor(
-  { output, fix, yes, dryRun, ...flags }: Flags,
+  { output, fix, prune, yes, dryRun, ...flags }: Flags,
   command: Command,
   signal: AbortSignal,
 ): Promise<void> {
-  if (!fix && (yes || dryRun)) throw usageError(`${yes ? '--yes' : '--dry-run'} goes with --fix`, 'Add --fix.');
+  const partOfFix = (yes && '--yes') || (dryRun && '--dry-run') || (prune && '--prune');
+  if (!fix && partOfFix) throw usageError(`${partOfFix} goes with --fix`, 'Add --fix.');
   const options = { ...connectOptions(command), ...flags, signal };
   const { stdout, stderr } = process;
-  const examineOnce = (): Promise<Examination> => examineVisibly(options, fix ?? false);
+  const examineOnce = (): Promise<Examination> => examineVisibly(options, { fix, prune });
   const stream = output === 'json' ? stderr : stdout;
   const examination = fix
     ? await (await import('../doctor/fix.js')).repairInRounds(examineOnce, { yes, dryRun, stream, signal })
@@ -59,6 +65,7 @@ export function define(command: Command): void {
     .option('--apiserver-flags <file>', "the API server's manifest or systemd unit")
     .option('--kubelet-config <file>', "the kubelet's config file or systemd unit")
     .option('--fix', 'repair what can safely be repaired, after showing a diff and asking')
+    .option('--prune', 'with --fix: also remove the entries that no usable context names')
     .addOption(new Option('-y, --yes', 'with --fix: do not ask').conflicts('dryRun'))
     .option('--dry-run', 'with --fix: show the diff and change nothing')
     .addOption(formatOption('the form of the report').default('text'))

@@ -1,3 +1,4 @@
+import { createHost } from '../../core/host.js';
 import { printable } from '../../core/text.js';
 import type { Examination } from '../../doctor/diagnose.js';
 import { applyPlan } from '../../doctor/repair/apply.js';
@@ -47,7 +48,7 @@ export async function repairInRounds(examine: () => Promise<Examination>, option
     for (const plan of plans) {
       // What an earlier round wrote is not worth a backup of its own.
       const needsBackup = !(plan.rewrite && written.get(plan.file)?.equals(plan.rewrite.before));
-      const backup = await applyPlan(plan, { signal, needsBackup });
+      const backup = await applyPlan(plan, { host: createHost(), signal, needsBackup });
       if (plan.rewrite) written.set(plan.file, plan.rewrite.after);
       note(`Repaired ${printable(plan.file)}${backup ? `\nThe old file is kept as ${printable(backup)}` : ''}\n`);
     }

@@ -1,7 +1,7 @@
 import { formatMoment } from '../../core/duration.js';
 import type { Credential } from '../../credentials/credential.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
-import { isExpiring, type Lifetime, lifetimeOf } from '../evidence/lifetime.js';
+import { isExpiring, type Lifetime, lifetimeOf } from '../../credentials/expiry.js';
 import { failure, type Result, warning } from '../result.js';
 import type { CheckState } from '../check.js';
 import { renewCertificate, renewToken } from './renewal.js';

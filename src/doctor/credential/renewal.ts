@@ -3,30 +3,10 @@ import * as v from 'valibot';
 import { commandFor, printable } from '../../core/text.js';
 import { serviceAccountUser } from '../../kube/manifests.js';
 import type { CheckState } from '../check.js';
-import { holderOf } from '../evidence/certificates.js';
+import { holderOf } from '../../pki/certificates.js';
+import { adviseAdministratorRenewal, isAdministrator } from '../../pki/distributions.js';
 import { providerOf } from '../evidence/provider.js';
 import { readToken } from './token.js';
-
-/** Distributions are known by the name of the authority that they make. */
-const DISTRIBUTIONS: readonly (readonly [issuer: RegExp, advice: string])[] = [
-  [
-    /^CN=k3s-client-ca/,
-    'k3s renews it at a restart. As root on the server, restart it and copy its kubeconfig again:\n  systemctl restart k3s\n  cat /etc/rancher/k3s/k3s.yaml',
-  ],
-  [
-    /^CN=rke2-client-ca/,
-    'RKE2 renews it at a restart. As root on the server, restart it and copy its kubeconfig again:\n  systemctl restart rke2-server\n  cat /etc/rancher/rke2/rke2.yaml',
-  ],
-  [/^CN=minikubeCA$/, 'minikube renews it when it starts:\n  minikube start'],
-  [/^CN=10\.152\.183\.1$/, 'Have MicroK8s write the kubeconfig again:\n  microk8s config'],
-  [/^CN=kubernetes-ca$/, 'With k0s, as root on a controller:\n  k0s kubeconfig admin'],
-  [/^O=kubernetes$/, 'With Talos:\n  talosctl kubeconfig'],
-  [/^CN=ca$/, 'With AKS:\n  az aks get-credentials --resource-group GROUP --name CLUSTER --overwrite-existing'],
-  [
-    /^CN=kubernetes$/,
-    'With kubeadm, renew it as root on a control plane node, and copy that file again:\n  kubeadm certs renew admin.conf\n  cat /etc/kubernetes/admin.conf',
-  ],
-];
 
 /** Tokens that people paste, known by how they start. The command is used when the kubeconfig shows no better one. */
 const VENDORS: readonly (readonly [start: RegExp, advice: string, command?: string])[] = [
@@ -91,11 +71,10 @@ export function renewCertificate(certificate: X509Certificate, state: CheckState
   const known =
     provider?.refresh && /^(?:AKS|kOps)$/.test(provider.name)
       ? `With ${provider.name}:\n${provider.refresh}`
-      : DISTRIBUTIONS.find(([issuer]) => issuer.test(certificate.issuer ?? ''))?.[1];
+      : adviseAdministratorRenewal(certificate);
   // A distribution's own kubeconfig may do anything, which is no replacement for a narrower one.
-  const isAdministrator = groups.some((group) => /^(?:system:masters|kubeadm:cluster-admins)$/.test(group));
   const advice =
-    known && isAdministrator
+    known && isAdministrator(groups)
       ? known
       : `${general}${known ? `\nIf this is the kubeconfig that the cluster made for its administrator, renew it instead. ${known}` : ''}`;
   return (!state.target.auth.certificate && state.method.advise()?.fix) || advice;

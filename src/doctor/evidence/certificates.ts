@@ -33,9 +33,3 @@ export function clusterThatSigned(chain: readonly X509Certificate[], { config }:
 export function loadKubectlTrust(source: PemSource | undefined, host: Host): Promise<Trust> {
   return loadTrust(source, { ...host, env: { ...host.env, NODE_EXTRA_CA_CERTS: undefined } });
 }
-
-/** The user and the groups that Kubernetes reads from a client certificate. */
-export function holderOf(certificate: X509Certificate): { user?: string; groups: string[] } {
-  const { CN = [], O = [] } = certificate.toLegacyObject().subject ?? {};
-  return { user: [CN].flat().at(-1), groups: [O].flat() };
-}

@@ -11,7 +11,7 @@ import { damageOf } from '../credential/damage.js';
 import { readToken } from '../credential/token.js';
 import { describeVariables, overriddenProfile } from '../credential/variables.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
-import { lifetimeOf } from '../evidence/lifetime.js';
+import { lifetimeOf } from '../../credentials/expiry.js';
 import { gather, wrongPort } from '../network/address.js';
 import type { Result } from '../result.js';
 import { clockError, dateOf } from '../tls/clock.js';

@@ -8,7 +8,7 @@ import { type Selection, selectEntries } from '../../kubeconfig/select.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { attempt, fail, failure, hasFailed, hopOf, pass, type Result } from '../result.js';
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
-import { nearestName } from '../evidence/nearest.js';
+import { nearestName } from '../../core/nearest.js';
 import type { CheckState, Run } from '../check.js';
 import { passesCredential } from '../options.js';
 import { examineEntries, examineKeys, examineRedaction } from './entries.js';

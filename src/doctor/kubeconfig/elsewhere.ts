@@ -6,7 +6,7 @@ import { quote, shellCommand } from '../../core/text.js';
 import { notFoundError } from '../../kubeconfig/load.js';
 import { homeOf, type Location } from '../../kubeconfig/locate.js';
 import { contentOf, namesIn } from '../evidence/disk.js';
-import { nearestName } from '../evidence/nearest.js';
+import { nearestName } from '../../core/nearest.js';
 import { runOutside, sandboxOf, sudoCaller } from '../evidence/environment.js';
 import { legacyAuthError } from './legacy.js';
 import { setKubeconfigCommand } from './path-list.js';

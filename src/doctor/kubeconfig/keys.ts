@@ -1,6 +1,6 @@
 import { isMapping } from '../../core/encoding.js';
 import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
-import { editDistance } from '../evidence/nearest.js';
+import { editDistance } from '../../core/nearest.js';
 
 /** The keys of a map, each with the shape of its own map or of its list's items, if it has one. */
 type Shape = ReadonlyMap<string, Shape | undefined>;

@@ -3,7 +3,7 @@ import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { isDerived } from '../../kubeconfig/marker.js';
 import type { Entry } from '../../kubeconfig/parse.js';
 import type { CheckState } from '../check.js';
-import { nearestName } from '../evidence/nearest.js';
+import { nearestName } from '../../core/nearest.js';
 import { editRepair } from '../repair/change.js';
 import { type Result, warning } from '../result.js';
 import { examineKeys } from './entries.js';
@@ -37,7 +37,13 @@ function isComplete(config: Kubeconfig, results: readonly Result[]): boolean {
  * Entries that lead nowhere, or that nothing leads to. They stop nothing, so they are reported only with --all or
  * --fix. This looks at names alone: a context is never removed because its cluster does not answer.
  */
-export function checkLeftovers({ config, options, repairing, results }: CheckState<'config'>): Result[] {
+export function checkLeftovers(state: CheckState<'config'>): Result[] {
+  const results = findLeftovers(state);
+  // An entry that no context here names can still be in use: through --user, or from another file.
+  return state.pruning ? results : results.map((result) => ({ ...result, repair: undefined }));
+}
+
+function findLeftovers({ config, options, repairing, results }: CheckState<'config'>): Result[] {
   if (!(repairing || options.all) || !isComplete(config, results)) return [];
   // A gateway writes its own kubeconfig, and its source is examined separately.
   if ([...config.clusters.values()].some(isDerived)) return [];
@@ -62,7 +68,7 @@ export function checkLeftovers({ config, options, repairing, results }: CheckSta
   const dangling = new Set(missing.map(({ context }) => context));
   for (const { context } of toCorrect) dangling.delete(context);
   const kept = contexts.filter((context) => !dangling.has(context));
-  const fix = 'If no other kubeconfig file needs them, remove them.';
+  const fix = 'If no flag and no other kubeconfig file names them, remove them with --fix --prune.';
   const evidence = missing
     .filter(({ context }) => dangling.has(context))
     .slice(0, 8)

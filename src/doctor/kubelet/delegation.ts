@@ -6,7 +6,7 @@ import { loadKubeconfig } from '../../kubeconfig/load.js';
 import { readPem } from '../../kubeconfig/named-files.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { notAfter, parseCertificates } from '../../pki/certificates.js';
-import { holderOf } from '../evidence/certificates.js';
+import { holderOf } from '../../pki/certificates.js';
 import { bindCommand, KUBELET_LOG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import { unanswered } from './client.js';

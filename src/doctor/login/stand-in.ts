@@ -1,4 +1,7 @@
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
 import { KubecredError } from '../../core/error.js';
+import { ifPossible } from '../../core/files.js';
 import { quote } from '../../core/text.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
@@ -6,23 +9,50 @@ import type { CheckState } from '../check.js';
 import { type Change, editRepair, userPath } from '../repair/change.js';
 import { attempt, fail, failure, type Result, skip, warning } from '../result.js';
 
-const INSTALL = 'Install kubecred where kubectl finds it:\n  npm install --global kubecred';
+/** How kubectl can start kubecred. The name is used only if it is on PATH: no package of that name is ours. */
+function ownCommand({ host, program }: CheckState): string | undefined {
+  // What npx puts on PATH is gone when this process ends.
+  if (/^(?!.*[\\/]_npx[\\/])./.test(findCommand('kubecred', host)?.file ?? '')) return 'kubecred';
+  // The library lies in the same package as the command.
+  return (
+    program ??
+    ifPossible(() => join(createRequire(import.meta.url).resolve('kubecred/package.json'), '../dist/cli/main.js'))
+  );
+}
 
-function rewriteOf(args: readonly string[] | undefined, user: string): Change[] {
-  const command = { path: userPath(user, 'exec', 'command'), set: 'kubecred' };
-  return args ? [command, { path: userPath(user, 'exec', 'args'), rename: 'args', to: [...args] }] : [command];
+/** The fix that makes a stanza run kubecred, and its repair. */
+function runKubecred(state: CheckState, args?: readonly string[]): Pick<Result, 'repair'> & { fix: string } {
+  const [command, { user }] = [ownCommand(state), state.selection];
+  const lines = [
+    'Let kubectl use kubecred as its exec plugin:',
+    `  command: ${command === 'kubecred' ? command : JSON.stringify(command ?? 'PATH_OF_KUBECRED')}`,
+    ...(args ? [`  args: ${JSON.stringify(args)}`] : []),
+  ];
+  if (!user || !command) return { fix: lines.join('\n') };
+  const changes: Change[] = [{ path: userPath(user.name, 'exec', 'command'), set: command }];
+  const path = userPath(user.name, 'exec', 'args');
+  if (args) changes.push(user.fields.exec?.args.length ? { path, rename: 'args', to: args } : { path, set: args });
+  return { fix: lines.join('\n'), repair: editRepair(user.file, 'run kubecred get-token', changes) };
 }
 
 /** kubecred needs no process for its own stanza, so its success does not show that kubectl can start one. */
-function examineOwnCommand({ command, origin }: ExecSpec, { host }: CheckState): Result[] {
-  if (findCommand(command, host)) return [];
+function examineOwnCommand({ command, origin }: ExecSpec, state: CheckState): Result[] {
+  if (findCommand(command, state.host)) return [];
   const summary = `kubectl will fail, since the exec plugin ${quote(command)} is not installed. kubecred itself does not need it`;
-  return [failure('exec-not-found', summary, { origin, fix: INSTALL })];
+  const { fix, repair } = runKubecred(state);
+  // In `kubectl cred get-token`, the arguments would have to change too.
+  const isPlain = !/kubectl(?:\.exe)?$/i.test(command);
+  return [
+    {
+      ...failure('exec-not-found', summary, { origin, fix: isPlain ? fix : 'Install kubectl.' }),
+      repair: isPlain ? repair : undefined,
+    },
+  ];
 }
 
 /** Tries the built-in login in place of a plugin that is missing. Learns `credential`. */
 export async function checkStandIn(state: CheckState): Promise<Result[]> {
-  const { method, host, options, selection, results } = state;
+  const { method, options, results } = state;
   const { stanza: exec, program } = method.facts();
   if (!exec) return [];
   if (!program) return examineOwnCommand(exec, state);
@@ -39,25 +69,20 @@ export async function checkStandIn(state: CheckState): Promise<Result[]> {
   if (tried instanceof KubecredError && standIn.declines(tried)) return [declined(tried)];
   if (!(tried instanceof KubecredError)) state.credential = tried;
 
-  const { user } = selection;
-  const isInstalled = Boolean(findCommand('kubecred', host));
+  const { fix, repair } = runKubecred(state, standIn.args);
   // A copy of the real program that was found elsewhere is the smaller change.
-  const canRepair = user && !results.some(({ hop, repair }) => hop === 'credential' && repair);
-  const args = standIn.args ? `\n  args: ${JSON.stringify(standIn.args)}` : '';
+  const canRepair = !results.some((result) => result.hop === 'credential' && result.repair);
   const finding = warning(
     'exec-stand-in',
     `kubecred stands in for ${quote(missing)}, but kubectl will fail without it`,
     {
       origin: exec.origin,
       evidence: state.credential ? ['kubecred got a credential by itself, and the checks below use it'] : [],
-      fix: [
-        ...(isInstalled ? [] : [INSTALL]),
-        `Let kubectl use kubecred as its exec plugin:\n  command: kubecred${args}`,
-      ].join('\n'),
+      fix,
     },
   );
-  const repair = canRepair
-    ? editRepair(user.file, 'run kubecred get-token', rewriteOf(standIn.args, user.name))
-    : undefined;
-  return [{ ...finding, repair }, ...(tried instanceof KubecredError ? [fail(tried)] : [])];
+  return [
+    { ...finding, repair: canRepair ? repair : undefined },
+    ...(tried instanceof KubecredError ? [fail(tried)] : []),
+  ];
 }

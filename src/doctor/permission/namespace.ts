@@ -4,7 +4,7 @@ import { commandFor, listNames, quote } from '../../core/text.js';
 import { apiPath, callApi } from '../../kube/api.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { setNamespace } from '../evidence/commands.js';
-import { nearestName } from '../evidence/nearest.js';
+import { nearestName } from '../../core/nearest.js';
 import { boundsOf } from '../evidence/session.js';
 import { contextFlags } from '../kubelet/client.js';
 import { attempt, type Result, skip, warning } from '../result.js';

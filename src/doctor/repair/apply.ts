@@ -1,6 +1,8 @@
 import { chmod, rm, stat } from 'node:fs/promises';
 import { KubecredError } from '../../core/error.js';
 import { unwritable } from '../../core/files.js';
+import type { Host } from '../../core/host.js';
+import { keepBackup } from '../../credentials/backup.js';
 import { checkWritable, writeAtomic } from '../../core/write.js';
 import { readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { withLock } from '../../core/lock.js';
@@ -9,10 +11,16 @@ import type { Plan } from './plan.js';
 
 const LOCK_TIMEOUT_MS = 10_000;
 
+interface ApplyOptions {
+  readonly host: Host;
+  readonly signal?: AbortSignal;
+  readonly needsBackup?: boolean;
+}
+
 async function rewriteFile(
   file: string,
   { before, after }: NonNullable<Plan['rewrite']>,
-  needsBackup: boolean,
+  { host, needsBackup = true }: ApplyOptions,
 ): Promise<string | undefined> {
   if (!(await readKubeconfigBytes(file))?.equals(before)) {
     throw new KubecredError('kubeconfig-changed', 'the kubeconfig changed in the meantime, and was left as it is', {
@@ -22,17 +30,14 @@ async function rewriteFile(
   }
   // Or each attempt would leave another copy of its secrets.
   checkWritable(file);
-  const backup = needsBackup ? `${file}.${new Date().toISOString().replace(/[-:.]/g, '')}.bak` : undefined;
-  if (backup) writeAtomic(backup, before, 0o600);
+  const backup = needsBackup ? keepBackup(file, before, host) : undefined;
   writeAtomic(file, after);
   return backup;
 }
 
 /** Returns the backup, if one was made. Once the lock is held, the signal no longer interrupts it. */
-export async function applyPlan(
-  { file, repairs, rewrite }: Plan,
-  { signal, needsBackup = true }: { readonly signal?: AbortSignal; readonly needsBackup?: boolean } = {},
-): Promise<string | undefined> {
+export async function applyPlan({ file, repairs, rewrite }: Plan, options: ApplyOptions): Promise<string | undefined> {
+  const { signal } = options;
   const kinds = new Set(repairs.map(({ kind }) => kind));
   const refuse = (error: unknown): Promise<never> => Promise.reject(unwritable(file, error));
   // Its age is read again, since another program may have taken a new lock while the user was asked.
@@ -44,5 +49,5 @@ export async function applyPlan(
       .catch(refuse);
   if (!rewrite) return undefined;
   signal?.throwIfAborted();
-  return withLock(file, () => rewriteFile(file, rewrite, needsBackup), signal, { timeout: LOCK_TIMEOUT_MS });
+  return withLock(file, () => rewriteFile(file, rewrite, options), signal, { timeout: LOCK_TIMEOUT_MS });
 }

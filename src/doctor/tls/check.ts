@@ -3,16 +3,17 @@ import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import { readPem } from '../../kubeconfig/named-files.js';
 import { formatName, notAfter } from '../../pki/certificates.js';
+import { adviseServerRenewal } from '../../pki/distributions.js';
 import { formatAddress } from '../../transport/address.js';
 import { createTlsSettings, handshake } from '../../transport/handshake.js';
 import { needsTrust } from '../../transport/route.js';
 import { NO_TRUST } from '../../transport/trust.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { loadKubectlTrust } from '../evidence/certificates.js';
-import { isExpiring, lifetimeOf } from '../evidence/lifetime.js';
+import { isExpiring, lifetimeOf } from '../../credentials/expiry.js';
 import { examineEncoding, explainNamedFile, fileOf, streamNamedBy } from '../evidence/named-files.js';
 import { attempt, fail, pass, type Result, skip, warning } from '../result.js';
-import { explainTls, renewServerCertificate } from './explain.js';
+import { explainTls } from './explain.js';
 
 function describeTls(leaf: X509Certificate | undefined, { target: { endpoint }, host }: CheckState): Result[] {
   const { origin } = endpoint;
@@ -33,7 +34,7 @@ function describeTls(leaf: X509Certificate | undefined, { target: { endpoint }, 
   const verified = pass(`verified: the certificate is from ${formatName(leaf.issuer)}`, [`It expires ${expiry}`]);
   // Issuers that renew by themselves do so well before the last tenth.
   if (!isExpiring(lifetimeOf(leaf), now, 0.1)) return [verified];
-  const fix = renewServerCertificate(leaf);
+  const fix = adviseServerRenewal(leaf);
   return [warning('tls-certificate-expiring', `the server's certificate expires ${expiry}`, { origin, fix }), verified];
 }
 

@@ -2,7 +2,8 @@ import type { X509Certificate } from 'node:crypto';
 import { KubecredError } from '../../core/error.js';
 import { envOf, resolveFromCwd } from '../../core/host.js';
 import { commandFor, quote } from '../../core/text.js';
-import { formatName, notAfter, notBefore, subjectAltNames } from '../../pki/certificates.js';
+import { notAfter, notBefore, subjectAltNames } from '../../pki/certificates.js';
+import { adviseServerRenewal } from '../../pki/distributions.js';
 import { loadTrust } from '../../transport/trust.js';
 import { clusterThatSigned, configuredAuthorities, loadKubectlTrust } from '../evidence/certificates.js';
 import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
@@ -31,19 +32,6 @@ interface TlsEvidence extends RouteEvidence {
 const INSPECTORS =
   /zscaler|netskope|forti(?:net|gate)|palo alto|umbrella|blue ?coat|sophos|mitmproxy|gateway ca|proxy|inspect|firewall|kaspersky|avast|bitdefender|eset ssl/i;
 const INGRESS_DEFAULTS = /Ingress Controller Fake Certificate|TRAEFIK DEFAULT CERT|ingress-operator@/i;
-
-/** Distributions are known by the name of the authority that they make. */
-export function renewServerCertificate(certificate: X509Certificate): string {
-  // Node gives no issuer for an empty name.
-  const issuer = certificate.issuer ?? '';
-  const service = { k3s: 'k3s', rke2: 'rke2-server' }[/^CN=(k3s|rke2)-/.exec(issuer)?.[1] ?? ''];
-  if (service) return `A restart renews it. As root on each server:\n  systemctl restart ${service}`;
-  if (issuer === 'CN=minikubeCA') return 'minikube renews it when it starts:\n  minikube start';
-  if (issuer === 'CN=10.152.183.1') return 'As root on the MicroK8s node:\n  microk8s refresh-certs --cert server.crt';
-  return issuer === 'CN=kubernetes'
-    ? 'With kubeadm, renew it as root on each control plane node, and restart the API server:\n  kubeadm certs renew all'
-    : `Have whoever runs this server get a new certificate from ${formatName(issuer)}.`;
-}
 
 function ingressDefault({ chain: [leaf] }: TlsEvidence): Explanation | undefined {
   if (!leaf || !INGRESS_DEFAULTS.test(`${leaf.subject} ${leaf.issuer}`)) return undefined;
@@ -162,7 +150,7 @@ function wrongDate({ error, chain, skew, serverTime }: TlsEvidence): Explanation
     return { code: skew.code, summary: skew.message, evidence, fix: skew.fix };
   }
   const evidence = serverTime && !skew ? ["The server's clock agrees with this one"] : [];
-  return { evidence, fix: error.code === 'tls-certificate-expired' ? renewServerCertificate(leaf) : error.fix };
+  return { evidence, fix: error.code === 'tls-certificate-expired' ? adviseServerRenewal(leaf) : error.fix };
 }
 
 async function plainHttp({ state, route }: TlsEvidence): Promise<Explanation | undefined> {

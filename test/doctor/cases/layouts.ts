@@ -94,7 +94,7 @@ export function layoutCases(cluster: Cluster) {
     expect(await clinic.kubectlWorks()).toBe(true);
   });
 
-  test('--fix removes dangling and unused entries, and keeps a context whose cluster is down', async () => {
+  test('only --prune removes dangling and unused entries, and keeps a context whose cluster is down', async () => {
     const clinic = await createClinic(cluster);
     const user = { token: clinic.token };
     const down = { ...cluster.cluster, server: `https://127.0.0.1:${await freePort()}` };
@@ -115,7 +115,11 @@ export function layoutCases(cluster: Cluster) {
       'warn kubeconfig kubeconfig-dangling-context',
       ...Array(2).fill('warn kubeconfig kubeconfig-unused-entry'),
     ]);
+    // A user that no context names can be in use, through --user or from another file.
+    const before = await readFile(clinic.file, 'utf8');
     await clinic.doctor(['--all', '--fix', '--yes']);
+    expect(await readFile(clinic.file, 'utf8')).toBe(before);
+    await clinic.doctor(['--all', '--fix', '--prune', '--yes']);
     const { contexts, clusters, users } = parse(await readFile(clinic.file, 'utf8'));
     expect([contexts, clusters, users].map((list) => list.map(({ name }) => name).join())).toEqual(
       Array(3).fill('lab,down'),

@@ -1,11 +1,12 @@
 import { lstat, readdir, readFile, stat, symlink, utimes } from 'node:fs/promises';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import type { Cluster } from '../../../lab/index.js';
+import { CLI, type Cluster } from '../../../lab/index.js';
+import { createHost } from '../../../src/core/host.js';
 import { examine } from '../../../src/doctor/diagnose.js';
 import { applyPlan } from '../../../src/doctor/repair/apply.js';
 import { planRepairs } from '../../../src/doctor/repair/plan.js';
-import { createClinic, exec, GROUP, problems } from '../clinic.js';
+import { createClinic, exec, GROUP, problems, told } from '../clinic.js';
 
 const base64 = (text) => Buffer.from(text).toString('base64');
 const asJson = (text) => JSON.stringify(parse(text), null, 2);
@@ -113,6 +114,18 @@ export function repairCases(cluster: Cluster) {
     expect(await readFile(clinic.file, 'utf8')).toMatch(/\npreferences: \{\} # last\n$/);
   });
 
+  test("a stanza for a kubecred that is not on PATH gets this program's path, and no package to install", async () => {
+    const clinic = await createClinic(cluster);
+    const env = { PATH: '/usr/bin:/bin' };
+    await clinic.write(exec('kubecred', { args: ['get-token', '--job-token-env=JOB'] }));
+    const { stdout } = await clinic.doctor(['--offline'], env);
+    expect(stdout).toContain(`command: ${JSON.stringify(CLI)}`);
+    expect(stdout).not.toContain('npm');
+    expect(told(await clinic.diagnose({ env, offline: true }), 'exec-not-found')).toContain(CLI);
+    await clinic.doctor(['--offline', '--fix', '--yes'], env);
+    expect(parse(await readFile(clinic.file, 'utf8')).users[0].user.exec.command).toBe(CLI);
+  });
+
   test('a plugin that knows only v1alpha1 is told to be too old, and its stanza stays', async () => {
     const clinic = await createClinic(cluster);
     await clinic.script('login-tool', clinic.answer('v1alpha1'));
@@ -137,13 +150,16 @@ export function repairCases(cluster: Cluster) {
     const real = await clinic.scratch.write('dotfiles/config', text, 0o400);
     await clinic.scratch.write('home/.kube/cache/.keep', '');
     await symlink(real, clinic.file);
-    const { stdout } = await fixes(clinic, 'kubeconfig-misspelt-key');
+    const { stdout, stderr } = await fixes(clinic, 'kubeconfig-misspelt-key');
     expect(stdout).toContain(`-      token-file: ${tokenFile}\n+      tokenFile: ${tokenFile}\n`);
     expect(await readFile(real, 'utf8')).toBe(text.replace('token-file', 'tokenFile'));
     expect([(await lstat(clinic.file)).isSymbolicLink(), (await stat(real)).mode & 0o777]).toEqual([true, 0o400]);
-    const backup = (await readdir(clinic.scratch.path('home/.kube'))).find((name) => name.endsWith('.bak'));
-    expect(await readFile(clinic.scratch.path('home/.kube', backup), 'utf8')).toBe(text);
-    expect((await stat(clinic.scratch.path('home/.kube', backup))).mode & 0o777).toBe(0o600);
+    const [, backup] = /is kept as (.*)/.exec(stderr);
+    expect(backup).toContain('/kubecred/backups/');
+    expect([await readFile(backup, 'utf8'), (await stat(backup)).mode & 0o777]).toEqual([text, 0o600]);
+    // A copy beside the file would not be covered by the file's line in .gitignore.
+    expect(await readdir(clinic.scratch.path('dotfiles'))).toEqual(['config']);
+    expect(await readdir(clinic.scratch.path('home/.kube'))).toEqual(['cache', 'config']);
   });
 
   test('faults that hide each other are all fixed, a stale lock and an open mode among them', async () => {
@@ -197,7 +213,9 @@ export function repairCases(cluster: Cluster) {
     const lock = await clinic.scratch.write(`${clinic.file}.lock`, '');
     const { report, repairs } = await examine({ offline: true, host: { env: clinic.scratch.env } });
     expect(problems(report)).toContain('warn kubeconfig kubeconfig-locked');
-    const applied = applyPlan((await planRepairs(repairs))[0]).catch((error) => error);
+    const applied = applyPlan((await planRepairs(repairs))[0], { host: createHost({ env: clinic.scratch.env }) }).catch(
+      (error) => error,
+    );
     await clinic.paste([`echo '# theirs' > ${clinic.file}`, `rm ${lock}`]);
     expect(await applied).toMatchObject({ code: 'kubeconfig-changed' });
     expect(await readFile(clinic.file, 'utf8')).toBe('# theirs\n');
