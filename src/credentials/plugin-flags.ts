@@ -53,6 +53,17 @@ export function parseFlags<Table extends FlagTable>(
   };
 }
 
+export function hasFlag(args: readonly string[], ...names: readonly string[]): boolean {
+  return args.some((arg) => names.some((name) => arg === `--${name}` || arg.startsWith(`--${name}=`)));
+}
+
+/** Fails unless the arguments that are not flags are these. */
+export function expectWords({ words }: Pick<Flags<string>, 'words'>, expected: string): void {
+  if (words.join(' ') === expected) return;
+  const summary = `there are other arguments than ${expected && `"${expected}" and `}flags`;
+  throw usageError(summary, 'Remove them, and write each flag as --name=value.');
+}
+
 /** No shell reads a stanza, so plugins expand `~` themselves. */
 export function expandPath(path: string, host: Host): string {
   const paths = pathsOf(host);

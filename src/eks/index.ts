@@ -1,14 +1,10 @@
 // `kubecred/eks`: credentials for Amazon EKS, made in this process.
 import { usageError } from '../core/error.js';
-import { createHost, type Host } from '../core/host.js';
-import { checkTypes, NAME } from '../core/options.js';
+import { type CloudOptions, createCloudFunction } from '../credentials/cloud/function.js';
 import type { EksIdentity } from '../credentials/eks/settings.js';
 import type { CredentialsFunction } from '../kubeconfig/target.js';
 
-export interface EksOptions extends EksIdentity {
-  /** Replaces parts of the surroundings, such as the environment that AWS settings are read from. */
-  readonly host?: Partial<Host>;
-}
+export interface EksOptions extends EksIdentity, CloudOptions {}
 
 const OPTIONS = ['cluster', 'region', 'profile', 'roleArn', 'externalId', 'roleSessionName'] as const;
 
@@ -21,14 +17,8 @@ const OPTIONS = ['cluster', 'region', 'profile', 'roleArn', 'externalId', 'roleS
 export function eks(options: EksOptions): CredentialsFunction {
   const fix = "Write it like eks({ cluster: 'shop', region: 'eu-west-1' }).";
   if (!options?.cluster) throw usageError("eks needs the cluster's name", fix);
-  const { host, ...settings } = options;
-  // An option that was ignored could mean acting as someone else.
-  const unknown = Object.keys(settings).find((name) => !OPTIONS.some((known) => known === name));
-  if (unknown) throw usageError(`eks has no option ${unknown}`, `It has: ${OPTIONS.join(', ')}.`);
-  checkTypes(settings, NAME, ...OPTIONS);
-  return async ({ signal }) => {
-    const { createEksToken } = await import('../credentials/eks/token.js');
-    const { token, expiresAt } = await createEksToken(settings, createHost(host), signal);
-    return { token: token.reveal(), expiresAt };
-  };
+  const settings = { ...options };
+  return createCloudFunction('eks', settings, OPTIONS, async (context) =>
+    (await import('../credentials/eks/token.js')).createEksToken(settings, context),
+  );
 }

@@ -34,7 +34,7 @@ async function setUp() {
         .searchParams.get('X-Amz-Date')
         .replace(/(....)(..)(..)T(..)(..)/, '$1-$2-$3T$4:$5:');
     const host = createHost(hostOf(scratch, { env, clock: createTestClock(date && Date.parse(date)) }));
-    const ours = createEksToken(parseAwsArgs(args), host, new AbortController().signal);
+    const ours = createEksToken(parseAwsArgs(args), { host, signal: new AbortController().signal });
     const facts = (token) => ({
       ...Object.fromEntries(urlOf(token).searchParams),
       at: urlOf(token).href.split('?')[0],

@@ -71,8 +71,6 @@ test.each([
   ['eks-config-invalid', {}, { AWS_ACCESS_KEY_ID: 'AKIAHALF' }],
   ['eks-config-invalid', {}, { AWS_CONFIG_FILE: 'web-token' }],
   ['eks-unsupported', { profile: 'mfa' }],
-  // The SDK would read the session from this process's HOME, which is another.
-  ['eks-unsupported', { profile: 'sso' }],
   ['eks-role-refused', { roleArn: role('forbidden') }],
   ['eks-sts-unreachable', { roleArn: role('outage') }],
 ])('%s for %j', async (code, options, env = {}) => {
@@ -164,7 +162,7 @@ test.each([
     {},
     'keyring',
   ],
-  ['kubelogin get-token --server-id 6dae42f8', {}, 'PATH is'],
+  ['kubelogin get-token --server-id 6dae42f8', {}, '"devicecode" needs'],
 ])('%s with %j stays exec-not-found', async (line, env, reason) => {
   const { user, sent } = await setUp();
   const { code, evidence } = await failureOf(sent(user(line, env)));

@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
 import { usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
-import { builtInMethod, parseBuiltIn } from '../../credentials/built-in/get-token.js';
-import { EKS_FLAGS } from '../../credentials/eks/settings.js';
-import { argsOfGetToken, OIDC_FLAGS } from '../../credentials/oidc/settings.js';
-import type { FlagTable } from '../../credentials/plugin-flags.js';
+import { AKS_SERVER_ID } from '../../credentials/aks/settings.js';
+import { builtInMethod, listGetTokenFlags, parseBuiltIn } from '../../credentials/built-in/logins.js';
+import { argsOfGetToken } from '../../credentials/oidc/settings.js';
 import { addExamples, connectOptions } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { formatExecCredential, readExecInfo } from '../login/exec-credential.js';
@@ -22,13 +21,12 @@ async function getToken(command: Command, signal: AbortSignal): Promise<void> {
 }
 
 export function define(command: Command): void {
-  const flags: FlagTable = { ...OIDC_FLAGS, ...EKS_FLAGS };
-  for (const [name, [value, help]] of Object.entries(flags)) {
+  for (const [name, [value, help]] of Object.entries(listGetTokenFlags())) {
     if (help) command.option(`--${name}${value && ` <${value}>`}`, help);
   }
   command
     .description(
-      "Print a credential for kubectl or another client, as an exec plugin. It takes int128/kubelogin's flags for single sign-on, or --eks-cluster.",
+      "Print a credential for kubectl or another client, as an exec plugin. It takes int128/kubelogin's flags for single sign-on, or one of --eks-cluster, --gke, --aks-server-id and --doks-cluster.",
     )
     .configureHelp({ ...command.configureHelp(), minWidthToWrap: 30, showGlobalOptions: false })
     .allowUnknownOption()
@@ -38,5 +36,7 @@ export function define(command: Command): void {
     command,
     'kubecred get-token --oidc-issuer-url https://login.example.com --oidc-client-id kubernetes',
     'kubecred get-token --eks-cluster shop --region eu-west-1',
+    'kubecred get-token --gke',
+    `kubecred get-token --aks-server-id ${AKS_SERVER_ID} --login workloadidentity`,
   );
 }

@@ -1,32 +1,18 @@
-// The logins that kubecred does itself. A stanza that runs `kubecred get-token` is served in this process (here), and
-// so is one whose plugin is not installed (stand-in.ts).
+// A stanza that runs `kubecred get-token` is served in this process (here), and so is one whose plugin is not installed
+// (stand-in.ts).
 import { amend, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { NO_ACCOUNT } from '../accounts.js';
-import { eksMethod } from '../eks/method.js';
-import { type EksSettings, isEksCall, parseEksArgs } from '../eks/settings.js';
 import { programName, stanzaEnv } from '../exec/call.js';
-import { keyOf, type LoginMethod, type MethodOptions, type MethodResolver } from '../method.js';
-import { oidcMethod } from '../oidc/method.js';
-import { argsOfGetToken, type OidcSettings, parseOidcArgs } from '../oidc/settings.js';
+import { findCommand } from '../exec/find-command.js';
+import { execMethod } from '../exec/method.js';
+import { keyOf, type LoginFacts, type LoginMethod, type MethodOptions, type MethodResolver } from '../method.js';
+import { argsOfGetToken } from '../oidc/settings.js';
+import { type BuiltIn, builtInMethod, parseBuiltIn } from './logins.js';
+import { isThisProgram } from './this-program.js';
 
-/** What the arguments of `get-token` ask for. */
-export type BuiltIn =
-  | { readonly kind: 'oidc'; readonly settings: OidcSettings; readonly args: readonly string[] }
-  | { readonly kind: 'eks'; readonly settings: EksSettings };
-
-export function parseBuiltIn(args: readonly string[]): BuiltIn {
-  return isEksCall(args)
-    ? { kind: 'eks', settings: parseEksArgs(args) }
-    : { kind: 'oidc', settings: parseOidcArgs(args), args };
-}
-
-export function builtInMethod(login: BuiltIn, host: Host, options: MethodOptions = {}): LoginMethod {
-  return login.kind === 'eks'
-    ? eksMethod(login.settings, host, options)
-    : oidcMethod(login.settings, login.args, host, options);
-}
+export { builtInMethod, parseBuiltIn };
 
 /** The host as the stanza's program would see it. */
 export function stanzaHost(host: Host, exec: ExecSpec): Host {
@@ -56,7 +42,6 @@ export function stanzaMethod(login: BuiltIn, exec: ExecSpec, host: Host, options
   return {
     ...method,
     key: keyOf(method.key, exec.env),
-    call: () => ({ spec: exec }),
     facts: () => ({ ...method.facts(), stanza: exec }),
     source: (signal, context) => guarded(() => source(signal, context)),
     logOut: logOut && ((signal) => guarded(() => logOut(signal))),
@@ -72,23 +57,50 @@ export function orError<T>(parse: () => T): T | KubecredError {
   }
 }
 
-/** What a stanza asks of `kubecred get-token`. For arguments that are not valid, the error. */
-export function parseOwnStanza({ command, args }: ExecSpec): BuiltIn | KubecredError | undefined {
-  const words = args.map((arg) => arg.reveal());
-  const name = programName(command);
-  // Where kubecred is not on PATH, `login` writes the path of its script.
-  const isOwn = name === 'kubecred' || name === 'kubectl-cred' || (name === 'main.js' && command === process.argv[1]);
-  const own = isOwn
-    ? argsOfGetToken(words)
-    : name === 'kubectl' && words[0] === 'cred' && argsOfGetToken(words.slice(1));
-  return own ? orError(() => parseBuiltIn(own)) : undefined;
+/** Either may make the next fetch, so what one of them reads counts. */
+export function joinFacts(real: LoginFacts, own: LoginFacts): LoginFacts {
+  const reads = ({ variables }: LoginFacts, name: string): boolean =>
+    typeof variables === 'function' ? variables(name) : variables === 'all';
+  return {
+    ...real,
+    variables: real.variables === 'all' ? 'all' : (name) => reads(real, name) || reads(own, name),
+    settings: [...new Set([...real.settings, ...own.settings])],
+    stores: [...new Set([...real.stores, ...own.stores])],
+    audience: own.audience,
+  };
 }
 
-/** A stanza that runs `kubecred get-token`. No second process is started. */
-export const getTokenMethod: MethodResolver = ({ auth: { exec } }, host, options) => {
-  const login = exec && parseOwnStanza(exec);
-  if (!exec || !login) return undefined;
-  if (!(login instanceof KubecredError)) return stanzaMethod(login, exec, host, options);
+/** The arguments after `get-token`, if the stanza is written as a call of kubecred. */
+function ownArgs({ command, args }: ExecSpec): readonly string[] | undefined {
+  const words = args.map((arg) => arg.reveal());
+  const name = programName(command);
+  if (name === 'kubectl') return words[0] === 'cred' ? argsOfGetToken(words.slice(1)) : undefined;
+  // Where kubecred is not on PATH, `login` writes the path of its script.
+  const isOwn = name === 'kubecred' || name === 'kubectl-cred' || (name === 'main.js' && isThisProgram(command));
+  return isOwn ? argsOfGetToken(words) : undefined;
+}
+
+/** Whether kubectl would start something that is not sure to be this program, such as a wrapper that sets a profile. */
+function runsAnotherProgram(exec: ExecSpec, host: Host): boolean {
+  const found = findCommand(exec.command, host);
+  if (!found) return false;
+  if (programName(exec.command) === 'kubectl') return findCommand('kubectl-cred', stanzaHost(host, exec)) !== undefined;
+  return found.state !== 'runnable' || !isThisProgram(found.file);
+}
+
+/** A stanza that runs `kubecred get-token`. No second process is started if that is this program, or is not installed. */
+export const getTokenMethod: MethodResolver = (target, host, options) => {
+  const { exec } = target.auth;
+  const args = exec && ownArgs(exec);
+  if (!exec || !args) return undefined;
+  const login = orError(() => parseBuiltIn(args));
+  const real = runsAnotherProgram(exec, host) ? execMethod(target, host, options) : undefined;
+  if (!(login instanceof KubecredError)) {
+    const own = stanzaMethod(login, exec, host, options);
+    // A wrapper, or a package manager's shim, most likely keeps its login where kubecred does.
+    return real ? { ...real, facts: () => joinFacts(real.facts(), own.facts()), logOut: own.logOut?.bind(own) } : own;
+  }
+  if (real) return real;
   // Arguments that are not valid fail the fetch, as they would fail the program.
   return {
     name: 'exec',

@@ -2,35 +2,16 @@ import { amend, hasCode, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
-import { formatEksArgs, parseAuthenticatorArgs, parseAwsArgs } from '../eks/settings.js';
 import { programName } from '../exec/call.js';
 import { findCommand } from '../exec/find-command.js';
 import { execMethod } from '../exec/method.js';
-import type { LoginFacts, LoginMethod, MethodResolver } from '../method.js';
-import { argsOfGetToken, parseOidcArgs } from '../oidc/settings.js';
-import { type BuiltIn, orError, stanzaHost, stanzaMethod } from './get-token.js';
+import type { LoginMethod, MethodResolver } from '../method.js';
+import { joinFacts, stanzaHost, stanzaMethod } from './get-token.js';
+import { findReplacement } from './plugins.js';
 
 /** Whether there is no identity that the real program is sure to choose, so that it has to be installed after all. */
 function cannotStandIn(error: unknown): error is KubecredError {
-  return hasCode(error, 'eks-credentials-missing', 'eks-unsupported');
-}
-
-/** The built-in login that does the work of a stanza's program, or why its arguments cannot be followed. */
-function parseStandIn(exec: ExecSpec, host: Host): BuiltIn | KubecredError | undefined {
-  const args = exec.args.map((arg) => arg.reveal());
-  const name = programName(exec.command);
-  if (name === 'aws' && args.includes('eks') && args.includes('get-token')) {
-    return orError(() => ({ kind: 'eks', settings: parseAwsArgs(args) }));
-  }
-  if (name === 'aws-iam-authenticator' && args.includes('token')) {
-    return orError(() => ({ kind: 'eks', settings: parseAuthenticatorArgs(args, stanzaHost(host, exec)) }));
-  }
-  const isKubelogin =
-    name === 'kubectl' ? args[0] === 'oidc-login' : name === 'kubelogin' || name === 'kubectl-oidc_login';
-  const own = isKubelogin && argsOfGetToken(args);
-  // Azure's kubelogin is another program, and has no such flag.
-  if (!own || !own.some((arg) => /^--oidc-issuer-url(?:=|$)/.test(arg))) return undefined;
-  return orError(() => ({ kind: 'oidc', settings: parseOidcArgs(own), args: own }));
+  return hasCode(error, 'eks-credentials-missing', 'eks-unsupported', 'cloud-credentials-missing', 'cloud-unsupported');
 }
 
 /** The program that a stanza needs and that is not installed, if there is one. */
@@ -40,31 +21,13 @@ function missingProgram(exec: ExecSpec, host: Host): string | undefined {
   return isKrew && !findCommand('kubectl-oidc_login', stanzaHost(host, exec)) ? 'kubectl-oidc_login' : undefined;
 }
 
-/** kubelogin's arguments stay as they are, since `get-token` takes them all. */
-function rewrittenArgs(login: BuiltIn | KubecredError): string[] | undefined {
-  if (login instanceof KubecredError || login.kind === 'oidc') return undefined;
-  return ['get-token', ...formatEksArgs(login.settings)];
-}
-
-/** Either may make the next fetch, so what one of them reads counts. */
-function joinFacts(real: LoginFacts, own: LoginFacts): LoginFacts {
-  const reads = ({ variables }: LoginFacts, name: string): boolean =>
-    typeof variables === 'function' ? variables(name) : variables === 'all';
-  return {
-    ...real,
-    variables: real.variables === 'all' ? 'all' : (name) => reads(real, name) || reads(own, name),
-    settings: [...new Set([...real.settings, ...own.settings])],
-    stores: [...new Set([...real.stores, ...own.stores])],
-    audience: own.audience,
-  };
-}
-
 /** A stanza of a plugin whose work kubecred can do. Each fetch runs the real program if that is installed. */
 export const standInMethod: MethodResolver = (target, host, options) => {
   const { exec } = target.auth;
-  const login = exec && parseStandIn(exec, host);
-  const real = login && execMethod(target, host, options);
-  if (!exec || !login || !real) return undefined;
+  const replacement = exec && findReplacement(exec, stanzaHost(host, exec));
+  const real = replacement && execMethod(target, host, options);
+  if (!exec || !replacement || !real) return undefined;
+  const { login, flags } = replacement;
   const own = login instanceof KubecredError ? login : stanzaMethod(login, exec, host, options);
   const inUse = (): LoginMethod => (own instanceof KubecredError || !missingProgram(exec, host) ? real : own);
 
@@ -96,7 +59,7 @@ export const standInMethod: MethodResolver = (target, host, options) => {
       standIn: () => ({
         missing: missingProgram(exec, host),
         login: own,
-        args: rewrittenArgs(login),
+        args: flags && ['get-token', ...flags],
         declines: cannotStandIn,
       }),
     },

@@ -1,16 +1,34 @@
 // The order of botocore/credentials.py in version 2 of the aws CLI. The JavaScript SDK has another: it prefers
 // AWS_PROFILE to keys in the environment, and goes on to the instance's role when a profile is missing.
-import { decodeText } from '../../core/encoding.js';
+import * as v from 'valibot';
+import { decodeText, parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { fileProblem, MIB, readLimited } from '../../core/files.js';
 import { envOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
-import { expandPath } from '../plugin-flags.js';
-import { credentialsError, fromPlatform, fromProcess, fromSession, unsupportedError } from './external.js';
-import { type AwsContext, awsConfigError, type Profile, type Section } from './profiles.js';
-import { type AwsCredentials, assumeRole } from './sts.js';
+import { runCredentialProgram } from '../cloud/program.js';
+import { expandPath, splitCommand } from '../plugin-flags.js';
+import { fromPlatform } from './platform.js';
+import { type AwsContext, awsConfigError, credentialsError, type Profile, type Section } from './profiles.js';
+import { fromLogin, fromSso } from './sessions.js';
+import type { AwsCredentials } from './signature.js';
+import { assumeRole } from './sts.js';
 
 type Found = AwsCredentials | undefined;
+
+const processSchema = v.object({
+  Version: v.literal(1),
+  AccessKeyId: v.string(),
+  SecretAccessKey: v.string(),
+  SessionToken: v.nullish(v.string()),
+  Expiration: v.nullish(v.string()),
+});
+
+function unsupportedError(summary: string): KubecredError {
+  return new KubecredError('eks-unsupported', summary, {
+    fix: 'Use a stanza that runs the aws CLI, or export credentials as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN.',
+  });
+}
 
 function missingError(evidence: string): KubecredError {
   return new KubecredError('eks-credentials-missing', 'there are no AWS credentials', {
@@ -39,6 +57,23 @@ function fromEnvironment({ host }: AwsContext): Found {
   );
   const end = envOf(host, 'AWS_CREDENTIAL_EXPIRATION');
   return keys && { ...keys, expiration: end ? new Date(end) : undefined };
+}
+
+function fromProcess(aws: AwsContext, { name, values }: Profile): Promise<AwsCredentials> {
+  const parse = (stdout: string): Found => {
+    const answer = parseJson(stdout);
+    if (!v.is(processSchema, answer)) return undefined;
+    return {
+      accessKeyId: answer.AccessKeyId,
+      secretAccessKey: answer.SecretAccessKey,
+      sessionToken: answer.SessionToken ?? undefined,
+      expiration: answer.Expiration ? new Date(answer.Expiration) : undefined,
+    };
+  };
+  return runCredentialProgram(splitCommand(values.credential_process ?? '', aws.host), aws, parse, (outcome, said) => {
+    const summary = `the credential_process of the AWS profile ${quote(name)} ${outcome}`;
+    return credentialsError(summary, 'Run it by hand to see why.', said && `It said: ${said}`);
+  });
 }
 
 function assumesRole({ values }: Profile): boolean {
@@ -70,9 +105,9 @@ async function fromProfile(aws: AwsContext, profile: Profile, readsEnv: boolean)
     throw unsupportedError(`${where} has several kinds of credentials`);
   return (
     (await fromWebIdentity(aws, profile, readsEnv)) ??
-    (usesSso ? await fromSession(aws, profile, 'sso') : undefined) ??
+    (usesSso ? await fromSso(aws, profile) : undefined) ??
     keysIn(inCredentialsFile, where) ??
-    (values.login_session ? await fromSession(aws, profile, 'login') : undefined) ??
+    (values.login_session ? await fromLogin(aws, profile) : undefined) ??
     (values.credential_process ? await fromProcess(aws, profile) : undefined) ??
     keysIn(values, where)
   );

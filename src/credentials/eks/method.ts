@@ -9,7 +9,7 @@ export function eksMethod(settings: EksSettings, host: Host, { execTimeout: time
   return {
     name: 'eks',
     source: async (signal, { background, unref } = {}) =>
-      (await import('./token.js')).createEksToken(settings, host, signal, { timeout, background, unref }),
+      (await import('./token.js')).createEksToken(settings, { host, signal, limits: { timeout, background, unref } }),
     key: keyOf('eks', settings),
     interaction: 'never',
     renewal: 'login',

@@ -1,12 +1,13 @@
-// The aws CLI's two files. The JavaScript SDK reads them by other rules, and finds them through process.env only.
+// The aws CLI's two files, read by its rules.
 import { decodeText } from '../../core/encoding.js';
 import { KubecredError, systemCode } from '../../core/error.js';
 import { fileProblem, MIB, readLimited } from '../../core/files.js';
 import { envOf, type Host } from '../../core/host.js';
-import { quote } from '../../core/text.js';
-import type { ProcessOptions } from '../exec/process.js';
+import { printable, quote } from '../../core/text.js';
+import { awsAccount } from '../accounts.js';
+import type { CloudContext } from '../cloud/context.js';
 import { splitCommand } from '../plugin-flags.js';
-import { type EksSettings, locateAwsFiles } from './settings.js';
+import type { EksSettings } from './settings.js';
 
 export type Section = Readonly<Record<string, string | undefined>>;
 
@@ -18,15 +19,8 @@ export interface Profile {
   readonly inCredentialsFile: Section;
 }
 
-/** How a `credential_process` is run. */
-export type ProcessLimits = Partial<Pick<ProcessOptions, 'timeout' | 'background' | 'unref'>>;
-
-/** What one token is made in. */
-export interface AwsContext {
+export interface AwsContext extends CloudContext {
   readonly settings: EksSettings;
-  readonly host: Host;
-  readonly signal: AbortSignal;
-  readonly limits: ProcessLimits;
   readonly files: { readonly config: string; readonly credentials: string };
   /** The selected one. */
   readonly profile: Profile;
@@ -37,6 +31,13 @@ export interface AwsContext {
 
 export function awsConfigError(summary: string, fix: string, file?: string, line?: number): KubecredError {
   return new KubecredError('eks-config-invalid', summary, { fix, origin: file ? { file, line } : undefined });
+}
+
+export function credentialsError(summary: string, fix: string, evidence?: string): KubecredError {
+  return new KubecredError('eks-credentials-failed', summary, {
+    evidence: evidence ? [printable(evidence, 400)] : [],
+    fix,
+  });
 }
 
 /** Python's configparser: no comment after a value, and lines that are indented further belong to the key above. */
@@ -78,13 +79,10 @@ async function loadIni(file: string, host: Host): Promise<Map<string, Section>> 
   return parseIni(decodeText(bytes), file, host);
 }
 
-export async function loadAwsContext(
-  settings: EksSettings,
-  host: Host,
-  signal: AbortSignal,
-  limits: ProcessLimits,
-): Promise<AwsContext> {
-  const files = locateAwsFiles(host);
+export async function loadAwsContext(settings: EksSettings, context: CloudContext): Promise<AwsContext> {
+  const { host } = context;
+  const [configFile = '', credentialsFile = ''] = awsAccount(host).settings;
+  const files = { config: configFile, credentials: credentialsFile };
   const [config, credentials] = [await loadIni(files.config, host), await loadIni(files.credentials, host)];
   const profileNamed = (name: string): Profile => {
     const header = [...config.keys()].findLast(
@@ -108,10 +106,8 @@ export async function loadAwsContext(
     });
   }
   return {
+    ...context,
     settings,
-    host,
-    signal,
-    limits,
     files,
     profile,
     profileNamed,

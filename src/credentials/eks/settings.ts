@@ -2,7 +2,7 @@
 // ways in are `eksMethod` (method.ts) and `createEksToken`. This file reads the command lines that ask for a token.
 import { usageError } from '../../core/error.js';
 import { envOf, type Host } from '../../core/host.js';
-import { expandPath, parseFlags } from '../plugin-flags.js';
+import { expandPath, expectWords, parseFlags } from '../plugin-flags.js';
 
 export interface EksIdentity {
   /** The cluster's name. On AWS Outposts, its id. */
@@ -36,10 +36,6 @@ export const EKS_FLAGS = {
 const VALUE = ['value'] as const;
 const SWITCH = [''] as const;
 
-export function isEksCall(args: readonly string[]): boolean {
-  return args.some((arg) => /^--eks-cluster(?:=|$)/.test(arg));
-}
-
 function needCluster(cluster: string | undefined, flag: string): string {
   if (cluster) return cluster;
   throw usageError(`${flag} is missing or empty`, "Give the cluster's name.");
@@ -48,7 +44,7 @@ function needCluster(cluster: string | undefined, flag: string): string {
 /** The arguments that follow `kubecred get-token`. */
 export function parseEksArgs(args: readonly string[]): EksSettings {
   const flags = parseFlags(args, EKS_FLAGS, { '-v': 'verbose' });
-  if (flags.words.length > 0) throw usageError('get-token takes only flags', 'Write each like --region=eu-west-1.');
+  expectWords(flags, '');
   return {
     cluster: needCluster(flags.text('eks-cluster'), '--eks-cluster'),
     region: flags.text('region'),
@@ -79,11 +75,6 @@ export function formatEksArgs({
   return Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${value}`] : []));
 }
 
-function checkWords(words: readonly string[], expected: string): void {
-  if (words.join(' ') !== expected)
-    throw usageError(`it has other arguments than "${expected}" and flags`, 'Remove them.');
-}
-
 /** The arguments of `aws eks get-token`. `aws eks update-kubeconfig` itself writes `--role` for `--role-arn`. */
 export function parseAwsArgs(args: readonly string[]): EksSettings {
   const table = {
@@ -97,7 +88,7 @@ export function parseAwsArgs(args: readonly string[]): EksSettings {
     'no-cli-auto-prompt': SWITCH,
   };
   const flags = parseFlags(args, table, { '--role': 'role-arn' });
-  checkWords(flags.words, 'eks get-token');
+  expectWords(flags, 'eks get-token');
   const [name, id] = [flags.text('cluster-name'), flags.text('cluster-id')];
   if (name && id) throw usageError('--cluster-name and --cluster-id exclude each other', 'Keep one.');
   return {
@@ -124,7 +115,7 @@ export function parseAuthenticatorArgs(args: readonly string[], host: Host): Eks
     '-e': 'external-id',
     '-s': 'session-name',
   });
-  checkWords(flags.words, 'token');
+  expectWords(flags, 'token');
   const cluster = flags.text('cluster-id') ?? envOf(host, 'KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID');
   return {
     cluster: needCluster(cluster, '--cluster-id'),
