@@ -1,22 +1,33 @@
-// AWS on loopback, for made-up keys: STS, the portal of IAM Identity Center, and a container's credentials endpoint.
-import { createHash } from 'node:crypto';
+// AWS on loopback, for made-up keys: STS, IAM Identity Center, Sign-In, and the roles of a container and an instance.
+import { createHash, createPublicKey, verify } from 'node:crypto';
 import { text } from 'node:stream/consumers';
 import type { Listener } from './listen.js';
-import { sendJson, startHttpServer } from './servers.js';
+import { type FakeServerOptions, type Handler, sendJson, startFakeServer, startHttpServer } from './servers.js';
 
 export interface FakeAws extends Listener {
   /** Milliseconds that new credentials live. */
   readonly controls: { life: number };
 }
 
+/** RFC 9449: the address that a proof is for, if it is signed by its own key. */
+function provenAddress(proof: string): string | undefined {
+  const [header = '', claims = '', signature = ''] = proof.split('.');
+  const [{ jwk }, { htu }] = [header, claims].map((part) => JSON.parse(Buffer.from(part, 'base64url').toString()));
+  const key = { key: createPublicKey({ key: jwk, format: 'jwk' }), dsaEncoding: 'ieee-p1363' } as const;
+  return verify('sha256', Buffer.from(`${header}.${claims}`), key, Buffer.from(signature, 'base64url')) ? htu : undefined;
+}
+
 /**
  * The access key that it gives is derived from who asked for what, so two programs get the same key only by the same
- * chain of calls. A role whose name has `forbidden` is refused, and one with `outage` gets a 503.
+ * chain of calls. A role whose name has `forbidden` is refused, and one with `outage` gets a 503. The same
+ * words count in a refresh token. With `tls`, it speaks HTTPS.
  */
-export async function startFakeAws(): Promise<FakeAws> {
+export async function startFakeAws(tls?: FakeServerOptions): Promise<FakeAws> {
   const controls = { life: 3_600_000 };
-  const listener = await startHttpServer(async (request, response) => {
-    const form = new URLSearchParams(await text(request));
+  const handler: Handler = async (request, response) => {
+    const body = await text(request);
+    const form = new URLSearchParams(body);
+    const refresh = body.startsWith('{') ? JSON.parse(body) : undefined;
     const url = new URL(request.url ?? '', 'http://aws');
     const caller = /Credential=(\w+)/.exec(request.headers.authorization ?? '')?.[1];
     // Each program invents its own name for an unnamed session.
@@ -29,9 +40,22 @@ export async function startFakeAws(): Promise<FakeAws> {
       caller,
       session,
       asked,
+      refresh && [refresh.grantType, refresh.clientId, refresh.clientSecret, refresh.refreshToken],
+      request.headers.dpop && provenAddress(String(request.headers.dpop)),
+      request.headers['x-aws-ec2-metadata-token'],
+      url.pathname === '/container' && request.headers.authorization,
     ];
     const id = `ASIA${createHash('sha256').update(JSON.stringify(facts)).digest('hex').slice(0, 16).toUpperCase()}`;
     const [secret, token, end] = [`secret-of-${id}`, `session+of/${id}=`, new Date(Date.now() + controls.life)];
+    if (refresh?.refreshToken.includes('outage')) return response.writeHead(503).end();
+    if (refresh?.refreshToken.includes('forbidden')) return sendJson(response, 400, { error: 'invalid_grant' });
+    if (refresh) {
+      const keys = { accessKeyId: id, secretAccessKey: secret, sessionToken: token };
+      const accessToken = url.pathname === '/v1/token' ? keys : `sso-${id}`;
+      return sendJson(response, 200, { accessToken, tokenType: 'Bearer', expiresIn: 3600, refreshToken: `after-${id}` });
+    }
+    if (url.pathname === '/latest/api/token') return response.end('metadata-session');
+    if (url.pathname.endsWith('/security-credentials/')) return response.end('node');
     if (url.pathname === '/federation/credentials') {
       const roleCredentials = {
         accessKeyId: id,
@@ -42,7 +66,7 @@ export async function startFakeAws(): Promise<FakeAws> {
       return sendJson(response, 200, { roleCredentials });
     }
     const fields = { AccessKeyId: id, SecretAccessKey: secret, Expiration: end.toISOString() };
-    if (url.pathname === '/container') return sendJson(response, 200, { ...fields, Token: token });
+    if (/\/(?:container|node)$/.test(url.pathname)) return sendJson(response, 200, { ...fields, Code: 'Success', Token: token });
     const [action, role] = [form.get('Action'), form.get('RoleArn') ?? ''];
     if (role.includes('outage')) return response.writeHead(503).end();
     if (role.includes('forbidden')) {
@@ -58,6 +82,7 @@ export async function startFakeAws(): Promise<FakeAws> {
     return response.end(
       `<${action}Response><${action}Result><Credentials>${xml.join('')}</Credentials></${action}Result></${action}Response>`,
     );
-  });
+  };
+  const listener = tls ? await startFakeServer(handler, tls) : await startHttpServer(handler);
   return { ...listener, controls };
 }

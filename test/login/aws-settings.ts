@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, generateKeyPairSync } from 'node:crypto';
 
 export const role = (name: string) => `arn:aws:iam::111122223333:role/${name}`;
 export const KEYS = { AWS_ACCESS_KEY_ID: 'AKIAENV', AWS_SECRET_ACCESS_KEY: 'env/secret+' };
@@ -59,6 +59,8 @@ web_identity_token_file = ${web}
 ${sso}
 [profile sso-and-keys]
 ${sso}
+[profile console]
+login_session = arn:aws:iam::111122223333:user/ada
 [profile empty]
 [profile loop]
 role_arn = ${role('loop')}
@@ -74,10 +76,21 @@ sso_start_url = https://staff.example.com/start
 sso_region = eu-west-1
 `,
   );
-  const session = { accessToken: 'sso-token', expiresAt: '2100-01-01T00:00:00Z' };
-  await scratch.write(
-    `home/.aws/sso/cache/${createHash('sha1').update('staff').digest('hex')}.json`,
-    JSON.stringify(session),
-  );
+  await writeAwsSessions(scratch, '2100-01-01T00:00:00Z');
   return { web };
+}
+
+const dpopKey = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({ type: 'sec1', format: 'pem' });
+
+/** What `aws sso login` leaves for the profile `sso`, and `aws login` for `console`. */
+export async function writeAwsSessions(scratch, expiresAt: string, refreshToken = 'first') {
+  const hash = (name, text) => createHash(name).update(text).digest('hex');
+  const common = { clientId: 'cli', refreshToken };
+  const sso = { ...common, accessToken: 'sso-token', expiresAt, clientSecret: 'of-cli', registrationExpiresAt: '2100-01-01T00:00:00Z' };
+  const accessToken = { accessKeyId: 'ASIACONSOLE', secretAccessKey: 's', sessionToken: 't', accountId: '111122223333', expiresAt };
+  const loginName = hash('sha256', 'arn:aws:iam::111122223333:user/ada');
+  return {
+    sso: await scratch.write(`home/.aws/sso/cache/${hash('sha1', 'staff')}.json`, JSON.stringify(sso)),
+    console: await scratch.write(`home/.aws/login/cache/${loginName}.json`, JSON.stringify({ ...common, accessToken, dpopKey })),
+  };
 }

@@ -10,7 +10,7 @@ import { createTestClock, failureOf, hostOf } from '../support/client.js';
 import { owned, testScratch } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 import { fc } from '../support/property.js';
-import { KEYS, keyOf, role, urlOf, writeAwsHome } from './aws-settings.js';
+import { KEYS, keyOf, role, urlOf, writeAwsHome, writeAwsSessions } from './aws-settings.js';
 
 const REGIONS =
   'us-east-1 eu-west-3 ap-southeast-7 cn-northwest-1 us-gov-east-1 us-iso-east-1 us-isob-east-1 eu-isoe-west-1 us-isof-south-1 eusc-de-east-1 aws-global'.split(
@@ -106,20 +106,20 @@ describeNeeding(['conda'], 'against the aws CLI', () => {
     expect(signed).toBeGreaterThanOrEqual(8);
   });
 
-  test("an SSO session, and a container's role", async () => {
-    const { scratch, aws, real } = await setUp();
-    const env = {
-      AWS_ENDPOINT_URL: aws.url,
-      AWS_REGION: 'eu-west-1',
-      AWS_CONTAINER_CREDENTIALS_FULL_URI: `${aws.url}/container`,
-    };
-    for (const profile of ['sso-and-keys', 'empty']) {
-      const ours = JSON.parse(
-        await stdoutOf(scratch.cli(['get-token', '--eks-cluster=shop', `--profile=${profile}`], { env })),
-      );
-      expect(keyOf(ours.status.token)).toBe(
-        keyOf(await real(['eks', 'get-token', '--cluster-name=shop', `--profile=${profile}`], env)),
-      );
+  test("sessions that need a refresh, and a container's and an instance's role", { timeout: 600_000 }, async () => {
+    const { scratch, aws, real, web } = await setUp();
+    const container = { AWS_CONTAINER_CREDENTIALS_FULL_URI: `${aws.url}/container`, AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: web };
+    const instance = { AWS_EC2_METADATA_DISABLED: 'false', AWS_EC2_METADATA_SERVICE_ENDPOINT: aws.url };
+    for (const [profile, more] of [['sso-and-keys'], ['console'], ['empty', container], ['empty', instance]]) {
+      const env = { AWS_ENDPOINT_URL: aws.url, AWS_REGION: 'eu-west-1', ...more };
+      const theirs = async () => keyOf(await real(['eks', 'get-token', '--cluster-name=shop', `--profile=${profile}`], env));
+      await writeAwsSessions(scratch, '2020-01-01T00:00:00Z');
+      const expected = await theirs();
+      await writeAwsSessions(scratch, '2020-01-01T00:00:00Z');
+      const ours = await stdoutOf(scratch.cli(['get-token', '--eks-cluster=shop', `--profile=${profile}`], { env }));
+      expect(keyOf(JSON.parse(ours).status.token), profile).toBe(expected);
+      // The aws CLI goes on with the session that kubecred has saved.
+      if (!more) expect(await theirs(), profile).toBe(expected);
     }
   });
 });

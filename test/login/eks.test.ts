@@ -1,14 +1,16 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { startFakeAws } from '../../lab/aws.js';
-import { kubeconfigText, startFakeServer, stdoutOf, until } from '../../lab/index.js';
+import { kubeconfigText, startFakeServer, startHttpProxy, stdoutOf, until } from '../../lab/index.js';
 import { eks } from '../../src/eks/index.js';
 import { connect } from '../../src/index.js';
+import { createAuthority, signCertificate } from '../../src/pki/create.js';
+import { stanza as user } from '../clouds/support.js';
 import { isAlive } from '../gateway/support.js';
 import { connectTo, createTestClock, echoLogin, failureOf, hostOf } from '../support/client.js';
 import { readerScratch, runModuleExample } from '../support/examples.js';
 import { owned } from '../support/fixtures.js';
-import { KEYS, keyOf, role, urlOf, writeAwsHome } from './aws-settings.js';
+import { KEYS, keyOf, role, urlOf, writeAwsHome, writeAwsSessions } from './aws-settings.js';
 
 async function setUp() {
   const [scratch, aws, server] = [
@@ -20,16 +22,11 @@ async function setUp() {
   const host = (env = {}, more = {}) => hostOf(scratch, { env: { AWS_ENDPOINT_URL_STS: aws.url, ...env }, ...more });
   const sign = (options = {}, env = {}) =>
     eks({ cluster: 'shop', ...options, host: host(env) })({ signal: new AbortController().signal });
-  const user = (line, env = {}) => {
-    const [command, ...args] = line.split(' ');
-    const variables = Object.entries(env).map(([name, value]) => ({ name, value }));
-    return { exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command, args, env: variables } };
-  };
   const sent = async (stanza, env = {}, more = {}) => {
     const kube = await connectTo(scratch, { cluster: server.cluster, user: stanza }, { host: host(env, more) });
     return (await (await kube.fetch('/')).json()).replace('Bearer ', '');
   };
-  return { scratch, aws, server, host, sign, user, sent };
+  return { scratch, aws, server, host, sign, sent };
 }
 
 const AWS = 'aws --region eu-west-1 eks get-token --cluster-name shop --output json';
@@ -70,6 +67,7 @@ test.each([
   ['eks-config-invalid', { region: 'evil.example.com/' }],
   ['eks-config-invalid', {}, { AWS_ACCESS_KEY_ID: 'AKIAHALF' }],
   ['eks-config-invalid', {}, { AWS_CONFIG_FILE: 'web-token' }],
+  ['eks-config-invalid', {}, { ...KEYS, AWS_SESSION_TOKEN: 'two\nlines' }],
   ['eks-unsupported', { profile: 'mfa' }],
   ['eks-role-refused', { roleArn: role('forbidden') }],
   ['eks-sts-unreachable', { roleArn: role('outage') }],
@@ -79,7 +77,7 @@ test.each([
 
 describe("a profile's credential_process", () => {
   async function stuck() {
-    const { scratch, server, user, host } = await setUp();
+    const { scratch, server, host } = await setUp();
     const program = await scratch.write('stuck', '#!/bin/sh\nsleep 20 &\necho $! > pid\nwait\n', 0o700);
     await scratch.write('home/.aws/config', `[profile stuck]\ncredential_process = ${program}\n`);
     const parts = { cluster: server.cluster, user: user('kubecred get-token --eks-cluster shop --profile stuck') };
@@ -111,7 +109,7 @@ describe("a profile's credential_process", () => {
   });
 
   test('runs after the working directory has been removed', async () => {
-    const { scratch, user, sent } = await setUp();
+    const { scratch, sent } = await setUp();
     expect(keyOf(await sent(user(`${AWS} --profile process`), {}, { cwd: scratch.path('removed') }))).toBe(
       'AKIAPROCESS',
     );
@@ -139,8 +137,40 @@ test("get-token uses an SSO session and a container's role, and answers in the c
   expect((await run('sso')).stderr).toMatch(/eks-credentials-failed.*aws sso login --profile sso/s);
 });
 
+test('sessions go through HTTPS_PROXY with AWS_CA_BUNDLE, and get-token prints nothing else', async () => {
+  const { scratch } = await setUp();
+  const authority = await createAuthority({ commonName: 'corporate-ca' });
+  const certificate = await signCertificate(authority, { commonName: 'aws', usage: 'server', dnsNames: ['aws.test'] });
+  const aws = await owned(startFakeAws({ authority, certificate }));
+  const proxy = await owned(startHttpProxy({ targets: [aws.url] }));
+  const env = { AWS_ENDPOINT_URL: `https://aws.test:${aws.port}`, HTTPS_PROXY: proxy.url };
+  const run = (profile, more) => scratch.cli(['get-token', '--eks-cluster=shop', `--profile=${profile}`], { env: { ...env, ...more } });
+  const { stderr } = await run('sso');
+  expect([stderr.includes('cloud-unreachable'), stderr.includes('aws sso login')]).toEqual([true, false]);
+  await writeAwsSessions(scratch, '2020-01-01T00:00:00Z');
+  const AWS_CA_BUNDLE = await scratch.write('corporate.crt', authority.cert);
+  for (const profile of ['sso', 'console']) expect(await run(profile, { AWS_CA_BUNDLE })).toMatchObject({ code: 0, stderr: '' });
+  expect(proxy.tunnels.length).toBeGreaterThanOrEqual(4);
+});
+
+test.each(['sso', 'console'])('the session of the profile %s is refreshed once, and kept while it is valid', async (profile) => {
+  const { scratch, aws, sign } = await setUp();
+  const signIn = () => sign({ profile }, { AWS_ENDPOINT_URL: aws.url });
+  const soon = new Date(Date.now() + 120_000).toISOString();
+  const file = (await writeAwsSessions(scratch, soon))[profile];
+  const keys = (await Promise.all([signIn(), signIn(), signIn()])).map(({ token }) => keyOf(token));
+  expect(new Set(keys).size).toBe(1);
+  expect(JSON.parse(readFileSync(file, 'utf8'))).toMatchObject({ clientId: 'cli', refreshToken: expect.stringMatching(/^after-/) });
+  await writeAwsSessions(scratch, soon, 'forbidden');
+  expect(keyOf((await signIn()).token)).toMatch(/^ASIA/);
+  await writeAwsSessions(scratch, '2020-01-01T00:00:00Z', 'forbidden');
+  expect((await failureOf(signIn())).fix).toMatch(/aws (sso )?login --profile/);
+  await writeAwsSessions(scratch, '2020-01-01T00:00:00Z', 'outage');
+  expect((await failureOf(signIn())).code).toBe('cloud-unreachable');
+});
+
 test('a kubeconfig that was written for aws works with no aws on PATH, as the identity that aws would choose', async () => {
-  const { user, sent } = await setUp();
+  const { sent } = await setUp();
   const trace = [];
   const stanza = user(AWS, { AWS_PROFILE: 'keys' });
   expect(keyOf(await sent(stanza, {}, { onEvent: ({ message }) => trace.push(message) }))).toBe('AKIAKEYS');
@@ -164,13 +194,13 @@ test.each([
   ],
   ['kubelogin get-token --server-id 6dae42f8', {}, '"devicecode" needs'],
 ])('%s with %j stays exec-not-found', async (line, env, reason) => {
-  const { user, sent } = await setUp();
+  const { sent } = await setUp();
   const { code, evidence } = await failureOf(sent(user(line, env)));
   expect([code, evidence.at(-1)]).toEqual(['exec-not-found', expect.stringContaining(reason)]);
 });
 
 test('an installed aws is run, and the plugin policy applies to the stand-in', async () => {
-  const { scratch, user, sent } = await setUp();
+  const { scratch, sent } = await setUp();
   await scratch.write('home/.kube/kuberc', 'credentialPluginPolicy: DenyAll\n');
   expect((await failureOf(sent(user(AWS)))).code).toBe('exec-denied');
   await scratch.write('home/.kube/kuberc', '');
@@ -184,7 +214,7 @@ test('an installed aws is run, and the plugin policy applies to the stand-in', a
 });
 
 test('doctor says that kubectl will fail, and after --fix kubectl sends the same identity', async () => {
-  const { scratch, server, user } = await setUp();
+  const { scratch, server } = await setUp();
   await scratch.write(
     'home/.kube/config',
     kubeconfigText({ cluster: server.cluster, user: user(AWS, { AWS_PROFILE: 'keys' }) }),

@@ -69,7 +69,7 @@ function secretsOf({ headers, form, json }: CloudRequest): string[] {
   );
   const secrets = [...secretValues(fields), form?.assertion, form?.client_assertion, ...inHeaders];
   const isSecret = (value: string | undefined): value is string => value !== undefined && !value.startsWith('urn:');
-  return secrets.filter(isSecret).flatMap((value) => [value, encodeURIComponent(value)]);
+  return secrets.filter(isSecret).flatMap((value) => [value, String(new URLSearchParams({ '': value })).slice(1)]);
 }
 
 /** Reads an error of OAuth (RFC 6749, section 5.2), or of Google's, AWS's or DigitalOcean's API. */
