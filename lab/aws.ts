@@ -14,7 +14,9 @@ function provenAddress(proof: string): string | undefined {
   const [header = '', claims = '', signature = ''] = proof.split('.');
   const [{ jwk }, { htu }] = [header, claims].map((part) => JSON.parse(Buffer.from(part, 'base64url').toString()));
   const key = { key: createPublicKey({ key: jwk, format: 'jwk' }), dsaEncoding: 'ieee-p1363' } as const;
-  return verify('sha256', Buffer.from(`${header}.${claims}`), key, Buffer.from(signature, 'base64url')) ? htu : undefined;
+  return verify('sha256', Buffer.from(`${header}.${claims}`), key, Buffer.from(signature, 'base64url'))
+    ? htu
+    : undefined;
 }
 
 /**
@@ -52,7 +54,12 @@ export async function startFakeAws(tls?: FakeServerOptions): Promise<FakeAws> {
     if (refresh) {
       const keys = { accessKeyId: id, secretAccessKey: secret, sessionToken: token };
       const accessToken = url.pathname === '/v1/token' ? keys : `sso-${id}`;
-      return sendJson(response, 200, { accessToken, tokenType: 'Bearer', expiresIn: 3600, refreshToken: `after-${id}` });
+      return sendJson(response, 200, {
+        accessToken,
+        tokenType: 'Bearer',
+        expiresIn: 3600,
+        refreshToken: `after-${id}`,
+      });
     }
     if (url.pathname === '/latest/api/token') return response.end('metadata-session');
     if (url.pathname.endsWith('/security-credentials/')) return response.end('node');
@@ -66,7 +73,8 @@ export async function startFakeAws(tls?: FakeServerOptions): Promise<FakeAws> {
       return sendJson(response, 200, { roleCredentials });
     }
     const fields = { AccessKeyId: id, SecretAccessKey: secret, Expiration: end.toISOString() };
-    if (/\/(?:container|node)$/.test(url.pathname)) return sendJson(response, 200, { ...fields, Code: 'Success', Token: token });
+    if (/\/(?:container|node)$/.test(url.pathname))
+      return sendJson(response, 200, { ...fields, Code: 'Success', Token: token });
     const [action, role] = [form.get('Action'), form.get('RoleArn') ?? ''];
     if (role.includes('outage')) return response.writeHead(503).end();
     if (role.includes('forbidden')) {

@@ -47,12 +47,23 @@ export async function startCloudNetwork(
     await once(server, 'listening');
   }
   const forwarder = [process.execPath, '-e', FORWARD, ...[...ports.keys()].map(String)];
-  const holder = start('unshare', ['--user', '--map-root-user', '--net', '--mount', 'sh', '-c', SET_UP, 'sh', ...forwarder], {
-    cwd: scratch.path('network'),
-    timeoutMs: 0,
-  });
+  const holder = start(
+    'unshare',
+    ['--user', '--map-root-user', '--net', '--mount', 'sh', '-c', SET_UP, 'sh', ...forwarder],
+    {
+      cwd: scratch.path('network'),
+      timeoutMs: 0,
+    },
+  );
   await holder.waitFor(/^ready$/m);
-  const enter = [`--target=${holder.child.pid}`, '--user', '--net', '--mount', '--preserve-credentials', `--wd=${scratch.dir}`];
+  const enter = [
+    `--target=${holder.child.pid}`,
+    '--user',
+    '--net',
+    '--mount',
+    '--preserve-credentials',
+    `--wd=${scratch.dir}`,
+  ];
   const nsenter = findProgram('nsenter') ?? 'nsenter';
   return {
     run: (command, args, options) =>

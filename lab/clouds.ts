@@ -31,11 +31,19 @@ export interface FakeClouds {
   readonly calls: CloudCall[];
   /** The tokens that it has given. Each but DigitalOcean's is derived from its call, and so from the calls before it. */
   readonly tokens: string[];
-  readonly controls: { intercept?: Handler; life: number };
+  /** With `token`, that is the one that it gives, such as one that an API server knows. */
+  readonly controls: { intercept?: Handler; life: number; token?: string };
   close(): Promise<unknown>;
 }
 
-const HEADERS = ['authorization', 'metadata', 'metadata-flavor', 'x-identity-header', 'secret', 'x-aws-ec2-metadata-token'];
+const HEADERS = [
+  'authorization',
+  'metadata',
+  'metadata-flavor',
+  'x-identity-header',
+  'secret',
+  'x-aws-ec2-metadata-token',
+];
 
 function sorted(entries: Iterable<readonly [string, unknown]>): Record<string, unknown> {
   return Object.fromEntries([...entries].toSorted(([a], [b]) => a.localeCompare(b)));
@@ -43,7 +51,9 @@ function sorted(entries: Iterable<readonly [string, unknown]>): Record<string, u
 
 function describeJwt(jwt: string, key: KeyObject | undefined): unknown {
   const parts = jwt.split('.');
-  const [header, { iat, nbf, exp, jti, ...claims }] = parts.slice(0, 2).map((part) => JSON.parse(Buffer.from(part, 'base64url').toString()));
+  const [header, { iat, nbf, exp, jti, ...claims }] = parts
+    .slice(0, 2)
+    .map((part) => JSON.parse(Buffer.from(part, 'base64url').toString()));
   const padding = header.alg === 'PS256' ? constants.RSA_PKCS1_PSS_PADDING : undefined;
   const signature = Buffer.from(parts[2] ?? '', 'base64url');
   const isSigned = key && verify('sha256', Buffer.from(parts.slice(0, 2).join('.')), { key, padding }, signature);
@@ -56,7 +66,10 @@ function describeJwt(jwt: string, key: KeyObject | undefined): unknown {
 function describeAwsRequest(token: string): unknown {
   const { url, method, headers } = JSON.parse(decodeURIComponent(token.replaceAll('+', ' ')));
   const withoutTime = (value: string): string => value.replace(/Signature=\w+|\d{8}(?:T\d{6}Z)?/g, '');
-  const entries = headers.map(({ key, value }: Record<'key' | 'value', string>) => [key.toLowerCase(), withoutTime(value)]);
+  const entries = headers.map(({ key, value }: Record<'key' | 'value', string>) => [
+    key.toLowerCase(),
+    withoutTime(value),
+  ]);
   return { url, method, headers: sorted(entries) };
 }
 
@@ -79,8 +92,12 @@ async function readCall(request: IncomingMessage, key: KeyObject | undefined): P
 /** What the real programs ask before they start, which chooses no identity. */
 function answerProbe({ url = '', headers }: IncomingMessage, response: ServerResponse): boolean {
   if (url.startsWith('/common/discovery/instance')) {
-    const endpoint = new URL(url, 'http://entra').searchParams.get('authorization_endpoint') ?? `https://${headers.host}/`;
-    const tenant_discovery_endpoint = endpoint.replace('oauth2/v2.0/authorize', 'v2.0/.well-known/openid-configuration');
+    const endpoint =
+      new URL(url, 'http://entra').searchParams.get('authorization_endpoint') ?? `https://${headers.host}/`;
+    const tenant_discovery_endpoint = endpoint.replace(
+      'oauth2/v2.0/authorize',
+      'v2.0/.well-known/openid-configuration',
+    );
     sendJson(response, 200, { tenant_discovery_endpoint, metadata: [] });
   } else if (url === '/' || /^\/computeMetadata\/v1\/(?:project|universe)\//.test(url)) {
     response.writeHead(200, { 'metadata-flavor': 'Google' }).end(url.includes('universe') ? 'googleapis.com' : 'shop');
@@ -92,7 +109,9 @@ function answerTo({ to }: CloudCall, token: string, life: number): unknown {
   const end = new Date(Date.now() + life);
   const tenant = /^GET (.*)\/v2\.0\/\.well-known\/openid-configuration$/.exec(to)?.[1];
   if (tenant) {
-    const [authorization_endpoint, token_endpoint] = ['authorize', 'token'].map((name) => `https://${tenant}/oauth2/v2.0/${name}`);
+    const [authorization_endpoint, token_endpoint] = ['authorize', 'token'].map(
+      (name) => `https://${tenant}/oauth2/v2.0/${name}`,
+    );
     return { authorization_endpoint, token_endpoint, issuer: `https://${tenant}/v2.0` };
   }
   if (to.endsWith('/job-token')) return { value: token };
@@ -101,11 +120,16 @@ function answerTo({ to }: CloudCall, token: string, life: number): unknown {
   if (to.endsWith('/api/token')) return token;
   if (to.endsWith('/availability-zone')) return 'eu-west-1b';
   if (/security-credentials\/?$/.test(to)) return 'node';
-  if (to.endsWith('/security-credentials/node')) return { Code: 'Success', AccessKeyId: 'ASIANODE', SecretAccessKey: 'made-up', Token: 'session', Expiration: end };
+  if (to.endsWith('/security-credentials/node'))
+    return { Code: 'Success', AccessKeyId: 'ASIANODE', SecretAccessKey: 'made-up', Token: 'session', Expiration: end };
   // App Service sends no expires_in, and every managed identity sends numbers as text.
   if (to.endsWith('/msi')) return { access_token: token, expires_on: String(Math.floor(end.getTime() / 1000)) };
   const seconds = life / 1000;
-  return { access_token: token, token_type: 'Bearer', expires_in: to.includes('/metadata/identity/') ? String(seconds) : seconds };
+  return {
+    access_token: token,
+    token_type: 'Bearer',
+    expires_in: to.includes('/metadata/identity/') ? String(seconds) : seconds,
+  };
 }
 
 /** `key` is the one that assertions have to be signed with. */
@@ -119,9 +143,12 @@ export async function startFakeClouds(key?: string): Promise<FakeClouds> {
     const call = await readCall(request, publicKey);
     calls.push(call);
     const unique = call.to.includes('/v2/kubernetes/') ? tokens.length : 0;
-    const token = `token-${createHash('sha256').update(JSON.stringify([call, unique])).digest('hex').slice(0, 24)}`;
+    const token = `token-${createHash('sha256')
+      .update(JSON.stringify([call, unique]))
+      .digest('hex')
+      .slice(0, 24)}`;
     tokens.push(token);
-    const answer = answerTo(call, token, controls.life);
+    const answer = answerTo(call, controls.token ?? token, controls.life);
     return typeof answer === 'string' ? response.end(answer) : sendJson(response, 200, answer);
   };
   const authority = await createAuthority({ commonName: 'clouds-ca' });

@@ -23,8 +23,15 @@ test('aks() takes its method from what is set, and an option wins over a variabl
   const secret = { AZURE_CLIENT_SECRET: 'of-variable' };
   const job = { ACTIONS_ID_TOKEN_REQUEST_URL: `${clouds.url}/job-token`, ACTIONS_ID_TOKEN_REQUEST_TOKEN: 'of-the-job' };
   const file = await scratch.write('federated', 'pod.token.one\n');
-  expect(await ask({}, secret)).toMatchObject({ client_id: 'app', client_secret: 'of-variable', scope: expect.stringContaining(SERVER_ID) });
-  expect(await ask({ clientId: 'other', clientSecret: 'of-option' }, secret)).toMatchObject({ client_id: 'other', client_secret: 'of-option' });
+  expect(await ask({}, secret)).toMatchObject({
+    client_id: 'app',
+    client_secret: 'of-variable',
+    scope: expect.stringContaining(SERVER_ID),
+  });
+  expect(await ask({ clientId: 'other', clientSecret: 'of-option' }, secret)).toMatchObject({
+    client_id: 'other',
+    client_secret: 'of-option',
+  });
   expect((await ask({}, { AZURE_FEDERATED_TOKEN_FILE: file })).client_assertion).toBe('pod.token.one');
   expect((await ask({ federatedTokenFile: file }, { ...secret, ...job })).client_assertion).toBe('pod.token.one');
   expect((await ask({}, job)).client_assertion).toBe(clouds.tokens.at(-3));
@@ -34,7 +41,12 @@ test('aks() takes its method from what is set, and an option wins over a variabl
 
 test('an application whose secret is missing does not become the managed identity', async () => {
   const { clouds, ask } = await setUpEntra();
-  for (const env of [{}, { AZURE_CLIENT_SECRET: '' }, { AZURE_TENANT_ID: '' }, { AZURE_TENANT_ID: undefined, AZURE_CLIENT_SECRET: '' }]) {
+  for (const env of [
+    {},
+    { AZURE_CLIENT_SECRET: '' },
+    { AZURE_TENANT_ID: '' },
+    { AZURE_TENANT_ID: undefined, AZURE_CLIENT_SECRET: '' },
+  ]) {
     expect((await failureOf(ask({}, env))).code).toBe('cloud-credentials-missing');
   }
   expect(clouds.calls).toEqual([]);
@@ -45,11 +57,16 @@ test('a certificate is the same as PEM and as PFX, and a damaged one is named', 
   const { scratch, ask } = await setUpEntra();
   const { pem, pfx, aesPfx } = await writeAzureCertificates(scratch);
   const text = readFileSync(pem, 'utf8');
-  const fromWindows = await scratch.write('windows.pem', Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`, 'utf16le'));
+  const fromWindows = await scratch.write(
+    'windows.pem',
+    Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`, 'utf16le'),
+  );
   const { client_assertion: expected } = await ask({ clientCertificate: pem });
   expect(expected).toMatchObject({ alg: 'PS256', iss: 'app', isSigned: true, minutes: 10 });
   for (const clientCertificate of [pfx, aesPfx, fromWindows]) {
-    expect((await ask({ clientCertificate, clientCertificatePassword: 'pfx-password' })).client_assertion).toEqual(expected);
+    expect((await ask({ clientCertificate, clientCertificatePassword: 'pfx-password' })).client_assertion).toEqual(
+      expected,
+    );
   }
   for (const [content, problem] of [
     [readFileSync(pfx), 'with this password'],
@@ -69,7 +86,10 @@ test("Entra's reason is shown, and the secret goes to no address but an https on
   clouds.controls.intercept = ({ method }, response) =>
     method === 'GET'
       ? sendJson(response, 200, { token_endpoint: `${clouds.url}/token` })
-      : sendJson(response, 401, { error: 'invalid_client', error_description: 'AADSTS7000222: opaque~value has expired.\r\nTrace ID: 1' });
+      : sendJson(response, 401, {
+          error: 'invalid_client',
+          error_description: 'AADSTS7000222: opaque~value has expired.\r\nTrace ID: 1',
+        });
   expect(await failureOf(ask(secret))).toMatchObject({
     code: 'cloud-login-refused',
     evidence: ['It answered: HTTP 401: invalid_client: AADSTS7000222: [secret] has expired.'],
@@ -86,7 +106,9 @@ test("a stanza of kubelogin is served for a program's login, and never for a per
   for (const flags of ['', ' --login azurecli', ' -l devicecode', ' -l spn --legacy', ' -l spn --pop-enabled']) {
     expect((await failureOf(sent(stanza(line + flags), env))).code).toBe('exec-not-found');
   }
-  expect((await failureOf(sent(stanza(`${line} -l spn`), { ...env, AAD_LOGIN_METHOD: 'azurecli' }))).code).toBe('exec-not-found');
+  expect((await failureOf(sent(stanza(`${line} -l spn`), { ...env, AAD_LOGIN_METHOD: 'azurecli' }))).code).toBe(
+    'exec-not-found',
+  );
   expect(clouds.calls).toEqual([]);
   expect(await sent(stanza(`${line} -l spn`), env)).toBe(clouds.tokens.at(-1));
   expect(clouds.calls.at(-1).fields.client_id).toBe('app');

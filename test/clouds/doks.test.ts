@@ -35,17 +35,24 @@ test('an unknown account, single sign-on and damaged settings never become anoth
   const { scratch, clouds, env, sent, token } = await setUpAccounts();
   const variable = { DIGITALOCEAN_ACCESS_TOKEN: 'of-variable' };
   for (const flag of ['--context=other', '--sso-issuer-url=https://sso.test --sso-client-id=x']) {
-    expect((await failureOf(sent(stanza(`${DOCTL} ${flag} c0ffee`), { ...env, ...variable }))).code).toBe('exec-not-found');
+    expect((await failureOf(sent(stanza(`${DOCTL} ${flag} c0ffee`), { ...env, ...variable }))).code).toBe(
+      'exec-not-found',
+    );
   }
   await scratch.write('home/.config/doctl/config.yaml', 'access-token: "opaque-value\n');
   const error = await failureOf(token(variable));
-  expect([error.code, JSON.stringify(error).includes('opaque'), clouds.calls]).toEqual(['cloud-credentials-invalid', false, []]);
+  expect([error.code, JSON.stringify(error).includes('opaque'), clouds.calls]).toEqual([
+    'cloud-credentials-invalid',
+    false,
+    [],
+  ]);
 });
 
 test('processes share one token for each account, until logout', async () => {
   const { scratch, clouds, server, env, user, token } = await setUpAccounts();
   const getToken = async () =>
-    JSON.parse(await stdoutOf(scratch.cli(['get-token', '--doks-cluster', 'c0ffee', '--context', 'default'], { env }))).status.token;
+    JSON.parse(await stdoutOf(scratch.cli(['get-token', '--doks-cluster', 'c0ffee', '--context', 'default'], { env })))
+      .status.token;
   const tokens = await Promise.all([getToken(), getToken(), getToken(), token()]);
   expect([...new Set(tokens)]).toEqual(clouds.tokens);
   const file = scratch.path(STORE, readdirSync(scratch.path(STORE))[0]);
@@ -60,7 +67,9 @@ test('processes share one token for each account, until logout', async () => {
 
 test('a token of format 1 is used, kept through an outage, and replaced near its end', async () => {
   const { scratch, clouds, token } = await setUpAccounts();
-  const name = createHash('sha256').update(JSON.stringify([clouds.url, 'c0ffee', 'of-default'])).digest('hex');
+  const name = createHash('sha256')
+    .update(JSON.stringify([clouds.url, 'c0ffee', 'of-default']))
+    .digest('hex');
   await scratch.write(`${STORE}/${name}.json`, readFileSync(new URL('fixtures/doks-token-1.json', import.meta.url)));
   const at = (time) => token({}, { clock: createTestClock(Date.parse(time)) });
   expect([await at('2026-12-05T00:00:00Z'), clouds.calls]).toEqual(['stored-by-format-1', []]);
@@ -73,10 +82,16 @@ test('a token of format 1 is used, kept through an outage, and replaced near its
 test('a token that the cluster refuses is replaced, but not at each request', async () => {
   const { scratch, clouds, env, user, host } = await setUpAccounts();
   const refusing = (request, response) =>
-    request.headers.authorization === `Bearer ${clouds.tokens[0]}` ? sendJson(response, 401, {}) : echoLogin(request, response);
+    request.headers.authorization === `Bearer ${clouds.tokens[0]}`
+      ? sendJson(response, 401, {})
+      : echoLogin(request, response);
   const { cluster } = await owned(startFakeServer(refusing));
   const statusAfter = async (ms) => {
-    const kube = await connectTo(scratch, { cluster, user }, { host: host(env, { clock: createTestClock(Date.now() + ms) }) });
+    const kube = await connectTo(
+      scratch,
+      { cluster, user },
+      { host: host(env, { clock: createTestClock(Date.now() + ms) }) },
+    );
     return (await kube.fetch('/')).status;
   };
   expect([await statusAfter(0), await statusAfter(0), clouds.tokens.length]).toEqual([401, 401, 1]);

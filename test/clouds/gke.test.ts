@@ -20,7 +20,10 @@ async function setUpKey() {
 test('the token variable comes first, but for a named file and for a stanza that asks for default credentials', async () => {
   const { clouds, env, token, sent } = await setUpKey();
   const ofKey = await token();
-  expect(clouds.calls[0].fields.assertion).toMatchObject({ iss: 'deployer@shop.iam.gserviceaccount.com', isSigned: true });
+  expect(clouds.calls[0].fields.assertion).toMatchObject({
+    iss: 'deployer@shop.iam.gserviceaccount.com',
+    isSigned: true,
+  });
   expect(Math.round((ofKey.expiresAt - Date.now()) / 60_000)).toBe(60);
   const both = { ...env, CLOUDSDK_AUTH_ACCESS_TOKEN: 'ya29.given' };
   expect((await token({}, both)).token).toBe('ya29.given');
@@ -80,16 +83,31 @@ test('a key file that Windows saved is the same key, and a damaged one is named 
 test('a refusal, a web page and an outage each have a code, and what the service quotes is masked', async () => {
   const { clouds, json, token } = await setUpKey();
   const secrets = { client_secret: 'opaque secret', refresh_token: '1//opaque-refresh' };
-  await json('key.json', { type: 'authorized_user', client_id: 'gcloud', ...secrets, token_uri: `${clouds.url}/token` });
+  await json('key.json', {
+    type: 'authorized_user',
+    client_id: 'gcloud',
+    ...secrets,
+    token_uri: `${clouds.url}/token`,
+  });
   const quoting = async (request, response) => {
     const body = await text(request);
-    sendJson(response, 400, { error: 'invalid_grant', error_description: `${secrets.refresh_token} in ${body.replaceAll('=', ' ')}` });
+    sendJson(response, 400, {
+      error: 'invalid_grant',
+      error_description: `${secrets.refresh_token} in ${body.replaceAll('=', ' ')}`,
+    });
   };
   clouds.controls.intercept = quoting;
   const refusal = await failureOf(token());
   expect(refusal).toMatchObject({ code: 'cloud-login-refused', details: { status: 400, reason: 'invalid_grant' } });
   expect(JSON.stringify(refusal)).not.toContain('opaque');
-  for (const [status, body] of [[200, '<html>Sign in'], [403, '<!DOCTYPE html>'], [200, ''], [200, '{"access_token":"a\\nb"}'], [302, ''], [503, '']]) {
+  for (const [status, body] of [
+    [200, '<html>Sign in'],
+    [403, '<!DOCTYPE html>'],
+    [200, ''],
+    [200, '{"access_token":"a\\nb"}'],
+    [302, ''],
+    [503, ''],
+  ]) {
     clouds.controls.intercept = (_request, response) => response.writeHead(status).end(body);
     expect((await failureOf(token())).code).toBe('cloud-unreachable');
   }

@@ -19,7 +19,8 @@ const LONG = { timeout: 120_000 + RUNS * 10_000 };
 const oneOf = fc.constantFrom;
 const often = (...values) => fc.option(oneOf(...values), { nil: undefined, freq: 6 });
 const seldom = (...values) => fc.oneof({ arbitrary: fc.constant(undefined), weight: 3 }, oneOf(...values));
-const flagsOf = (flags) => Object.entries(flags).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
+const flagsOf = (flags: Record<string, string | undefined>) =>
+  Object.entries(flags).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
 
 async function setUpOracle(name, program) {
   const world = await setUp();
@@ -27,14 +28,19 @@ async function setUpOracle(name, program) {
   const network = await owned(startCloudNetwork(clouds, scratch, [server.url]));
   const observe = async (command, args, env) => {
     clouds.calls.length = 0;
-    const { code, stdout, stderr } = await network.run(command, args, { env: { METADATA_SERVER_DETECTION: undefined, ...env } });
+    const { code, stdout, stderr } = await network.run(command, args, {
+      env: { METADATA_SERVER_DETECTION: undefined, ...env },
+    });
     return { output: code === 0 ? JSON.parse(stdout) : undefined, calls: [...clouds.calls], stderr };
   };
   /** Resolves with whether the plugin gave a token. */
   const compare = async (args, env) => {
     await rm(scratch.path('home/.IdentityService'), { recursive: true, force: true });
     const theirs = await observe(program, args, env);
-    await scratch.write('home/.kube/config', kubeconfigText({ cluster: server.cluster, user: stanza([name, ...args].join(' ')) }));
+    await scratch.write(
+      'home/.kube/config',
+      kubeconfigText({ cluster: server.cluster, user: stanza([name, ...args].join(' ')) }),
+    );
     const standIn = await observe(CLI, ['request', '/'], env);
     const label = JSON.stringify([args, env, theirs.stderr, standIn.stderr]);
     if (!theirs.output) {
@@ -55,7 +61,12 @@ async function setUpOracle(name, program) {
 }
 
 async function writeGoogleFiles({ scratch, clouds, json }) {
-  const user = { type: 'authorized_user', client_id: 'gcloud', client_secret: 'a secret+', refresh_token: '1//refresh' };
+  const user = {
+    type: 'authorized_user',
+    client_id: 'gcloud',
+    client_secret: 'a secret+',
+    refresh_token: '1//refresh',
+  };
   const service_account_impersonation_url =
     'https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/target@shop.iam.gserviceaccount.com:generateAccessToken';
   const exchange = (credential_source, more = {}) => ({
@@ -67,7 +78,12 @@ async function writeGoogleFiles({ scratch, clouds, json }) {
     ...more,
   });
   const file = await scratch.write('job-token', 'job.token.one\n');
-  const answer = { version: 1, success: true, token_type: 'urn:ietf:params:oauth:token-type:jwt', id_token: 'for-$GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE-$GOOGLE_EXTERNAL_ACCOUNT_IMPERSONATED_EMAIL' };
+  const answer = {
+    version: 1,
+    success: true,
+    token_type: 'urn:ietf:params:oauth:token-type:jwt',
+    id_token: 'for-$GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE-$GOOGLE_EXTERNAL_ACCOUNT_IMPERSONATED_EMAIL',
+  };
   const command = await scratch.write('get-job-token', `#!/bin/sh\ncat <<END\n${JSON.stringify(answer)}\nEND\n`, 0o755);
   const ec2 = 'http://169.254.169.254/latest';
   const files = [
@@ -76,13 +92,26 @@ async function writeGoogleFiles({ scratch, clouds, json }) {
     serviceAccount('plain'),
     user,
     exchange({ file }),
-    exchange({ file }, { service_account_impersonation_url, service_account_impersonation: { token_lifetime_seconds: 1800 } }),
+    exchange(
+      { file },
+      { service_account_impersonation_url, service_account_impersonation: { token_lifetime_seconds: 1800 } },
+    ),
     // As google-github-actions/auth writes it.
     exchange(
-      { url: `${clouds.url}/job-token?audience=pool`, headers: { Authorization: 'Bearer of-the-job' }, format: { type: 'json', subject_token_field_name: 'value' } },
+      {
+        url: `${clouds.url}/job-token?audience=pool`,
+        headers: { Authorization: 'Bearer of-the-job' },
+        format: { type: 'json', subject_token_field_name: 'value' },
+      },
       { service_account_impersonation_url },
     ),
-    exchange({ file }, { audience: '//iam.googleapis.com/locations/global/workforcePools/staff/providers/sso', workforce_pool_user_project: '7' }),
+    exchange(
+      { file },
+      {
+        audience: '//iam.googleapis.com/locations/global/workforcePools/staff/providers/sso',
+        workforce_pool_user_project: '7',
+      },
+    ),
     exchange({ executable: { command } }, { service_account_impersonation_url }),
     exchange({
       environment_id: 'aws1',
@@ -91,7 +120,12 @@ async function writeGoogleFiles({ scratch, clouds, json }) {
       imdsv2_session_token_url: `${ec2}/api/token`,
     }),
     { ...user, type: 'external_account_authorized_user', token_url: 'https://sts.googleapis.com/v1/oauthtoken' },
-    { type: 'impersonated_service_account', service_account_impersonation_url, source_credentials: user, delegates: ['middle'] },
+    {
+      type: 'impersonated_service_account',
+      service_account_impersonation_url,
+      source_credentials: user,
+      delegates: ['middle'],
+    },
   ];
   return Promise.all(files.map((content, index) => json(`google-${index}.json`, content)));
 }
@@ -118,7 +152,10 @@ describeNeeding(['conda', 'mounts'], 'against the real plugins', () => {
         project: seldom('shop'),
       }),
       env: fc.record({
-        GOOGLE_APPLICATION_CREDENTIALS: fc.option(oneOf(...files, '', 'absent.json', 'job-token'), { nil: undefined, freq: 3 }),
+        GOOGLE_APPLICATION_CREDENTIALS: fc.option(oneOf(...files, '', 'absent.json', 'job-token'), {
+          nil: undefined,
+          freq: 3,
+        }),
         CLOUDSDK_AUTH_ACCESS_TOKEN: seldom('ya29.given', ''),
         HOME: oneOf(scratch.home, scratch.path('logged-in')),
         KUBECONFIG: oneOf(scratch.path('home/.kube/config')),
@@ -136,10 +173,16 @@ describeNeeding(['conda', 'mounts'], 'against the real plugins', () => {
   test("Azure's kubelogin", LONG, async () => {
     const { scratch, clouds, compare } = await setUpOracle('kubelogin', await fetchTool('kubelogin'));
     const { pem, pfx } = await writeAzureCertificates(scratch);
-    const [file, other] = [await scratch.write('federated', 'pod.token.one'), await scratch.write('other', 'pod.token.two')];
+    const [file, other] = [
+      await scratch.write('federated', 'pod.token.one'),
+      await scratch.write('other', 'pod.token.two'),
+    ];
     const argsOf = (flags) => ['get-token', ...flagsOf({ 'server-id': SERVER_ID, ...flags })];
     const application = { AZURE_CLIENT_ID: 'app', AZURE_TENANT_ID: 'Shop.Example' };
-    const job = { ACTIONS_ID_TOKEN_REQUEST_URL: `${clouds.url}/job-token?run=7`, ACTIONS_ID_TOKEN_REQUEST_TOKEN: 'of-the-job' };
+    const job = {
+      ACTIONS_ID_TOKEN_REQUEST_URL: `${clouds.url}/job-token?run=7`,
+      ACTIONS_ID_TOKEN_REQUEST_TOKEN: 'of-the-job',
+    };
     const platforms = [
       {},
       { IDENTITY_ENDPOINT: `${clouds.plainUrl}/msi`, IDENTITY_HEADER: 'of-the-app' },
@@ -149,7 +192,10 @@ describeNeeding(['conda', 'mounts'], 'against the real plugins', () => {
     for (const [flags, env] of [
       [{ login: 'spn' }, { ...application, AZURE_CLIENT_SECRET: 'a+secret&~' }],
       [{ login: 'spn', 'client-certificate': pem, environment: 'AzureChinaCloud' }, application],
-      [{ login: 'spn', 'client-certificate': pfx }, { ...application, AZURE_CLIENT_CERTIFICATE_PASSWORD: 'pfx-password' }],
+      [
+        { login: 'spn', 'client-certificate': pfx },
+        { ...application, AZURE_CLIENT_CERTIFICATE_PASSWORD: 'pfx-password' },
+      ],
       [{ login: 'workloadidentity' }, { ...application, AZURE_FEDERATED_TOKEN_FILE: file }],
       [{ login: 'workloadidentity' }, { ...application, ...job }],
       [{ login: 'msi', 'identity-resource-id': '/subscriptions/1/deployer' }, {}],
@@ -192,7 +238,8 @@ describeNeeding(['conda', 'mounts'], 'against the real plugins', () => {
       more: oneOf(job, ...platforms),
     });
     let agreed = 0;
-    for (const { flags, env, more } of fc.sample(cases, RUNS)) agreed += await compare(argsOf(flags), { ...env, ...more });
+    for (const { flags, env, more } of fc.sample(cases, RUNS))
+      agreed += await compare(argsOf(flags), { ...env, ...more });
     expect(agreed).toBeGreaterThan(RUNS / 3);
   });
 });

@@ -7,7 +7,10 @@ import { readerScratch } from '../support/examples.js';
 import { owned } from '../support/fixtures.js';
 
 export const SERVER_ID = '6dae42f8-4368-4678-94ff-3960e28e3630';
-export const KEY = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ type: 'pkcs8', format: 'pem' });
+export const KEY = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({
+  type: 'pkcs8',
+  format: 'pem',
+});
 export const SIGNAL = { signal: new AbortController().signal };
 
 /** A user whose stanza is this command line. */
@@ -40,8 +43,15 @@ export async function writeAzureCertificates(scratch) {
 
 /** A machine with no cloud's CLI, the stand-in, and a server that answers with the token that it got. */
 export async function setUp() {
-  const [scratch, clouds, server] = [await readerScratch(), await owned(startFakeClouds(KEY)), await owned(startFakeServer(echoLogin))];
-  const trust = { SSL_CERT_FILE: await scratch.write('clouds-ca.crt', clouds.authority), SSL_CERT_DIR: scratch.path('none') };
+  const [scratch, clouds, server] = [
+    await readerScratch(),
+    await owned(startFakeClouds(KEY)),
+    await owned(startFakeServer(echoLogin)),
+  ];
+  const trust = {
+    SSL_CERT_FILE: await scratch.write('clouds-ca.crt', clouds.authority),
+    SSL_CERT_DIR: scratch.path('none'),
+  };
   const host = (env = {}, more = {}) => hostOf(scratch, { env: { ...trust, ...env }, ...more });
   const sent = async (user, env = {}, more = {}) => {
     const kube = await connectTo(scratch, { cluster: server.cluster, user }, { host: host(env, more) });

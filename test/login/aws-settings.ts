@@ -86,11 +86,26 @@ const dpopKey = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.ex
 export async function writeAwsSessions(scratch, expiresAt: string, refreshToken = 'first') {
   const hash = (name, text) => createHash(name).update(text).digest('hex');
   const common = { clientId: 'cli', refreshToken };
-  const sso = { ...common, accessToken: 'sso-token', expiresAt, clientSecret: 'of-cli', registrationExpiresAt: '2100-01-01T00:00:00Z' };
-  const accessToken = { accessKeyId: 'ASIACONSOLE', secretAccessKey: 's', sessionToken: 't', accountId: '111122223333', expiresAt };
+  const sso = {
+    ...common,
+    accessToken: 'sso-token',
+    expiresAt,
+    clientSecret: 'of-cli',
+    registrationExpiresAt: '2100-01-01T00:00:00Z',
+  };
+  const accessToken = {
+    accessKeyId: 'ASIACONSOLE',
+    secretAccessKey: 's',
+    sessionToken: 't',
+    accountId: '111122223333',
+    expiresAt,
+  };
   const loginName = hash('sha256', 'arn:aws:iam::111122223333:user/ada');
   return {
     sso: await scratch.write(`home/.aws/sso/cache/${hash('sha1', 'staff')}.json`, JSON.stringify(sso)),
-    console: await scratch.write(`home/.aws/login/cache/${loginName}.json`, JSON.stringify({ ...common, accessToken, dpopKey })),
+    console: await scratch.write(
+      `home/.aws/login/cache/${loginName}.json`,
+      JSON.stringify({ ...common, accessToken, dpopKey }),
+    ),
   };
 }

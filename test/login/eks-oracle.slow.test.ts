@@ -108,11 +108,16 @@ describeNeeding(['conda'], 'against the aws CLI', () => {
 
   test("sessions that need a refresh, and a container's and an instance's role", { timeout: 600_000 }, async () => {
     const { scratch, aws, real, web } = await setUp();
-    const container = { AWS_CONTAINER_CREDENTIALS_FULL_URI: `${aws.url}/container`, AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: web };
+    const container = {
+      AWS_CONTAINER_CREDENTIALS_FULL_URI: `${aws.url}/container`,
+      AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: web,
+    };
     const instance = { AWS_EC2_METADATA_DISABLED: 'false', AWS_EC2_METADATA_SERVICE_ENDPOINT: aws.url };
-    for (const [profile, more] of [['sso-and-keys'], ['console'], ['empty', container], ['empty', instance]]) {
+    const roles = [container, instance].map((more) => ({ profile: 'empty', more }));
+    for (const { profile, more } of [{ profile: 'sso-and-keys' }, { profile: 'console' }, ...roles]) {
       const env = { AWS_ENDPOINT_URL: aws.url, AWS_REGION: 'eu-west-1', ...more };
-      const theirs = async () => keyOf(await real(['eks', 'get-token', '--cluster-name=shop', `--profile=${profile}`], env));
+      const theirs = async () =>
+        keyOf(await real(['eks', 'get-token', '--cluster-name=shop', `--profile=${profile}`], env));
       await writeAwsSessions(scratch, '2020-01-01T00:00:00Z');
       const expected = await theirs();
       await writeAwsSessions(scratch, '2020-01-01T00:00:00Z');

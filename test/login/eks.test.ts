@@ -144,30 +144,38 @@ test('sessions go through HTTPS_PROXY with AWS_CA_BUNDLE, and get-token prints n
   const aws = await owned(startFakeAws({ authority, certificate }));
   const proxy = await owned(startHttpProxy({ targets: [aws.url] }));
   const env = { AWS_ENDPOINT_URL: `https://aws.test:${aws.port}`, HTTPS_PROXY: proxy.url };
-  const run = (profile, more) => scratch.cli(['get-token', '--eks-cluster=shop', `--profile=${profile}`], { env: { ...env, ...more } });
+  const run = (profile, more) =>
+    scratch.cli(['get-token', '--eks-cluster=shop', `--profile=${profile}`], { env: { ...env, ...more } });
   const { stderr } = await run('sso');
   expect([stderr.includes('cloud-unreachable'), stderr.includes('aws sso login')]).toEqual([true, false]);
   await writeAwsSessions(scratch, '2020-01-01T00:00:00Z');
   const AWS_CA_BUNDLE = await scratch.write('corporate.crt', authority.cert);
-  for (const profile of ['sso', 'console']) expect(await run(profile, { AWS_CA_BUNDLE })).toMatchObject({ code: 0, stderr: '' });
+  for (const profile of ['sso', 'console'])
+    expect(await run(profile, { AWS_CA_BUNDLE })).toMatchObject({ code: 0, stderr: '' });
   expect(proxy.tunnels.length).toBeGreaterThanOrEqual(4);
 });
 
-test.each(['sso', 'console'])('the session of the profile %s is refreshed once, and kept while it is valid', async (profile) => {
-  const { scratch, aws, sign } = await setUp();
-  const signIn = () => sign({ profile }, { AWS_ENDPOINT_URL: aws.url });
-  const soon = new Date(Date.now() + 120_000).toISOString();
-  const file = (await writeAwsSessions(scratch, soon))[profile];
-  const keys = (await Promise.all([signIn(), signIn(), signIn()])).map(({ token }) => keyOf(token));
-  expect(new Set(keys).size).toBe(1);
-  expect(JSON.parse(readFileSync(file, 'utf8'))).toMatchObject({ clientId: 'cli', refreshToken: expect.stringMatching(/^after-/) });
-  await writeAwsSessions(scratch, soon, 'forbidden');
-  expect(keyOf((await signIn()).token)).toMatch(/^ASIA/);
-  await writeAwsSessions(scratch, '2020-01-01T00:00:00Z', 'forbidden');
-  expect((await failureOf(signIn())).fix).toMatch(/aws (sso )?login --profile/);
-  await writeAwsSessions(scratch, '2020-01-01T00:00:00Z', 'outage');
-  expect((await failureOf(signIn())).code).toBe('cloud-unreachable');
-});
+test.each(['sso', 'console'])(
+  'the session of the profile %s is refreshed once, and kept while it is valid',
+  async (profile) => {
+    const { scratch, aws, sign } = await setUp();
+    const signIn = () => sign({ profile }, { AWS_ENDPOINT_URL: aws.url });
+    const soon = new Date(Date.now() + 120_000).toISOString();
+    const file = (await writeAwsSessions(scratch, soon))[profile];
+    const keys = (await Promise.all([signIn(), signIn(), signIn()])).map(({ token }) => keyOf(token));
+    expect(new Set(keys).size).toBe(1);
+    expect(JSON.parse(readFileSync(file, 'utf8'))).toMatchObject({
+      clientId: 'cli',
+      refreshToken: expect.stringMatching(/^after-/),
+    });
+    await writeAwsSessions(scratch, soon, 'forbidden');
+    expect(keyOf((await signIn()).token)).toMatch(/^ASIA/);
+    await writeAwsSessions(scratch, '2020-01-01T00:00:00Z', 'forbidden');
+    expect((await failureOf(signIn())).fix).toMatch(/aws (sso )?login --profile/);
+    await writeAwsSessions(scratch, '2020-01-01T00:00:00Z', 'outage');
+    expect((await failureOf(signIn())).code).toBe('cloud-unreachable');
+  },
+);
 
 test('a kubeconfig that was written for aws works with no aws on PATH, as the identity that aws would choose', async () => {
   const { sent } = await setUp();

@@ -6,7 +6,8 @@ import { parseCertificates, pemBlocks } from '../../pki/certificates.js';
 import { invalidError, readCredentialBytes } from '../cloud/context.js';
 import { expandPath } from '../plugin-flags.js';
 
-const FIX = 'Use one PEM or PFX file with the certificate and its RSA key. Its password goes in AZURE_CLIENT_CERTIFICATE_PASSWORD.';
+const FIX =
+  'Use one PEM or PFX file with the certificate and its RSA key. Its password goes in AZURE_CLIENT_CERTIFICATE_PASSWORD.';
 
 /** Node can present a PKCS #12 file in TLS, but gives no access to its key. */
 async function convertPfx(bytes: Buffer, password: string): Promise<string | undefined> {
@@ -14,7 +15,9 @@ async function convertPfx(bytes: Buffer, password: string): Promise<string | und
   return ifPossible(() => {
     const { safeContents } = pkcs12.pkcs12FromAsn1(asn1.fromDer(bytes.toString('binary')), password);
     const bags = safeContents.flatMap(({ safeBags }) => safeBags);
-    return bags.map(({ key, cert }) => (key ? pki.privateKeyToPem(key) : cert ? pki.certificateToPem(cert) : '')).join('');
+    return bags
+      .map(({ key, cert }) => (key ? pki.privateKeyToPem(key) : cert ? pki.certificateToPem(cert) : ''))
+      .join('');
   });
 }
 

@@ -56,7 +56,9 @@ function readValues(settings: AksSettings, host: Host, login?: string): Values {
   const names = variablesFor(settings, login);
   const valueOf = (field: AksField): string | undefined => {
     const given = settings.given[field]?.reveal();
-    const variable = names[field]?.map((name) => envOf(host, name) ?? host.env[name]).find((each) => each !== undefined);
+    const variable = names[field]
+      ?.map((name) => envOf(host, name) ?? host.env[name])
+      .find((each) => each !== undefined);
     return settings.variables === 'add' ? (given ?? variable) : (variable ?? given);
   };
   return Object.fromEntries(FIELD_NAMES.map((field) => [field, valueOf(field)]));

@@ -34,7 +34,11 @@ function chooseEndpoint({ clientId, identityResourceId }: AzureIdentity, resourc
   return { url: older, headers: { secret: olderSecret }, query: { 'api-version': '2017-09-01', resource, clientid } };
 }
 
-export function fromManagedIdentity(identity: AzureIdentity, resource: string, context: CloudContext): Promise<CloudToken> {
+export function fromManagedIdentity(
+  identity: AzureIdentity,
+  resource: string,
+  context: CloudContext,
+): Promise<CloudToken> {
   const request = {
     service: "Azure's managed identity service",
     ...chooseEndpoint(identity, resource, context.host),

@@ -17,6 +17,8 @@ export function aksMethod(settings: AksSettings, host: Host): LoginMethod {
     renewal: 'login',
     facts: () => ({ ...azureAccount(host, (name = '') => files[name]), address: 'Microsoft Entra ID' }),
     describe: () => 'your Azure identity',
-    advise: () => ({ fix: "Check that the cluster uses Microsoft Entra ID, with this identity's tenant and this server id." }),
+    advise: () => ({
+      fix: "Check that the cluster uses Microsoft Entra ID, with this identity's tenant and this server id.",
+    }),
   };
 }

@@ -65,7 +65,13 @@ const WITHOUT_EFFECT = {
   verbose: [''],
 } as const;
 
-const ALIASES = { '--server-id': 'aks-server-id', '-l': 'login', '-t': 'tenant-id', '-e': 'environment', '-v': 'verbose' } as const;
+const ALIASES = {
+  '--server-id': 'aks-server-id',
+  '-l': 'login',
+  '-t': 'tenant-id',
+  '-e': 'environment',
+  '-v': 'verbose',
+} as const;
 
 export const AKS_FIELDS = {
   serverId: 'aks-server-id',

@@ -46,10 +46,17 @@ async function loadPrincipalProof(identity: AzureIdentity, { host }: CloudContex
   const { certificate, key } = await loadAzureCertificate(clientCertificate, clientCertificatePassword, host);
   // MSAL for Go writes the thumbprint in standard base64.
   const thumbprint = createHash('sha256').update(certificate.raw).digest('base64');
-  const header = { alg: 'PS256', typ: 'JWT', x5c: [certificate.raw.toString('base64')], 'x5t#S256': thumbprint } as const;
+  const header = {
+    alg: 'PS256',
+    typ: 'JWT',
+    x5c: [certificate.raw.toString('base64')],
+    'x5t#S256': thumbprint,
+  } as const;
   return (aud) => {
     const nbf = Math.floor(host.clock.now() / 1000);
-    return assertion(signJwt(header, { aud, iss: clientId, sub: clientId, jti: randomUUID(), nbf, exp: nbf + 600 }, key));
+    return assertion(
+      signJwt(header, { aud, iss: clientId, sub: clientId, jti: randomUUID(), nbf, exp: nbf + 600 }, key),
+    );
   };
 }
 
@@ -98,7 +105,8 @@ export async function createAksToken(settings: AksSettings, context: CloudContex
   if (!clientId) throw missingError('client id', 'Set AZURE_CLIENT_ID.');
   if (!tenantId) throw missingError('tenant id', 'Set AZURE_TENANT_ID.');
   // For kubelogin the job's token comes before any file. A file that a program names is the one that it means.
-  const usesJob = isInGitHubActions(context.host) && !(settings.variables === 'add' && settings.given.federatedTokenFile);
+  const usesJob =
+    isInGitHubActions(context.host) && !(settings.variables === 'add' && settings.given.federatedTokenFile);
   const federated = login === 'workloadidentity' && (await loadWorkloadToken(federatedTokenFile, usesJob, context));
   const prove: Proof = federated === false ? await loadPrincipalProof(identity, context) : () => assertion(federated);
   const url = await findTokenEndpoint(identity, tenantId, context);
@@ -108,7 +116,8 @@ export async function createAksToken(settings: AksSettings, context: CloudContex
     scope: `${resource}/.default openid offline_access profile`,
     ...prove(url),
   };
-  const credential = login === 'spn' ? 'a secret or certificate that has not expired' : 'a federated credential for this token';
+  const credential =
+    login === 'spn' ? 'a secret or certificate that has not expired' : 'a federated credential for this token';
   const fix = `Check that the application ${quote(clientId)} is in this tenant, and has ${credential}.`;
   return requestAccessToken({ service, url, form, fix }, context);
 }

@@ -10,7 +10,10 @@ export interface CloudToken {
 }
 
 /** Azure's managed identities send numbers as text. */
-const seconds = v.fallback(v.optional(v.pipe(v.unknown(), v.transform(Number), v.gtValue(0), v.ltValue(1e11))), undefined);
+const seconds = v.fallback(
+  v.optional(v.pipe(v.unknown(), v.transform(Number), v.gtValue(0), v.ltValue(1e11))),
+  undefined,
+);
 
 const answerSchema = v.object({ access_token: tokenSchema, expires_in: seconds, expires_on: seconds });
 

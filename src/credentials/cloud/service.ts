@@ -45,7 +45,10 @@ function given(fields: Fields = {}): [string, string][] {
 function urlOf({ service, url: written, query }: CloudRequest): URL {
   const url = URL.parse(String(written));
   if (!url || !/^https?:$/.test(url.protocol)) {
-    throw invalidError(`the address of ${service} is not a URL`, 'Correct it in the settings. It starts with https://.');
+    throw invalidError(
+      `the address of ${service} is not a URL`,
+      'Correct it in the settings. It starts with https://.',
+    );
   }
   for (const [name, value] of given(query)) url.searchParams.set(name, value);
   return url;

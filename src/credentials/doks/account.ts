@@ -52,10 +52,14 @@ export async function loadDoAccount(settings: DoksSettings, host: Host): Promise
   const apiUrl = settings.apiUrl ?? setting('api-url') ?? 'https://api.digitalocean.com';
   if (token) return { context, token: new Secret(token), apiUrl };
   const logIn = shellCommand('doctl', 'auth', 'init', '--context', context);
-  throw new KubecredError('cloud-credentials-missing', `the DigitalOcean account ${quote(context)} has no access token`, {
-    evidence: [`None is in ${file}`],
-    fix: isDefault
-      ? 'Set DIGITALOCEAN_ACCESS_TOKEN.'
-      : `DIGITALOCEAN_ACCESS_TOKEN counts only with --context=default. Write that in the stanza, or log in:\n  ${logIn}`,
-  });
+  throw new KubecredError(
+    'cloud-credentials-missing',
+    `the DigitalOcean account ${quote(context)} has no access token`,
+    {
+      evidence: [`None is in ${file}`],
+      fix: isDefault
+        ? 'Set DIGITALOCEAN_ACCESS_TOKEN.'
+        : `DIGITALOCEAN_ACCESS_TOKEN counts only with --context=default. Write that in the stanza, or log in:\n  ${logIn}`,
+    },
+  );
 }

@@ -24,6 +24,8 @@ export function doksMethod(settings: DoksSettings, host: Host): LoginMethod {
     },
     logOut: async () => (await import('./source.js')).forgetDoksToken(settings, host),
     describe: () => `your DigitalOcean account, for the cluster ${quote(settings.cluster)}`,
-    advise: () => ({ fix: "Check that the cluster's id is that of this server, and get a new token:\n  kubecred login" }),
+    advise: () => ({
+      fix: "Check that the cluster's id is that of this server, and get a new token:\n  kubecred login",
+    }),
   };
 }

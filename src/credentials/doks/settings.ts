@@ -12,10 +12,18 @@ export interface DoksSettings {
   readonly apiUrl?: string;
 }
 
-const ACCOUNT_FLAGS = { context: ['name', "doctl's name for the account"], config: ['file'], 'api-url': ['url'], verbose: [''] } as const;
+const ACCOUNT_FLAGS = {
+  context: ['name', "doctl's name for the account"],
+  config: ['file'],
+  'api-url': ['url'],
+  verbose: [''],
+} as const;
 const ALIASES = { '-c': 'config', '-u': 'api-url', '-v': 'verbose' } as const;
 
-export const DOKS_FLAGS = { 'doks-cluster': ['id', 'get a token for this DigitalOcean cluster'], ...ACCOUNT_FLAGS } as const;
+export const DOKS_FLAGS = {
+  'doks-cluster': ['id', 'get a token for this DigitalOcean cluster'],
+  ...ACCOUNT_FLAGS,
+} as const;
 
 function settingsOf(cluster: string | undefined, flags: Flags<keyof typeof ACCOUNT_FLAGS>): DoksSettings {
   if (!cluster || !/^[\w-]+$/.test(cluster)) {

@@ -52,7 +52,12 @@ function readStored(file: string): Stored | undefined {
   return parsed.success ? { ...parsed.output, token: new Secret(parsed.output.token) } : undefined;
 }
 
-async function requestToken(cluster: string, account: DoAccount, context: CloudContext, seconds?: number): Promise<Stored> {
+async function requestToken(
+  cluster: string,
+  account: DoAccount,
+  context: CloudContext,
+  seconds?: number,
+): Promise<Stored> {
   const request = {
     service: "DigitalOcean's API",
     url: `${account.apiUrl.replace(/\/$/, '')}/v2/kubernetes/clusters/${cluster}/credentials`,
@@ -61,7 +66,11 @@ async function requestToken(cluster: string, account: DoAccount, context: CloudC
     fix: `Check that the cluster is in the account ${quote(account.context)}, and that its access token is current and has the scope kubernetes:access_cluster.`,
   };
   const answer = await askCloudFor(v.object({ token: tokenSchema, expires_at: momentSchema }), request, context);
-  return { token: new Secret(answer.token), receivedAt: new Date(context.host.clock.now()), expiresAt: answer.expires_at };
+  return {
+    token: new Secret(answer.token),
+    receivedAt: new Date(context.host.clock.now()),
+    expiresAt: answer.expires_at,
+  };
 }
 
 export async function getDoksToken(
@@ -89,7 +98,9 @@ export async function getDoksToken(
     const space = reserveWrite(file, RESERVED_BYTES, 0o600);
     try {
       made = await requestToken(settings.cluster, account, context);
-      space.commit(JSON.stringify({ version: VERSION, cluster: settings.cluster, ...made, token: made.token.reveal() }));
+      space.commit(
+        JSON.stringify({ version: VERSION, cluster: settings.cluster, ...made, token: made.token.reveal() }),
+      );
       return made;
     } finally {
       space.release();

@@ -59,7 +59,11 @@ export interface AwsEndpoint {
 export function locateService(aws: AwsContext, service: AwsService, inRegion?: string): AwsEndpoint {
   const { settings, host, profile } = aws;
   const named =
-    inRegion ?? settings.region ?? envOf(host, 'AWS_REGION') ?? envOf(host, 'AWS_DEFAULT_REGION') ?? profile.values.region;
+    inRegion ??
+    settings.region ??
+    envOf(host, 'AWS_REGION') ??
+    envOf(host, 'AWS_DEFAULT_REGION') ??
+    profile.values.region;
   const isGlobal = !named || named === 'aws-global';
   const region = isGlobal ? 'us-east-1' : named;
   if (!/^[a-z\d][a-z\d-]{0,62}$/i.test(region))

@@ -48,7 +48,13 @@ async function fromContainer(written: string, context: CloudContext): Promise<Aw
   const authorization = file
     ? await readCredentialFile("the container's token", file, fix, host)
     : envOf(host, 'AWS_CONTAINER_AUTHORIZATION_TOKEN');
-  const request = { service: "the container's credentials service", url, headers: { authorization }, isDirect: true, fix };
+  const request = {
+    service: "the container's credentials service",
+    url,
+    headers: { authorization },
+    isDirect: true,
+    fix,
+  };
   return requestRole(request, context).catch((error: unknown) => {
     if (!hasCode(error, 'cloud-login-refused', 'cloud-unreachable')) throw error;
     throw credentialsError('the container has no AWS credentials', fix, error.evidence.join(' '));
@@ -86,7 +92,9 @@ async function fromInstance(aws: AwsContext): Promise<AwsCredentials | undefined
 /** Nothing if this machine has no role. */
 export async function fromPlatform(aws: AwsContext): Promise<AwsCredentials | undefined> {
   const relative = envOf(aws.host, 'AWS_CONTAINER_CREDENTIALS_RELATIVE_URI');
-  const url = relative ? `http://${CONTAINER_HOSTS[0]}${relative}` : envOf(aws.host, 'AWS_CONTAINER_CREDENTIALS_FULL_URI');
+  const url = relative
+    ? `http://${CONTAINER_HOSTS[0]}${relative}`
+    : envOf(aws.host, 'AWS_CONTAINER_CREDENTIALS_FULL_URI');
   if (url) return fromContainer(url, aws);
   return envOf(aws.host, 'AWS_EC2_METADATA_DISABLED')?.toLowerCase() === 'true' ? undefined : fromInstance(aws);
 }

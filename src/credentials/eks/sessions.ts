@@ -124,7 +124,10 @@ async function refreshSso(
 /** A role of IAM Identity Center. */
 export async function fromSso(aws: AwsContext, { name, values }: Profile): Promise<AwsCredentials> {
   const { sso_account_id: account, sso_role_name: role, sso_session: sessionName } = values;
-  const { sso_start_url: startUrl, sso_region: region } = { ...values, ...aws.section('sso-session', sessionName ?? '') };
+  const { sso_start_url: startUrl, sso_region: region } = {
+    ...values,
+    ...aws.section('sso-session', sessionName ?? ''),
+  };
   if (!startUrl || !region || !account || !role) {
     const fix =
       'It needs sso_account_id and sso_role_name, and sso_start_url and sso_region there or in its sso-session.';
@@ -152,7 +155,9 @@ export async function fromSso(aws: AwsContext, { name, values }: Profile): Promi
   };
   const schema = v.object({ roleCredentials: v.object({ ...keys, expiration: v.number() }) });
   const { roleCredentials } = await askCloudFor(schema, request, aws).catch((error: unknown) => {
-    throw hasCode(error, 'cloud-login-refused') && error.details.status === 401 ? ended(error.evidence.join(' ')) : error;
+    throw hasCode(error, 'cloud-login-refused') && error.details.status === 401
+      ? ended(error.evidence.join(' '))
+      : error;
   });
   return { ...roleCredentials, expiration: new Date(roleCredentials.expiration) };
 }

@@ -18,11 +18,18 @@ export interface StsRequest {
   readonly now: number;
 }
 
-function sign({ url, now, ...request }: StsRequest, credentials: AwsCredentials, signQuery: boolean): ReturnType<AwsV4Signer['sign']> {
+function sign(
+  { url, now, ...request }: StsRequest,
+  credentials: AwsCredentials,
+  signQuery: boolean,
+): ReturnType<AwsV4Signer['sign']> {
   const { accessKeyId, secretAccessKey, sessionToken } = credentials;
   // The signer's own error would quote the value.
   if (!/^[!-~]+$/.test(accessKeyId + (sessionToken ?? '')) || !accessKeyId) {
-    throw awsConfigError('the AWS access key id or session token is empty or damaged', 'Write each alone, on one line.');
+    throw awsConfigError(
+      'the AWS access key id or session token is empty or damaged',
+      'Write each alone, on one line.',
+    );
   }
   const datetime = new Date(now).toISOString().replace(/[:-]|\.\d+/g, '');
   const keys = { accessKeyId, secretAccessKey, sessionToken };

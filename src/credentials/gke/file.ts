@@ -19,7 +19,9 @@ const sourceSchema = v.object({
   file: optional,
   url: optional,
   headers: v.nullish(v.record(v.string(), v.string())),
-  format: v.nullish(v.object({ type: v.optional(v.picklist(['', 'text', 'json'])), subject_token_field_name: optional })),
+  format: v.nullish(
+    v.object({ type: v.optional(v.picklist(['', 'text', 'json'])), subject_token_field_name: optional }),
+  ),
   executable: v.nullish(v.object({ command: filled, timeout_millis: v.nullish(v.number()), output_file: optional })),
   environment_id: optional,
   region_url: optional,
@@ -77,7 +79,12 @@ export type ServiceAccountKey = InFile<typeof keySchema>;
 export const REPLACE_FILE = 'Use the file exactly as Google Cloud or gcloud wrote it, or make a new one.';
 
 export async function loadCredentialsFile(file: string, host: Host): Promise<GoogleCredentials> {
-  const text = await readCredentialFile("Google's credentials file", file, 'Check GOOGLE_APPLICATION_CREDENTIALS.', host);
+  const text = await readCredentialFile(
+    "Google's credentials file",
+    file,
+    'Check GOOGLE_APPLICATION_CREDENTIALS.',
+    host,
+  );
   const [path, value] = [expandPath(file, host), parseJson(text)];
   if (!isMapping(value)) {
     const problem = /^(?:ewo|ew0K|eyJ)/.test(text) ? 'is base64-encoded' : 'is not a JSON object';
@@ -86,5 +93,9 @@ export async function loadCredentialsFile(file: string, host: Host): Promise<Goo
   const parsed = v.safeParse(fileSchema, value);
   if (parsed.success) return { ...parsed.output, path };
   const field = v.getDotPath(parsed.issues[0]) ?? 'type';
-  throw invalidError(`the field ${quote(field)} of Google's credentials file is missing or not valid`, REPLACE_FILE, path);
+  throw invalidError(
+    `the field ${quote(field)} of Google's credentials file is missing or not valid`,
+    REPLACE_FILE,
+    path,
+  );
 }

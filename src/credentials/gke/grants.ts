@@ -32,7 +32,13 @@ function fromKey(account: ServiceAccountKey, context: CloudContext): Promise<Clo
   const url = account.token_uri ?? TOKEN_URL;
   // Google refuses a token from the future, and this clock may be a little fast.
   const iat = Math.floor(context.host.clock.now() / 1000) - 10;
-  const claims = { iss: account.client_email, scope: SCOPES.join(' '), aud: account.audience ?? url, iat, exp: iat + 3600 };
+  const claims = {
+    iss: account.client_email,
+    scope: SCOPES.join(' '),
+    aud: account.audience ?? url,
+    iat,
+    exp: iat + 3600,
+  };
   const assertion = signJwt({ alg: 'RS256', typ: 'JWT', kid: account.private_key_id }, claims, key);
   const form = { grant_type: 'urn:ietf:params:oauth:grant-type:jwt-bearer', assertion };
   const fix = `Check that ${printable(account.client_email)} and this key of it are enabled, and this machine's clock.`;

@@ -44,7 +44,12 @@ export function needsGcloudError(): KubecredError {
  */
 export function parseGkePluginArgs(args: readonly string[], host: Host): GkeSettings {
   const value = ['value'] as const;
-  const table = { [DEFAULT_CREDENTIALS]: [''], account: value, project: value, impersonate_service_account: value } as const;
+  const table = {
+    [DEFAULT_CREDENTIALS]: [''],
+    account: value,
+    project: value,
+    impersonate_service_account: value,
+  } as const;
   const flags = parseFlags(args, table);
   expectWords(flags, '');
   if (flags.isOn(DEFAULT_CREDENTIALS)) return { only: 'default-credentials' };

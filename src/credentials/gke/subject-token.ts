@@ -42,7 +42,9 @@ async function fromProgram(
     const fix = `If you trust that file, set ${ALLOW_PROGRAMS}=1.`;
     throw invalidError("Google's credentials file runs a program, which is not allowed", fix, account.path);
   }
-  const impersonated = /serviceAccounts\/(.*@.*):generateAccessToken/.exec(account.service_account_impersonation_url ?? '');
+  const impersonated = /serviceAccounts\/(.*@.*):generateAccessToken/.exec(
+    account.service_account_impersonation_url ?? '',
+  );
   const env = {
     ...host.env,
     GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE: account.audience,
@@ -62,12 +64,16 @@ async function fromProgram(
 }
 
 /** A signed call of GetCallerIdentity, which Google makes to learn who signed it. */
-async function fromAws({ audience, credential_source: source }: ExternalAccount, context: CloudContext): Promise<string> {
+async function fromAws(
+  { audience, credential_source: source }: ExternalAccount,
+  context: CloudContext,
+): Promise<string> {
   const { fromInstanceRole, INSTANCE_METADATA, openMetadataSession } = await import('../eks/platform.js');
   const { signHeaders } = await import('../eks/signature.js');
   const variable = (name: string): string | undefined => envOf(context.host, `AWS_${name}`);
   const [accessKeyId, secretAccessKey] = [variable('ACCESS_KEY_ID'), variable('SECRET_ACCESS_KEY')];
-  const keys = accessKeyId && secretAccessKey && { accessKeyId, secretAccessKey, sessionToken: variable('SESSION_TOKEN') };
+  const keys = accessKeyId &&
+    secretAccessKey && { accessKeyId, secretAccessKey, sessionToken: variable('SESSION_TOKEN') };
   const named = variable('REGION') ?? variable('DEFAULT_REGION');
   const sessionUrl = keys && named ? undefined : source.imdsv2_session_token_url;
   const session = sessionUrl ? await openMetadataSession(sessionUrl, context) : undefined;
@@ -79,8 +85,14 @@ async function fromAws({ audience, credential_source: source }: ExternalAccount,
   const url = URL.parse(written);
   if (!url) throw invalidError('the address of AWS STS is not a URL', `${CHECK_SOURCE} Check AWS_REGION too.`);
   const headers = { 'x-goog-cloud-target-resource': audience };
-  const signed = await signHeaders({ method: 'POST', url, region, headers, now: context.host.clock.now() }, credentials);
-  const list = Object.entries(signed).map(([name, value]) => ({ key: name === 'authorization' ? 'Authorization' : name, value }));
+  const signed = await signHeaders(
+    { method: 'POST', url, region, headers, now: context.host.clock.now() },
+    credentials,
+  );
+  const list = Object.entries(signed).map(([name, value]) => ({
+    key: name === 'authorization' ? 'Authorization' : name,
+    value,
+  }));
   return encodeURIComponent(JSON.stringify({ url: written, method: 'POST', headers: list }));
 }
 
