@@ -4,6 +4,7 @@ export { type Cluster, type ClusterOptions, startCluster } from './cluster.js';
 export { afterExit, type Flags } from './daemon.js';
 export { createExecPlugin, type ExecPlugin, execCredential, type PluginAnswer } from './exec-plugin.js';
 export { findProgram } from './find-program.js';
+export { type FrontEnd, startHaproxy, startNginx } from './front-ends.js';
 export { installCondaPackages } from './install.js';
 export { certificateUser, type KubeconfigParts, kubeconfigText } from './kubeconfig.js';
 export { type Listener, listen } from './listen.js';

@@ -1,3 +1,4 @@
+import dns from 'node:dns';
 import { once } from 'node:events';
 import net from 'node:net';
 import { formatDuration } from '../core/duration.js';
@@ -52,7 +53,9 @@ function connectTcp(route: Route, options: DialOptions): Promise<net.Socket> {
   const socket = net.connect({
     host: route.hostname,
     port: route.port,
-    lookup: options.host.lookup,
+    // Node would ask only for the kinds of address that this machine has outside loopback (AI_ADDRCONFIG). With IPv6
+    // alone, that hides 127.0.0.1 and every IPv4 entry of /etc/hosts.
+    lookup: (name, given, done) => (options.host.lookup ?? dns.lookup)(name, { ...given, hints: 0 }, done),
     noDelay: true,
     keepAlive: true,
     keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,

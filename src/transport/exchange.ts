@@ -50,6 +50,18 @@ export interface Connections {
 // Under the 60 s after which common load balancers drop a connection.
 export const IDLE_TIMEOUT_MS = 50_000;
 
+/** The largest body that shares a connection. A larger one can hold up whatever is sent after it. */
+export const SMALL_UPLOAD_BYTES = 64 * 1024;
+
+/** A stream, whose size is not known, counts as just too large to be small. */
+export function uploadBytes({ body }: Outgoing): number {
+  return body instanceof Readable ? SMALL_UPLOAD_BYTES + 1 : (body?.length ?? 0);
+}
+
+export function isLargeUpload(request: Outgoing): boolean {
+  return uploadBytes(request) > SMALL_UPLOAD_BYTES;
+}
+
 export function canResend({ body }: Outgoing): boolean {
   return !(body instanceof Readable);
 }
@@ -66,6 +78,11 @@ export function isWatch(path: string): boolean {
 /** Whether the answer comes from a pod, a service or a node, which follows none of the API server's rules. */
 export function isProxied(path: string): boolean {
   return /^[^?]*\/proxy(?:[/?]|$)/.test(path);
+}
+
+/** Whether the answer is the log of a container. */
+export function isLog(path: string): boolean {
+  return /^[^?]*\/(?:pods\/[^/?]+\/log(?:\?|$)|containerLogs\/)|[?&]follow=(?:true|1)(?:&|$)/.test(path);
 }
 
 /** Whether the answer may stay open, and silent, for any time. */

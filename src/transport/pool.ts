@@ -29,13 +29,16 @@ export interface PoolOptions {
   readonly dialTimeout?: number;
   /** False keeps to HTTP/1.1. So does any value of DISABLE_HTTP2, as in client-go. */
   readonly http2?: boolean;
+  /** Set by a gateway. The first few watches then get a connection each, so that no program holds up another's. */
+  readonly servesManyPrograms?: boolean;
 }
 
 export function closedError(): KubecredError {
   return new KubecredError('connection-closed', 'the connection has been closed', { fix: 'Call connect() again.' });
 }
 
-export function createPool(route: Route, host: Host, { dialTimeout, http2 = true }: PoolOptions = {}): Pool {
+export function createPool(route: Route, host: Host, options: PoolOptions = {}): Pool {
+  const { dialTimeout, http2 = true, servesManyPrograms } = options;
   const closing = new AbortController();
   const sockets = new Set<Socket>();
   const trust = needsTrust(route)
@@ -54,7 +57,7 @@ export function createPool(route: Route, host: Host, { dialTimeout, http2 = true
       return socket;
     };
     return route.secure && http2 && !envOf(host, 'DISABLE_HTTP2')
-      ? createHttp2Connections(route, host, closing.signal, open)
+      ? createHttp2Connections(route, host, closing.signal, open, servesManyPrograms)
       : createHttp1Connections(route, open);
   };
 

@@ -35,8 +35,9 @@ export function connectTimeoutError(route: Route, ms?: number): KubecredError {
 export function connectError(route: Route, cause: unknown): KubecredError {
   // The host's own resolver has refused the address.
   if (cause instanceof KubecredError) return cause;
-  // With several addresses for one name, Node reports each attempt.
-  const code = systemCode(cause instanceof AggregateError ? cause.errors[0] : cause) ?? 'unknown error';
+  // With several addresses for one name, Node reports each attempt. One of a kind that has no route says the least.
+  const codes = (cause instanceof AggregateError ? cause.errors : [cause]).map(systemCode);
+  const code = codes.find((each) => each === 'ECONNREFUSED' || each === 'ETIMEDOUT') ?? codes[0] ?? 'unknown error';
   const details = { origin: route.endpoint.origin, cause };
   if (code === 'ENOTFOUND' || code === 'ENODATA' || code.startsWith('EAI_')) {
     return new KubecredError('dns-failed', `the name ${route.hostname} does not resolve`, {

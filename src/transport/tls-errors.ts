@@ -60,7 +60,10 @@ export function chainError(
       {
         origin,
         evidence: [clock],
-        fix: 'If the clock is right, it must be renewed on the cluster. With kubeadm, on each control plane node:\n  kubeadm certs renew all',
+        fix:
+          found === leaf
+            ? 'If the clock is right, it must be renewed on the cluster. With kubeadm, on each control plane node:\n  kubeadm certs renew all'
+            : 'If the clock is right, the CA itself must be renewed on the cluster. Then get the kubeconfig again, since it holds the old CA.',
       },
     );
   }

@@ -73,7 +73,9 @@ async function loadSystemAnchors(host: Host): Promise<string[]> {
   const store = hasStore ? (getCACertificates?.('system') ?? []) : [];
   const found = [...bundles.flat(), ...store];
   // Node's own roots stand in for a store that cannot be read, and serve an image that has no roots at all.
-  const usesBuiltIn = hasStore ? store.length === 0 : found.length === 0 && !file && !directories;
+  const hasNone = hasStore ? store.length === 0 : found.length === 0 && !file && !directories;
+  // Windows fetches a public root only when its own verifier first needs it, so a new machine's store has few.
+  const usesBuiltIn = hasNone || host.platform === 'win32';
   const added = await readFirstBundle(extra ? [extra] : []);
   return [...new Set([...found, ...(usesBuiltIn ? tls.rootCertificates : []), ...added])];
 }

@@ -115,12 +115,15 @@ test('a header that HTTP does not allow is refused, and does not reach a shared 
 describe('streams', () => {
   test("watches beyond the server's limit get more connections, and none waits", async () => {
     const { kube, server } = await serve(hold, { http2: { settings: { maxConcurrentStreams: 10 } } });
+    let ended = 0;
+    server.server.on('request', (request) => request.on('close', () => (ended += 1)));
     const watches = await times(45, () => kube.fetch('/'));
     expect(server.connections()).toBe(5);
     const closed = [];
     server.server.on('request', (request) => request.on('close', () => closed.push(request.stream.rstCode)));
     await Promise.all(watches.map(({ body }) => body.cancel()));
-    await sleep(50);
+    await until(() => ended === 45);
+    await sleep(100);
     const controller = new AbortController();
     const bodies = await times(45, async () => ({
       body: (await kube.fetch('/', { signal: controller.signal })).text(),
@@ -189,19 +192,21 @@ describe('streams', () => {
     expect(await (await kube.fetch('/small')).text()).toBe('ok');
     expect(written).toBeLessThan(20 * 8);
     expect((await first.arrayBuffer()).byteLength).toBe(16 * MIB);
-    expect(server.connections()).toBe(1);
   });
 
-  test("uploads beyond Node's usual memory limit for a connection all arrive", async () => {
+  test('large uploads get a connection each, which is then used again', async () => {
     const { kube, server } = await serve(echo);
     const body = 'x'.repeat(3 * MIB);
-    const sizes = await times(8, async () => (await jsonOf(kube.fetch('/', { method: 'POST', body }))).size);
-    expect([sizes, server.connections()]).toEqual([Array(8).fill(3 * MIB), 1]);
+    const upload = async () => (await jsonOf(kube.fetch('/', { method: 'POST', body }))).size;
+    expect(await times(8, upload)).toEqual(Array(8).fill(3 * MIB));
+    await sleep(100);
+    expect([await upload(), server.connections()]).toEqual([3 * MIB, 8]);
   });
 
   test.each([
     ['a reset', {}, ({ stream }) => stream.destroy(new Error('broken'))],
     ['a reset that names no error', { 'content-length': 100 }, ({ stream }) => stream.destroy()],
+    ['the same, with no length stated', {}, ({ stream }) => stream.destroy()],
     ['a closed connection', {}, (_request, server) => server.dropConnections()],
     ['a GOAWAY with an error', {}, ({ stream }) => stream.session.goaway(constants.NGHTTP2_INTERNAL_ERROR)],
   ])('a body cut short by %s is an error', async (_, headers, cut) => {
@@ -260,6 +265,21 @@ describe('streams', () => {
 });
 
 describe('a request is sent again', () => {
+  test.each([
+    ['POST', 'a reset', ({ stream }) => stream.close(constants.NGHTTP2_HTTP_1_1_REQUIRED)],
+    ['GET', 'a GOAWAY', ({ stream }) => stream.session.goaway(constants.NGHTTP2_HTTP_1_1_REQUIRED)],
+  ])('on HTTP/1.1 if it is a %s and %s asks for that, as are all later ones', async (method, _, refuse) => {
+    let refusals = 0;
+    const { kube } = await serve((request, response) =>
+      request.stream ? (refusals++, refuse(request)) : echo(request, response),
+    );
+    const body = method === 'POST' ? 'abc' : undefined;
+    for (const _ of [1, 2]) {
+      expect(await jsonOf(kube.fetch('/', { method, body }))).toMatchObject({ httpVersion: '1.1', size: body ? 3 : 0 });
+    }
+    expect(refusals).toBe(1);
+  });
+
   test('if its stream is refused, even a write, but not for ever', async () => {
     const seen = [];
     const { kube } = await serve((request, response) => {
@@ -302,6 +322,7 @@ test('a quiet watch outlives its health checks, also after a GOAWAY, and ends wh
   let outcome;
   void failureOf((await kube.fetch('/')).text()).then((error) => (outcome = error));
   const [session] = await opened;
+  await once(session, 'remoteSettings');
   await once(session, 'ping');
   session.goaway();
   for (const _ of [1, 2]) await once(session, 'remoteSettings');

@@ -11,7 +11,7 @@ import { failureOf } from '../support/client.js';
 import { useStarted } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 
-const [READ_MS, WATCH_MS] = [15_000, 50_000];
+const [READ_MS, SILENT_MS, WATCH_MS] = [15_000, 45_000, 50_000];
 const MAPS = '/api/v1/namespaces/default/configmaps';
 
 vi.setConfig({ maxConcurrency: 20, testTimeout: 150_000 });
@@ -60,7 +60,9 @@ describeNeeding(['controller-manager'], 'after a stall', () => {
       expect((await (await create()).json()).metadata.name).toBe(name);
       expect((await (await kube.fetch(`${MAPS}/${name}`, { method: 'DELETE' })).json()).status).toBe('Success');
       relay.stall();
-      expect((await within(READ_MS, failureOf(create()))).code).toBe('connection-lost');
+      expect((await within(protocol === 'http2' ? READ_MS : SILENT_MS, failureOf(create()))).code).toBe(
+        'connection-lost',
+      );
       expect((await kube.fetch(`${MAPS}/${name}`)).status).toBe(404);
     });
 
@@ -119,7 +121,7 @@ describeNeeding(['controller-manager'], 'after a stall', () => {
       await watch.waitFor(/ADDED/);
       await get();
       relay.stall();
-      const [version, { code }] = await Promise.all([within(READ_MS, get()), within(WATCH_MS, watch.result)]);
+      const [version, { code }] = await Promise.all([within(READ_MS, get()), within(SILENT_MS, watch.result)]);
       expect([JSON.parse(version).major, code]).toEqual(['1', 1]);
     });
 

@@ -1,8 +1,11 @@
 import { createServer } from 'node:net';
-import * as tls from 'node:tls';
-import { describe, expect, test } from 'vitest';
+import tls from 'node:tls';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import {
+  CLI,
+  findProgram,
   freePort,
+  kubeconfigText,
   listen,
   signLoopbackCertificate,
   startFakeServer,
@@ -16,8 +19,10 @@ import { createSession } from '../../src/client/session.js';
 import { createHost } from '../../src/core/host.js';
 import { createAuthority, signCertificate } from '../../src/pki/create.js';
 import { chooseProxy } from '../../src/transport/proxy.js';
+import { loadTrust } from '../../src/transport/trust.js';
 import { connectTo, createTestClock, echoLogin, failureOf } from '../support/client.js';
 import { owned, testScratch } from '../support/fixtures.js';
+import { describeNeeding } from '../support/needs.js';
 
 const authority = await createAuthority({ commonName: 'test-ca' });
 const trusting = (server) => ({ server, 'certificate-authority-data': btoa(authority.cert) });
@@ -109,6 +114,30 @@ describe('a failure names its cause', () => {
     await proxy.close();
     expect(await codeOf(through(''))).toBe('proxy-unreachable');
   });
+});
+
+describeNeeding(['mounts', 'ipv6'], 'a machine whose only outside address is IPv6', () => {
+  test('resolves an IPv4 entry of /etc/hosts', async () => {
+    const scratch = await testScratch();
+    await scratch.write('hosts', '127.0.0.1 localhost cluster.test\n');
+    for (const name of ['ip', 'mount']) await scratch.link(name, findProgram(name));
+    const script = `mount --bind hosts /etc/hosts && ip link set lo up && ip address add fd00::1/64 dev lo &&
+      for name in localhost cluster.test; do "$@" request --server "https://$name:1" --kubeconfig config /; done`;
+    await scratch.write('config', kubeconfigText({ cluster: { server: 'https://localhost:1' }, user: { token: 't' } }));
+    const command = ['--net', '--mount', 'sh', '-c', script, 'sh', process.execPath, CLI];
+    const { stderr } = await scratch.run(findProgram('unshare'), command);
+    expect(stderr.match(/nothing listens at \S+/g), stderr).toHaveLength(2);
+  });
+});
+
+test("on Windows, Node's roots apply beside the few of the system's store", async () => {
+  const original = tls.getCACertificates;
+  tls.getCACertificates = () => [authority.cert];
+  onTestFinished(() => void (tls.getCACertificates = original));
+  const env = { SSL_CERT_FILE: 'absent', SSL_CERT_DIR: 'absent' };
+  const rootsOn = async (platform) => (await loadTrust(undefined, createHost({ platform, env }))).anchors;
+  expect(new Set(await rootsOn('win32'))).toEqual(new Set([authority.cert, ...tls.rootCertificates]));
+  expect(await rootsOn('darwin')).toEqual([authority.cert]);
 });
 
 test('a rotated CA file is picked up, and an unusable one is passed over', async () => {

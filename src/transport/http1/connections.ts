@@ -1,19 +1,16 @@
 import http from 'node:http';
 import type { Socket } from 'node:net';
-import { Readable } from 'node:stream';
 import { callbackify } from 'node:util';
 import { hasCode } from '../../core/error.js';
-import { type Connections, IDLE_TIMEOUT_MS, isProxied, isRepeatable, type Send } from '../exchange.js';
+import { createDialQueue } from '../dial-queue.js';
+import { type Connections, IDLE_TIMEOUT_MS, isLargeUpload, isRepeatable, type Send } from '../exchange.js';
 import type { Route } from '../route.js';
-import { createDialQueue } from './dial-queue.js';
 import { type DialingOptions, exchange } from './exchange.js';
-import { hedge } from './hedge.js';
 import { shortenWatch } from './silence.js';
 
 const MAX_IDLE_SOCKETS = 64;
-// When Go's server refuses a request that expects 100 Continue, it closes the connection at once. If more of the body
-// is still to be written, the refusal is lost. So a larger write goes on a new connection, which needs no confirmation.
-const MAX_CONFIRMED_BYTES = 16 * 1024;
+// A write cannot be sent again, so it takes only a connection that has just shown itself to be alive.
+const RECENT_MS = 4000;
 
 /** Keep-alive connections. One that has been idle may have died unnoticed, so a request on it takes precautions. */
 export function createHttp1Connections(route: Route, open: (signal?: AbortSignal) => Promise<Socket>): Connections {
@@ -31,9 +28,12 @@ export function createHttp1Connections(route: Route, open: (signal?: AbortSignal
     maxFreeSockets: MAX_IDLE_SOCKETS,
     timeout: IDLE_TIMEOUT_MS,
   });
-  // Not at once: the socket's last request is still being taken off it.
-  agent.on('free', () => queueMicrotask(queue.advance));
-  let confirmsWrites = true;
+  let lastFreed = 0;
+  agent.on('free', () => {
+    lastFreed = Date.now();
+    // Not at once: the socket's last request is still being taken off it.
+    queueMicrotask(queue.advance);
+  });
 
   const sendOnce: Send = (request) => exchange(agent, route, request);
   // What ends one idle connection has most often ended them all.
@@ -47,30 +47,18 @@ export function createHttp1Connections(route: Route, open: (signal?: AbortSignal
       hasCode(error, 'connection-lost') && !request.signal?.aborted ? sendOnNew(request) : Promise.reject(error),
     );
 
-  const writeOnIdle: Send = async (request) => {
-    if (!confirmsWrites || isProxied(request.path)) return sendOnce(request);
-    if (request.body instanceof Readable || (request.body?.length ?? 0) > MAX_CONFIRMED_BYTES)
-      return sendOnNew(request);
-    let confirmed = false;
-    const reply = await exchange(agent, route, request, () => (confirmed = true));
-    // RFC 9110, section 10.1.1: something on the way ignores the expectation, or has refused the request because of it.
-    if (!confirmed && (reply.status < 300 || reply.status === 417)) confirmsWrites = false;
-    if (confirmed || reply.status !== 417) return reply;
-    reply.body.destroy();
-    return sendOnNew(request);
-  };
+  const writeOnIdle: Send = (request) =>
+    !isLargeUpload(request) && Math.abs(Date.now() - lastFreed) < RECENT_MS ? sendOnce(request) : sendOnNew(request);
 
   const start: Send = (request) => {
     // An upgrade keeps its connection and cannot be repeated, so it gets a new one.
     if (request.headers?.upgrade) return exchange(createAgent(), route, request);
     if (!hasIdle()) return sendOnce(request);
-    return (isRepeatable(request) ? hedge(request, readOnIdle, sendOnNew) : writeOnIdle(request)).catch(
-      (error: unknown) => {
-        // Also after the caller's own time limit, or each of its tries would wait on another dead connection.
-        closeIdle();
-        throw error;
-      },
-    );
+    return (isRepeatable(request) ? readOnIdle(request) : writeOnIdle(request)).catch((error: unknown) => {
+      // Also after the caller's own time limit, or each of its tries would wait on another dead connection.
+      closeIdle();
+      throw error;
+    });
   };
 
   return {

@@ -6,17 +6,14 @@ import type { Outgoing, Reply } from '../exchange.js';
 import { basicAuthorization } from '../proxy.js';
 import { forwardingProxy, type Route } from '../route.js';
 import { exchangeError, proxyAuthError, silentError } from '../socket-errors.js';
-import { onSilence, silenceLimit } from './silence.js';
+import { isGateway, onSilence, reusedLimit, silenceLimit } from './silence.js';
 
 /** Reaches an agent's `createConnection`, so that a request that is given up stops dialling. */
 export interface DialingOptions extends http.RequestOptions {
   readonly dialSignal?: AbortSignal;
 }
 
-// An API server sends 100 Continue as it starts to read the body: after its queue, but before webhooks and storage.
-const CONTINUE_TIMEOUT_MS = 13_000;
-
-function startRequest(agent: http.Agent, route: Route, outgoing: Outgoing, expects: boolean): http.ClientRequest {
+function startRequest(agent: http.Agent, route: Route, outgoing: Outgoing): http.ClientRequest {
   const { method, body, signal } = outgoing;
   // Node would hang up on the answer, and tell nobody.
   if (method.toUpperCase() === 'CONNECT') {
@@ -33,12 +30,10 @@ function startRequest(agent: http.Agent, route: Route, outgoing: Outgoing, expec
   const proxy = forwardingProxy(route);
   const headers: http.OutgoingHttpHeaders = { ...outgoing.headers, host: route.authority };
   if (proxy?.login) headers['proxy-authorization'] = basicAuthorization(proxy.login);
-  if (expects) headers.expect = '100-continue';
   // The framing is ours to state. Node would send the body of a GET or DELETE with none.
   delete headers['transfer-encoding'];
-  // Go's server sends no 100 Continue for a body that it knows to be empty, so such a body is sent in chunks.
-  if (!(body instanceof Readable)) headers['content-length'] = expects && !body?.length ? undefined : body?.length;
-  if ((expects || body instanceof Readable) && !headers['content-length']) headers['transfer-encoding'] = 'chunked';
+  if (!(body instanceof Readable)) headers['content-length'] = body?.length;
+  else if (!headers['content-length']) headers['transfer-encoding'] = 'chunked';
   for (const name in headers) if (headers[name] === undefined) delete headers[name];
   const path = proxy ? route.origin + outgoing.path : outgoing.path;
   const options: DialingOptions = { agent, method, path, headers, dialSignal: signal, maxHeaderSize: 1024 * 1024 };
@@ -57,16 +52,12 @@ function toReply(response: http.IncomingMessage): Reply {
   return { status: statusCode, statusText, headers, rawHeaders, body: response };
 }
 
-/**
- * Sends one request, once, and waits for the head of its reply. With `onContinue`, the server is asked to confirm with
- * 100 Continue that the request has arrived, and the request fails if it says nothing. The body does not wait for that.
- */
-export function exchange(agent: http.Agent, route: Route, outgoing: Outgoing, onContinue?: () => void): Promise<Reply> {
+/** Sends one request, once, and waits for the head of its reply. */
+export function exchange(agent: http.Agent, route: Route, outgoing: Outgoing): Promise<Reply> {
   const { body, signal } = outgoing;
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
-    let unconfirmed = onContinue !== undefined;
-    const request = startRequest(agent, route, outgoing, unconfirmed);
+    const request = startRequest(agent, route, outgoing);
     let response: http.IncomingMessage | undefined;
     const fail = (error: Error): void => {
       reject(error);
@@ -77,10 +68,6 @@ export function exchange(agent: http.Agent, route: Route, outgoing: Outgoing, on
     request.on('close', release).on('error', (error) => {
       // A server may answer and hang up before it has read all of the body.
       if (!response?.complete && !signal?.aborted) fail(exchangeError(route, error));
-    });
-    request.on('continue', () => {
-      unconfirmed = false;
-      onContinue?.();
     });
     request.on('response', (incoming) => {
       response = incoming;
@@ -96,8 +83,10 @@ export function exchange(agent: http.Agent, route: Route, outgoing: Outgoing, on
       if (head.length > 0) socket.unshift(head);
       resolve({ ...toReply(incoming), body: Readable.from([]), socket });
     });
-    const limit = (): number => (unconfirmed && !response ? CONTINUE_TIMEOUT_MS : silenceLimit(outgoing.path));
+    let mayBeDead = request.reusedSocket;
+    const limit = (): number => (mayBeDead && !response ? reusedLimit(outgoing) : silenceLimit(outgoing.path));
     onSilence(request, limit, () => {
+      if (mayBeDead && !response && isGateway(request.socket)) return void (mayBeDead = false);
       // While the reader is behind, it is the one that holds the server back.
       if (!response?.readableLength) fail(silentError(route, limit()));
     });

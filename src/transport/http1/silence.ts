@@ -1,9 +1,15 @@
 // HTTP/1.1 has no PING, so a dead connection shows only as a silence that a live server would have broken.
 import type { ClientRequest } from 'node:http';
-import { isLongRunning, isWatch, type Outgoing } from '../exchange.js';
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+import { isLongRunning, isProxied, isRepeatable, isWatch, type Outgoing } from '../exchange.js';
 
 // As in Node's own fetch. An API server gives up on a request after one minute, unless it is set to wait longer.
 const ANSWER_SILENCE_MS = 300_000;
+// A read is then sent again on a new connection, where it may take any time.
+const REUSED_READ_MS = 12_000;
+// An API server gives a write 34 s (k8s.io/apiserver, pkg/endpoints/handlers/rest.go, requestTimeoutUpperBound).
+const REUSED_WRITE_MS = 43_000;
 const RESUMABLE_WATCH_S = 40;
 const WATCH_GRACE_S = 5;
 const TIMEOUT_SECONDS = /([?&]timeoutSeconds=)(\d+)(?=&|$)/;
@@ -31,6 +37,17 @@ export function silenceLimit(path: string): number {
   return seconds > 0 && seconds < 2_000_000 ? (seconds + WATCH_GRACE_S) * 1000 : 0;
 }
 
+/** The longest wait for the head of an answer on a connection that was idle, and may have died then. 0 is no limit. */
+export function reusedLimit(request: Outgoing): number {
+  if (isRepeatable(request)) return REUSED_READ_MS;
+  return isProxied(request.path) ? 0 : REUSED_WRITE_MS;
+}
+
+/** kubecred's own gateway holds a request for minutes, while a person logs in or approves it. */
+export function isGateway(socket: Socket | null): boolean {
+  return socket instanceof TLSSocket && socket.getPeerCertificate()?.subject?.CN === 'kubecred gateway';
+}
+
 /** Calls back whenever nothing has passed on the request's connection for `limit()` milliseconds. */
 export function onSilence(request: ClientRequest, limit: () => number, callback: () => void): void {
   request.once('socket', (socket) => {
@@ -40,13 +57,13 @@ export function onSilence(request: ClientRequest, limit: () => number, callback:
       // If this process was busy or suspended, the timer fires before the bytes that came meanwhile are read.
       setImmediate(() => {
         if (request.destroyed || socket.bytesRead !== bytesRead) return;
-        restart();
         callback();
+        if (!request.destroyed) restart();
       });
     };
     restart();
     socket.on('timeout', check);
-    request.on('continue', restart).on('response', restart);
+    request.on('response', restart);
     request.on('close', () => socket.off('timeout', check));
   });
 }

@@ -3,11 +3,22 @@ import type { Socket } from 'node:net';
 import type { KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { onAbort } from '../../core/wait.js';
-import { isLongRunning, isRepeatable, type Outgoing, type Reply } from '../exchange.js';
+import {
+  IDLE_TIMEOUT_MS,
+  isLargeUpload,
+  isLongRunning,
+  isRepeatable,
+  type Outgoing,
+  type Reply,
+  SMALL_UPLOAD_BYTES,
+  uploadBytes,
+} from '../exchange.js';
 import type { Route } from '../route.js';
 import { exchangeError, silentError } from '../socket-errors.js';
-import { exchange, reset } from './exchange.js';
+import { createCanceller, reset } from './cancel.js';
+import { type Carrier, exchange } from './exchange.js';
 import { type HealthLimits, startHealthCheck } from './health.js';
+import { IS_NODE, readIfDisconnected } from './node-internals.js';
 
 /** A request that got no answer for a reason that another connection may not have. */
 export interface Unanswered {
@@ -23,11 +34,16 @@ export interface Http2Connection {
   readonly ready: Promise<void>;
   /** How many requests the server takes at once, as far as is known. */
   maxStreams(): number;
-  hasRoom(request: Outgoing): boolean;
+  /** `alone` asks for the whole connection, until the request ends. */
+  hasRoom(request: Outgoing, alone: boolean): boolean;
+  /** Whether one request has the whole connection. */
+  isReserved(): boolean;
+  /** Whether it would take another read now. */
+  isAvailable(): boolean;
   /** Set if the server has closed the connection without accepting any request. */
   refusal(): Unanswered | undefined;
   /** To be called only while there is room. */
-  send(request: Outgoing, head: OutgoingHttpHeaders): Promise<Reply | Unanswered>;
+  send(request: Outgoing, head: OutgoingHttpHeaders, alone: boolean): Promise<Reply | Unanswered>;
   /** Takes no new request until it has answered a PING. */
   suspect(): void;
   /** Takes no new request, and closes after the last one. */
@@ -38,11 +54,12 @@ export interface Http2Options {
   readonly limits: HealthLimits;
   /** The limit on streams to assume until the server has stated its own. */
   readonly assumedStreams?: number;
-  /** Milliseconds without a request, after which it closes. */
-  readonly idleTimeout: number;
+  /** Whether another connection could take the next request, so that this one need not stay for long when idle. */
+  readonly isSpare: () => boolean;
   /** Ends the connection and its requests. */
   readonly closed: AbortSignal;
   readonly onClose: (wasSilent: boolean) => void;
+  readonly onHttp1Required: () => void;
 }
 
 // The most that one unread body holds in memory, and the most that it can have on the way.
@@ -51,8 +68,14 @@ const STREAM_WINDOW_BYTES = MIB;
 const CONNECTION_WINDOW_BYTES = 1024 * MIB;
 // RFC 9113, section 7.
 const REFUSED_STREAM = 0x7;
+const HTTP_1_1_REQUIRED = 0xd;
 // As in client-go (x/net/http2, initialMaxConcurrentStreams). Waiting for the server's limit would cost a round trip.
 const ASSUMED_STREAMS = 100;
+// A stream is sure of half its window only. Past that, a proxy may stop reading all that it has for this connection.
+const STALLED_BYTES = STREAM_WINDOW_BYTES / 4;
+// Each may yet get a head and an end, and nghttp2 allows a thousand such frames. See cancel.ts.
+const MAX_UNANSWERED_RESETS = 300;
+const SPARE_IDLE_TIMEOUT_MS = 5000;
 
 const OPTIONS = {
   settings: { enablePush: false, initialWindowSize: STREAM_WINDOW_BYTES },
@@ -60,13 +83,15 @@ const OPTIONS = {
   maxSessionMemory: 1_000_000,
   // An answer can have any number of warnings.
   maxHeaderListPairs: 10_000,
+  // Those of an upload wait in the buffers along the way.
+  maxOutstandingPings: 500,
 };
 
 /** Starts HTTP/2 on a socket that has negotiated it. While no request is open, it keeps no process alive. */
 export function createHttp2Connection(
   socket: Socket,
   route: Route,
-  { limits, assumedStreams = ASSUMED_STREAMS, idleTimeout, closed, onClose }: Http2Options,
+  { limits, assumedStreams = ASSUMED_STREAMS, isSpare, closed, onClose, onHttp1Required }: Http2Options,
 ): Http2Connection {
   // Only a process that needs the module pays for loading it.
   const session = process
@@ -74,6 +99,14 @@ export function createHttp2Connection(
     .connect(route.origin, { ...OPTIONS, createConnection: () => socket });
   socket.unref();
   const load = { open: 0, waiting: 0 };
+  // The open streams that nobody waits for any more, and those whose reader has been behind.
+  const cancelled = new Set<ClientHttp2Stream>();
+  const paused = new Set<ClientHttp2Stream>();
+  // What the server may not have read yet: the bodies of the requests that it has not answered.
+  let unansweredBytes = 0;
+  let unansweredResets = 0;
+  let answersPings = false;
+  let isReserved = false;
   let maxStreams = assumedStreams;
   // The streams that were opened before the server stated its limit, each with the function that takes it back.
   const early = new Map<ClientHttp2Stream, () => void>();
@@ -98,27 +131,39 @@ export function createHttp2Connection(
   };
   const retire = (): void => {
     isRetired = true;
-    // See `reset` in exchange.ts.
+    // See `reset` in cancel.ts.
     setImmediate(closeIfIdle);
   };
   const release = onAbort(closed, () => setImmediate(close, closed.reason));
-  const idleTimer = setTimeout(closeIfIdle, idleTimeout).unref();
+  let idleMs = 0;
+  const idleTimer = setTimeout(() => {
+    if (load.open > 0) return;
+    idleMs += SPARE_IDLE_TIMEOUT_MS;
+    if (idleMs >= IDLE_TIMEOUT_MS || isSpare()) closeIfIdle();
+    else idleTimer.refresh();
+  }, SPARE_IDLE_TIMEOUT_MS).unref();
   const onIdle = (): void => {
     if (isRetired) return retire();
+    idleMs = 0;
+    isReserved = false;
     idleTimer.refresh();
-    health.keepProcessAlive(!isReady);
+  };
+  const updateProcessHold = (): void => health.keepProcessAlive(!isReady || load.open > cancelled.size);
+  const ping = (): void => {
+    if (!session.destroyed) session.ping((error) => (answersPings ||= !error));
   };
   const health = startHealthCheck(
     {
       bytesRead: () => socket.bytesRead,
       // Others may be waiting for the server's first frame.
       load: () => (isReady ? load : { open: 1, waiting: 1 }),
+      answersPromptly: () => !isReady || (answersPings && unansweredBytes <= SMALL_UPLOAD_BYTES),
       ping() {
-        if (session.destroyed) return;
-        // After a GOAWAY, Node sends no PING. A server must acknowledge SETTINGS too.
-        if (session.closed) session.settings({});
-        else session.ping(() => {});
+        ping();
+        // Some front ends ignore a PING, and after a GOAWAY Node sends none. A server must acknowledge SETTINGS too.
+        if (!session.destroyed && !session.pendingSettingsAck) session.settings({});
       },
+      onTick: () => readIfDisconnected(socket),
       onDead: (silentMs) => close(silentError(route, silentMs), true),
     },
     limits,
@@ -126,18 +171,20 @@ export function createHttp2Connection(
 
   const ready = new Promise<void>((resolve, reject) => {
     session.on('remoteSettings', ({ maxConcurrentStreams = Infinity }) => {
+      if (!isReady) ping();
       [maxStreams, isReady] = [Math.max(1, maxConcurrentStreams), true];
       // A stream beyond the limit could wait inside Node, perhaps behind endless watches.
       for (const withdraw of [...early.values()].slice(maxStreams)) withdraw();
       early.clear();
-      health.keepProcessAlive(load.open > 0);
+      updateProcessHold();
       resolve();
     });
     socket.on('close', () => reject(failure));
   });
   ready.catch(() => {});
   session.on('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
-  session.on('goaway', (_code, lastStreamId: number) => {
+  session.on('goaway', (code: number, lastStreamId: number) => {
+    if (code === HTTP_1_1_REQUIRED) onHttp1Required();
     lastAccepted = lastStreamId;
     retire();
   });
@@ -158,23 +205,67 @@ export function createHttp2Connection(
       });
     });
 
+  const resetWhenQuiet = createCanceller(session, STREAM_WINDOW_BYTES);
+  const broken = new WeakMap<ClientHttp2Stream, KubecredError>();
+  const carrier: Carrier = {
+    ping,
+    onPause: (stream) => stream.destroyed || paused.add(stream),
+    explain(stream) {
+      const error = failure ?? exchangeError(route, { code: `HTTP/2 error ${stream.rstCode}` });
+      broken.set(stream, error);
+      return error;
+    },
+    cancel(stream, request, hasAnswer) {
+      if (stream.destroyed) return;
+      cancelled.add(stream);
+      updateProcessHold();
+      // The rest of a large upload may be in the buffers, ahead of any later request.
+      const isLarge = isLargeUpload(request);
+      if (isLarge || (!hasAnswer && ++unansweredResets > MAX_UNANSWERED_RESETS)) retire();
+      if (IS_NODE && !isLarge) resetWhenQuiet(stream);
+      else setImmediate(reset, stream);
+    },
+  };
+
+  const hasStalledReader = (): boolean =>
+    paused.size > 0 && [...paused].some((stream) => !stream.closed && stream.readableLength >= STALLED_BYTES);
+  const isAvailable = (): boolean => {
+    if (isReserved || isRetired || load.open >= maxStreams || session.closed || session.destroyed) return false;
+    return !health.isSuspect() && !hasStalledReader();
+  };
+
+  /** Rethrows an error that is final. */
+  const toUnanswered = (stream: ClientHttp2Stream, thrown: unknown): Unanswered => {
+    const error = broken.get(stream);
+    if (!error || thrown !== error || error.code !== 'connection-lost') throw thrown;
+    const servedOthers = lastAccepted > 0 && lastAccepted < Infinity;
+    // The code of a GOAWAY is put on every stream, even on those that the server has started.
+    const needsHttp1 = stream.rstCode === HTTP_1_1_REQUIRED && !failure;
+    if (needsHttp1) onHttp1Required();
+    const isRefused = needsHttp1 || stream.rstCode === REFUSED_STREAM || (stream.id ?? 0) > lastAccepted;
+    if (!isRefused && !(failure && (isReady || lastAccepted < Infinity))) throw error;
+    return { error, reason: isRefused ? 'refused' : 'lost', servedOthers };
+  };
+
   return {
     ready,
     retire,
+    isAvailable,
+    isReserved: () => isReserved,
     suspect: () => health.suspect(),
     maxStreams: () => maxStreams,
-    hasRoom(request) {
+    hasRoom(request, alone) {
       // The first stream is within any limit. A later one may have to be sent again, which only a read allows.
-      const fits = load.open < maxStreams && (isReady || load.open === 0 || isRepeatable(request));
-      return fits && !isRetired && !session.closed && !session.destroyed && !health.isSuspect();
+      return (load.open === 0 || (!alone && (isReady || isRepeatable(request)))) && isAvailable();
     },
     refusal() {
       if (lastAccepted > 0 && (!failure || lastAccepted < Infinity)) return undefined;
       return refused('GOAWAY', false);
     },
-    async send(request, head) {
+    async send(request, head, alone) {
       const stream = session.request(head, { endStream: request.body === undefined });
-      if (load.open++ === 0) health.keepProcessAlive(true);
+      if (load.open++ === cancelled.size) health.keepProcessAlive(true);
+      isReserved = alone;
       load.waiting += 1;
       // Stream numbers end at 2^31.
       if ((stream.id ?? 0) > 2 ** 30) retire();
@@ -183,20 +274,23 @@ export function createHttp2Connection(
       stream.on('close', () => {
         early.delete(stream);
         if (!mayBeQuiet) load.waiting -= 1;
-        if (--load.open === 0 && !failure) onIdle();
+        load.open -= 1;
+        if (cancelled.size + paused.size > 0) for (const set of [cancelled, paused]) set.delete(stream);
+        if (failure) return;
+        updateProcessHold();
+        if (load.open === 0) onIdle();
       });
-      let broken: KubecredError | undefined;
-      const explain = (): Error =>
-        (broken = failure ?? exchangeError(route, { code: `HTTP/2 error ${stream.rstCode}` }));
+      const bytes = uploadBytes(request);
+      unansweredBytes += bytes;
       try {
-        const reply = exchange(stream, request, explain);
-        return await (isReady ? reply : unlessWithdrawn(stream, reply));
+        const reply = exchange(stream, request, carrier);
+        const outcome = await (isReady ? reply : unlessWithdrawn(stream, reply));
+        // A server may begin its answer while a large upload goes on.
+        if (bytes > SMALL_UPLOAD_BYTES && !stream.destroyed) stream.on('close', () => (unansweredBytes -= bytes));
+        else unansweredBytes -= bytes;
+        return outcome;
       } catch (error) {
-        if (!broken || error !== broken || broken.code !== 'connection-lost') throw error;
-        const servedOthers = lastAccepted > 0 && lastAccepted < Infinity;
-        const isRefused = stream.rstCode === REFUSED_STREAM || (stream.id ?? 0) > lastAccepted;
-        if (!isRefused && !(failure && isReady)) throw error;
-        return { error: broken, reason: isRefused ? 'refused' : 'lost', servedOthers };
+        return toUnanswered(stream, error);
       } finally {
         if (mayBeQuiet) load.waiting -= 1;
       }

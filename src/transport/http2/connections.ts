@@ -3,13 +3,26 @@ import type { Socket } from 'node:net';
 import { hasCode } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { abortable, onAbort, sleep } from '../../core/wait.js';
-import { type Connections, canResend, IDLE_TIMEOUT_MS, isRepeatable, type Outgoing, type Reply } from '../exchange.js';
+import { createDialQueue } from '../dial-queue.js';
+import {
+  type Connections,
+  canResend,
+  isLargeUpload,
+  isLog,
+  isProxied,
+  isRepeatable,
+  isWatch,
+  type Outgoing,
+  type Reply,
+} from '../exchange.js';
 import { isHttp2 } from '../handshake.js';
 import { createHttp1Connections } from '../http1/connections.js';
 import type { Route } from '../route.js';
 import { createHttp2Connection, type Http2Connection, type Unanswered } from './connection.js';
 import { toHttp2Headers } from './headers.js';
 import { resolveHealthLimits } from './health.js';
+
+type Sent = Promise<Reply | Unanswered>;
 
 /** One connection in the making. It is given up when the last request stops waiting for it. */
 interface Dial {
@@ -19,25 +32,29 @@ interface Dial {
   waiters: number;
 }
 
-// One idle connection is enough for all but a burst.
-const EXTRA_IDLE_TIMEOUT_MS = 5000;
+// Enough for the watches of a few terminals. An operator's hundreds share connections, as they do in client-go.
+const MAX_LONE_WATCHES = 16;
 const MAX_LOST = 2;
 const MAX_REFUSED = 6;
 const REFUSED_BACKOFF_MS = 25;
 
 /**
- * Offers HTTP/2, and shares as few connections as the server's limit on streams allows. Once a server has declined,
- * and for the requests that HTTP/2 cannot carry, it uses HTTP/1.1.
+ * Offers HTTP/2, and shares as few connections as the server's limit on streams allows. A request that could hold up
+ * others gets a connection to itself. Once a server has declined, and for what HTTP/2 cannot carry, it uses HTTP/1.1.
  */
 export function createHttp2Connections(
   route: Route,
   host: Host,
   closed: AbortSignal,
   open: (signal: AbortSignal | undefined, offerHttp2?: boolean) => Promise<Socket>,
+  servesManyPrograms = false,
 ): Connections {
   const limits = resolveHealthLimits(host);
   const connections = new Set<Http2Connection>();
+  // The dial that requests share, and those for a connection of one request's own.
   let dial: Dial | undefined;
+  let loneDials = 0;
+  const queue = createDialQueue(() => false);
   let isRetired = false;
   let isDeclined = false;
   // The socket on which the server declined.
@@ -51,15 +68,20 @@ export function createHttp2Connections(
 
   const adopt = (socket: Socket): Http2Connection | undefined => {
     if (!isHttp2(socket)) {
+      takeSpare()?.destroy();
       [isDeclined, spare] = [true, socket];
       setImmediate(() => takeSpare()?.destroy());
       return undefined;
     }
-    const connection = createHttp2Connection(socket, route, {
+    const connection: Http2Connection = createHttp2Connection(socket, route, {
       limits,
       assumedStreams: [...connections].at(-1)?.maxStreams(),
       closed,
-      idleTimeout: connections.size === 0 ? IDLE_TIMEOUT_MS : EXTRA_IDLE_TIMEOUT_MS,
+      isSpare: () => [...connections].some((other) => other !== connection && other.isAvailable()),
+      onHttp1Required() {
+        isDeclined = true;
+        for (const each of connections) each.retire();
+      },
       onClose(wasSilent) {
         connections.delete(connection);
         // What ends one connection has most often ended them all.
@@ -88,22 +110,46 @@ export function createHttp2Connections(
     return abortable(joined.result, signal).finally(() => --joined.waiters === 0 && joined.controller.abort());
   };
 
-  const sendOnce = async (request: Outgoing, head: OutgoingHttpHeaders): Promise<Reply | Unanswered> => {
+  /**
+   * A proxy may carry all streams of a connection on one of its own, and stop reading that when one reader is behind, as
+   * haproxy does. A log, and an answer from a pod, can be of any size, and often go to a pager.
+   */
+  const needsOwnConnection = (request: Outgoing): boolean => {
+    const { path } = request;
+    if (isLargeUpload(request) || isProxied(path) || isLog(path)) return true;
+    if (!servesManyPrograms || !isWatch(path)) return false;
+    return [...connections].filter((each) => each.isReserved()).length + loneDials < MAX_LONE_WATCHES;
+  };
+
+  const sendOn = (connection: Http2Connection, request: Outgoing, head: OutgoingHttpHeaders, alone: boolean): Sent => {
+    const outcome = connection.send(request, head, alone);
+    if (isRetired) connection.retire();
+    return outcome;
+  };
+
+  const sendOnNew = async (request: Outgoing, head: OutgoingHttpHeaders): Sent => {
+    const { signal } = request;
+    loneDials += 1;
+    const dialing = queue.admit(() => queue.track(open(signal, true), signal), signal);
+    const connection = adopt(await dialing.finally(() => (loneDials -= 1)));
+    return connection ? sendOn(connection, request, head, true) : http1.send(request);
+  };
+
+  const sendOnce = async (request: Outgoing, head: OutgoingHttpHeaders): Sent => {
+    const alone = needsOwnConnection(request);
     for (let dials = 0; ; dials++) {
       request.signal?.throwIfAborted();
       closed.throwIfAborted();
       for (const connection of connections) {
-        if (!connection.hasRoom(request)) continue;
-        const outcome = connection.send(request, head);
-        if (isRetired) connection.retire();
-        return outcome;
+        if (connection.hasRoom(request, alone)) return sendOn(connection, request, head, alone);
       }
       if (isDeclined) return http1.send(request);
+      if (alone) return sendOnNew(request, head);
       // A load balancer may have one bad backend, so the requests that only joined a dial do not fail with it.
       const mayRetry = dials === 0 && dial !== undefined;
       try {
         const opened = await joinDial(request.signal);
-        if (opened && !opened.hasRoom(request)) await abortable(opened.ready, request.signal);
+        if (opened && !opened.hasRoom(request, false)) await abortable(opened.ready, request.signal);
         const refusal = opened?.refusal();
         if (refusal) return refusal;
       } catch (error) {

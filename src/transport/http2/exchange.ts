@@ -2,11 +2,21 @@ import { STATUS_CODES } from 'node:http';
 import type { ClientHttp2Stream, IncomingHttpHeaders, IncomingHttpStatusHeader } from 'node:http2';
 import { finished, Readable } from 'node:stream';
 import { onAbort } from '../../core/wait.js';
-import type { Outgoing, Reply } from '../exchange.js';
+import { isLargeUpload, type Outgoing, type Reply } from '../exchange.js';
 import { Http2Body } from './body.js';
+import { followEnd, wasEndSent } from './node-internals.js';
+import { startUpload } from './upload.js';
 
-// RFC 9113, section 7.
-const CANCEL = 0x8;
+/** What an exchange needs from its connection. */
+export interface Carrier {
+  /** Says why the stream broke. */
+  explain(stream: ClientHttp2Stream): Error;
+  /** Resets the stream. `hasAnswer` is whether the head of the reply has arrived. */
+  cancel(stream: ClientHttp2Stream, outgoing: Outgoing, hasAnswer: boolean): void;
+  /** Called when the reader falls behind. */
+  onPause(stream: ClientHttp2Stream): void;
+  ping(this: void): void;
+}
 
 function toReply(head: IncomingHttpHeaders & IncomingHttpStatusHeader, raw: readonly string[], body: Readable): Reply {
   const status = head[':status'] ?? 0;
@@ -16,30 +26,21 @@ function toReply(head: IncomingHttpHeaders & IncomingHttpStatusHeader, raw: read
   return { status, statusText: STATUS_CODES[status] ?? '', headers: head, rawHeaders: raw.slice(2), body };
 }
 
-/**
- * Call this from `setImmediate` only. Promises and listeners run inside nghttp2's own callbacks, where closing a stream
- * or a session frees memory that nghttp2 goes on to use.
- */
-export function reset(stream: ClientHttp2Stream): void {
-  // `close` would first end the upload, and the server could take the part that it has for the whole.
-  if (!stream.writableEnded) return void stream.destroy(new Error('cancelled'));
-  stream.close(CANCEL);
-  // Node keeps a stream until all of its data has been read.
-  stream.resume();
-}
-
-/** Sends the body of a request on its stream, and waits for the reply. `explain` says why the stream broke. */
-export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, explain: () => Error): Promise<Reply> {
+/** Sends the body of a request on its stream, and waits for the reply. */
+export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, carrier: Carrier): Promise<Reply> {
   const { body: upload, signal } = outgoing;
   return new Promise((resolve, reject) => {
     let body: Http2Body | undefined;
     let done = false;
+    let isCancelled = false;
+    let stopUpload: (() => void) | undefined;
+    let hasLength = false;
     let missingBytes = 0;
 
     const cancel = (): void => {
-      if (upload instanceof Readable) upload.unpipe(stream);
-      done = true;
-      setImmediate(reset, stream);
+      stopUpload?.();
+      if (!isCancelled) carrier.cancel(stream, outgoing, body !== undefined);
+      [done, isCancelled] = [true, true];
     };
     const fail = (error: Error): void => {
       reject(error);
@@ -48,25 +49,27 @@ export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, explain:
     };
     const take = (chunk: Buffer): void => {
       missingBytes -= chunk.length;
-      if (!done && !body?.deliver(chunk)) stream.pause();
+      if (!done && !body?.deliver(chunk)) carrier.onPause(stream.pause());
     };
     const finish = (): void => {
       if (done) return;
-      if (!body || stream.rstCode) return fail(explain());
+      if (!body || stream.rstCode) return fail(carrier.explain(stream));
       // The connection may have closed after a whole answer, while the reader was behind.
       stream.off('data', take);
       for (let rest: Buffer | null; (rest = stream.read()); ) take(rest);
       // A reset that names no error looks like the end.
-      if (missingBytes > 0) return fail(explain());
+      if (missingBytes > 0 || !(hasLength || wasEndSent(stream))) return fail(carrier.explain(stream));
       done = true;
       body.deliver(null);
       // A server may answer before it has read all of the upload.
       if (!stream.writableFinished) cancel();
     };
 
+    followEnd(stream);
     stream.on('error', () => {}).on('close', finish);
     stream.on('response', (head, _flags, raw?: string[]) => {
       if (done) return;
+      hasLength = head['content-length'] !== undefined;
       if (outgoing.method !== 'HEAD' && head[':status'] !== 304) missingBytes = Number(head['content-length'] ?? 0);
       body = new Http2Body(stream, () => {
         release();
@@ -80,10 +83,11 @@ export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, explain:
     const release = onAbort(signal, () => fail(signal?.reason));
     if (signal) stream.on('close', release);
 
-    if (!upload) return;
-    if (!(upload instanceof Readable)) return void stream.end(upload);
-    // It may have failed already, during the login.
-    finished(upload, { writable: false }, (error) => error && !done && fail(error));
-    upload.pipe(stream);
+    if (!upload || done) return;
+    if (upload instanceof Readable) {
+      // It may have failed already, during the login.
+      finished(upload, { writable: false }, (error) => error && !done && fail(error));
+    } else if (!isLargeUpload(outgoing)) return void stream.end(upload);
+    stopUpload = startUpload(upload, stream, carrier.ping);
   });
 }

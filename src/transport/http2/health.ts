@@ -11,7 +11,11 @@ export interface Checked {
   bytesRead(): number;
   /** How many requests are open, and how many of those expect more of their answer soon. */
   load(): { readonly open: number; readonly waiting: number };
+  /** Whether a live server would answer a PING at once: it has answered one before, and no upload is ahead of this one. */
+  answersPromptly(): boolean;
   ping(): void;
+  /** Called each second while a request is open, even with the check turned off. */
+  onTick(): void;
   onDead(silentMs: number): void;
 }
 
@@ -28,6 +32,8 @@ export interface HealthCheck {
 // While a request waits. It leaves a read 3 s to succeed on a new connection within 15 s.
 const URGENT: HealthLimits = { readIdle: 3, pingTimeout: 8 };
 const SUSPECT_AFTER_S = 2;
+// The first tick comes up to a second after the last byte, and ticks run late. The limits are to hold all the same.
+const EARLY_S = 2;
 
 /** client-go's variables and defaults (apimachinery, pkg/util/net/http.go). A `readIdle` of 0 turns the check off. */
 export function resolveHealthLimits(host: Host): HealthLimits {
@@ -39,8 +45,8 @@ export function resolveHealthLimits(host: Host): HealthLimits {
 }
 
 /**
- * Finds a connection that has died unnoticed. Any byte counts as an answer, since a PING can be stuck behind a large
- * upload. It counts ticks and not time, so that a process that was busy or suspended does not blame the server.
+ * Finds a connection that has died unnoticed. Any byte counts as an answer, since the PING's own can be behind a
+ * download. It counts ticks and not time, so that a process that was busy or suspended does not blame the server.
  */
 export function startHealthCheck(connection: Checked, { readIdle, pingTimeout }: HealthLimits): HealthCheck {
   let bytesRead = connection.bytesRead();
@@ -60,15 +66,21 @@ export function startHealthCheck(connection: Checked, { readIdle, pingTimeout }:
     connection.ping();
   };
   const tick = (): void => {
-    if (!hasAnswered()) silent += 1;
     const { open, waiting } = connection.load();
+    if (!hasAnswered()) silent += 1;
+    if (open > 0) connection.onTick();
+    if (readIdle === 0) return;
     urgent ||= waiting > 0;
     if (sincePing !== undefined) {
       sincePing += 1;
-      if (sincePing >= pingTimeout || (urgent && sincePing >= URGENT.pingTimeout)) connection.onDead(silent * 1000);
-    } else if ((urgent && silent >= URGENT.readIdle) || ((urgent || open > 0) && silent >= readIdle)) ping();
+      const isOverdue = urgent && sincePing >= URGENT.pingTimeout && connection.answersPromptly();
+      const isSilent = sincePing >= pingTimeout && silent >= readIdle + pingTimeout - EARLY_S;
+      if (isOverdue || isSilent) connection.onDead(silent * 1000);
+    } else if (silent > 0 && (urgent || open > 0)) {
+      if (silent >= readIdle - EARLY_S || (urgent && silent >= URGENT.readIdle)) ping();
+    }
   };
-  const timer = setInterval(() => readIdle > 0 && tick(), 1000);
+  const timer = setInterval(tick, 1000);
 
   return {
     isSuspect: () => (doubted || (sincePing ?? 0) >= SUSPECT_AFTER_S) && !hasAnswered(),

@@ -1,4 +1,4 @@
-import { onAbort } from '../../core/wait.js';
+import { onAbort } from '../core/wait.js';
 
 /**
  * Bounds the connections being opened at once. Without it, a burst of requests would each start a TLS handshake, and
