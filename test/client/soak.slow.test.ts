@@ -1,7 +1,8 @@
 // KUBECRED_SOAK_SECONDS=600 runs the whole soak, and KUBECRED_SEED another mix.
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { fetchTool, run, stdoutOf } from '../../lab/index.js';
+import { installCondaPackages, run, stdoutOf } from '../../lab/index.js';
 import { describeNeeding } from '../support/needs.js';
 import { WORK } from './soak/work.js';
 
@@ -12,7 +13,8 @@ describeNeeding(['conda'], 'on Node 24, under cancels, slow readers, slow upload
   test('only requests on a connection that was cut fail, none stalls, and memory is flat', { timeout }, async () => {
     const main = fileURLToPath(new URL('soak/main.ts', import.meta.url));
     const args = ['--expose-gc', '--import', 'tsx', main, seconds, seed];
-    const output = await stdoutOf(run(await fetchTool('node'), args, { timeoutMs: timeout }));
+    const node = join(await installCondaPackages('node24', ['nodejs=24']), 'node');
+    const output = await stdoutOf(run(node, args, { timeoutMs: timeout }));
     const { failures, done, cuts, goaways, longestAfterCutMs, megabytes } = JSON.parse(output);
     expect(failures, output).toEqual([]);
     expect([Object.keys(done).length, cuts > 0, goaways > 0], output).toEqual([WORK.length, true, true]);

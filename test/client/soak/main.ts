@@ -29,7 +29,15 @@ await Promise.all(
 const relay = await startRelay(cluster.server, { roundTripMs: 50 });
 const ledger = createLedger();
 const session = await openSession({ kubeconfig: cluster.kubeconfig, server: relay.url, host: { env: {} } });
-const report = { node: process.version, done: {}, lostToCuts: 0, failures: [], longestAfterCutMs: 0, megabytes: [], residentMegabytes: [] };
+const report = {
+  node: process.version,
+  done: {},
+  lostToCuts: 0,
+  failures: [],
+  longestAfterCutMs: 0,
+  megabytes: [],
+  residentMegabytes: [],
+};
 const end = performance.now() + seconds * 1000;
 let lastId = 0;
 
@@ -78,6 +86,8 @@ async function sampleMemory() {
 const call = (random) => attempt(WORK[Math.floor(random() * WORK.length)], random);
 await Promise.all([
   ...Array.from({ length: CALLERS }, (_, index) => repeat(index, call)),
+  // The server sends a GOAWAY after one request in fifty, so many quick ones bring more.
+  repeat(CALLERS + 1, (random) => attempt(WORK[0], random)),
   repeat(CALLERS, cutOne),
   sampleMemory(),
 ]);

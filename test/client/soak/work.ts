@@ -41,7 +41,10 @@ export const WORK = [
     name: 'write',
     async run(send, _random, id) {
       await create(send, `soak-${id}`, 20_000);
-      assert.equal((await json((await send({ method: 'DELETE', path: `${SCRATCH}/soak-${id}` })).body)).status, 'Success');
+      assert.equal(
+        (await json((await send({ method: 'DELETE', path: `${SCRATCH}/soak-${id}` })).body)).status,
+        'Success',
+      );
     },
   },
   { name: 'large write', run: (send, _random, id) => create(send, `soak-${id}`, 600_000, { query: '?dryRun=All' }) },
@@ -62,7 +65,10 @@ export const WORK = [
       assert.ok((await json(body)).items.length >= STOCK.count);
     },
   },
-  { name: 'cancelled watch', run: (send, random) => cancel(send, `${STOCK.path}?watch=true&resourceVersion=0`, random) },
+  {
+    name: 'cancelled watch',
+    run: (send, random) => cancel(send, `${STOCK.path}?watch=true&resourceVersion=0`, random),
+  },
   { name: 'cancelled list', run: (send, random) => cancel(send, `${STOCK.path}?resourceVersion=0`, random) },
   {
     name: 'quiet watch',
