@@ -177,7 +177,7 @@ describe('streams', () => {
 
   test('unread bodies hold their server back, and stall nothing else', async () => {
     let written = 0;
-    const { kube, server } = await serve(
+    const { kube } = await serve(
       async (request, response) => {
         if (request.url === '/small') return response.end('ok');
         for (let count = 0; count < 64; count++, written++) {

@@ -13,7 +13,7 @@ describeNeeding(['conda'], 'on Node 24, under cancels, slow readers, slow upload
   test('only requests on a connection that was cut fail, none stalls, and memory is flat', { timeout }, async () => {
     const main = fileURLToPath(new URL('soak/main.ts', import.meta.url));
     const args = ['--expose-gc', '--import', 'tsx', main, seconds, seed];
-    const node = join(await installCondaPackages('node24', ['nodejs=24']), 'node');
+    const node = join(await installCondaPackages('node', ['nodejs=24']), 'node');
     const output = await stdoutOf(run(node, args, { timeoutMs: timeout }));
     const { failures, done, cuts, goaways, longestAfterCutMs, megabytes } = JSON.parse(output);
     expect(failures, output).toEqual([]);

@@ -33,12 +33,12 @@ export function exchange(stream: ClientHttp2Stream, outgoing: Outgoing, carrier:
     let body: Http2Body | undefined;
     let done = false;
     let isCancelled = false;
-    let stopUpload: (() => void) | undefined;
+    let stopUpload = (): void => {};
     let hasLength = false;
     let missingBytes = 0;
 
     const cancel = (): void => {
-      stopUpload?.();
+      stopUpload();
       if (!isCancelled) carrier.cancel(stream, outgoing, body !== undefined);
       [done, isCancelled] = [true, true];
     };
