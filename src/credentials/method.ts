@@ -77,8 +77,6 @@ export interface LoginMethod {
   facts(): LoginFacts;
   readonly checks?: LoginChecks;
   /** @deprecated Use `facts().stanza`. */
-  readonly plugin?: ExecSpec;
-  /** @deprecated Use `facts().stanza`. */
   call?(): { readonly spec: ExecSpec };
   /** Ends the login at its issuer and forgets it, where the method keeps one. Resolves with whether there was one. */
   logOut?(signal: AbortSignal): Promise<boolean | undefined>;

@@ -13,8 +13,6 @@ export const execMethod: MethodResolver = ({ auth: { exec }, endpoint }, host, o
     key: keyOf('exec', exec, exec.provideClusterInfo && endpoint),
     interaction: INTERACTIONS[exec.interactiveMode],
     renewal: 'login',
-    plugin: exec,
-    call: () => ({ spec: exec }),
     facts: () => ({
       ...accountOf(exec, host),
       stanza: exec,
