@@ -5,6 +5,7 @@ import { parseJson } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { redact } from '../core/redact.js';
 import { printable, shellCommand } from '../core/text.js';
+import { explainStatus } from './answers.js';
 import { authorizationOf } from './headers.js';
 import type { Session } from './session.js';
 
@@ -42,11 +43,12 @@ export function withoutSecrets(session: Pick<Session, 'credentials'>, text: stri
   );
 }
 
-/** The error for an answer that is not a success. */
+/** The error for an answer that is not a success. The request's `path` can show who really answered. */
 export function statusError(
   session: Pick<Session, 'target' | 'credentials'>,
   status: number,
   body: Buffer,
+  path?: string,
 ): KubecredError {
   const mask = (words: string): string => withoutSecrets(session, words);
   const answer = body.toString('utf8', 0, 64 * 1024);
@@ -64,11 +66,19 @@ export function statusError(
       ? (['unauthorized', `Log in again. To find out why it was refused:\n  ${doctor}`] as const)
       : (KINDS[status] ?? ['api-error', status < 500 ? 'Correct the request.' : 'Try again, or check the API server.']);
   const inSummary = parsed.success && said && said !== name;
-  return new KubecredError(code, `the server answered ${status} ${name}${inSummary ? `: ${said}` : ''}`, {
+  const kind = parsed.success ? parsed.output.details.kind : undefined;
+  const known = isGateway
+    ? undefined
+    : explainStatus({ status, message, isStatus: parsed.success, kind, path }, session.target, doctor);
+  const summary = `the server answered ${status} ${name}${inSummary ? `: ${said}` : ''}`;
+  return new KubecredError(known?.code ?? code, known ? `${summary}: ${known.cause}` : summary, {
     status,
     details: { ...(parsed.success && { reason: parsed.output.reason, ...parsed.output.details }), message },
-    origin: status === 401 ? auth.origin : undefined,
+    origin: known ? known.origin : status === 401 ? auth.origin : undefined,
     evidence: parsed.success || !said ? further.map((line) => line.trim()) : [`It said: ${said}`],
-    fix: isGateway && further.length > 0 ? "This answer is from kubecred's gateway. Follow its fix, above." : fix,
+    fix:
+      isGateway && further.length > 0
+        ? "This answer is from kubecred's gateway. Follow its fix, above."
+        : (known?.fix ?? fix),
   });
 }

@@ -69,6 +69,11 @@ export interface Facts {
   /** The server accepts its credential. */
   session: Session;
   username: string;
+  groups: readonly string[];
+  /** Runs the hops up to the identity again, from another start. With `logsIn`, it gets a credential first. */
+  rerun: (start: CheckState<never>, logsIn: boolean) => Promise<CheckState<never>>;
+  /** This examination tries a fix, so it explains nothing. */
+  isTrial: boolean;
 }
 
 /** The facts about a context that can be resolved. */

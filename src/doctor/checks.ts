@@ -35,8 +35,25 @@ export const FILE_STEPS = [step('kubeconfig', [], checkFiles), step('kubeconfig'
 
 export const SELECTION_STEPS = [step('kubeconfig', ['config'], checkSelection)];
 
+const CREDENTIAL_STEP = step('credential', CONTEXT, checkCredential);
+
+const CONNECTION_STEPS = [
+  step('network', CONTEXT, checkRoute),
+  step('tls', [...CONTEXT, 'route'], checkTrust),
+  step('network', [...CONTEXT, 'route', 'tls'], checkNetwork),
+  step('tls', [...CONTEXT, 'route', 'tls', 'trust', 'socket'], checkHandshake),
+];
+
+const IDENTITY_STEP = step('identity', [...CONTEXT, 'route', 'isConnected', 'credential'], checkIdentity);
+
+function allowTrials(state: CheckState): Result[] {
+  state.rerun = (start, logsIn) =>
+    runSteps([...(logsIn ? [CREDENTIAL_STEP] : []), ...CONNECTION_STEPS, IDENTITY_STEP], start);
+  return [];
+}
+
 const ACCESS_STEPS = [
-  step('identity', [...CONTEXT, 'route', 'isConnected', 'credential'], checkIdentity),
+  IDENTITY_STEP,
   step('permission', [...CONTEXT, 'session'], checkPermission),
   step('identity', [...CONTEXT, 'credential'], checkClaims),
   step('permission', [...CONTEXT, 'session'], checkNamespace),
@@ -47,13 +64,11 @@ const ACCESS_STEPS = [
 /** The steps that `connect` takes, in order. A failure stops only the checks that need what it would have learned. */
 export const CONTEXT_STEPS = [
   ...SELECTION_STEPS,
-  step('credential', CONTEXT, checkCredential),
+  step('kubeconfig', CONTEXT, allowTrials),
+  CREDENTIAL_STEP,
   step('credential', CONTEXT, checkStandIn),
   step('credential', CONTEXT, checkService),
-  step('network', CONTEXT, checkRoute),
-  step('tls', [...CONTEXT, 'route'], checkTrust),
-  step('network', [...CONTEXT, 'route', 'tls'], checkNetwork),
-  step('tls', [...CONTEXT, 'route', 'tls', 'trust', 'socket'], checkHandshake),
+  ...CONNECTION_STEPS,
   step('tls', [...CONTEXT, 'isConnected'], checkClock),
   ...ACCESS_STEPS,
 ];

@@ -20,6 +20,8 @@ export interface Finding {
   readonly summary: string;
   readonly evidence: readonly string[];
   readonly fix?: string;
+  /** Doctor has applied the fix in memory, and the fault was then gone. */
+  readonly fixVerified?: true;
   readonly origin?: Origin;
 }
 
@@ -48,7 +50,7 @@ export function toReport(name: string, results: readonly Result[], secrets: read
   const isCause = ({ explains }: Result): boolean => explains?.some((later) => has(later, 'fail')) ?? false;
 
   const toFinding = (hop: Hop, result: Result): Finding => {
-    const { code, summary, evidence, fix, origin, unlessAccepted } = result;
+    const { code, summary, evidence, fix, fixVerified, origin, unlessAccepted } = result;
     const isRefuted = unlessAccepted && has('identity', 'pass');
     return {
       context,
@@ -57,7 +59,8 @@ export function toReport(name: string, results: readonly Result[], secrets: read
       ...(code && { code }),
       summary: safe(summary),
       evidence: [...evidence.map(safe), ...(isRefuted ? ['The server accepted you anyway'] : [])],
-      ...(fix && { fix: safe(possibleRepair(result) ? `${fix}\n${OR_FIX}` : fix) }),
+      ...(fix && { fix: safe(possibleRepair(result) && !fix.includes('--fix') ? `${fix}\n${OR_FIX}` : fix) }),
+      ...(fixVerified && { fixVerified }),
       ...(origin && { origin: { file: printable(safe(origin.file)), ...(origin.line && { line: origin.line }) } }),
     };
   };

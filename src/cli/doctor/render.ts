@@ -25,7 +25,7 @@ const isProblem = ({ status }: Finding): boolean => status === 'warn' || status 
 const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? '' : 's'}`;
 
 function renderFinding(finding: Finding, { colors, width, verbose }: Style, otherPlaces = 0): string[] {
-  const { status, hop, summary, code, origin, evidence, fix } = finding;
+  const { status, hop, summary, code, origin, evidence, fix, fixVerified } = finding;
   const [mark, color] = MARKS[status];
   const emphasis = { pass: String, skip: colors.dim, warn: colors.bold, fail: colors.bold }[status];
   const head = wrap(summary, width - SUMMARY_COLUMN).map((line, index) => {
@@ -42,8 +42,8 @@ function renderFinding(finding: Finding, { colors, width, verbose }: Style, othe
         ).map(colors.dim)
       : []),
     ...facts.flatMap((fact) => wrap(fact.trim(), inner - 2).map((line, index) => `${index ? ' ' : '·'} ${line}`)),
-    ...(fix ? wrap(`Fix: ${fix}`, inner) : []).map((line) =>
-      line.startsWith('  ') ? colors.cyan(line) : line.replace(/^Fix:/, colors.bold),
+    ...(fix ? wrap(`Fix${fixVerified ? ' (tried)' : ''}: ${fix}`, inner) : []).map((line) =>
+      line.startsWith('  ') ? colors.cyan(line) : line.replace(/^Fix(?: \(tried\))?:/, colors.bold),
     ),
   ];
   return [...head, ...details.map((line) => ' '.repeat(DETAIL_COLUMN) + line)];

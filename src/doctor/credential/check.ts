@@ -9,9 +9,11 @@ import { attempt, fail, hasFailed, pass, type Result, skip, warn } from '../resu
 import { damagedTokenError } from '../identity/explain.js';
 import { examineEncoding, explainNamedFile, fileOf, streamNamedBy } from '../evidence/named-files.js';
 import type { CheckState } from '../check.js';
+import { withTrial } from '../trial/trial.js';
 import { examineExpiry } from './expiry.js';
 import { examinePlugin, examineRewrite } from './plugin.js';
 import { examinePrecedence } from './precedence.js';
+import { restoreToken } from './restore.js';
 import { proposeRewrite } from './stanza.js';
 import { readToken } from './token.js';
 
@@ -41,6 +43,13 @@ function describe({ token, basic, certificate, expiresAt }: Credential, { target
   );
 }
 
+async function explainStored(error: KubecredError, state: CheckState): Promise<Result> {
+  const restored = error.code === 'token-invalid-characters' && restoreToken(state);
+  if (!restored) return explainNamedFile(error, state);
+  const result = { ...fail(error), fix: restored.fix, repair: restored.repair };
+  return withTrial(result, restored.adjustment, state, `Get a new token. ${error.fix}`);
+}
+
 /** A token, a certificate or the OIDC provider. */
 async function examineStored(state: CheckState): Promise<Result[]> {
   const { target, method, host, options } = state;
@@ -59,7 +68,7 @@ async function examineStored(state: CheckState): Promise<Result[]> {
     if (unsent?.key) await readPem('client-key', unsent.key);
     return cache.get(options.signal);
   }).finally(() => cache.close());
-  if (credential instanceof KubecredError) return [explainNamedFile(credential, state)];
+  if (credential instanceof KubecredError) return [await explainStored(credential, state)];
   state.credential = credential;
   const { cert, key } = auth.certificate ?? {};
   const files = new Map([
@@ -84,7 +93,7 @@ async function obtain(state: CheckState): Promise<Result[]> {
 export async function checkCredential(state: CheckState): Promise<Result[]> {
   const stream = state.options.offline && streamNamedBy(state.target);
   if (stream) return [skip(`not checked offline, since ${stream} is a pipe or a device`)];
-  const results = [...(state.userError ? [] : examinePrecedence(state)), ...(await obtain(state))];
+  const results = [...(state.userError ? [] : await examinePrecedence(state)), ...(await obtain(state))];
   if (!state.credential) return results;
   // The core reads a JWT's expiry, but not an EKS token's.
   const { token, expiresAt = readToken(token?.reveal() ?? '').expiresAt } = state.credential;

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { ifPossible } from '../../core/files.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
-import { findCommand } from '../../credentials/exec/find-command.js';
+import { findCommand } from '../../credentials/plugins.js';
 import { homeOf, splitPathList } from '../../kubeconfig/locate.js';
 import { sudoCaller } from '../evidence/environment.js';
 

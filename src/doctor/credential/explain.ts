@@ -4,11 +4,18 @@ import { createServer } from 'node:net';
 import { amend, KubecredError, systemCode } from '../../core/error.js';
 import { type Host, pathsOf } from '../../core/host.js';
 import { appendToVariable, quote } from '../../core/text.js';
-import { stanzaHost } from '../../credentials/built-in/get-token.js';
-import { type Call, callOf } from '../../credentials/exec/call.js';
-import { busyPortFix, deviceCodeFix, explainFailure, USAGE_ERROR } from '../../credentials/exec/failure.js';
-import { findCommand } from '../../credentials/exec/find-command.js';
-import { adviceFor, type PluginAdvice } from '../../credentials/exec/known-plugins.js';
+import {
+  adviceFor,
+  busyPortFix,
+  type Call,
+  callOf,
+  deviceCodeFix,
+  explainFailure,
+  findCommand,
+  type PluginAdvice,
+  stanzaEnv,
+  USAGE_ERROR,
+} from '../../credentials/plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
@@ -44,7 +51,7 @@ const LOGIN_PAGE =
 /** The plugin looks for its second program on its own PATH, which exec.env may set. */
 export function missingDependency(spec: ExecSpec, host: Host, said: readonly string[] = []): KubecredError | undefined {
   const { needs, logIn } = adviceFor(spec, host) ?? {};
-  const own = stanzaHost(host, spec);
+  const own = { ...host, env: stanzaEnv(spec, host) };
   if (!needs || findCommand(needs.name, own)) return undefined;
   const [copy] = copiesAnywhere(needs.name, host);
   const remedy = copy

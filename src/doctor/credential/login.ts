@@ -1,9 +1,7 @@
 import { KubecredError } from '../../core/error.js';
 import { maskForReport } from '../../core/redact.js';
 import { printable } from '../../core/text.js';
-import { createExecSource, secretsOf } from '../../credentials/exec/source.js';
-import { programName } from '../../credentials/exec/call.js';
-import { adviceFor } from '../../credentials/exec/known-plugins.js';
+import { adviceFor, createExecSource, programName, secretsOf } from '../../credentials/plugins.js';
 import { keyOf } from '../../credentials/method.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt } from '../result.js';

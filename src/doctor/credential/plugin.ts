@@ -1,8 +1,7 @@
 import { amend, KubecredError } from '../../core/error.js';
 import { isFile } from '../../core/files.js';
 import { quote } from '../../core/text.js';
-import { locatePlugin } from '../../credentials/exec/launch.js';
-import { checkPluginPolicy } from '../../credentials/exec/policy.js';
+import { checkPluginPolicy, locatePlugin } from '../../credentials/plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt, fail, type Result, skip, warn } from '../result.js';
 import { editRepair, userPath } from '../repair/change.js';

@@ -1,13 +1,14 @@
 import { listNames, quote } from '../../core/text.js';
-import { programName } from '../../credentials/exec/call.js';
+import { programName } from '../../credentials/plugins.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { UserFields } from '../../kubeconfig/schema.js';
-import type { AuthSpec } from '../../kubeconfig/target.js';
-import { isEditable, kubectlConfig, useHttps } from '../evidence/commands.js';
+import { isEditable, kubectlConfig } from '../evidence/commands.js';
 import { providerOf } from '../evidence/provider.js';
 import { passesCredential } from '../options.js';
 import { failure, type Result, warning } from '../result.js';
 import type { CheckState } from '../check.js';
+import { useHttps } from '../trial/candidates.js';
+import { withTrial } from '../trial/trial.js';
 
 const STATIC_FIELDS = ['tokenFile', 'token', 'username', 'client-certificate', 'client-certificate-data'] as const;
 
@@ -15,21 +16,22 @@ function holdsCredential(fields: UserFields): boolean {
   return Boolean(fields.exec || fields['auth-provider']) || STATIC_FIELDS.some((field) => fields[field]);
 }
 
-function hasLogin({ token, tokenFile, basic, certificate, exec, oidc, credentials }: AuthSpec): boolean {
-  return Boolean(token || tokenFile || basic || certificate || exec || oidc || credentials);
+function hasLogin({ method, target: { auth } }: CheckState): boolean {
+  return method.renewal === 'login' || Boolean(auth.token || auth.tokenFile || auth.basic || auth.certificate);
 }
 
 /** Over plain http nothing is sent, which suits kubectl proxy and nothing else. */
-function examinePlainHttp(state: CheckState): Result[] {
+async function examinePlainHttp(state: CheckState): Promise<Result[]> {
   const { target, options } = state;
   const { cluster, user } = state.selection;
   const isConfigured = passesCredential(options) || (user && holdsCredential(user.fields));
   const hasScheme = /:\/\//.test(options.server || (cluster?.fields.server ?? ''));
   if (!isConfigured && (hasScheme || !target.unsentFiles?.certificateAuthority)) return [];
+  const { fix, adjustment } = useHttps(state);
   const details = {
     origin: target.endpoint.origin,
     evidence: ['Over plain http kubectl sends no token or certificate, and runs no plugin'],
-    fix: useHttps(state),
+    fix,
   };
   const result = hasScheme
     ? failure('credential-withheld', 'no credential is sent, since the server address starts with http://', details)
@@ -38,7 +40,8 @@ function examinePlainHttp(state: CheckState): Result[] {
         'no credential is sent, since a server address without https:// means http',
         details,
       );
-  return [{ ...result, unlessAccepted: true }];
+  const otherwise = "Put the API server's own https address in server. This one speaks only plain http.";
+  return [{ ...(await withTrial(result, adjustment, state, otherwise)), unlessAccepted: true }];
 }
 
 function examineHiddenLogin({ method, selection: { user }, options }: CheckState): Result[] {
@@ -89,10 +92,10 @@ function adviseOnMissing(state: CheckState): string {
 }
 
 /** Which credential is really sent, when that is not what the kubeconfig suggests. */
-export function examinePrecedence(state: CheckState): Result[] {
+export async function examinePrecedence(state: CheckState): Promise<Result[]> {
   const { target, selection, options } = state;
   if (!isHttps(target.endpoint)) return examinePlainHttp(state);
-  if (hasLogin(target.auth)) return examineHiddenLogin(state);
+  if (hasLogin(state)) return examineHiddenLogin(state);
   const { user, context } = selection;
   const hasKeyOnly = user?.fields['client-key'] || user?.fields['client-key-data'] || options.clientKey;
   const subject = user

@@ -1,5 +1,5 @@
 import { printable, quote, unsetVariables } from '../../core/text.js';
-import { awsProfile, inheritedAwsKeys } from '../../credentials/exec/call.js';
+import { awsProfile, inheritedAwsKeys } from '../../credentials/plugins.js';
 import { isHomeVariable } from '../../credentials/accounts.js';
 import type { CheckState } from '../check.js';
 import { pluginCall } from '../evidence/call.js';

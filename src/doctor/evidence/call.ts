@@ -1,4 +1,4 @@
-import { type Call, callOf } from '../../credentials/exec/call.js';
+import { type Call, callOf } from '../../credentials/plugins.js';
 import type { CheckState } from '../check.js';
 
 /** How kubectl would call the context's exec plugin, if it has one. */

@@ -36,11 +36,6 @@ export function setCluster(state: CheckState, field: keyof typeof CLUSTER_OPTION
     : `  ${commandFor(state.host, ...flags)}`;
 }
 
-/** A whole fix, for a server address with plain http. */
-export function useHttps(state: CheckState): string {
-  return `Use https:\n${setCluster(state, 'server', state.target.endpoint.server.replace(/^http:/i, 'https:'))}`;
-}
-
 /** Behind a gateway the namespace is chosen in the gateway's kubeconfig. */
 export function setNamespace(state: CheckState, namespace: string): string {
   const { context } = state.target;

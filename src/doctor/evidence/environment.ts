@@ -4,6 +4,11 @@ import { quote } from '../../core/text.js';
 import { homeOf } from '../../kubeconfig/locate.js';
 import { contentOf, statOf } from './disk.js';
 
+/** The spelling of the variable that is set, if any. */
+export function variableSet(host: Host, name: string): string | undefined {
+  return [name, name.toLowerCase()].find((spelling) => envOf(host, spelling));
+}
+
 export function runOutside(command = 'COMMAND'): string {
   return `Start the program from outside the sandbox through kubecred, which logs in for it:\n  kubecred run -- ${command}`;
 }

@@ -1,5 +1,5 @@
 import { commandFor } from '../../core/text.js';
-import { type Call, withFlag } from '../../credentials/exec/call.js';
+import { type Call, withFlag } from '../../credentials/plugins.js';
 import { pluginCall } from './call.js';
 import type { CheckState } from '../check.js';
 import { configuredAuthorities } from './certificates.js';

@@ -14,7 +14,7 @@ import { attempt } from '../result.js';
 import type { CheckState } from '../check.js';
 
 // A probe only improves an explanation, so it must not double the wait for a server that is silent.
-const PROBE_TIMEOUT_MS = 4000;
+export const PROBE_TIMEOUT_MS = 4000;
 
 /** A session that presents one credential and never seeks another, so that a 401 shows as it does in kubectl. */
 export function createFixedSession({ target, host, timeout }: CheckState, credential: Credential): Session {

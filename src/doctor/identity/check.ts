@@ -7,9 +7,10 @@ import type { Credential } from '../../credentials/credential.js';
 import { grantCommands } from '../permission/binding.js';
 import { examineClock } from '../tls/clock.js';
 import { attempt, fail, failure, hopOf, pass, type Result, skip, warn } from '../result.js';
-import { useHttps } from '../evidence/commands.js';
 import { createFixedSession } from '../evidence/session.js';
 import type { CheckState } from '../check.js';
+import { useHttps } from '../trial/candidates.js';
+import { withTrial } from '../trial/trial.js';
 import { ANONYMOUS, explainAnonymous } from './anonymous.js';
 import { explainAnswer, notApiServerError } from './foreign.js';
 import type { IdentityState } from './refusal.js';
@@ -49,19 +50,18 @@ async function explainRefusal(
   session: Session,
   asked: number,
 ): Promise<Result> {
-  const wantsTls =
-    answer.status === 400 &&
-    /HTTP request (?:was sent )?to (?:an )?HTTPS/.test(answer.body.toString('latin1', 0, 4096));
+  const error = statusError(session, answer.status, answer.body);
+  const wantsTls = error.code === 'tls-required';
   if (!wantsTls && answer.status !== 401 && kind !== 'unauthenticated') {
-    return explainAnswer(statusError(session, answer.status, answer.body), state, answer);
+    return explainAnswer(error, state, answer);
   }
   // One cause is one failure.
   if (state.results.some(({ unlessAccepted }) => unlessAccepted)) {
     return skip(wantsTls ? 'the server wants https, as said above' : 'the server refuses that credential');
   }
   if (!wantsTls) return explainUnauthorized(state, answer, asked);
-  const details = { origin: state.target.endpoint.origin, fix: useHttps(state) };
-  return failure('tls-required', 'the server speaks TLS, and was addressed with plain http', details);
+  const { fix, adjustment } = useHttps(state);
+  return withTrial({ ...fail(error), fix }, adjustment, state, error.fix);
 }
 
 async function judge(review: Review, state: IdentityState, session: Session, asked: number): Promise<Result[]> {
@@ -71,6 +71,7 @@ async function judge(review: Review, state: IdentityState, session: Session, ask
     case 'named': {
       const { username, groups, isAllowed } = review;
       const isAnonymous = username === ANONYMOUS && target.auth.impersonation?.user !== ANONYMOUS;
+      state.groups = groups;
       if (isAllowed || !isAnonymous) state.session = session;
       if (!isAnonymous) return [describe(username, groups, credential, state)];
       return [(isAllowed ? warn : fail)(explainAnonymous(credential, state))];

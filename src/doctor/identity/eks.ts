@@ -1,5 +1,5 @@
 import { commandFor, quote } from '../../core/text.js';
-import { awsProfile, inheritedAwsKeys, withFlag } from '../../credentials/exec/call.js';
+import { awsProfile, inheritedAwsKeys, withFlag } from '../../credentials/plugins.js';
 import { pluginCall } from '../evidence/call.js';
 import type { Explanation } from '../evidence/explanation.js';
 import { eksFlagsOf } from '../evidence/provider.js';

@@ -8,6 +8,8 @@ import type { ApiAnswer } from '../../kube/api.js';
 import { parseCertificates } from '../../pki/certificates.js';
 import type { CheckState } from '../check.js';
 import { damageOf } from '../credential/damage.js';
+import { renewToken } from '../credential/renewal.js';
+import { restoreToken } from '../credential/restore.js';
 import { readToken } from '../credential/token.js';
 import { describeVariables, overriddenProfile } from '../credential/variables.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
@@ -40,7 +42,10 @@ export function damagedTokenError(
 
 function damagedToken({ state }: Refusal): Explanation | undefined {
   const error = damagedTokenError(state.credential, state);
-  return error && { code: error.code, summary: error.message, evidence: error.evidence, fix: error.fix };
+  if (!error) return undefined;
+  const restored = restoreToken(state);
+  const otherwise = restored && renewToken(restored.adjustment.token ?? '', state);
+  return { code: error.code, summary: error.message, evidence: error.evidence, fix: error.fix, ...restored, otherwise };
 }
 
 function loginInFront({ answer: { headers } }: Refusal): Explanation | undefined {

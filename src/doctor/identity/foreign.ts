@@ -2,11 +2,11 @@
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import type { ApiAnswer } from '../../kube/api.js';
-import { setCluster } from '../evidence/commands.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
 import { askAnonymously } from '../evidence/session.js';
 import { gather, type RouteEvidence, type RouteState, wrongPort } from '../network/address.js';
 import type { Result } from '../result.js';
+import { changeServer } from '../trial/candidates.js';
 
 interface AnswerEvidence extends RouteEvidence {
   readonly answer?: ApiAnswer;
@@ -23,11 +23,11 @@ async function strayPath({ error, state, route }: AnswerEvidence): Promise<Expla
   const evidence = [`The path ${route.prefix} is put before that of every request`];
   const cluster = /^\/dashboard\/c\/([\w-]+)/.exec(route.prefix)?.[1];
   if (cluster) {
-    const command = setCluster(state, 'server', `${route.origin}/k8s/clusters/${cluster}`);
+    const server = `${route.origin}/k8s/clusters/${cluster}`;
     return {
+      ...changeServer(state, server, "the cluster's API address", "Use the cluster's API address"),
       cause: "that is a page of Rancher's dashboard",
       evidence,
-      fix: `Use the cluster's API address:\n${command}`,
     };
   }
   const root = await askAnonymously(state, '/version', { server: route.origin });
@@ -36,7 +36,7 @@ async function strayPath({ error, state, route }: AnswerEvidence): Promise<Expla
   }
   return {
     evidence: [...evidence, 'Without it, Kubernetes answers'],
-    fix: `Remove that path:\n${setCluster(state, 'server', route.origin)}`,
+    ...changeServer(state, route.origin, 'the address without its path', 'Remove that path'),
   };
 }
 
@@ -45,19 +45,17 @@ function noBackend({ error, answer }: AnswerEvidence): Explanation | undefined {
   if (!answer || answer.status < 502 || error.details.reason) return undefined;
   const name = proxyNameOf(answer);
   return {
-    cause: `a proxy or load balancer${name ? ` (${name})` : ''} cannot reach the API server`,
+    summary: `a proxy or load balancer${name ? ` (${name})` : ''} cannot reach the API server`,
+    evidence: [`It answered ${answer.status}`],
     fix: 'Your login was not checked. Have whoever runs that proxy check that the API server is up, and that the proxy reaches it with https on the right port.',
   };
 }
 
-function headerTooLarge({ answer, state }: AnswerEvidence): Explanation | undefined {
+function headerTooLarge({ error, answer, state }: AnswerEvidence): Explanation | undefined {
   const size = state.credential?.token?.reveal().length;
   if (!answer || !size || !(answer.status === 431 || /Header Or Cookie Too Large/.test(answer.body.toString())))
     return undefined;
-  return {
-    cause: `the token, of ${size} bytes, is too large for a proxy on the way`,
-    fix: "Raise the proxy's limit for a header (nginx: large_client_header_buffers), or have the issuer put fewer groups in the token.",
-  };
+  return { summary: `the token, of ${size} bytes, is too large for a proxy on the way`, fix: error.fix };
 }
 
 function blockedInFront({ error, answer }: AnswerEvidence): Explanation | undefined {
@@ -84,7 +82,8 @@ const EXPLANATIONS: readonly Explainer<AnswerEvidence>[] = [
   (evidence) => (evidence.error.code === 'not-api-server' ? wrongPort(evidence) : undefined),
   noBackend,
   blockedInFront,
-  ({ error }) => ({ fix: error.fix }),
+  // The API server's own errors need no guess.
+  ({ error, answer }) => ({ fix: error.fix, isGuess: answer !== undefined && !error.details.reason }),
 ];
 
 export function notApiServerError(answer: ApiAnswer, { target: { endpoint } }: RouteState): KubecredError {

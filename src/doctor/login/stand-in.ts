@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { KubecredError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
 import { quote } from '../../core/text.js';
-import { findCommand } from '../../credentials/exec/find-command.js';
+import { findCommand } from '../../credentials/plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
 import { type Change, editRepair, userPath } from '../repair/change.js';

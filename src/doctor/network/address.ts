@@ -1,15 +1,16 @@
 // Explanations from the form of the address and from other ways to the same server. Each hop can meet them: a wrong
 // port or a proxy that should not be used may refuse the connection, fail TLS, or answer as something else.
 import type { KubecredError } from '../../core/error.js';
-import { envOf, type Host } from '../../core/host.js';
-import { appendToVariable } from '../../core/text.js';
 import type { Route } from '../../transport/route.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { configuredAuthorities, isSignedBy } from '../evidence/certificates.js';
 import { setCluster } from '../evidence/commands.js';
+import { variableSet } from '../evidence/environment.js';
 import type { Explanation } from '../evidence/explanation.js';
 import { type Provider, providerOf } from '../evidence/provider.js';
+import { API_PORT, withAddress } from '../evidence/server.js';
 import { tryHandshake } from '../evidence/session.js';
+import { bypassProxy, changeServer } from '../trial/candidates.js';
 
 export type RouteState = CheckState<ContextFacts | 'route'>;
 
@@ -24,16 +25,6 @@ export function gather(error: KubecredError, state: RouteState): RouteEvidence {
   return { error, state, route: state.route, provider: providerOf(state) };
 }
 
-/** The spelling of the variable that is set, if any. */
-export function variableSet(host: Host, name: string): string | undefined {
-  return [name, name.toLowerCase()].find((spelling) => envOf(host, spelling));
-}
-
-export function withAddress(server: string, changes: Partial<Pick<URL, 'hostname' | 'port' | 'protocol'>>): string {
-  return Object.assign(new URL(server), changes).href.replace(/\/$/, '');
-}
-
-const API_PORT = '6443';
 const OTHER_SERVICES: Readonly<Record<number, string>> = {
   22: 'ssh',
   80: 'plain HTTP',
@@ -65,13 +56,17 @@ export async function wrongPort({ error, state, route, provider }: RouteEvidence
       fact,
       `Port ${API_PORT} answers${route.endpoint.insecure ? ' in TLS' : ' with a trusted certificate'}`,
     ];
-    return { cause: `the API server is on port ${API_PORT}`, evidence, fix: `Use that port:\n${change}` };
+    return {
+      ...changeServer(state, meant, `port ${API_PORT}`, 'Use that port'),
+      cause: `the API server is on port ${API_PORT}`,
+      evidence,
+    };
   }
   if (!service && error.code !== 'connection-refused') return undefined;
   return {
     evidence: [fact, `Port ${API_PORT} did not answer as this cluster either`],
     fix: `Check that the API server is running, and on which port. If it is ${API_PORT}:\n${change}`,
-    isGuess: !service,
+    isGuess: true,
   };
 }
 
@@ -82,7 +77,7 @@ export async function needlessProxy({ state, route }: RouteEvidence): Promise<Ex
   if (!(await tryHandshake({ ...state, host: { ...host, env: { NO_PROXY: '*' } } }))) return undefined;
   const name = variableSet(host, 'NO_PROXY');
   return {
-    cause: 'the server answers without the proxy',
+    ...bypassProxy(state, route),
     evidence: [
       `A direct connection works, so ${route.proxy.source} is not needed for it`,
       ...(name
@@ -91,6 +86,5 @@ export async function needlessProxy({ state, route }: RouteEvidence): Promise<Ex
           ]
         : []),
     ],
-    fix: `Exempt the server from the proxy:\n  ${appendToVariable(host, name ?? 'NO_PROXY', ',', route.hostname)}`,
   };
 }

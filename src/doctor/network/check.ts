@@ -5,8 +5,8 @@ import { dialRoute } from '../../transport/dial.js';
 import { resolveRoute, type Route } from '../../transport/route.js';
 import { describeProxy } from '../../transport/socket-errors.js';
 import type { CheckState, ContextFacts } from '../check.js';
+import { variableSet } from '../evidence/environment.js';
 import { attempt, pass, type Result, skip } from '../result.js';
-import { variableSet } from './address.js';
 import { explainNetwork } from './explain.js';
 
 /** The way taken, and why a proxy of the environment was passed over. */

@@ -5,19 +5,12 @@ import { Secret } from '../../core/secret.js';
 import { setVariable, variableWord } from '../../core/text.js';
 import { formatAddress, isLoopback } from '../../transport/address.js';
 import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
-import { placeOf } from '../evidence/environment.js';
+import { placeOf, variableSet } from '../evidence/environment.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
+import { withAddress } from '../evidence/server.js';
 import { tryHandshake } from '../evidence/session.js';
 import type { Result } from '../result.js';
-import {
-  gather,
-  needlessProxy,
-  type RouteEvidence,
-  type RouteState,
-  variableSet,
-  withAddress,
-  wrongPort,
-} from './address.js';
+import { gather, needlessProxy, type RouteEvidence, type RouteState, wrongPort } from './address.js';
 import { closedLoopback } from './loopback.js';
 
 const PRIVATE = new BlockList();
@@ -49,6 +42,8 @@ async function proxyWithoutTls({ error, state, route: { proxy } }: RouteEvidence
         kubectlConfig(state, cluster.file, 'set-cluster', cluster.name, `--proxy-url=${plain}`);
   return {
     cause: 'it does not speak TLS',
+    // The plain address has no password, so a proxy that wants one cannot be tried.
+    adjustment: proxy.login ? undefined : { what: plain, endpoint: { proxyUrl: new Secret(plain) } },
     evidence: [`As ${plain} it connects to the server. The scheme is that of the proxy, not of the server behind it`],
     fix: `Write http:// in ${proxy.source}${command && !proxy.login ? `:\n${command}` : '.'}`,
   };
@@ -58,8 +53,10 @@ async function unusedProxy({ state, route }: RouteEvidence): Promise<Explanation
   const { host } = state;
   const name = ['HTTPS_PROXY', 'ALL_PROXY', 'HTTP_PROXY'].map((one) => variableSet(host, one)).find(Boolean);
   if (route.proxy || !name || isLoopback(route.hostname)) return undefined;
-  if (!(await tryHandshake(state, { proxyUrl: new Secret(envOf(host, name) ?? '') }))) return undefined;
+  const endpoint = { proxyUrl: new Secret(envOf(host, name) ?? '') };
+  if (!(await tryHandshake(state, endpoint))) return undefined;
   return {
+    adjustment: { what: `the proxy in ${name}`, endpoint },
     cause: 'it answers only through a proxy',
     evidence: [`Through the proxy in ${name}, the server answers`],
     fix: useProxy(state, name),

@@ -4,7 +4,8 @@ import { copiesAnywhere } from '../credential/copies.js';
 import { setCluster } from '../evidence/commands.js';
 import { placesOf } from '../evidence/environment.js';
 import type { Explanation } from '../evidence/explanation.js';
-import { type RouteEvidence, withAddress } from './address.js';
+import { withAddress } from '../evidence/server.js';
+import type { RouteEvidence } from './address.js';
 
 function fromContainer({ state, route, provider }: RouteEvidence): string {
   const network =

@@ -1,24 +1,19 @@
 import type { X509Certificate } from 'node:crypto';
+import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import { envOf, resolveFromCwd } from '../../core/host.js';
 import { commandFor, quote } from '../../core/text.js';
-import { notAfter, notBefore, subjectAltNames } from '../../pki/certificates.js';
+import { formatName, notAfter, notBefore, subjectAltNames } from '../../pki/certificates.js';
 import { adviseServerRenewal } from '../../pki/distributions.js';
 import { loadTrust } from '../../transport/trust.js';
 import { clusterThatSigned, configuredAuthorities, loadKubectlTrust } from '../evidence/certificates.js';
 import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
 import { placeOf } from '../evidence/environment.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
+import { withAddress } from '../evidence/server.js';
 import { askAnonymously, tryHandshake } from '../evidence/session.js';
-import {
-  gather,
-  needlessProxy,
-  type RouteEvidence,
-  type RouteState,
-  withAddress,
-  wrongPort,
-} from '../network/address.js';
-import { attempt, type Result, warn } from '../result.js';
+import { gather, needlessProxy, type RouteEvidence, type RouteState, wrongPort } from '../network/address.js';
+import { attempt, fail, type Result, warn } from '../result.js';
 import { clockError, dateOf } from './clock.js';
 
 interface TlsEvidence extends RouteEvidence {
@@ -32,6 +27,13 @@ interface TlsEvidence extends RouteEvidence {
 const INSPECTORS =
   /zscaler|netskope|forti(?:net|gate)|palo alto|umbrella|blue ?coat|sophos|mitmproxy|gateway ca|proxy|inspect|firewall|kaspersky|avast|bitdefender|eset ssl/i;
 const INGRESS_DEFAULTS = /Ingress Controller Fake Certificate|TRAEFIK DEFAULT CERT|ingress-operator@/i;
+
+const CA_RENEWALS: Readonly<Record<string, string>> = {
+  '10.152.183.1': 'Renew the CA, as root on the MicroK8s node:\n  microk8s refresh-certs --cert ca.crt',
+  k3s: 'Renew the CA on a server, with "k3s certificate rotate-ca".',
+  rke2: 'Renew the CA on a server, with "rke2 certificate rotate-ca".',
+  minikubeCA: 'Renew the CA: remove ca.crt and ca.key from ~/.minikube, and recreate the cluster.',
+};
 
 function ingressDefault({ chain: [leaf] }: TlsEvidence): Explanation | undefined {
   if (!leaf || !INGRESS_DEFAULTS.test(`${leaf.subject} ${leaf.issuer}`)) return undefined;
@@ -47,18 +49,19 @@ function wrongName({ error, state, route, chain: [leaf] }: TlsEvidence): Explana
   const name =
     route.endpoint.tlsServerName && names.includes(route.hostname)
       ? route.hostname
-      : names.includes('kubernetes')
-        ? 'kubernetes'
-        : names[0];
+      : (['kubernetes', 'localhost'].find((usual) => names.includes(usual)) ?? names[0]);
   if (!name)
     return { fix: 'Have the certificate issued again with subject alternative names: its common name does not count.' };
   const command = setCluster(state, 'tls-server-name', name);
+  const adjustment = { what: `the name ${quote(name)}`, endpoint: { tlsServerName: name } };
   if (name === route.hostname)
     return {
+      adjustment,
       cause: 'tls-server-name replaces the address, which is in the certificate',
       fix: `Verify it under its own address:\n${command}`,
     };
   return {
+    adjustment,
     fix: `If this address does lead to your cluster, have it verified under a name that it has:\n${command}\nOr have the address added to the certificate (k3s: --tls-san; kubeadm: certSANs).`,
   };
 }
@@ -90,6 +93,7 @@ async function trustedBySystem({ state }: TlsEvidence): Promise<Explanation | un
   const isInFile = cluster && isEditable(state) && !options.certificateAuthority && !options.certificateAuthorityData;
   return {
     cause: 'the kubeconfig pins a CA that the server does not use',
+    adjustment: { what: "the system's roots", endpoint: { certificateAuthority: undefined } },
     evidence: [
       "The system's roots do trust this certificate for this address",
       'A fresh kubeconfig might hold the same CA, as Rancher writes it after a change of certificate',
@@ -111,6 +115,7 @@ async function trustedByNode({ state }: TlsEvidence): Promise<Explanation | unde
   if (trust instanceof KubecredError || !(await tryHandshake({ ...state, trust }))) return undefined;
   return {
     evidence: ['The file in NODE_EXTRA_CA_CERTS has its CA, but kubectl does not read that variable'],
+    adjustment: { what: 'that file', endpoint: { certificateAuthority: { file } } },
     fix: `Name that file as the cluster's CA:\n${setCluster(state, 'certificate-authority', file)}`,
   };
 }
@@ -142,13 +147,36 @@ function otherAuthority({ error, state, chain: [leaf], provider }: TlsEvidence):
   };
 }
 
-function wrongDate({ error, chain, skew, serverTime }: TlsEvidence): Explanation | undefined {
+/** A new certificate for the server does not help while the CA that signs it, or the kubeconfig's copy, has expired. */
+function expiredAuthority({ error, state, chain: [leaf, ...issuers], provider }: TlsEvidence): Explanation | undefined {
+  const hasExpired = (certificate: X509Certificate): boolean => notAfter(certificate).getTime() < Date.now();
+  const signers = [...configuredAuthorities(state), ...issuers].filter((signer) =>
+    [leaf, ...issuers].some((link) => link?.verify(signer.publicKey)),
+  );
+  const authority = signers.find(hasExpired);
+  if (error.code !== 'tls-certificate-expired' || !leaf || !authority) return undefined;
+  const [, tool = ''] = /^CN=(k3s|rke2|10\.152\.183\.1|minikubeCA)/.exec(authority.subject) ?? [];
+  const renew = CA_RENEWALS[tool] ?? 'Have whoever runs the cluster renew its CA, unless they have done so.';
+  const again = provider?.refresh ? `:\n${provider.refresh}` : '.';
+  return {
+    summary: `the certificate authority ${formatName(authority.subject)} expired ${formatMoment(notAfter(authority), Date.now())}`,
+    evidence: [
+      hasExpired(leaf) ? "The server's own certificate has expired too" : "The server's own certificate is valid",
+    ],
+    fix: `${renew}\nThen get the kubeconfig again, since it holds the old CA${again}`,
+  };
+}
+
+function wrongDate(tls: TlsEvidence): Explanation | undefined {
+  const { error, chain, skew, serverTime } = tls;
   const [leaf] = chain;
   if (!leaf) return undefined;
   if (skew && serverTime && chain.every((link) => notBefore(link) <= serverTime && serverTime <= notAfter(link))) {
     const evidence = [...skew.evidence, `By this clock ${error.message}. By the server's it is valid`];
     return { code: skew.code, summary: skew.message, evidence, fix: skew.fix };
   }
+  const authority = expiredAuthority(tls);
+  if (authority) return authority;
   const evidence = serverTime && !skew ? ["The server's clock agrees with this one"] : [];
   return { evidence, fix: error.code === 'tls-certificate-expired' ? adviseServerRenewal(leaf) : error.fix };
 }
@@ -198,7 +226,7 @@ const TABLES: Readonly<Record<string, readonly Explainer<TlsEvidence>[]>> = {
     trustedByNode,
     otherAuthority,
   ],
-  'tls-name-mismatch': [wrongPort, ingressDefault, wrongName],
+  'tls-name-mismatch': [needlessProxy, wrongPort, ingressDefault, wrongName],
   'tls-certificate-expired': [wrongDate],
   'tls-certificate-not-yet-valid': [wrongDate],
   'tls-not-tls': [needlessProxy, wrongPort, plainHttp],
@@ -208,6 +236,7 @@ const TABLES: Readonly<Record<string, readonly Explainer<TlsEvidence>[]>> = {
 
 /** No credential goes with any probe, since the server is not verified. */
 export async function explainTls(error: KubecredError, state: RouteState): Promise<Result[]> {
+  if (state.isTrial) return [fail(error)];
   const isAboutDate = /^tls-certificate-(?:expired|not-yet-valid)$/.test(error.code);
   const hasChain = isAboutDate || error.code === 'tls-name-mismatch' || error.code === 'tls-unknown-authority';
   const chain = (hasChain && (await tryHandshake(state, { insecure: true }))) || [];
