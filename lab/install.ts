@@ -33,6 +33,19 @@ export async function installCondaPackages(
   return join(prefix, 'env', 'bin');
 }
 
+/** Installs npm packages into the user's cache, once, with no install script. Returns the folder of their programs. */
+export async function installNpmPackages(
+  name: string,
+  specs: readonly string[],
+  env: Env = process.env,
+): Promise<string> {
+  const prefix = await installOnce(name, specs.join(' '), env, async (dir) => {
+    const args = ['install', '--prefix', dir, '--ignore-scripts', '--no-audit', '--no-fund', ...specs];
+    await stdoutOf(run('npm', args, { env, timeoutMs: INSTALL_TIMEOUT_MS }));
+  });
+  return join(prefix, 'node_modules', '.bin');
+}
+
 /** Downloads, checks and unpacks a .tar.gz into the user's cache, once. Returns the folder. */
 export function installArchive(name: string, { url, sha512 }: Archive, env: Env = process.env): Promise<string> {
   return installOnce(name, sha512, env, async (dir) => {

@@ -12,7 +12,7 @@ const BINARY = process.env.KUBECRED_BINARY && resolve(process.env.KUBECRED_BINAR
 export const CLI = BINARY || fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 
 const TOOLS =
-  'sh bash env cat cp mv rm ln ls mkdir chmod touch sleep head tail tr sed grep wc dirname basename date id yes tar ps';
+  'sh bash env cat cp mv rm ln ls mkdir chmod touch sleep head tail tr sed grep wc dirname basename date id yes tar ps bwrap';
 
 /** A private folder with its own HOME, and an environment that leads nowhere else. */
 export interface Scratch {
@@ -24,7 +24,7 @@ export interface Scratch {
   path(...parts: string[]): string;
   /** Writes a file (0600 by default) and its folders. Returns the absolute path. */
   write(name: string, content: string | Uint8Array, mode?: number): Promise<string>;
-  /** Puts a program on the scratch PATH. */
+  /** Puts a program on the scratch PATH, in place of any of that name. */
   link(name: string, target: string): Promise<string>;
   /** These four run in `dir`, with `options.env` laid over the scratch environment. */
   run(command: string, args: readonly string[], options?: RunOptions): Promise<RunResult>;
@@ -55,6 +55,7 @@ export async function createScratch(): Promise<Scratch> {
     env: { ...env, ...options?.env },
   });
   const link = async (name: string, target: string): Promise<string> => {
+    await rm(join(bin, name), { force: true });
     await symlink(target, join(bin, name));
     return join(bin, name);
   };

@@ -7,16 +7,18 @@ import { createHost } from '../core/host.js';
 import { quote } from '../core/text.js';
 import { planLaunch } from '../credentials/exec/launch.js';
 import { findCommand } from '../credentials/exec/find-command.js';
+import { interpretersOf } from '../gateway/sandbox/scripts.js';
 
 export type Ending = { readonly code: number } | { readonly signal: NodeJS.Signals };
 
-const FROM_KEYBOARD: readonly NodeJS.Signals[] = ['SIGINT', 'SIGQUIT'];
+export const FROM_KEYBOARD: readonly NodeJS.Signals[] = ['SIGINT', 'SIGQUIT'];
 export const FORWARDED: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'];
 // Any other would dump this process's memory, or mean something to Node.
 const RERAISED: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'];
+const LAST_OUTPUT_MS = 500;
 
 /** Whether Ctrl-C reaches the command by itself. Many programs take a second one as an order to skip their clean-up. */
-function isInForeground(): boolean {
+export function isInForeground(): boolean {
   if (![0, 1, 2].some(isatty)) return false;
   try {
     const [, , group, , , foregroundGroup] = readFileSync('/proc/self/stat', 'utf8')
@@ -36,9 +38,12 @@ function notFoundError(command: string): KubecredError {
 
 /** For a command that another program will start, whose own errors have no code. */
 export function checkCommand(command: string): void {
-  const found = findCommand(command, createHost());
+  const host = createHost();
+  const found = findCommand(command, host);
   if (!found) throw notFoundError(command);
   if (found.state === 'not-runnable') throw startError(command, { code: 'EACCES' });
+  const [interpreter] = interpretersOf(found.file);
+  if (interpreter && !findCommand(interpreter, host)) throw startError(command, { code: 'ENOENT' });
 }
 
 function startError(command: string, error: unknown): KubecredError {
@@ -50,9 +55,13 @@ function startError(command: string, error: unknown): KubecredError {
 
 /**
  * Runs a command on this process's terminal, and forwards signals. They are still caught after it has ended, so that
- * none interrupts the clean-up: finish with {@link endAs}.
+ * none interrupts the clean-up: finish with {@link endAs}. With `onOutput`, its output goes there instead.
  */
-export async function runChild([command = '', ...args]: readonly string[], env: NodeJS.ProcessEnv): Promise<Ending> {
+export async function runChild(
+  [command = '', ...args]: readonly string[],
+  env: NodeJS.ProcessEnv,
+  onOutput?: (chunk: Buffer) => void,
+): Promise<Ending> {
   const host = createHost();
   const found = host.platform === 'win32' ? findCommand(command, host)?.file : undefined;
   const { file, args: words, ...launch } = await planLaunch(found ?? command, command, args, host);
@@ -61,9 +70,12 @@ export async function runChild([command = '', ...args]: readonly string[], env: 
     process.on(signal, () => (FROM_KEYBOARD.includes(signal) && isInForeground()) || child?.kill(signal));
   }
   return new Promise<Ending>((resolve, reject) => {
-    child = spawn(file, words, { ...launch, env, stdio: 'inherit' });
+    child = spawn(file, words, { ...launch, env, stdio: onOutput ? ['inherit', 'pipe', 'pipe'] : 'inherit' });
+    const pipes = [child.stdout, child.stderr].flatMap((pipe) => (onOutput && pipe?.on('data', onOutput)) ?? []);
     child.on('error', (error) => child?.pid === undefined && reject(error));
-    child.on('exit', (code, signal) => resolve(signal ? { signal } : { code: code ?? 1 }));
+    // A daemon that it started may hold the pipes open.
+    child.on('exit', () => setTimeout(() => pipes.forEach((pipe) => pipe.destroy()), LAST_OUTPUT_MS).unref());
+    child.on('close', (code, signal) => resolve(signal ? { signal } : { code: code ?? 1 }));
   }).catch((error: unknown) => Promise.reject(startError(command, error)));
 }
 

@@ -1,6 +1,7 @@
 // Starts the command line from its built files, and loads as few of them as the command needs.
 import { posix } from 'node:path';
 import { Script } from 'node:vm';
+import { LISTEN_VARIABLE, listenInside } from '../gateway/sandbox/listen-inside.js';
 
 /** Reads a built file by its path below dist/. */
 export interface BuiltFiles {
@@ -21,6 +22,8 @@ export const CACHED = ['cli/request.cjs', 'cli/get-token.cjs'];
 export const CACHED_IN_EXECUTABLE = 'cli/all.cjs';
 
 export function launch(files: BuiltFiles, cached: readonly string[] = CACHED): void {
+  const ports = process.env[LISTEN_VARIABLE];
+  if (ports) return listenInside(ports);
   const modules = new Map<string, { exports: unknown }>();
   const load = (name: string): unknown => {
     const known = modules.get(name);

@@ -1,4 +1,7 @@
 export const sandboxCodes = {
-  'isolate-unavailable': 'The sandbox of --isolate cannot be started: it needs Linux, bubblewrap and namespaces.',
-  'isolate-exposes-login': 'A folder that --isolate would share with the command holds a login.',
+  'isolate-unavailable':
+    'The sandbox of a limit or of --isolate cannot start: it needs Linux, bubblewrap and namespaces.',
+  'isolate-exposes-login': 'The current folder, or one that --isolate would share with the command, holds a login.',
+  'isolate-login-replaced': 'Another program replaced a file that a sandbox was hiding, so the command was stopped.',
+  'isolate-host-refused': 'An isolated command tried to reach a host that --allow-host does not allow.',
 } as const;

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, lstatSync, readdirSync, readlinkSync, symlinkSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, readlinkSync, rmdirSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename, isAbsolute, join } from 'node:path';
+import { basename, dirname, isAbsolute, join } from 'node:path';
 import { envOf, type Host } from '../../core/host.js';
 import { ifPossible } from '../../core/files.js';
 import { ensureParent, ensurePrivateFolder, isOwn, openPrivateFolder, removeTree } from '../../core/private-folder.js';
@@ -17,6 +17,7 @@ export interface RunFolder {
 
 // The name says whose a folder is, so that there is no moment at which it exists unclaimed.
 const NAME = /^kubecred-run-(\d+)-([\da-f]{8})-[\da-f]{8}$/;
+const MAX_ATTEMPTS = 3;
 
 function remove(path: string): void {
   ifPossible(() => isOwn(lstatSync(path)) && removeTree(path));
@@ -30,29 +31,85 @@ function abandonedIn(dir: string, space: string): string[] {
   return names.map((name) => join(dir, name));
 }
 
-/** The runtime folder is in memory and goes at logout. After su, the variable may name another user's. */
-function defaultParent(host: Host): string {
-  const runtime = envOf(host, 'XDG_RUNTIME_DIR');
-  if (runtime && isAbsolute(runtime) && existsSync(runtime) && isOwn(lstatSync(runtime))) return runtime;
-  return tmpdir();
+/** The session's folder is in memory and goes at logout. After su, the variable may name another user's. */
+function locateSessionFolder(host: Host): string | undefined {
+  const folder = envOf(host, 'XDG_RUNTIME_DIR');
+  return folder && isAbsolute(folder) && existsSync(folder) && isOwn(lstatSync(folder)) ? folder : undefined;
 }
 
-/** A private folder for one run. It first removes those of runs that were killed, wherever they were put. */
-export function createRunFolder(host: Host, parent = defaultParent(host)): RunFolder {
-  ensureParent(parent);
+/**
+ * Where runs keep their folders, the preferred place first. With one parent, a sandbox can hide those of runs that
+ * start after it. It is removed whenever it is empty.
+ */
+export function locateRuntimeFolders(host: Host): string[] {
+  const session = locateSessionFolder(host);
+  const temporary = join(tmpdir(), `kubecred-${process.getuid?.() ?? 'runs'}`);
+  return session ? [join(session, 'kubecred'), temporary] : [temporary];
+}
+
+function locateRegister(host: Host): string {
+  return join(locateStateFolder(host), 'runs');
+}
+
+/** The folders of this user's runs, wherever they were put. */
+export function listRunFolders(host: Host): string[] {
+  const register = locateRegister(host);
+  const names = ifPossible(() => readdirSync(register)) ?? [];
+  return names.flatMap((name) => ifPossible(() => readlinkSync(join(register, name))) ?? []);
+}
+
+function createName(): string {
+  return `kubecred-run-${process.pid}-${processSpace()}-${randomBytes(4).toString('hex')}`;
+}
+
+/** Returns nothing if another user has taken the runtime folder's name. */
+function claimIn(runtime: string): string | undefined {
+  // A run that ends removes the parent, perhaps between the two steps.
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const dir = ifPossible(() => ensurePrivateFolder(join(ensurePrivateFolder(runtime), createName())));
+    if (dir) return dir;
+  }
+  return undefined;
+}
+
+function release(dir: string): void {
+  remove(dir);
+  ifPossible(() => rmdirSync(dirname(dir)));
+}
+
+/** Keeps the runtime folders from being removed and made again, which would undo a mount on them. */
+export function holdRuntimeFolders(host: Host): () => void {
+  const claims = locateRuntimeFolders(host).flatMap((runtime) => claimIn(runtime) ?? []);
+  return () => claims.forEach(release);
+}
+
+/** Removes the folders of runs that were killed. */
+function removeAbandoned(register: string | undefined, parents: readonly string[]): void {
   const space = processSpace();
-  const register = ifPossible(() => ensurePrivateFolder(join(ensurePrivateFolder(locateStateFolder(host)), 'runs')));
   for (const link of register ? abandonedIn(register, space) : []) {
     const target = ifPossible(() => readlinkSync(link));
     if (target && basename(target) === basename(link)) remove(target);
     remove(link);
   }
-  abandonedIn(parent, space).forEach(remove);
+  parents.flatMap((parent) => abandonedIn(parent, space)).forEach(remove);
+}
 
-  const name = `kubecred-run-${process.pid}-${space}-${randomBytes(4).toString('hex')}`;
-  const dir = join(parent, name);
+/** A private folder for one run, below `parent` or else in the runtime folder. */
+export function createRunFolder(host: Host, parent?: string): RunFolder {
+  const runtimes = locateRuntimeFolders(host);
+  const [runtime = ''] = runtimes;
+  const place = parent ?? dirname(runtime);
+  ensureParent(place);
+  const register = ifPossible(
+    () => ensurePrivateFolder(locateStateFolder(host)) && ensurePrivateFolder(locateRegister(host)),
+  );
+  removeAbandoned(register, [place, ...runtimes]);
+
+  const claimed = parent === undefined ? claimIn(runtime) : undefined;
+  const dir = claimed ?? join(place, createName());
   const folder = openPrivateFolder(dir);
-  if (register) ifPossible(() => symlinkSync(dir, join(register, name), 'junction'));
+  const link = register && join(register, basename(dir));
+  if (link) ifPossible(() => symlinkSync(dir, link, 'junction'));
   return {
     dir,
     write: (file, text) => folder.write(file, text),
@@ -60,7 +117,8 @@ export function createRunFolder(host: Host, parent = defaultParent(host)): RunFo
       // The command may have moved the folder, and the credentials with it.
       ifPossible(() => folder.empty());
       folder.close();
-      [dir, ...(register ? [join(register, name)] : [])].forEach(remove);
+      (claimed ? release : remove)(dir);
+      if (link) remove(link);
     },
   };
 }

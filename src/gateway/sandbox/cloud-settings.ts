@@ -3,41 +3,29 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeText } from '../../core/encoding.js';
 import { ifPossible, isFile } from '../../core/files.js';
-import { envOf, type Host } from '../../core/host.js';
-import { locateAwsFiles } from '../../credentials/eks/settings.js';
-import { expandPath } from '../../credentials/plugin-flags.js';
+import { kindOfFile } from './paths.js';
 
 export interface CloudSetting {
   readonly file: string;
   readonly key: string;
   readonly value: string;
-  readonly kind: 'command' | 'secret' | 'trusted';
+  readonly kind: 'command' | 'rotating' | 'trusted';
 }
 
 const KINDS = new Map<string, CloudSetting['kind']>([
   // aws
   ['credential_process', 'command'],
-  ['web_identity_token_file', 'secret'],
+  ['web_identity_token_file', 'rotating'],
   ['ca_bundle', 'trusted'],
   // gcloud
-  ['credential_file_override', 'secret'],
-  ['access_token_file', 'secret'],
+  ['credential_file_override', 'rotating'],
+  ['access_token_file', 'rotating'],
   ['custom_ca_certs_file', 'trusted'],
   // oci
-  ['key_file', 'secret'],
-  ['security_token_file', 'secret'],
-  ['delegation_token_file', 'secret'],
+  ['key_file', 'rotating'],
+  ['security_token_file', 'rotating'],
+  ['delegation_token_file', 'rotating'],
 ]);
-
-function locateSettings(host: Host): string[] {
-  const place = (variable: string, usual: string): string => expandPath(envOf(host, variable) ?? usual, host);
-  const gcloud = join(place('CLOUDSDK_CONFIG', '~/.config/gcloud'), 'configurations');
-  return [
-    ...Object.values(locateAwsFiles(host)),
-    place('OCI_CLI_CONFIG_FILE', '~/.oci/config'),
-    ...(ifPossible(() => readdirSync(gcloud)) ?? []).map((name) => join(gcloud, name)),
-  ];
-}
 
 /** Every profile counts, so sections are ignored. So are invalid lines: some SDKs accept a file that has them. */
 function readSettings(file: string): CloudSetting[] {
@@ -49,7 +37,11 @@ function readSettings(file: string): CloudSetting[] {
   });
 }
 
-/** A stanza's variables may choose other files, so there is a host for each stanza. */
-export function listCloudSettings(hosts: readonly Host[]): CloudSetting[] {
-  return [...new Set(hosts.flatMap(locateSettings))].filter(isFile).flatMap(readSettings);
+/** `settings` are those of `LoginFacts`, where a folder stands for the files in it. */
+export function listCloudSettings(settings: readonly string[]): CloudSetting[] {
+  const filesOf = (path: string): string[] =>
+    kindOfFile(path) === 'folder'
+      ? (ifPossible(() => readdirSync(path)) ?? []).map((name) => join(path, name))
+      : [path];
+  return [...new Set(settings)].flatMap(filesOf).filter(isFile).flatMap(readSettings);
 }

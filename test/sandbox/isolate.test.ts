@@ -1,58 +1,19 @@
-import { existsSync, mkdirSync, symlinkSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { relative } from 'node:path';
 import { expect, test } from 'vitest';
-import { CLI, createExecPlugin, findProgram } from '../../lab/index.js';
-import { call, echoServer, grantIn, machine, setContexts } from '../gateway/support.js';
-import { owned } from '../support/fixtures.js';
+import { CLI, stdoutOf } from '../../lab/index.js';
+import { call, echoServer, grantIn, machine } from '../gateway/support.js';
+import { readLines } from '../policy/support.js';
 import { describeNeeding } from '../support/needs.js';
-import { readLines } from './support.js';
-
-/** A machine on which each kind of login holds the word that the search looks for. */
-async function workstation() {
-  const [server, scratch] = await Promise.all([echoServer(), machine()]);
-  const planted = `planted${Date.now()}`;
-  const plugin = await owned(createExecPlugin(scratch, { token: `${planted}-token` }));
-  await scratch.link('cloud-login', plugin.command);
-  await scratch.link('bwrap', findProgram('bwrap'));
-  const exec = { ...plugin.user.exec, command: 'cloud-login', args: [`--secret=${planted}-argument`] };
-  const tokenFile = await scratch.write('keys/token', `${planted}-file`);
-  await scratch.write('home/.aws/credentials', `${planted}-cloud`);
-  await scratch.write('.tmp/other', `${planted}-temporary`);
-  await setContexts(
-    scratch,
-    { cluster: server.cluster, user: { exec } },
-    { name: 'file', cluster: server.cluster, user: { tokenFile } },
-    { name: 'inline', cluster: server.cluster, user: { token: `${planted}-inline` } },
-  );
-  mkdirSync(scratch.path('home/work'));
-  const env = { CLOUD_KEY: `${planted}-variable`, COLOUR: 'blue', PATH: `${scratch.bin}:/usr/bin:/bin` };
-  const options = { cwd: 'home/work', env };
-  const isolate = (script, ...flags) => scratch.cli(['run', '--isolate', ...flags, '--', 'sh', '-c', script], options);
-  return { server, scratch, planted, options, isolate };
-}
+import { workstation } from './support.js';
 
 describeNeeding(['bubblewrap'], '--isolate', () => {
-  test('a search of files, variables and processes finds every planted login outside, and none inside', async () => {
-    const { scratch, planted, options } = await workstation();
-    const search = async (flags, processes) => {
-      const script = `echo "at $KUBECONFIG"; read go; { env; cat ${processes}; grep -rhs '' "$ROOT"; } | tr '\\0' '\\n' | grep -ao 'planted[0-9]*-[a-z]*'`;
-      const args = ['run', ...flags, '--', 'sh', '-c', script.replace('$ROOT', scratch.dir)];
-      const run = scratch.startCli(args, options);
-      const [, file] = await run.waitFor(/^at (.*)\n/m);
-      expect((await call(grantIn(file), '/api')).body.user).toBe(`${planted}-token`);
-      run.child.stdin.end('\n');
-      return [...new Set((await run.result).stdout.match(/(?<=planted\d+-)\w+/g))].sort();
-    };
-    const found = await search([], '/proc/$PPID/environ');
-    expect(found).toEqual(['argument', 'cloud', 'file', 'inline', 'temporary', 'variable']);
-    expect(await search(['--isolate'], '/proc/[0-9]*/environ /proc/[0-9]*/cmdline')).toEqual([]);
-  });
-
   test('the command has its own processes, an empty home, a read-only system and what the flags add', async () => {
     const { scratch, isolate } = await workstation();
     await scratch.write('docs/page', 'text');
     mkdirSync(scratch.path('out'));
     const [docs, out] = [scratch.path('docs'), scratch.path('out')];
-    const script = `ls -A ~; echo $$ $COLOUR $(cat ${docs}/page); touch made ${out}/made ~/lost
+    const script = `ls ~; echo $$ $COLOUR $(cat ${docs}/page); touch made ${out}/made ~/lost
       for path in /usr /etc ${docs}; do test -w $path && echo writable; done
       test -s /etc/shadow && echo shadow; grep CapEff /proc/self/status; exit 7`;
     const flags = ['--allow-read', docs, '--allow-write', out, '--allow-env', 'COLOUR'];
@@ -82,8 +43,47 @@ describeNeeding(['bubblewrap'], '--isolate', () => {
     await run.waitFor(/ready/);
     expect((await run.stop('SIGTERM')).code).toBe(5);
     expect((await scratch.cli(['run', '--isolate', '--', 'absent'], options)).code).toBe(127);
-    const broken = await scratch.write('tools/broken', `#!${tool}\n`, 0o755);
-    expect((await scratch.cli(['run', '--isolate', '--', broken], options)).stderr).toContain('[isolate-unavailable]');
+    const broken = await scratch.write('tools/broken', '#!/absent\n', 0o755);
+    expect((await scratch.cli(['run', '--isolate', '--', broken], options)).code).toBe(126);
+  });
+
+  test('a tool starts from nvm, from a project, and from a virtual environment, and brings nothing else', async () => {
+    const { scratch, options } = await workstation();
+    const prefix = scratch.path('home/.nvm/versions/node/v20');
+    const install = async (modules, bin, name) => {
+      await scratch.write(`${modules}/${name}/cli.js`, "#!/usr/bin/env node\nconsole.log(require('words'))", 0o755);
+      await scratch.write(`${modules}/words/index.js`, 'module.exports = process.execPath');
+      mkdirSync(bin, { recursive: true });
+      symlinkSync(relative(bin, `${modules}/${name}/cli.js`), `${bin}/${name}`);
+    };
+    await install(`${prefix}/lib/node_modules`, `${prefix}/bin`, 'global');
+    await install(scratch.path('home/app/node_modules'), scratch.path('home/app/node_modules/.bin'), 'local');
+    cpSync(process.execPath, `${prefix}/bin/node`);
+    symlinkSync(CLI, `${prefix}/bin/kubecred`);
+    const venv = scratch.path('home/.local/pipx/venvs/tool');
+    await scratch.write(`${venv}/pyvenv.cfg`, '');
+    await scratch.write(`${venv}/lib/module`, 'from its library\n');
+    await scratch.write(`${venv}/bin/tool`, `#!${venv}/bin/python\ncat ${venv}/lib/module`, 0o755);
+    symlinkSync('/bin/sh', `${venv}/bin/python`);
+    const others = [`${prefix}/etc/npmrc`, scratch.path('home/app/.env')];
+    for (const file of others) await scratch.write(file, 'private');
+
+    const env = { PATH: [`${prefix}/bin`, scratch.path('home/app/node_modules/.bin'), options.env.PATH].join(':') };
+    const output = (...words) => stdoutOf(scratch.cli(['run', '--isolate', '--', ...words], { ...options, env }));
+    for (const name of ['global', 'local']) expect(await output(name)).toBe(`${prefix}/bin/node\n`);
+    expect(await output(`${venv}/bin/tool`)).toBe('from its library\n');
+    expect(await output('sh', '-c', `kubecred --version; cat ${others.join(' ')} 2>/dev/null; :`)).toMatch(
+      /^[\d.]+\n$/,
+    );
+  });
+
+  test('a link that an earlier command left in the current folder brings nothing in', async () => {
+    const { scratch, options } = await workstation();
+    const outside = await scratch.write('home/scripts/deploy', '#!/bin/sh\n', 0o755);
+    symlinkSync(outside, scratch.path('home/work/helm'));
+    const env = { PATH: `${scratch.path('home/work')}:${options.env.PATH}` };
+    const { code } = await scratch.cli(['run', '--isolate', '--', 'test', '-e', outside], { ...options, env });
+    expect(code).toBe(1);
   });
 
   test('a folder that would expose a login is refused', async () => {
@@ -133,43 +133,11 @@ test.each([
   const scratch = await machine({ cluster: (await echoServer()).cluster, user: { exec } });
   await scratch.write(`home/${file}`, text.replace('WORK', scratch.path('home/work')));
   for (const each of ['home/work/secret', 'home/other/secret']) await scratch.write(each, 'text');
+  rmSync(scratch.path('.bin/bwrap'));
   const stderrIn = async (cwd) => (await scratch.cli(['run', '--isolate', '--', 'date'], { cwd })).stderr;
   const refusal = await stderrIn('home/work');
   expect(refusal).toContain('[isolate-exposes-login]');
   expect(refusal).toContain(scratch.path('home', file));
   // The check has passed, and this PATH has no bubblewrap.
   expect(await stderrIn('home/other')).toContain('[isolate-unavailable]');
-});
-
-test('--isolate without bubblewrap says what to install', async () => {
-  const scratch = await machine({ cluster: (await echoServer()).cluster, user: { token: 't' } });
-  await scratch.write('work/.keep', '');
-  const { code, stderr } = await scratch.cli(['run', '--isolate', '--', 'date'], { cwd: 'work' });
-  expect([code, stderr]).toEqual([1, expect.stringContaining('[isolate-unavailable]')]);
-});
-
-test('--listen keeps to the port that it is given', async () => {
-  const server = await echoServer();
-  const scratch = await machine({ cluster: server.cluster, user: { token: 't' } });
-  const { stderr } = await scratch.cli(['run', '--listen', server.address, '--', 'date']);
-  expect(stderr).toContain('[gateway-cannot-listen]');
-});
-
-describeNeeding(['node'], '--listen', () => {
-  // Both ends are in new network namespaces, joined by a veth pair, as a container is to its bridge.
-  test.each(['10.9.0.1', '0.0.0.0:8443'])('%s serves a command that has its own network', async (address) => {
-    const scratch = await machine();
-    for (const name of ['ip', 'unshare', 'nsenter']) await scratch.link(name, findProgram(name));
-    await scratch.link('kubecred', CLI);
-    await setContexts(scratch, { cluster: { server: 'https://127.0.0.1:1' }, user: { token: 't' } });
-    const script = `ip link set lo up; unshare --net sleep 100 >/dev/null 2>&1 & guest=$!; trap "kill $guest" EXIT
-      until ! [ /proc/$guest/ns/net -ef /proc/$$/ns/net ]; do sleep 0.05; done
-      ip link add host type veth peer name guest netns $guest; ip addr add 10.9.0.1/24 dev host; ip link set host up
-      nsenter -t $guest -n sh -c 'ip addr add 10.9.0.2/24 dev guest; ip link set guest up; ip link set lo up'
-      until ip link show host | grep -q 'state UP'; do sleep 0.05; done
-      kubecred run --read-only --listen ${address} -- nsenter -t $guest -n kubecred request /api/v1/secrets`;
-    const { stdout, stderr } = await scratch.run('unshare', ['--net', 'bash', '-ec', script]);
-    expect(stdout + stderr).toContain('does not allow you to list secrets');
-    expect(stderr.includes('every address')).toBe(address.startsWith('0.'));
-  });
 });

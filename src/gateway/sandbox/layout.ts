@@ -1,0 +1,39 @@
+// What the two kinds of sandbox are planned from, and what each comes to.
+import type { Host } from '../../core/host.js';
+import type { Kubeconfig } from '../../kubeconfig/load.js';
+import type { TargetOptions } from '../../kubeconfig/target.js';
+import type { SandboxFlags } from './flags.js';
+import type { Kubeconfigs } from './kubeconfigs.js';
+import type { LoginPath } from './login-path.js';
+import type { Logins } from './logins.js';
+
+export type Variables = Readonly<Record<string, string | undefined>>;
+
+export interface LayoutInput {
+  readonly command: readonly string[];
+  readonly config: Kubeconfig;
+  readonly options: SandboxFlags & TargetOptions;
+  readonly host: Host;
+  readonly kubeconfigs: Kubeconfigs;
+  readonly logins: Logins;
+}
+
+/** What `run` has made for the command. */
+export interface RunFiles {
+  /** The gateway's kubeconfig, in the run's own folder. */
+  readonly kubeconfig: string;
+  readonly variables: Variables;
+  /** Files that the command must not change. */
+  readonly locked: readonly string[];
+}
+
+export interface Layout {
+  /** Options of bubblewrap, like `mounts`. */
+  readonly namespaces: readonly string[];
+  readonly mounts: readonly string[];
+  /** Variables are not passed as arguments, which any user could read. */
+  readonly env: Variables;
+  readonly watched: readonly LoginPath[];
+  /** Whether the command may keep an inherited descriptor, given what /proc shows as its target. */
+  readonly mayInherit: (target: string) => boolean;
+}

@@ -1,0 +1,167 @@
+// Where the logins of this user are, as far as the kubeconfigs, the settings and the environment show.
+import { dirname, join, resolve } from 'node:path';
+import { ifPossible, isFile } from '../../core/files.js';
+import { envOf, type Host } from '../../core/host.js';
+import * as accounts from '../../credentials/accounts.js';
+import { accountOf } from '../../credentials/exec/known-plugins.js';
+import { resolveMethod } from '../../credentials/methods.js';
+import { expandPath } from '../../credentials/plugin-flags.js';
+import { locateStateFolder, userHome } from '../../credentials/state-folder.js';
+import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
+import type { KubeconfigFile } from '../../kubeconfig/parse.js';
+import { resolveTarget } from '../../kubeconfig/resolve.js';
+import type { ExecFields, UserFields } from '../../kubeconfig/schema.js';
+import type { TargetOptions } from '../../kubeconfig/target.js';
+import { listCloudSettings } from './cloud-settings.js';
+import { type Kubeconfigs, locateKubeFolder } from './kubeconfigs.js';
+import { type LoginPath, loginPaths } from './login-path.js';
+import { pathsOfProgram, pathsOfSetting, wordsOf } from './plugin-paths.js';
+
+type AccountFacts = accounts.AccountFacts;
+
+export interface Logins {
+  readonly paths: readonly LoginPath[];
+  /** Whether a variable holds a login, or chooses one. */
+  holdsLogin(name: string, value: string): boolean;
+}
+
+const VENDORS: readonly accounts.Account[] = [
+  accounts.awsAccount,
+  accounts.azureAccount,
+  accounts.digitalOceanAccount,
+  accounts.googleAccount,
+  accounts.oracleAccount,
+  accounts.rancherAccount,
+  accounts.teleportAccount,
+];
+const SYSTEM_FOLDERS = ['/etc/kubernetes', '/etc/rancher', '/var/lib/kubelet'];
+/** A job needs these for other work, and they give no access. */
+const HARMLESS_VARIABLE = /_(?:REGION|DISABLED|CA_BUNDLE)$|^KUBECACHEDIR$/;
+const MIN_SECRET_LENGTH = 8;
+
+/** The method's own facts. A plugin that is not known may start one that is, as aws-vault or a shell does. */
+function accountsOfUser(file: KubeconfigFile, user: string, host: Host): AccountFacts[] {
+  const config = { ...mergeKubeconfigs([file]), currentContext: '', location: { source: 'none', paths: [] } } as const;
+  const facts = ifPossible(() =>
+    resolveMethod(resolveTarget(config, { user, server: 'https://cluster' }, host), host).facts(),
+  );
+  if (!facts?.stanza || facts.variables !== 'all') return facts ? [facts] : [];
+  const { stanza } = facts;
+  const args = stanza.args.map((arg) => arg.reveal());
+  return [facts, ...wordsOf(args, host).map((command) => accountOf({ ...stanza, command }, host))];
+}
+
+/** By stanza. Many users of one kubeconfig have the same. */
+function listPlugins(files: readonly KubeconfigFile[], host: Host): Plugin[] {
+  const plugins = new Map<string, Plugin>();
+  for (const file of files) {
+    const folder = dirname(file.file);
+    for (const [name, { fields }] of file.users) {
+      const { exec } = fields;
+      const key = JSON.stringify([folder, exec]);
+      if (exec && !plugins.has(key)) plugins.set(key, { exec, folder, accounts: accountsOfUser(file, name, host) });
+    }
+  }
+  return [...plugins.values()];
+}
+
+interface Plugin {
+  readonly exec: ExecFields;
+  readonly folder: string;
+  readonly accounts: readonly AccountFacts[];
+}
+
+function pathsOfAccounts(all: readonly AccountFacts[], host: Host): LoginPath[] {
+  // A path that a variable names may be a file that is rotated. One that starts with a dot is a vendor's own folder.
+  const kindOf = (path: string): LoginPath['kind'] =>
+    !isFile(path) && /\/\.(?:config\/)?[a-z]+$/.test(path) ? 'cache' : 'rotating';
+  return [
+    ...[...new Set(all.flatMap(({ stores }) => stores))].flatMap((path) =>
+      loginPaths(kindOf(path), "a plugin's login", '/', path),
+    ),
+    ...listCloudSettings(all.flatMap(({ settings }) => settings)).flatMap((setting) => pathsOfSetting(setting, host)),
+  ];
+}
+
+function pathsOfFile({ file, users, clusters }: KubeconfigFile): LoginPath[] {
+  const folder = dirname(file);
+  const authorities = [...clusters.values()].map(({ fields }) => fields['certificate-authority']);
+  // minikube keeps the key of its CA beside the certificate, and that key can sign any login.
+  const keys = authorities
+    .filter((path) => path.endsWith('.crt'))
+    .map((path) => resolve(folder, `${path.slice(0, -3)}key`));
+  return [
+    ...[...users.values()].flatMap(({ fields }) => [
+      ...loginPaths('rotating', 'a token file', folder, fields.tokenFile),
+      ...loginPaths('rotating', 'a client key', folder, fields['client-key']),
+      ...loginPaths('trusted', 'a client certificate', folder, fields['client-certificate']),
+      // Its refreshed tokens are saved by replacing the kubeconfig.
+      ...loginPaths('rotating', 'the kubeconfig', folder, fields['auth-provider'] ? file : undefined),
+    ]),
+    ...authorities.flatMap((path) => loginPaths('trusted', "a cluster's CA", folder, path)),
+    ...keys.filter(isFile).flatMap((path) => loginPaths('secret', "the key of a cluster's CA", folder, path)),
+  ];
+}
+
+function secretsOf({ token, password, 'client-key-data': key }: UserFields): string[] {
+  return [token, password, key].filter((secret) => secret.length >= MIN_SECRET_LENGTH);
+}
+
+/** Covers every user of the kubeconfigs, and not only the one in use. */
+export function listLogins({ paths, files }: Kubeconfigs, options: TargetOptions, host: Host): Logins {
+  const plugins = listPlugins(files, host);
+  const used = plugins.flatMap((plugin) => plugin.accounts);
+  const secrets = files.flatMap(({ users }) => [...users.values()].flatMap(({ fields }) => secretsOf(fields)));
+  const isInPod = isFile(join(host.serviceAccountDir, 'token'));
+  const ofPlugin = ({ exec, folder, accounts: [own] }: Plugin): LoginPath[] =>
+    pathsOfProgram(exec, { what: 'the exec plugin', folder, isKnown: own && own.variables !== 'all' }, host);
+  const usualState = locateStateFolder({ ...host, env: { HOME: userHome(host) } });
+  return {
+    paths: [
+      ...paths.flatMap((path) => loginPaths('secret', 'the kubeconfig', '/', path)),
+      ...loginPaths('cache', 'your kubeconfigs', '/', locateKubeFolder(host)),
+      ...loginPaths('rotating', 'a credential', host.cwd, options.tokenFile, options.clientKey),
+      ...loginPaths('trusted', "a cluster's CA", host.cwd, options.certificateAuthority),
+      ...files.flatMap(pathsOfFile),
+      ...plugins.flatMap(ofPlugin),
+      ...pathsOfAccounts(used, host),
+      ...loginPaths('cache', "kubecred's own secrets", host.cwd, locateStateFolder(host)),
+      ...loginPaths('secret', "kubecred's own secrets", host.cwd, usualState),
+      ...loginPaths('secret', "the pod's service account", '/', host.serviceAccountDir),
+    ],
+    holdsLogin(name, value) {
+      if (secrets.some((secret) => value.includes(secret))) return true;
+      // With these, a client would look for the pod's token in place of the kubeconfig.
+      if (isInPod && name.startsWith('KUBERNETES_SERVICE_')) return true;
+      if (accounts.isHomeVariable(name) || HARMLESS_VARIABLE.test(name)) return false;
+      return used.some(({ variables }) => typeof variables === 'function' && variables(name));
+    },
+  };
+}
+
+/** What `--isolate` keeps out too, whether or not a kubeconfig leads to it. */
+export function listOtherLogins({ files }: Kubeconfigs, host: Host): LoginPath[] {
+  const stanzas = files.flatMap(({ users }) => [...users.values()].flatMap(({ fields }) => fields.exec ?? []));
+  const environments = new Map(stanzas.map(({ env }) => [JSON.stringify(env), env]));
+  // A stanza's variables may choose other files.
+  const hosts = [[], ...environments.values()].map((env) => ({
+    ...host,
+    env: { ...host.env, ...Object.fromEntries(env.map(({ name, value }) => [name, value])) },
+  }));
+  const named = ['KUBERC', 'SSH_AUTH_SOCK'].flatMap((name) => {
+    const value = envOf(host, name);
+    return loginPaths('secret', `the path in ${name}`, '/', value && expandPath(value, host));
+  });
+  const home = userHome(host);
+  return [
+    ...loginPaths('parent', 'your home folder', host.cwd, home),
+    ...loginPaths('parent', 'the folder of your session', host.cwd, envOf(host, 'XDG_RUNTIME_DIR')),
+    ...loginPaths('secret', 'a folder of logins', home, '.minikube', '.ssh', ...SYSTEM_FOLDERS),
+    ...named,
+    ...pathsOfAccounts(
+      hosts.flatMap((each) => VENDORS.map((account) => account(each))),
+      host,
+    ),
+    ...loginPaths('secret', 'the memory of other processes', '/', '/proc', '/dev/mem'),
+  ];
+}

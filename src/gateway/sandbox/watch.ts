@@ -1,0 +1,50 @@
+import { type FSWatcher, statSync, watch } from 'node:fs';
+import { basename, dirname } from 'node:path';
+import { KubecredError } from '../../core/error.js';
+import { ifPossible, realPath } from '../../core/files.js';
+import type { LoginPath } from './login-path.js';
+
+export interface LoginWatch {
+  /** Aborts, with the error to report, once the command could read a login. */
+  readonly signal: AbortSignal;
+  close(): void;
+}
+
+// For a folder that does not exist yet, or when the system has no more watches to give.
+const POLL_MS = 1000;
+
+function identityOf(path: string): string | undefined {
+  const stats = ifPossible(() => statSync(path, { throwIfNoEntry: false }));
+  return stats && `${stats.dev} ${stats.ino} ${stats.birthtimeMs}`;
+}
+
+function replacedError({ path, what }: LoginPath): KubecredError {
+  return new KubecredError('isolate-login-replaced', `the command was stopped, since ${what} is no longer hidden`, {
+    evidence: [`Another program replaced ${path}, and the new one was visible to the command`],
+    fix: 'Start the command again. To prevent this, keep that file in ~/.kube or in a folder of its own.',
+    details: { file: path },
+  });
+}
+
+/** One that is absent now is left out: what appears there may be the command's own work. */
+export function watchLogins(logins: readonly LoginPath[]): LoginWatch {
+  const exposed = new AbortController();
+  const known = logins.map((login) => ({ login, identity: identityOf(login.path) })).filter(({ identity }) => identity);
+  const check = (): void => {
+    const changed = known.find(({ login, identity }) => (identityOf(login.path) ?? identity) !== identity);
+    if (changed) exposed.abort(replacedError(changed.login));
+  };
+  const paths = new Set(known.flatMap(({ login: { path } }) => [path, realPath(path)]));
+  const names = new Set([...paths].map((path) => basename(path)));
+  const watchFolder = (folder: string): FSWatcher =>
+    watch(folder, { persistent: false }, (_event, name) => names.has(name ?? '') && check()).on('error', () => {});
+  const watchers = [...new Set([...paths].map(dirname))].map((folder) => ifPossible(() => watchFolder(folder)));
+  const timer = setInterval(check, POLL_MS).unref();
+  return {
+    signal: exposed.signal,
+    close() {
+      clearInterval(timer);
+      for (const watcher of watchers) watcher?.close();
+    },
+  };
+}
