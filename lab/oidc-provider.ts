@@ -25,6 +25,8 @@ export interface OidcProvider extends FakeServer, UserAgent {
   readonly controls: ProviderControls;
   /** Every refresh token that the token endpoint has handled, in order. */
   readonly refreshTokens: readonly string[];
+  /** Follows the refresh tokens that are issued from now on. `live` says for each whether it still works. */
+  watchRefreshTokens(): { live(): Promise<boolean[]> };
   /** The flags of `get-token` for a client: `kubernetes` is public, and `robot` has the secret `ROBOT_SECRET`. */
   args(clientId?: string): string[];
   /** A JWT with this issuer's signature and name. */
@@ -119,6 +121,7 @@ async function interact(provider: Provider, request: IncomingMessage, response: 
 export async function startOidcProvider(): Promise<OidcProvider> {
   const controls: ProviderControls = { tokenLife: 3600, groups: ['developers'] };
   const refreshTokens: string[] = [];
+  const issued: string[] = [];
   const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
   const server = await startFakeServer((request, response) =>
     controls.intercept
@@ -156,6 +159,7 @@ export async function startOidcProvider(): Promise<OidcProvider> {
     if (route === 'device_authorization' && context.status === 200) context.body.interval = 0.25;
     if (route !== 'token') return;
     if (body?.refresh_token) refreshTokens.push(body.refresh_token);
+    if (context.body?.refresh_token) issued.push(context.body.refresh_token);
     if (context.status === 200) await controls.alterTokens?.(context.body);
   });
   const callback = provider.callback();
@@ -168,6 +172,12 @@ export async function startOidcProvider(): Promise<OidcProvider> {
     ...createUserAgent(certificateAuthority),
     controls,
     refreshTokens,
+    watchRefreshTokens() {
+      const start = issued.length;
+      const isLive = async (token: string): Promise<boolean> =>
+        (await provider.RefreshToken.find(token))?.isValid ?? false;
+      return { live: () => Promise.all(issued.slice(start).map(isLive)) };
+    },
     sign: signJwt,
     args: (clientId = 'kubernetes') => [
       `--oidc-issuer-url=${server.url}`,

@@ -3,13 +3,11 @@ import { formatDuration } from '../core/duration.js';
 import { KubecredError } from '../core/error.js';
 import { MIB } from '../core/files.js';
 import type { Host } from '../core/host.js';
-import { Secret } from '../core/secret.js';
 import { readUpTo } from '../core/streams.js';
-import { withDeadline } from '../core/wait.js';
+import { onAbort } from '../core/wait.js';
 import type { PemSource } from '../kubeconfig/target.js';
 import type { Outgoing } from '../transport/exchange.js';
 import { createPool } from '../transport/pool.js';
-import { basicAuthorization } from '../transport/proxy.js';
 import { resolveRoute } from '../transport/route.js';
 
 export interface ServiceRequest extends Omit<Outgoing, 'path'> {
@@ -26,13 +24,16 @@ export interface ServiceReply {
 
 // A refresh makes several requests under a lock, for which other processes wait 90 s.
 const TIMEOUT_MS = 14_000;
+const TICK_MS = 1000;
 
-/** The Authorization header of an OAuth client. RFC 6749, section 2.3.1, has both parts percent-encoded. */
-export function clientAuthorization(clientId: string, secret: string): string {
-  return basicAuthorization({
-    username: encodeURIComponent(clientId),
-    password: new Secret(encodeURIComponent(secret)),
-  });
+/**
+ * Counts only the time in which this process runs. After a suspend, one timer would fire before the socket is read,
+ * and an answer that waits there, with a refresh token that has been rotated, would be lost.
+ */
+function afterRunning(ms: number, callback: () => void): () => void {
+  let left = ms;
+  const timer = setInterval(() => (left -= TICK_MS) <= 0 && callback(), TICK_MS).unref();
+  return () => clearInterval(timer);
 }
 
 /** One request to an identity service, through the environment's proxy. It fails with the transport's own errors. */
@@ -43,14 +44,20 @@ export async function callService(url: URL, request: ServiceRequest, host: Host)
   const fix = 'Try again later.';
   const timedOut = (): Error =>
     new KubecredError('request-timeout', `${url.host} did not answer within ${formatDuration(TIMEOUT_MS)}`, { fix });
+  const ending = new AbortController();
+  const { signal } = ending;
+  const releases = [
+    onAbort(request.signal, () => ending.abort(request.signal?.reason)),
+    afterRunning(TIMEOUT_MS, () => ending.abort(timedOut())),
+  ];
   try {
-    return await withDeadline(TIMEOUT_MS, timedOut, request.signal, async (signal) => {
-      const { status, headers, body } = await pool.send({ ...outgoing, path: url.pathname + url.search, signal });
-      const { bytes, complete } = await readUpTo(body, MIB);
-      if (complete) return { status, headers, text: bytes.toString() };
-      throw new KubecredError('connection-lost', `${url.host} sent more than the limit of 1 MiB`, { fix });
-    });
+    signal.throwIfAborted();
+    const { status, headers, body } = await pool.send({ ...outgoing, path: url.pathname + url.search, signal });
+    const { bytes, complete } = await readUpTo(body, MIB);
+    if (complete) return { status, headers, text: bytes.toString() };
+    throw new KubecredError('connection-lost', `${url.host} sent more than the limit of 1 MiB`, { fix });
   } finally {
+    for (const release of releases) release();
     pool.close();
   }
 }

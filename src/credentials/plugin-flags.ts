@@ -1,6 +1,8 @@
 // The command lines of exec plugins. They are read in the library too, where there is no commander, and they follow
 // Go's pflag: `--switch=false` is valid, and a list is separated by commas.
+import { split } from 'shlex';
 import { usageError } from '../core/error.js';
+import { ifPossible } from '../core/files.js';
 import { type Host, pathsOf } from '../core/host.js';
 import { quote } from '../core/text.js';
 import { userHome } from './state-folder.js';
@@ -70,11 +72,9 @@ export function expandPath(path: string, host: Host): string {
   return /^~(?:[\\/]|$)/.test(path) ? paths.join(userHome(host), path.slice(1)) : paths.resolve(host.cwd, path);
 }
 
-/** The words of a command that is written as one string. Quotes group, and nothing is expanded. */
+/** The words of a command that is written as one string, or none if a quote is not closed. Nothing is expanded. */
 export function splitCommand(line: string, { platform }: Pick<Host, 'platform'>): string[] {
-  const part = platform === 'win32' ? /"([^"]*)"/g : /"((?:[^"\\]|\\.)*)"|'([^']*)'|\\(.)/gs;
-  const unquote = (_match: string, double?: string, single?: string, escaped?: string): string =>
-    (platform === 'win32' ? double : double?.replace(/\\(["\\])/g, '$1')) ?? single ?? escaped ?? '';
-  const words = line.match(new RegExp(`(?:${part.source}|\\S)+`, 'gs')) ?? [];
-  return words.map((word) => word.replace(part, unquote));
+  // On Windows, only double quotes have a meaning.
+  const escape = (part: string): string => (part.length === 1 ? `\\${part}` : part.replaceAll('\\', '\\\\'));
+  return ifPossible(() => split(platform === 'win32' ? line.replace(/"[^"]*"|['\\]/g, escape) : line)) ?? [];
 }

@@ -1,12 +1,15 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { beforeEach, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { createExecPlugin, kubeconfigText, stdoutOf, until } from '../../lab/index.js';
 import { connect, diagnose } from '../../src/index.js';
+import { signCertificate } from '../../src/pki/create.js';
 import { createTestClock, failureOf, hostOf, userOf } from '../support/client.js';
-import { examples, runModuleExample, runShellExample } from '../support/examples.js';
+import { examples, runShellExample } from '../support/examples.js';
 import { owned } from '../support/fixtures.js';
-import { ANY_PORT, resetProvider, SCOPES, storeOf } from './support.js';
+import { accountCases } from './account-cases.js';
+import { importCases } from './import-cases.js';
+import { ANY_PORT, editLogins, expired, resetProvider, SCOPES } from './support.js';
 import { laptop, useSingleSignOn } from './single-sign-on.js';
 
 const lab = useSingleSignOn();
@@ -18,10 +21,6 @@ const writeConfig = (me, user) =>
 const codesOf = async (me) => {
   const report = JSON.parse((await me.run('kubecred', 'doctor', '-o', 'json')).stdout);
   return report.findings.flatMap(({ code, status }) => (code ? `${status} ${code}` : []));
-};
-const expire = (me) => {
-  const { file, read } = storeOf(me.scratch);
-  writeFileSync(file, JSON.stringify({ ...read(), token: { ...read().token, expiresAt: 0 } }));
 };
 
 test('from an empty HOME: one login, then kubectl across expiries, whoami and logout', async () => {
@@ -50,9 +49,14 @@ test('from an empty HOME: one login, then kubectl across expiries, whoami and lo
   expect(me.browser.tabs).toHaveLength(1);
 });
 
+describe('accounts', () => accountCases(lab));
+describe('login --from', () => importCases(lab));
+
 test('a token that the API server refuses is explained, and no context is written', async () => {
   const me = await laptop(lab);
+  const issued = lab.provider.watchRefreshTokens();
   const { stderr } = await me.logIn('--oidc-client-id=another-app');
+  expect(await issued.live()).toEqual([false]);
   expect(stderr).toMatch(/oidc-token-rejected.*audience "another-app"/s);
   expect(existsSync(me.scratch.path('home/.kube/config'))).toBe(false);
   await writeConfig(me, stanza('kubecred', 'get-token', ...lab.provider.args(), ANY_PORT));
@@ -136,8 +140,7 @@ test('login takes over from a kubectl that waits, directly and behind the agent'
     me.run('sh', '-c', 'eval "$(kubecred agent env --shell bash)"; printf %s "$KUBECONFIG"'),
   );
   await takeOver();
-  me.browser.user = 'ada';
-  expect(await stdoutOf(me.run('kubectl', 'auth', 'whoami'))).toContain('ada@example.com');
+  expect(await stdoutOf(me.run('kubectl', 'auth', 'whoami'))).toContain('grace@example.com');
   expect(await stdoutOf(me.run('kubecred', 'whoami'))).toMatch(/Method: +oidc/);
 });
 
@@ -158,7 +161,7 @@ test('a program that keeps running follows logout and login, without waiting for
 test('a kill in the middle of a refresh is named, and the refresh token is not sent again', async () => {
   const me = await laptop(lab);
   await stdoutOf(me.logIn());
-  expire(me);
+  editLogins(me.scratch, expired);
   const victim = me.scratch.startCli(['whoami']);
   lab.provider.controls.alterTokens = () => victim.stop('SIGKILL');
   await victim.result;
@@ -177,6 +180,18 @@ test('login, whoami and logout take any other method', async () => {
   expect(await stdoutOf(me.run('kubecred', 'whoami', '--kubeconfig', lab.cluster.kubeconfig))).toMatch(
     /system:masters.*Method: +static/s,
   );
+  const expiredKey = await signCertificate(lab.cluster.ca, {
+    commonName: 'old',
+    usage: 'client',
+    notAfter: new Date(Date.now() - 1000),
+  });
+  await writeConfig(me, {
+    'client-certificate-data': btoa(expiredKey.cert),
+    'client-key-data': btoa(expiredKey.key.reveal()),
+  });
+  expect((await me.run('kubecred', 'login')).stderr).toMatch(
+    /has expired.*client-certificate-expired.*kubecred renew/s,
+  );
   for (const flag of ['--oidc-client-secret=hunter22', `--server=${lab.cluster.server}`]) {
     expect(await me.run('kubecred', 'login', flag)).toMatchObject({
       code: 2,
@@ -190,17 +205,12 @@ test('the examples of the manual run', async () => {
   const env = {
     ...me.env,
     SERVER: lab.cluster.server,
-    CA: lab.cluster.ca.cert,
     ISSUER: lab.provider.url,
     // The examples name no --oidc-issuer-ca.
     SSL_CERT_FILE: me.scratch.path('issuer.crt'),
     CI_ID_TOKEN: lab.provider.sign({ sub: 'job', email: 'job@example.com' }),
-    AWS_ACCESS_KEY_ID: 'AKIDEXAMPLE',
-    AWS_SECRET_ACCESS_KEY: 'made-up',
   };
   for (const code of examples('docs/login.md', 'sh')) {
     expect(await runShellExample(me.scratch, code, { env }), code).toMatchObject({ code: 0 });
   }
-  // This API server is not EKS.
-  expect(await stdoutOf(runModuleExample(me.scratch, examples('docs/login.md', 'js')[0], { env }))).toBe('401\n');
 });

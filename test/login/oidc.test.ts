@@ -1,8 +1,9 @@
-import { copyFileSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { kubeconfigText, sendJson, startHttpServer, unsignedJwt, until } from '../../lab/index.js';
 import { ROBOT_SECRET } from '../../lab/oidc-provider.js';
+import { splitCommand } from '../../src/credentials/plugin-flags.js';
 import { prepareRun } from '../../src/gateway/run/prepare.js';
 import { parseJwt } from '../../src/pki/jwt.js';
 import { call, echoServer, grantIn } from '../gateway/support.js';
@@ -13,6 +14,7 @@ import { ANY_PORT, claimsOf, HOUR, machine, SCOPES, storeOf, useProvider } from 
 const provider = useProvider();
 const answering = (path, status, body) => (request, response, next) =>
   request.url.startsWith(path) ? sendJson(response, status, body) : next();
+const page = (body) => (request, response, next) => (request.url === '/token' ? response.end(body) : next());
 const redirectOf = (tab) => new URL(tab).searchParams.get('redirect_uri').replace('localhost', '127.0.0.1');
 
 describe('grants', () => {
@@ -35,8 +37,23 @@ describe('grants', () => {
     expect(claimsOf(await (await machine(provider)).fetch()).sub).toBe('ada');
   });
 
-  test('with no display it is the device code, which slows down when told to', async () => {
-    const me = await machine(provider, [...provider.args(), ...SCOPES]);
+  test("with a display and no $BROWSER, the system's browser is opened", async () => {
+    const { scratch, args } = await machine(provider);
+    await scratch.link('xdg-open', (await owned(provider.startBrowser(scratch, 'ada'))).path);
+    const { stdout } = await scratch.cli(['get-token', ...args], { env: { DISPLAY: ':99' } });
+    expect(parseJwt(JSON.parse(stdout).status.token).sub).toBe('ada');
+  });
+
+  test.each([
+    ['linux', `'/opt/my browser' --profile="a b" c\\ d`, ['/opt/my browser', '--profile=a b', 'c d']],
+    ['win32', `"C:\\My Apps\\b.exe" C:\\O'Brien\\ "\\\\host\\"`, ['C:\\My Apps\\b.exe', "C:\\O'Brien\\", '\\\\host\\']],
+    ['linux', 'browser "unclosed', []],
+  ])("a browser's command is split as on %s: %s", (platform, line, words) => {
+    expect(splitCommand(line, { platform })).toEqual(words);
+  });
+
+  test('the device code slows down when told to', async () => {
+    const me = await machine(provider, [...provider.args(), ...SCOPES, '--grant-type=device-code']);
     const polls = [];
     provider.controls.intercept = (request, response, next) =>
       request.url === '/token' && polls.push(me.clock.now()) === 1
@@ -52,10 +69,7 @@ describe('grants', () => {
     expect(polls[1] - polls[0]).toBeGreaterThanOrEqual(5250);
   });
 
-  test('a client without the device grant gets the redirect, unless the grant was asked for', async () => {
-    const me = await machine(provider, provider.args('another-app'));
-    const login = me.fetch({ openUrl: undefined, showCode: ({ url }) => provider.signIn(url, 'ada') });
-    expect(claimsOf(await login).aud).toBe('another-app');
+  test('a client without the device grant is told so', async () => {
     const other = await machine(provider, [...provider.args('another-app'), '--grant-type=device-code']);
     expect((await failureOf(other.fetch())).code).toBe('oidc-grant-unsupported');
   });
@@ -183,6 +197,10 @@ describe('refresh', () => {
       'a dropped connection',
       (request, _response, next) => (request.url === '/token' ? request.socket.destroy() : next()),
     ],
+    ["a proxy's 403 in JSON", answering('/token', 403, { error: 'blocked_by_policy' })],
+    ["a proxy's page with a 200", page('<html>Sign in to the network</html>')],
+    ['an empty 200', page('')],
+    ['a 200 with other JSON', answering('/token', 200, { status: 'ok' })],
     ['signing keys that fail after the rotation', answering('/jwks', 500, {})],
   ])('%s opens no browser and loses no login', async (_name, outage) => {
     const me = await expired();
@@ -193,12 +211,40 @@ describe('refresh', () => {
     expect([me.tabs.length, new Set(provider.refreshTokens).size]).toEqual([1, provider.refreshTokens.length]);
   });
 
-  test('in an outage a token is used to its end', async () => {
+  test.each([
+    ['an outage', () => (provider.controls.intercept = answering('/', 503, {}))],
+    ['a 404 of discovery', () => (provider.controls.intercept = answering('/', 404, {}))],
+    ['a refused refresh', () => (provider.controls.intercept = answering('/token', 400, { error: 'invalid_grant' }))],
+    ['a refused client', () => (provider.controls.intercept = answering('/token', 401, { error: 'invalid_client' }))],
+    ['a store that cannot be written', (me) => chmodSync(storeOf(me.scratch).folder, 0o777)],
+  ])('after %s a valid token is used to its end, with no browser', async (_name, fail) => {
     const me = await machine(provider);
     const { token, expiresAt } = await me.fetch();
+    fail(me);
+    me.clock.advance(expiresAt - me.clock.now() - 55_000);
+    for (const _process of [1, 2]) expect((await me.fetch({ interactive: true })).token.reveal()).toBe(token.reveal());
+    expect(me.tabs).toHaveLength(1);
+  });
+
+  test('a clock that is set back gives no token a longer life', async () => {
+    const me = await machine(provider);
+    await me.fetch();
+    me.clock.advance(-2 * HOUR);
+    expect((await me.fetch()).expiresAt - me.clock.now()).toBeLessThan(1.01 * HOUR);
+    expect(provider.refreshTokens).toHaveLength(1);
+
+    // Two hours pass, and the clock is set back by as much. Only the uptime shows it.
+    const other = await machine(provider);
+    await other.fetch();
+    const { file, read } = storeOf(other.scratch);
+    const record = read();
+    record.token.uptime.ms -= 2 * HOUR;
+    writeFileSync(file, JSON.stringify(record));
     provider.controls.intercept = answering('/', 503, {});
-    me.clock.advance(expiresAt - me.clock.now() - 5000);
-    expect((await me.fetch()).token.reveal()).toBe(token.reveal());
+    expect(await other.scratch.cli(['get-token', ...other.args])).toMatchObject({ code: 1, stdout: '' });
+    provider.controls.intercept = undefined;
+    expect((await other.scratch.cli(['get-token', ...other.args])).code).toBe(0);
+    expect(provider.refreshTokens).toHaveLength(2);
   });
 
   test('a refresh with no new refresh token keeps the old one, and one with no ID token ends the login', async () => {
@@ -228,7 +274,8 @@ describe('refresh', () => {
     const { file } = storeOf(me.scratch);
     const copy = readFileSync(file);
     const logOut = () => me.method().logOut(new AbortController().signal);
-    expect([await logOut(), await logOut(), existsSync(file)]).toEqual([true, false, false]);
+    const holdsToken = () => /token/i.test(readFileSync(file, 'utf8').replace(/-----BEGIN[^"]*/, ''));
+    expect([await logOut(), await logOut(), holdsToken()]).toEqual([true, false, false]);
     writeFileSync(file, copy);
     expect(await failureOf(me.fetch({ context: { background: true } }))).toMatchObject({
       code: 'login-ended',
@@ -236,7 +283,7 @@ describe('refresh', () => {
     });
     await me.fetch();
     provider.controls.intercept = answering('/token/revocation', 503, {});
-    expect([(await failureOf(logOut())).code, existsSync(file)]).toEqual(['oidc-revoke-failed', false]);
+    expect([(await failureOf(logOut())).code, holdsToken()]).toEqual(['oidc-revoke-failed', false]);
   });
 });
 
@@ -248,6 +295,21 @@ describe('one login, one tab', () => {
     await until(() => me.tabs.length > 0 && me.said.match(/Waiting for the login/g)?.length === 4);
     await provider.signIn(me.tabs[0], 'ada');
     expect([new Set((await all).map(({ token }) => token.reveal())).size, me.tabs.length]).toEqual([1, 1]);
+  });
+
+  test('in CI with no terminal, a login fails at once, and a stored one still works', async () => {
+    const [me, env] = [await machine(provider), { CI: 'true' }];
+    const connections = provider.connections();
+    for (const context of [{}, { requested: true }]) {
+      expect(await failureOf(me.fetch({ env, context }))).toMatchObject({
+        code: 'login-required',
+        fix: expect.stringContaining('job-token'),
+      });
+    }
+    expect([me.tabs, provider.connections()]).toEqual([[], connections]);
+    await me.fetch({ env: { CI: 'false' } });
+    me.clock.advance(2 * HOUR);
+    expect(claimsOf(await me.fetch({ env })).sub).toBe('ada');
   });
 
   test('a night of polling opens one tab, and a terminal can log in the next morning', async () => {
@@ -280,7 +342,7 @@ describe('one login, one tab', () => {
     const options = { host: me.host({ interactive: true, openUrl }), dir: 'runs', onProblem: () => {} };
     const run = await owned(prepareRun(['k9s'], options, new AbortController().signal));
     me.clock.advance(HOUR);
-    const { body } = await call(grantIn(run.kubeconfig));
+    const { body } = await call(grantIn(run.variables.KUBECONFIG));
     expect([body.details.causes[0].reason, me.tabs.length]).toEqual(['login-required', 1]);
   });
 
@@ -347,7 +409,14 @@ describe('bad input', () => {
     const me = await machine(provider);
     expect((await failureOf(me.fetch())).code).toBe(code);
     expect((await me.pages[0]).text).toContain(code);
-    expect(Object.keys(storeOf(me.scratch).read())).toEqual(['version', 'issuer', 'clientId', 'attempt']);
+    expect(Object.keys(storeOf(me.scratch).read())).toEqual([
+      'version',
+      'issuer',
+      'clientId',
+      'certificateAuthorities',
+      'insecure',
+      'attempt',
+    ]);
   });
 
   test('an access token whose life is too long for a date can still be used', async () => {

@@ -71,7 +71,7 @@ async function loggedIn() {
   const me = await laptop(lab);
   const args = [...lab.provider.args(), ...SCOPES, ANY_PORT];
   const { build } = await import('esbuild');
-  const contents = "export * from './src/core/host.js'; export * from './src/credentials/built-in/get-token.js';";
+  const contents = "export * from './src/core/host.js'; export * from './src/credentials/built-in/logins.js';";
   await build({
     stdin: { contents, resolveDir: ROOT },
     bundle: true,
@@ -94,6 +94,18 @@ test('50 processes over 200 rotations never reuse a refresh token', { timeout: 4
   }
   expect(new Set(lab.provider.refreshTokens).size).toBe(lab.provider.refreshTokens.length);
   expect(me.browser.tabs).toHaveLength(1);
+});
+
+test('a suspend during a refresh, for longer than its time limit, loses no login', async () => {
+  const { me, args } = await loggedIn();
+  const sleeper = me.scratch.startCli(['get-token', ...args, '--force-refresh', '-v']);
+  lab.provider.controls.alterTokens = () => {
+    sleeper.child.kill('SIGSTOP');
+    setTimeout(() => sleeper.child.kill('SIGCONT'), 15_500);
+  };
+  const before = storeOf(me.scratch).read().refreshToken;
+  expect(await sleeper.result).toMatchObject({ code: 0, stderr: expect.not.stringContaining('until it expires') });
+  expect(storeOf(me.scratch).read().refreshToken).not.toBe(before);
 });
 
 test('kill -9 at any point leaves a store that opens, and no refresh token is sent twice', {

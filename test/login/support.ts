@@ -1,8 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { beforeEach } from 'vitest';
 import { startOidcProvider } from '../../lab/oidc-provider.js';
 import { createHost } from '../../src/core/host.js';
-import { builtInMethod, parseBuiltIn } from '../../src/credentials/built-in/get-token.js';
+import { builtInMethod, parseBuiltIn } from '../../src/credentials/built-in/logins.js';
 import { parseJwt } from '../../src/pki/jwt.js';
 import { createTestClock, hostOf } from '../support/client.js';
 import { testScratch, useStarted } from '../support/fixtures.js';
@@ -35,6 +35,16 @@ export function storeOf(scratch) {
   const file = `${folder}/${readdirSync(folder).find((name) => name.endsWith('.json'))}`;
   return { folder, file, read: () => JSON.parse(readFileSync(file, 'utf8')) };
 }
+
+/** Changes every stored login. */
+export function editLogins(scratch, edit) {
+  const { folder } = storeOf(scratch);
+  for (const file of readdirSync(folder).map((name) => `${folder}/${name}`)) {
+    writeFileSync(file, JSON.stringify(edit(JSON.parse(readFileSync(file, 'utf8')))));
+  }
+}
+export const expired = (login) => ({ ...login, token: { ...login.token, expiresAt: 0 } });
+export const ended = (login) => ({ ...expired(login), refreshToken: undefined });
 
 export const claimsOf = (credential) => parseJwt(credential.token.reveal());
 

@@ -1,32 +1,30 @@
 import type { Command } from 'commander';
+import { usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
-import { quote } from '../../core/text.js';
-import { resolveMethod } from '../../credentials/methods.js';
-import { forgetLogin } from '../../gateway/agent/login.js';
 import { loadOriginalTarget } from '../../gateway/sources.js';
-import { addExamples, connectOptions } from '../flags.js';
+import { addExamples } from '../flags.js';
 import { interruptible } from '../interrupt.js';
-import { note } from '../output.js';
+import { optionsWithContext } from '../login/context-argument.js';
+import { logOut, logOutOfAll } from '../login/log-out.js';
 
-async function logOut(command: Command, signal: AbortSignal): Promise<void> {
-  const options = connectOptions(command);
-  const { target, host } = await loadOriginalTarget(options, createHost(options.host));
-  const method = resolveMethod(target, host, options);
-  const context = quote(target.context);
-  // The agent forgets last, or it would read the stored login again. It also forgets if the issuer fails.
-  const hadLogin = await Promise.resolve(method.logOut?.(signal)).finally(() => forgetLogin(target, host, signal));
-  if (hadLogin) return note(`Logged out of ${context}.`);
-  if (hadLogin === false) return note(`You were not logged in to ${context}.`);
-  note(
-    `kubecred stores no login for ${context}. Its credential is from ${method.describe() || 'the kubeconfig'}, and stays valid.`,
-  );
+async function run(command: Command, all: boolean | undefined, signal: AbortSignal): Promise<void> {
+  const options = optionsWithContext(command);
+  const shell = createHost(options.host);
+  if (all && options.context) throw usageError('--all excludes a context', 'Give one of the two.');
+  if (all) return logOutOfAll(shell, options, signal);
+  const { target, host } = await loadOriginalTarget(options, shell);
+  return logOut(target, host, options, signal);
 }
 
 export function define(command: Command): void {
   command
     .description(
-      "Revoke the context's single sign-on login at its issuer, and remove it from this machine and from the agent.",
+      "Revoke a context's single sign-on login at its issuer, and remove it from this machine and from the agent.",
     )
-    .action(() => interruptible((signal) => logOut(command, signal)));
-  addExamples(command, 'kubecred logout', 'kubecred logout --context prod');
+    .argument('[context]', 'the context (default: the current one)')
+    .option('--all', 'end every stored login, also one that no context has any more')
+    .action((_context: string | undefined, { all }: { all?: boolean }) =>
+      interruptible((signal) => run(command, all, signal)),
+    );
+  addExamples(command, 'kubecred logout', 'kubecred logout prod', 'kubecred logout --all');
 }

@@ -2,7 +2,8 @@
 import { type Command, Option } from 'commander';
 import { usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { OIDC_FLAGS, parseOidcArgs } from '../../credentials/oidc/settings.js';
+import { OIDC_FLAGS, parseOidcArgs } from '../../credentials/oidc/flags.js';
+import type { OidcSettings } from '../../credentials/oidc/settings.js';
 import { expandPath } from '../../credentials/plugin-flags.js';
 import { loadCa } from '../../issue/material.js';
 import { repeated } from '../flags.js';
@@ -41,24 +42,46 @@ export function addOidcFlags(command: Command): Command {
     });
 }
 
-/** The checked arguments of the stanza, after `get-token`. Nothing if no flag asks for single sign-on. */
-export async function loadOidcArgs(command: Command, host: Host): Promise<string[] | undefined> {
-  const { oidcIssuerCa, offlineAccess, ...flags } = command.opts<Record<string, string | boolean | string[]>>();
-  const args = PASSED_ON.flatMap((name) => {
+/** The flags of single sign-on that were given, as `get-token` takes them. */
+export function givenOidcArgs(command: Command, host: Host): string[] {
+  const flags = command.opts<Record<string, boolean | string[]>>();
+  return PASSED_ON.flatMap((name) => {
     const given = flags[new Option(`--${name}`).attributeName()] ?? [];
     if (!Array.isArray(given)) return [`--${name}`];
     // A path from ~ stays as it is, so that it works for each member of a team.
     const isRelative = (value: string): boolean => name.endsWith('-file') && !value.startsWith('~');
     return given.map((value) => `--${name}=${isRelative(value) ? expandPath(value, host) : value}`);
   });
-  if (args.length === 0 && !oidcIssuerCa) return undefined;
-  parseOidcArgs(args);
-  const ca = typeof oidcIssuerCa === 'string' && (await loadCa(expandPath(oidcIssuerCa, host), { embed: true, host }));
-  return [
-    ...args,
+}
+
+export interface OidcStanza {
+  /** Those after `get-token`. */
+  readonly args: readonly string[];
+  readonly settings: OidcSettings;
+}
+
+/** The stanza to write. Nothing if no flag asks for single sign-on. */
+export async function loadOidcStanza(command: Command, host: Host): Promise<OidcStanza | undefined> {
+  const { oidcIssuerCa, offlineAccess } = command.opts<{ oidcIssuerCa?: string; offlineAccess: boolean }>();
+  const given = givenOidcArgs(command, host);
+  if (given.length === 0 && !oidcIssuerCa) return undefined;
+  const ca = oidcIssuerCa && (await loadCa(expandPath(oidcIssuerCa, host), { embed: true, host }));
+  const args = [
+    ...given,
     ...(offlineAccess ? ['--oidc-offline-access'] : []),
     ...(ca ? [`--certificate-authority-data=${ca.fields['certificate-authority-data']}`] : []),
   ];
+  return { args, settings: parseOidcArgs(args) };
+}
+
+export async function loadOidcArgs(command: Command, host: Host): Promise<readonly string[] | undefined> {
+  return (await loadOidcStanza(command, host))?.args;
+}
+
+/** The arguments with this login_hint last, where it replaces any other. */
+export function withLoginHintArg(args: readonly string[], loginHint: string): string[] {
+  const flag = '--oidc-auth-request-extra-params=login_hint=';
+  return [...args.filter((arg) => !arg.startsWith(flag) || arg.includes(',')), flag + loginHint];
 }
 
 export function execStanza(args: readonly string[], command = 'kubecred'): Record<string, unknown> {

@@ -2,6 +2,7 @@ export const loginCodes = {
   'login-required': 'Nobody is logged in, and this caller cannot ask a person to log in.',
   'login-ended': 'The issuer no longer renews the login, and this caller cannot ask a person to log in again.',
   'login-timeout': 'Nobody finished the login in time.',
+  'login-account-changed': 'The browser logged in another account than the one that this login belongs to.',
   'oidc-issuer-insecure': 'The issuer, or one of its endpoints, uses plain http.',
   'oidc-issuer-unreachable': 'The issuer cannot be reached, or answers with a server error. The stored login is kept.',
   'oidc-issuer-untrusted': "The issuer's certificate cannot be verified.",

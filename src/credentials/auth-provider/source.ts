@@ -5,7 +5,7 @@ import type { Reservation } from '../../core/write.js';
 import type { OidcSpec } from '../../kubeconfig/target.js';
 import { jwtTime, parseJwt } from '../../pki/jwt.js';
 import type { Credential, CredentialSource } from '../credential.js';
-import { discoverTokenEndpoint, type OidcTokens, refreshFailed, refreshTokens } from './grant.js';
+import { type OidcTokens, prepareRefresh, refreshFailed } from './grant.js';
 import type { StoredLogin } from './stored-login.js';
 import { checkToken } from '../static.js';
 
@@ -78,14 +78,14 @@ export function createAuthProviderSource(spec: OidcSpec, host: Host, stored: Sto
       if (theirs) return theirs;
       refreshTokenOrFail();
       host.onEvent?.({ step: 'credential', message: 'refreshing the OIDC id-token' });
-      const endpoint = await discoverTokenEndpoint(spec, host, signal);
+      const spend = await prepareRefresh(spec, host, signal);
       return withSpace(async (space) => {
         // kubectl may have refreshed during the discovery, or the wait for its lock.
         const latest = await reread();
         if (latest) return latest;
         const spent = refreshTokenOrFail();
         signal.throwIfAborted();
-        const granted = await refreshTokens(spec, endpoint, spent, host);
+        const granted = await spend(spent);
         tokens = { idToken: granted.idToken ?? tokens.idToken, refreshToken: granted.refreshToken ?? spent };
         unsavedAfter = spent;
         await save(space);

@@ -8,11 +8,9 @@ import { programName, stanzaEnv } from '../exec/call.js';
 import { findCommand } from '../exec/find-command.js';
 import { execMethod } from '../exec/method.js';
 import { keyOf, type LoginFacts, type LoginMethod, type MethodOptions, type MethodResolver } from '../method.js';
-import { argsOfGetToken } from '../oidc/settings.js';
+import { argsOfGetToken } from '../oidc/flags.js';
 import { type BuiltIn, builtInMethod, parseBuiltIn } from './logins.js';
 import { isThisProgram } from './this-program.js';
-
-export { builtInMethod, parseBuiltIn };
 
 /** The host as the stanza's program would see it. */
 export function stanzaHost(host: Host, exec: ExecSpec): Host {
@@ -71,7 +69,7 @@ export function joinFacts(real: LoginFacts, own: LoginFacts): LoginFacts {
 }
 
 /** The arguments after `get-token`, if the stanza is written as a call of kubecred. */
-function ownArgs({ command, args }: ExecSpec): readonly string[] | undefined {
+export function ownArgs({ command, args }: ExecSpec): readonly string[] | undefined {
   const words = args.map((arg) => arg.reveal());
   const name = programName(command);
   if (name === 'kubectl') return words[0] === 'cred' ? argsOfGetToken(words.slice(1)) : undefined;

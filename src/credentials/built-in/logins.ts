@@ -9,12 +9,13 @@ import { EKS_FLAGS, type EksSettings, formatEksArgs, parseEksArgs } from '../eks
 import { gkeMethod } from '../gke/method.js';
 import { formatGkeArgs, GKE_FLAGS, type GkeSettings, parseGkeArgs } from '../gke/settings.js';
 import type { LoginMethod, MethodOptions } from '../method.js';
+import { OIDC_FLAGS, parseOidcArgs } from '../oidc/flags.js';
 import { oidcMethod } from '../oidc/method.js';
-import { OIDC_FLAGS, type OidcSettings, parseOidcArgs } from '../oidc/settings.js';
+import type { OidcSettings } from '../oidc/settings.js';
 import { type FlagTable, hasFlag } from '../plugin-flags.js';
 
 export type BuiltIn =
-  | { readonly kind: 'oidc'; readonly settings: OidcSettings; readonly args: readonly string[] }
+  | { readonly kind: 'oidc'; readonly settings: OidcSettings }
   | { readonly kind: 'eks'; readonly settings: EksSettings }
   | { readonly kind: 'gke'; readonly settings: GkeSettings }
   | { readonly kind: 'aks'; readonly settings: AksSettings }
@@ -30,7 +31,7 @@ export function parseBuiltIn(args: readonly string[]): BuiltIn {
   if (hasFlag(args, 'gke')) return { kind: 'gke', settings: parseGkeArgs(args) };
   if (hasFlag(args, 'aks-server-id', 'server-id')) return { kind: 'aks', settings: parseAksArgs(args) };
   if (hasFlag(args, 'doks-cluster')) return { kind: 'doks', settings: parseDoksArgs(args) };
-  return { kind: 'oidc', settings: parseOidcArgs(args), args };
+  return { kind: 'oidc', settings: parseOidcArgs(args) };
 }
 
 /** The inverse of {@link parseBuiltIn}. Nothing where a plugin's own arguments are to stay, as they may hold a secret. */
@@ -46,5 +47,5 @@ export function builtInMethod(login: BuiltIn, host: Host, options: MethodOptions
   if (login.kind === 'gke') return gkeMethod(login.settings, host, options);
   if (login.kind === 'aks') return aksMethod(login.settings, host);
   if (login.kind === 'doks') return doksMethod(login.settings, host);
-  return oidcMethod(login.settings, login.args, host, options);
+  return oidcMethod(login.settings, host, options);
 }

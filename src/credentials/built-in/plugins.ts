@@ -8,7 +8,7 @@ import { parseDoctlArgs } from '../doks/settings.js';
 import { parseAuthenticatorArgs, parseAwsArgs } from '../eks/settings.js';
 import { programName } from '../exec/call.js';
 import { formatGkeArgs, parseGkePluginArgs } from '../gke/settings.js';
-import { argsOfGetToken } from '../oidc/settings.js';
+import { argsOfGetToken } from '../oidc/flags.js';
 import { hasFlag } from '../plugin-flags.js';
 import { orError } from './get-token.js';
 import { type BuiltIn, formatBuiltIn, parseBuiltIn } from './logins.js';

@@ -3,21 +3,33 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import { formatDuration } from '../../core/duration.js';
-import { hasCode, type KubecredError } from '../../core/error.js';
-import type { Host } from '../../core/host.js';
+import { hasCode, ignoring, type KubecredError } from '../../core/error.js';
+import { envOf, type Host } from '../../core/host.js';
 import { isRunning, processSpace } from '../../core/processes.js';
 import { abortable, onAbort } from '../../core/wait.js';
 import type { RefreshContext } from '../credential.js';
+import {
+  accountOf,
+  describeAccount,
+  isAnother,
+  type NewLogin,
+  otherAccountError,
+  parseAccount,
+  saveLogin,
+} from './accounts.js';
 import { LOG_IN, oidcError, timeoutError } from './errors.js';
 import { logInWithBrowser, logInWithKeyboard } from './grants/authcode.js';
 import { logInWithDeviceCode } from './grants/device-code.js';
 import { logInWithPassword } from './grants/password.js';
 import type { Issuer } from './issuer.js';
-import { type Dialogue, hasBrowser, openBrowser, showPrompt, tell } from './person.js';
+import { discardLogin } from './logout.js';
+import type { AccountChoice } from './parameters.js';
+import { type Dialogue, openBrowser, showPrompt, tell } from './person.js';
 import type { OidcSettings } from './settings.js';
 import type { LoginRecord, LoginStore } from './store.js';
 import type { StoredToken } from './store-path.js';
-import { acceptTokens, type TokenAnswer } from './tokens.js';
+import type { TokenAnswer } from './token-answer.js';
+import { acceptTokens } from './tokens.js';
 
 type Attempt = NonNullable<LoginRecord['attempt']>;
 
@@ -25,11 +37,22 @@ const POLL_MS = 200;
 const PORT_WAIT_MS = 5000;
 const BROWSER_TIMEOUT_MS = 3 * 60_000;
 const DEVICE_TIMEOUT_MS = 15 * 60_000;
+const IN_CI =
+  'CI is set and there is no terminal, so nobody is asked. Give the job a login of its own, with --grant-type job-token, token-exchange or client-credentials. If a person is there, unset CI and run:\n  kubecred login';
 
 export interface LoginRequest extends RefreshContext {
   readonly signal: AbortSignal;
   /** The caller's limit in milliseconds, where the flags set none. 0 is no limit. */
   readonly timeout?: number;
+  /** The person is asked for an account, also where the stored login could be refreshed. */
+  readonly choosesAccount?: boolean;
+  /** Stores a new login, in place of the usual way. */
+  readonly keep?: (login: NewLogin) => Promise<void>;
+}
+
+/** A job of a CI system, where nobody can answer. */
+export function isUnattended(host: Host): boolean {
+  return !/^(?:|false|0)$/i.test(envOf(host, 'CI') ?? '') && !host.interactive;
 }
 
 function isWaiting(attempt: Attempt | undefined, host: Host): boolean {
@@ -37,23 +60,28 @@ function isWaiting(attempt: Attempt | undefined, host: Host): boolean {
   return attempt.space !== processSpace() || isRunning(attempt.pid);
 }
 
-function loginRequiredError(settings: OidcSettings, { ended, token, attempt }: LoginRecord): KubecredError {
-  const evidence = attempt && 'The last login has not been finished, so no other is started without a terminal';
+function loginRequiredError(settings: OidcSettings, record: LoginRecord, fix = LOG_IN): KubecredError {
+  const { ended, token, attempt } = record;
+  const outcome = attempt?.wasOtherAccount ? 'gave another account' : 'has not been finished';
+  const evidence = attempt && `The last login ${outcome}, so no other is started without a terminal`;
   if (!ended && !token)
-    return oidcError(settings, 'login-required', `you are not logged in to ${settings.issuer}`, LOG_IN, evidence);
-  const reason =
-    ended ?? 'The token has expired, and the issuer gave no refresh token. Most give one for the scope offline_access';
-  return oidcError(settings, 'login-ended', `your login at ${settings.issuer} has ended`, LOG_IN, reason, evidence);
+    return oidcError(settings, 'login-required', `you are not logged in to ${settings.issuer}`, fix, evidence);
+  const cure = settings.offlineAccess
+    ? 'Its administrator can allow the client to have one'
+    : "To ask for one, add --oidc-offline-access to the exec plugin's arguments";
+  const reason = ended ?? `The token has expired, and the issuer gave no refresh token. ${cure}`;
+  return oidcError(settings, 'login-ended', `your login at ${settings.issuer} has ended`, fix, reason, evidence);
 }
 
 /** Throws if this caller can neither start a login nor wait for one. It needs no issuer, so it fails at once. */
 export function checkCanAsk(settings: OidcSettings, host: Host, record: LoginRecord, request: LoginRequest): void {
-  const { grant, flags } = settings;
-  const hasPassword = grant === 'password' && flags.text('username') && flags.text('password');
+  const { grant, username, password } = settings;
+  if (grant === 'password' && username && password) return;
+  if (isUnattended(host)) throw loginRequiredError(settings, record, IN_CI);
   const needsKeyboard = grant === 'password' || grant === 'authcode-keyboard';
   const isUnanswered = record.attempt && !isWaiting(record.attempt, host) && !request.requested;
-  if (hasPassword || !(request.background || (!host.interactive && (needsKeyboard || isUnanswered)))) return;
-  throw loginRequiredError(settings, record);
+  if (request.background || (!host.interactive && (needsKeyboard || isUnanswered)))
+    throw loginRequiredError(settings, record);
 }
 
 /** Resolves once `holds` no longer does. */
@@ -89,15 +117,6 @@ async function join(
   throw loginRequiredError(settings, record);
 }
 
-function prefersDeviceCode({ settings, host, metadata }: Issuer): boolean {
-  const { grant, flags } = settings;
-  if (grant !== 'auto') return grant === 'device-code';
-  // These flags show that someone has arranged for the redirect to arrive, as through a forwarded port.
-  const expectsRedirect =
-    flags.isOn('skip-open-browser') || flags.text('listen-address') || flags.text('oidc-redirect-url');
-  return Boolean(metadata.device_authorization_endpoint) && !expectsRedirect && !hasBrowser(settings, host);
-}
-
 async function runGrant(
   issuer: Issuer,
   dialogue: Dialogue,
@@ -107,16 +126,28 @@ async function runGrant(
   const { grant } = issuer.settings;
   if (grant === 'password') return accept(await logInWithPassword(issuer, dialogue.signal));
   if (grant === 'authcode-keyboard') return accept(await logInWithKeyboard(issuer, dialogue));
-  if (prefersDeviceCode(issuer)) {
-    try {
-      return await accept(await logInWithDeviceCode(issuer, dialogue));
-    } catch (error) {
-      // An issuer lists the grants of all its clients. The redirect is the one that this client is sure to have.
-      if (grant !== 'auto' || dialogue.hasShown()) throw error;
-      if (!hasCode(error, 'oidc-grant-unsupported', 'oidc-client-rejected')) throw error;
-    }
-  }
+  if (grant === 'device-code') return accept(await logInWithDeviceCode(issuer, dialogue));
+  // `auto` too, as in kubelogin. Dex and Entra give a device code to clients that cannot use it, and refuse it later.
   return logInWithBrowser(issuer, dialogue, portWait, accept);
+}
+
+/** After a logout or a login as the wrong account, the browser's session may not be the one that the person wants. */
+function chooseAccount(record: LoginRecord, request: LoginRequest): AccountChoice {
+  const account = accountOf(record);
+  if (!account) return {};
+  const wasOther = record.attempt?.wasOtherAccount;
+  if (!request.requested) return { hint: account.name, asks: wasOther };
+  return { asks: request.choosesAccount || wasOther || !record.token };
+}
+
+/** Only a login that a person has asked for can change the account. */
+async function keepLogin(issuer: Issuer, store: LoginStore, login: NewLogin, request: LoginRequest): Promise<void> {
+  const [known, found] = [accountOf(store.read()), login.account];
+  if (known && found && isAnother(known, found)) {
+    if (!request.requested) throw otherAccountError(issuer.settings, known, found);
+    tell(issuer.host, `The account has changed from ${describeAccount(known)} to ${describeAccount(found)}.`);
+  }
+  await saveLogin(store, login);
 }
 
 /** Runs the login that `own` records. Resolves with nothing if another process has taken it over. */
@@ -124,10 +155,11 @@ async function runAttempt(
   issuer: Issuer,
   store: LoginStore,
   own: Attempt,
-  replaced: Attempt | undefined,
+  before: LoginRecord,
   request: LoginRequest,
 ): Promise<StoredToken | undefined> {
   const { settings, host } = issuer;
+  const replaced = before.attempt;
   const isOwn = ({ attempt }: LoginRecord): boolean => attempt?.id === own.id;
   const update = (attempt: Attempt | undefined): Promise<void> =>
     store.locked(() => {
@@ -153,17 +185,24 @@ async function runAttempt(
   };
   const accept = async (answer: TokenAnswer): Promise<StoredToken> => {
     const token = await acceptTokens(issuer, answer, signal);
-    await store.locked(() => store.write({ token, refreshToken: answer.refresh_token }));
+    const login = { token, refreshToken: answer.refresh_token, account: parseAccount(answer.id_token ?? token.value) };
+    await (request.keep?.(login) ?? keepLogin(issuer, store, login, request)).catch(async (error: unknown) => {
+      await discardLogin(issuer, store, login).catch(ignoring('file-unwritable'));
+      throw error;
+    });
+    // The login may have been stored elsewhere.
+    await update(undefined);
     return token;
   };
   try {
     const portWait = isWaiting(replaced, host) ? PORT_WAIT_MS : 0;
-    return await runGrant(issuer, { signal, show, hasShown: () => shown }, portWait, accept);
+    return await runGrant(issuer, { signal, show, account: chooseAccount(before, request) }, portWait, accept);
   } catch (error) {
     if (!request.signal.aborted && !isOwn(store.read())) return undefined;
     // A failure before anything was shown leaves no tab behind.
     const last = shown ? own : replaced;
-    await update(last && { ...last, until: 0, prompt: undefined });
+    const wasOtherAccount = hasCode(error, 'login-account-changed') || last?.wasOtherAccount;
+    await update(last && { ...last, until: 0, prompt: undefined, wasOtherAccount });
     throw error;
   } finally {
     stop();
@@ -179,7 +218,7 @@ export async function askPerson(
   request: LoginRequest,
 ): Promise<StoredToken> {
   const { settings, host } = issuer;
-  const usual = host.interactive && prefersDeviceCode(issuer) ? DEVICE_TIMEOUT_MS : BROWSER_TIMEOUT_MS;
+  const usual = host.interactive && settings.grant === 'device-code' ? DEVICE_TIMEOUT_MS : BROWSER_TIMEOUT_MS;
   const limit = (settings.timeout ?? request.timeout ?? usual) || Number.MAX_SAFE_INTEGER;
   const { before, own } = await store.locked(() => {
     const record = store.read();
@@ -192,7 +231,5 @@ export async function askPerson(
   }, request.signal);
   if (before.token && before.token.id !== stale.token?.id) return before.token;
   if (own && before.ended) tell(host, `Your login has ended. ${before.ended}.`);
-  return (
-    (own && (await runAttempt(issuer, store, own, before.attempt, request))) ?? join(issuer, store, stale, request)
-  );
+  return (own && (await runAttempt(issuer, store, own, before, request))) ?? join(issuer, store, stale, request);
 }

@@ -1,10 +1,12 @@
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { createInterface } from 'node:readline/promises';
 import { systemCode } from '../../core/error.js';
 import { envOf, type Host, type LoginPrompt } from '../../core/host.js';
-import { printable, quote } from '../../core/text.js';
+import { printable } from '../../core/text.js';
 import { findCommand } from '../exec/find-command.js';
 import { splitCommand } from '../plugin-flags.js';
+import type { AccountChoice } from './parameters.js';
 import type { OidcSettings } from './settings.js';
 
 /** One login that waits for a person. */
@@ -12,7 +14,7 @@ export interface Dialogue {
   readonly signal: AbortSignal;
   /** Shows where to log in, and opens the browser there if there is one. */
   readonly show: (prompt: LoginPrompt) => Promise<void>;
-  hasShown(): boolean;
+  readonly account: AccountChoice;
 }
 
 export function tell(host: Host, text: string): void {
@@ -24,34 +26,37 @@ export function showPrompt(host: Host, prompt: LoginPrompt): void {
   else tell(host, `To log in, open ${prompt.url}${prompt.code ? ` and enter the code ${prompt.code}` : ''}`);
 }
 
-function browserCommand({ flags }: OidcSettings, host: Host): string[] | undefined {
-  const named = flags.text('browser-command') ?? envOf(host, 'BROWSER');
-  if (named) return findCommand(named, host) ? [named] : splitCommand(named, host);
-  if (envOf(host, 'WSL_DISTRO_NAME') || (host.platform === 'win32' && !envOf(host, 'SSH_CONNECTION'))) {
-    return ['rundll32.exe', 'url.dll,FileProtocolHandler'];
-  }
-  if (host.platform === 'darwin' && !envOf(host, 'SSH_CONNECTION')) return ['open'];
-  return (envOf(host, 'DISPLAY') ?? envOf(host, 'WAYLAND_DISPLAY')) ? ['xdg-open'] : undefined;
+function namedBrowser({ browser }: OidcSettings, host: Host): string[] {
+  const named = browser.command ?? envOf(host, 'BROWSER') ?? '';
+  return named && findCommand(named, host) ? [named] : splitCommand(named, host);
+}
+
+function hasDisplay(host: Host): boolean {
+  if (host.platform === 'win32' || host.platform === 'darwin') return !envOf(host, 'SSH_CONNECTION');
+  return ['DISPLAY', 'WAYLAND_DISPLAY', 'WSL_DISTRO_NAME'].some((name) => envOf(host, name));
 }
 
 export function hasBrowser(settings: OidcSettings, host: Host): boolean {
-  return Boolean(host.openUrl ?? browserCommand(settings, host));
+  return Boolean(host.openUrl) || namedBrowser(settings, host).length > 0 || hasDisplay(host);
+}
+
+async function startBrowser(settings: OidcSettings, host: Host, url: string): Promise<unknown> {
+  if (host.openUrl) return host.openUrl(url);
+  const [command, ...args] = namedBrowser(settings, host);
+  if (!command) return (await import('open')).default(url);
+  const words = args.includes('%s') ? args.map((arg) => (arg === '%s' ? url : arg)) : [...args, url];
+  // It must not inherit the pipes: kubectl reads them until every holder has closed them.
+  const child = spawn(command, words, { env: host.env, stdio: 'ignore', detached: true, windowsHide: true });
+  child.unref();
+  return once(child, 'spawn');
 }
 
 /** A browser that does not start is no failure, since the address has been shown. */
 export function openBrowser(settings: OidcSettings, host: Host, url: string): void {
-  if (settings.flags.isOn('skip-open-browser')) return;
-  const failed = (why: string): void =>
-    tell(host, `The browser could not be opened (${why}). Open the address yourself.`);
-  const { openUrl } = host;
-  if (openUrl) return void (async () => openUrl(url))().catch(() => failed('openUrl failed'));
-  const [command, ...args] = browserCommand(settings, host) ?? [];
-  if (!command) return;
-  const words = args.includes('%s') ? args.map((arg) => (arg === '%s' ? url : arg)) : [...args, url];
-  // It must not inherit the pipes: kubectl reads them until every holder has closed them.
-  spawn(command, words, { env: host.env, stdio: 'ignore', detached: true, windowsHide: true })
-    .on('error', (error) => failed(`${quote(command)}: ${systemCode(error)}`))
-    .unref();
+  if (!settings.browser.opens || !hasBrowser(settings, host)) return;
+  startBrowser(settings, host, url).catch((error: unknown) =>
+    tell(host, `The browser could not be opened (${systemCode(error) ?? 'it failed'}). Open the address yourself.`),
+  );
 }
 
 /** Reads one line from the terminal. Without an output stream, readline does not echo what is typed. */

@@ -1,186 +1,66 @@
-// Single sign-on with OpenID Connect. `parseOidcArgs` reads the flags of `get-token`, and `oidcMethod` (method.ts) is
-// the way in. source.ts decides between the stored token, a refresh and a new login. grants/ holds the ways to log in.
-import { KubecredError, usageError } from '../../core/error.js';
-import { Secret } from '../../core/secret.js';
-import { quote } from '../../core/text.js';
-import { type Flags, parseFlags } from '../plugin-flags.js';
+// Single sign-on with OpenID Connect. flags.ts reads the flags of `get-token`, and `oidcMethod` (method.ts) is the way
+// in. source.ts decides between the stored token, a refresh and a new login. grants/ holds the ways to log in.
+import type { Secret } from '../../core/secret.js';
+import type { PemSource } from '../../kubeconfig/target.js';
+import type { GRANT_TYPES } from './flags.js';
 
-const GRANT_TYPES = [
-  'auto',
-  'authcode',
-  'device-code',
-  'authcode-keyboard',
-  'password',
-  'client-credentials',
-  'job-token',
-  'token-exchange',
-] as const;
+/** @deprecated Import it from flags.js. */
+export { argsOfGetToken } from './flags.js';
 
 export type GrantType = (typeof GRANT_TYPES)[number];
 
-/** Those of int128/kubelogin, and a few more. */
-export const OIDC_FLAGS = {
-  'oidc-issuer-url': ['url', 'the issuer, exactly as the API server has it'],
-  'oidc-client-id': ['id', 'the client that is registered at the issuer'],
-  'oidc-client-secret-file': ['file', "a file that holds the client's secret"],
-  'oidc-client-secret': ['secret'],
-  'oidc-extra-scope': ['scope', 'a scope beside openid, such as email or groups (repeatable)'],
-  'oidc-offline-access': ['', 'ask for the scope offline_access, if the issuer has it'],
-  'oidc-use-access-token': ['', 'send the access token to the cluster, and not the ID token'],
-  'oidc-redirect-url': ['url', 'the redirect URL (default: http://localhost:PORT)'],
-  'oidc-redirect-url-hostname': ['name'],
-  'oidc-auth-request-extra-params': ['key=value', 'a further parameter of the login request (repeatable)'],
-  'oidc-request-header': ['key=value', 'a header for every request to the issuer (repeatable)'],
-  'oidc-pkce-method': ['method', 'auto, S256 or no'],
-  'oidc-use-pkce': [''],
-  'grant-type': ['type', GRANT_TYPES.join(', ')],
-  'job-token-env': ['name', "the variable that holds a CI job's token"],
-  'job-token-file': ['file', "the file that holds a CI job's token"],
-  'job-token-audience': ['audience', 'the audience to ask GitHub Actions for (default: the client id)'],
-  'certificate-authority': ['file', "the issuer's CA (repeatable)"],
-  'certificate-authority-data': ['base64', "the issuer's CA (repeatable)"],
-  'insecure-skip-tls-verify': ['', 'do not verify the issuer'],
-  'listen-address': ['address', 'where to wait for the browser (default: 127.0.0.1:8000,127.0.0.1:18000)'],
-  'local-server-cert': ['file', 'a certificate, for a redirect URL with https'],
-  'local-server-key': ['file', 'its key'],
-  'skip-open-browser': ['', 'only print the address of the login page'],
-  'browser-command': ['command', 'the browser (default: $BROWSER)'],
-  'open-url-after-authentication': ['url', 'where to send the browser after the login'],
-  'authentication-timeout-sec': ['seconds', 'how long to wait for the login (default: 180)'],
-  username: ['name', 'the user of the password grant'],
-  password: ['password'],
-  'force-refresh': ['', 'refresh the token although it is valid'],
-  'token-cache-dir': ['dir', 'where to store the login'],
-  'token-cache-storage': ['storage', 'disk or none'],
-  v: ['level'],
-  // Node allows renegotiation anyway, and the rest configure kubelogin's log.
-  'tls-renegotiation-once': [''],
-  'tls-renegotiation-freely': [''],
-  add_dir_header: [''],
-  alsologtostderr: [''],
-  logtostderr: [''],
-  one_output: [''],
-  skip_headers: [''],
-  skip_log_headers: [''],
-  log_backtrace_at: ['place'],
-  log_dir: ['dir'],
-  log_file: ['file'],
-  log_file_max_size: ['size'],
-  stderrthreshold: ['severity'],
-  vmodule: ['levels'],
-} as const;
-
-const ALIASES = {
-  '-v': 'v',
-  '--oidc-issuer-ca': 'certificate-authority',
-  '--oidc-redirect-url-authcode-keyboard': 'oidc-redirect-url',
-} as const;
-
-export interface OidcSettings {
+/** What every request to an issuer needs. Paths are as they were written, and can start with `~`. */
+export interface ClientSettings {
   /** It can be empty for `job-token`, which contacts no issuer. So can `clientId`. */
   readonly issuer: string;
   readonly clientId: string;
   readonly clientSecret?: Secret;
-  readonly scopes: readonly string[];
-  readonly grant: GrantType;
-  readonly parameters: Readonly<Record<string, string>>;
+  readonly clientSecretFile?: string;
+  /** With none, the system's roots apply. */
+  readonly certificateAuthorities: readonly PemSource[];
+  readonly insecure: boolean;
   readonly headers: Readonly<Record<string, string>>;
-  /** Milliseconds to wait for a person. */
-  readonly timeout?: number;
-  /** The settings that need no interpretation. */
-  readonly flags: Flags<keyof typeof OIDC_FLAGS>;
 }
 
-type OidcFlags = OidcSettings['flags'];
+export interface ListenAddress {
+  readonly host: string;
+  readonly port: number;
+}
+
+/** How a browser is sent to the issuer, and how it comes back. */
+export interface BrowserSettings {
+  readonly opens: boolean;
+  readonly command?: string;
+  /** The first that is free is used. */
+  readonly addresses: readonly ListenAddress[];
+  readonly redirectUrl?: string;
+  readonly redirectHost: string;
+  /** For a redirect to https. */
+  readonly tls?: { readonly certFile: string; readonly keyFile: string };
+  /** Where the browser goes after the login. */
+  readonly finalUrl?: string;
+}
+
+export interface OidcSettings extends ClientSettings {
+  readonly grant: GrantType;
+  readonly scopes: readonly string[];
+  readonly offlineAccess: boolean;
+  readonly parameters: Readonly<Record<string, string>>;
+  readonly usesAccessToken: boolean;
+  readonly usesPkce: boolean;
+  readonly browser: BrowserSettings;
+  readonly username?: string;
+  readonly password?: Secret;
+  readonly jobToken: { readonly variable?: string; readonly file?: string; readonly audience?: string };
+  /** Milliseconds to wait for a person. */
+  readonly timeout?: number;
+  readonly isStored: boolean;
+  /** In place of kubecred's own. */
+  readonly storeFolder?: string;
+  readonly forcesRefresh: boolean;
+  readonly verbose: boolean;
+}
 
 export function needsPerson({ grant }: OidcSettings): boolean {
   return grant !== 'client-credentials' && grant !== 'job-token' && grant !== 'token-exchange';
-}
-
-function choice<Value extends string>(
-  flags: OidcFlags,
-  name: keyof typeof OIDC_FLAGS,
-  values: readonly Value[],
-): Value | undefined {
-  const given = flags.text(name);
-  const value = values.find((each) => each === given);
-  if (given && !value) throw usageError(`--${name} cannot be ${quote(given)}`, `Use one of: ${values.join(', ')}.`);
-  return value;
-}
-
-function pairs(flags: OidcFlags, name: keyof typeof OIDC_FLAGS): Record<string, string> {
-  // As in pflag, a value with one "=" may hold commas.
-  const items = flags.all(name).flatMap((value) => (value.split('=').length > 2 ? value.split(',') : [value]));
-  return Object.fromEntries(
-    items.map((item) => {
-      const [, key, value = ''] = /^([^=]+)=(.*)$/.exec(item) ?? [];
-      if (!key) throw usageError(`--${name} is not of the form key=value`, `Write it like --${name}=key=value.`);
-      return [key, value];
-    }),
-  );
-}
-
-function checkIssuer(issuer: string): void {
-  const url = URL.parse(issuer);
-  if (url?.protocol === 'http:') {
-    throw new KubecredError('oidc-issuer-insecure', `the issuer ${url.origin} uses plain http`, {
-      fix: 'Use its https URL. Over http anyone on the way can read the login, and the API server accepts no such issuer.',
-    });
-  }
-  if (url?.protocol !== 'https:' || url.username || /[\s?#]/.test(issuer)) {
-    const fix = 'Write it like https://login.example.com/realms/staff, with no user, query or space.';
-    throw usageError('--oidc-issuer-url is not an https URL', fix);
-  }
-}
-
-function chooseGrant(flags: OidcFlags): GrantType {
-  const grant = choice(flags, 'grant-type', GRANT_TYPES) ?? 'auto';
-  if (grant !== 'auto') return grant;
-  if (flags.text('job-token-env') ?? flags.text('job-token-file')) return 'job-token';
-  return flags.text('username') ? 'password' : 'auto';
-}
-
-/** Reads the arguments that follow `get-token`. */
-export function parseOidcArgs(args: readonly string[]): OidcSettings {
-  // kubelogin's -v takes a level, and kubecred's does not.
-  const levelled = args.map((arg, index) =>
-    arg === '--verbose' || (arg === '-v' && !/^\d+$/.test(args[index + 1] ?? '')) ? '-v1' : arg,
-  );
-  const flags = parseFlags(levelled, OIDC_FLAGS, ALIASES);
-  if (flags.words.length > 0) throw usageError('get-token takes only flags', 'Write each like --oidc-client-id=ID.');
-  const [issuer = '', clientId = ''] = [flags.text('oidc-issuer-url'), flags.text('oidc-client-id')];
-  const grant = chooseGrant(flags);
-  if (grant !== 'job-token' && !(issuer && clientId)) {
-    const fix = "Pass --oidc-issuer-url and --oidc-client-id. The cluster's administrator knows both.";
-    throw usageError(`--oidc-${issuer ? 'client-id' : 'issuer-url'} is missing`, fix);
-  }
-  if (issuer) checkIssuer(issuer);
-  if (flags.text('token-cache-storage') === 'keyring') {
-    const fix = 'Remove --token-cache-storage to keep the login in a private file, or set it to none.';
-    throw usageError('kubecred cannot store a login in the keyring', fix);
-  }
-  choice(flags, 'token-cache-storage', ['disk', 'none']);
-  choice(flags, 'oidc-pkce-method', ['auto', 'S256', 'no']);
-  const [seconds, secret] = [flags.text('authentication-timeout-sec'), flags.text('oidc-client-secret')];
-  if (seconds && !/^[1-9]\d{0,5}$/.test(seconds)) {
-    throw usageError('--authentication-timeout-sec is not a number of seconds', 'Write it like 180.');
-  }
-  const scopes = flags.list('oidc-extra-scope').flatMap((scope) => scope.split(' ').filter(Boolean));
-  return {
-    issuer,
-    clientId,
-    clientSecret: secret ? new Secret(secret) : undefined,
-    scopes: [...new Set(scopes)],
-    grant,
-    parameters: pairs(flags, 'oidc-auth-request-extra-params'),
-    headers: pairs(flags, 'oidc-request-header'),
-    timeout: seconds ? Number(seconds) * 1000 : undefined,
-    flags,
-  };
-}
-
-/** The arguments after `get-token`, which can follow `oidc-login` as in a stanza that was written for kubelogin. */
-export function argsOfGetToken(args: readonly string[]): readonly string[] | undefined {
-  const start = args[0] === 'oidc-login' ? 1 : 0;
-  return args[start] === 'get-token' ? args.slice(start + 1) : undefined;
 }

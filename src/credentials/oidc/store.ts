@@ -1,15 +1,17 @@
-import { rmSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { readdirSync, rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import * as v from 'valibot';
 import { decodeText, parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
-import { writing } from '../../core/files.js';
+import { ifPossible, writing } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { withLock } from '../../core/lock.js';
 import { ensureParent, ensurePrivateFolder, readPrivate } from '../../core/private-folder.js';
+import { Secret } from '../../core/secret.js';
 import { reserveWrite, writeAtomic } from '../../core/write.js';
-import type { OidcSettings } from './settings.js';
-import { locateLogin, STORE_VERSION, TOKEN_SHAPE } from './store-path.js';
+import { expandPath } from '../plugin-flags.js';
+import type { ClientSettings, OidcSettings } from './settings.js';
+import { locateLogin, locateLogins, STORE_VERSION, TOKEN_SHAPE } from './store-path.js';
 
 const recordSchema = v.object({
   token: v.optional(
@@ -18,14 +20,21 @@ const recordSchema = v.object({
       value: v.pipe(v.string(), v.regex(TOKEN_SHAPE)),
       receivedAt: v.number(),
       expiresAt: v.number(),
+      uptime: v.optional(v.object({ machine: v.string(), ms: v.number() })),
     }),
   ),
   refreshToken: v.optional(v.string()),
+  /** Whose login this is. It stays after a logout, so that the browser's session cannot replace it unnoticed. */
+  account: v.optional(v.object({ subject: v.string(), name: v.optional(v.string()) })),
+  /** The files for which a person has asked for this login. Their contexts have it, whatever KUBECONFIG is now. */
+  kubeconfigs: v.optional(v.array(v.string())),
+  /** Refresh tokens that are no longer used, and that `logout` revokes. */
+  retired: v.optional(v.array(v.string())),
   /** The refresh token has been sent, and no answer is saved. Only a crash leaves `sent` behind. */
   refresh: v.optional(v.picklist(['sent', 'unanswered'])),
   /** The issuer was down at the last refresh. Callers that were waiting for the lock at that time do not try again. */
   outage: v.optional(v.object({ id: v.string(), evidence: v.string() })),
-  /** Why there is no refresh token any more. */
+  /** Why the login cannot be refreshed. */
   ended: v.optional(v.string()),
   /** A login that was started and has not succeeded. */
   attempt: v.optional(
@@ -37,9 +46,24 @@ const recordSchema = v.object({
       /** When its process stops waiting. 0 once it has. */
       until: v.number(),
       prompt: v.optional(v.object({ url: v.string(), code: v.optional(v.string()) })),
+      /** The issuer logged in another account than this login's. */
+      wasOtherAccount: v.optional(v.boolean()),
     }),
   ),
 });
+
+/** How to reach the issuer, so that a login can be revoked after its context is gone. It holds no secret. */
+const clientSchema = v.object({
+  issuer: v.string(),
+  clientId: v.string(),
+  clientSecretFile: v.optional(v.string()),
+  certificateAuthorities: v.optional(
+    v.array(v.union([v.object({ file: v.string() }), v.object({ data: v.string() })])),
+    [],
+  ),
+  insecure: v.optional(v.boolean(), false),
+});
+type StoredClient = v.InferOutput<typeof clientSchema>;
 
 export type LoginRecord = v.InferOutput<typeof recordSchema>;
 
@@ -70,10 +94,9 @@ function parseRecord(bytes: Buffer, file: string): LoginRecord {
   return version === STORE_VERSION && parsed.success ? parsed.output : { ended: `Its file ${file} is damaged` };
 }
 
-function createFileStore(file: string, { issuer, clientId, flags }: OidcSettings): LoginStore {
-  // The issuer and the client are there for whoever looks into the folder.
+function createFileStore(file: string, client: StoredClient, isOwnFolder: boolean): LoginStore {
   const format = (record: LoginRecord): string =>
-    `${JSON.stringify({ version: STORE_VERSION, issuer, clientId, ...record }, null, 2)}\n`;
+    `${JSON.stringify({ version: STORE_VERSION, ...client, ...record }, null, 2)}\n`;
   return {
     read() {
       const bytes = readPrivate(file);
@@ -87,8 +110,8 @@ function createFileStore(file: string, { issuer, clientId, flags }: OidcSettings
     remove: () => writing(file, () => rmSync(file, { force: true })),
     async locked(work, signal) {
       // A folder that the user has named can hold other things, so its mode is left alone.
-      if (flags.text('token-cache-dir')) ensureParent(dirname(file));
-      else ensurePrivateFolder(dirname(file));
+      if (isOwnFolder) ensurePrivateFolder(dirname(file));
+      else ensureParent(dirname(file));
       return withLock(file, work, signal);
     },
   };
@@ -107,7 +130,39 @@ function createMemoryStore(): LoginStore {
   };
 }
 
+function toStoredClient(settings: ClientSettings, host: Host): StoredClient {
+  const { issuer, clientId, clientSecretFile, insecure } = settings;
+  const certificateAuthorities = settings.certificateAuthorities.map((source) =>
+    'file' in source ? { file: expandPath(source.file, host) } : { data: source.data.reveal() },
+  );
+  const secretFile = clientSecretFile && expandPath(clientSecretFile, host);
+  return { issuer, clientId, clientSecretFile: secretFile, certificateAuthorities, insecure };
+}
+
 export function openStore(settings: OidcSettings, host: Host): LoginStore {
   const file = locateLogin(settings, host);
-  return file ? createFileStore(file, settings) : createMemoryStore();
+  return file ? createFileStore(file, toStoredClient(settings, host), !settings.storeFolder) : createMemoryStore();
+}
+
+export interface ListedLogin {
+  readonly file: string;
+  readonly client: ClientSettings;
+  readonly store: LoginStore;
+}
+
+/** The logins of kubecred's own folder that are in this format, whether or not a context has them. */
+export function listLogins(host: Host): ListedLogin[] {
+  const folder = locateLogins(host);
+  const names = (ifPossible(() => readdirSync(folder)) ?? []).filter((name) => name.endsWith('.json'));
+  return names.flatMap((name) => {
+    const file = join(folder, name);
+    const value = parseJson(decodeText(ifPossible(() => readPrivate(file)) ?? Buffer.alloc(0)));
+    const parsed = v.safeParse(clientSchema, value);
+    if (!parsed.success || !v.is(v.object({ version: v.literal(STORE_VERSION) }), value)) return [];
+    const certificateAuthorities = parsed.output.certificateAuthorities.map((source) =>
+      'file' in source ? source : { data: new Secret(source.data) },
+    );
+    const client = { ...parsed.output, certificateAuthorities, headers: {} };
+    return { file, client, store: createFileStore(file, parsed.output, true) };
+  });
 }

@@ -1,13 +1,14 @@
 // The authorization code grant with PKCE (RFC 7636).
 import type { ServerResponse } from 'node:http';
-import * as oauth from 'oauth4webapi';
 import { hasCode, type KubecredError, toKubecredError } from '../../../core/error.js';
 import { abortable } from '../../../core/wait.js';
 import { clientError, LOG_IN, oidcError, refusalError, unsupportedGrantError } from '../errors.js';
-import { type Issuer, scopeOf } from '../issuer.js';
-import { askLine, type Dialogue, tell } from '../person.js';
-import { requestTokens, type TokenAnswer } from '../tokens.js';
+import type { Issuer } from '../issuer.js';
+import { type AccountChoice, authorizationParameters } from '../parameters.js';
+import { askLine, type Dialogue, hasBrowser, tell } from '../person.js';
+import { requestTokens, type TokenAnswer } from '../token-answer.js';
 import { type Callback, openCallback, sendPage } from './callback.js';
+import { createPkce, randomValue } from './pkce.js';
 
 interface Authorization {
   readonly url: string;
@@ -15,37 +16,22 @@ interface Authorization {
   readonly redeem: (code: string, signal: AbortSignal) => Promise<TokenAnswer>;
 }
 
-async function prepare(issuer: Issuer, redirectUri: string): Promise<Authorization> {
+function prepare(issuer: Issuer, redirectUri: string, account: AccountChoice): Authorization {
   const { settings, metadata } = issuer;
   if (!metadata.authorization_endpoint) throw unsupportedGrantError(settings, 'It has no authorization_endpoint');
-  const [state, nonce] = [oauth.generateRandomState(), oauth.generateRandomNonce()];
-  const verifier = settings.flags.text('oidc-pkce-method') === 'no' ? undefined : oauth.generateRandomCodeVerifier();
-  const scope = scopeOf(issuer);
-  // OpenID Connect Core, section 11, asks for this. Entra would send most users to an administrator for it.
-  const needsConsent = scope.split(' ').includes('offline_access') && !metadata.cloud_instance_name;
+  const [state, nonce, { challenge, verifier }] = [randomValue(), randomValue(), createPkce(settings)];
   const url = new URL(metadata.authorization_endpoint);
   const parameters = {
-    scope,
-    // Google gives a refresh token for this, and has no offline_access.
-    access_type: 'offline',
-    ...(needsConsent && { prompt: 'consent' }),
-    ...settings.parameters,
+    ...authorizationParameters(issuer, account),
     response_type: 'code',
     client_id: settings.clientId,
     redirect_uri: redirectUri,
     state,
     nonce,
-    ...(verifier && {
-      code_challenge: await oauth.calculatePKCECodeChallenge(verifier),
-      code_challenge_method: 'S256',
-    }),
+    ...challenge,
   };
   for (const [name, value] of Object.entries(parameters)) url.searchParams.set(name, value);
-  const form = {
-    grant_type: 'authorization_code',
-    redirect_uri: redirectUri,
-    ...(verifier && { code_verifier: verifier }),
-  };
+  const form = { grant_type: 'authorization_code', redirect_uri: redirectUri, ...verifier };
   return {
     url: url.href,
     state,
@@ -60,7 +46,7 @@ async function prepare(issuer: Issuer, redirectUri: string): Promise<Authorizati
  */
 export async function checkRegistration(issuer: Issuer, redirectUri: string, signal: AbortSignal): Promise<boolean> {
   const { settings } = issuer;
-  const url = new URL((await prepare(issuer, redirectUri)).url);
+  const url = new URL(prepare(issuer, redirectUri, {}).url);
   url.searchParams.set('prompt', 'none');
   const reply = await issuer.get(url.href, signal).catch((error: unknown) => {
     // The login page can be on a host that only the browser reaches.
@@ -123,6 +109,17 @@ async function receive(
   });
 }
 
+function adviseWithoutBrowser({ settings, host, metadata }: Issuer, { port }: Callback): void {
+  if (!settings.browser.opens || hasBrowser(settings, host)) return;
+  tell(
+    host,
+    `A browser on another machine must reach port ${port} of this one, as with ssh -L ${port}:localhost:${port}.`,
+  );
+  if (metadata.device_authorization_endpoint) {
+    tell(host, 'Or, if the issuer allows it for this client, run: kubecred login --grant-type device-code');
+  }
+}
+
 /** `accept` checks and stores the tokens, so that the page reports the real outcome. */
 export async function logInWithBrowser<T>(
   issuer: Issuer,
@@ -134,11 +131,12 @@ export async function logInWithBrowser<T>(
   const callback = await openCallback(issuer, portWait, signal);
   try {
     await checkRegistration(issuer, callback.redirectUri, signal);
-    const { url, state, redeem } = await prepare(issuer, callback.redirectUri);
-    const [{ query, response }] = await Promise.all([receive(issuer, callback, state, signal), dialogue.show({ url })]);
+    const { url, state, redeem } = prepare(issuer, callback.redirectUri, dialogue.account);
+    const shown = dialogue.show({ url }).then(() => adviseWithoutBrowser(issuer, callback));
+    const [{ query, response }] = await Promise.all([receive(issuer, callback, state, signal), shown]);
     try {
       const result = await accept(await redeem(codeOf(issuer, query), signal));
-      const next = URL.parse(issuer.settings.flags.text('open-url-after-authentication') ?? '')?.href;
+      const next = issuer.settings.browser.finalUrl;
       sendPage(response, next ? 303 : 200, 'You are logged in. You can close this tab.', next);
       return result;
     } catch (error) {
@@ -152,8 +150,8 @@ export async function logInWithBrowser<T>(
 
 /** For issuers that show the code on a page of their own. */
 export async function logInWithKeyboard(issuer: Issuer, dialogue: Dialogue): Promise<TokenAnswer> {
-  const redirectUri = issuer.settings.flags.text('oidc-redirect-url') ?? 'urn:ietf:wg:oauth:2.0:oob';
-  const { url, redeem } = await prepare(issuer, redirectUri);
+  const redirectUri = issuer.settings.browser.redirectUrl ?? 'urn:ietf:wg:oauth:2.0:oob';
+  const { url, redeem } = prepare(issuer, redirectUri, dialogue.account);
   await dialogue.show({ url });
   return redeem((await askLine(issuer.host, 'Enter the code: ', dialogue.signal)).trim(), dialogue.signal);
 }

@@ -2,8 +2,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import type { AddressInfo } from 'node:net';
-import { systemCode, usageError } from '../../../core/error.js';
-import { quote } from '../../../core/text.js';
+import { systemCode } from '../../../core/error.js';
 import { sleep } from '../../../core/wait.js';
 import { readNamedFile } from '../../../kubeconfig/named-files.js';
 import { parseClientCertificate } from '../../../pki/certificates.js';
@@ -15,38 +14,21 @@ import type { OidcSettings } from '../settings.js';
 /** The loopback server that the issuer sends the browser back to (RFC 8252, section 7.3). */
 export interface Callback {
   readonly redirectUri: string;
+  readonly port: number;
   readonly server: http.Server;
   close(): void;
 }
 
-// Clients that were registered for kubelogin have these two.
-const DEFAULT_ADDRESSES = ['127.0.0.1:8000', '127.0.0.1:18000'];
 const PORT_RETRY_MS = 100;
 
-export function listenAddresses({ flags }: OidcSettings): { host: string; port: number }[] {
-  const given = flags.list('listen-address');
-  const redirectPort = /^https?:\/\/(?:localhost|127\.0\.0\.1):(\d+)/.exec(flags.text('oidc-redirect-url') ?? '')?.[1];
-  const addresses = given.length > 0 ? given : redirectPort ? [`127.0.0.1:${redirectPort}`] : DEFAULT_ADDRESSES;
-  return addresses.map((address) => {
-    const [, host, port] = /^\[?(.*?)\]?:(\d{1,5})$/.exec(address) ?? [];
-    if (!port || Number(port) > 65_535) {
-      throw usageError(`${quote(address)} is not an address to listen on`, 'Write it like 127.0.0.1:8000.');
-    }
-    return { host: host || '127.0.0.1', port: Number(port) };
-  });
+export function redirectUriOf({ browser }: OidcSettings, port: number): string {
+  return browser.redirectUrl ?? `${browser.tls ? 'https' : 'http'}://${browser.redirectHost}:${port}`;
 }
 
-export function redirectUriOf({ flags }: OidcSettings, port: number): string {
-  const scheme = flags.text('local-server-cert') ? 'https' : 'http';
-  return (
-    flags.text('oidc-redirect-url') ?? `${scheme}://${flags.text('oidc-redirect-url-hostname') ?? 'localhost'}:${port}`
-  );
-}
-
-async function createServer({ settings: { flags }, host }: Issuer): Promise<http.Server> {
-  const certFile = flags.text('local-server-cert');
-  if (!certFile) return http.createServer();
-  const files = { cert: expandPath(certFile, host), key: expandPath(flags.text('local-server-key') ?? certFile, host) };
+async function createServer({ settings, host }: Issuer): Promise<http.Server> {
+  const { tls } = settings.browser;
+  if (!tls) return http.createServer();
+  const files = { cert: expandPath(tls.certFile, host), key: expandPath(tls.keyFile, host) };
   const { cert, key } = parseClientCertificate(
     await readNamedFile('client-certificate', files.cert, undefined),
     await readNamedFile('client-key', files.key, undefined),
@@ -61,7 +43,7 @@ export async function openCallback(issuer: Issuer, portWait: number, signal: Abo
   const server = await createServer(issuer);
   const problems: string[] = [];
   const retryUntil = performance.now() + portWait;
-  for (const address of listenAddresses(settings)) {
+  for (const address of settings.browser.addresses) {
     const listen = (): Promise<string | undefined> =>
       once(server.listen(address), 'listening').then(
         () => undefined,
@@ -74,7 +56,8 @@ export async function openCallback(issuer: Issuer, portWait: number, signal: Abo
       // The login's own timer decides whether the process stays alive.
       server.unref().on('connection', (socket) => socket.unref());
       const close = (): void => server.close().closeIdleConnections();
-      return { redirectUri: redirectUriOf(settings, (server.address() as AddressInfo).port), server, close };
+      const { port } = server.address() as AddressInfo;
+      return { redirectUri: redirectUriOf(settings, port), port, server, close };
     }
     problems.push(`${address.host}:${address.port} ${problem === 'EADDRINUSE' ? 'is in use' : `gave ${problem}`}`);
   }

@@ -1,7 +1,7 @@
 // The grants that need no person: client credentials, a CI job's own token, and the exchange of that token.
 import * as v from 'valibot';
 import { decodeText, parseJson } from '../../../core/encoding.js';
-import { KubecredError } from '../../../core/error.js';
+import { hasCode, KubecredError } from '../../../core/error.js';
 import { fileProblem, MIB, readLimited } from '../../../core/files.js';
 import { envOf, type Host } from '../../../core/host.js';
 import { quote } from '../../../core/text.js';
@@ -12,7 +12,7 @@ import { oidcError } from '../errors.js';
 import type { Issuer } from '../issuer.js';
 import type { OidcSettings } from '../settings.js';
 import { TOKEN_SHAPE } from '../store-path.js';
-import { requestTokens, type TokenAnswer } from '../tokens.js';
+import { requestTokens, type TokenAnswer } from '../token-answer.js';
 
 const TOKEN_TYPE = 'urn:ietf:params:oauth:token-type';
 const JOB_FIX =
@@ -28,7 +28,7 @@ async function askGitHub(settings: OidcSettings, host: Host, signal: AbortSignal
   if (!url?.protocol.startsWith('http') || !TOKEN_SHAPE.test(bearer)) {
     throw jobTokenError(settings, 'ACTIONS_ID_TOKEN_REQUEST_URL and ACTIONS_ID_TOKEN_REQUEST_TOKEN are not set');
   }
-  const audience = settings.flags.text('job-token-audience') ?? settings.clientId;
+  const audience = settings.jobToken.audience ?? settings.clientId;
   if (audience) url.searchParams.set('audience', audience);
   const request = { method: 'GET', headers: { authorization: `Bearer ${bearer}` }, signal };
   const { status, text } = await callService(url, request, host).catch((error: unknown) => {
@@ -43,7 +43,7 @@ async function askGitHub(settings: OidcSettings, host: Host, signal: AbortSignal
 
 /** It is read each time, since the job's runner may replace it. */
 export async function loadJobToken(settings: OidcSettings, host: Host, signal: AbortSignal): Promise<string> {
-  const [variable, file] = [settings.flags.text('job-token-env'), settings.flags.text('job-token-file')];
+  const { variable, file } = settings.jobToken;
   const checked = (text: string, where: string): string => {
     const token = text.trim();
     if (parseJwt(token) && TOKEN_SHAPE.test(token)) return token;
@@ -64,15 +64,21 @@ export async function exchangeJobToken(issuer: Issuer, signal: AbortSignal): Pro
     grant_type: 'urn:ietf:params:oauth:grant-type:token-exchange',
     subject_token: await loadJobToken(settings, host, signal),
     subject_token_type: `${TOKEN_TYPE}:id_token`,
-    requested_token_type: `${TOKEN_TYPE}:${settings.flags.isOn('oidc-use-access-token') ? 'access' : 'id'}_token`,
+    requested_token_type: `${TOKEN_TYPE}:${settings.usesAccessToken ? 'access' : 'id'}_token`,
     scope: [...new Set(['openid', ...settings.scopes])].join(' '),
   };
   return requestTokens(issuer, { ...form, ...settings.parameters }, signal);
 }
 
-/** RFC 6749, section 4.4. */
-export function logInAsClient(issuer: Issuer, signal: AbortSignal): Promise<TokenAnswer> {
+/** RFC 6749, section 4.4. Keycloak gives an ID token only for the scope openid, and Okta refuses that scope here. */
+export async function logInAsClient(issuer: Issuer, signal: AbortSignal): Promise<TokenAnswer> {
   const { scopes, parameters } = issuer.settings;
-  const form = { grant_type: 'client_credentials', ...(scopes.length > 0 && { scope: scopes.join(' ') }) };
-  return requestTokens(issuer, { ...form, ...parameters }, signal);
+  const request = (names: readonly string[]): Promise<TokenAnswer> => {
+    const form = { grant_type: 'client_credentials', ...(names.length > 0 && { scope: names.join(' ') }) };
+    return requestTokens(issuer, { ...form, ...parameters }, signal);
+  };
+  if (scopes.includes('openid')) return request(scopes);
+  return request([...scopes, 'openid']).catch((error: unknown) =>
+    hasCode(error, 'oidc-login-denied') ? request(scopes) : Promise.reject(error),
+  );
 }
