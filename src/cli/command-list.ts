@@ -8,6 +8,7 @@ export const COMMANDS: readonly (readonly [name: string, summary: string, load: 
   ['login', 'log in, or add a context with single sign-on', () => import('./commands/login.js')],
   ['logout', 'revoke and forget a login', () => import('./commands/logout.js')],
   ['whoami', 'show your identity in the cluster', () => import('./commands/whoami.js')],
+  ['list', 'show how each context logs in, and until when', () => import('./commands/list.js')],
   ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
   ['run', 'run a confined program with a kubeconfig that needs no plugin', () => import('./commands/run.js')],

@@ -58,10 +58,15 @@ export function needsRenewal(life: FixedLifetime, { auth }: Pick<Target, 'auth'>
   return isExpiring(life, now, life.kind === 'token' && auth.tokenFile ? 0.1 : 0.2);
 }
 
+/** An `oidc` auth-provider can renew only with a refresh token. */
+export function renewsToken({ target: { auth }, method }: ResolvedLogin): boolean {
+  return method.renewal === 'login' && (!auth.oidc || auth.oidc.refreshToken !== undefined);
+}
+
 /** The earliest to expire comes first. A certificate in the kubeconfig is not renewed by a login beside it. */
-function fixedLifetimes({ target, method }: ResolvedLogin, { certificate, token }: Credential): FixedLifetime[] {
-  const [leaf] = target.auth.certificate && certificate ? parseCertificates(certificate.cert) : [];
-  const { startsAt, expiresAt } = method.renewal === 'files' && token ? lifetimeOfToken(token.reveal()) : {};
+function fixedLifetimes(login: ResolvedLogin, { certificate, token }: Credential): FixedLifetime[] {
+  const [leaf] = login.target.auth.certificate && certificate ? parseCertificates(certificate.cert) : [];
+  const { startsAt, expiresAt } = token && !renewsToken(login) ? lifetimeOfToken(token.reveal()) : {};
   const lifetimes: FixedLifetime[] = [];
   if (leaf) lifetimes.push({ kind: 'client-certificate', ...lifetimeOf(leaf) });
   if (expiresAt) lifetimes.push({ kind: 'token', startsAt, expiresAt });

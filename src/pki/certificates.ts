@@ -88,6 +88,14 @@ export function formatPrivateKey(key: KeyObject): Secret {
   return new Secret(key.export({ type: 'pkcs8', format: 'pem' }).toString());
 }
 
+export function invalidCertificateError(pem: string, origin: Origin | undefined): KubecredError {
+  return new KubecredError('client-certificate-invalid', 'the client certificate is not a PEM certificate', {
+    origin,
+    evidence: pem.includes('PRIVATE KEY') ? ['It holds a key: the two may be swapped'] : [],
+    fix: 'Use the file whose PEM starts with BEGIN CERTIFICATE. A -data field takes that PEM in base64, once.',
+  });
+}
+
 /** Checks that the key is the first certificate's, and keeps only the blocks that TLS needs. */
 export function parseClientCertificate(
   certPem: string,
@@ -96,13 +104,7 @@ export function parseClientCertificate(
 ): { certificate: ClientCertificate; expiresAt: Date } {
   const chain = parseCertificates(certPem);
   const [leaf] = chain;
-  if (!leaf) {
-    throw new KubecredError('client-certificate-invalid', 'the client certificate is not a PEM certificate', {
-      origin: origins.cert,
-      evidence: certPem.includes('PRIVATE KEY') ? ['It holds a key: the two may be swapped'] : [],
-      fix: 'Use the file whose PEM starts with BEGIN CERTIFICATE. A -data field takes that PEM in base64, once.',
-    });
-  }
+  if (!leaf) throw invalidCertificateError(certPem, origins.cert);
   const key = parsePrivateKey(keyPem, origins.key);
   if (!leaf.checkPrivateKey(key)) {
     throw new KubecredError('client-key-mismatch', 'the key does not belong to the client certificate', {

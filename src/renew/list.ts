@@ -1,0 +1,126 @@
+// `kubecred list`: what the kubeconfig and the files that it names say of each login. Nothing is run or dialled.
+import { statSync } from 'node:fs';
+import * as v from 'valibot';
+import { formatTime } from '../core/duration.js';
+import { KubecredError } from '../core/error.js';
+import { ifPossible } from '../core/files.js';
+import type { Host } from '../core/host.js';
+import { programName } from '../credentials/exec/call.js';
+import { type FixedLifetime, lifetimeOfToken, needsRenewal, renewsToken } from '../credentials/expiry.js';
+import { resolveMethod } from '../credentials/methods.js';
+import { holdsSecret } from '../credentials/stored-secret.js';
+import type { Kubeconfig } from '../kubeconfig/load.js';
+import { readNamedFile, readPem } from '../kubeconfig/named-files.js';
+import { resolveTarget } from '../kubeconfig/resolve.js';
+import type { AuthSpec, Target } from '../kubeconfig/target.js';
+import { invalidCertificateError } from '../pki/certificates.js';
+import { parseJwt } from '../pki/jwt.js';
+import { type CertificateSummary, parseSummary } from '../pki/summary.js';
+
+const contextSchema = v.object({
+  name: v.string(),
+  current: v.boolean(),
+  /** `certificate`, `token`, `password`, `none`, a login method such as `exec`, or `unknown` for a broken context. */
+  method: v.string(),
+  /** The exec plugin. */
+  program: v.optional(v.string()),
+  /** As the credential states it. The server may add a prefix, or use another claim. */
+  identity: v.optional(v.string()),
+  groups: v.optional(v.array(v.string())),
+  impersonates: v.optional(v.string()),
+  /** Null for a login that renews itself, and for a credential that states no expiry. */
+  expiresAt: v.nullable(v.string()),
+  /** Only for a login that has an `expiresAt` which is near or past. */
+  expiry: v.optional(v.picklist(['expiring', 'expired'])),
+  renews: v.boolean(),
+  storedSecret: v.boolean(),
+  /** Why the context cannot be used as it is written. */
+  problem: v.optional(v.object({ code: v.string(), message: v.string() })),
+});
+
+/** The output of `list -o json`. */
+export const contextListSchema = v.object({ version: v.literal(1), contexts: v.array(contextSchema) });
+
+export type ListedContext = v.InferOutput<typeof contextSchema>;
+
+/** Reading a pipe could wait for ever, and would take what it holds from its real reader. */
+function isStream(file: string): boolean {
+  const stats = ifPossible(() => statSync(file));
+  return stats !== undefined && !stats.isFile() && !stats.isDirectory();
+}
+
+async function loadSummary({ certificate }: AuthSpec): Promise<CertificateSummary | undefined> {
+  if (!certificate || ('file' in certificate.cert && isStream(certificate.cert.file))) return undefined;
+  const pem = await readPem('client-certificate', certificate.cert);
+  return parseSummary(pem) ?? Promise.reject(invalidCertificateError(pem, certificate.cert.origin));
+}
+
+async function loadToken({ token, tokenFile, oidc, origin }: AuthSpec): Promise<string | undefined> {
+  if (!tokenFile) return (token ?? oidc?.idToken)?.reveal();
+  if (isStream(tokenFile)) return undefined;
+  const read = await readNamedFile('token-file', tokenFile, origin).catch((error: unknown) => {
+    if (!token) throw error;
+  });
+  return read?.trim() || token?.reveal();
+}
+
+function staticMethodName({ certificate, token, tokenFile, basic }: AuthSpec): string {
+  // The server prefers a certificate to whatever is sent beside it.
+  if (certificate) return 'certificate';
+  if (token || tokenFile) return 'token';
+  return basic ? 'password' : 'none';
+}
+
+async function describeLogin(target: Target, host: Host): Promise<Omit<ListedContext, 'name' | 'current' | 'storedSecret'>> {
+  const { auth } = target;
+  const method = auth.exec || auth.oidc ? resolveMethod(target, host) : undefined;
+  const isRenewed = method !== undefined && renewsToken({ target, method });
+  const [certificate, token] = [await loadSummary(auth), await loadToken(auth)];
+  const { startsAt, expiresAt } = token && !isRenewed ? lifetimeOfToken(token) : {};
+  let life: FixedLifetime | undefined = expiresAt && { kind: 'token', startsAt, expiresAt };
+  if (certificate && !(life && life.expiresAt < certificate.expiresAt)) {
+    life = { ...certificate, kind: 'client-certificate' };
+  }
+  const claims = token ? parseJwt(token) : undefined;
+  const names = [certificate?.user, claims?.email, claims?.sub, auth.basic?.username];
+  const now = host.clock.now();
+  const isNear = life && needsRenewal(life, target, now);
+  return {
+    method: method?.name ?? staticMethodName(auth),
+    program: auth.exec && programName(auth.exec.command),
+    identity: names.find((name) => typeof name === 'string'),
+    groups: certificate && [...certificate.groups],
+    impersonates: auth.impersonation?.user,
+    expiresAt: life ? formatTime(life.expiresAt) : null,
+    expiry: life && isNear ? (life.expiresAt.getTime() <= now ? 'expired' : 'expiring') : undefined,
+    renews: isRenewed && !auth.certificate,
+  };
+}
+
+export async function describeContext(config: Kubeconfig, name: string, host: Host): Promise<ListedContext> {
+  const { user: userName = '', cluster: clusterName = '' } = config.contexts.get(name)?.fields ?? {};
+  const [user, cluster] = [config.users.get(userName)?.fields, config.clusters.get(clusterName)?.fields];
+  const inAddress = [cluster?.server, cluster?.['proxy-url']].some((url = '') => /\/\/[^/:]*:[^/]+@/.test(url));
+  const storedSecret = inAddress || (user !== undefined && holdsSecret(user));
+  const common = { name, current: name === config.currentContext };
+  try {
+    return { ...common, ...(await describeLogin(resolveTarget(config, { context: name }, host), host)), storedSecret };
+  } catch (error) {
+    if (!(error instanceof KubecredError)) throw error;
+    const problem = { code: error.code, message: error.message };
+    return { ...common, method: 'unknown', expiresAt: null, renews: false, storedSecret, problem };
+  }
+}
+
+/** What ends first comes first: by expiry, then those that are broken, then by name. */
+function compareUrgency(a: ListedContext, b: ListedContext): number {
+  const keyOf = ({ expiresAt, problem, name }: ListedContext): string =>
+    `${expiresAt ? 0 : problem ? 1 : 2} ${expiresAt} ${name}`;
+  return keyOf(a) < keyOf(b) ? -1 : 1;
+}
+
+export async function listContexts(config: Kubeconfig, host: Host): Promise<ListedContext[]> {
+  const contexts: ListedContext[] = [];
+  for (const name of config.contexts.keys()) contexts.push(await describeContext(config, name, host));
+  return contexts.sort(compareUrgency);
+}
