@@ -10,6 +10,7 @@ export const COMMANDS: readonly (readonly [name: string, summary: string, load: 
   ['whoami', 'show your identity in the cluster', () => import('./commands/whoami.js')],
   ['list', 'show how each context logs in, and until when', () => import('./commands/list.js')],
   ['doctor', 'find out why access fails, and repair it', () => import('./commands/doctor.js')],
+  ['renew', 'replace a client certificate or an issued token before it expires', () => import('./commands/renew.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
   ['run', 'run a confined program with a kubeconfig that needs no plugin', () => import('./commands/run.js')],
   ['agent', 'keep logins warm in the background, for every context', () => import('./commands/agent.js')],

@@ -1,4 +1,4 @@
-import { amend, hasCode } from '../core/error.js';
+import { amend, hasCode, type KubecredError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { type ClientCertificate, parseClientCertificate } from '../pki/certificates.js';
@@ -24,6 +24,13 @@ export interface CertificatePlan {
   issue(
     endpoint: Endpoint,
   ): Promise<{ certificate: ClientCertificate; granted: NonNullable<IssuedCredential['granted']> }>;
+}
+
+export const MASTERS = 'system:masters';
+
+/** The admission plugin CertificateSubjectRestriction refuses a request for that group. */
+export function isMastersRefusal(error: unknown): error is KubecredError {
+  return hasCode(error, 'forbidden') && Boolean(error.details.message?.includes(MASTERS));
 }
 
 async function signLocally(
@@ -52,7 +59,7 @@ async function planThroughCluster(
   const { csr, key } = await createSigningRequest({ commonName: name, organizations: groups });
   const request = planSigningRequest(name, csr, duration);
   const explain = (error: unknown): never => {
-    if (!hasCode(error, 'forbidden') || !error.details.message?.includes('system:masters')) throw error;
+    if (!isMastersRefusal(error)) throw error;
     throw amend(error, {
       fix: 'Give rights that can be taken away again:\n  --clusterrole cluster-admin --cluster-wide',
     });

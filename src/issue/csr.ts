@@ -8,14 +8,38 @@ import { toBase64 } from '../kubeconfig/write.js';
 import { deriveName } from '../kube/names.js';
 import { createObject, describeObject, objectPath, type StoredObject, type Writer } from '../kube/objects.js';
 import { type Manifest, planMetadata } from '../kube/manifests.js';
+import { canI, type ResourceAttributes } from '../kube/reviews.js';
 
 const SIGNER = 'kubernetes.io/kube-apiserver-client';
 const WITHOUT_SIGNER = "sign with the cluster's client CA:\n  --ca-cert FILE --ca-key FILE";
+
+const REQUESTS = { group: 'certificates.k8s.io', resource: 'certificatesigningrequests' };
+
+const SIGNING_RIGHTS: readonly ResourceAttributes[] = [
+  { ...REQUESTS, verb: 'create' },
+  { ...REQUESTS, verb: 'get' },
+  { ...REQUESTS, verb: 'update', subresource: 'approval' },
+  { ...REQUESTS, verb: 'approve', resource: 'signers', name: SIGNER },
+];
 
 const conditionSchema = v.object({ type: v.string(), reason: v.optional(v.string()), message: v.optional(v.string()) });
 const progressSchema = v.object({
   status: v.object({ certificate: v.nullish(v.string()), conditions: v.nullish(v.array(conditionSchema), []) }),
 });
+
+/** The rights that {@link requestCertificate} needs and the caller lacks, such as `"create" on certificatesigningrequests`. */
+export async function findLackingRights({ session, signal }: Writer): Promise<string[]> {
+  const isAllowed = async (right: ResourceAttributes): Promise<boolean> => {
+    if ((await canI(session, right, { signal })).allowed) return true;
+    // The server also accepts a right to all the signers of a domain.
+    return right.name === SIGNER && isAllowed({ ...right, name: 'kubernetes.io/*' });
+  };
+  const answers = await Promise.all(SIGNING_RIGHTS.map(isAllowed));
+  return SIGNING_RIGHTS.filter((_, index) => !answers[index]).map(
+    ({ verb, resource, subresource, name }) =>
+      `"${verb}" on ${[resource, subresource ?? name].filter(Boolean).join('/')}`,
+  );
+}
 
 /** Each run has a key of its own, and so a request of its own. */
 export function planSigningRequest(user: string, csr: string, duration: number): Manifest {

@@ -12,7 +12,7 @@ import { type AdvertisedCluster, endpointOf } from '../kube/advertise.js';
 const PROBE_MS = 5000;
 
 /** Acts with `auth` alone: the administrator's login and impersonation are not used. */
-async function actAs<T>(
+export async function actAs<T>(
   { target, host }: Session,
   endpoint: Endpoint,
   auth: AuthSpec,
@@ -47,7 +47,7 @@ export async function resolveProofEndpoint(
   }
 }
 
-function rejectedError(evidence: string, fix: string): KubecredError {
+export function rejectedError(evidence: string, fix: string): KubecredError {
   const summary = 'the server does not accept the new credential, so it was not saved';
   return new KubecredError('new-credential-rejected', summary, { evidence: [evidence], fix });
 }

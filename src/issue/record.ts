@@ -128,6 +128,21 @@ export function recordIssue(writer: Writer, holder: RbacSubject, issue: Omit<Iss
   }));
 }
 
+/** A renewal has the roles of the login that it continues, unless it names others. Returns warnings. */
+export function recordRenewal(
+  writer: Writer,
+  holder: RbacSubject,
+  namespace: string,
+  issue: Omit<Issue, 'by' | 'at' | 'roles'> & Partial<Pick<Issue, 'roles'>>,
+): Promise<string[]> {
+  const loginOf = ({ handle, groups = [] }: typeof issue): string => JSON.stringify([handle, groups.toSorted()]);
+  return tryUpdate(writer, holder, namespace, (record, act) => {
+    const roles = issue.roles ?? record.issues.findLast((each) => loginOf(each) === loginOf(issue))?.roles ?? [];
+    const revoked = issue.roles ? undefined : record.revoked;
+    return { ...record, issues: prune([...record.issues, { ...act, ...issue, roles }]), revoked };
+  });
+}
+
 export function recordRevocation(writer: Writer, holder: RbacSubject, namespace: string): Promise<string[]> {
   return tryUpdate(writer, holder, namespace, (record, revoked) => ({ ...record, revoked }));
 }

@@ -6,9 +6,9 @@ import { usageError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import { jwtTime } from '../pki/jwt.js';
 
-const SHORTEST_MS = 600_000;
+export const SHORTEST_MS = 600_000;
 // The most that a CertificateSigningRequest can ask for. A TokenRequest's limit is twice that.
-const LONGEST_MS = (2 ** 31 - 1) * 1000;
+export const LONGEST_MS = (2 ** 31 - 1) * 1000;
 
 export interface TokenSpec {
   readonly namespace: string;

@@ -1,4 +1,4 @@
-import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
+import { createPrivateKey, KeyObject, webcrypto, type X509Certificate } from 'node:crypto';
 import type * as X509 from '@peculiar/x509';
 import type { Secret } from '../core/secret.js';
 import { formatPrivateKey, parseCertificates } from './certificates.js';
@@ -83,12 +83,12 @@ export async function signCertificate(authority: KeyPair, options: CertificateOp
   return { cert: `${certificate.toString('pem')}\n`, key: exportKey(keys.privateKey) };
 }
 
-/** A PEM certificate signing request for a fresh P-256 key. */
-export async function createSigningRequest(subject: Subject): Promise<{ csr: string; key: Secret }> {
+/** A PEM certificate signing request for a fresh P-256 key. Given a certificate, it has that one's whole subject. */
+export async function createSigningRequest(subject: Subject | X509Certificate): Promise<{ csr: string; key: Secret }> {
   const x509 = await loadX509();
   const keys = await generateKeys();
   const request = await x509.Pkcs10CertificateRequestGenerator.create({
-    name: nameOf(x509, subject),
+    name: 'raw' in subject ? new x509.X509Certificate(subject.toString()).subjectName : nameOf(x509, subject),
     keys,
     signingAlgorithm: P256,
   });

@@ -5,12 +5,15 @@ import { formatTime } from '../core/duration.js';
 import { KubecredError } from '../core/error.js';
 import { ifPossible } from '../core/files.js';
 import type { Host } from '../core/host.js';
+import { getTokenMethod } from '../credentials/built-in/get-token.js';
 import { programName } from '../credentials/exec/call.js';
 import { type FixedLifetime, lifetimeOfToken, needsRenewal, renewsToken } from '../credentials/expiry.js';
+import type { LoginMethod } from '../credentials/method.js';
 import { resolveMethod } from '../credentials/methods.js';
 import { holdsSecret } from '../credentials/stored-secret.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { readNamedFile, readPem } from '../kubeconfig/named-files.js';
+import type { Entry } from '../kubeconfig/parse.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
 import type { AuthSpec, Target } from '../kubeconfig/target.js';
 import { invalidCertificateError } from '../pki/certificates.js';
@@ -71,16 +74,24 @@ function staticMethodName({ certificate, token, tokenFile, basic }: AuthSpec): s
   return basic ? 'password' : 'none';
 }
 
-async function describeLogin(target: Target, host: Host): Promise<Omit<ListedContext, 'name' | 'current' | 'storedSecret'>> {
+/** As it is written. Whether kubecred would stand in for another program depends on PATH, which is not searched. */
+function methodOf(target: Target, host: Host): Pick<LoginMethod, 'name' | 'renewal'> | undefined {
+  if (target.auth.exec) return getTokenMethod(target, host, {}) ?? { name: 'exec', renewal: 'login' };
+  return target.auth.oidc && resolveMethod(target, host);
+}
+
+async function describeLogin(
+  target: Target,
+  host: Host,
+): Promise<Omit<ListedContext, 'name' | 'current' | 'storedSecret'>> {
   const { auth } = target;
-  const method = auth.exec || auth.oidc ? resolveMethod(target, host) : undefined;
+  const method = methodOf(target, host);
   const isRenewed = method !== undefined && renewsToken({ target, method });
   const [certificate, token] = [await loadSummary(auth), await loadToken(auth)];
   const { startsAt, expiresAt } = token && !isRenewed ? lifetimeOfToken(token) : {};
-  let life: FixedLifetime | undefined = expiresAt && { kind: 'token', startsAt, expiresAt };
-  if (certificate && !(life && life.expiresAt < certificate.expiresAt)) {
-    life = { ...certificate, kind: 'client-certificate' };
-  }
+  const life: FixedLifetime | undefined = certificate
+    ? { ...certificate, kind: 'client-certificate' }
+    : expiresAt && { kind: 'token', startsAt, expiresAt };
   const claims = token ? parseJwt(token) : undefined;
   const names = [certificate?.user, claims?.email, claims?.sub, auth.basic?.username];
   const now = host.clock.now();
@@ -114,13 +125,21 @@ export async function describeContext(config: Kubeconfig, name: string, host: Ho
 
 /** What ends first comes first: by expiry, then those that are broken, then by name. */
 function compareUrgency(a: ListedContext, b: ListedContext): number {
-  const keyOf = ({ expiresAt, problem, name }: ListedContext): string =>
-    `${expiresAt ? 0 : problem ? 1 : 2} ${expiresAt} ${name}`;
-  return keyOf(a) < keyOf(b) ? -1 : 1;
+  const compare = (first: string, second: string): number => Number(first > second) - Number(first < second);
+  const stageOf = ({ expiresAt, problem }: ListedContext): string => expiresAt ?? (problem ? 'broken' : 'none');
+  return compare(stageOf(a), stageOf(b)) || compare(a.name, b.name);
+}
+
+/** Finding the line of each field costs as much as the rest of resolving a context, and the list shows none. */
+function withoutLines<Fields>(entries: ReadonlyMap<string, Entry<Fields>>): Map<string, Entry<Fields>> {
+  return new Map([...entries].map(([name, entry]) => [name, { ...entry, originOf: () => ({ file: entry.file }) }]));
 }
 
 export async function listContexts(config: Kubeconfig, host: Host): Promise<ListedContext[]> {
-  const contexts: ListedContext[] = [];
-  for (const name of config.contexts.keys()) contexts.push(await describeContext(config, name, host));
-  return contexts.sort(compareUrgency);
+  const { clusters, users, contexts } = config;
+  const entries = { clusters: withoutLines(clusters), users: withoutLines(users), contexts: withoutLines(contexts) };
+  const plain = { ...config, ...entries };
+  const listed: ListedContext[] = [];
+  for (const name of contexts.keys()) listed.push(await describeContext(plain, name, host));
+  return listed.sort(compareUrgency);
 }

@@ -59,7 +59,8 @@ export function define(command: Command): void {
       const contexts = await listContexts(await loadSourceKubeconfig(options, host), host);
       const listing: v.InferOutput<typeof contextListSchema> = { version: 1, contexts };
       if (output === 'json') return printJson(listing);
-      if (contexts.length === 0) return note('The kubeconfig has no context. "kubecred login --help" shows how to add one.');
+      if (contexts.length === 0)
+        return note('The kubeconfig has no context. "kubecred login --help" shows how to add one.');
       print(formatContexts(contexts, host.clock.now()));
       printAdvice(contexts, options.kubeconfig);
     });

@@ -12,6 +12,9 @@ export const issueCodes = {
   'signing-ca-invalid': 'The CA to sign with is unreadable, expired or not a CA, or its key does not belong to it.',
   'new-credential-rejected': 'The server does not accept the credential that was just issued, so it was not saved.',
   'issued-not-found': 'There is no issued login of that name to revoke.',
+  'renew-unavailable': 'The login is of a kind, or is kept in a way, that kubecred cannot renew.',
+  'renew-no-gain': 'The cluster grants no credential that lasts longer than the one to renew, so that one was kept.',
+  'renew-declined': 'The renewal needed your consent, and the answer was no.',
   'token-malformed': 'A token file holds more than the token, or the token in base64.',
   'auth-file-invalid': 'The legacy kubernetes_auth file is unreadable, not valid, or names a file ambiguously.',
 } as const;
