@@ -100,7 +100,9 @@ export function createReplacement(path: string, { mode, owner, size = 0, flush }
 
 /** Newlines in the encoding of `text`. At the end of YAML, JSON, PEM or a token they mean nothing. */
 function paddingFor(text: Buffer, length: number): Buffer {
-  return Buffer.alloc(Math.max(length + (length % 2), 0), NEWLINES[getBOMEncoding(text) ?? 'utf-8'], 'hex');
+  const newline = Buffer.from(NEWLINES[getBOMEncoding(text) ?? 'utf-8'], 'hex');
+  // Whole characters, and no byte more: that one could need another block of a full disk.
+  return Buffer.alloc(Math.max(length + (length % newline.length), 0), newline);
 }
 
 /** Grows the file to `size` without changing its meaning, or leaves it as it was. Returns what it then holds. */
