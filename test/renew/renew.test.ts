@@ -186,16 +186,27 @@ describeNeeding(['controller-manager'], 'renew', () => {
   });
 
   describeNeeding(['mounts'], 'on a full disk', () => {
-    test.each(['pki', 'home'])('that holds %s, nothing changes', async (folder) => {
-      const { scratch } = await laptop(cluster, await admin(), IN_FILES);
+    test.each([
+      ['home', 'no backup can be kept, so nothing changes', 1],
+      ['pki', 'the files are written in place', 0],
+    ])('that holds %s, %s', async (folder, _, exitCode) => {
+      const pair = await admin();
+      const { scratch, file, certificate, may } = await laptop(cluster, pair, IN_FILES);
+      const text = read(file);
+      // It fills its one block of the disk.
+      await scratch.write('pki/me.crt', pair.cert.padEnd(4096, '\n'));
       await scratch.link('mount', findProgram('mount'));
-      const script = `cp -a ${folder} kept; mount -t tmpfs -o size=64k,mode=700 none ${folder}; cp -a kept/. ${folder}
-        head -c 4096 /dev/zero | tr '\\0' '#' >> pki/me.crt; head -c 4096 pki/me.crt > cut; cat cut > pki/me.crt
-        cat pki/me.crt pki/me.key config > before; cat /dev/zero > ${folder}/filler 2> /dev/null
-        node ${CLI} renew --kubeconfig config; code=$?; cat pki/me.crt pki/me.key config > after; exit $code`;
-      const result = await scratch.run(findProgram('unshare'), ['--mount', 'bash', '-c', script]);
-      expect([result.code, result.stderr]).toEqual([1, expect.stringMatching(/disk is full|no space/)]);
-      expect(read(scratch.path('after'))).toBe(read(scratch.path('before')));
+      const script = `mv ${folder} kept; mkdir ${folder}; mount -t tmpfs -o size=64k,mode=700 none ${folder}
+        cp -a kept/. ${folder}; cat /dev/zero > ${folder}/filler 2> /dev/null
+        node ${CLI} renew --kubeconfig config; code=$?; cp -a pki after; exit $code`;
+      const { code, stderr } = await scratch.run(findProgram('unshare'), ['--mount', 'bash', '-c', script]);
+      expect([code, stderr]).toEqual([exitCode, expect.stringContaining(exitCode ? '[file-unwritable]' : 'Wrote')]);
+      for (const name of ['me.crt', 'me.key']) await scratch.write(`pki/${name}`, read(scratch.path('after', name)));
+      expect([read(file), daysLeft(certificate()), await may('config', 'get pods')]).toEqual([
+        text,
+        exitCode ? 3 : 30,
+        true,
+      ]);
     });
   });
 });
