@@ -100,7 +100,7 @@ export function planHiding(input: LayoutInput): (files: RunFiles) => Layout {
   checkCanStart(input, logins);
   const isKept = ([name, value = '']: [string, string | undefined]): boolean =>
     options.allowEnv?.includes(name) || !input.logins.holdsLogin(name, value);
-  const variables = Object.fromEntries(Object.entries(process.env).filter(isKept));
+  const variables = Object.fromEntries(Object.entries(host.env).filter(isKept));
 
   return ({ kubeconfig, locked, variables: given }) => {
     // A mount needs a folder to be made on, and a login may fill one later.

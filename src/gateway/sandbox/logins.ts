@@ -15,6 +15,7 @@ import type { TargetOptions } from '../../kubeconfig/target.js';
 import { listCloudSettings } from './cloud-settings.js';
 import { type Kubeconfigs, locateKubeFolder } from './kubeconfigs.js';
 import { type LoginPath, loginPaths } from './login-path.js';
+import { isInside } from './paths.js';
 import { pathsOfProgram, pathsOfSetting, wordsOf } from './plugin-paths.js';
 
 type AccountFacts = accounts.AccountFacts;
@@ -25,6 +26,7 @@ export interface Logins {
   holdsLogin(name: string, value: string): boolean;
 }
 
+/** The first store of each is its folder. */
 const VENDORS: readonly accounts.Account[] = [
   accounts.awsAccount,
   accounts.azureAccount,
@@ -72,9 +74,12 @@ interface Plugin {
 }
 
 function pathsOfAccounts(all: readonly AccountFacts[], host: Host): LoginPath[] {
-  // A path that a variable names may be a file that is rotated. One that starts with a dot is a vendor's own folder.
+  const bare = { ...host, env: { HOME: userHome(host) } };
+  const usualFolders = VENDORS.flatMap((account) => account(bare).stores.slice(0, 1));
+  const cache = envOf(host, 'KUBECACHEDIR');
+  // Any other path may be that of a file which does not exist yet.
   const kindOf = (path: string): LoginPath['kind'] =>
-    !isFile(path) && /\/\.(?:config\/)?[a-z]+$/.test(path) ? 'cache' : 'rotating';
+    usualFolders.includes(path) || (cache && isInside(path, expandPath(cache, host))) ? 'cache' : 'rotating';
   return [
     ...[...new Set(all.flatMap(({ stores }) => stores))].flatMap((path) =>
       loginPaths(kindOf(path), "a plugin's login", '/', path),

@@ -43,8 +43,9 @@ function valuesOf({ args = [], env = [] }: Program, host: Host): Value[] {
     return { value, names: /^--[\w-]*(?:cache|config|token)[\w-]*-dir$/.test(flag) ? 'folder' : undefined };
   });
   const ofVariables = env.map(({ name, value }): Value => {
-    if (/_(?:DIR|DIRECTORY)$/.test(name) && !name.startsWith('XDG_')) return { value, names: 'folder' };
-    return { value, names: /_(?:FILE|CONFIG|CREDENTIALS|PATH|HOME)$/.test(name) ? 'file' : undefined };
+    if (/(?:CACHE|CONFIG|TOKEN|LOGIN)\w*_DIR(?:ECTORY)?$|^CLOUDSDK_CONFIG$/.test(name))
+      return { value, names: 'folder' };
+    return { value, names: /_(?:FILE|DIR|CONFIG|CREDENTIALS|PATH|HOME)$/.test(name) ? 'file' : undefined };
   });
   return [...ofArguments, ...ofVariables].filter(({ value }) => value && !value.includes('\0'));
 }

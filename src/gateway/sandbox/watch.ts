@@ -1,4 +1,4 @@
-import { type FSWatcher, statSync, watch } from 'node:fs';
+import { closeSync, type FSWatcher, openSync, statSync, watch } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { KubecredError } from '../../core/error.js';
 import { ifPossible, realPath } from '../../core/files.js';
@@ -10,12 +10,13 @@ export interface LoginWatch {
   close(): void;
 }
 
-// For a folder that does not exist yet, or when the system has no more watches to give.
+// For a change further up the path, or when the system has no more watches to give.
 const POLL_MS = 1000;
+const O_PATH = 0o10_000_000;
 
 function identityOf(path: string): string | undefined {
   const stats = ifPossible(() => statSync(path, { throwIfNoEntry: false }));
-  return stats && `${stats.dev} ${stats.ino} ${stats.birthtimeMs}`;
+  return stats && `${stats.dev} ${stats.ino}`;
 }
 
 function replacedError({ path, what }: LoginPath): KubecredError {
@@ -30,6 +31,8 @@ function replacedError({ path, what }: LoginPath): KubecredError {
 export function watchLogins(logins: readonly LoginPath[]): LoginWatch {
   const exposed = new AbortController();
   const known = logins.map((login) => ({ login, identity: identityOf(login.path) })).filter(({ identity }) => identity);
+  // While a file is open, no new one gets its inode number.
+  const held = known.flatMap(({ login }) => ifPossible(() => openSync(login.path, O_PATH)) ?? []);
   const check = (): void => {
     const changed = known.find(({ login, identity }) => (identityOf(login.path) ?? identity) !== identity);
     if (changed) exposed.abort(replacedError(changed.login));
@@ -44,6 +47,7 @@ export function watchLogins(logins: readonly LoginPath[]): LoginWatch {
     signal: exposed.signal,
     close() {
       clearInterval(timer);
+      held.forEach((fd) => closeSync(fd));
       for (const watcher of watchers) watcher?.close();
     },
   };
