@@ -8,10 +8,23 @@ const DECLARED = /^(?:export )?(?:declare )?(?:interface|class|type|function|con
 const LIST = /^(?:import|export) (?:type )?\{([^}]*)\} from '(.*)'/;
 const NAMESPACE = /^(?:import (?:type )?\* as (\w+)|export \*) from '(.*)'/;
 const LOCAL_EXPORT = /^export (?:type )?\{([^}]+)\};/;
+const OPTIONAL_MEMBER = /^( +readonly \w+\?: )(.*);$/gm;
 const INSTALLED = /^(?:node:|@kubernetes\/client-node$)/;
 
 const withoutComments = (text: string): string => text.replace(/\/\*\*[\s\S]*?\*\/\n?/g, '');
 const namesIn = (list: string): string[] => list.split(',').map((item) => item.replace(/\btype /, '').trim());
+
+/**
+ * Under exactOptionalPropertyTypes, an optional member takes `undefined` only if its type says so. Every option may be
+ * `undefined`, and so may every optional field of a result.
+ */
+function allowUndefined(code: string): string {
+  return code
+    .replace(OPTIONAL_MEMBER, (_, name: string, type: string) =>
+      type.startsWith('(') ? `${name}(${type}) | undefined;` : `${name}${type} | undefined;`,
+    )
+    .replace(/\bPartial<(\w+)>/g, '{ [Name in keyof $1]?: $1[Name] | undefined }');
+}
 
 /** Copies from the folder `source` to `target` what `entryPoints` export, and every type that those mention. */
 export function copyPublicDeclarations(source: string, target: string, entryPoints: readonly string[]): void {
@@ -56,6 +69,6 @@ export function copyPublicDeclarations(source: string, target: string, entryPoin
     });
     const copy = join(target, relative(source, file));
     mkdirSync(dirname(copy), { recursive: true });
-    writeFileSync(copy, `${statements.join('\n')}\nexport {};\n`);
+    writeFileSync(copy, `${allowUndefined(statements.join('\n'))}\nexport {};\n`);
   }
 }

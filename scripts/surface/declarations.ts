@@ -5,7 +5,11 @@ import { dirname, join } from 'node:path';
 const DECLARATION = /^(?:export )?(?:declare )?(?:interface|class|type|function|const) (\w+).*(?:\n(?: .*|[}\]].*))*/gm;
 
 function read(file: string): string {
-  return readFileSync(file, 'utf8').replace(/^ *\/\*\*[\s\S]*?\*\/\n/gm, '');
+  // As the source has them, without what the build adds for exactOptionalPropertyTypes.
+  return readFileSync(file, 'utf8')
+    .replace(/^ *\/\*\*[\s\S]*?\*\/\n/gm, '')
+    .replace(/(\?: )(?:\((.*)\)|(.*)) \| undefined;$/gm, '$1$2$3;')
+    .replace(/\{ \[Name in keyof (\w+)\].*? \}/g, 'Partial<$1>');
 }
 
 /** The files from which `file` exports everything. */

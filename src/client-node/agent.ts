@@ -1,41 +1,38 @@
 import http from 'node:http';
-import { Duplex, pipeline } from 'node:stream';
+import { type Duplex, duplexPair, pipeline } from 'node:stream';
 import { bufferBody } from '../client/body.js';
+import { peek } from '../client/reply.js';
 import type { Session } from '../client/session.js';
-import type { Reply } from '../transport/exchange.js';
+import { statusError } from '../client/status.js';
+import { KubecredError } from '../core/error.js';
+import type { HeaderMap, Reply } from '../transport/exchange.js';
 import { openStream } from './streams.js';
 
 const HOP_BY_HOP = /^(?:connection|keep-alive|transfer-encoding)$/i;
+// How many of the latest credentials an agent recognizes.
+const RECOGNIZED = 100;
+
+export interface SessionAgent extends http.Agent {
+  /** A request with this Authorization gets the session's current one in its place, and is replayed after a 401. */
+  recognize(authorization: string): void;
+}
 
 /** Two ends of a connection in memory, with as much of a socket's interface as HTTP and `ws` ask for. */
-function socketPair(): [Duplex, Duplex] {
-  const ends: [Duplex, Duplex] = [createEnd(0), createEnd(1)];
-  const waiting: ((() => void) | undefined)[] = [];
-  function createEnd(side: 0 | 1): Duplex {
-    const other = side === 0 ? 1 : 0;
-    const end = new Duplex({
-      read(): void {
-        const resume = waiting[other];
-        waiting[other] = undefined;
-        resume?.();
-      },
-      write(chunk, _encoding, done): void {
-        // Pushing at once would let one side's handler run inside the other's write.
-        process.nextTick(() => (ends[other].push(chunk) ? done() : (waiting[side] = done)));
-      },
-      final(done): void {
-        ends[other].push(null);
-        done();
-      },
-      destroy(error, done): void {
-        if (!end.writableFinished || side === 0) ends[other].destroy(side === 1 ? (error ?? undefined) : undefined);
-        done(error);
-      },
-    });
+function openSockets(): { client: Duplex; served: Duplex } {
+  const [client, served] = duplexPair();
+  for (const end of [client, served]) {
     const ignore = (): Duplex => end;
-    return Object.assign(end.on('error', ignore), { setTimeout: ignore, setNoDelay: ignore, setKeepAlive: ignore });
+    Object.assign(end.on('error', ignore), { setTimeout: ignore, setNoDelay: ignore, setKeepAlive: ignore });
   }
-  return ends;
+  client.on('close', () => served.destroy());
+  // After a whole answer, the client may still be reading it.
+  served.on('close', () => served.writableFinished || client.destroy(served.errored ?? undefined));
+  return { client, served };
+}
+
+/** Node joins the values of a repeated header, which would make one group of several. */
+function impersonationOf({ headersDistinct }: http.IncomingMessage): HeaderMap {
+  return Object.fromEntries(Object.entries(headersDistinct).filter(([name]) => name.startsWith('impersonate-')));
 }
 
 function headOf({ status, statusText, rawHeaders, socket }: Reply): Buffer {
@@ -48,6 +45,13 @@ function headOf({ status, statusText, rawHeaders, socket }: Reply): Buffer {
   );
 }
 
+/** `ws` would report the status alone. Programs match its words, so the message starts with them. */
+async function refusedUpgradeError(session: Session, reply: Reply): Promise<KubecredError> {
+  const { start } = await peek(reply).finally(() => reply.body.destroy());
+  const error = statusError(session, reply.status, start);
+  return new KubecredError(error.code, `Unexpected server response: ${reply.status} (${error.message})`, error);
+}
+
 async function serve(session: Session, request: http.IncomingMessage, isUpgrade: boolean): Promise<void> {
   const { socket, method = 'GET', url = '/' } = request;
   const gone = new AbortController();
@@ -58,10 +62,11 @@ async function serve(session: Session, request: http.IncomingMessage, isUpgrade:
   const reply = await openStream(session, {
     method,
     path: `//${host}${url}`,
-    headers: { ...headers, connection: isUpgrade ? connection : undefined },
+    headers: { ...headers, ...impersonationOf(request), connection: isUpgrade ? connection : undefined },
     body: Buffer.isBuffer(body) && body.length === 0 ? undefined : body,
     signal,
   });
+  if (isUpgrade && reply.status >= 400) throw await refusedUpgradeError(session, reply);
   // Each connection carries one request, so its end can mark the end of the body.
   socket.write(headOf(reply));
   if (reply.socket) pipeline(socket, reply.socket, socket, () => {});
@@ -73,16 +78,21 @@ async function serve(session: Session, request: http.IncomingMessage, isUpgrade:
  * straight to a socket and cannot try again after a 401. So their socket leads to a server in memory, which sends each
  * request on through the session. It listens on no port.
  */
-export function createAgent(session: Session): http.Agent {
+export function createAgent(session: Session): SessionAgent {
+  let recognized: string[] = [];
+  const recognize = (authorization: string): void => {
+    if (recognized[0] !== authorization) recognized = [authorization, ...recognized].slice(0, RECOGNIZED);
+  };
   const handle = (isUpgrade: boolean) => (request: http.IncomingMessage) => {
+    if (recognized.includes(request.headers.authorization ?? '')) delete request.headers.authorization;
     serve(session, request, isUpgrade).catch((error: Error) => request.socket.destroy(error));
   };
   const server = http.createServer({ maxHeaderSize: 1024 * 1024 }, handle(false)).on('upgrade', handle(true));
   const createConnection = (): Duplex => {
-    const [client, served] = socketPair();
+    const { client, served } = openSockets();
     server.emit('connection', served);
     return client;
   };
   const [protocol, defaultPort] = session.route.secure ? ['https:', 443] : ['http:', 80];
-  return Object.assign(new http.Agent(), { createConnection, protocol, defaultPort });
+  return Object.assign(new http.Agent(), { createConnection, protocol, defaultPort, recognize });
 }

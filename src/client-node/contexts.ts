@@ -3,6 +3,7 @@ import type { ConnectOptions } from '../client/options.js';
 import { createSession, type Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
+import { quote } from '../core/text.js';
 import type { MethodOptions } from '../credentials/method.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
@@ -70,6 +71,22 @@ function withSession(entries: Entries, session: Session): Entries {
     users: withOwn(entries.users, listUser(user)),
     contexts: withOwn(entries.contexts, { name: currentContext, cluster: cluster.name, user, namespace }),
     currentContext,
+  };
+}
+
+/** One context for a session that belongs to a connection, and so is not closed here. */
+export function borrowContext(session: Session): Contexts {
+  const currentContext = session.target.context || UNNAMED;
+  return {
+    entries: withSession({ clusters: [], users: [], contexts: [], currentContext }, session),
+    sessionOf(context) {
+      if (context === currentContext) return session;
+      throw new KubecredError('context-not-found', `the context ${quote(context)} does not exist`, {
+        fix: 'A KubeConfig that is made from a connection has one context. Make another for another cluster.',
+      });
+    },
+    forgetLogins: () => {},
+    close: async () => {},
   };
 }
 

@@ -11,16 +11,23 @@ import { mergeKubeconfigs } from '../kubeconfig/merge.js';
 import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
 import { parseKubeconfigText, TEXT_FILE } from '../kubeconfig/supplied.js';
 import type { Relay } from './bun-relay.js';
-import { type Contexts, createContexts, describeCluster, forOtherContexts } from './contexts.js';
+import { borrowContext, type Contexts, createContexts, describeCluster, forOtherContexts } from './contexts.js';
 import { type Entries, formatEntries } from './entries.js';
 import { createHttpApi } from './http-api.js';
-import { agentOf, chooseAgent, routeRequest } from './login.js';
+import { applyLogin, chooseAgent, routeRequest } from './login.js';
 import type { Peer } from './peer.js';
 
-/** client-node's `KubeConfig`, with kubecred's login and connections. */
+/**
+ * client-node's `KubeConfig`, with kubecred's login and connections.
+ *
+ * @example
+ * await using kubeConfig: ConnectedKubeConfig = await createKubeConfig();
+ */
 export interface ConnectedKubeConfig extends KubeConfig {
-  /** Ends every request, watch and plugin. An idle connection keeps no process alive, so this is optional at exit. */
+  /** Ends every request, watch and plugin, except those of a connection that it was made from. Optional at exit. */
   close(): Promise<void>;
+  /** The same as `close`, for `await using`. */
+  [Symbol.asyncDispose](): Promise<void>;
 }
 
 /** These would change or read client-node's own lists, which hold no credentials and are not what requests use. */
@@ -37,16 +44,23 @@ function refuse(what: string): never {
   throw usageError(`${what} is not available on this KubeConfig`, 'Pass all the entries to loadFromOptions().');
 }
 
+/** What a KubeConfig starts with. */
+export interface Start {
+  readonly found: Kubeconfig;
+  readonly options: ConnectOptions;
+  readonly host: Host;
+  /** A connection's, in place of the contexts of `found`. */
+  readonly session?: Session;
+}
+
 export function buildKubeConfig(
   peer: Peer,
-  found: Kubeconfig,
-  options: ConnectOptions,
-  host: Host,
+  { found, options, host, session: borrowed }: Start,
   relay?: Relay,
 ): { kubeConfig: ConnectedKubeConfig; current: () => Session } {
   const kubeConfig = new peer.KubeConfig();
   let policy: PluginPolicy | undefined;
-  const first = createContexts(found, options, host, () => policy);
+  const first = borrowed ? borrowContext(borrowed) : createContexts(found, options, host, () => policy);
   // Clients made from an earlier load keep its sessions.
   const loaded = new Set<Contexts>();
   let contexts = first;
@@ -68,6 +82,10 @@ export function buildKubeConfig(
   // Callers ask for the cluster and then for the login in one go, so both are of the same context.
   const current = (): Session => contexts.sessionOf(kubeConfig.currentContext);
   const absolute = (file: string): string => resolveFromCwd(host, file);
+  const close = async (): Promise<void> => {
+    relay?.close();
+    await Promise.all([...loaded].map((each) => each.close()));
+  };
 
   const overrides: Partial<ConnectedKubeConfig> = {
     getCurrentCluster: () => ({ ...describeCluster(current()), ...(relay && { server: relay.urlOf(current()) }) }),
@@ -93,9 +111,7 @@ export function buildKubeConfig(
     async applyToHTTPSOptions(target) {
       if (relay)
         throw usageError('Exec, Attach, Cp and PortForward do not work on Bun', 'Use Node, or upgrade() of connect().');
-      const session = current();
-      await session.credentials.get();
-      target.agent = agentOf(session);
+      await applyLogin(target, current());
     },
     loadFromDefault(_options, _contextFromStartingConfig, platform = host.platform) {
       if (platform !== host.platform) throw usageError('loadFromDefault() takes no other platform', 'Leave it out.');
@@ -117,10 +133,8 @@ export function buildKubeConfig(
       load([parseKubeconfigText(looseText, true, pathsOf(host).join(absolute(folder), TEXT_FILE))]);
       kubeConfig.currentContext = currentContext;
     },
-    async close() {
-      relay?.close();
-      await Promise.all([...loaded].map((each) => each.close()));
-    },
+    close,
+    [Symbol.asyncDispose]: close,
   };
   const release1 = {
     applyToFetchOptions: async ({ method, headers }: { method?: string; headers?: object } = {}) => ({
@@ -134,6 +148,10 @@ export function buildKubeConfig(
   // Its kuberc twin reads the file and then calls this.
   const release2 = typeof validatePolicy === 'function' && {
     setExecCredentialPluginPolicy(given: object | undefined): void {
+      // Its login is shared with the connection, which would go on running a plugin that the policy denies.
+      if (borrowed?.target.auth.exec) {
+        throw usageError("a plugin policy cannot be set on a connection's login", 'Pass options to createKubeConfig().');
+      }
       validatePolicy.call(kubeConfig, given);
       policy = parsePolicy(given ?? {}, undefined, host);
       for (const each of loaded) each.forgetLogins();

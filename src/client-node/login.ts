@@ -1,9 +1,10 @@
 import type { Agent } from 'node:http';
-import type { RequestContext } from '@kubernetes/client-node';
+import type { KubeConfig, RequestContext } from '@kubernetes/client-node';
+import { authorizationOf, impersonationHeaders } from '../client/headers.js';
 import type { Session } from '../client/session.js';
 import { toKubecredError } from '../core/error.js';
 import { isWatch } from '../transport/exchange.js';
-import { createAgent } from './agent.js';
+import { createAgent, type SessionAgent } from './agent.js';
 import { createDispatcher, type Dispatcher } from './dispatcher.js';
 import type { Peer } from './peer.js';
 
@@ -14,12 +15,40 @@ interface Routable {
   getDispatcher?(): unknown;
 }
 
-const agents = new WeakMap<Session, Agent>();
+const agents = new WeakMap<Session, SessionAgent>();
 
-export function agentOf(session: Session): Agent {
+function agentOf(session: Session): SessionAgent {
   const agent = agents.get(session) ?? createAgent(session);
   agents.set(session, agent);
   return agent;
+}
+
+/**
+ * With the agent, a request goes through the session. The rest is for code that copies the CA and the login into a
+ * client of its own, and holds until that credential expires.
+ */
+export async function applyLogin(
+  options: Parameters<KubeConfig['applyToHTTPSOptions']>[0],
+  session: Session,
+): Promise<void> {
+  const { endpoint, auth } = session.target;
+  const credential = await session.credentials.get();
+  const { anchors } = await session.pool.trust();
+  const agent = agentOf(session);
+  const authorization = authorizationOf(credential);
+  if (authorization) agent.recognize(authorization);
+  const login = { ...impersonationHeaders(auth.impersonation), ...(authorization && { Authorization: authorization }) };
+  Object.assign(
+    options,
+    { agent, headers: Object.assign(options.headers ?? {}, login) },
+    anchors.length > 0 && { ca: Buffer.from(anchors.join('\n')) },
+    endpoint.insecure && { rejectUnauthorized: false },
+    endpoint.tlsServerName && { servername: endpoint.tlsServerName },
+    credential.certificate && {
+      cert: Buffer.from(credential.certificate.cert),
+      key: Buffer.from(credential.certificate.key.reveal()),
+    },
+  );
 }
 
 /**

@@ -3,7 +3,12 @@ import type { ErrorFacts } from './facts.js';
 import { redact } from './redact.js';
 import { printable, printableLines } from './text.js';
 
-/** Where a setting was written. */
+/**
+ * Where a setting was written.
+ *
+ * @example
+ * if (error.origin) console.error(`${error.origin.file}:${error.origin.line}`);
+ */
 export interface Origin {
   readonly file: string;
   readonly line?: number;
@@ -35,10 +40,7 @@ function masked<T>(value: T): T {
   return Object.fromEntries(defined.map(([key, part]) => [key, masked(part)])) as T;
 }
 
-/**
- * Every failure of kubecred. Branch on `code`, which is stable; the wording is not.
- * All its text is safe to print: control characters are escaped, and anything shaped like a secret is masked.
- */
+/** Every failure of kubecred. Programs get it with the type in narrowed-error.ts. */
 export class KubecredError extends Error {
   override readonly name = 'KubecredError';
   readonly code: ErrorCode;

@@ -1,5 +1,5 @@
 /**
- * The facts of a failure as data, so that no program has to read its prose. Which fields are set depends on the code.
+ * The facts of a failure as data, so that no program has to read its prose. Checking the error's `code` narrows it.
  * Secrets in the text are masked.
  *
  * @example

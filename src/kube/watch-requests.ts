@@ -10,7 +10,13 @@ import { KubecredError, usageError } from '../core/error.js';
 import { MIB } from '../core/files.js';
 import { askApi } from './api.js';
 
-/** Any object of the API. Pass your own type to `watch` for the rest of its fields. */
+/**
+ * Any object of the API. Pass your own type to `watch` for the rest of its fields.
+ *
+ * @example
+ * interface Backup extends KubeObject { spec: { schedule: string } }
+ * for await (const { object } of kube.watch<Backup>('/apis/example.com/v1/backups')) console.log(object.spec.schedule);
+ */
 export interface KubeObject {
   apiVersion?: string;
   kind?: string;
@@ -19,6 +25,10 @@ export interface KubeObject {
     namespace?: string;
     uid?: string;
     resourceVersion?: string;
+    generation?: number;
+    creationTimestamp?: string;
+    deletionTimestamp?: string;
+    finalizers?: string[];
     labels?: Record<string, string>;
     annotations?: Record<string, string>;
     [field: string]: unknown;

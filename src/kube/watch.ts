@@ -2,22 +2,18 @@
 import type { Session } from '../client/session.js';
 import { hasCode, KubecredError } from '../core/error.js';
 import { createSteadyTime } from '../core/host.js';
+import { checkNames } from '../core/options.js';
+import type { KubecredError as NarrowedError } from '../core/narrowed-error.js';
 import { createDeadline, sleep } from '../core/wait.js';
+import { WATCH_OPTIONS, type WatchEvent, type WatchOptions } from './watch-options.js';
 import { type Collection, type KubeObject, listPages, openWatch, parseCollection } from './watch-requests.js';
 
 export type { KubeObject };
 
-export interface WatchEvent<Item = KubeObject> {
-  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED';
-  /** For `DELETED`, its last known state. */
-  readonly object: Item;
-}
-
-export interface WatchOptions {
-  /** Ends the iteration, without an error. */
-  readonly signal?: AbortSignal;
-  /** Hears of each failure that the watch will try again after. */
-  readonly onRetry?: (error: KubecredError) => void;
+/** For a session whose address and login someone else keeps right, so that a watch on it never gives up. */
+export interface Upkeep {
+  /** Fires when the login that is current now has been replaced. */
+  renewed(): AbortSignal;
 }
 
 /** Follows each complete list: the events so far describe the whole collection. */
@@ -82,16 +78,18 @@ function isRefusal(error: KubecredError): boolean {
 async function* follow(
   collection: Collection,
   onRetry: WatchOptions['onRetry'],
+  upkeep: Upkeep | undefined,
 ): AsyncGenerator<WatchEvent | Synced, never> {
   const { session, signal } = collection;
   const now = createSteadyTime(session.host.clock);
   const known: Known = new Map();
   let version: string | undefined;
   let hasListed = false;
-  let trouble: { count: number; isOutage: boolean; refusedFor: number } | undefined;
+  let trouble: { count: number; isOutage: boolean; refusedFor: number; hasListedAgain?: boolean } | undefined;
   for (;;) {
     let failure: KubecredError | undefined;
     let openedAt = Infinity;
+    const renewed = upkeep?.renewed();
     try {
       if (version === undefined) {
         version = yield* relist(collection, known);
@@ -119,14 +117,19 @@ async function* follow(
       // Until the server has answered once, a failure most likely means a wrong address or login.
       const isFirstContact = !hasListed && known.size === 0 && !needsList(failure);
       const grace = REFUSAL_GRACE_MS[trouble.isOutage ? 'afterOutage' : 'usual'];
-      if (isFirstContact || (isRefusal(failure) && trouble.refusedFor >= grace)) throw failure;
+      const isFinal = isFirstContact || (isRefusal(failure) && trouble.refusedFor >= grace);
+      if (isFinal && (!upkeep || hasCode(failure, 'usage', 'foreign-url'))) throw failure;
+      // Compaction is routine, unless a new list has not helped.
+      const isRoutine = needsList(failure) && !trouble.hasListedAgain;
+      trouble.hasListedAgain = needsList(failure);
       if (needsList(failure)) version = undefined;
       else if (isRefusal(failure)) trouble.refusedFor += pause;
       else Object.assign(trouble, { isOutage: true, refusedFor: 0 });
       session.host.onEvent?.({ step: 'request', message: `the watch will resume after: ${failure.message}` });
-      onRetry?.(failure);
+      if (!isRoutine) onRetry?.(failure as NarrowedError);
     }
-    await sleep(pause, signal);
+    await sleep(pause, signal, renewed).catch(() => signal.throwIfAborted());
+    if (renewed?.aborted) trouble = undefined;
   }
 }
 
@@ -134,12 +137,13 @@ async function* follow(
 export async function* listAndWatch(
   session: Session,
   path: string,
-  { signal: parent, onRetry }: WatchOptions = {},
+  { signal: parent, onRetry }: Omit<WatchOptions, 'onSync'> = {},
+  upkeep?: Upkeep,
 ): AsyncGenerator<WatchEvent | Synced, void> {
   if (session.pool.closed.aborted) throw session.pool.closed.reason;
   const { signal, release } = createDeadline(0, Error, parent, session.pool.closed);
   try {
-    for await (const event of follow({ session, signal, ...parseCollection(session, path) }, onRetry)) {
+    for await (const event of follow({ session, signal, ...parseCollection(session, path) }, onRetry, upkeep)) {
       if (signal.aborted) return;
       yield event;
     }
@@ -154,7 +158,14 @@ export async function* listAndWatch(
 export async function* watchObjects(
   session: Session,
   path: string,
-  options?: WatchOptions,
+  options: WatchOptions = {},
+  upkeep?: Upkeep,
 ): AsyncGenerator<WatchEvent, void> {
-  for await (const event of listAndWatch(session, path, options)) if (event.type !== 'SYNCED') yield event;
+  checkNames(options, WATCH_OPTIONS, 'watch');
+  // A link may be removed just before the watch starts, which its caller cannot know.
+  if (upkeep && session.pool.closed.aborted) return;
+  for await (const event of listAndWatch(session, path, options, upkeep)) {
+    if (event.type === 'SYNCED') await options.onSync?.();
+    else yield event;
+  }
 }

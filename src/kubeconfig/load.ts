@@ -17,6 +17,9 @@ export interface Kubeconfig extends MergedKubeconfig {
   readonly pod?: PodAccount;
 }
 
+/** For a target that options alone describe. */
+export const NO_KUBECONFIG: Kubeconfig = { ...mergeKubeconfigs([]), location: { source: 'none', paths: [] } };
+
 function tooLargeError(file: string): KubecredError {
   return new KubecredError('kubeconfig-too-large', 'the kubeconfig is over the limit of 64 MiB', {
     origin: { file },
@@ -51,7 +54,7 @@ export async function loadKubeconfigFile(file: string): Promise<KubeconfigFile |
 }
 
 /** Says every place that was tried. */
-export function notFoundError({ source, paths }: Location): KubecredError {
+export function notFoundError({ source, paths, inPod }: Location): KubecredError {
   if (source === 'none') {
     return new KubecredError(
       'kubeconfig-not-found',
@@ -63,11 +66,16 @@ export function notFoundError({ source, paths }: Location): KubecredError {
     );
   }
   const from = { option: 'as asked', KUBECONFIG: 'from KUBECONFIG', home: 'since KUBECONFIG is not set' }[source];
+  const tried = paths.slice(0, 20).map((path) => `Tried ${path} (${from}): no such file`);
+  if (inPod) {
+    const summary = 'no kubeconfig was found, and this pod has no service account token';
+    return new KubecredError('kubeconfig-not-found', summary, {
+      evidence: tried,
+      fix: 'Set automountServiceAccountToken: true in the pod (false there or in its ServiceAccount leaves the token out), and recreate the pod. Or name a kubeconfig in KUBECONFIG.',
+    });
+  }
   return new KubecredError('kubeconfig-not-found', 'no kubeconfig was found', {
-    evidence: [
-      ...paths.slice(0, 20).map((path) => `Tried ${path} (${from}): no such file`),
-      ...(source === 'option' ? [] : ['No service account of a pod is available']),
-    ],
+    evidence: [...tried, ...(source === 'option' ? [] : ['No service account of a pod is available'])],
     fix: 'Name an existing file with --kubeconfig or KUBECONFIG, or pass --server, --certificate-authority and --token-file.',
   });
 }

@@ -8,6 +8,8 @@ export interface Location {
   readonly source: 'option' | 'KUBECONFIG' | 'home' | 'none';
   /** Absolute paths in order of precedence. They need not exist. */
   readonly paths: readonly string[];
+  /** This process runs in a pod, whose service account would stand in for these files. */
+  readonly inPod?: boolean;
 }
 
 /** The directory that holds `.kube`. On Windows, the first candidate with a kubeconfig wins. */
@@ -38,9 +40,10 @@ export function locateKubeconfig(explicit: string | false | undefined, host: Hos
   const absolute = (file: string): string => absolutePath(file, host);
   if (explicit) return { source: 'option', paths: [absolute(explicit)] };
   const list = envOf(host, 'KUBECONFIG');
-  if (list) return { source: 'KUBECONFIG', paths: [...new Set(splitPathList(list, host).map(absolute))] };
+  const pod = envOf(host, 'KUBERNETES_SERVICE_HOST') ? { inPod: true } : {};
+  if (list) return { source: 'KUBECONFIG', paths: [...new Set(splitPathList(list, host).map(absolute))], ...pod };
   // With no home, kubectl too looks below the working directory.
-  return { source: 'home', paths: [absolute(paths.join(homeOf(host) ?? '', '.kube', 'config'))] };
+  return { source: 'home', paths: [absolute(paths.join(homeOf(host) ?? '', '.kube', 'config'))], ...pod };
 }
 
 /** The non-empty entries of a list such as KUBECONFIG. On Windows, quotes protect a semicolon and are dropped. */

@@ -17,15 +17,21 @@ export function loginOf(url: URL): AuthSpec['basic'] {
 
 /** The address is not quoted in these errors, since a malformed one may hold a password anywhere. */
 export function parseServer(written: string, origin: Origin | undefined): { server: string; login: AuthSpec['basic'] } {
-  const invalid = (reason: string): KubecredError =>
+  const invalid = (reason: string, fix = 'Write it as https://HOST:PORT.'): KubecredError =>
     new KubecredError('server-invalid', `the server address ${reason}`, {
       origin,
-      fix: 'Write it as https://HOST:PORT.',
+      fix,
     });
   const hasScheme = /^[a-z][a-z\d+.-]*:\/\//i.test(written);
   // kubectl settles the scheme before it looks at the CA, so no scheme always means http.
   const full = hasScheme ? written : `http://${written}`;
   if (/[\p{Cc}\p{Cf}]|^[^/]*\/\/[^/]*[\s\\]/u.test(full)) throw invalid('holds white space or a stray character');
+  if (/^[^/]*\/\/\[[^\]:]*\]/.test(full)) {
+    throw invalid('has brackets around a host that is not IPv6', 'Remove the brackets: they are for IPv6 addresses only.');
+  }
+  if (/^[^/]*\/\/[\da-f]*:[\da-f]*:[\da-f:]*(?:\/|$)/i.test(full)) {
+    throw invalid('is an IPv6 address without brackets', 'Write it as https://[ADDRESS]:PORT.');
+  }
   if (!URL.canParse(full) || /^[^/]*\/{3}/.test(full)) throw invalid('is not a URL');
   const url = new URL(full);
   if (url.protocol !== 'https:' && url.protocol !== 'http:') throw invalid('must start with https://');

@@ -12,6 +12,11 @@ export interface Selection {
   readonly user?: Entry<UserFields>;
 }
 
+export interface SelectOptions extends TargetOptions {
+  /** Unless a kubeconfig, context or user is named, the current login goes to no `server` but its context's own. */
+  readonly loginStaysWithServer?: boolean;
+}
+
 function undefinedName(
   config: Kubeconfig,
   kind: 'context' | 'cluster' | 'user',
@@ -29,18 +34,30 @@ function undefinedName(
   });
 }
 
+/** Whether the caller has chosen a kubeconfig's login, and has not merely been left with the current one. */
+export function namesKubeconfig({ kubeconfig, kubeconfigText, context, user }: TargetOptions): boolean {
+  return Boolean(kubeconfig || kubeconfigText || context || user);
+}
+
+function isSameServer(first: string, second: string): boolean {
+  const normal = (server: string): string => (URL.canParse(server) ? new URL(server).href.replace(/\/$/, '') : server);
+  return normal(first) === normal(second);
+}
+
 /**
  * kubectl would add the current context's credential to one given by flags, and the server prefers a certificate to a
  * token: the caller would be someone else. So a kubeconfig's user takes part only if the caller has asked for it.
  */
-function bringsOwnLogin(options: TargetOptions): boolean {
-  const { credentials, server, tokenFile, clientCertificate, kubeconfig, kubeconfigText, context, user } = options;
-  const isNamed = kubeconfig || kubeconfigText || context || user;
-  return Boolean(credentials || (server && (tokenFile || clientCertificate) && !isNamed));
+function usesKubeconfigUser(options: SelectOptions, ownServer = ''): boolean {
+  const { credentials, server, tokenFile, clientCertificate, loginStaysWithServer } = options;
+  if (credentials) return false;
+  if (!server || namesKubeconfig(options)) return true;
+  if (tokenFile || clientCertificate) return false;
+  return !loginStaysWithServer || isSameServer(server, ownServer);
 }
 
 /** A context may name an undefined cluster or user only when the options stand in for it. */
-export function selectEntries(config: Kubeconfig, options: TargetOptions): Selection {
+export function selectEntries(config: Kubeconfig, options: SelectOptions): Selection {
   const contextName = options.context || config.currentContext;
   const context = config.contexts.get(contextName);
   if (contextName && !context) {
@@ -63,9 +80,9 @@ export function selectEntries(config: Kubeconfig, options: TargetOptions): Selec
   return {
     context,
     cluster: pick('cluster', config.clusters, options.server),
-    user: bringsOwnLogin(options)
-      ? undefined
-      : pick('user', config.users, options.tokenFile || options.clientCertificate),
+    user: usesKubeconfigUser(options, config.clusters.get(context?.fields.cluster ?? '')?.fields.server)
+      ? pick('user', config.users, options.tokenFile || options.clientCertificate)
+      : undefined,
   };
 }
 

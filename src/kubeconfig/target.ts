@@ -44,7 +44,12 @@ export interface OidcSpec {
   readonly origin: Origin;
 }
 
-/** A credential that a program holds in memory: a token, a client certificate with its key, or both. */
+/**
+ * A credential that a program holds in memory: a token, a client certificate with its key, or both.
+ *
+ * @example
+ * await connect({ server, certificateAuthorityData, credentials: { token } });
+ */
 export interface Credentials {
   readonly token?: string;
   /** PEM, or base64 of PEM. */
@@ -54,7 +59,12 @@ export interface Credentials {
   readonly expiresAt?: Date | number | string;
 }
 
-/** Called at the first request, ahead of expiry, and after a 401. One call serves every request that waits. */
+/**
+ * Called at the first request, ahead of expiry, and after a 401. One call serves every request that waits.
+ *
+ * @example
+ * const credentials: CredentialsFunction = async ({ signal }) => ({ token: await vault.read('kube', { signal }) });
+ */
 export type CredentialsFunction = (context: { signal: AbortSignal }) => Credentials | Promise<Credentials>;
 
 export interface Impersonation {
@@ -82,7 +92,12 @@ export interface AuthSpec {
   readonly origin?: Origin;
 }
 
-/** A resolved context, as plain data that is safe to print. Its paths are absolute. */
+/**
+ * A resolved context, as plain data that is safe to print. Its paths are absolute.
+ *
+ * @example
+ * const { endpoint, namespace } = (await connect()).target;
+ */
 export interface Target {
   /** The names in the kubeconfig. Each is empty when no such entry is used, as in a pod. */
   readonly context: string;

@@ -1,10 +1,12 @@
 // These run with whichever client-node is installed. CI runs them with release 1 and with release 2.
 import { once } from 'node:events';
-import { get } from 'node:https';
+import { get, request } from 'node:https';
 import { PassThrough } from 'node:stream';
+import { json } from 'node:stream/consumers';
 import * as k8s from '@kubernetes/client-node';
 import { describe, expect, test } from 'vitest';
 import {
+  certificateUser,
   createExecPlugin,
   type KubeconfigParts,
   kubeconfigText,
@@ -16,7 +18,8 @@ import {
 } from '../../lab/index.js';
 import { createKubeConfig } from '../../src/client-node/index.js';
 import { checkPeerVersion } from '../../src/client-node/peer.js';
-import { createTestClock, failureOf, hostOf } from '../support/client.js';
+import { connect } from '../../src/index.js';
+import { createTestClock, failureOf, hostOf, userOf } from '../support/client.js';
 import { owned, testScratch, useCluster } from '../support/fixtures.js';
 
 const cluster = useCluster();
@@ -102,6 +105,77 @@ describe('the generated APIs', () => {
     });
     expect(created.data).toEqual({ a: 'é' });
     await expect(own.readNamespacedConfigMap({ namespace, name: 'absent' })).rejects.toMatchObject({ code: 404 });
+  });
+});
+
+describe('applyToHTTPSOptions', () => {
+  const REVIEW = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
+  async function identityWith(server, options) {
+    const sent = request(server + REVIEW, { ...options, method: 'POST' }).setHeader('content-type', 'application/json');
+    const [response] = await once(sent.end('{}'), 'response');
+    return (await json(response)).status.userInfo;
+  }
+  async function applied(kc) {
+    const options = { headers: { accept: 'application/json' } };
+    await kc.applyToHTTPSOptions(options);
+    return options;
+  }
+
+  test('gives the CA and the whole login to code that copies them', async () => {
+    const impersonating = { token: cluster.staticTokens.admin, as: 'x', 'as-groups': ['g', 'h'] };
+    for (const [user, identity] of [
+      [impersonating, { username: 'x', groups: ['g', 'h', 'system:authenticated'] }],
+      [certificateUser(await cluster.issueCertificate('carol')), { username: 'carol' }],
+    ]) {
+      const options = await applied(await configFor([{ cluster: cluster.cluster, user }]));
+      const { ca, cert, key, headers } = options;
+      expect(headers.accept).toBe('application/json');
+      expect(await identityWith(cluster.server, { ca, cert, key, headers, agent: false })).toMatchObject(identity);
+      expect(await identityWith(cluster.server, options)).toMatchObject(identity);
+    }
+  });
+
+  test('gives options that outlive their token, if they are used with their agent', async () => {
+    const { kc } = await withPlugin(() => cluster.tokens.mint({ user: 'pat' }));
+    const options = await applied(kc);
+    cluster.tokens.revokeAll();
+    expect((await identityWith(kc.getCurrentCluster().server, options)).username).toBe('pat');
+  });
+});
+
+test('a WebSocket that is refused fails with the Status', async () => {
+  const user = { token: cluster.tokens.mint({ user: 'stranger', groups: [] }).token };
+  const exec = new k8s.Exec(await configFor([{ cluster: cluster.cluster, user }]));
+  await expect(exec.exec(namespace, 'pod', 'main', ['true'], new PassThrough(), null, null, false)).rejects.toMatchObject({
+    message: expect.stringContaining('Unexpected server response: 403'),
+    error: { code: 'forbidden', details: { message: expect.stringContaining('pods/exec') } },
+  });
+});
+
+describe('made from a connection', () => {
+  test("it has that one's server and login, reads no kubeconfig, and leaves it open", async () => {
+    const scratch = await testScratch();
+    const host = hostOf(scratch, { env: { KUBECONFIG: await scratch.write('broken', '{') } });
+    let calls = 0;
+    const credentials = () => cluster.tokens.mint({ user: `user-${++calls}` });
+    const { server, 'certificate-authority-data': certificateAuthorityData } = cluster.gate.cluster;
+    const kube = await owned(connect({ server, certificateAuthorityData, credentials, namespace: 'shop', host }));
+    const kc = await createKubeConfig(kube);
+    expect(kc.getContextObject(kc.getCurrentContext()).namespace).toBe('shop');
+    expect([(await userOf(kube)).username, (await identityAt(reviewer(kc))).username]).toEqual(['user-1', 'user-1']);
+    cluster.tokens.revokeAll();
+    const api = kc.makeApiClient(k8s.CoreV1Api);
+    const informer = k8s.makeInformer(kc, '/api/v1/namespaces', () => api.listNamespace());
+    await informer.start();
+    expect(informer.get('default').metadata.name).toBe('default');
+    await informer.stop();
+
+    kc.setCurrentContext('other');
+    expect(() => reviewer(kc)).toThrow('does not exist');
+    await kc[Symbol.asyncDispose]();
+    expect((await userOf(kube)).username).toBe('user-2');
+    await kube[Symbol.asyncDispose]();
+    expect((await failureOf(api.listNamespace())).code).toBe('connection-closed');
   });
 });
 

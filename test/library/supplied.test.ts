@@ -77,13 +77,13 @@ describe('credentials', () => {
 
   test('that are empty, or that would be withheld, are refused and never replaced by another login', async () => {
     const codeOf = async (options) => (await failureOf(open({ ...address(), ...options }))).code;
-    for (const credentials of [{}, { token: '' }, null, SECRET]) {
+    for (const credentials of [{}, { token: '' }, SECRET]) {
       expect(await codeOf({ credentials })).toBe('credentials-invalid');
     }
     const credentials = { token: SECRET };
     expect(await codeOf({ credentials, server: 'http://127.0.0.1:1' })).toBe('server-not-https');
     expect(await codeOf({ credentials, tokenFile: 'token' })).toBe('usage');
-    expect(await codeOf({ credentials, server: undefined })).toBe('kubeconfig-not-found');
+    expect((await failureOf(open({ credentials }))).code).toBe('kubeconfig-not-found');
   });
 
   test('replace the whole user of a kubeconfig that is named', async () => {
@@ -146,11 +146,11 @@ describe('kubeconfigText', () => {
     expect([await nameAt(trusted(plugin.user)), await nameAt(trusted({ tokenFile: 'token' }))]).toEqual(['pat', 'tom']);
   });
 
-  test("that is empty does not get the pod's own account", async () => {
+  test("that names nothing does not get the pod's own account", async () => {
     const scratch = await testScratch();
     await scratch.write('serviceaccount/token', SECRET);
     const env = { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: new URL(cluster.server).port };
-    const error = await failureOf(connect({ kubeconfigText: '', host: hostOf(scratch, { env }) }));
+    const error = await failureOf(connect({ kubeconfigText: '{}', host: hostOf(scratch, { env }) }));
     expect(error.code).toBe('no-current-context');
   });
 

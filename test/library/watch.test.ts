@@ -70,7 +70,7 @@ describe('on a real API server', () => {
     expect((await failureOf(kube.watch(maps('lister')).next())).details.message).toContain('cannot watch');
   });
 
-  test('the example operator misses nothing through a killed server, a compacted history and a revoked token', async () => {
+  test('the example operator misses nothing through a killed server, a compacted history, a revoked token and a restart', async () => {
     const source = readFileSync(`${ROOT}examples/config-sync.js`, 'utf8');
     expect(source.trimEnd().split('\n').length).toBeLessThan(40);
     await addNamespace('shop');
@@ -78,9 +78,9 @@ describe('on a real API server', () => {
     const scratch = await readerScratch();
     const plugin = await owned(createExecPlugin(scratch, () => cluster.tokens.mint()));
     const KUBECONFIG = await cluster.writeKubeconfig({ user: plugin.user, namespace: 'shop' });
-    const operator = scratch.start('node', [await scratch.write('operator.mjs', source), 'out'], {
-      env: { KUBECONFIG },
-    });
+    const script = await scratch.write('operator.mjs', source);
+    const start = () => scratch.start('node', [script, 'out'], { env: { KUBECONFIG } });
+    let operator = start();
     const log = () => operator.output().stdout.trim().split('\n');
     try {
       await until(() => log().length === 4);
@@ -120,9 +120,15 @@ describe('on a real API server', () => {
         'recreated.json {"v":"2"}',
         'same.json {"v":"1"}',
       ]);
-      expect(operator.output().stderr).toContain('410');
+      expect(operator.output().stderr, 'a compaction is routine').not.toContain('410');
       expect(plugin.runs()).toBe(2);
       expect((await operator.stop()).code).toBe(0);
+
+      await remove('shop', 'same');
+      await scratch.write('out/notes.txt', '');
+      operator = start();
+      await until(() => !readdirSync(scratch.path('out')).includes('same.json'));
+      expect(readdirSync(scratch.path('out'))).toEqual(['changed.json', 'new.json', 'notes.txt', 'recreated.json']);
     } finally {
       await operator.stop('SIGKILL');
     }
@@ -165,6 +171,28 @@ describe('with answers that a real server cannot be made to give', () => {
       list([item('b', '2'), item('c', '3')]),
     );
     expect((await take(events, 4)).map(label)).toEqual(['ADDED a', 'ADDED b', 'ADDED c', 'DELETED a']);
+  });
+
+  test('onSync follows each whole list, an empty one too, and a compaction is no failure', async () => {
+    const gone = line('ERROR', failure(410));
+    const pages = [list([item('a', '1')], 'next'), list([item('b', '2')])];
+    const { kube } = await watchScript(...pages, gone, list([]), line('ADDED', item('c', '11')));
+    const log = [];
+    const onSync = () => sleep(20).then(() => log.push('synced'));
+    for await (const event of kube.watch('/api/v1/pods', { onSync, onRetry: ({ code }) => log.push(code) })) {
+      await sleep(5);
+      log.push(label(event));
+      if (event.object.metadata.name === 'c') break;
+    }
+    expect(log).toEqual(['ADDED a', 'ADDED b', 'synced', 'DELETED a', 'DELETED b', 'synced', 'ADDED c']);
+  });
+
+  test('a 410 that a new list does not cure is reported', async () => {
+    const gone = line('ERROR', failure(410));
+    const { kube } = await watchScript(list([]), gone, list([]), gone, list([item('a', '1')]));
+    const statuses = [];
+    await kube.watch('/api/v1/pods', { onRetry: ({ status }) => statuses.push(status) }).next();
+    expect(statuses).toEqual([410]);
   });
 
   test('a refusal that passes, as from a server that has just started, does not end it', async () => {

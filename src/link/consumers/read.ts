@@ -16,6 +16,11 @@ export interface ConsumerLogin {
   readonly token: string;
 }
 
+export interface ConsumerSecret {
+  readonly metadata: { readonly annotations?: Labels };
+  readonly data?: Labels;
+}
+
 type Login = Omit<ConsumerLogin, 'link'>;
 
 const text = v.optional(v.string());
@@ -60,15 +65,17 @@ function fromKeys(link: string, read: (key: string) => string | undefined): Logi
   return ['kubeconfig', 'value', link].map((key) => fromKubeconfig(read(key) ?? '')).find(Boolean);
 }
 
+/** The name of the link that writes the Secret. */
+export function linkOf({ metadata }: ConsumerSecret): string | undefined {
+  return metadata.annotations?.[LINK_ANNOTATION]?.split('/')[1];
+}
+
 /**
  * Reads any consumer's format, and takes no program, file or proxy from it. Returns nothing for a Secret that is not a
  * link's, or that has no address or no token, as with `k8ssandra-mounted` and before the first token is written.
  */
-export function parseConsumerSecret(secret: {
-  readonly metadata: { readonly annotations?: Labels };
-  readonly data?: Labels;
-}): ConsumerLogin | undefined {
-  const link = secret.metadata.annotations?.[LINK_ANNOTATION]?.split('/')[1];
+export function parseConsumerSecret(secret: ConsumerSecret): ConsumerLogin | undefined {
+  const link = linkOf(secret);
   const data = new Map(Object.entries(secret.data ?? {}));
   const login = link ? fromKeys(link, (key) => decode(data.get(key))) : undefined;
   return link && login ? { link, ...login } : undefined;
