@@ -1,7 +1,7 @@
 import { EVENT_ID, type Event, parseEvents } from 'js-yaml';
 import { MIB } from '../core/files.js';
 
-export const MAX_DEPTH = 100;
+const MAX_DEPTH = 100;
 // A value costs about 200 bytes, so that any text is read within a 512 MB heap.
 export const MAX_VALUES = 1_000_000;
 export const MAX_ALIAS_BYTES = 64 * MIB;
@@ -13,7 +13,17 @@ const CHARACTERS_PER_VALUE = 256;
 // Each counts as half a value. Text is joined from pieces at these, and an empty item or key is built from one alone.
 const MARKS = ['\n', '\r', '\\', "''", '?'];
 
-export class TooManyValues extends Error {}
+// js-yaml has no limit on size, so text that could fill the heap with its events is refused before it is parsed.
+const MAX_POSSIBLE_EVENTS = 2_800_000;
+const CHARACTERS_PER_EVENT = 48;
+// Whatever starts a value. The first two take in a run that is text wherever it stands: a comment, or a quoted value.
+const INDICATORS = /#(?<!\S#)[^"'\r\n]*|: "[^\s,\]}:#"'][^"'\r\n]*|\[\]|\{\}|[[{,?]|-\s|:(?!(?<=\w:)[\w/])/g;
+
+/** Its message says which limit, and ends a sentence about the text. */
+export class TooComplex extends Error {}
+
+const tooManyValues = (): Error => new TooComplex(`it has more than the limit of ${MAX_VALUES} values`);
+const tooDeep = (): Error => new TooComplex(`it nests deeper than the limit of ${MAX_DEPTH} levels`);
 
 function weigh(text: string): number {
   let weight = text.length / CHARACTERS_PER_VALUE;
@@ -24,21 +34,43 @@ function weigh(text: string): number {
   return weight;
 }
 
-/** Parses, and throws {@link TooManyValues} as soon as what is built passes the limit. A collection counts twice. */
+/** An indicator gives at most four events: the start and the end of a collection, a key and a value. */
+function mayFillHeap(text: string): boolean {
+  let events = text.length / CHARACTERS_PER_EVENT;
+  for (const [found] of text.matchAll(INDICATORS)) {
+    if (found.startsWith('#')) continue;
+    events += found === ',' || found === '[]' || found === '{}' ? 2 : 4;
+    if (events > MAX_POSSIBLE_EVENTS) return true;
+  }
+  return false;
+}
+
+function nestsTooDeep(events: readonly Event[]): boolean {
+  let depth = 0;
+  return events.some(({ type }) => {
+    if (type === EVENT_ID.POP) depth -= 1;
+    else if (type !== EVENT_ID.SCALAR && type !== EVENT_ID.ALIAS) depth += 1;
+    return depth > MAX_DEPTH;
+  });
+}
+
+/** js-yaml's own limit on depth would be reported as any fault of syntax is. */
+function parseAtAnyDepth(text: string): Event[] {
+  try {
+    return parseEvents(text, { maxDepth: Infinity });
+  } catch (error) {
+    // The stack has run out.
+    throw error instanceof RangeError ? tooDeep() : error;
+  }
+}
+
+/** Parses, or throws {@link TooComplex}. A collection counts as two values. */
 export function parseWithinLimits(text: string): { events: Event[]; size: number } {
   const weight = weigh(text);
-  const allowed = MAX_VALUES - weight;
-  let started = 0;
-  // js-yaml has no limit on size, but it compares with `maxDepth` before each value, also each one that it reads again.
-  const maxDepth = {
-    valueOf(): number {
-      if (++started > allowed) throw new TooManyValues();
-      return MAX_DEPTH;
-    },
-  };
-  if (allowed < 0) throw new TooManyValues();
-  const events = parseEvents(text, { maxDepth: maxDepth as number });
-  if (events.length > allowed) throw new TooManyValues();
+  if (weight > MAX_VALUES || mayFillHeap(text)) throw tooManyValues();
+  const events = parseAtAnyDepth(text);
+  if (nestsTooDeep(events)) throw tooDeep();
+  if (weight + events.length > MAX_VALUES) throw tooManyValues();
   return { events, size: weight + events.length };
 }
 

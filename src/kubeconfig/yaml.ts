@@ -4,10 +4,8 @@ import {
   measureAliases,
   NODE_BYTES,
   MAX_ALIAS_BYTES,
-  MAX_DEPTH,
-  MAX_VALUES,
   parseWithinLimits,
-  TooManyValues,
+  TooComplex,
 } from './yaml-limits.js';
 import { createLineFinder, type YamlPath } from './yaml-lines.js';
 import { KUBERNETES_SCHEMA } from './yaml-schema.js';
@@ -82,14 +80,9 @@ function parseLeniently(input: string): { text: string; events: Event[]; size: n
 }
 
 function describe(error: unknown): YamlProblem {
-  if (error instanceof TooManyValues) {
-    return { problem: 'too-complex', reason: `it has more than the limit of ${MAX_VALUES} values` };
-  }
+  if (error instanceof TooComplex) return { problem: 'too-complex', reason: error.message };
   if (!(error instanceof YAMLException)) return { problem: 'syntax', reason: 'it cannot be parsed' };
   const line = error.mark && error.mark.line + 1;
-  if (error.reason.includes('maxDepth')) {
-    return { problem: 'too-complex', reason: `it nests deeper than the limit of ${MAX_DEPTH} levels`, line };
-  }
   if (error.reason === UNDER_INDENTED) {
     return { problem: 'syntax', reason: 'a bracket or quote opened before this line is not closed', line };
   }
