@@ -1,23 +1,23 @@
 // npm run build.
 //   dist/lib     the library as ES modules, which import their dependencies, and as CommonJS for Jest
 //   dist/cli     the command line as CommonJS with every package bundled, which starts far faster than ES modules
-//   dist/vendor  large packages, which are loaded on demand
+//   dist/vendor  large packages, which the CommonJS builds load on demand
 import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
 import { cacheRequest, cacheWhole } from './code-cache.js';
 import { copyPublicDeclarations } from './declarations.js';
 import { formatBillOfMaterials, formatNotices } from './notices.js';
 import { checkDependencies, listBundled, requireCommonJsDependencies } from './packages.js';
-import { AWS_SDK, buildVendor, LARGE_PACKAGES, listVendorEntryPoints, useVendor } from './vendor.js';
+import { buildVendor, listVendorEntryPoints, useVendor } from './vendor.js';
 
 /** By the name of the built file, which `exports` in package.json gives. */
 const LIBRARY: Readonly<Record<string, string>> = {
   index: 'index',
   'client-node': 'client-node/index',
   eks: 'eks/index',
-  ...(existsSync('src/gke/index.ts') && { gke: 'gke/index' }),
-  ...(existsSync('src/aks/index.ts') && { aks: 'aks/index' }),
+  gke: 'gke/index',
+  aks: 'aks/index',
 };
 
 /** commander loads node:child_process at start-up for a feature that kubecred does not use, which costs 2 ms. */
@@ -37,7 +37,7 @@ async function bundle(options: BuildOptions): Promise<Metafile> {
     platform: 'node',
     target: 'node20',
     external: ['@kubernetes/client-node'],
-    plugins: [useVendor(LARGE_PACKAGES), withoutSubcommandPrograms],
+    plugins: [useVendor, withoutSubcommandPrograms],
     legalComments: 'none',
     logLevel: 'warning',
     ...options,
@@ -64,7 +64,7 @@ function buildCommonJsLibrary(): Promise<Metafile> {
   return bundle({
     ...commonJs,
     stdin: { contents, resolveDir: '.' },
-    plugins: [requireCommonJsDependencies, useVendor(LARGE_PACKAGES)],
+    plugins: [requireCommonJsDependencies, useVendor],
     define: { 'import.meta.url': '__filename' },
     outfile: 'dist/lib/all.cjs',
   }).finally(() => {
@@ -84,7 +84,7 @@ const [library, ...bundles] = await Promise.all([
     format: 'esm',
     splitting: true,
     packages: 'external',
-    plugins: [useVendor(AWS_SDK)],
+    plugins: [],
     outdir: 'dist/lib',
   }),
   buildCommonJsLibrary(),

@@ -1,17 +1,7 @@
 // Large packages that few commands need. Each is built once, into a file that is loaded on demand.
-// @peculiar/x509 does not load without this.
-import 'reflect-metadata';
-import { isBuiltin } from 'node:module';
 import type { Plugin } from 'esbuild';
 
-/**
- * The only packages that the library too loads from here. Installed, they would add 18 MB. And AWS drops a version of
- * Node in a minor release of packages that these depend on, which no range in our package.json can hold back.
- */
-export const AWS_SDK = ['@aws-sdk/credential-provider-node', '@smithy/signature-v4'];
-
-export const LARGE_PACKAGES = [
-  ...AWS_SDK,
+const PACKAGES = [
   '@bomb.sh/tab/commander',
   '@peculiar/x509',
   'cross-spawn/lib/util/escape.js',
@@ -27,6 +17,7 @@ export const LARGE_PACKAGES = [
 ];
 
 const nameOf = (id: string): string => id.replace(/^@|\.js$/g, '').replace(/\W+/g, '-');
+const PATTERN = new RegExp(`^(?:${PACKAGES.map((id) => id.replaceAll('.', '\\.')).join('|')})$`);
 const used = new Set<string>();
 
 /** Those that the builds so far have imported. */
@@ -44,35 +35,28 @@ export const buildVendor: Plugin = {
       contents: `export * as api from '${path.slice(0, -4)}';`,
       resolveDir: '.',
     }));
-    // With no `require` left, the file also works inside a user's ES module bundle.
-    build.onResolve({ filter: /^[\w:/]+$/ }, ({ path }) => (isBuiltin(path) ? { path, namespace: 'builtin' } : null));
-    build.onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
-      contents: `module.exports = process.getBuiltinModule('${path}');`,
-    }));
   },
 };
 
-/** Turns each import of these packages into one of its built file. The importer must be one folder below dist/. */
-export function useVendor(ids: readonly string[]): Plugin {
-  const filter = new RegExp(`^(?:${ids.map((id) => id.replaceAll('.', '\\.')).join('|')})$`);
-  return {
-    name: 'use-vendor',
-    setup(build) {
-      build.onResolve({ filter }, ({ path }) => ({ path, namespace: 'vendor' }));
-      build.onResolve({ filter: /./, namespace: 'vendor' }, ({ path }) => ({ path, external: true }));
-      build.onLoad({ filter: /./, namespace: 'vendor' }, async ({ path }) => {
-        used.add(path);
-        const names = Object.keys(await import(path)).filter((name) => /^(?!default$|__esModule$)\w+$/.test(name));
-        return {
-          contents: [
-            `import { api } from '../vendor/${nameOf(path)}.cjs';`,
-            'export default api.default;',
-            ...names.map(
-              (name) => `const _${name} = /* @__PURE__ */ (() => api.${name})(); export { _${name} as ${name} };`,
-            ),
-          ].join('\n'),
-        };
-      });
-    },
-  };
-}
+/** Turns each import of such a package into one of its built file. The importer must be one folder below dist/. */
+export const useVendor: Plugin = {
+  name: 'use-vendor',
+  setup(build) {
+    build.onResolve({ filter: PATTERN }, ({ path }) => ({ path, namespace: 'vendor' }));
+    build.onResolve({ filter: /./, namespace: 'vendor' }, ({ path }) => ({ path, external: true }));
+    build.onLoad({ filter: /./, namespace: 'vendor' }, async ({ path }) => {
+      used.add(path);
+      if (path === '@peculiar/x509') await import('reflect-metadata');
+      const names = Object.keys(await import(path)).filter((name) => /^(?!default$|__esModule$)\w+$/.test(name));
+      return {
+        contents: [
+          `import { api } from '../vendor/${nameOf(path)}.cjs';`,
+          'export default api.default;',
+          ...names.map(
+            (name) => `const _${name} = /* @__PURE__ */ (() => api.${name})(); export { _${name} as ${name} };`,
+          ),
+        ].join('\n'),
+      };
+    });
+  },
+};

@@ -22,22 +22,41 @@ export type {
  * @example await issueServiceAccount({ name: 'ci', namespace: 'shop', clusterRoles: ['view'], out: 'ci.yaml' });
  */
 export async function issueServiceAccount(options: Types.IssueServiceAccountOptions): Promise<Types.IssuedKubeconfig> {
-  return (await import('./service-account.js')).issueServiceAccount(options);
+  const { accept } = await import('./options.js');
+  return (await import('./service-account.js')).issueServiceAccount(accept.serviceAccount(options));
 }
 
-/** Makes a kubeconfig with a client certificate, which cannot be revoked. It lasts 30 days by default. */
+/**
+ * Makes a kubeconfig with a client certificate, which cannot be revoked. It lasts 30 days by default.
+ *
+ * @example
+ * await issueUser({ name: 'ada', clusterRoles: ['edit'], namespace: 'shop', out: 'ada.yaml' });
+ */
 export async function issueUser(options: Types.IssueUserOptions): Promise<Types.IssuedKubeconfig> {
-  return (await import('./user.js')).issueUser(options);
+  const { accept } = await import('./options.js');
+  return (await import('./user.js')).issueUser(accept.user(options));
 }
 
-/** Writes the certificate that the API server shows to kubelets, binds it, and returns the settings for both sides. */
+/**
+ * Writes the certificate that the API server shows to kubelets, binds it, and returns the settings for both sides.
+ *
+ * @example
+ * const { apiServerFlags } = await issueKubeletClient({ out: 'pki' });
+ */
 export async function issueKubeletClient(options: Types.IssueKubeletClientOptions): Promise<Types.IssuedKubeletClient> {
-  return (await import('./kubelet-client.js')).issueKubeletClient(options);
+  const { accept } = await import('./options.js');
+  return (await import('./kubelet-client.js')).issueKubeletClient(accept.kubeletClient(options));
 }
 
-/** Makes a kubeconfig from an address and files, without contacting the server. A dry run masks its secrets. */
+/**
+ * Makes a kubeconfig from an address and files, without contacting the server. A dry run masks its secrets.
+ *
+ * @example
+ * await newKubeconfig({ server, certificateAuthority: 'ca.crt', tokenFile: 'token', out: 'job.yaml' });
+ */
 export async function newKubeconfig(
   options: Types.NewKubeconfigOptions,
 ): Promise<Types.WrittenKubeconfig & { readonly kubeconfig: Secret }> {
-  return (await import('./new.js')).newKubeconfig(options);
+  const { accept } = await import('./options.js');
+  return (await import('./new.js')).newKubeconfig(accept.newKubeconfig(options));
 }

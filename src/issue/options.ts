@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { type ConnectOptions, checkOptions } from '../client/options.js';
-import { checkTypes, FLAG, NAME, NAMES } from '../core/options.js';
+import { acceptOptions, CONNECT_OPTIONS, type ConnectOptions, checkOptions } from '../client/options.js';
+import { checkTypes, FLAG, NAME, NAMES, type OptionNames } from '../core/options.js';
 import type { Secret } from '../core/secret.js';
 import type { Grants, Manifest } from '../kube/manifests.js';
 
@@ -27,6 +27,12 @@ export interface IssueOptions extends ConnectOptions, OutputOptions, Grants {
   readonly contextName?: string;
 }
 
+/**
+ * The account, its roles, and where its kubeconfig goes.
+ *
+ * @example
+ * const options: IssueServiceAccountOptions = { name: 'ci', clusterRoles: ['view'], out: 'ci.yaml' };
+ */
 export interface IssueServiceAccountOptions extends IssueOptions {
   /** The API server's own by default. */
   readonly audiences?: readonly string[];
@@ -46,10 +52,22 @@ export interface SigningOptions {
   readonly signTimeout?: number;
 }
 
+/**
+ * The user, its groups and roles, and who signs its certificate.
+ *
+ * @example
+ * const options: IssueUserOptions = { name: 'ada', groups: ['dev'], out: 'ada.yaml' };
+ */
 export interface IssueUserOptions extends IssueOptions, SigningOptions {
   readonly groups?: readonly string[];
 }
 
+/**
+ * Where the API server's certificate for kubelets goes, and who signs it.
+ *
+ * @example
+ * const options: IssueKubeletClientOptions = { out: 'pki', caCert: 'ca.crt', caKey: 'ca.key' };
+ */
 export interface IssueKubeletClientOptions
   extends ConnectOptions,
     SigningOptions,
@@ -58,7 +76,12 @@ export interface IssueKubeletClientOptions
   readonly out: string;
 }
 
-/** `context`, `cluster` and `user` name the new entries. `kubeconfig` is what `merge` adds to without `out`. */
+/**
+ * `context`, `cluster` and `user` name the new entries. `kubeconfig` is what `merge` adds to without `out`.
+ *
+ * @example
+ * const options: NewKubeconfigOptions = { server, certificateAuthority: 'ca.crt', tokenFile: 'token', merge: true };
+ */
 export interface NewKubeconfigOptions extends Omit<ConnectOptions, 'requestTimeout' | 'execTimeout'>, OutputOptions {
   readonly server: string;
   /** Copies the files into the kubeconfig, in place of naming them. */
@@ -67,6 +90,12 @@ export interface NewKubeconfigOptions extends Omit<ConnectOptions, 'requestTimeo
   readonly fromAuthFile?: string;
 }
 
+/**
+ * A kubeconfig that was made, and where it went.
+ *
+ * @example
+ * const { file, context }: WrittenKubeconfig = await newKubeconfig({ server, tokenFile: 'token', out: 'job.yaml' });
+ */
 export interface WrittenKubeconfig {
   /** The new context alone, as a whole kubeconfig. */
   readonly kubeconfig?: Secret;
@@ -92,8 +121,20 @@ export interface IssuedCredential {
   readonly warnings: readonly string[];
 }
 
+/**
+ * A new login with its kubeconfig.
+ *
+ * @example
+ * const { kubeconfig, revoke }: IssuedKubeconfig = await issueServiceAccount({ name: 'ci' });
+ */
 export interface IssuedKubeconfig extends IssuedCredential, WrittenKubeconfig {}
 
+/**
+ * A new certificate for the API server, with the settings that put it to use.
+ *
+ * @example
+ * const { apiServerFlags, kubeletConfig }: IssuedKubeletClient = await issueKubeletClient({ out: 'pki' });
+ */
 export interface IssuedKubeletClient extends IssuedCredential {
   /** By name, without the dashes. */
   readonly apiServerFlags: Readonly<Record<string, string>>;
@@ -102,6 +143,38 @@ export interface IssuedKubeletClient extends IssuedCredential {
   /** The same, for a kubelet that has no configuration file. */
   readonly kubeletFlags: Readonly<Record<string, string>>;
 }
+
+const WRITING_OPTIONS = { ...CONNECT_OPTIONS, out: true, force: true, dryRun: true, signal: true } as const;
+const SIGNING_OPTIONS: OptionNames<SigningOptions> = { caCert: true, caKey: true, signTimeout: true };
+const ISSUE_OPTIONS: OptionNames<IssueOptions> = {
+  ...WRITING_OPTIONS,
+  merge: true,
+  name: true,
+  duration: true,
+  advertiseServer: true,
+  contextName: true,
+  roles: true,
+  clusterRoles: true,
+  clusterWide: true,
+};
+
+/** For the options that a program passes. Flags are not held to these rules. */
+export const accept = {
+  serviceAccount(options: IssueServiceAccountOptions): IssueServiceAccountOptions {
+    const names = { ...ISSUE_OPTIONS, audiences: true, tokenOut: true, rules: true, changeRoles: true } as const;
+    return acceptOptions(options, names, 'issueServiceAccount');
+  },
+  user(options: IssueUserOptions): IssueUserOptions {
+    return acceptOptions(options, { ...ISSUE_OPTIONS, ...SIGNING_OPTIONS, groups: true }, 'issueUser');
+  },
+  kubeletClient(options: IssueKubeletClientOptions): IssueKubeletClientOptions {
+    return acceptOptions(options, { ...WRITING_OPTIONS, ...SIGNING_OPTIONS, duration: true }, 'issueKubeletClient');
+  },
+  newKubeconfig(options: NewKubeconfigOptions): NewKubeconfigOptions {
+    const names = { ...WRITING_OPTIONS, merge: true, embed: true, fromAuthFile: true } as const;
+    return acceptOptions(options, names, 'newKubeconfig');
+  },
+};
 
 /** `dryRun: 'true'` must not mint. */
 export function checkIssueOptions(

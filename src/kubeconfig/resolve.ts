@@ -61,8 +61,9 @@ export function resolveTarget(config: Kubeconfig, options: TargetOptions, host: 
   const { context } = selection;
   // A pod's account is used only when nothing else names a cluster or a user.
   const pod = options.server || selection.cluster || selection.user ? undefined : config.pod;
-  const cluster = overlay(selection.cluster, emptyCluster(), clusterOverrides(options, pod), host);
-  const user = overlay(selection.user, emptyUser(), userOverrides(options, pod), host);
+  const clusterFields = selection.cluster?.fields ?? emptyCluster();
+  const cluster = overlay(selection.cluster, clusterFields, clusterOverrides(options, pod), host);
+  const user = overlay(selection.user, selection.user?.fields ?? emptyUser(), userOverrides(options, pod), host);
   if (!cluster.fields.server) throw noServerError(config, selection);
 
   const { endpoint, login } = resolveEndpoint(cluster);

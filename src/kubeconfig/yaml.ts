@@ -30,6 +30,7 @@ export interface YamlProblem {
 }
 
 const LEADING_LINE = /(?:[ \t\r]*(?:#[^\n]*)?|%[^\n]*)\n/y;
+// js-yaml's own words, which is why package.json allows no later minor release of it.
 const UNDER_INDENTED = 'deficient indentation';
 const UNKNOWN_ESCAPE = 'unknown escape sequence';
 // Each repair parses the text again. This bounds the characters parsed in all.

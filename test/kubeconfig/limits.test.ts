@@ -24,3 +24,11 @@ test('brackets and commas in text or in a comment are not values', () => {
     marks.length,
   );
 });
+
+test.each([
+  ['after a # inside quotes', '["a #", '],
+  ['after a colon and a quote inside quotes', `['a: "b', `],
+])('values are counted before they are parsed, also %s', (_name, start) => {
+  // The bracket is never closed, so the parser would have found a fault of syntax.
+  expect(() => parseKubeconfig(`x: ${start}${'a,'.repeat(1_500_000)}`, 'config')).toThrow('1000000 values');
+});

@@ -2,7 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { kubeconfigText, startFakeServer } from '../../lab/index.js';
 import { createKubeConfig } from '../../src/client-node/index.js';
-import { connect, watchClusters } from '../../src/index.js';
+import { connect, issueKubeletClient, issueServiceAccount, issueUser, newKubeconfig, watchClusters } from '../../src/index.js';
 import { echoLogin, failureOf, hostOf } from '../support/client.js';
 import { owned, testScratch } from '../support/fixtures.js';
 
@@ -45,6 +45,12 @@ describe.each([
     'refuses %o in place of options',
     async (options) => expect((await failureOf(open(options))).message).toContain('must be an object'),
   );
+});
+
+test.each([issueServiceAccount, issueUser, issueKubeletClient, newKubeconfig])('%o refuses the same', async (call) => {
+  const host = hostOf(await testScratch());
+  expect((await failureOf(call({ host, dryrun: true }))).message).toContain('the nearest is dryRun');
+  expect((await failureOf(call({ host, tokenFile: undefined }))).message).toContain('tokenFile is empty');
 });
 
 test("another server gets the current context's login only if its kubeconfig, context or user is named", async () => {
