@@ -131,4 +131,4 @@ copyPublicDeclarations(
 cpSync('dist/types', 'dist/types-cjs', { recursive: true });
 writeFileSync('dist/types-cjs/package.json', '{ "type": "commonjs" }\n');
 rmSync('dist/declarations', { recursive: true });
-if (process.env.CHECK_DEPENDENCIES) checkDependencies(library);
+checkDependencies(library);

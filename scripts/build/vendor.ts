@@ -8,7 +8,6 @@ const PACKAGES = [
   'diff',
   'jose',
   'node-forge',
-  'oauth4webapi',
   'open',
   'pidtree',
   'prom-client',

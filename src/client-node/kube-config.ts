@@ -150,7 +150,10 @@ export function buildKubeConfig(
     setExecCredentialPluginPolicy(given: object | undefined): void {
       // Its login is shared with the connection, which would go on running a plugin that the policy denies.
       if (borrowed?.target.auth.exec) {
-        throw usageError("a plugin policy cannot be set on a connection's login", 'Pass options to createKubeConfig().');
+        throw usageError(
+          "a plugin policy cannot be set on a connection's login",
+          'Pass options to createKubeConfig().',
+        );
       }
       validatePolicy.call(kubeConfig, given);
       policy = parsePolicy(given ?? {}, undefined, host);

@@ -123,7 +123,8 @@ function refuseEmpty(options: ConnectOptions): void {
   const hasLogin = LOGINS.some((name) => !isEmpty(options[name]));
   if (!hasLogin) refuse([...LOGINS, 'clientKey'], "the kubeconfig's login");
   if (!options.kubeconfig) refuse(['kubeconfigText'], 'the usual kubeconfig');
-  if (hasLogin && !namesKubeconfig(options) && !options.cluster) refuse(['server'], "the kubeconfig's or the pod's server");
+  if (hasLogin && !namesKubeconfig(options) && !options.cluster)
+    refuse(['server'], "the kubeconfig's or the pod's server");
 }
 
 /**

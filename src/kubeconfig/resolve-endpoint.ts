@@ -27,7 +27,10 @@ export function parseServer(written: string, origin: Origin | undefined): { serv
   const full = hasScheme ? written : `http://${written}`;
   if (/[\p{Cc}\p{Cf}]|^[^/]*\/\/[^/]*[\s\\]/u.test(full)) throw invalid('holds white space or a stray character');
   if (/^[^/]*\/\/\[[^\]:]*\]/.test(full)) {
-    throw invalid('has brackets around a host that is not IPv6', 'Remove the brackets: they are for IPv6 addresses only.');
+    throw invalid(
+      'has brackets around a host that is not IPv6',
+      'Remove the brackets: they are for IPv6 addresses only.',
+    );
   }
   if (/^[^/]*\/\/[\da-f]*:[\da-f]*:[\da-f:]*(?:\/|$)/i.test(full)) {
     throw invalid('is an IPv6 address without brackets', 'Write it as https://[ADDRESS]:PORT.');

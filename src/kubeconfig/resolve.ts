@@ -100,12 +100,3 @@ export function resolveTarget(config: Kubeconfig, options: TargetOptions, host: 
       : chooseCredential(user, { certificate, exec, oidc });
   return { ...common, endpoint, auth: { ...withoutRefresh(credential), impersonation } };
 }
-
-/** For a kubeconfig that is not written yet, so that no error points at one of its lines. */
-export function withoutOrigins({ endpoint, auth, ...target }: Target): Target {
-  return {
-    ...target,
-    endpoint: { ...endpoint, origin: undefined },
-    auth: { ...auth, origin: undefined, exec: auth.exec && { ...auth.exec, origin: undefined } },
-  };
-}

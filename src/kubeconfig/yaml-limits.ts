@@ -1,7 +1,7 @@
-import { EVENT_ID, type Event, parseEvents } from 'js-yaml';
+import { EVENT_ID, type Event, parseEvents, YAMLException } from 'js-yaml';
 import { MIB } from '../core/files.js';
 
-const MAX_DEPTH = 100;
+export const MAX_DEPTH = 100;
 // A value costs about 200 bytes, so that any text is read within a 512 MB heap.
 export const MAX_VALUES = 1_000_000;
 export const MAX_ALIAS_BYTES = 64 * MIB;
@@ -19,11 +19,7 @@ const CHARACTERS_PER_EVENT = 48;
 // Whatever starts a value. The first two take in a run that is text wherever it stands: a comment, or a quoted value.
 const INDICATORS = /#(?<!\S#)[^"'\r\n]*|: "[^\s,\]}:#"'][^"'\r\n]*|\[\]|\{\}|[[{,?]|-\s|:(?!(?<=\w:)[\w/])/g;
 
-/** Its message says which limit, and ends a sentence about the text. */
-export class TooComplex extends Error {}
-
-const tooManyValues = (): Error => new TooComplex(`it has more than the limit of ${MAX_VALUES} values`);
-const tooDeep = (): Error => new TooComplex(`it nests deeper than the limit of ${MAX_DEPTH} levels`);
+export class TooManyValues extends Error {}
 
 function weigh(text: string): number {
   let weight = text.length / CHARACTERS_PER_VALUE;
@@ -45,33 +41,23 @@ function mayFillHeap(text: string): boolean {
   return false;
 }
 
-function nestsTooDeep(events: readonly Event[]): boolean {
-  let depth = 0;
-  return events.some(({ type }) => {
-    if (type === EVENT_ID.POP) depth -= 1;
-    else if (type !== EVENT_ID.SCALAR && type !== EVENT_ID.ALIAS) depth += 1;
-    return depth > MAX_DEPTH;
-  });
-}
-
-/** js-yaml's own limit on depth would be reported as any fault of syntax is. */
-function parseAtAnyDepth(text: string): Event[] {
-  try {
-    return parseEvents(text, { maxDepth: Infinity });
-  } catch (error) {
-    // The stack has run out.
-    throw error instanceof RangeError ? tooDeep() : error;
-  }
-}
-
-/** Parses, or throws {@link TooComplex}. A collection counts as two values. */
+/** Parses, or throws {@link TooManyValues}. A collection counts as two values. */
 export function parseWithinLimits(text: string): { events: Event[]; size: number } {
   const weight = weigh(text);
-  if (weight > MAX_VALUES || mayFillHeap(text)) throw tooManyValues();
-  const events = parseAtAnyDepth(text);
-  if (nestsTooDeep(events)) throw tooDeep();
-  if (weight + events.length > MAX_VALUES) throw tooManyValues();
+  if (weight > MAX_VALUES || mayFillHeap(text)) throw new TooManyValues();
+  const events = parseEvents(text, { maxDepth: MAX_DEPTH });
+  if (weight + events.length > MAX_VALUES) throw new TooManyValues();
   return { events, size: weight + events.length };
+}
+
+/** js-yaml reports its limit on depth as it does any fault of syntax, but only that one moves with the limit. */
+export function isDepthError(text: string, error: YAMLException): boolean {
+  try {
+    parseEvents(text, { maxDepth: 2 * MAX_DEPTH });
+    return true;
+  } catch (next) {
+    return next instanceof YAMLException && next.mark?.position !== error.mark?.position;
+  }
 }
 
 /** The bytes that writing out the aliases would add. It is infinite for one that contains itself. */

@@ -5,7 +5,10 @@ import {
   NODE_BYTES,
   MAX_ALIAS_BYTES,
   parseWithinLimits,
-  TooComplex,
+  isDepthError,
+  MAX_DEPTH,
+  MAX_VALUES,
+  TooManyValues,
 } from './yaml-limits.js';
 import { createLineFinder, type YamlPath } from './yaml-lines.js';
 import { KUBERNETES_SCHEMA } from './yaml-schema.js';
@@ -64,7 +67,7 @@ function repair(text: string, { reason, mark }: YAMLException): string | undefin
   return `${text.slice(0, lineStart)}${' '.repeat(32)}${text.slice(lineStart)}`;
 }
 
-function parseLeniently(input: string): { text: string; events: Event[]; size: number } {
+function parseLeniently(input: string): { text: string; events: Event[]; size: number } | YamlProblem {
   let text = input;
   let first: YAMLException | undefined;
   for (let spent = 0; ; spent += text.length) {
@@ -74,14 +77,21 @@ function parseLeniently(input: string): { text: string; events: Event[]; size: n
       if (!(error instanceof YAMLException)) throw error;
       if (error.reason === UNDER_INDENTED) first ??= error;
       const repaired = spent > REPAIR_BUDGET ? undefined : repair(text, error);
-      if (repaired === undefined) throw first ?? error;
-      text = repaired;
+      if (repaired !== undefined) {
+        text = repaired;
+        continue;
+      }
+      if (!isDepthError(text, error)) throw first ?? error;
+      const reason = `it nests deeper than the limit of ${MAX_DEPTH} levels`;
+      return { ...describe(error), problem: 'too-complex', reason };
     }
   }
 }
 
 function describe(error: unknown): YamlProblem {
-  if (error instanceof TooComplex) return { problem: 'too-complex', reason: error.message };
+  if (error instanceof TooManyValues) {
+    return { problem: 'too-complex', reason: `it has more than the limit of ${MAX_VALUES} values` };
+  }
   if (!(error instanceof YAMLException)) return { problem: 'syntax', reason: 'it cannot be parsed' };
   const line = error.mark && error.mark.line + 1;
   if (error.reason === UNDER_INDENTED) {
@@ -96,7 +106,9 @@ export function parseYaml(input: string): YamlDocument | YamlProblem {
   const tooComplex = (reason: string): YamlProblem => ({ problem: 'too-complex', reason });
   const end = firstDocumentEnd(input);
   try {
-    const { text, events, size: written } = parseLeniently(input.slice(0, end));
+    const parsed = parseLeniently(input.slice(0, end));
+    if ('problem' in parsed) return parsed;
+    const { text, events, size: written } = parsed;
     const aliasBytes = measureAliases(text, events);
     if (aliasBytes > MAX_ALIAS_BYTES) {
       return tooComplex(`its aliases expand past the limit of ${MAX_ALIAS_BYTES / MIB} MiB`);

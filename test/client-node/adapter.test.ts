@@ -146,7 +146,9 @@ describe('applyToHTTPSOptions', () => {
 test('a WebSocket that is refused fails with the Status', async () => {
   const user = { token: cluster.tokens.mint({ user: 'stranger', groups: [] }).token };
   const exec = new k8s.Exec(await configFor([{ cluster: cluster.cluster, user }]));
-  await expect(exec.exec(namespace, 'pod', 'main', ['true'], new PassThrough(), null, null, false)).rejects.toMatchObject({
+  await expect(
+    exec.exec(namespace, 'pod', 'main', ['true'], new PassThrough(), null, null, false),
+  ).rejects.toMatchObject({
     message: expect.stringContaining('Unexpected server response: 403'),
     error: { code: 'forbidden', details: { message: expect.stringContaining('pods/exec') } },
   });

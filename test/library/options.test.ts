@@ -2,7 +2,14 @@
 import { describe, expect, test } from 'vitest';
 import { kubeconfigText, startFakeServer } from '../../lab/index.js';
 import { createKubeConfig } from '../../src/client-node/index.js';
-import { connect, issueKubeletClient, issueServiceAccount, issueUser, newKubeconfig, watchClusters } from '../../src/index.js';
+import {
+  connect,
+  issueKubeletClient,
+  issueServiceAccount,
+  issueUser,
+  newKubeconfig,
+  watchClusters,
+} from '../../src/index.js';
 import { echoLogin, failureOf, hostOf } from '../support/client.js';
 import { owned, testScratch } from '../support/fixtures.js';
 

@@ -45,7 +45,12 @@ test('the example operator ends in the true state after an outage at the start, 
   const env = { KUBECONFIG: await cluster.writeKubeconfig({ user, namespace: 'ops' }) };
   const script = await scratch.write('operator.mjs', source);
   const start = () => owned(scratch.start('node', [script], { env, timeoutMs: 0 }));
-  const down = await owned(listen(createServer((socket) => socket.destroy()), 'https'));
+  const down = await owned(
+    listen(
+      createServer((socket) => socket.destroy()),
+      'https',
+    ),
+  );
   const up = { host: '127.0.0.1', port: Number(new URL(cluster.gate.cluster.server).port) };
   let isUp = false;
   const remote = await owned(startRelay(() => (isUp ? up : { host: down.host, port: down.port })));
@@ -55,7 +60,8 @@ test('the example operator ends in the true state after an outage at the start, 
     return token;
   };
   const isAllLabelled = async () =>
-    (await cluster.request('GET', '/api/v1/namespaces?labelSelector=example.com/cluster!%3Deast')).body.items.length === 0;
+    (await cluster.request('GET', '/api/v1/namespaces?labelSelector=example.com/cluster!%3Deast')).body.items.length ===
+    0;
 
   const token = await renew();
   let operator = await start();
