@@ -5,6 +5,8 @@ import type { KeyPair } from '../src/pki/create.js';
 import { type FakeServer, sendJson, startFakeServer } from './servers.js';
 
 export interface TokenOptions {
+  /** A random one by default. */
+  readonly token?: string;
   /** "developer" by default. */
   readonly user?: string;
   /** system:masters by default, so the token may do anything. */
@@ -30,8 +32,12 @@ const TokenReview = v.object({ apiVersion: v.string(), spec: v.object({ token: v
 export async function startTokenWebhook(authority: KeyPair): Promise<{ tokens: Tokens; webhook: FakeServer }> {
   const minted = new Map<string, { username: string; groups: readonly string[]; diesAt: number }>();
   const tokens: Tokens = {
-    mint({ user = 'developer', groups = ['system:masters'], lifeMs = Infinity } = {}) {
-      const token = `lab-${randomBytes(16).toString('hex')}`;
+    mint({
+      user = 'developer',
+      groups = ['system:masters'],
+      lifeMs = Infinity,
+      token = `lab-${randomBytes(16).toString('hex')}`,
+    } = {}) {
       const diesAt = Date.now() + lifeMs;
       minted.set(token, { username: user, groups, diesAt });
       return lifeMs === Infinity ? { token } : { token, expiresAt: new Date(diesAt) };

@@ -13,6 +13,7 @@ export const COMMANDS: readonly (readonly [name: string, summary: string, load: 
   ['renew', 'replace a client certificate or an issued token before it expires', () => import('./commands/renew.js')],
   ['request', 'send one request to the API server', () => import('./commands/request.js')],
   ['run', 'run a confined program with a kubeconfig that needs no plugin', () => import('./commands/run.js')],
+  ['approve', 'answer the requests that --ask or a guard holds', () => import('./commands/approve.js')],
   ['agent', 'keep logins warm in the background, for every context', () => import('./commands/agent.js')],
   ['issue', 'give a service account, a user or the API server a login', () => import('./commands/issue.js')],
   ['new', 'write a kubeconfig from an address and files', () => import('./commands/new.js')],

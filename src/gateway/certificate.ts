@@ -52,9 +52,13 @@ function loadStored(file: string): LoopbackCertificate | undefined {
   }
 }
 
+export function locateCertificate(stateFolder: string): string {
+  return join(stateFolder, 'certificate.json');
+}
+
 /** Made once and kept, since making one takes several times as long as all else that `run` does. */
 export async function loadLoopbackCertificate(stateFolder: string, signal?: AbortSignal): Promise<LoopbackCertificate> {
-  const file = join(ensurePrivateFolder(stateFolder), 'certificate.json');
+  const file = locateCertificate(ensurePrivateFolder(stateFolder));
   const stored = loadStored(file);
   if (stored) return stored;
   const made = await createLoopbackCertificate();

@@ -1,10 +1,8 @@
 import { KubecredError, toKubecredError, usageError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
-import { ENTRY_PREFIX } from '../kubeconfig/marker.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
 import type { Target, TargetOptions } from '../kubeconfig/target.js';
-import { type ContextSpec, toBase64 } from '../kubeconfig/write.js';
 
 /** A context that is handed to a program. One that is broken is still listed, and says why when it is used. */
 export interface Offer {
@@ -35,7 +33,8 @@ export function offerOne(config: Kubeconfig, options: TargetOptions, host: Host)
   return { name: target.context || 'default', namespace: target.namespace, target };
 }
 
-function flagForOneContext(options: TargetOptions): string | undefined {
+/** The first flag that replaces a part of the context's cluster or user. */
+export function flagForOneContext(options: TargetOptions): string | undefined {
   return Object.entries(FOR_ONE_CONTEXT).find(([name]) => options[name as keyof TargetOptions])?.[1];
 }
 
@@ -67,24 +66,4 @@ export function offerAll(config: Kubeconfig, options: TargetOptions, host: Host)
     namespace: options.namespace || fields.namespace || undefined,
     target: resolveOffered(config, name, options, host),
   }));
-}
-
-/** The context behind a gateway's cluster or user. Nothing for anyone else's entry. */
-export function contextBehind(name: string): string | undefined {
-  return name.startsWith(ENTRY_PREFIX) ? name.slice(ENTRY_PREFIX.length) : undefined;
-}
-
-/** The entries that lead a program to a gateway. `extensions` is the cluster's mark. */
-export function gatewayContext(
-  { name, namespace }: Offer,
-  { url, ca, secret, extensions }: { url: string; ca: string; secret: string; extensions: unknown },
-): ContextSpec {
-  return {
-    name,
-    namespace,
-    clusterName: ENTRY_PREFIX + name,
-    userName: ENTRY_PREFIX + name,
-    cluster: { server: url, 'certificate-authority-data': toBase64(ca), extensions },
-    user: { token: secret },
-  };
 }

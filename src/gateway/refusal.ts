@@ -1,16 +1,26 @@
-import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
+import { STATUS_CODES } from 'node:http';
 import type { ErrorCode } from '../core/codes/index.js';
 import { formatDuration } from '../core/duration.js';
 import { formatOrigin, type KubecredError } from '../core/error.js';
 import { maskForReport } from '../core/redact.js';
+import type { Reply } from '../transport/exchange.js';
+import { CONTROL_PATH, toProblem } from './control/protocol.js';
+import { jsonReply } from './exchange.js';
 
 const STATUSES: Partial<Record<ErrorCode, number>> = {
   'gateway-secret-invalid': 401,
+  'gateway-credential-refused': 403,
+  'client-certificate-expired': 401,
+  'token-expired': 401,
   'gateway-request-invalid': 400,
   'gateway-impersonation-refused': 403,
   'policy-denied': 403,
+  'approval-unavailable': 403,
+  'approval-refused': 403,
+  'guards-unreadable': 503,
   'policy-request-unclear': 403,
   'audit-unwritable': 503,
+  'agent-kubeconfig-outdated': 409,
   'request-timeout': 504,
 };
 
@@ -35,14 +45,19 @@ function formatMessage({ message, code, origin, fix }: KubecredError, evidence: 
   return [`kubecred: ${message} [${code}]`, ...place, ...evidence, ...`fix: ${fix}`.split('\n')];
 }
 
-/** Answers with a Kubernetes Status in doctor's words. */
-export function sendRefusal(request: IncomingMessage, response: ServerResponse, error: KubecredError): void {
-  if (response.headersSent) return void response.destroy();
+/** The value of a Warning header, which kubectl prints. */
+export function formatWarning(text: string): string {
+  return `299 - ${JSON.stringify(text.replace(/[^ -~]/g, '?').slice(0, 4000))}`;
+}
+
+/** A Kubernetes Status in doctor's words. A caller of the control API gets the error as data. */
+export function refusalReply(url: string, error: KubecredError): Reply {
+  if (url.includes(CONTROL_PATH)) return jsonReply(422, { ...toProblem(error), evidence: evidenceFor(error) });
   const code = statusOf(error);
   const lines = formatMessage(error, evidenceFor(error));
   const { retryIn } = error.details;
   const retry = retryIn === undefined ? [] : [`The next login attempt is allowed in ${formatDuration(retryIn)}.`];
-  const body = JSON.stringify({
+  const status = {
     kind: 'Status',
     apiVersion: 'v1',
     metadata: {},
@@ -51,17 +66,7 @@ export function sendRefusal(request: IncomingMessage, response: ServerResponse, 
     reason: STATUS_CODES[code]?.replaceAll(' ', ''),
     details: { causes: [{ reason: error.code, message: error.message }] },
     code,
-  });
-  const warning = lines
-    .map((line) => line.trim())
-    .join(' | ')
-    .replace(/[^ -~]/g, '?')
-    .slice(0, 4000);
-  response.writeHead(code, {
-    'content-type': 'application/json',
-    'content-length': Buffer.byteLength(body),
-    'cache-control': 'no-store',
-    ...(DISCOVERY.test(request.url ?? '') && { warning: `299 - ${JSON.stringify(warning)}` }),
-  });
-  response.end(body);
+  };
+  const warning = formatWarning(lines.map((line) => line.trim()).join(' | '));
+  return jsonReply(code, status, DISCOVERY.test(url) ? { warning } : {});
 }

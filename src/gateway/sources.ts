@@ -1,3 +1,5 @@
+// From a kubeconfig that leads to a gateway, back to the user's own. Only what needs the real login does this:
+// `run --files`, a login at the terminal, and the commands that read or change the user's entries.
 import { delimiter } from 'node:path';
 import { KubecredError } from '../core/error.js';
 import { envOf, type Host } from '../core/host.js';
@@ -7,12 +9,21 @@ import { mergeKubeconfigs } from '../kubeconfig/merge.js';
 import type { KubeconfigFile } from '../kubeconfig/parse.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
 import type { Target, TargetOptions } from '../kubeconfig/target.js';
-import { ENTRY_PREFIX, isDerived, parseMarker } from '../kubeconfig/marker.js';
+import {
+  ENTRY_PREFIX,
+  findGateway,
+  type GatewayEntry,
+  isDerived,
+  isPlaceholder,
+  parseMarker,
+} from '../kubeconfig/marker.js';
 
 /** The paths of `config`, with what kubecred derived replaced by the files that it was derived from. */
 export function originalPaths({ location, files }: Pick<Kubeconfig, 'location' | 'files'>): string[] {
   const expanded = location.paths.flatMap((path) => {
-    const clusters = [...(files.find(({ file }) => file === path)?.clusters.values() ?? [])];
+    const clusters = [...(files.find(({ file }) => file === path)?.clusters.values() ?? [])].filter(
+      (cluster) => !isPlaceholder(cluster),
+    );
     const markers = clusters.flatMap((cluster) => parseMarker(cluster) ?? []);
     const isWhollyDerived = markers.length > 0 && markers.length === clusters.length;
     return [...(isWhollyDerived ? [] : [path]), ...markers.flatMap(({ sources }) => sources)];
@@ -36,7 +47,8 @@ export async function loadOriginals(paths: readonly string[]): Promise<Kubeconfi
   );
   const cleaned = files.map((file) => ({
     ...file,
-    clusters: without(file.clusters, isDerived),
+    clusters: without(file.clusters, (cluster) => isDerived(cluster) || isPlaceholder(cluster)),
+    users: without(file.users, isPlaceholder),
     contexts: without(
       file.contexts,
       ({ fields }) => derived.has(fields.cluster) || fields.cluster.startsWith(ENTRY_PREFIX),
@@ -51,23 +63,51 @@ export function pluginEnv(host: Host, config: Pick<Kubeconfig, 'location'>, orig
   return wasDerived ? { ...host.env, KUBECONFIG: originals.join(delimiter) } : host.env;
 }
 
-/** What kubectl would use or, if that is a gateway, the context behind it. The host is the one for its login. */
-export async function loadOriginalTarget(options: TargetOptions, shell: Host): Promise<{ target: Target; host: Host }> {
-  const config = await loadKubeconfig(options, shell);
-  const target = resolveTarget(config, options, shell);
-  const cluster = config.clusters.get(target.cluster);
-  const marker = cluster && parseMarker(cluster);
-  if (!marker) return { target, host: shell };
-  // The original may be a stronger identity than the one that this shell was given.
-  if (marker.overridden) {
-    const summary = `the context ${quote(target.context)} leads to a gateway whose flags changed or limited its login`;
-    throw new KubecredError('gateway-marker-invalid', summary, {
+export interface Original {
+  readonly config: Kubeconfig;
+  readonly target: Target;
+  /** The one for its login. */
+  readonly host: Host;
+}
+
+function noOriginalError({ context, cluster }: GatewayEntry, reason: string): KubecredError {
+  return new KubecredError(
+    'gateway-marker-invalid',
+    `the context ${quote(context)} leads to a gateway, and ${reason}`,
+    {
       origin: { file: cluster.file },
-      fix: 'Use another shell, or name the original kubeconfig with --kubeconfig.',
-    });
-  }
+      fix: 'Use another shell, or name the original kubeconfig with --kubeconfig and give any connection flags to this command.',
+    },
+  );
+}
+
+/**
+ * The selected context or, if that leads to a gateway, the one behind it. Behind a gateway whose flags changed or
+ * limited the login there may be a stronger identity, so that is refused unless the caller gives nothing of it away.
+ */
+export async function resolveOriginal(
+  config: Kubeconfig,
+  options: TargetOptions,
+  shell: Host,
+  { allowsLimited = false, load = loadOriginals } = {},
+): Promise<Original> {
+  const gateway = findGateway(config, options);
+  if (!gateway) return { config, target: resolveTarget(config, options, shell), host: shell };
+  const { marker, context } = gateway;
+  if (marker.overridden && !allowsLimited) throw noOriginalError(gateway, 'its flags changed or limited the login');
+  const originals = await load(marker.sources);
+  if (!originals.contexts.has(context)) throw noOriginalError(gateway, 'its original is gone');
   const host = { ...shell, env: pluginEnv(shell, config, marker.sources) };
-  const context = cluster.name.slice(ENTRY_PREFIX.length);
-  const chosen = { ...options, context, cluster: undefined, namespace: target.namespace };
-  return { target: resolveTarget(await loadOriginals(marker.sources), chosen, host), host };
+  const namespace =
+    options.namespace || config.contexts.get(options.context || config.currentContext)?.fields.namespace;
+  return {
+    config: originals,
+    target: resolveTarget(originals, { ...options, context, cluster: undefined, namespace }, host),
+    host,
+  };
+}
+
+/** As {@link resolveOriginal}, for the kubeconfig that kubectl would read. */
+export async function loadOriginalTarget(options: TargetOptions, shell: Host): Promise<Original> {
+  return resolveOriginal(await loadKubeconfig(options, shell), options, shell);
 }

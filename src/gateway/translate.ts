@@ -6,7 +6,7 @@ import type { HeaderMap, Reply } from '../transport/exchange.js';
 import { isInCluster, type Route } from '../transport/route.js';
 
 const HOP_BY_HOP = /^(?:connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade)$/i;
-const GATEWAY_HEADERS = /^(?:authorization|expect|host)$/;
+const GATEWAY_HEADERS = /^(?:authorization|expect|host|kubecred-approved)$/;
 // A WebSocket client may repeat its token as a subprotocol.
 const BEARER_PROTOCOL = 'base64url.bearer.authorization.k8s.io.';
 const MAX_DECODINGS = 4;

@@ -1,34 +1,50 @@
 import { createSession, type Session } from '../client/session.js';
 import { createHost, type Host } from '../core/host.js';
-import { keyOf } from '../credentials/method.js';
-import { resolveMethod } from '../credentials/methods.js';
+import type { CredentialCache } from '../credentials/cache.js';
+import type { CredentialSource } from '../credentials/credential.js';
+import { keyOf, type LoginMethod } from '../credentials/method.js';
+import { createCredentials, resolveMethod } from '../credentials/methods.js';
 import type { Target } from '../kubeconfig/target.js';
-import { identityVariables, type Variables, withVariables } from './identity.js';
+import { followedFiles, selectVariables, stampOf, type Variables, variablesOf, withVariables } from './environment.js';
 
-export interface CallerSession {
+export interface Upstream {
   readonly session: Session;
+  /** Those of its callers that can change who it is. */
   readonly variables: Variables;
 }
 
 /**
  * The sessions behind a gateway. Contexts that differ only in name or namespace share one, and so one login. Callers
- * whose `variables` differ never do. Without `variables`, those of the gateway's own host apply.
+ * who could log in as different users never do. Without `variables`, those of the gateway's own host apply.
  */
 export interface Upstreams {
   /** Opens the session on first use. It stays open at least until `release`. */
-  borrow(target: Target, variables?: Variables): { readonly session: Session; readonly release: () => void };
+  borrow(target: Target, variables?: Variables): { readonly upstream: Upstream; readonly release: () => void };
   /** The session, if there has been a use for it. */
-  find(target: Target, variables?: Variables): Session | undefined;
+  find(target: Target, variables?: Variables): Upstream | undefined;
+  /** Those of the caller's variables that can change who it is. */
+  select(target: Target, variables: Variables): Variables;
   /** The sessions of every caller. */
-  identities(target: Target): CallerSession[];
+  identities(target: Target): Upstream[];
   /** The next request of every caller gets a new session. Requests under way run to their end. */
   reset(target: Target): void;
+  /** Resets every session that logs in as the target does, whatever its server. */
+  forget(target: Target): void;
   /** Resets every session that none of these targets uses. */
   keepOnly(targets: readonly Target[]): void;
   close(): Promise<void>;
 }
 
-interface Upstream extends CallerSession {
+/** Makes the credentials of a session. `resolve` gives its method for a host. */
+export type OpenLogin = (
+  target: Target,
+  host: Host,
+  resolve: (host: Host) => LoginMethod,
+) => { readonly method: LoginMethod; readonly credentials: CredentialCache };
+
+interface OpenUpstream extends Upstream {
+  /** Drops the credential if a file that chooses the account has changed since it was fetched. */
+  readonly followFiles: () => void;
   borrowers: number;
   retired: boolean;
 }
@@ -36,13 +52,14 @@ interface Upstream extends CallerSession {
 interface Profile {
   readonly fingerprint: string;
   readonly loginKey: string;
-  /** The variables that the kubeconfig sets for its login. They are the same for every caller. */
-  readonly fixed: readonly string[];
   readonly readsEnvironment: boolean;
+  /** By the caller's whole environment. */
+  readonly selections: WeakMap<Variables, { readonly key: string; readonly variables: Variables }>;
 }
 
 // A tool such as aws-vault sets new keys for each command, and each is an identity of its own.
 const MAX_IDENTITIES = 32;
+const NO_SELECTION = { key: '', variables: {} };
 
 const profiles = new WeakMap<Target, Profile>();
 
@@ -55,8 +72,8 @@ function profileOf(target: Target): Profile {
   const profile = {
     fingerprint: keyOf(endpoint, method.key, auth.certificate, auth.impersonation),
     loginKey: method.key,
-    fixed: method.facts().stanza?.env.map(({ name }) => name) ?? [],
     readsEnvironment: method.facts().variables !== 'none',
+    selections: new WeakMap(),
   };
   profiles.set(target, profile);
   return profile;
@@ -77,29 +94,90 @@ export function readsEnvironment(target: Target): boolean {
   return profileOf(target).readsEnvironment;
 }
 
-function identityKey(target: Target, variables: Variables): string {
-  if (!readsEnvironment(target)) return '';
-  const { fixed } = profileOf(target);
-  return JSON.stringify(Object.entries(variables).filter(([name]) => !fixed.includes(name)));
+/** A copy that keeps the getters, which a spread would read once. */
+export function withChanges<T extends object>(original: T, changes: Partial<T>): T {
+  return Object.assign(Object.defineProperties({}, Object.getOwnPropertyDescriptors(original)), changes) as T;
 }
 
-export function createUpstreams(host: Host, execTimeout?: number, openSession = createSession): Upstreams {
-  const ownVariables = identityVariables(host);
-  /** By fingerprint, and then by identity with the least recently used first. */
-  const current = new Map<string, Map<string, Upstream>>();
-  const open = new Set<Upstream>();
+const openPlainLogin: OpenLogin = (target, host, resolve) => {
+  const method = resolve(host);
+  return { method, credentials: createCredentials(method, target, host) };
+};
 
-  const add = (target: Target, variables: Variables): Upstream => {
-    const callerHost = variables === ownVariables ? host : withVariables(host, variables);
-    const session = openSession(target, callerHost, { execTimeout });
-    const upstream = { session, variables, borrowers: 0, retired: false };
+/** Connections take the route of `own`, the gateway's host, and the login runs as it would for `caller`. */
+function openUpstream(
+  target: Target,
+  { own, caller, execTimeout }: { readonly own: Host; readonly caller: Host; readonly execTimeout?: number },
+  openLogin: OpenLogin,
+): Pick<OpenUpstream, 'session' | 'followFiles'> {
+  const files = followedFiles(target, resolveMethod(target, caller).facts(), caller);
+  const look = (): string[] => files.map((file) => stampOf(file));
+  let stamps = look();
+  let rewritesFiles = false;
+  const stamped =
+    (source: CredentialSource): CredentialSource =>
+    (signal, context) => {
+      const before = look();
+      return source(signal, context).finally(() => {
+        // A folder is a plugin's cache. A file that changed meanwhile may be another account, unless it always does.
+        const after = look();
+        const changed = after.some((stamp, index) => !stamp.startsWith('/') && stamp !== before[index]);
+        stamps = changed && !rewritesFiles ? before : after;
+        rewritesFiles = changed;
+      });
+    };
+  const { method, credentials } = openLogin(target, caller, (host) => {
+    const plain = resolveMethod(target, host, { execTimeout });
+    return withChanges(plain, { source: stamped(plain.source) });
+  });
+  const followFiles = (): void => {
+    const now = look();
+    if (credentials.state().running || now.every((stamp, index) => stamp === stamps[index])) return;
+    stamps = now;
+    credentials.forget();
+  };
+  return {
+    session: { ...createSession(target, own, { credentials, servesManyPrograms: true }), method, host: caller },
+    followFiles,
+  };
+}
+
+export function createUpstreams(host: Host, execTimeout?: number, openLogin = openPlainLogin): Upstreams {
+  /** By fingerprint, and then by identity with the least recently used first. */
+  const current = new Map<string, Map<string, OpenUpstream>>();
+  const open = new Set<OpenUpstream>();
+  let ownVariables: Variables | undefined;
+
+  const hostOf = (variables?: Variables): Host => (variables ? withVariables(host, variables) : host);
+  const select = (target: Target, given?: Variables): { key: string; variables: Variables } => {
+    if (!readsEnvironment(target)) return NO_SELECTION;
+    const all = given ?? (ownVariables ??= variablesOf(host));
+    const { selections } = profileOf(target);
+    const known = selections.get(all);
+    if (known) return known;
+    const facts = resolveMethod(target, hostOf(given)).facts();
+    const variables = selectVariables(facts, all, hostOf(given));
+    // A relative path in the stanza's arguments names another file in each folder.
+    const selection = { key: JSON.stringify([variables, facts.settings]), variables };
+    selections.set(all, selection);
+    return selection;
+  };
+  const add = (target: Target, given?: Variables): OpenUpstream => {
+    const caller = readsEnvironment(target) ? hostOf(given) : host;
+    const opened = openUpstream(target, { own: host, caller, execTimeout }, openLogin);
+    const upstream = { ...opened, variables: select(target, given).variables, borrowers: 0, retired: false };
     open.add(upstream);
     return upstream;
   };
-  const closeIfDone = (upstream: Upstream): void => {
+  const find = (target: Target, variables?: Variables): OpenUpstream | undefined => {
+    const upstream = current.get(fingerprintOf(target))?.get(select(target, variables).key);
+    upstream?.followFiles();
+    return upstream;
+  };
+  const closeIfDone = (upstream: OpenUpstream): void => {
     if (upstream.retired && upstream.borrowers === 0) void upstream.session.close().then(() => open.delete(upstream));
   };
-  const retire = (upstream: Upstream): void => {
+  const retire = (upstream: OpenUpstream): void => {
     upstream.retired = true;
     closeIfDone(upstream);
   };
@@ -109,10 +187,10 @@ export function createUpstreams(host: Host, execTimeout?: number, openSession = 
   };
 
   return {
-    borrow(target, variables = ownVariables) {
-      const identities = current.get(fingerprintOf(target)) ?? new Map<string, Upstream>();
-      const key = identityKey(target, variables);
-      const upstream = identities.get(key) ?? add(target, variables);
+    borrow(target, variables) {
+      const upstream = find(target, variables) ?? add(target, variables);
+      const identities = current.get(fingerprintOf(target)) ?? new Map<string, OpenUpstream>();
+      const { key } = select(target, variables);
       identities.delete(key);
       current.set(fingerprintOf(target), identities.set(key, upstream));
       const [oldest] = identities;
@@ -125,12 +203,16 @@ export function createUpstreams(host: Host, execTimeout?: number, openSession = 
         upstream.borrowers -= 1;
         closeIfDone(upstream);
       };
-      return { session: upstream.session, release };
+      return { upstream, release };
     },
-    find: (target, variables = ownVariables) =>
-      current.get(fingerprintOf(target))?.get(identityKey(target, variables))?.session,
+    find,
+    select: (target, variables) => select(target, variables).variables,
     identities: (target) => [...(current.get(fingerprintOf(target))?.values() ?? [])],
     reset: (target) => retireAll(fingerprintOf(target)),
+    forget(target) {
+      const others = [...open].map(({ session }) => session.target);
+      for (const other of others) if (loginKeyOf(other) === loginKeyOf(target)) retireAll(fingerprintOf(other));
+    },
     keepOnly(targets) {
       const wanted = new Set(targets.map(fingerprintOf));
       for (const fingerprint of current.keys()) if (!wanted.has(fingerprint)) retireAll(fingerprint);

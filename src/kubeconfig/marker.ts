@@ -4,11 +4,11 @@ import { isMapping } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
-import { loadKubeconfigFile } from './load.js';
+import { type Kubeconfig, loadKubeconfigFile } from './load.js';
 import type { Entry } from './parse.js';
-import type { ClusterFields } from './schema.js';
+import type { ClusterFields, UserFields } from './schema.js';
 import { inlinePem } from './settings.js';
-import type { Endpoint, Target } from './target.js';
+import type { Endpoint, Target, TargetOptions } from './target.js';
 import { toBase64 } from './write.js';
 import { pemBlocks } from '../pki/certificates.js';
 
@@ -17,6 +17,13 @@ const EXTENSION = 'kubecred/gateway';
 
 /** Starts the names of the clusters and users that lead to a gateway, which keeps them apart from anyone else's. */
 export const ENTRY_PREFIX = 'kubecred:';
+
+/** Starts each value of the sources' clusters and users in the agent's kubeconfig for shells. */
+export const PLACEHOLDER = 'kubecred keeps this value in your own kubeconfig';
+
+export function isPlaceholder({ fields }: Entry<ClusterFields> | Entry<UserFields>): boolean {
+  return ('server' in fields ? fields.server : fields.token).startsWith(PLACEHOLDER);
+}
 
 const markerSchema = v.object({
   version: v.literal(1),
@@ -102,6 +109,29 @@ export function parseMarker(cluster: Entry<ClusterFields>): Marker | undefined {
   );
   if (parsed.success) return parsed.output;
   throw markerError(cluster);
+}
+
+/** The context behind a gateway's cluster or user. Nothing for anyone else's entry. */
+export function contextBehind(name: string): string | undefined {
+  return name.startsWith(ENTRY_PREFIX) ? name.slice(ENTRY_PREFIX.length) : undefined;
+}
+
+export interface GatewayEntry {
+  readonly marker: Marker;
+  readonly cluster: Entry<ClusterFields>;
+  /** The name in the sources, which differs if the context was renamed or copied here. */
+  readonly context: string;
+}
+
+/** The gateway that the selected context leads to, if it leads to one. */
+export function findGateway(
+  { contexts, clusters, currentContext }: Kubeconfig,
+  options: Pick<TargetOptions, 'context' | 'cluster' | 'server'>,
+): GatewayEntry | undefined {
+  const name = options.context || currentContext;
+  const cluster = clusters.get(options.cluster || (contexts.get(name)?.fields.cluster ?? ''));
+  const marker = cluster && !options.server ? parseMarker(cluster) : undefined;
+  return cluster && marker && { marker, cluster, context: contextBehind(cluster.name) ?? name };
 }
 
 function markerError(cluster: Entry<ClusterFields>): KubecredError {

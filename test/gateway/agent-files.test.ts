@@ -4,17 +4,15 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { createExecPlugin, fetchBinaries, stdoutOf, until } from '../../lab/index.js';
-import { examineAgent } from '../../src/gateway/agent/examine.js';
-import { createHost } from '../../src/core/host.js';
+import { createExecPlugin, stdoutOf, until } from '../../lab/index.js';
 import { owned } from '../support/fixtures.js';
+import { agentFor, namespaces } from './agent-support.js';
 import {
   agentStatus,
   call,
   echoServer,
   exportFor,
   grantIn,
-  machine,
   modeOf,
   readYaml,
   STATE,
@@ -22,23 +20,6 @@ import {
   startAgent,
   stream,
 } from './support.js';
-
-async function agentFor(names, routes) {
-  const server = await echoServer(routes);
-  const named = (name, more) => ({ name, cluster: server.cluster, user: { token: name }, ...more });
-  const scratch = await machine(...names.map((name) => named(name)));
-  const file = await startAgent(scratch);
-  const { kubectl } = await fetchBinaries();
-  const config = (...args) => stdoutOf(scratch.run(kubectl, ['config', ...args], { env: { KUBECONFIG: file } }));
-  const edit = async (...contexts) => {
-    await setContexts(scratch, ...contexts);
-    await stdoutOf(scratch.cli(['agent', 'env']));
-  };
-  return { server, scratch, file, named, config, edit };
-}
-
-const namespaces = (file) =>
-  Object.fromEntries(readYaml(file).contexts.map(({ name, context }) => [name, context.namespace]));
 
 describe('following the sources', () => {
   test('an edit applies to the very next request, and cuts no watch', async () => {
@@ -71,12 +52,12 @@ describe('following the sources', () => {
     expect((await agentStatus(scratch)).warnings).toMatchObject([{ code: 'kubeconfig-syntax' }]);
   });
 
-  test('a source that is empty or absent for a moment cuts no watch, and resets no namespace', async () => {
+  test('a source that is empty or absent for a moment cuts no watch, and resets no namespace of an app', async () => {
     let upstream;
     const routes = { '/watch': (_, response) => (upstream = response).flushHeaders() };
-    const { scratch, file, named, config, edit } = await agentFor(['a', 'b'], routes);
-    const source = scratch.path('home/.kube/config');
-    await config('set-context', '--current', '--namespace', 'mine');
+    const { scratch, source, named, config, edit } = await agentFor(['a', 'b'], routes);
+    const file = await exportFor(scratch, ['--dir', 'app']);
+    await config('--kubeconfig', file, 'set-context', '--current', '--namespace', 'mine');
     const watch = await stream(grantIn(file), '/watch');
     writeFileSync(source, '');
     expect((await agentStatus(scratch)).warnings).toMatchObject([
@@ -113,117 +94,6 @@ describe('following the sources', () => {
     expect((await agentStatus(scratch)).sources).toEqual([scratch.path('home/.kube/config')]);
     await scratch.write('home/.kube/config', readFileSync(copy));
     expect((await agentStatus(scratch)).contexts).toEqual([]);
-  });
-});
-
-describe("the user's changes to the agent's kubeconfig", () => {
-  test('use-context and namespaces outlast edits and restarts, and what was not chosen follows the source', async () => {
-    const { scratch, file, named, config, edit } = await agentFor(['a', 'b', 'c']);
-    const source = scratch.path('home/.kube/config');
-    await edit(named('c', { namespace: 'c1' }), named('a'), named('b', { namespace: 'b1' }));
-    expect(readYaml(file)['current-context']).toBe('c');
-    const untouched = readFileSync(source, 'utf8');
-    await config('use-context', 'b');
-    await config('set-context', '--current', '--namespace', 'mine');
-    expect(readFileSync(source, 'utf8')).toBe(untouched);
-
-    await edit(named('b', { namespace: 'mine' }), named('a'), named('c'));
-    await stdoutOf(scratch.cli(['agent', 'stop']));
-    await setContexts(scratch, named('a'), named('b', { namespace: 'b2' }), named('c', { namespace: 'c2' }));
-    await startAgent(scratch);
-    expect([await config('current-context'), namespaces(file)]).toEqual(['b\n', { a: undefined, b: 'mine', c: 'c2' }]);
-    await edit(named('a'));
-    expect(await config('current-context')).toBe('b\n');
-  });
-
-  test('what another tool writes there is kept, and reported', async () => {
-    const { scratch, file, named, config, edit } = await agentFor(['a']);
-    await config('set-credentials', 'new', '--token', 'only-copy');
-    await config('set-context', 'new', '--cluster', 'new', '--user', 'new');
-    await config('set-context', 'alias', '--cluster', 'kubecred:a', '--user', 'kubecred:a');
-    await edit(named('a'), named('b'));
-    expect(readYaml(file).users).toContainEqual({ name: 'new', user: { token: 'only-copy' } });
-    expect((await call(grantIn(file, 'alias'))).body.user).toBe('a');
-    expect((await agentStatus(scratch)).warnings).toMatchObject([
-      { code: 'agent-kubeconfig-differs' },
-      { code: 'agent-bypassed' },
-    ]);
-  });
-});
-
-describe("moving what a tool wrote to the agent's kubeconfig", () => {
-  const problemsOf = async (scratch, file) =>
-    (await examineAgent(undefined, createHost({ env: { ...scratch.env, KUBECONFIG: file } }))).problems;
-  const moveAll = async (problems) => {
-    for (const { file, edit } of problems.flatMap(({ edits }) => edits)) {
-      writeFileSync(file, await edit(readFileSync(file, 'utf8')));
-    }
-  };
-
-  test('each difference is named, survives an edit of the source, and ends once it is moved there', async () => {
-    const names = ['kept', 'deleted', 'renamed', 'by-name', 'by-entry', 'moved', 'replaced'];
-    const { scratch, file, named, config, edit } = await agentFor(names);
-    const [source, other] = [scratch.path('home/.kube/config'), await echoServer()];
-    await config('delete-context', 'deleted');
-    await config('rename-context', 'renamed', 'short');
-    await config('set-credentials', 'by-name', '--token', 'new-1');
-    await config('set-credentials', 'kubecred:by-entry', '--token', 'new-2');
-    const ca = await scratch.write('ca.pem', other.authority.cert);
-    await config('set-cluster', 'kubecred:moved', '--server', other.url, '--certificate-authority', ca);
-    // As aws eks update-kubeconfig does, for a cluster that is known and one that is not.
-    const written = readYaml(file);
-    for (const name of ['replaced', 'added']) {
-      written.contexts = [
-        ...written.contexts.filter((each) => each.name !== name),
-        { name, context: { cluster: name, user: name } },
-      ];
-      written.clusters.push({ name, cluster: other.cluster });
-      written.users.push({ name, user: { token: `new-${name}` } });
-    }
-    writeFileSync(file, stringify(written));
-    await edit(...names.map((name) => named(name)), named('later'));
-    writeFileSync(source, `# Mine\n${readFileSync(source, 'utf8')}`);
-
-    const problems = await problemsOf(scratch, file);
-    expect(problems.map(({ error }) => `${error.code}: ${error.message.split(' in the ')[0]}`).sort()).toEqual([
-      'agent-bypassed: the context "added" was added',
-      'agent-bypassed: the context "replaced" was changed',
-      'agent-kubeconfig-differs: the cluster "kubecred:moved" was changed',
-      'agent-kubeconfig-differs: the context "deleted" was deleted',
-      'agent-kubeconfig-differs: the context "renamed" was renamed to "short"',
-      'agent-kubeconfig-differs: the user "by-name" was changed',
-      'agent-kubeconfig-differs: the user "kubecred:by-entry" was changed',
-    ]);
-    expect(JSON.stringify(problems.map(({ error }) => [error.message, error]))).not.toContain('new-');
-    await moveAll(problems);
-    expect(await problemsOf(scratch, file)).toEqual([]);
-    const users = {
-      kept: 'kept',
-      short: 'renamed',
-      'by-name': 'new-1',
-      'by-entry': 'new-2',
-      moved: 'moved',
-      replaced: 'new-replaced',
-      added: 'new-added',
-      later: 'later',
-    };
-    expect(Object.keys(namespaces(file)).sort()).toEqual(Object.keys(users).sort());
-    for (const [name, user] of Object.entries(users))
-      expect((await call(grantIn(file, name), `/${name}`)).body.user).toBe(user);
-    expect(other.seen).toEqual(['/moved', '/replaced', '/added']);
-    expect(readYaml(file).users.filter(({ name }) => !name.startsWith('kubecred:'))).toEqual([]);
-    expect(readFileSync(source, 'utf8')).toMatch(/^# Mine\n/);
-  });
-
-  test('a deleted context comes back by the command in the warning, and a stopped agent is fatal', async () => {
-    const { scratch, file, config } = await agentFor(['a', 'b']);
-    await config('delete-context', 'b');
-    const [{ error }] = await problemsOf(scratch, file);
-    await config(...error.fix.split('kubectl config ')[1].split(' '));
-    expect([await problemsOf(scratch, file), (await call(grantIn(file, 'b'))).body.user]).toEqual([[], 'b']);
-    await stdoutOf(scratch.cli(['agent', 'stop']));
-    expect(await problemsOf(scratch, file)).toMatchObject([{ error: { code: 'agent-not-running' }, fatal: true }]);
-    expect(await examineAgent(undefined, createHost({ env: scratch.env }))).toBeUndefined();
   });
 });
 

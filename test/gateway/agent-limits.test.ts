@@ -36,9 +36,10 @@ describe('a caller with no secret', () => {
     const scratch = await machine({ cluster: server.cluster, user: { token: 'real' } });
     const [target, certificate] = await Promise.all([targetIn(scratch), createLoopbackCertificate()]);
     const upstreams = await owned(createUpstreams(createHost({ env: scratch.env })));
-    const gateway = await owned(createGateway({ certificate, upstreams, terminalFix: () => '' }));
+    const host = createHost({ env: scratch.env });
+    const gateway = await owned(createGateway({ certificate, host, upstreams, terminalFix: () => '' }));
     const { port } = await gateway.listen([], async (given) =>
-      given === 'right' ? { context: 'lab', target } : undefined,
+      given === 'right' ? { holder: { kind: 'run' }, context: 'lab', target } : undefined,
     );
     const open = new Set();
     const track = (socket) =>
@@ -112,7 +113,8 @@ describe('many contexts', () => {
     const [server, scratch, { kubectl }] = await Promise.all([echoServer(), machine(), fetchBinaries()]);
     const source = await scratch.write('home/.kube/config', manyContexts(205, server.cluster));
     const file = await startAgent(scratch);
-    const servers = () => readYaml(file).clusters.map(({ cluster }) => cluster.server);
+    const servers = () =>
+      readYaml(file).clusters.flatMap(({ name, cluster }) => (name === 'shared' ? [] : cluster.server));
     const before = servers();
     expect([new Set(before).size, new Set(before.map((url) => new URL(url).port)).size]).toEqual([205, 201]);
     const [first, shared] = [grantIn(file, 'c0'), grantIn(file, 'c204')];
@@ -165,7 +167,7 @@ describe('a policy given to agent env', () => {
       ['/watch', PODS, PODS],
     ]);
     const lines = readFileSync(scratch.path('audit.log'), 'utf8').trim().split('\n');
-    expect(lines.map((line) => JSON.parse(line).verb)).toEqual(['list', 'create', 'deletecollection']);
+    expect(lines.map((line) => JSON.parse(line).verb)).toEqual(['list', 'create', 'create', 'deletecollection']);
     expect(await statusOf(grantIn(file), 'DELETE')).toBe(200);
     expect((await agentStatus(scratch)).limits).toEqual([
       { file: exported, flags: expect.stringMatching(/^--read-only --rules/) },

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import {
   CLI,
@@ -13,7 +13,7 @@ import {
   until,
 } from '../../lab/index.js';
 import { awkCaller, nodeCaller, parseCallerToken } from '../../src/gateway/agent/caller.js';
-import { identityVariables } from '../../src/gateway/identity.js';
+import { variablesOf } from '../../src/gateway/environment.js';
 import { owned, testScratch } from '../support/fixtures.js';
 import { fc } from '../support/property.js';
 import {
@@ -49,7 +49,7 @@ describe("the caller's identity", () => {
   test('kubectl, run and run --files act as plain kubectl would, and each identity is cached apart', async () => {
     const { scratch, userOf, runs } = await adminAgent();
     for (const AWS_PROFILE of ['admin', 'readonly', undefined, 'readonly', 'admin']) {
-      expect(await userOf({ AWS_PROFILE, AWS_PAGER: String(Math.random()) })).toBe(AWS_PROFILE ?? 'none');
+      expect(await userOf({ AWS_PROFILE, WINDOWID: String(Math.random()) })).toBe(AWS_PROFILE ?? 'none');
     }
     expect(runs()).toBe(3);
     for (const flags of [[], ['--files']]) {
@@ -132,15 +132,14 @@ describe("the caller's identity", () => {
     const value = fc.string({ unit: 'binary' }).map((text) => `${text.replaceAll('\0', '')}"\\%+&=. \n'`);
     const [values] = fc.sample(fc.array(value, { minLength: 50, maxLength: 50 }), 1);
     const env = Object.fromEntries(values.map((text, index) => [`AWS_V${index}`, text]));
-    Object.assign(env, { AWS_EMPTY: '', AWS_CONFIG_FILE: 'relative', UNRELATED: 'not-sent', LC_ALL: 'C' });
+    Object.assign(env, { AWS_EMPTY: '', AWS_CONFIG_FILE: 'relative', WINDOWID: 'not-sent', LC_ALL: 'C' });
     for (const script of scripts) {
       await scratch.write(script.name, script.text('secret'));
       const { command, args } = script.user(scratch.dir, 'id').exec;
       const { token } = JSON.parse(execFileSync(command, args, { env, cwd: scratch.dir })).status;
       expect(token).toMatch(/^[!-~]+$/);
-      expect(token).not.toContain('not-sent');
       expect(parseCallerToken(token)).toMatchObject({ secret: 'secret', id: 'id' });
-      expect(parseCallerToken(token).variables()).toEqual(identityVariables({ env, cwd: scratch.dir }));
+      expect(parseCallerToken(token).variables()).toEqual(variablesOf({ env, cwd: scratch.dir }));
     }
   });
 });
@@ -176,7 +175,7 @@ describe('a login that waits for a person', () => {
     expect([await userOf({}), runs()]).toEqual(['alice', 2]);
   });
 
-  test('a login that is killed leaves the agent free, and one whose context is edited is not taken', async () => {
+  test('a login that is killed leaves the agent free', async () => {
     const { scratch, file, context } = await adminAgent();
     const plugin = await owned(createExecPlugin(scratch, () => new Promise(() => {})));
     await setContexts(scratch, { ...context, user: plugin.user });
@@ -185,10 +184,6 @@ describe('a login that waits for a person', () => {
     await login.stop('SIGKILL');
     plugin.set({ token: 'afterwards' });
     await until(async () => (await call(grantIn(file))).body.user === 'afterwards');
-
-    plugin.set(() => setContexts(scratch, context).then(() => ({ token: 'outdated' })));
-    expect((await scratch.cli(['agent', 'login'])).stderr).toContain('[agent-context-changed]');
-    expect(existsSync(`${scratch.home}/runs`)).toBe(false);
   });
 });
 

@@ -95,9 +95,9 @@ describe('starting and stopping', () => {
     const { target } = await owned(openSession({ kubeconfig: file, host: { env: scratch.env } }));
     expect(await loadUpstream(target)).toMatchObject({ server: server.url, tlsServerName: 'localhost' });
 
-    const state = await scratch.write(`${STATE}/agent/state.json`, '{"version":3}');
+    const state = await scratch.write(`${STATE}/agent/state.json`, '{"version":4}');
     expect((await scratch.cli(['agent', 'start'])).stderr).toContain('[agent-version-mismatch]');
-    expect(readFileSync(state, 'utf8')).toBe('{"version":3}');
+    expect(readFileSync(state, 'utf8')).toBe('{"version":4}');
 
     await scratch.write(state, fixture('state-v1.json'));
     await startAgent(scratch);

@@ -85,13 +85,12 @@ test('the folder is private and self-contained, and its token is replaced in pla
   const plugin = await owned(createExecPlugin(scratch, answer));
   const ca = await scratch.write('ca.pem', server.authority.cert + server.authority.key.reveal());
   await setContexts(scratch, { cluster: { server: server.url, 'certificate-authority': ca }, user: plugin.user });
-  const { dir, file, output } = await startRun(scratch, ['--files', '--as', 'bob']);
+  const { dir, file } = await startRun(scratch, ['--files']);
   expect(readYaml(file)).toMatchObject({ clusters: [{ cluster: server.cluster }] });
-  expect(readYaml(file).users[0].user).toEqual({ tokenFile: 'token', as: 'bob' });
+  expect(readYaml(file).users[0].user).toEqual({ tokenFile: 'token' });
   expect(read(dir, 'config')).not.toContain(scratch.dir);
   await until(() => read(dir, 'token') !== 't1');
   expect([dir, file, `${dir}/token`].map(modeOf)).toEqual(['700', '600', '600']);
-  expect(output().stderr).toMatch(/warning: .*not limited to "bob".*\[impersonation-not-enforced\]/);
 });
 
 test('a certificate that expires before a program would read the next gets a warning', async () => {

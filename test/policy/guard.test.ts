@@ -147,7 +147,7 @@ describe('limits', () => {
 });
 
 describe('--audit', () => {
-  test('each request has one line, with no body and no credential', async () => {
+  test('each answer has one line, with no body and no credential', async () => {
     const routes = { [`${SHOP}/pods/stuck`]: () => {}, [`${SHOP}/pods?watch=1`]: (_, out) => out.flushHeaders() };
     const { send, grant, scratch, server, run } = await limited(['--only-namespace', 'shop', '--audit', 'a'], {
       routes,
@@ -162,7 +162,7 @@ describe('--audit', () => {
     await until(() => server.seen.includes(`${SHOP}/pods/stuck`));
     await run.stop();
 
-    const lines = readLines(scratch.path('a'));
+    const lines = readLines(scratch.path('a')).filter(({ stage }) => stage !== 'RequestReceived');
     const decision = 'authorization.k8s.io/decision';
     expect(lines.map((line) => `${line.verb} ${line.responseStatus.code} ${line.annotations[decision]}`)).toEqual([
       'create 200 allow',

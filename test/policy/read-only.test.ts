@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
-import { findProgram, stdoutOf, until } from '../../lab/index.js';
+import { stdoutOf, until } from '../../lab/index.js';
 import { call, furnish, grantIn, raw, startRun } from '../gateway/support.js';
 import { examples, readerScratch, runShellExample } from '../support/examples.js';
 import { owned, useNode } from '../support/fixtures.js';
@@ -141,7 +141,6 @@ describeNeeding(['node', 'bubblewrap'], "--read-only with an administrator's log
 
   test('the examples of docs/policy.md work', async () => {
     const scratch = await administrator();
-    await scratch.link('bwrap', findProgram('bwrap'));
     const [rules] = examples('docs/policy.md', 'yaml');
     await scratch.write('work/rules.yaml', rules);
     await scratch.write(

@@ -1,19 +1,19 @@
-import { hasCode, ignoring, KubecredError } from '../../core/error.js';
+import { hasCode, ignoring, usageError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import { findAgent, notRunningError, stopAgent } from '../../gateway/agent/control-client.js';
 import { resolveSources } from '../../gateway/agent/follow-sources.js';
-import { fromProblem, type StatusReport, toProblem } from '../../gateway/agent/protocol.js';
+import type { StatusReport } from '../../gateway/agent/protocol.js';
 import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
-import { identityVariables } from '../../gateway/identity.js';
-import { loadOriginals, pluginEnv } from '../../gateway/sources.js';
+import { fromProblem, toProblem } from '../../gateway/control/protocol.js';
+import { variablesOf } from '../../gateway/environment.js';
+import { findEnclosingRun } from '../../gateway/run/inside.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
-import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { type CliOptions, tracing } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { note, print, printJson, printWarning } from '../output.js';
 import { needAgent, syncAndWarn } from './client.js';
-import { formatExpiry, formatStatus, listLogins } from './render.js';
+import { formatStatus, listLogins } from './render.js';
 import { detectShell, envCommand } from './shell.js';
 import { runInForeground, startInBackground } from './start.js';
 
@@ -32,6 +32,8 @@ async function namedContext(options: CliOptions): Promise<string | undefined> {
 export async function start(options: CliOptions, { foreground }: { foreground?: boolean }): Promise<void> {
   if (foreground) return runInForeground(options);
   const { host, paths } = locate(options);
+  // A start-up file comes here too, and an agent that it started would be left inside the run's sandbox.
+  if (findEnclosingRun(host)) return note('This shell is inside kubecred run, so no agent is started from it.');
   const isNew =
     !(await findAgent(paths)) &&
     (await startInBackground(options, paths, host).then(
@@ -47,6 +49,7 @@ export async function start(options: CliOptions, { foreground }: { foreground?: 
 /** The new agent has this shell's environment, and the old one's flags unless they are given again. */
 export async function restart(given: CliOptions): Promise<void> {
   const { host, paths } = locate(given);
+  if (findEnclosingRun(host)) throw usageError('this shell is inside kubecred run', 'Restart the agent from another.');
   const old = await findAgent(paths).catch(ignoring('agent-version-mismatch'));
   const options: CliOptions = {
     kubeconfig: given.kubeconfig ?? old?.kubeconfig,
@@ -77,10 +80,10 @@ export async function status(options: CliOptions, { output }: { output?: string 
   const warnings = (await syncAndWarn(agent, options)).map(toProblem);
   const { contexts } = await agent.ask('status', {
     context: await namedContext(options),
-    variables: identityVariables(host),
+    variables: variablesOf(host),
   });
   if (output === 'json') {
-    const { pid, startedAt, sources, exports: kubeconfigs, limits } = agent;
+    const { pid, startedAt, sources, exports: kubeconfigs, limits, guards } = agent;
     const report: StatusReport = {
       version: 1,
       running: true,
@@ -89,6 +92,7 @@ export async function status(options: CliOptions, { output }: { output?: string 
       sources,
       kubeconfigs,
       limits: limits.length > 0 ? limits : undefined,
+      guards: guards?.length ? guards : undefined,
       contexts,
       warnings,
     };
@@ -100,29 +104,9 @@ export async function status(options: CliOptions, { output }: { output?: string 
   }
 }
 
-export function login(options: CliOptions): Promise<void> {
-  return interruptible(async (signal) => {
-    const { host, paths } = locate(options);
-    const agent = await needAgent(paths, signal);
-    await syncAndWarn(agent, options);
-    const { servedName, shareLogin } = await import('../../gateway/agent/login.js');
-    const { resolveMethod } = await import('../../credentials/methods.js');
-    const location = locateKubeconfig(undefined, host);
-    const loginHost = { ...host, env: pluginEnv(host, { location }, agent.sources) };
-    const name = await servedName(options, host);
-    const target = resolveTarget(await loadOriginals(agent.sources), { context: name }, loginHost);
-    const method = resolveMethod(target, loginHost, { execTimeout: options.execTimeout ?? agent.execTimeout });
-    const { agent: context } = await shareLogin(target, loginHost, signal, () =>
-      method.source(signal, { requested: true }),
-    );
-    if (!context) {
-      const summary = `the context ${quote(target.context)} was edited during the login`;
-      throw new KubecredError('agent-context-changed', summary, { fix: 'Log in again.' });
-    }
-    if (context.state === 'failed' && context.problem) throw fromProblem(context.problem);
-    const who = context.identity ? ` as ${quote(context.identity)}` : '';
-    note(`Logged in to ${quote(context.name)}${who}${context.expiresAt ? `, until ${formatExpiry(context)}` : ''}.`);
-  });
+export async function login(options: CliOptions): Promise<void> {
+  const { logInToContext } = await import('../commands/login.js');
+  await interruptible((signal) => logInToContext(options, [], signal));
 }
 
 export async function flush(options: CliOptions): Promise<void> {

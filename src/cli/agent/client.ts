@@ -1,9 +1,9 @@
 import type { KubecredError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
 import { type AgentClient, findAgent, notRunningError } from '../../gateway/agent/control-client.js';
-import { fromProblem } from '../../gateway/agent/protocol.js';
 import type { AgentPaths } from '../../gateway/agent/state.js';
 import { loadWarnings } from '../../gateway/agent/warnings.js';
+import { fromProblem } from '../../gateway/control/protocol.js';
 import type { CliOptions } from '../flags.js';
 import { printWarning } from '../output.js';
 

@@ -1,18 +1,19 @@
-import { createHash } from 'node:crypto';
 import { delimiter, join, resolve, sep } from 'node:path';
 import { usageError } from '../../core/error.js';
 import { ifPossible, realPath } from '../../core/files.js';
 import { createHost, type Host } from '../../core/host.js';
 import { ensureParent, ensurePrivateFolder, writePrivate } from '../../core/private-folder.js';
+import { quote } from '../../core/text.js';
+import { isLimited } from '../../gateway/agent/limits.js';
 import type { Description } from '../../gateway/agent/protocol.js';
 import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
-import { identityVariables } from '../../gateway/identity.js';
+import { compareSources } from '../../gateway/agent/warnings.js';
+import { variablesOf } from '../../gateway/environment.js';
 import { isStream } from '../../gateway/policy/audit-file.js';
-import { loadPolicy, type Policy, type PolicyFlags } from '../../gateway/policy/policy.js';
+import { loadPolicy, type PolicyFlags } from '../../gateway/policy/policy.js';
+import { findEnclosingRun } from '../../gateway/run/inside.js';
 import { sharedFolder } from '../../gateway/sandbox.js';
-import { loadKubeconfigFile } from '../../kubeconfig/load.js';
 import { checkListable, locateKubeconfig } from '../../kubeconfig/locate.js';
-import { parseMarker } from '../../kubeconfig/marker.js';
 import type { CliOptions } from '../flags.js';
 import { note, print, warn } from '../output.js';
 import { needAgent, syncAndWarn } from './client.js';
@@ -24,6 +25,9 @@ export interface EnvFlags extends PolicyFlags {
   readonly snap?: string;
   readonly flatpak?: string;
   readonly unset?: boolean;
+  readonly contexts?: string[];
+  /** False for `--no-limits`. */
+  readonly limits?: boolean;
 }
 
 function chooseAppFolder({ dir, snap, flatpak }: EnvFlags, host: Host): string | undefined {
@@ -31,13 +35,6 @@ function chooseAppFolder({ dir, snap, flatpak }: EnvFlags, host: Host): string |
   if (snap !== undefined) return sharedFolder({ kind: 'snap', name: snap }, host);
   if (flatpak !== undefined) return sharedFolder({ kind: 'flatpak', name: flatpak }, host);
   return dir && resolve(host.cwd, dir);
-}
-
-/** Shells with the same policy share a kubeconfig. */
-function shellFile(paths: AgentPaths, policy: Policy | undefined): string {
-  if (!policy) return paths.kubeconfig;
-  const digest = createHash('sha256').update(JSON.stringify(policy)).digest('hex').slice(0, 16);
-  return join(paths.folder, `limited-${digest}`, 'config');
 }
 
 function checkAuditPlace(audit: string, folder: string | undefined): void {
@@ -50,15 +47,18 @@ function checkAuditPlace(audit: string, folder: string | undefined): void {
   throw usageError(`the app could change the audit file, which is in ${folder}`, 'Name a file outside that folder.');
 }
 
-/** Whether KUBECONFIG leads to a gateway that limits or changes the login. */
-async function isShellLimited(agent: Description, host: Host): Promise<boolean> {
-  for (const path of locateKubeconfig(undefined, host).paths) {
-    if (agent.limits.some(({ file }) => file === path)) return true;
-    if (agent.exports.includes(path) || agent.sources.includes(path)) continue;
-    const clusters = (await loadKubeconfigFile(path).catch(() => undefined))?.clusters.values() ?? [];
-    if ([...clusters].some((cluster) => ifPossible(() => parseMarker(cluster))?.overridden)) return true;
-  }
-  return false;
+/** The kubeconfig of this shell that limits it, or that did until it was revoked. */
+function findLimitedFile(agent: Description, host: Host, { folder, kubeconfig }: AgentPaths): string | undefined {
+  const limits = (path: string): boolean =>
+    agent.limits.some(({ file }) => file === path) || (path.startsWith(folder + sep) && path !== kubeconfig);
+  return locateKubeconfig(undefined, host).paths.find(limits);
+}
+
+/** The choices of context and namespace go to the sources, so that the shell stays where it is. */
+async function leave(host: Host, paths: AgentPaths): Promise<void> {
+  const file = locateKubeconfig(undefined, host).paths.find((path) => path.startsWith(paths.folder + sep));
+  const context = file && (await (await import('../../gateway/agent/leave.js')).leaveExport(file, paths));
+  if (context) note(`The current context of your own kubeconfig is ${quote(context)}.`);
 }
 
 /** The statement that takes the agent out of KUBECONFIG. It needs no running agent. */
@@ -90,11 +90,30 @@ export function blockShell(shell: Shell = detectShell()): void {
   );
 }
 
+/** A start-up file runs `agent env` in every shell, and must not take one out of its run. */
+function stayInRun(
+  file: string,
+  shell: Shell,
+  { dir, snap, flatpak, unset: _unset, shell: _shell, ...limits }: EnvFlags,
+): void {
+  if ((dir ?? snap ?? flatpak) !== undefined || Object.values(limits).some((value) => value !== undefined)) {
+    throw usageError(
+      'this shell is inside kubecred run, and the agent would not apply what that was given',
+      'Use a shell outside the run, or give the limits to another kubecred run.',
+    );
+  }
+  note('Inside kubecred run, this shell is limited to what that gave it, so KUBECONFIG stays there.');
+  print(formatExport(shell, 'KUBECONFIG', file));
+}
+
 export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
   const host = createHost(options.host);
   const paths = locateAgent(host);
   const shell = flags.shell ?? detectShell();
-  if (flags.unset) return print(formatRestore(shell, host, paths));
+  const dropsLimits = flags.limits === false;
+  const run = findEnclosingRun(host);
+  if (run) return stayInRun(run, shell, { ...flags, limits: dropsLimits || undefined });
+  if (flags.unset) return leave(host, paths).then(() => print(formatRestore(shell, host, paths)));
   if (options.namespace !== undefined && flags.rules === undefined) {
     throw usageError(
       '--namespace applies only to a Role in --rules that names none',
@@ -102,25 +121,35 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
     );
   }
   const folder = chooseAppFolder(flags, host);
-  const policy = await loadPolicy(flags, host, options.namespace);
+  const limits = { policy: await loadPolicy(flags, host, options.namespace), contexts: flags.contexts };
   // The folder itself is the app's, and may be open to others.
-  const file = folder ? join(folder, 'kubecred', 'config') : shellFile(paths, policy);
-  checkListable(file);
-  if (policy?.audit) checkAuditPlace(policy.audit, folder);
+  const app = folder ? { file: join(folder, 'kubecred', 'config'), variables: variablesOf(host) } : undefined;
+  checkListable(app?.file ?? paths.kubeconfig);
+  if (limits.policy?.audit) checkAuditPlace(limits.policy.audit, folder);
   const agent = await needAgent(paths);
-  if (!policy && (await isShellLimited(agent, host))) {
-    const fix = `To leave its limits first:\n  ${envCommand(shell, '--unset')}`;
-    if (folder) throw usageError('this shell is limited, and the app would not be', `Give the app limits too. ${fix}`);
+  const limitedFile = findLimitedFile(agent, host, paths);
+  if (limitedFile && !dropsLimits && (app ? !limits.policy : !isLimited(limits))) {
+    const fix = `To leave its limits first:\n  ${envCommand(shell, '--no-limits')}`;
+    if (app) throw usageError('this shell is limited, and the app would not be', `Give the app limits too. ${fix}`);
     // Or a start-up file would lift the limits in every subshell.
     warn(`this shell is limited, so KUBECONFIG stays as it is. ${fix}`);
     return print(formatExport(shell, 'KUBECONFIG', locateKubeconfig(undefined, host).paths.join(delimiter)));
   }
   if (folder) ensureParent(folder);
   await syncAndWarn(agent, options);
-  if (file !== paths.kubeconfig) {
-    await agent.ask('export', { file, policy, variables: folder ? identityVariables(host) : undefined });
+  // The agent would put this shell on other clusters, unless it was told which to serve and the shell names none.
+  const isChosen = agent.kubeconfig !== undefined && locateKubeconfig(options.kubeconfig, host).source === 'home';
+  const differs = !app && !isChosen && (await compareSources(agent, options.kubeconfig, host));
+  if (differs && isLimited(limits)) throw differs;
+  if (differs) return note('So this shell keeps its own kubeconfig.');
+  if (!app && !isLimited(limits)) {
+    if (limitedFile) await leave(host, paths).then(() => agent.ask('sync', {}));
+    return print(formatExport(shell, 'KUBECONFIG', paths.kubeconfig));
   }
-  const lifted = !policy && agent.limits.find((limits) => limits.file === file);
-  if (lifted) note(`The app had the limits ${lifted.flags}. It has none from here on.`);
-  print(formatExport(shell, 'KUBECONFIG', file));
+  const granted = await agent.ask('grant', { app, shell: limitedFile, limits, dropsLimits });
+  const holder = app ? 'The app' : 'This shell';
+  if (granted.hadFlags && granted.flags)
+    note(`${holder} has the limits ${granted.flags}. They stay until you give --no-limits.`);
+  else if (granted.hadFlags) note(`${holder} had the limits ${granted.hadFlags}. It has none from here on.`);
+  print(formatExport(shell, 'KUBECONFIG', granted.file));
 }

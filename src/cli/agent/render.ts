@@ -3,7 +3,7 @@ import { printable } from '../../core/text.js';
 import type { ContextStatus, Description, LoginStatus } from '../../gateway/agent/protocol.js';
 import { colorsFor, formatTable } from '../output.js';
 
-export function formatExpiry({ expiresAt }: LoginStatus): string {
+function formatExpiry({ expiresAt }: LoginStatus): string {
   return expiresAt ? formatMoment(new Date(expiresAt), Date.now()) : '-';
 }
 
@@ -31,6 +31,10 @@ export function formatStatus(agent: Description, contexts: readonly ContextStatu
     `The agent is running (process ${agent.pid}), since ${formatMoment(new Date(agent.startedAt), Date.now())}.`,
     ...agent.sources.map((file) => `Follows ${printable(file)}`),
     ...agent.exports.map((file) => `Writes  ${printable([file, ...limitsOf(file)].join(' '))}`),
+    ...(agent.guards ?? []).map(({ context, server, unlockedUntil: until }) => {
+      const unlocked = until ? `, unlocked until ${formatMoment(new Date(until), Date.now())}` : '';
+      return `Guards  ${printable(context)} (${printable(server)})${unlocked}`;
+    }),
     '',
     formatTable([['CONTEXT', 'STATE', 'IDENTITY', 'EXPIRES'], ...rows]),
     ...logins.flatMap(({ name, prompt }) =>

@@ -28,7 +28,17 @@ function forContext(command: Command, context: string | undefined, ...supported:
 /** It goes by the words as typed, so that a misspelt flag counts too. */
 function asksToLimitShell(args: readonly string[]): boolean {
   const has = (pattern: RegExp): boolean => args.some((arg) => pattern.test(arg));
-  return has(/^--(?:read|only|rule|audit)|^-n|^--namespace/) && !has(/^--(?:dir|snap|flatpak|unset)(?:=|$)/);
+  return (
+    has(/^--(?:read|only|rule|audit|ask|context)|^-n|^--namespace/) && !has(/^--(?:dir|snap|flatpak|unset)(?:=|$)/)
+  );
+}
+
+/** For every other command, the last `--context` wins. */
+function givenContexts(args: readonly string[]): string[] | undefined {
+  const names = args.flatMap((arg, index) =>
+    arg === '--context' ? (args[index + 1] ?? []) : (/^--context=(.*)/s.exec(arg)?.[1] ?? []),
+  );
+  return names.length > 0 ? [...new Set(names)] : undefined;
 }
 
 export function define(agent: Command): void {
@@ -65,11 +75,11 @@ export function define(agent: Command): void {
     .action((flags, command) => actions.status(optionsFor(command, 'kubeconfig', 'context'), flags));
   const envCommand = add(
     'env',
-    'print the KUBECONFIG that leads to the agent',
+    'print the KUBECONFIG that leads to the agent; with --context (repeatable), to only those contexts',
     'eval "$(kubecred agent env)"',
     'kubecred agent env --shell fish | source',
     'eval "$(kubecred agent env --read-only --only-namespace shop)"',
-    'kubecred agent env --flatpak io.kinvolk.Headlamp',
+    'kubecred agent env --flatpak io.kinvolk.Headlamp --context staging',
     'eval "$(kubecred agent env --unset)"',
   )
     .addOption(new Option('--shell <name>', 'the syntax (default: that of the calling shell)').choices(SHELLS))
@@ -78,25 +88,37 @@ export function define(agent: Command): void {
     )
     .addOption(new Option('--snap <name>', 'keep one where this snap can read it').conflicts('flatpak'))
     .option('--flatpak <id>', 'keep one where this Flatpak can read it');
-  const withUnset = ['dir', 'snap', 'flatpak', 'readOnly', 'onlyNamespace', 'rules', 'audit'];
+  const withUnset = ['dir', 'snap', 'flatpak', 'readOnly', 'onlyNamespace', 'rules', 'ask', 'audit', 'limits'];
   addPolicyFlags(envCommand)
+    .option('--no-limits', 'remove the limits that this shell or app has; otherwise they stay')
     .addOption(new Option('--unset', 'go back to your own kubeconfig').conflicts(withUnset))
-    .action((flags, command) => env(optionsFor(command, 'kubeconfig', 'namespace'), flags));
+    .action((flags, command) =>
+      env(optionsFor(command, 'kubeconfig', 'namespace', 'context'), {
+        ...flags,
+        contexts: givenContexts(process.argv),
+      }),
+    );
   agent.hook('preSubcommand', (_agent, command) => {
     if (command !== envCommand || process.stdout.isTTY || !asksToLimitShell(process.argv)) return;
     process.once('exit', (code) => code === 0 || blockShell(command.opts().shell));
   });
-  add(
-    'login',
-    'run an exec plugin on this terminal, for the agent',
-    'kubecred agent login',
-    'kubecred agent login prod',
-  )
+  add('login', 'the same as kubecred login', 'kubecred agent login', 'kubecred agent login prod')
     .argument('[context]', 'the context (default: the current one)')
     .action((context, _flags, command) => actions.login(forContext(command, context, 'execTimeout')));
   add('flush', 'forget credentials, so that plugins run again', 'kubecred agent flush', 'kubecred agent flush prod')
     .argument('[context]', 'the context (default: all)')
     .action((context, _flags, command) => actions.flush(forContext(command, context)));
+  add(
+    'guard',
+    'make each write or exec on a cluster wait for kubecred approve',
+    'kubecred agent guard prod',
+    'kubecred agent guard prod --off',
+  )
+    .argument('<context>', 'a context of the cluster')
+    .option('--off', 'remove the guard')
+    .action(async (context: string, { off = false }, command) =>
+      (await import('../approve/cluster.js')).guard({ ...forContext(command, context), context }, off),
+    );
   // For a single executable on a system without awk: see gateway/agent/caller.ts.
   addExamples(agent.command('caller <script> <id>', { hidden: true }), 'kubecred agent caller SCRIPT ID').action(
     (script: string) => void process.getBuiltinModule('node:module').createRequire(script)(script),

@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import { amend, hasCode, usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
-import { loadOriginalTarget } from '../../gateway/sources.js';
 import { addExamples, type CliOptions, single } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { addContext, noteIfNotCurrent } from '../login/add-context.js';
 import { optionsWithContext } from '../login/context-argument.js';
-import { describeLogin } from '../login/identity.js';
+import { chooseLogin, logInViaGateway } from '../login/gateway.js';
+import { reportLogin } from '../login/identity.js';
 import { importFile } from '../login/import-file.js';
 import { logIn } from '../login/log-in.js';
 import { addOidcFlags, givenOidcArgs, loadOidcStanza } from '../login/stanza.js';
@@ -25,12 +25,21 @@ const FIRST_LOGIN = [
   '  kubecred login --server URL --certificate-authority ca.crt --oidc-issuer-url URL --oidc-client-id ID --oidc-extra-scope email',
 ].join('\n');
 
-async function logInToContext(options: CliOptions, flags: readonly string[], signal: AbortSignal): Promise<void> {
-  const { target, host } = await loadOriginalTarget(options, createHost(options.host)).catch((error: unknown) => {
+export async function logInToContext(
+  options: CliOptions,
+  flags: readonly string[],
+  signal: AbortSignal,
+): Promise<void> {
+  const chosen = await chooseLogin(options, createHost(options.host), signal).catch((error: unknown) => {
     const hasNoContext = hasCode(error, 'no-current-context') && error.evidence.length === 0;
     throw hasNoContext || hasCode(error, 'kubeconfig-not-found') ? amend(error, { fix: FIRST_LOGIN }) : error;
   });
-  note(describeLogin(target.context, await logIn(target, host, options, signal, flags), host));
+  const { target, host, viaGateway } = chosen;
+  if (viaGateway && flags.length > 0) {
+    throw usageError('the gateway logs in for this shell, and takes no flags', 'Give them in a shell outside it.');
+  }
+  if (viaGateway) return logInViaGateway(chosen, options, signal);
+  reportLogin(target.context, await logIn(target, host, options, signal, flags), host);
 }
 
 async function run(command: Command, { from, yes, force }: Flags, signal: AbortSignal): Promise<void> {

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
-import { loadOriginalTarget } from '../../gateway/sources.js';
 import { addExamples } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { optionsWithContext } from '../login/context-argument.js';
+import { chooseLogin, logOutViaGateway } from '../login/gateway.js';
 import { logOut, logOutOfAll } from '../login/log-out.js';
 
 async function run(command: Command, all: boolean | undefined, signal: AbortSignal): Promise<void> {
@@ -12,8 +12,8 @@ async function run(command: Command, all: boolean | undefined, signal: AbortSign
   const shell = createHost(options.host);
   if (all && options.context) throw usageError('--all excludes a context', 'Give one of the two.');
   if (all) return logOutOfAll(shell, options, signal);
-  const { target, host } = await loadOriginalTarget(options, shell);
-  return logOut(target, host, options, signal);
+  const chosen = await chooseLogin(options, shell, signal);
+  return chosen.viaGateway ? logOutViaGateway(chosen, signal) : logOut(chosen.target, chosen.host, options, signal);
 }
 
 export function define(command: Command): void {

@@ -4,6 +4,7 @@ import { printable } from '../../core/text.js';
 import type { LimitFlags } from '../../gateway/run/limits.js';
 import { type PreparedRun, prepareRun, type RunOptions } from '../../gateway/run/prepare.js';
 import { type Ending, endAs, runChild } from '../child.js';
+import { formatChanges } from '../changes.js';
 import { addExamples, connectOptions, repeated, single } from '../flags.js';
 import { INTERRUPTS } from '../interrupt.js';
 import { note, printError, printWarning, warn } from '../output.js';
@@ -57,6 +58,7 @@ async function run(words: readonly string[], options: RunOptions): Promise<Endin
     return { code: error.code === 'command-not-found' ? 127 : 126 };
   } finally {
     await prepared?.close();
+    if (prepared?.changes.length) note(formatChanges(prepared.changes));
   }
 }
 
@@ -77,7 +79,7 @@ export function define(command: Command): void {
     .option('--no-isolate', 'leave your logins visible to a limited command, which can then avoid the limit')
     .option('--allow-read <path>', 'with --isolate: show this file or folder read-only (repeatable)', repeated)
     .option('--allow-write <path>', 'with --isolate: share this file or folder (repeatable)', repeated)
-    .option('--allow-env <name>', 'with --isolate: pass this variable on (repeatable)', repeated)
+    .option('--allow-env <name>', 'with a limit or --isolate: pass this variable on (repeatable)', repeated)
     .option(
       '--allow-host <host>',
       'with --isolate: allow HOST[:PORT], *.DOMAIN, or * for any public host (repeatable)',
@@ -92,6 +94,7 @@ export function define(command: Command): void {
     command,
     'kubecred run -- fluxctl sync',
     'kubecred run --read-only --only-namespace shop --audit audit.jsonl --isolate -- ./triage.sh',
+    'kubecred run --ask -- helm upgrade web ./chart',
     'kubecred run --learn roles.yaml -- helm install web ./chart',
     'kubecred run --all-contexts -- flatpak run io.kinvolk.Headlamp',
     'kubecred run --context prod --dir ~/shared -- firejail k9s',

@@ -1,47 +1,61 @@
 import type { Command } from 'commander';
 import { formatMoment } from '../../core/duration.js';
-import { createHost } from '../../core/host.js';
+import { createHost, type Host } from '../../core/host.js';
 import { printable } from '../../core/text.js';
 import { resolveMethod } from '../../credentials/methods.js';
-import { loadOriginalTarget } from '../../gateway/sources.js';
+import { flagForOneContext } from '../../gateway/contexts.js';
+import type { GatewayLogin } from '../../gateway/control/caller.js';
+import { resolveOriginal } from '../../gateway/sources.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
+import { findGateway } from '../../kubeconfig/marker.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
-import { addExamples, connectOptions, formatOption } from '../flags.js';
+import { addExamples, type CliOptions, connectOptions, formatOption } from '../flags.js';
 import { interruptible } from '../interrupt.js';
-import { prove } from '../login/identity.js';
+import { type Proof, prove, proveThroughGateway } from '../login/identity.js';
 import type { WhoamiReport } from '../login/whoami-report.js';
-import { formatTable, print, printJson } from '../output.js';
+import { formatTable, print, printJson, printWarning } from '../output.js';
+
+async function findLogin(
+  options: CliOptions,
+  shell: Host,
+  signal: AbortSignal,
+): Promise<Proof & { context: string; login: GatewayLogin }> {
+  const config = await loadKubeconfig(options, shell);
+  if (findGateway(config, options) && !flagForOneContext(options)) {
+    const target = resolveTarget(config, options, shell);
+    return { context: target.context, ...(await proveThroughGateway(target, shell, options, signal)) };
+  }
+  const { target, host } = await resolveOriginal(config, options, shell);
+  const method = resolveMethod(target, host, options);
+  const login = { server: target.endpoint.server, method: method.name, source: method.describe(), limits: [] };
+  return { context: target.context, login, ...(await prove(target, host, options, signal)) };
+}
 
 async function whoami(command: Command, output: string | undefined, signal: AbortSignal): Promise<void> {
   const options = connectOptions(command);
-  const shell = createHost(options.host);
-  // Behind a gateway whose source is out of reach, as in a sandbox, the gateway itself is asked.
-  const { target, host } = await loadOriginalTarget(options, shell).catch(async () => ({
-    target: resolveTarget(await loadKubeconfig(options, shell), options, shell),
-    host: shell,
-  }));
-  const method = resolveMethod(target, host, options);
-  const { identity, expiresAt } = await prove(target, host, options, signal);
-  const { context, endpoint } = target;
+  const host = createHost(options.host);
+  const { context, login, identity, expiresAt, expiry } = await findLogin(options, host, signal);
+  const { server, method, source, limits } = login;
+  if (expiry) printWarning(expiry);
   if (output === 'json') {
     const report: WhoamiReport = {
       version: 1,
       context,
-      server: endpoint.server,
+      server,
       ...identity,
-      method: method.name,
+      method,
       expiresAt: expiresAt?.toISOString(),
     };
     return printJson(report);
   }
-  const source = method.describe();
   const rows = {
     User: identity?.username ?? 'accepted, but a server before Kubernetes 1.28 does not give the name',
     Groups: identity?.groups.join(', '),
     Context: context,
-    Server: endpoint.server,
-    Method: source ? `${method.name}, from ${source}` : method.name,
+    Server: server,
+    Method: source ? `${method}, from ${source}` : method,
     Expires: expiresAt ? formatMoment(expiresAt, host.clock.now()) : 'at no stated time',
+    Limits: limits.join(', and '),
   };
   print(
     formatTable(Object.entries(rows).flatMap(([name, value]) => (value ? [[`${name}:`, printable(value, 4000)]] : []))),

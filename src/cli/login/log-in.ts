@@ -1,11 +1,10 @@
 // `kubecred login` for a context that exists.
 import type { ConnectOptions } from '../../client/options.js';
-import { hasCode, usageError } from '../../core/error.js';
+import { usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { listNames, printable, quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import { checkPluginPolicy } from '../../credentials/exec/policy.js';
-import { findExpiry } from '../../credentials/expiry.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import { type Account, describeAccount, isAnother } from '../../credentials/oidc/accounts.js';
 import { logInOnRequest, storedAccount } from '../../credentials/oidc/requested.js';
@@ -14,7 +13,7 @@ import { shareLogin } from '../../gateway/agent/login.js';
 import { editYaml } from '../../kubeconfig/edit.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import type { Target } from '../../kubeconfig/target.js';
-import { note, printWarning } from '../output.js';
+import { note } from '../output.js';
 import { editKubeconfigFile } from './edit-file.js';
 import { type Proof, prove } from './identity.js';
 import { findSharers, findSingleSignOn, loadOwnKubeconfig, proveToken, type SingleSignOn } from './single-sign-on.js';
@@ -67,17 +66,6 @@ async function logInAsPerson(
   return prove(resolveTarget(edited, { ...options, context: target.context }, shell), shell, options, signal);
 }
 
-/** A login that is read from files can only be tried. */
-async function tryFiles(target: Target, host: Host, options: ConnectOptions, signal: AbortSignal): Promise<Proof> {
-  const method = resolveMethod(target, host, options);
-  const expiry = findExpiry({ target, method }, await method.source(signal), host.clock.now());
-  const proof = await prove(target, host, options, signal).catch((error: unknown) => {
-    throw expiry?.hasExpired && hasCode(error, 'unauthorized', 'tls-client-rejected') ? expiry.error : error;
-  });
-  if (expiry) printWarning(expiry.error);
-  return proof;
-}
-
 /** `flags` are those of `get-token`. They change how the person logs in this once, and cannot change the login. */
 export async function logIn(
   target: Target,
@@ -98,7 +86,8 @@ export async function logIn(
     throw usageError(summary, 'To write the context again, give --server, --oidc-issuer-url and --oidc-client-id too.');
   }
   const method = resolveMethod(target, host, options);
-  if (method.renewal === 'files') return tryFiles(target, host, options, signal);
+  // A login that is read from files can only be tried.
+  if (method.renewal === 'files') return prove(target, host, options, signal);
   const fetch = (): Promise<Credential> => method.source(signal, { requested: true });
   const { credential, agent } = await shareLogin(target, host, signal, fetch);
   const proof = await prove(target, host, options, signal, credential);

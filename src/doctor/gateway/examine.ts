@@ -3,7 +3,7 @@ import type { CheckState } from '../check.js';
 import { CONTEXT, CONTEXT_STEPS, FILE_STEPS, GATEWAY_STEPS, runSteps, SELECTION_STEPS, step } from '../checks.js';
 import { fail, hasFailed, type Result } from '../result.js';
 import { compareGateway } from './check.js';
-import { findGateway, leadsToGateway } from './source.js';
+import { planGateway, leadsToGateway } from './source.js';
 
 type State = CheckState<never>;
 
@@ -18,7 +18,7 @@ function mightBeHidden({ status, hop, code = 'internal' }: Result): boolean {
 /** Examines one context. Behind a gateway that is the source's context, and then the gateway itself. */
 export async function examineContext(start: State, sources: Sources, isAgentInReach: boolean): Promise<State> {
   const { config } = start;
-  const gateway = config && (await findGateway({ ...start, config }, isAgentInReach));
+  const gateway = config && (await planGateway({ ...start, config }, isAgentInReach));
   if (!gateway) return runSteps(CONTEXT_STEPS, start);
   if (gateway instanceof KubecredError)
     return { ...start, results: [...start.results, { ...fail(gateway), hop: 'kubeconfig' }] };

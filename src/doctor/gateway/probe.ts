@@ -1,7 +1,7 @@
 import { statusError } from '../../client/status.js';
-import { catalogue, type ErrorCode } from '../../core/codes/index.js';
 import { KubecredError } from '../../core/error.js';
 import { createCredentials } from '../../credentials/methods.js';
+import { relayedError } from '../../kube/gateway-error.js';
 import type { Marker } from '../../kubeconfig/marker.js';
 import { formatAddress } from '../../transport/address.js';
 import { resolveRoute } from '../../transport/route.js';
@@ -15,10 +15,6 @@ const GATEWAY_TIMEOUT_MS = 45_000;
 
 export function nameGateway({ by }: Marker): string {
   return by === 'agent' ? 'the kubecred agent' : 'the gateway of kubecred run';
-}
-
-function isCode(text: string | undefined): text is ErrorCode {
-  return Object.values(catalogue).some((area) => text && Object.hasOwn(area, text));
 }
 
 function stoppedError({ target: { endpoint }, host }: CheckState, marker: Marker): KubecredError {
@@ -49,15 +45,14 @@ export async function findStopped(state: CheckState, marker: Marker): Promise<Ku
 }
 
 /** The error that the gateway itself reports. Its text came over the network, so all of it is quoted. */
-function relayedError(refusal: KubecredError, marker: Marker): KubecredError | undefined {
-  const { causes: [cause] = [], message = '' } = refusal.details;
-  if (!isCode(cause?.reason) || !message.startsWith('kubecred: ')) return undefined;
-  const said = message
-    .split('\n')
-    .slice(1, 30)
-    .map((line) => `The gateway said: ${line.trim()}`);
+function reportedError(refusal: KubecredError, marker: Marker): KubecredError | undefined {
+  const relayed = relayedError(refusal);
+  if (!relayed) return undefined;
+  const said = [...relayed.evidence, ...`fix: ${relayed.fix}`.split('\n')].map(
+    (line) => `The gateway said: ${line.trim()}`,
+  );
   const outside = marker.by === 'agent' ? 'the agent runs' : 'kubecred run was started';
-  return new KubecredError(cause.reason, `${nameGateway(marker)} reports: ${cause.message ?? cause.reason}`, {
+  return new KubecredError(relayed.code, `${nameGateway(marker)} reports: ${relayed.message}`, {
     evidence: said,
     fix: `Follow the gateway's advice above, in the shell where ${outside}. For a full diagnosis, run kubecred doctor there.`,
   });
@@ -76,7 +71,7 @@ export async function askGateway(state: CheckState, marker: Marker): Promise<Rev
     const { status, body } = review.answer;
     if (review.kind !== 'error') return review;
     const refusal = statusError(session, status, body);
-    return relayedError(refusal, marker) ?? (status === 401 ? upstreamRefusal(marker) : refusal);
+    return reportedError(refusal, marker) ?? (status === 401 ? upstreamRefusal(marker) : refusal);
   }).finally(() => cache.close());
 }
 

@@ -3,8 +3,7 @@
 import { KubecredError } from '../../core/error.js';
 import { pathsOf } from '../../core/host.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
-import { ENTRY_PREFIX, isDerived, type Marker, parseMarker } from '../../kubeconfig/marker.js';
-import { selectEntries } from '../../kubeconfig/select.js';
+import { findGateway, isDerived, type Marker } from '../../kubeconfig/marker.js';
 import type { CheckState, Run } from '../check.js';
 import { statOf } from '../evidence/disk.js';
 import { passesCredential } from '../options.js';
@@ -29,16 +28,15 @@ function canSee({ sources, by }: Marker, isAgentInReach: boolean): boolean {
 }
 
 /** Nothing for an ordinary context. */
-export async function findGateway(
+export async function planGateway(
   state: CheckState<'config'>,
   isAgentInReach: boolean,
 ): Promise<Gateway | KubecredError | undefined> {
   const { config, options, host } = state;
-  const selection = await attempt(() => selectEntries(config, options));
-  if (selection instanceof KubecredError || !selection.cluster || options.server) return undefined;
-  const { cluster, context } = selection;
-  const marker = await attempt(() => parseMarker(cluster));
-  if (!marker || marker instanceof KubecredError) return marker;
+  const gateway = await attempt(() => findGateway(config, options));
+  if (!gateway || gateway instanceof KubecredError) return gateway;
+  const { marker, context: name } = gateway;
+  const context = config.contexts.get(options.context || config.currentContext);
   const isOverridden = options.cluster || options.user || passesCredential(options);
   const isFromFiles = config.location.source !== 'none';
   if (
@@ -49,7 +47,6 @@ export async function findGateway(
     !canSee(marker, isAgentInReach)
   )
     return { marker };
-  const name = cluster.name.startsWith(ENTRY_PREFIX) ? cluster.name.slice(ENTRY_PREFIX.length) : context.name;
   const { kubeconfig, namespace } = options;
   const source = {
     options: { ...options, kubeconfig: undefined, context: name, namespace: namespace || context.fields.namespace },

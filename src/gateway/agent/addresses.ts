@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import { KubecredError } from '../../core/error.js';
 import { type Offer, targetOf } from '../contexts.js';
 import { stablePorts } from '../ports.js';
-import type { Admit, Gateway, Listener } from '../server.js';
+import type { FindGrant } from '../grants.js';
+import type { Gateway, Listener } from '../server.js';
 import type { StoredAddress } from './state.js';
 
 /** A context, and where the agent serves it. */
@@ -37,12 +38,12 @@ function checkCount({ length }: readonly Offer[]): void {
   });
 }
 
-/** `admitFor` is given the id of a port's only context, or nothing for the shared port. */
+/** `grantsAt` is given the id of a port's only context, or nothing for the shared port. */
 export function createAddresses(
   gateway: Gateway,
   folder: string,
   initial: readonly StoredAddress[],
-  admitFor: (id?: string) => Admit,
+  grantsAt: (id?: string) => FindGrant,
 ): Addresses {
   let stored = initial;
   let served = new Map<string, Served>();
@@ -52,7 +53,7 @@ export function createAddresses(
     const reserved = new Set(stored.map(({ port }) => port));
     const listen = (port: number | undefined, key: readonly string[], id?: string): Promise<Listener> => {
       const fresh = stablePorts('agent', folder, ...key).filter((candidate) => !reserved.has(candidate));
-      return gateway.listen(port ? [port, ...fresh] : fresh, admitFor(id));
+      return gateway.listen(port ? [port, ...fresh] : fresh, grantsAt(id));
     };
     // A context that leads to another server gets a new address and secret, so no running program changes cluster silently.
     const wanted = offers.map((offer) => {

@@ -1,12 +1,11 @@
 // A request says nothing of the shell that it came from. So in a shell's kubeconfig, a context that logs in has an exec
-// plugin: a script that puts the caller's variables into the token. It is awk, which starts in about a millisecond.
+// plugin: a script that puts the caller's environment into the token. It is awk, which starts in about a millisecond.
 import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { isMapping } from '../../core/encoding.js';
 import type { Host } from '../../core/host.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
-import { IDENTITY_VARIABLES } from '../../credentials/variables.js';
-import { identityVariables, PATH_VARIABLES, type Variables } from '../identity.js';
+import { IGNORED_VARIABLES, type Variables, variablesOf } from '../environment.js';
 
 export interface CallerScript {
   /** Of the file, which is kept beside the kubeconfig. */
@@ -25,7 +24,7 @@ export interface CallerToken {
 
 const API_VERSION = 'client.authentication.k8s.io/v1beta1';
 const PREFIX = 'caller';
-const TOKEN = new RegExp(`^${PREFIX}\\.([\\w-]+)\\.(\\w+)\\.(.*)$`);
+const TOKEN = new RegExp(`^${PREFIX}\\.([\\w-]+)\\.([\\w~]+)\\.(.*)$`);
 const [BEFORE, AFTER] = [`{"apiVersion":"${API_VERSION}","kind":"ExecCredential","status":{"token":"`, '"}}'];
 const COMMENT = "Written by kubecred. It tells the agent the variables that choose the caller's identity.";
 // With --server or --cluster, kubectl would send the variables, which may hold cloud keys, to someone else.
@@ -35,12 +34,12 @@ export const SCRIPT_ENV = { name: 'LC_ALL', value: 'C' };
 
 function awkScript(secret: string): string {
   return String.raw`# ${COMMENT}
-function encode(text,    result, at, byte) {
-  for (at = 1; at <= length(text); at++) {
-    byte = substr(text, at, 1)
-    result = result (byte ~ "[A-Za-z0-9_/-]" ? byte : escape[byte])
+function encode(text,    result) {
+  while (match(text, "[^A-Za-z0-9_/.:,@-]")) {
+    result = result substr(text, 1, RSTART - 1) escape[substr(text, RSTART, 1)]
+    text = substr(text, RSTART + 1)
   }
-  return result
+  return result text
 }
 BEGIN {
   info = ENVIRON["KUBERNETES_EXEC_INFO"]
@@ -50,17 +49,15 @@ BEGIN {
   }
   for (code = 1; code < 256; code++) escape[sprintf("%c", code)] = sprintf("%%%02X", code)
   for (name in ENVIRON) {
-    if (name !~ "${IDENTITY_VARIABLES}") continue
-    query = query encode(name) "=" encode(ENVIRON[name]) "&"
-    if (name ~ "${PATH_VARIABLES}" && ENVIRON[name] ~ "^[^/~]") relative = 1
+    if (name != "PWD" && name !~ "${IGNORED_VARIABLES}") query = query encode(name) "=" encode(ENVIRON[name]) "&"
   }
-  if (relative && ("pwd -P" | getline folder) > 0) query = query "PWD=" encode(folder)
+  if (("pwd -P" | getline folder) > 0) query = query "PWD=" encode(folder)
   print ${JSON.stringify(`${BEFORE}${PREFIX}.${secret}.`)} ARGV[1] "." query ${JSON.stringify(AFTER)}
 }
 `;
 }
 
-/** For Windows, and any other system without awk. There, names match in any case. */
+/** For Windows, and any other system without awk. */
 function nodeScript(secret: string): string {
   return String.raw`// ${COMMENT}
 const { server } = JSON.parse(process.env.KUBERNETES_EXEC_INFO ?? '{}').spec?.cluster ?? {};
@@ -68,8 +65,7 @@ if (server && new URL(server).hostname !== '127.0.0.1') {
   console.error('${OTHER_SERVER}');
   process.exit(1);
 }
-const all = Object.entries(process.env).map(([name, value]) => [process.platform === 'win32' ? name.toUpperCase() : name, value]);
-const query = new URLSearchParams([...all.filter(([name]) => /${IDENTITY_VARIABLES}/.test(name)), ['PWD', process.cwd()]]);
+const query = new URLSearchParams({ ...process.env, PWD: process.cwd() });
 console.log('${BEFORE}${PREFIX}.${secret}.' + process.argv.at(-1) + '.' + query + '${AFTER}');
 `;
 }
@@ -109,12 +105,21 @@ export function runsCallerScript(exec: unknown): boolean {
   return /^caller\.(?:awk|cjs)$/.test(basename(String(args.at(-2))));
 }
 
+// A client sends the same token with each of its requests.
+const parsed = new Map<string, Variables>();
+const MAX_PARSED = 16;
+
 /** Returns nothing for any other token. */
 export function parseCallerToken(token: string): CallerToken | undefined {
-  const [, secret, id = '', query] = TOKEN.exec(token) ?? [];
+  const [, secret, id = '', query = ''] = TOKEN.exec(token) ?? [];
   const variables = (): Variables => {
+    const known = parsed.get(query);
+    if (known) return known;
     const env = Object.fromEntries(new URLSearchParams(query));
-    return identityVariables({ env, cwd: env.PWD ?? '/' });
+    const result = variablesOf({ env, cwd: env.PWD ?? '/' });
+    if (parsed.size >= MAX_PARSED) parsed.clear();
+    parsed.set(query, result);
+    return result;
   };
   return secret === undefined ? undefined : { secret, id, variables };
 }

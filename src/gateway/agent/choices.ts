@@ -1,101 +1,93 @@
-import { isMapping } from '../../core/encoding.js';
+// Of an app's or a limited shell's kubeconfig, the agent keeps only the choice of context and namespaces.
+import * as v from 'valibot';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
-import type { ContextSpec } from '../../kubeconfig/write.js';
-import { contextBehind } from '../contexts.js';
-import type { Difference } from './differences.js';
-import { entriesOf, type Fields, listAt, patchEntry } from './entries.js';
-import { authorityDigest, parseRecord, RECORD_EXTENSION, type WriteRecord } from './record.js';
+import { listAt } from './entries.js';
 
-/** What the sources would give if nobody had changed the agent's kubeconfig. */
-export interface Wanted {
-  readonly contexts: readonly ContextSpec[];
+/** The current context, and the namespace of each context. */
+export interface Position {
   readonly current: string;
+  readonly namespaces: ReadonlyMap<string, string>;
 }
+
+/** In such a file the agent records the sources' position. A value that differs from the record was chosen. */
+export const RECORD_EXTENSION = 'kubecred/followed';
 
 const MAX_REMEMBERED = 1000;
+const namespaces = v.nullish(v.array(v.object({ context: v.string(), namespace: v.string() })), []);
 
-/** The user's `use-context` and namespaces, and the record that tells them from values that follow the sources. */
-function applyChoices(wanted: Wanted, existing: KubeconfigFile | undefined): Wanted & { record: WriteRecord } {
-  const before = parseRecord(existing);
-  const followed = new Map(before?.namespaces.map(({ context, namespace }) => [context, namespace]));
-  const chosen = new Map(before?.remembered.map(({ context, namespace }) => [context, namespace]));
-  for (const { name, fields } of existing?.contexts.values() ?? []) {
-    // A tool that writes a whole context has chosen nothing by leaving its namespace out.
-    const isChoice = fields.namespace !== '' || contextBehind(fields.cluster) === name;
-    if (isChoice && fields.namespace !== followed.get(name)) chosen.set(name, fields.namespace);
-  }
-  const offered = new Set(wanted.contexts.map(({ name }) => name));
-  // A chosen context that has gone stays chosen: falling back on another could send the next command to production.
-  const current = existing?.currentContext;
-  const followsCurrent = !current || current === before?.['current-context'];
+const recordSchema = v.object({
+  version: v.literal(1),
+  /** This and `namespaces` leave out what an app has chosen. */
+  'current-context': v.optional(v.string()),
+  namespaces,
+  /** The chosen namespaces of contexts that are absent at present. */
+  remembered: namespaces,
+  /** As in a baseline. Only the shells' kubeconfig of kubecred 0.2 has these. */
+  offered: v.nullish(v.array(v.object({ context: v.string(), server: v.string() }))),
+  authority: v.optional(v.string()),
+});
+
+export type ChoiceRecord = v.InferOutput<typeof recordSchema>;
+
+export function parseRecord(file: KubeconfigFile | undefined): ChoiceRecord | undefined {
+  const item = listAt(file?.document.value, 'extensions').find(({ name }) => name === RECORD_EXTENSION);
+  const parsed = v.safeParse(recordSchema, item?.extension);
+  return parsed.success ? parsed.output : undefined;
+}
+
+export function positionOf({
+  currentContext,
+  contexts,
+}: Pick<KubeconfigFile, 'currentContext' | 'contexts'>): Position {
   return {
-    contexts: wanted.contexts.map((spec) => ({ ...spec, namespace: chosen.get(spec.name) ?? spec.namespace })),
-    current: followsCurrent ? wanted.current : current,
-    record: {
-      version: 1,
-      'current-context': followsCurrent ? wanted.current : undefined,
-      namespaces: wanted.contexts
-        .filter(({ name }) => !chosen.has(name))
-        .map(({ name, namespace = '' }) => ({ context: name, namespace })),
-      remembered: [...chosen]
-        .filter(([context]) => !offered.has(context))
-        .slice(-MAX_REMEMBERED)
-        .map(([context, namespace]) => ({ context, namespace })),
-      offered: wanted.contexts.map(({ name, cluster }) => ({ context: name, server: String(cluster.server) })),
-      authority: authorityDigest(wanted.contexts[0]?.cluster['certificate-authority-data']),
-    },
+    current: currentContext,
+    namespaces: new Map([...contexts].map(([name, { fields }]) => [name, fields.namespace])),
   };
 }
 
-/**
- * The agent's kubeconfig, with the choices of context and namespace that `existing` has. With `kept`, which is for the
- * user's own shell, it also has those differences and all unknown fields. Without, it has nothing else of `existing`.
- */
-export function mergeExport(
-  wanted: Wanted,
-  existing: KubeconfigFile | undefined,
-  kept?: readonly Difference[],
-): Fields {
-  const { contexts, current, record } = applyChoices(wanted, existing);
-  const trusted = kept && existing;
-  const document = isMapping(trusted?.document.value) ? trusted.document.value : {};
-  const keptContexts = kept?.filter(({ kind }) => kind === 'context') ?? [];
-  const replaced = new Set(keptContexts.flatMap(({ name, from }) => [name, from]));
+/** The contexts for which a command that started from `before` is not where it would be from `after`. */
+export function movedContexts(before: Position, after: Position): Set<string> {
+  const moved = [...before.namespaces].filter(
+    ([name, namespace]) => (after.namespaces.get(name) ?? namespace) !== namespace,
+  );
+  return new Set([...moved.map(([name]) => name), ...(before.current === after.current ? [] : [before.current])]);
+}
 
-  const entries = (kind: 'cluster' | 'user'): Fields[] => {
-    const differences = new Map(kept?.filter((each) => each.kind === kind).map((each) => [each.name, each]));
-    const used = new Set(keptContexts.map(({ name }) => trusted?.contexts.get(name)?.fields[kind]));
-    const own = contexts.map(({ [`${kind}Name` as const]: name = '', [kind]: fields }) => {
-      const edits = differences.get(name)?.edits;
-      return { name, [kind]: edits ? patchEntry(fields, edits) : fields };
-    });
-    const others = [...entriesOf(trusted, kind)].filter(
-      ([name]) => contextBehind(name) === undefined && (used.has(name) || differences.has(name)),
-    );
-    return [...own, ...others.map(([name, fields]) => ({ name, [kind]: fields }))];
-  };
-  const written = entriesOf(trusted, 'context');
-  const own = contexts
-    .filter(({ name }) => !replaced.has(name))
-    .map(({ name, clusterName, userName, namespace }) => ({
-      name,
-      context: { ...written.get(name), cluster: clusterName, user: userName, namespace: namespace || undefined },
-    }));
+interface Following {
+  /** An app keeps a choice for good. A shell keeps it until the source changes the same value, as plain kubectl would. */
+  readonly isApp: boolean;
+  readonly isSourceLater: boolean;
+}
 
+/** `found` is the file's position, and `before` its record. */
+export function keepChoices(
+  source: Position,
+  found: Position | undefined,
+  before: ChoiceRecord | undefined,
+  { isApp, isSourceLater }: Following,
+): { readonly position: Position; readonly record: ChoiceRecord } {
+  const isChosen = (value: string, followed: string | undefined, now: string | undefined): boolean =>
+    value !== followed && (isApp || !isSourceLater || followed === undefined || followed === (now ?? followed));
+  const followed = new Map(before?.namespaces.map(({ context, namespace }) => [context, namespace]));
+  const chosen = new Map(before?.remembered.map(({ context, namespace }) => [context, namespace]));
+  for (const [name, namespace] of found?.namespaces ?? []) {
+    if (isChosen(namespace, followed.get(name), source.namespaces.get(name))) chosen.set(name, namespace);
+  }
+  // A chosen context that has gone stays chosen: falling back on another could send the next command to production.
+  const current =
+    found?.current && isChosen(found.current, before?.['current-context'], source.current) && found.current;
+  const listed = (pairs: readonly [string, string][]): ChoiceRecord['namespaces'] =>
+    pairs.map(([context, namespace]) => ({ context, namespace }));
   return {
-    ...document,
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': current,
-    contexts: [
-      ...own,
-      ...[...written].filter(([name]) => replaced.has(name)).map(([name, context]) => ({ name, context })),
-    ],
-    clusters: entries('cluster'),
-    users: entries('user'),
-    extensions: [
-      { name: RECORD_EXTENSION, extension: record },
-      ...listAt(document, 'extensions').filter(({ name }) => name !== RECORD_EXTENSION),
-    ],
+    position: {
+      current: current || source.current,
+      namespaces: new Map([...source.namespaces].map(([name, namespace]) => [name, chosen.get(name) ?? namespace])),
+    },
+    record: {
+      version: 1,
+      'current-context': current && isApp ? undefined : source.current,
+      namespaces: listed([...source.namespaces].filter(([name]) => !(isApp && chosen.has(name)))),
+      remembered: listed([...chosen].filter(([name]) => !source.namespaces.has(name)).slice(-MAX_REMEMBERED)),
+    },
   };
 }

@@ -7,7 +7,8 @@ import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 export type Kind = 'cluster' | 'user' | 'context';
 export type Fields = Readonly<Record<string, unknown>>;
 
-const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
+export const KINDS = ['cluster', 'user', 'context'] as const;
+export const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 // What setting a field removes, as in kubectl's config/set_cluster.go and set_credentials.go.
 const ALTERNATIVES = [
   ['certificate-authority', 'certificate-authority-data', 'insecure-skip-tls-verify'],

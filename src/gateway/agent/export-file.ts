@@ -1,96 +1,130 @@
-import { createHash } from 'node:crypto';
+// Reads and replaces one of the agent's kubeconfigs, which other programs write to as well.
+import { lstatSync } from 'node:fs';
 import { basename } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { isMapping } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { ifPossible, MIB } from '../../core/files.js';
-import type { PrivateFolder } from '../../core/private-folder.js';
-import type { Kubeconfig } from '../../kubeconfig/load.js';
+import { type PrivateFolder, readPrivate } from '../../core/private-folder.js';
+import { quote, shellCommand } from '../../core/text.js';
+import { sleep } from '../../core/wait.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
-import { formatYaml } from '../../kubeconfig/write.js';
-import { mergeExport, type Wanted } from './choices.js';
-import { describeDifference, type Difference, differenceWarning, findDifferences } from './differences.js';
-import { type Fields, listAt, withoutEmpty } from './entries.js';
+import { type ContextSpec, formatYaml } from '../../kubeconfig/write.js';
+import { digestOf, endsWithBaseline } from './baselines.js';
+import type { Position } from './choices.js';
+import { entriesOf, type Fields, KINDS, withoutEmpty } from './entries.js';
 
-export interface ExportUpdate extends Wanted {
-  readonly file: string;
-  readonly source: Kubeconfig;
-  /** Whether only the user can write to the file, so that what other tools put there is kept. */
-  readonly isTrusted: boolean;
-  /** The result of the last update, unless the sources have changed since. */
-  readonly last?: Updated;
-}
-
-export interface Updated {
-  /** Of the file's content. */
-  readonly digest: string;
-  readonly warnings: readonly KubecredError[];
-}
-
-// kubectl holds the lock for a moment only, and one that is stuck must not hold up the agent.
-const LOCK_TIMEOUT_MS = 1000;
+// Cloud CLIs take no lock, and empty the file before they fill it.
+const QUIET_MS = 40;
+const MAX_WAIT_MS = 1000;
 const MAX_BYTES = 64 * MIB;
 const MAX_LISTED = 8;
+
+/** It only tells when to look at the file again, so it may go by the path. Nothing if the file is absent. */
+export function signatureOf(file: string): string | undefined {
+  const stats = ifPossible(() => lstatSync(file, { bigint: true, throwIfNoEntry: false }));
+  return stats && `${stats.ino} ${stats.size} ${stats.ctimeNs}`;
+}
+
+export function changedAt(file: string): number {
+  return ifPossible(() => lstatSync(file, { throwIfNoEntry: false }))?.ctimeMs ?? 0;
+}
+
+export function isBeingWritten(file: string): boolean {
+  const isRecent = (path: string, ms: number): boolean => Math.abs(Date.now() - changedAt(path)) < ms;
+  return (
+    isRecent(`${file}.lock`, MAX_WAIT_MS) ||
+    (isRecent(file, QUIET_MS) && !endsWithBaseline(ifPossible(() => readPrivate(file))))
+  );
+}
+
+/** Waits a second at most for a writer to finish. */
+export async function settle(file: string): Promise<void> {
+  for (let waited = 0; waited < MAX_WAIT_MS && isBeingWritten(file); waited += 5) await sleep(5);
+}
 
 /** Returns nothing if the file is absent or damaged. Nothing in it is ever run or dialled: a sandbox may write to it. */
 export function parseExport(bytes: Buffer | undefined, file: string): KubeconfigFile | undefined {
   return bytes && ifPossible(() => parseKubeconfigBytes(bytes, file));
 }
 
-export function digestOf(content: string | Buffer): string {
-  return createHash('sha256').update(content).digest('base64');
-}
-
-/** The entries, whatever their order and layout. */
-function shapeOf(document: unknown): unknown[] {
-  const index = (key: string): Map<unknown, Fields> =>
-    new Map(listAt(document, key).map((item) => [item.name, withoutEmpty(JSON.parse(JSON.stringify(item)))]));
-  return [isMapping(document) && document['current-context'], index('contexts'), index('clusters'), index('users')];
-}
-
-function discardedWarning(differences: readonly Difference[], file: string): KubecredError {
-  const summary = 'changes to this kubeconfig were discarded, since only a choice of context or namespace is kept';
-  return new KubecredError('agent-changes-discarded', summary, {
-    origin: { file },
-    evidence: differences.slice(0, MAX_LISTED).map((each) => describeDifference(each).replace('the', 'The')),
-    fix: 'If you made them, make them in your own kubeconfig. If an app did, do not run kubectl on its file: a kubeconfig can name a program to run.',
+/** `more` has further clusters and users, or extensions. The users come last. */
+export function formatExport(
+  specs: readonly ContextSpec[],
+  { current, namespaces }: Position,
+  more: Partial<Record<'clusters' | 'users' | 'extensions', readonly Fields[]>>,
+): string {
+  return formatYaml({
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': current,
+    extensions: more.extensions,
+    contexts: specs.map(({ name, clusterName, userName }) => ({
+      name,
+      context: { cluster: clusterName, user: userName, namespace: namespaces.get(name) || undefined },
+    })),
+    clusters: [...specs.map(({ clusterName, cluster }) => ({ name: clusterName, cluster })), ...(more.clusters ?? [])],
+    users: [...specs.map(({ userName, user }) => ({ name: userName, user })), ...(more.users ?? [])],
   });
 }
 
-/** Brings one of the agent's kubeconfigs up to date. */
-export async function updateExport(folder: PrivateFolder, update: ExportUpdate): Promise<Updated> {
-  const { file, source, isTrusted, last } = update;
+/**
+ * Replaces the file if it still holds `before`. The agent takes no lock, since kubectl fails when it meets one. A
+ * kubectl that locks the file from here on reads the new text, and writes back only entries.
+ */
+export function replaceExport(folder: PrivateFolder, file: string, before: Buffer | undefined, text: string): void {
   const name = basename(file);
-  const before = folder.read(name);
-  if (before && last?.digest === digestOf(before)) return last;
-  const existing = parseExport(before, file);
-  const differences = existing ? findDifferences(existing, source) : [];
-  const document = mergeExport(update, existing, isTrusted ? differences : undefined);
-
-  // kubectl fails if it meets the lock, so a file that it has only laid out differently is left alone.
-  const isCurrent = isTrusted && last && isDeepStrictEqual(shapeOf(existing?.document.value), shapeOf(document));
-  const text = isCurrent ? undefined : formatYaml(document);
-  if (text !== undefined && text !== before?.toString()) {
-    if (text.length > MAX_BYTES) {
-      throw new KubecredError('agent-too-many-contexts', `${file} would be over the limit of 64 MiB`, {
-        fix: 'Give the agent a kubeconfig with the contexts that you use, with --kubeconfig.',
-      });
-    }
-    const replace = (): void => {
-      if (!isDeepStrictEqual(folder.read(name), before)) {
-        throw new KubecredError('kubeconfig-changed', `${file} changed while the agent was updating it`, {
-          fix: 'The agent tries again by itself.',
-        });
-      }
-      if (before && !existing) folder.rename(name, `${name}.damaged`);
-      folder.write(name, text);
-    };
-    await folder.withLock(name, replace, undefined, { timeout: LOCK_TIMEOUT_MS });
+  if (text.length > MAX_BYTES) {
+    throw new KubecredError('agent-too-many-contexts', `${file} would be over the limit of 64 MiB`, {
+      fix: 'Give the agent a kubeconfig with the contexts that you use, with --kubeconfig.',
+    });
   }
-  const digest = digestOf(text ?? before ?? '');
-  if (!existing || differences.length === 0) return { digest, warnings: [] };
-  const warnings = isTrusted
-    ? differences.slice(0, MAX_LISTED).map((difference) => differenceWarning(difference, existing))
-    : [discardedWarning(differences, file)];
-  return { digest, warnings };
+  const isDamaged = before?.length && !parseExport(before, file);
+  folder.write(`${name}.new`, text);
+  const isLocked = folder.has(`${name}.lock`);
+  if (isLocked || !isDeepStrictEqual(folder.read(name), before)) {
+    folder.remove(`${name}.new`);
+    throw new KubecredError(
+      isLocked ? 'kubeconfig-locked' : 'kubeconfig-changed',
+      `another program is writing ${file}`,
+      {
+        fix: `The agent tries again by itself. If no program is writing the file, remove the lock:\n  ${shellCommand('rm', '-f', `${file}.lock`)}`,
+      },
+    );
+  }
+  if (isDamaged) folder.rename(name, `${name}.damaged`);
+  folder.rename(`${name}.new`, name);
+}
+
+/** A digest of each entry, whatever its layout and its namespace, by words such as `user "ops"`. */
+export function digestEntries(file: KubeconfigFile | undefined): Map<string, string> {
+  const sorted = (_key: string, value: unknown): unknown =>
+    value && typeof value === 'object' && !Array.isArray(value)
+      ? Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))
+      : value;
+  const digest = (fields: Fields): string =>
+    digestOf(JSON.stringify(withoutEmpty({ ...fields, namespace: undefined, extensions: undefined }), sorted));
+  return new Map(
+    KINDS.flatMap((kind) =>
+      [...entriesOf(file, kind)].map(([name, fields]) => [`${kind} ${quote(name)}`, digest(fields)]),
+    ),
+  );
+}
+
+/** Returns nothing if the entries are those that the agent wrote. */
+export function discardedWarning(
+  written: ReadonlyMap<string, string>,
+  file: KubeconfigFile,
+): KubecredError | undefined {
+  const found = digestEntries(file);
+  const changed = [...new Set([...found.keys(), ...written.keys()])].filter(
+    (key) => found.get(key) !== written.get(key),
+  );
+  if (changed.length === 0) return undefined;
+  const verb = (key: string): string => (written.has(key) ? (found.has(key) ? 'changed' : 'deleted') : 'added');
+  const summary = 'changes to this kubeconfig were discarded, since only a choice of context or namespace is kept';
+  return new KubecredError('agent-changes-discarded', summary, {
+    origin: { file: file.file },
+    evidence: changed.slice(0, MAX_LISTED).map((key) => `The ${key} was ${verb(key)}`),
+    fix: 'If you made them, make them in your own kubeconfig. If an app did, do not run kubectl on its file: a kubeconfig can name a program to run.',
+  });
 }

@@ -1,233 +1,195 @@
-// An export is one kubeconfig that leads to the agent, for shells or for an app. Its secrets, its policy and an app's
-// identity are kept in the agent's own folder, so nothing that is written to the kubeconfig can change them.
-import { lstatSync, realpathSync } from 'node:fs';
+// All of the agent's kubeconfigs: which exist, who holds each, and what a secret proves.
+import { randomBytes } from 'node:crypto';
 import { basename, dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { amend, hasCode, KubecredError, toKubecredError } from '../../core/error.js';
-import { ifPossible } from '../../core/files.js';
-import { openPrivateFolder, type PrivateFolder, reopenPrivateFolder } from '../../core/private-folder.js';
-import type { Kubeconfig } from '../../kubeconfig/load.js';
-import { markCluster } from '../../kubeconfig/marker.js';
-import type { ContextSpec } from '../../kubeconfig/write.js';
-import { gatewayContext, targetOf } from '../contexts.js';
-import { identityVariables, type Variables } from '../identity.js';
-import { createGuard, type Guard } from '../policy/guard.js';
-import { LOOPBACK } from '../ports.js';
-import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
-import type { Admission } from '../server.js';
-import { readsEnvironment } from '../upstreams.js';
-import type { Served } from './addresses.js';
-import { restoreIdentity, storeIdentity } from './app-identity.js';
+import { openPrivateFolder, removeTree } from '../../core/private-folder.js';
+import { amend, type KubecredError } from '../../core/error.js';
+import { type Variables, variablesOf } from '../environment.js';
+import { createSeed, grantSecret, type Holder, isSameSecret } from '../grants.js';
+import { createJournal } from '../policy/journal.js';
+import { type AppIdentity, restoreIdentity, storeIdentity } from './app-identity.js';
+import { digestOf } from './baselines.js';
 import { chooseCallerScript, parseCallerToken } from './caller.js';
-import { digestOf, type Updated, updateExport } from './export-file.js';
-import type { Input } from './protocol.js';
+import type { Position } from './choices.js';
+import {
+  type Catalog,
+  callerSecret,
+  createExport,
+  type Export,
+  type ExportOptions,
+  servedFor,
+  sourcePosition,
+} from './export.js';
+import { describeLimits, isLimited, keepLimits, type Limits, limitsOf } from './limits.js';
+import type { Input, Output } from './protocol.js';
 import type { ServiceOptions } from './service.js';
-import type { StoredExport } from './state.js';
+import type { AgentState, StoredExport } from './state.js';
 
-/** What the agent serves at present. */
-export interface Catalog {
-  readonly source: Kubeconfig;
-  readonly served: ReadonlyMap<string, Served>;
-}
-
-/** What a secret proves. `id` is that of a context's address. */
-export interface Grant extends Pick<Admission, 'guard' | 'revoked'> {
+/** What a secret proves. */
+export interface Proof {
+  readonly holder: Holder;
+  readonly file: Export;
+  /** That of a context's address. */
   readonly id: string;
-  readonly variables?: Variables | KubecredError;
+  readonly edition: string;
+  /** Those of a shell, or else the identity of an app. */
+  readonly variables?: Variables;
+  readonly identity?: AppIdentity;
 }
 
 export interface Exports {
-  stored(): StoredExport[];
+  stored(): Pick<AgentState, 'exports' | 'revoked'>;
   problems(): KubecredError[];
+  /** The kubeconfig for plain shells. */
+  readonly main: Export;
   /** Returns nothing for a wrong secret. */
-  findGrant(token: string): Grant | undefined;
-  /** Brings every file up to date, and revokes those that were deleted. `now` does not wait for a writer to finish. */
+  check(token: string): Proof | undefined;
+  /** Brings every file up to date, and revokes those that were deleted. With `now`, a user waits for it. */
   sync(now: boolean): Promise<void>;
   /** Writes a kubeconfig, and keeps it up to date for as long as it exists. */
-  add(request: Input<'export'>): Promise<void>;
+  add(request: Input<'grant'>): Promise<Output<'grant'>>;
   /** Resolves once every request has its line in the audit file. */
   close(): Promise<void>;
 }
 
-interface Export {
-  stored: StoredExport;
-  readonly guard?: Guard;
-  readonly variables?: Grant['variables'];
+interface Entry {
+  readonly file: Export;
+  readonly holder: Holder;
+  readonly identity?: AppIdentity;
   readonly revoked: AbortController;
   /** The id of each context by the digest of its secret. */
   secrets?: { readonly catalog: Catalog; readonly ids: ReadonlyMap<string, string> };
-  /** What the file was last brought up to date with, and its signature just before. */
-  updated?: { readonly catalog: Catalog; readonly signature?: string; readonly result: Updated };
-  /** Its signature at the last look. */
-  seen?: string;
-  missingSince?: number;
-  warnings: readonly KubecredError[];
-  failure?: KubecredError;
+  usedAt: number;
 }
 
-// Some editors move a file away before they write the new one.
-const GONE_AFTER_MS = 1000;
+const MAX_LIMITED_SHELLS = 64;
 
-/** It only tells when to look at the file again, so it may go by the path. Nothing if the file is absent. */
-function signatureOf(file: string): string | undefined {
-  const [folder, own] = [dirname(file), file].map((path) => ifPossible(() => lstatSync(path, { bigint: true })));
-  return own && `${folder?.ino} ${folder?.ctimeNs} ${own.ino} ${own.size} ${own.ctimeNs}`;
-}
+export function createExports(service: ServiceOptions, sources: Pick<ExportOptions, 'catalog' | 'refresh'>): Exports {
+  const { host, paths, state } = service;
+  const options = { ...service, ...sources, ca: service.certificate.ca, script: chooseCallerScript(host) };
+  const revokedApps = new Map(state.revoked.map(({ file, ...limits }) => [file, limits]));
 
-/** No context has an empty name. */
-function callerSecret({ seed }: StoredExport): string {
-  return grantSecret(seed, '', 'caller');
-}
-
-/** Format 1 did not record an app's real folder. The links above the app's own are followed once, as they were then. */
-function reopenFolder({ file, folder }: StoredExport): PrivateFolder | undefined {
-  if (folder) return reopenPrivateFolder(folder);
-  const parent = ifPossible(() => realpathSync.native(dirname(dirname(file))));
-  return parent === undefined ? undefined : reopenPrivateFolder(join(parent, basename(dirname(file))));
-}
-
-export function createExports(options: ServiceOptions, getCatalog: () => Catalog): Exports {
-  const { host, paths, sources, certificate, onProblem } = options;
-  const script = chooseCallerScript(host);
-
-  const create = (stored: StoredExport, given?: Variables): Export => ({
-    stored,
-    guard: stored.policy && createGuard(stored.policy, { onProblem }),
-    variables: given ?? (stored.identity && restoreIdentity(stored.identity, stored.seed, identityVariables(host))),
-    revoked: new AbortController(),
-    warnings: [],
-  });
-  const revoke = ({ guard, revoked }: Export): void => {
+  const open = (stored: StoredExport, variables?: Variables, revoked = new AbortController()): Entry => {
+    const { kind, file, policy, identity, seed } = stored;
+    const description =
+      kind === 'app' ? `the app of ${file}` : `a ${isLimited(stored) ? 'limited ' : ''}shell of the agent`;
+    const journal = policy?.audit === undefined ? undefined : createJournal(policy.audit);
+    return {
+      file: createExport(stored, options),
+      holder: { kind, description, policy, journal, revoked: revoked.signal },
+      identity: variables ? { variables, missing: [] } : identity && restoreIdentity(identity, seed, variablesOf(host)),
+      revoked,
+      usedAt: Date.now(),
+    };
+  };
+  const revoke = async ({ holder, revoked }: Entry): Promise<void> => {
     revoked.abort();
-    guard?.close();
+    await holder.journal?.close();
   };
-  const main: StoredExport = { file: paths.kubeconfig, seed: createSeed(), kind: 'shell' };
-  const all = new Map([main, ...options.state.exports].map((stored) => [stored.file, create(stored)]));
+  const fresh: StoredExport = { file: paths.kubeconfig, seed: createSeed(), kind: 'shell' };
+  const main = open(state.exports.find(({ file }) => file === fresh.file) ?? fresh);
+  const others = state.exports.filter(({ file }) => file !== fresh.file);
+  const all = new Map([[fresh.file, main], ...others.map((stored): [string, Entry] => [stored.file, open(stored)])]);
 
-  const contextFor = ({ file, seed, kind, policy }: StoredExport, served: Served): ContextSpec => {
-    const { offer, server, id, listener, path = '' } = served;
-    const target = targetOf(offer);
-    const marker = { by: 'agent', sources, overridden: policy !== undefined, cluster: target?.cluster } as const;
-    const spec = gatewayContext(offer, {
-      url: `https://${LOOPBACK}:${listener.port}${path}`,
-      ca: certificate.ca,
-      secret: grantSecret(seed, offer.name, server),
-      extensions: markCluster(target?.endpoint, marker),
-    });
-    const needsCaller = kind === 'shell' && target && readsEnvironment(target);
-    return needsCaller ? { ...spec, user: script.user(dirname(file), id) } : spec;
-  };
-
-  const update = async (entry: Export, folder: PrivateFolder): Promise<void> => {
-    const catalog = getCatalog();
-    const { stored } = entry;
-    const text = stored.kind === 'shell' && script.text(callerSecret(stored));
-    if (text && folder.read(script.name)?.toString() !== text) folder.write(script.name, text);
-    const isTrusted = stored.kind === 'shell' && !stored.policy;
-    const signature = signatureOf(stored.file);
-    const result = await updateExport(folder, {
-      file: stored.file,
-      source: catalog.source,
-      contexts: [...catalog.served.values()].map((served) => contextFor(stored, served)),
-      current: catalog.source.currentContext,
-      isTrusted,
-      last: entry.updated?.catalog === catalog ? entry.updated.result : undefined,
-    });
-    const { warnings } = result;
-    // What was discarded is no longer in the file, so that warning stays until the next `agent env` for it.
-    if (!isTrusted && entry.warnings.length === 0) warnings.forEach(onProblem);
-    if (isTrusted || warnings.length > 0) entry.warnings = warnings;
-    if (stored.folder !== folder.realPath) entry.stored = { ...stored, folder: folder.realPath };
-    entry.updated = { catalog, signature, result };
-  };
-
-  // Deleting a kubeconfig is how its secrets are revoked. The one for plain shells is written again.
-  const syncOne = async (entry: Export, now: boolean): Promise<void> => {
-    const { file } = entry.stored;
-    const [previous, signature] = [entry.seen, (entry.seen = signatureOf(file))];
-    const isEdited = entry.updated !== undefined && signature !== entry.updated.signature;
-    if (signature) entry.missingSince = undefined;
-    if (signature && !isEdited && entry.updated?.catalog === getCatalog()) return;
-    // Cloud CLIs take no lock, and empty the file before they fill it.
-    if (signature && isEdited && signature !== previous && !now) return;
-    const folder = file === paths.kubeconfig ? openPrivateFolder(paths.folder) : reopenFolder(entry.stored);
-    try {
-      if (folder && (file === paths.kubeconfig || folder.has(basename(file)))) return await update(entry, folder);
-    } finally {
-      folder?.close();
-    }
-    if (performance.now() - (entry.missingSince ??= performance.now()) < GONE_AFTER_MS) return;
-    all.delete(file);
-    revoke(entry);
-  };
-
-  const idOf = (entry: Export, digest: string): string | undefined => {
-    const catalog = getCatalog();
+  const idOf = (entry: Entry, digest: string): string | undefined => {
+    const [catalog, stored] = [options.catalog(), entry.file.stored()];
     if (entry.secrets?.catalog !== catalog) {
-      const toPair = ({ offer, server, id }: Served): [string, string] => [
-        digestOf(grantSecret(entry.stored.seed, offer.name, server)),
+      const secrets = servedFor(stored, catalog).map(({ offer, server, id }): [string, string] => [
+        digestOf(grantSecret(stored.seed, offer.name, server), 64),
         id,
-      ];
-      entry.secrets = { catalog, ids: new Map([...catalog.served.values()].map(toPair)) };
+      ]);
+      entry.secrets = { catalog, ids: new Map(secrets) };
     }
     return entry.secrets.ids.get(digest);
   };
 
+  const write = async (stored: StoredExport, variables?: Variables, position?: Position): Promise<void> => {
+    const before = all.get(stored.file);
+    const folder = openPrivateFolder(dirname(stored.file));
+    try {
+      const old = folder.has(basename(stored.file)) ? before?.file.stored() : undefined;
+      const seed = old?.seed ?? stored.seed;
+      const identity = variables && storeIdentity(variables, seed);
+      // Streams that were opened under other limits, or as someone else, are cut.
+      const keeps =
+        old && isDeepStrictEqual([limitsOf(old), old.identity?.digest], [limitsOf(stored), identity?.digest]);
+      const entry = open({ ...stored, seed, identity }, variables, keeps ? before?.revoked : undefined);
+      await entry.file.create(folder, position);
+      all.set(stored.file, entry);
+      revokedApps.delete(stored.file);
+      void (keeps ? before?.holder.journal?.close() : before && revoke(before));
+    } finally {
+      folder.close();
+    }
+  };
+
+  /** Shells share a kubeconfig only if that leaves each of them where it is. */
+  const shellFor = async (limits: Limits, from: Position | undefined): Promise<string> => {
+    const source = sourcePosition(limits, options.catalog());
+    const position = {
+      current: from && (!limits.contexts || limits.contexts.includes(from.current)) ? from.current : source.current,
+      namespaces: new Map(
+        [...source.namespaces].map(([name, namespace]) => [name, from?.namespaces.get(name) ?? namespace]),
+      ),
+    };
+    const shells = [...all.values()].filter((entry) => entry !== main && entry.holder.kind === 'shell');
+    const same = shells.find(({ file }) =>
+      isDeepStrictEqual([limitsOf(file.stored()), file.position()], [limits, position]),
+    );
+    if (same) return same.file.stored().file;
+    const [idlest] = shells.length >= MAX_LIMITED_SHELLS ? shells.sort((a, b) => a.usedAt - b.usedAt) : [];
+    if (idlest) removeTree(dirname(idlest.file.stored().file));
+    const file = join(paths.folder, `limited-${randomBytes(8).toString('hex')}`, 'config');
+    await write({ file, seed: createSeed(), kind: 'shell', ...limits }, undefined, position);
+    return file;
+  };
+
   return {
-    stored: () => [...all.values()].map(({ stored }) => stored),
+    main: main.file,
+    stored: () => ({
+      exports: [...all.values()].map(({ file }) => file.stored()),
+      revoked: [...revokedApps].map(([file, limits]) => ({ file, ...limits })),
+    }),
     problems: () =>
-      [...all.values()].flatMap(({ stored: { file }, failure, warnings, variables }) => [
-        ...(failure ? [failure] : []),
-        ...warnings,
-        ...(variables instanceof KubecredError ? [amend(variables, { origin: { file } })] : []),
+      [...all.values()].flatMap(({ file, identity }) => [
+        ...file.problems(),
+        ...(identity?.refused ? [amend(identity.refused, { origin: { file: file.stored().file } })] : []),
       ]),
-    findGrant(token) {
+    check(token) {
       const caller = parseCallerToken(token);
-      const digest = caller ? '' : digestOf(token);
+      const [name = '', edition = '0'] = (caller?.id ?? token).split('~');
+      const digest = caller ? '' : digestOf(name, 64);
       for (const entry of all.values()) {
-        const { stored, guard, revoked } = entry;
-        const id = caller
-          ? stored.kind === 'shell' && isSameSecret(caller.secret, callerSecret(stored)) && caller.id
-          : idOf(entry, digest);
-        if (id) return { id, guard, revoked: revoked.signal, variables: caller?.variables() ?? entry.variables };
+        const { holder, file, identity } = entry;
+        const isCaller = caller && holder.kind === 'shell' && isSameSecret(caller.secret, callerSecret(file.stored()));
+        const id = caller ? isCaller && name : idOf(entry, digest);
+        if (!id) continue;
+        entry.usedAt = Date.now();
+        return { holder, file, id, edition, identity, variables: caller?.variables() };
       }
       return undefined;
     },
     async sync(now) {
-      for (const entry of all.values()) {
-        entry.failure = await syncOne(entry, now).then(
-          () => undefined,
-          (error: unknown) => (hasCode(error, 'kubeconfig-changed') ? undefined : toKubecredError(error)),
-        );
+      for (const [name, entry] of all) {
+        if (await entry.file.sync(now)) continue;
+        all.delete(name);
+        // An app can delete its own file, and must not get one without limits in its place.
+        const stored = entry.file.stored();
+        if (stored.kind === 'app' && isLimited(stored)) revokedApps.set(name, limitsOf(stored));
+        void revoke(entry);
       }
     },
-    async add({ file, variables, policy }) {
-      const folder = openPrivateFolder(dirname(file));
-      try {
-        const before = all.get(file);
-        const seed = (folder.has(basename(file)) && before?.stored.seed) || createSeed();
-        const identity = variables && storeIdentity(variables, seed);
-        const stored: StoredExport = { file, seed, kind: variables ? 'app' : 'shell', policy, identity };
-        const isSame = (key: 'seed' | 'policy' | 'identity'): boolean =>
-          isDeepStrictEqual(before?.stored[key], stored[key]);
-        const fresh = create(stored, variables);
-        // Streams that were opened under other limits, or as someone else, are cut.
-        const keeps = before && isSame('seed') && isSame('policy') && isSame('identity');
-        const entry = keeps ? { ...fresh, revoked: before.revoked } : fresh;
-        await update(entry, folder).catch((error: unknown) => {
-          fresh.guard?.close();
-          throw error;
-        });
-        all.set(file, entry);
-        if (keeps) before.guard?.close();
-        else if (before) revoke(before);
-      } finally {
-        folder.close();
-      }
+    async add({ app, shell, limits: given, dropsLimits }) {
+      const earlier = app
+        ? (all.get(app.file)?.file.stored() ?? revokedApps.get(app.file))
+        : all.get(shell ?? '')?.file.stored();
+      const limits = limitsOf(dropsLimits || !earlier ? given : keepLimits(earlier, given));
+      if (app) await write({ file: app.file, seed: createSeed(), kind: 'app', ...limits }, app.variables);
+      const file = app?.file ?? (await shellFor(limits, (all.get(shell ?? '') ?? main).file.position()));
+      return { file, flags: describeLimits(limits), hadFlags: earlier ? describeLimits(earlier) : '' };
     },
     async close() {
-      all.forEach(revoke);
-      await Promise.all([...all.values()].flatMap(({ guard }) => guard?.idle() ?? []));
+      await Promise.all([...all.values()].map(revoke));
     },
   };
 }

@@ -1,6 +1,7 @@
-import { statSync } from 'node:fs';
-import { delimiter } from 'node:path';
-import { KubecredError, systemCode, toKubecredError, usageError } from '../../core/error.js';
+import { existsSync, statSync, watch } from 'node:fs';
+import { basename, delimiter, dirname } from 'node:path';
+import { amend, KubecredError, systemCode, toKubecredError, usageError } from '../../core/error.js';
+import { ifPossible, realPath } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { sleep } from '../../core/wait.js';
 import { type Kubeconfig, loadKubeconfig, notFoundError } from '../../kubeconfig/load.js';
@@ -10,8 +11,8 @@ import { loadOriginals, originalPaths } from '../sources.js';
 // Editors and kubectl empty a file before they fill it.
 const SETTLE_MS = 100;
 const MAX_SETTLES = 20;
-// Others remove it first. A file that stays away was removed on purpose.
-const GONE_AFTER_MS = 5000;
+// For this long, what was read before stays in use while a source is empty, absent or broken.
+const GRACE_MS = 5000;
 
 export function refusePipes(kubeconfig: string | undefined, host: Host): void {
   if (!locateKubeconfig(kubeconfig, host).paths.some((path) => signatureOf(path) === 'pipe')) return;
@@ -49,23 +50,34 @@ function signatureOf(path: string): string {
 }
 
 export interface SourceFollower {
-  /** Resolves once every edit so far has been applied. With none, it costs one stat for each file. */
+  /** Whether `refresh` has anything to do. It costs one stat for each file. */
+  isStale(): boolean;
+  /** Resolves once every edit so far has been applied. */
   refresh(): Promise<void>;
-  /** Why the last edit was not applied. What was there before stays in use. */
+  /** Why the last edit was not applied. */
   problem(): KubecredError | undefined;
+  /** The same, once it has lasted too long for any request to pass. */
+  refusal(): KubecredError | undefined;
 }
 
 /** `command > ~/.kube/config` leaves the file empty for as long as the command takes, and for good if it fails. */
-function emptiedError(file: string, exists: boolean): KubecredError {
+function emptiedError(file: string): KubecredError {
+  const exists = existsSync(file);
   const summary = exists ? 'the kubeconfig has become empty' : 'the kubeconfig has disappeared';
   return new KubecredError(exists ? 'kubeconfig-empty' : 'kubeconfig-not-found', summary, {
     origin: { file },
-    fix: 'If a command was meant to write it, look at why that failed. To stop serving its contexts:\n  kubecred agent restart',
+    fix: 'If a command was meant to write it, look at why that failed. To serve other files:\n  kubecred agent restart',
   });
 }
 
 function filesWithContent({ files }: Kubeconfig): string[] {
   return files.filter(({ document }) => (document.value ?? undefined) !== undefined).map(({ file }) => file);
+}
+
+/** Then it is not a file that its writer has yet to finish. */
+function keepsEveryEntry(before: Kubeconfig, after: Kubeconfig): boolean {
+  const kinds = ['clusters', 'users', 'contexts'] as const;
+  return kinds.every((kind) => [...before[kind].keys()].every((name) => after[kind].has(name)));
 }
 
 /** Applies the sources once, which has to succeed, and then whenever `refresh` finds them changed. */
@@ -74,41 +86,55 @@ export async function followSources(
   apply: (config: Kubeconfig) => Promise<void>,
 ): Promise<SourceFollower> {
   const look = (): string => sources.map(signatureOf).join();
-  let applied = look();
-  let problem: KubecredError | undefined;
+  let seen = look();
+  let applied = await loadOriginals(sources);
+  await apply(applied);
+  let failed: { readonly error: KubecredError; readonly since: number; readonly isLate: boolean } | undefined;
   let reloading: Promise<void> | undefined;
-  let filled: string[] = [];
-  let missingSince: number | undefined;
+  const isLate = (): boolean => failed !== undefined && performance.now() - failed.since > GRACE_MS;
 
-  const load = async (): Promise<void> => {
-    const config = await loadOriginals(sources);
-    const isGone = hasBeenMissing();
-    const lost = filled.filter((file) => !filesWithContent(config).includes(file));
-    const emptied = lost.find((path) => config.files.some(({ file }) => file === path));
-    missingSince = lost.length > 0 && !emptied && !isGone ? (missingSince ?? performance.now()) : undefined;
-    if (emptied || missingSince !== undefined) throw emptiedError(emptied ?? lost[0] ?? '', Boolean(emptied));
-    await apply(config);
-    filled = filesWithContent(config);
-  };
-  const hasBeenMissing = (): boolean => missingSince !== undefined && performance.now() - missingSince > GONE_AFTER_MS;
-  await load();
-
-  const reload = async (): Promise<void> => {
-    for (let round = 0; round < MAX_SETTLES && applied !== look(); round++) {
-      applied = look();
+  const readSettled = async (): Promise<Kubeconfig> => {
+    seen = look();
+    const first = await loadOriginals(sources).catch(() => undefined);
+    if (first && seen === look() && keepsEveryEntry(applied, first)) return first;
+    for (let round = 0; round === 0 || (round < MAX_SETTLES && seen !== look()); round++) {
+      seen = look();
       await sleep(SETTLE_MS);
     }
-    problem = await load().then(() => undefined, toKubecredError);
-    // Another error must not make every request read the files again.
-    if (hasBeenMissing()) missingSince = undefined;
+    return loadOriginals(sources);
   };
+  const reload = async (): Promise<void> => {
+    const wasLate = isLate();
+    try {
+      const config = await readSettled();
+      const lost = filesWithContent(applied).find((file) => !filesWithContent(config).includes(file));
+      // With no context left in its kubeconfig, kubectl would try localhost, and nobody would say why.
+      if (lost && (!wasLate || config.contexts.size === 0)) throw emptiedError(lost);
+      await apply(config);
+      [applied, failed] = [config, undefined];
+    } catch (error) {
+      failed = { error: toKubecredError(error), since: failed?.since ?? performance.now(), isLate: wasLate };
+    }
+  };
+  const hasChanged = (): boolean => seen !== look() || (failed?.isLate === false && isLate());
   return {
+    isStale: () => reloading !== undefined || hasChanged(),
     async refresh() {
       await reloading;
-      if (!reloading && (applied !== look() || hasBeenMissing()))
-        reloading = reload().finally(() => (reloading = undefined));
+      if (!reloading && hasChanged()) reloading = reload().finally(() => (reloading = undefined));
       await reloading;
     },
-    problem: () => problem,
+    problem: () => failed && amend(failed.error, { evidence: ['The agent refuses requests once this has lasted 5s'] }),
+    refusal: () => (isLate() ? failed?.error : undefined),
   };
+}
+
+/** Calls back soon after one of the files or its lock changes, where the system reports that. Returns a function that stops. */
+export function watchFiles(files: readonly string[], onChange: () => void): () => void {
+  const paths = [...new Set([...files, ...files.map(realPath)])];
+  const names = new Set(paths.flatMap((path) => [basename(path), `${basename(path)}.lock`]));
+  const watchers = [...new Set(paths.map(dirname))].map((folder) =>
+    ifPossible(() => watch(folder, (_event, name) => names.has(name ?? '') && onChange()).on('error', () => {})),
+  );
+  return () => watchers.forEach((watcher) => watcher?.close());
 }

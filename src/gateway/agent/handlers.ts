@@ -1,10 +1,14 @@
 import { KubecredError } from '../../core/error.js';
+import { ifPossible } from '../../core/files.js';
+import type { Host } from '../../core/host.js';
 import { listNames, quote } from '../../core/text.js';
 import { VERSION } from '../../core/version.js';
+import { loadGuards } from '../approval/guards.js';
 import { type Offer, targetOf } from '../contexts.js';
-import { describePolicy } from '../policy/policy.js';
+import { toProblem } from '../control/protocol.js';
 import { fingerprintOf, loginKeyOf } from '../upstreams.js';
-import { fromSeed, type Handlers, toProblem } from './protocol.js';
+import { describeLimits, isLimited } from './limits.js';
+import { type Description, fromSeed, type Handlers } from './protocol.js';
 import type { Service, ServiceOptions } from './service.js';
 import { contextStatus } from './status.js';
 
@@ -14,6 +18,14 @@ function findOffer(offers: readonly Offer[], context: string): Offer {
   throw new KubecredError('context-not-found', `the agent has no context ${quote(context)}`, {
     evidence: [`It has: ${listNames(offers.map(({ name }) => name))}`],
     fix: 'Name one of those, or add the context to a kubeconfig that the agent follows.',
+  });
+}
+
+function listGuards(host: Host): Description['guards'] {
+  const { guards, unlocks } = loadGuards(host);
+  return guards.map(({ context, server }) => {
+    const until = unlocks.find((unlock) => unlock.guards.includes(context))?.until;
+    return { context, server, unlockedUntil: until === undefined ? undefined : new Date(until).toISOString() };
   });
 }
 
@@ -31,7 +43,7 @@ export function createHandlers(service: Service, options: ServiceOptions): Handl
   return {
     async describe() {
       const exports = service.exports();
-      const limits = exports.flatMap(({ file, policy }) => (policy ? [{ file, flags: describePolicy(policy) }] : []));
+      const limits = exports.filter(isLimited).map((each) => ({ file: each.file, flags: describeLimits(each) }));
       const files = { sources: [...sources], exports: exports.map(({ file }) => file), limits };
       const flags = {
         kubeconfig: kubeconfig && sources[0],
@@ -39,19 +51,27 @@ export function createHandlers(service: Service, options: ServiceOptions): Handl
         requestTimeout,
         verbose: Boolean(host.onEvent),
       };
-      return { pid: process.pid, version: VERSION, startedAt, ...files, ...flags };
+      return {
+        pid: process.pid,
+        version: VERSION,
+        startedAt,
+        guards: ifPossible(() => listGuards(host)) ?? [],
+        ...files,
+        ...flags,
+      };
     },
     async sync() {
       await service.sync(true);
       const source = service.sourceProblem();
       return { sourceProblem: source && toProblem(source), problems: service.problems().map(toProblem) };
     },
-    async export(request) {
-      await service.addExport(request);
-      return {};
+    async grant(request) {
+      await service.sync(true);
+      request.limits.contexts?.forEach((name) => findOffer(service.offers(), name));
+      return service.addExport(request);
     },
     status: async ({ context, variables }) => ({
-      contexts: await Promise.all(choose(context).map((offer) => contextStatus(offer, variables, service))),
+      contexts: await Promise.all(choose(context).map((offer) => contextStatus(offer, variables, service, host))),
     }),
     async pause({ key, description, pid }) {
       await logins.pause(key, description, pid);
@@ -71,10 +91,10 @@ export function createHandlers(service: Service, options: ServiceOptions): Handl
           upstreams.borrow(target, variables).release();
         }
         // Other servers that take the same login have been waiting for it too.
-        const session = target && upstreams.find(target, variables);
+        const session = target && upstreams.find(target, variables)?.session;
         if (session?.method.renewal === 'login') session.credentials.seed(fromSeed(credential));
       }
-      return { context: chosen && (await contextStatus(chosen, variables, service)) };
+      return { context: chosen && (await contextStatus(chosen, variables, service, host)) };
     },
     async forget({ key }) {
       await service.sync(true);

@@ -4,9 +4,9 @@ import type { Host } from '../../core/host.js';
 import type { Credential } from '../../credentials/credential.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
+import { contextBehind } from '../../kubeconfig/marker.js';
 import type { Target } from '../../kubeconfig/target.js';
-import { contextBehind } from '../contexts.js';
-import { identityVariables } from '../identity.js';
+import { variablesOf } from '../environment.js';
 import { fingerprintOf, loginKeyOf } from '../upstreams.js';
 import { findAgent } from './control-client.js';
 import { type ContextStatus, toSeed } from './protocol.js';
@@ -46,7 +46,7 @@ export async function shareLogin(
     const credential = await fetch();
     const login = { key, fingerprint: fingerprintOf(target), context: target.context };
     const seeded = await agent
-      .ask('seed', { ...login, variables: identityVariables(host), credential: toSeed(credential) })
+      .ask('seed', { ...login, variables: variablesOf(host), credential: toSeed(credential) })
       .catch(ignoring('agent-not-running'));
     return { credential, agent: seeded?.context };
   } finally {

@@ -1,7 +1,7 @@
 // The agent has no terminal. A login that waits for a person must not hang its callers, and must give way to one that
 // a person starts.
 import { stripVTControlCharacters } from 'node:util';
-import { createSession, type Session } from '../../client/session.js';
+import type { Session } from '../../client/session.js';
 import { KubecredError } from '../../core/error.js';
 import { isRunning } from '../../core/processes.js';
 import { maskPluginText } from '../../core/redact.js';
@@ -11,11 +11,11 @@ import type { CredentialCache } from '../../credentials/cache.js';
 import type { Credential, CredentialSource } from '../../credentials/credential.js';
 import { secretsOf } from '../../credentials/exec/source.js';
 import type { LoginMethod } from '../../credentials/method.js';
-import { createCredentials, resolveMethod } from '../../credentials/methods.js';
-import { loginKeyOf } from '../upstreams.js';
+import { createCredentials } from '../../credentials/methods.js';
+import { loginKeyOf, type OpenLogin, withChanges } from '../upstreams.js';
 
 export interface Logins {
-  readonly openSession: typeof createSession;
+  readonly open: OpenLogin;
   /** The last lines that a login in progress has printed, with secrets masked. */
   promptOf(session: Session): string[] | undefined;
   /** The error that callers get, if the login in progress has taken longer than they wait. */
@@ -87,7 +87,7 @@ function withLimitedWait(cache: CredentialCache, login: Login): CredentialCache 
 }
 
 export function createLogins(): Logins {
-  const logins = new WeakMap<Session, Login>();
+  const logins = new WeakMap<LoginMethod, Login>();
   const attempts = new Set<Attempt>();
   const pauses = new Map<number, Pause>();
 
@@ -116,23 +116,22 @@ export function createLogins(): Logins {
     return fetch(login, signal, context);
   };
 
-  const openSession: Logins['openSession'] = (target, outer, options) => {
+  const open: OpenLogin = (target, outer, resolve) => {
     const onHelperStderr = (chunk: Uint8Array): void => {
       login.output = Buffer.concat([login.output, chunk]).subarray(-MAX_OUTPUT_BYTES);
     };
-    const host = { ...outer, onHelperStderr };
-    const method = resolveMethod(target, host, options);
+    const host = withChanges(outer, { onHelperStderr });
+    const method = resolve(host);
     const login: Login = { key: loginKeyOf(target), method, callers: 0, output: Buffer.alloc(0) };
-    if (method.renewal === 'files') return createSession(target, host, options);
+    if (method.renewal === 'files') return { method, credentials: createCredentials(method, target, host) };
     const source: CredentialSource = (signal, context) => {
       const since = (login.since = performance.now());
       login.output = Buffer.alloc(0);
       return fetch(login, signal, context).finally(() => login.since === since && (login.since = undefined));
     };
     const credentials = withLimitedWait(createCredentials({ ...method, source }, target, host), login);
-    const session = createSession(target, host, { ...options, credentials });
-    logins.set(session, login);
-    return session;
+    logins.set(method, login);
+    return { method, credentials };
   };
 
   const resume = (pid: number): void => {
@@ -141,9 +140,9 @@ export function createLogins(): Logins {
   };
 
   return {
-    openSession,
+    open,
     promptOf(session) {
-      const login = logins.get(session);
+      const login = logins.get(session.method);
       if (login?.since === undefined) return undefined;
       const plugin = login.method.facts().stanza;
       const text = stripVTControlCharacters(login.output.toString());
@@ -152,7 +151,7 @@ export function createLogins(): Logins {
       return shown.length > 0 ? shown.map((line) => printable(line.trim(), 2000)) : undefined;
     },
     waitingErrorOf(session) {
-      const login = logins.get(session);
+      const login = logins.get(session.method);
       return login && timeLeft(login) <= 0 ? waitingError(login) : undefined;
     },
     async pause(key, description, pid) {

@@ -1,19 +1,9 @@
+// What the user's own commands ask of the agent, through the control API.
 import * as v from 'valibot';
-import type { ErrorCode } from '../../core/codes/index.js';
-import { KubecredError } from '../../core/error.js';
 import { Secret } from '../../core/secret.js';
 import type { Credential } from '../../credentials/credential.js';
-import { policySchema } from '../policy/policy.js';
-
-// What the commands say to the agent: POST /v1/NAME with JSON, over TLS on loopback, with the secret of its presence file.
-
-export const problemSchema = v.object({
-  code: v.string(),
-  summary: v.string(),
-  evidence: v.array(v.string()),
-  fix: v.string(),
-  origin: v.optional(v.object({ file: v.string(), line: v.optional(v.number()) })),
-});
+import { type HandlersOf, type InputOf, nothing, type OutputOf, problemSchema } from '../control/protocol.js';
+import { limitsSchema } from './limits.js';
 
 const loginStatusSchema = v.object({
   state: v.picklist(['unused', 'logging-in', 'ready', 'expired', 'failed']),
@@ -31,7 +21,16 @@ const contextStatusSchema = v.object({
   others: v.optional(v.array(v.object({ variables: v.array(v.string()), ...loginStatusSchema.entries }))),
 });
 
-const limitsSchema = v.array(v.object({ file: v.string(), flags: v.string() }));
+const flagsSchema = v.array(v.object({ file: v.string(), flags: v.string() }));
+
+const guardsSchema = v.array(
+  v.object({
+    context: v.string(),
+    server: v.string(),
+    /** Set while `approve --for` allows writes. */
+    unlockedUntil: v.optional(v.string()),
+  }),
+);
 
 /** What `agent status -o json` prints. With no agent running, it has the first two fields only. */
 export const statusReportSchema = v.object({
@@ -41,18 +40,17 @@ export const statusReportSchema = v.object({
   startedAt: v.string(),
   sources: v.array(v.string()),
   kubeconfigs: v.array(v.string()),
-  limits: v.optional(limitsSchema),
+  limits: v.optional(flagsSchema),
+  guards: v.optional(guardsSchema),
   contexts: v.array(contextStatusSchema),
   warnings: v.array(problemSchema),
 });
 
 export type StatusReport = v.InferOutput<typeof statusReportSchema>;
 
-const nothing = v.object({});
 const context = v.optional(v.string());
 const variables = v.record(v.string(), v.string());
 
-// An agent that does not know an operation refuses it, but it ignores a field. So what it must not ignore is a new operation.
 export const OPERATIONS = {
   describe: {
     input: nothing,
@@ -62,7 +60,9 @@ export const OPERATIONS = {
       startedAt: v.string(),
       sources: v.array(v.string()),
       exports: v.array(v.string()),
-      limits: v.optional(limitsSchema, []),
+      limits: v.optional(flagsSchema, []),
+      /** Absent from an agent that does not apply them. */
+      guards: v.optional(guardsSchema),
       /** This and the next three are the flags that it was started with. */
       kubeconfig: v.optional(v.string()),
       execTimeout: v.optional(v.number()),
@@ -76,10 +76,15 @@ export const OPERATIONS = {
     input: nothing,
     output: v.object({ sourceProblem: v.optional(problemSchema), problems: v.array(problemSchema) }),
   },
-  /** Writes a kubeconfig: for an app if `variables` are given, and otherwise for shells. */
-  export: {
-    input: v.object({ file: v.string(), policy: v.optional(policySchema), variables: v.optional(variables) }),
-    output: nothing,
+  /** Writes a kubeconfig for an app, or for a shell with limits. `shell` is the agent's kubeconfig that it has now. */
+  grant: {
+    input: v.object({
+      app: v.optional(v.object({ file: v.string(), variables })),
+      shell: v.optional(v.string()),
+      limits: limitsSchema,
+      dropsLimits: v.boolean(),
+    }),
+    output: v.object({ file: v.string(), flags: v.string(), hadFlags: v.string() }),
   },
   /** Process `pid` is about to log in. `key` is that of the login method. */
   pause: { input: v.object({ key: v.string(), description: v.string(), pid: v.number() }), output: nothing },
@@ -103,26 +108,14 @@ export const OPERATIONS = {
   flush: { input: v.object({ context }), output: nothing },
 } as const;
 
-export type Operation = keyof typeof OPERATIONS;
-export type Input<Name extends Operation> = v.InferOutput<(typeof OPERATIONS)[Name]['input']>;
-export type Output<Name extends Operation> = v.InferOutput<(typeof OPERATIONS)[Name]['output']>;
-export type Handlers = { readonly [Name in Operation]: (input: Input<Name>) => Promise<Output<Name>> };
+type Table = typeof OPERATIONS;
+export type Input<Name extends keyof Table> = InputOf<Table, Name>;
+export type Output<Name extends keyof Table> = OutputOf<Table, Name>;
+export type Handlers = HandlersOf<Table>;
 
 export type Description = Output<'describe'>;
 export type ContextStatus = v.InferOutput<typeof contextStatusSchema>;
 export type LoginStatus = v.InferOutput<typeof loginStatusSchema>;
-export type Problem = v.InferOutput<typeof problemSchema>;
-
-/** Has no version and no body, so that any kubecred can stop any agent. The connection ends when the process does. */
-export const STOP_PATH = '/stop';
-
-export function toProblem({ code, message, evidence, fix, origin }: KubecredError): Problem {
-  return { code, summary: message, evidence: [...evidence], fix, origin };
-}
-
-export function fromProblem({ code, summary, ...details }: Problem): KubecredError {
-  return new KubecredError(code as ErrorCode, summary, details);
-}
 
 export function toSeed({ token, certificate, expiresAt }: Credential): Input<'seed'>['credential'] {
   return {
@@ -138,10 +131,4 @@ export function fromSeed({ token, certificate, expiresAt }: Input<'seed'>['crede
     certificate: certificate && { cert: certificate.cert, key: new Secret(certificate.key) },
     expiresAt: expiresAt === undefined ? undefined : new Date(expiresAt),
   };
-}
-
-export function versionMismatchError(): KubecredError {
-  return new KubecredError('agent-version-mismatch', 'the running agent is from another version of kubecred', {
-    fix: 'Restart it:\n  kubecred agent restart',
-  });
 }

@@ -3,18 +3,20 @@ import { delimiter } from 'node:path';
 import type { ConnectOptions } from '../../client/options.js';
 import { KubecredError } from '../../core/error.js';
 import { ifPossible, MIB } from '../../core/files.js';
-import { createHost, envOf, type Host } from '../../core/host.js';
+import { createHost, type Host } from '../../core/host.js';
 import { withLock } from '../../core/lock.js';
 import { ensurePrivateFolder } from '../../core/private-folder.js';
 import { onAbort, sleep } from '../../core/wait.js';
 import { userHome } from '../../credentials/state-folder.js';
 import { loadLoopbackCertificate } from '../certificate.js';
+import { loadPresence } from '../control/client.js';
+import { type ControlServer, createControlServer } from '../control/server.js';
 import { findAgent } from './control-client.js';
-import { type ControlServer, createControlServer } from './control-server.js';
 import { resolveSources } from './follow-sources.js';
 import { createHandlers } from './handlers.js';
+import { OPERATIONS } from './protocol.js';
 import { createService, type Service, type ServiceOptions } from './service.js';
-import { type AgentPaths, loadKnownFiles, loadPresence, loadState, locateAgent, saveStored } from './state.js';
+import { type AgentPaths, loadKnownFiles, loadState, locateAgent, saveStored } from './state.js';
 
 export type AgentOptions = Pick<ConnectOptions, 'execTimeout' | 'requestTimeout' | 'host'> &
   Pick<ServiceOptions, 'onTraffic' | 'onProblem' | 'kubeconfig'>;
@@ -25,7 +27,7 @@ const MAX_LOG_BYTES = 16 * MIB;
 /** Nobody is there to answer a plugin, and what it prints may hold a secret, so that goes to no log. */
 function unattended(outer: Host, sources: readonly string[]): Host {
   // A plugin that calls kubectl must not be led back into the agent that waits for it.
-  const env = envOf(outer, 'KUBECONFIG') ? { ...outer.env, KUBECONFIG: sources.join(delimiter) } : { ...outer.env };
+  const env = { ...outer.env, KUBECONFIG: sources.join(delimiter) };
   return {
     ...outer,
     env,
@@ -58,9 +60,8 @@ async function open(
   let control: ControlServer | undefined;
   try {
     await service.sync(true);
-    control = await createControlServer(certificate, createHandlers(service, settings), onStop);
-    const { port, secret } = control;
-    saveStored(paths.presence, { version: 1, pid: process.pid, port, ca: certificate.ca, secret });
+    control = await createControlServer(certificate, OPERATIONS, createHandlers(service, settings), onStop);
+    saveStored(paths.presence, control.presence);
     return { service, control };
   } catch (error) {
     control?.close();
@@ -81,7 +82,7 @@ export async function serveAgent(options: AgentOptions, onReady: () => void, sig
   // Without its presence file no command could reach this agent, and a second one could start beside it.
   const isTheAgent = (): boolean => {
     try {
-      return loadPresence(paths)?.secret === control.secret;
+      return loadPresence(paths.presence)?.secret === control.presence.secret;
     } catch {
       // Being out of file descriptors for a moment is no reason to stop.
       return existsSync(paths.presence);

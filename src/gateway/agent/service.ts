@@ -1,18 +1,21 @@
 import pLimit from 'p-limit';
-import { amend, KubecredError, toKubecredError } from '../../core/error.js';
+import { type KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { setVariable, shellCommand, shellQuote, usesPowerShell } from '../../core/text.js';
+import { resolveMethod } from '../../credentials/methods.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
-import type { Target } from '../../kubeconfig/target.js';
 import { type Offer, offerAll, targetOf } from '../contexts.js';
-import { accountVariables, type Variables } from '../identity.js';
-import { type Admit, createGateway, type GatewayOptions } from '../server.js';
-import { createUpstreams, readsEnvironment, type Upstreams } from '../upstreams.js';
+import { accountVariables, variableFilter, withVariables } from '../environment.js';
+import type { FindGrant, Grant } from '../grants.js';
+import { createGateway, type GatewayOptions } from '../server.js';
+import { createUpstreams, type Upstreams } from '../upstreams.js';
 import { createAddresses } from './addresses.js';
-import { type Catalog, createExports } from './exports.js';
-import { followSources, type SourceFollower } from './follow-sources.js';
+import { environmentDiffersError } from './app-identity.js';
+import type { Catalog } from './export.js';
+import { createExports, type Proof } from './exports.js';
+import { followSources, type SourceFollower, watchFiles } from './follow-sources.js';
 import { createLogins, type Logins } from './logins.js';
-import type { Input } from './protocol.js';
+import type { Input, Output } from './protocol.js';
 import { type AgentPaths, type AgentState, type StoredExport, saveStored } from './state.js';
 
 export interface ServiceOptions extends Pick<GatewayOptions, 'certificate' | 'requestTimeout' | 'onTraffic'> {
@@ -38,45 +41,71 @@ export interface Service {
   problems(): KubecredError[];
   /** Catches up with the sources and with the kubeconfigs. With `now`, a user waits for it. It never rejects. */
   sync(now: boolean): Promise<void>;
-  addExport(request: Input<'export'>): Promise<void>;
+  addExport(request: Input<'grant'>): Promise<Output<'grant'>>;
   close(): Promise<void>;
 }
 
-function terminalFix({ context }: Target, variables: Variables = {}): string {
+function terminalFix({ context, variables = {} }: Grant): string {
   const settings = accountVariables(variables).map(([name, value]) =>
     usesPowerShell(process) ? `${setVariable(process, name, value)}; ` : `${name}=${shellQuote(value)} `,
   );
   return `Log in from a terminal:\n  ${settings.join('')}${shellCommand('kubecred', 'login', '--context', context)}`;
 }
 
+/** An app whose variables were lost in a restart can still use the contexts that do not read them. */
+function checkIdentity({ identity }: Proof, offer: Offer, host: Host): KubecredError | undefined {
+  const target = targetOf(offer);
+  if (!target || !identity?.missing.length) return undefined;
+  const matters = variableFilter(resolveMethod(target, withVariables(host, identity.variables)).facts());
+  const lost = identity.missing.filter(matters);
+  return lost.length > 0 ? environmentDiffersError(lost) : undefined;
+}
+
 export async function createService(options: ServiceOptions): Promise<Service> {
-  const { host, paths, sources, certificate, requestTimeout, onTraffic } = options;
+  const { host, paths, sources } = options;
   const logins = createLogins();
-  const upstreams = createUpstreams(host, options.execTimeout, logins.openSession);
-  const gateway = createGateway({ certificate, upstreams, requestTimeout, onTraffic, terminalFix });
+  const upstreams = createUpstreams(host, options.execTimeout, logins.open);
+  const gateway = createGateway({ ...options, upstreams, terminalFix });
   let catalog: Catalog;
   let follower: SourceFollower | undefined;
   let saved: { readonly catalog: Catalog; readonly exports: readonly StoredExport[] } | undefined;
   let saveProblem: KubecredError | undefined;
-  const exports = createExports(options, () => catalog);
+  const refresh = async (): Promise<void> => follower?.refresh();
+  const exports = createExports(options, { catalog: () => catalog, refresh });
   const turns = pLimit(1);
 
-  const admitFor =
-    (only?: string): Admit =>
-    async (token) => {
-      const grant = follower && exports.findGrant(token);
-      if (!grant || (only ?? grant.id) !== grant.id) return undefined;
-      await follower?.refresh();
-      const { id, guard, revoked, variables } = grant;
-      const served = catalog.served.get(id);
-      if (!served) return undefined;
-      const { offer, path } = served;
-      const admission = { context: offer.name, target: offer.target, guard, revoked, path };
-      if (!(variables instanceof KubecredError)) return { ...admission, variables };
-      const target = targetOf(offer);
-      return target && readsEnvironment(target) ? { ...admission, target: variables } : admission;
+  const save = (): void => {
+    const stored = exports.stored();
+    const isSame = (each: StoredExport, index: number): boolean => each === stored.exports[index];
+    if (saved?.catalog === catalog && saved.exports.length === stored.exports.length && saved.exports.every(isSame))
+      return;
+    saveStored(paths.state, { version: 3, sources: [...sources], addresses: [...addresses.stored()], ...stored });
+    [saved, saveProblem] = [{ catalog, exports: stored.exports }, undefined];
+  };
+  const inTurn = <T>(now: boolean, work: () => Promise<T>): Promise<T> =>
+    turns(async () => {
+      await refresh();
+      await exports.sync(now);
+      return work().finally(save);
+    });
+  const sync = (now: boolean): Promise<void> =>
+    inTurn(now, async () => logins.sweep()).catch((error: unknown) => void (saveProblem = toKubecredError(error)));
+
+  const grantsAt =
+    (only?: string): FindGrant =>
+    async (token, connectedAt) => {
+      const proof = follower && exports.check(token);
+      if (!proof || (only ?? proof.id) !== proof.id) return undefined;
+      const { holder, file, edition, variables = proof.identity?.variables } = proof;
+      // What was written to either kubeconfig before this request applies to it.
+      if (follower?.isStale() || exports.main.isStale() || turns.activeCount > 0) await sync(false);
+      const { offer, path, server = '' } = catalog.served.get(proof.id) ?? {};
+      if (!offer || file.stored().contexts?.includes(offer.name) === false) return undefined;
+      const refusal =
+        follower?.refusal() ?? file.refusal(offer.name, edition, connectedAt) ?? checkIdentity(proof, offer, host);
+      return { holder, context: offer.name, server, target: refusal ?? offer.target, variables, path };
     };
-  const addresses = createAddresses(gateway, paths.folder, options.state.addresses, admitFor);
+  const addresses = createAddresses(gateway, paths.folder, options.state.addresses, grantsAt);
 
   const apply = async (source: Kubeconfig): Promise<void> => {
     const offers = offerAll(source, {}, host);
@@ -85,26 +114,14 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     upstreams.keepOnly(offers.flatMap((offer) => targetOf(offer) ?? []));
   };
 
-  const save = (): void => {
-    const stored = exports.stored();
-    const isSame = (each: StoredExport, index: number): boolean => each === stored[index];
-    if (saved?.catalog === catalog && saved.exports.length === stored.length && saved.exports.every(isSame)) return;
-    saveStored(paths.state, { version: 2, sources: [...sources], addresses: [...addresses.stored()], exports: stored });
-    [saved, saveProblem] = [{ catalog, exports: stored }, undefined];
-  };
-
-  const inTurn = (work: () => Promise<void>): Promise<void> =>
-    turns(async () => {
-      await follower?.refresh();
-      await work();
-      save();
-    });
-
-  const close = (): Promise<void> =>
-    turns(async () => {
+  let stopWatching = (): void => {};
+  const close = (): Promise<void> => {
+    stopWatching();
+    return turns(async () => {
       gateway.close();
       await Promise.all([exports.close(), upstreams.close()]);
     });
+  };
   try {
     follower = await followSources(sources, apply);
     save();
@@ -112,23 +129,17 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     await close();
     throw error;
   }
+  stopWatching = watchFiles([...sources, paths.kubeconfig], () => turns.pendingCount === 0 && void sync(false));
 
-  const sourceProblem = (): KubecredError | undefined => {
-    const problem = follower?.problem();
-    return problem && amend(problem, { evidence: ['The agent keeps using what it read before'] });
-  };
   return {
     upstreams,
     logins,
     offers: () => [...catalog.served.values()].map(({ offer }) => offer),
-    exports: () => exports.stored(),
-    sourceProblem,
+    exports: () => exports.stored().exports,
+    sourceProblem: () => follower?.problem(),
     problems: () => [...(saveProblem ? [saveProblem] : []), ...exports.problems()],
-    sync(now) {
-      logins.sweep();
-      return inTurn(() => exports.sync(now)).catch((error: unknown) => void (saveProblem = toKubecredError(error)));
-    },
-    addExport: (request) => inTurn(() => exports.add(request)),
+    sync,
+    addExport: (request) => inTurn(true, () => exports.add(request)),
     close,
   };
 }

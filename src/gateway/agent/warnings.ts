@@ -1,18 +1,44 @@
 import { existsSync } from 'node:fs';
 import { KubecredError } from '../../core/error.js';
+import { realPath } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { listNames } from '../../core/text.js';
 import { VERSION } from '../../core/version.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
+import { versionMismatchError } from '../control/protocol.js';
 import { resolveSources } from './follow-sources.js';
-import { type Description, versionMismatchError } from './protocol.js';
+import type { Description } from './protocol.js';
 import { locateAgent } from './state.js';
 
-function sourcesWarning(unread: readonly string[], { sources }: Description): KubecredError {
-  return new KubecredError('agent-sources-differ', `the agent does not follow this shell's ${listNames(unread)}`, {
+function sourcesWarning(named: readonly string[], { sources }: Description): KubecredError {
+  return new KubecredError('agent-sources-differ', `the agent does not follow this shell's ${listNames(named)}`, {
     evidence: [`It follows ${listNames(sources)}`],
     fix: "To serve this shell's files instead:\n  kubecred agent stop; kubecred agent start",
   });
+}
+
+/** Returns nothing if plain kubectl would read the same files as the agent does, in the same order, or would find none. */
+export async function compareSources(
+  agent: Description,
+  kubeconfig: string | undefined,
+  shell: Host,
+): Promise<KubecredError | undefined> {
+  const known = { sources: agent.sources, exports: [...agent.exports, locateAgent(shell).blocked] };
+  const existing = (paths: readonly string[]): string[] => [
+    ...new Set(paths.filter((path) => existsSync(path)).map(realPath)),
+  ];
+  const isFollowed = (paths: readonly string[]): boolean =>
+    existing(paths).length === 0 || existing(paths).join() === existing(agent.sources).join();
+  // A shell's start-up file comes here, so the usual case parses nothing.
+  const { paths } = locateKubeconfig(kubeconfig, shell);
+  if (isFollowed(paths.flatMap((path) => (known.exports.includes(path) ? agent.sources : path)))) return undefined;
+  const named = await resolveSources(kubeconfig, shell, known).catch(() => paths);
+  return isFollowed(named)
+    ? undefined
+    : sourcesWarning(
+        named.filter((path) => existsSync(path)),
+        agent,
+      );
 }
 
 /** The ways in which the agent would not do what the user of this shell expects. */
@@ -21,16 +47,6 @@ export async function loadWarnings(
   kubeconfig: string | undefined,
   shell: Host,
 ): Promise<KubecredError[]> {
-  const known = { sources: agent.sources, exports: [...agent.exports, locateAgent(shell).blocked] };
-  const isUnread = (path: string): boolean => !agent.sources.includes(path) && existsSync(path);
-  // A shell's start-up file comes here, so the usual case parses nothing.
-  const isUsual = locateKubeconfig(kubeconfig, shell).paths.every(
-    (path) => known.exports.includes(path) || !isUnread(path),
-  );
-  const named = isUsual ? [] : await resolveSources(kubeconfig, shell, known).catch(() => []);
-  const unread = named.filter(isUnread);
-  return [
-    ...(unread.length > 0 ? [sourcesWarning(unread, agent)] : []),
-    ...(agent.version === VERSION ? [] : [versionMismatchError()]),
-  ];
+  const differs = await compareSources(agent, kubeconfig, shell);
+  return [...(differs ? [differs] : []), ...(agent.version === VERSION ? [] : [versionMismatchError()])];
 }

@@ -1,22 +1,21 @@
-import { randomUUID } from 'node:crypto';
-import type { IncomingMessage } from 'node:http';
 import type { KubecredError } from '../../core/error.js';
 import { redact } from '../../core/redact.js';
+import type { Exchange } from '../exchange.js';
 import { type RequestInfo, splitTarget } from './request-info.js';
 
-export interface AuditedRequest {
-  readonly request: IncomingMessage;
+export interface AuditEvent {
+  readonly request: Exchange['request'];
   readonly context: string;
   readonly receivedAt: Date;
+  /** The server is given it too, so that the line can be joined with the server's own audit log. */
+  readonly auditId: string;
   /** Absent if the request could not be classified. */
-  info?: RequestInfo;
-  allowed: boolean;
-}
-
-export interface Outcome {
-  readonly code: number;
-  /** The server's, by which the line can be joined with its own audit log. */
-  readonly auditId?: string | string[];
+  readonly info?: RequestInfo;
+  readonly allowed: boolean;
+  readonly isDryRun?: boolean;
+  readonly approval?: string;
+  /** Absent in the line that is written before a write is forwarded. */
+  readonly code?: number;
   /** Set if the gateway answered by itself. */
   readonly error?: KubecredError;
 }
@@ -25,7 +24,6 @@ export interface Outcome {
 const LOGGED_PARAMETER =
   /^(?:watch|(?:field|label)Selector|limit|resourceVersion|dryRun|fieldManager|force|container|follow|previous|std(?:in|out|err)|tty|ports?)=/;
 const SECRET_FLAG = /^--?[\w-]*(?:token|secret|password|passwd|key)$/i;
-const UUID = /^[\da-f-]{36}$/;
 const MAX_TEXT = 8192;
 
 /** Cut after masking, since half of a secret would not be recognised. */
@@ -34,15 +32,21 @@ function masked(text: string): string {
   return safe.length > MAX_TEXT ? `${safe.slice(0, MAX_TEXT)}...` : safe;
 }
 
-function commandOf(query: string): string[] {
+/** The arguments of an exec, with what looks like a secret masked. */
+export function commandOf(query: string): string[] {
   const words = new URLSearchParams(query).getAll('command');
   return words.map((word, index) => (SECRET_FLAG.test(words[index - 1] ?? '') ? '[secret]' : masked(word)));
 }
 
+function stageOf({ code, info }: AuditEvent): string {
+  if (code === undefined) return 'RequestReceived';
+  return code === 101 || (code === 200 && info?.verb === 'watch') ? 'ResponseStarted' : 'ResponseComplete';
+}
+
 /** One line of JSON with the fields of an audit.k8s.io/v1 Event, and `command` for an exec. */
-export function formatAuditEvent(audited: AuditedRequest, { code, auditId, error }: Outcome): string {
-  const { request, context, receivedAt, info, allowed } = audited;
-  const { url = '', method = '', headersDistinct: headers } = request;
+export function formatAuditEvent(audited: AuditEvent): string {
+  const { request, context, receivedAt, auditId, info, allowed, code, error } = audited;
+  const { url, method, headersDistinct: headers } = request;
   const [path, query] = splitTarget(url);
   const kept = query.split('&').filter((parameter) => LOGGED_PARAMETER.test(parameter));
   const object = info && !('path' in info) ? info : undefined;
@@ -57,8 +61,8 @@ export function formatAuditEvent(audited: AuditedRequest, { code, auditId, error
     kind: 'Event',
     apiVersion: 'audit.k8s.io/v1',
     level: 'Metadata',
-    auditID: typeof auditId === 'string' && UUID.test(auditId) ? auditId : randomUUID(),
-    stage: code === 101 || (code === 200 && info?.verb === 'watch') ? 'ResponseStarted' : 'ResponseComplete',
+    auditID: auditId,
+    stage: stageOf(audited),
     requestReceivedTimestamp: microTime(receivedAt),
     stageTimestamp: microTime(new Date()),
     verb: info?.verb ?? method.toLowerCase(),
@@ -67,18 +71,20 @@ export function formatAuditEvent(audited: AuditedRequest, { code, auditId, error
       resource: object.resource,
       subresource: part(object.subresource),
       namespace: part(object.namespace),
-      name: part(object.name),
+      name: (isPlain && path.includes(object.name) ? object.name : masked(object.name)) || undefined,
       apiGroup: object.group || undefined,
       apiVersion: object.version,
     },
     command: object?.subresource === 'exec' ? commandOf(query) : undefined,
     impersonatedUser: username && { username: masked(username), groups: headers['impersonate-group']?.map(masked) },
     userAgent: userAgent && masked(userAgent),
-    responseStatus: { code, message: error && masked(error.message) },
+    responseStatus: code && { code, message: error && masked(error.message) },
     annotations: {
       'authorization.k8s.io/decision': allowed ? 'allow' : 'forbid',
       'kubecred/context': context,
       'kubecred/code': error?.code,
+      'kubecred/dry-run': audited.isDryRun ? 'true' : undefined,
+      'kubecred/approval': audited.approval,
     },
   };
   // JSON leaves these as they are, and a terminal would obey them.

@@ -3,20 +3,18 @@ import { closeSync, constants, fstatSync, ftruncateSync, writeFileSync } from 'n
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
-import { MIB } from '../../core/files.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import { RBAC_GROUP } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
 import { type Access, type ResourceAccess, type Role, roleManifest, type Rule, ruleSchema } from '../../kube/rbac.js';
-import type { Reply } from '../../transport/exchange.js';
+import { PLAIN_JSON, readReply, type Stage, withHeaders } from '../exchange.js';
 import { isStream, openOutput, outputProblem } from './audit-file.js';
 import { isBaseline } from './authorize.js';
-import type { Observer } from './guard.js';
 import { planLeastRoles } from './least-roles.js';
 
 export interface Learner {
   readonly file: string;
-  readonly observe: Observer;
+  readonly observe: Stage;
   /** Writes the roles. If the command sent no request, a file with earlier content is kept and nothing is returned. */
   save(): Role[] | undefined;
   close(): void;
@@ -24,8 +22,6 @@ export interface Learner {
 
 const HEADER =
   '# The rights that one run used, recorded by "kubecred run --learn". Review them before you grant them.\n';
-const MAX_OBJECT_BYTES = 4 * MIB;
-const PLAIN_JSON = { accept: 'application/json', 'accept-encoding': 'identity' };
 
 const rbacObjectSchema = v.object({
   rules: v.nullish(v.array(ruleSchema), []),
@@ -58,14 +54,6 @@ function hiddenRights(stored: unknown, { namespace }: ResourceAccess): Access[] 
   return [{ verb: 'bind', group: RBAC_GROUP, resource, subresource: '', name: roleRef.name, namespace }];
 }
 
-/** Reads along with the caller, and does not hold the body back. */
-function onJsonBody({ body }: Reply, callback: (value: unknown) => void): void {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  body.on('data', (chunk: Buffer) => (size += chunk.length) <= MAX_OBJECT_BYTES && chunks.push(chunk));
-  body.on('end', () => callback(parseJson(Buffer.concat(chunks).toString())));
-}
-
 function unwritableError(file: string, cause: unknown): KubecredError {
   return new KubecredError('file-unwritable', `the file of --learn cannot be written: ${outputProblem(cause)}`, {
     origin: { file },
@@ -91,21 +79,24 @@ export function createLearner(file: string, namespace: string): Learner {
     for (const access of accesses) if (!isBaseline(access)) used.set(JSON.stringify(access), access);
   };
 
-  const observe: Observer = (call, info, needs) => {
+  const observe: Stage = async (exchange, next) => {
+    const classified = exchange.classify();
+    if (classified instanceof KubecredError) return next(exchange);
+    const { info, needs } = classified;
     const object = 'path' in info ? undefined : info;
     const writesRbac = object?.group === RBAC_GROUP && /^(?:create|update|patch)$/.test(info.verb);
-    const onReply = (reply: Reply): void => {
-      sawRequest = true;
-      // A 404 counts: a program that looks before it creates must get that answer again, and not a 403.
-      if (reply.status === 401 || reply.status === 403) return;
-      // For an exec over WebSocket, the gateway needs `create` and the server `get`.
-      add([info, ...needs]);
-      if (reply.status === 201 && object?.verb === 'update') add([{ ...object, verb: 'create' }]);
-      if (writesRbac && reply.status < 300) onJsonBody(reply, (stored) => add(hiddenRights(stored, object)));
-    };
-    // client-go asks for protobuf first, and also accepts JSON.
-    const acceptsJson = /json|\*\/\*/.test(call.request.headers.accept ?? '*/*');
-    return { ...call, onReply, ...(writesRbac && acceptsJson && { headers: PLAIN_JSON }) };
+    const acceptsJson = /json|\*\/\*/.test(exchange.request.headers.accept ?? '*/*');
+    const answer = await next(writesRbac && acceptsJson ? withHeaders(exchange, PLAIN_JSON) : exchange);
+    sawRequest = true;
+    // A 404 counts: a program that looks before it creates must get that answer again, and not a 403.
+    if (answer.status === 401 || answer.status === 403) return answer;
+    // For an exec over WebSocket, the gateway needs `create` and the server `get`.
+    add([info, ...needs]);
+    if (answer.status === 201 && object?.verb === 'update') add([{ ...object, verb: 'create' }]);
+    if (!writesRbac || answer.status >= 300) return answer;
+    const { bytes, reply } = await readReply(answer);
+    add(hiddenRights(parseJson(bytes?.toString() ?? ''), object));
+    return reply;
   };
 
   const save = (): Role[] | undefined => {

@@ -6,6 +6,7 @@ import { type RequestInfo, unclearError } from './request-info.js';
 
 type Headers = IncomingMessage['headersDistinct'];
 
+const READS = /^(?:get|list|watch)$/;
 const STREAMS = /^(?:exec|attach|portforward)$/;
 // A front proxy's identity, and what some proxies use in place of the method or the path.
 const OVERRIDES = /^x-(?:remote-|(?:http-)?method|(?:original|rewrite)-ur[il]$)/;
@@ -15,7 +16,7 @@ function opensStream(info: RequestInfo, upgrades: boolean): boolean {
   if ('path' in info) return false;
   if (STREAMS.test(info.subresource)) return true;
   const isRead = info.subresource ? info.subresource === 'log' : info.verb === 'watch';
-  return upgrades && !isRead && /^(?:get|list|watch)$/.test(info.verb);
+  return upgrades && !isRead && READS.test(info.verb);
 }
 
 /** As in k8s.io/apiserver/pkg/endpoints/filters/impersonation.go. */
@@ -49,4 +50,18 @@ export function listNeeds(info: RequestInfo, headers: Headers, upgrades: boolean
     }
   }
   return needs;
+}
+
+/** What the request that an access review describes would need. A wildcard includes the Secrets and the streams. */
+export function needsOfAccess(access: Access): Access[] {
+  if ('path' in access) return [access];
+  if (access.resource === '*') return [access, { ...access, resource: 'secrets' }];
+  return [STREAMS.test(access.subresource) ? { ...access, verb: 'create' } : access];
+}
+
+/** Whether it can change something or run a command. A review only asks. */
+export function isWrite(access: Access): boolean {
+  if ('path' in access) return !/^(?:get|head|options)$/.test(access.verb);
+  const isReview = /^(?:authorization|authentication)\.k8s\.io$/.test(access.group) && access.verb === 'create';
+  return !READS.test(access.verb) && !isReview;
 }

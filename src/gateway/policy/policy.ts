@@ -1,18 +1,20 @@
 // A policy limits what one caller may do through the gateway, in the language of RBAC. `loadPolicy` turns flags into
-// plain data, and `createGuard`, in guard.ts, applies that data to each request.
+// plain data, and stages/authorize.ts applies that data to each request.
 import { resolve } from 'node:path';
 import * as v from 'valibot';
-import { usageError } from '../../core/error.js';
+import { type KubecredError, usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { shellCommand } from '../../core/text.js';
 import { checkName } from '../../kube/names.js';
-import { roleSchema } from '../../kube/rbac.js';
+import { type Access, roleSchema } from '../../kube/rbac.js';
 import { checkAuditFile } from './audit-file.js';
+import { authorize } from './authorize.js';
 
 export interface PolicyFlags {
   readonly readOnly?: boolean;
   readonly onlyNamespace?: readonly string[];
   readonly rules?: string;
+  readonly ask?: boolean;
   readonly audit?: string;
 }
 
@@ -22,6 +24,8 @@ export const policySchema = v.strictObject({
   namespaces: v.optional(v.array(v.string())),
   /** The roles as they were when the file was read. A later edit has no effect. */
   rules: v.optional(v.strictObject({ file: v.string(), roles: v.array(roleSchema) })),
+  /** What the rest does not allow is held for a person. Reading is allowed, as with `readOnly`. */
+  ask: v.optional(v.boolean()),
   audit: v.optional(v.string()),
 });
 
@@ -37,6 +41,7 @@ export function resolveFlagPath(flag: string, value: string, host: Host): string
 export async function loadPolicy(flags: PolicyFlags, host: Host, namespace?: string): Promise<Policy | undefined> {
   const policy: Policy = {};
   if (flags.readOnly) policy.readOnly = true;
+  if (flags.ask) policy.ask = true;
   if (flags.onlyNamespace) {
     policy.namespaces = [...new Set(flags.onlyNamespace.flatMap((names) => names.split(',')))];
     for (const name of policy.namespaces) checkName('label', 'namespace', name);
@@ -54,11 +59,34 @@ export async function loadPolicy(flags: PolicyFlags, host: Host, namespace?: str
 }
 
 /** The flags that give this policy. */
-export function describePolicy({ readOnly, namespaces = [], rules, audit }: Policy): string {
+export function describePolicy({ readOnly, namespaces = [], rules, ask, audit }: Policy): string {
   return shellCommand(
     ...(readOnly ? ['--read-only'] : []),
     ...namespaces.flatMap((name) => ['--only-namespace', name]),
     ...(rules ? ['--rules', rules.file] : []),
+    ...(ask ? ['--ask'] : []),
     ...(audit ? ['--audit', audit] : []),
   );
+}
+
+/** Whether it forbids something. Recording is not a limit. */
+export function limitsRequests({ readOnly, namespaces, rules, ask }: Policy): boolean {
+  return Boolean(readOnly || namespaces || rules || ask);
+}
+
+export interface Objection {
+  readonly error: KubecredError;
+  /** False if a person can still allow the request. */
+  readonly isFinal: boolean;
+}
+
+/** Returns nothing if the policy allows all of these. */
+export function findObjection(policy: Policy, needs: readonly Access[]): Objection | undefined {
+  const refuse = (limits: Policy): KubecredError | undefined =>
+    needs.reduce<KubecredError | undefined>((found, access) => found ?? authorize(limits, access), undefined);
+  const error = refuse(policy.ask ? { ...policy, readOnly: true } : policy);
+  if (!error || !policy.ask) return error && { error, isFinal: true };
+  // Nobody is asked about another namespace.
+  const outside = policy.namespaces && refuse({ namespaces: policy.namespaces });
+  return { error: outside || error, isFinal: Boolean(outside) };
 }

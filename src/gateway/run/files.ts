@@ -1,16 +1,18 @@
 import { formatDuration } from '../../core/duration.js';
-import { amend, KubecredError, toKubecredError } from '../../core/error.js';
+import { amend, KubecredError, toKubecredError, usageError } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import { createCredentials, resolveMethod } from '../../credentials/methods.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig, toBase64 } from '../../kubeconfig/write.js';
 import { loadTrust } from '../../transport/trust.js';
+import { findGuards, loadGuards } from '../approval/guards.js';
 import { type Offer, targetOf } from '../contexts.js';
+import { loadOriginals, resolveOriginal } from '../sources.js';
 import { fingerprintOf } from '../upstreams.js';
 import type { RunFolder } from './folder.js';
 import { keepFresh, rereadTime } from './keep-fresh.js';
-import { withOriginalLogins } from './originals.js';
 import type { RunPlan, Supply } from './plan.js';
 
 type Entries = Pick<ContextSpec, 'cluster' | 'user'>;
@@ -28,23 +30,18 @@ async function clusterFields({ endpoint }: Target, plan: RunPlan): Promise<Entri
 }
 
 /** Writes only what a request presents, so a refresh token or a plugin's own secrets cannot get in. */
-function writeCredential(folder: RunFolder, suffix: string, credential: Credential, { auth }: Target): Entries['user'] {
+function writeCredential(folder: RunFolder, suffix: string, credential: Credential): Entries['user'] {
   const { token, certificate, basic } = credential;
   const [tokenFile, pemFile] = [`token${suffix}`, `client${suffix}.pem`];
   if (token) folder.write(tokenFile, token.reveal());
   // In one file, a certificate and its key are replaced in one step.
   if (certificate) folder.write(pemFile, certificate.cert + certificate.key.reveal());
-  const { user, uid, groups = [], extra } = auth.impersonation ?? {};
   return {
     tokenFile: token && tokenFile,
     'client-certificate': certificate && pemFile,
     'client-key': certificate && pemFile,
     username: basic?.username,
     password: basic?.password.reveal(),
-    as: user,
-    'as-uid': uid,
-    'as-groups': groups.length > 0 ? groups : undefined,
-    'as-user-extra': extra?.size ? Object.fromEntries(extra) : undefined,
   };
 }
 
@@ -58,13 +55,36 @@ function shortLifeProblem({ name }: Offer, credential: Credential, now: number):
   });
 }
 
-function impersonationProblem(offers: readonly Offer[]): KubecredError | undefined {
-  const user = offers.map((offer) => targetOf(offer)?.auth.impersonation?.user).find(Boolean);
-  if (!user) return undefined;
-  return new KubecredError('impersonation-not-enforced', `with --files, the command is not limited to ${quote(user)}`, {
-    evidence: ['It gets your own credential, and can remove the impersonation from its kubeconfig'],
-    fix: 'Run without --files, so that the gateway enforces it. Or give the command its own login with kubecred issue.',
-  });
+/** The command would get the real credential, and could leave the impersonation out. */
+function checkImpersonation({ name }: Offer, { auth: { impersonation } }: Target): void {
+  if (!impersonation) return;
+  throw usageError(
+    `with --files, ${quote(name)} cannot be limited to ${quote(impersonation.user)}, since the command gets your own credential`,
+    'Run without --files, so that the gateway enforces it. Or give the command its own login with kubecred issue.',
+  );
+}
+
+/** With no gateway, nothing could hold a write. */
+async function checkUnguarded({ name }: Offer, target: Target, host: Host): Promise<void> {
+  const [guard] = await findGuards(loadGuards(host).guards, target);
+  if (!guard) return;
+  throw usageError(
+    `with --files, writes on ${quote(name)} cannot wait for approval, and ${quote(guard.context)} is guarded`,
+    'Run without --files. For a container with its own network, use --listen ADDRESS.',
+  );
+}
+
+/** Inside another run or an agent's shell, the real login is in the original files. */
+async function withOriginalLogins({ offers, config, options, host }: RunPlan): Promise<Offer[]> {
+  let originals: ReturnType<typeof loadOriginals> | undefined;
+  const load: typeof loadOriginals = (paths) => (originals ??= loadOriginals(paths));
+  const withOriginal = async (offer: Offer): Promise<Offer> => {
+    const context = targetOf(offer)?.context;
+    if (!context) return offer;
+    const original = resolveOriginal(config, { ...options, context }, host, { load });
+    return { ...offer, target: await original.then(({ target }) => target, toKubecredError) };
+  };
+  return Promise.all(offers.map(withOriginal));
 }
 
 /** Writes a kubeconfig that can be moved with its folder, and keeps the credentials beside it fresh. */
@@ -89,6 +109,8 @@ export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<S
   const add = async (offer: Offer): Promise<void> => {
     const { target } = offer;
     if (target instanceof KubecredError) throw target;
+    checkImpersonation(offer, target);
+    await checkUnguarded(offer, target, host);
     if (logins.has(fingerprintOf(target))) return;
     const suffix = logins.size === 0 ? '' : `-${logins.size + 1}`;
     const cluster = await clusterFields(target, plan);
@@ -96,7 +118,7 @@ export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<S
     const credentials = createCredentials(method, target, host, { margin: rereadTime });
     stops.push(() => credentials.close());
     const onChange = async (credential: Credential): Promise<void> => {
-      logins.set(fingerprintOf(target), { cluster, user: writeCredential(folder, suffix, credential, target) });
+      logins.set(fingerprintOf(target), { cluster, user: writeCredential(folder, suffix, credential) });
       writeKubeconfig();
     };
     const first = await credentials.get(signal);
@@ -123,7 +145,5 @@ export async function supplyFiles(plan: RunPlan, signal: AbortSignal): Promise<S
     }
   }
   writeKubeconfig();
-  const unlimited = impersonationProblem(offers);
-  if (unlimited) onProblem(unlimited);
   return { close };
 }

@@ -1,18 +1,20 @@
-// The flags of `run` that limit or record the command, and the guard that they add up to.
+// The flags of `run` that limit or record the command.
 import { usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { createGuard, type Guard, type GuardOptions } from '../policy/guard.js';
+import { type Change, createJournal, type Journal } from '../policy/journal.js';
 import type { Learner } from '../policy/learn.js';
-import { loadPolicy, type PolicyFlags, resolveFlagPath } from '../policy/policy.js';
+import { loadPolicy, type Policy, type PolicyFlags, resolveFlagPath } from '../policy/policy.js';
 import { checkSandboxFlags, type SandboxFlags } from '../sandbox/flags.js';
 
 export interface LimitFlags extends PolicyFlags, SandboxFlags {
   readonly learn?: string;
-  readonly ask?: boolean;
 }
 
 export interface Limits {
-  readonly guard: Guard;
+  readonly policy: Policy;
+  readonly journal: Journal;
+  /** What the command has changed so far. */
+  readonly changes: readonly Change[];
   readonly learner?: Learner;
   /** The files of the rules, the audit and the learnt roles. */
   readonly files: readonly string[];
@@ -45,26 +47,23 @@ export function isLimited(flags: LimitFlags): boolean {
 }
 
 /** Returns nothing for a command that is neither limited nor recorded. `namespace` is the context's. */
-export async function loadLimits(
-  flags: LimitFlags,
-  host: Host,
-  namespace: string,
-  onProblem: GuardOptions['onProblem'],
-): Promise<Limits | undefined> {
+export async function loadLimits(flags: LimitFlags, host: Host, namespace: string): Promise<Limits | undefined> {
   const learnFile = flags.learn === undefined ? undefined : resolveFlagPath('--learn', flags.learn, host);
   const policy = await loadPolicy(flags, host, namespace);
-  // An isolated command gets a guard too, which keeps the details of a failed login from it.
+  // An isolated command gets a policy too, which keeps the details of a failed login from it.
   if (!policy && !learnFile && !flags.isolate) return undefined;
   if (learnFile && learnFile === policy?.audit) throw usageError('--learn names the audit file', 'Name another file.');
   const learner = learnFile ? (await import('../policy/learn.js')).createLearner(learnFile, namespace) : undefined;
-  const guard = createGuard(policy ?? {}, { onProblem, observe: learner?.observe });
+  const changes: Change[] = [];
+  const journal = createJournal(policy?.audit, (change) => changes.push(change));
   return {
-    guard,
+    policy: policy ?? {},
+    journal,
+    changes,
     learner,
     files: [policy?.rules?.file, policy?.audit, learnFile].filter((file) => file !== undefined),
     async close() {
-      await guard.idle();
-      guard.close();
+      await journal.close();
       learner?.close();
     },
   };

@@ -3,7 +3,8 @@ import type { KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Offer } from '../contexts.js';
-import type { Guard } from '../policy/guard.js';
+import type { Stage } from '../exchange.js';
+import type { Holder } from '../grants.js';
 import type { RunFolder } from './folder.js';
 import type { ListenAddress } from './listen.js';
 
@@ -22,7 +23,8 @@ export interface RunPlan {
   /** It has a terminal only until the command starts. */
   readonly host: Host;
   readonly options: ConnectOptions;
-  readonly guard?: Guard;
+  readonly holder: Holder;
+  readonly observers: readonly Stage[];
   /** In place of 127.0.0.1. */
   readonly listen?: ListenAddress;
   /** For a failure that does not stop the command. */

@@ -1,6 +1,6 @@
 // `kubecred run` gives one command a kubeconfig that needs no exec plugin, through a gateway or through files that are
 // kept fresh. The way in is `prepareRun`.
-import { join, resolve } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import type { ConnectOptions } from '../../client/options.js';
 import { usageError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
@@ -8,12 +8,15 @@ import { checkListable } from '../../kubeconfig/locate.js';
 import { type Kubeconfig, loadKubeconfig } from '../../kubeconfig/load.js';
 import { selectEntries } from '../../kubeconfig/select.js';
 import { offerAll, offerOne } from '../contexts.js';
+import type { Stage } from '../exchange.js';
+import type { Change } from '../policy/journal.js';
 import type { Learner } from '../policy/learn.js';
 import { detectSandbox, sharedFolder } from '../sandbox.js';
 import { chooseSandbox } from '../sandbox/flags.js';
 import type { SandboxedCommand } from '../sandbox/plan.js';
 import { pluginEnv, originalPaths } from '../sources.js';
 import { createRunFolder } from './folder.js';
+import { RUN_VARIABLE } from './inside.js';
 import { checkLimitFlags, isLimited, type LimitFlags, type Limits, loadLimits } from './limits.js';
 import { resolveListenAddress } from './listen.js';
 import type { RunPlan, Supply } from './plan.js';
@@ -24,6 +27,8 @@ export interface RunOptions extends ConnectOptions, LimitFlags, Pick<RunPlan, 'o
   /** Where the private folder is made. */
   readonly dir?: string;
   readonly allContexts?: boolean;
+  /** Sees each request that is forwarded, with its reply or its error. */
+  readonly observe?: Stage;
 }
 
 export interface PreparedRun extends Supply {
@@ -32,6 +37,8 @@ export interface PreparedRun extends Supply {
   /** What to start in place of the command. It has `variables` already. */
   readonly sandboxed?: SandboxedCommand;
   readonly learner?: Pick<Learner, 'file' | 'save'>;
+  /** What a limited or recorded command has changed. It is complete once the run is closed. */
+  readonly changes: readonly Change[];
   readonly warnings: readonly string[];
 }
 
@@ -95,7 +102,8 @@ export async function prepareRun(
     checkListable(file);
     const { onProblem } = options;
     const namespace = offers.find(({ name }) => name === current)?.namespace ?? 'default';
-    limits = await loadLimits(options, base, namespace, onProblem);
+    limits = await loadLimits(options, base, namespace);
+    const description = `${basename(command[0] ?? '')}, under kubecred run (process ${process.pid})`;
     const plan = {
       offers,
       current,
@@ -105,7 +113,8 @@ export async function prepareRun(
       folder,
       host,
       options,
-      guard: limits?.guard,
+      holder: { kind: 'run', description, policy: limits?.policy, journal: limits?.journal } as const,
+      observers: [limits?.learner?.observe, options.observe].filter((stage) => stage !== undefined),
       listen,
       onProblem,
     };
@@ -114,10 +123,10 @@ export async function prepareRun(
       : await (await import('./proxied.js')).supplyGateway(plan, signal);
     // From here on the terminal is the command's. Two readers would steal each other's keys.
     hasTerminal = false;
-    const variables = { KUBECONFIG: file };
+    const variables = { KUBECONFIG: file, [RUN_VARIABLE]: file };
     const sandboxed = await sandbox?.wrap({ kubeconfig: file, variables, locked: limits?.files ?? [] });
     const warnings = listen?.isWildcard ? [WILDCARD_WARNING] : [];
-    return { variables, sandboxed, learner: limits?.learner, warnings, close };
+    return { variables, sandboxed, learner: limits?.learner, changes: limits?.changes ?? [], warnings, close };
   } catch (error) {
     await close();
     throw error;

@@ -4,17 +4,20 @@ import { locateStateFolder } from '../../credentials/state-folder.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { type ContextSpec, formatKubeconfig } from '../../kubeconfig/write.js';
 import { createLoopbackCertificate, loadLoopbackCertificate } from '../certificate.js';
-import { gatewayContext, overridesLogin, targetOf } from '../contexts.js';
-import { markCluster, parseMarker, resolveUpstream } from '../../kubeconfig/marker.js';
+import { overridesLogin, targetOf } from '../contexts.js';
+import { findGateway, markCluster, resolveUpstream } from '../../kubeconfig/marker.js';
 import { LOOPBACK, stablePorts } from '../ports.js';
-import { createSeed, grantSecret, isSameSecret } from '../secrets.js';
-import { type Admit, createGateway, type Gateway } from '../server.js';
+import { createSeed, type FindGrant, grantEntries, grantSecret, isSameSecret } from '../grants.js';
+import { createGateway, type Gateway } from '../server.js';
 import { createUpstreams, type Upstreams } from '../upstreams.js';
 import type { RunPlan, Supply } from './plan.js';
 
 /** An interactive login uses the terminal before the command starts. Any other waits for the first request. */
 async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan, signal: AbortSignal): Promise<void> {
-  const { session, release } = upstreams.borrow(target);
+  const {
+    upstream: { session },
+    release,
+  } = upstreams.borrow(target);
   release();
   if (plan.offers.length === 1) await checkFiles(session);
   if (session.method.interaction === 'never' || !plan.host.interactive) return;
@@ -28,10 +31,10 @@ async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan,
 async function listenFor(
   gateway: Gateway,
   ports: readonly number[],
-  admit: Admit,
+  findGrant: FindGrant,
   { listen }: RunPlan,
 ): Promise<number> {
-  const { port } = await gateway.listen(listen?.port ? [listen.port] : ports, admit, listen?.address);
+  const { port } = await gateway.listen(listen?.port ? [listen.port] : ports, findGrant, listen?.address);
   if (!listen?.port || port === listen.port) return port;
   throw new KubecredError('gateway-cannot-listen', `cannot listen on port ${listen.port} of ${listen.address}`, {
     fix: 'The port is in use, or needs root. Choose another, or leave it out.',
@@ -40,7 +43,7 @@ async function listenFor(
 
 /** Starts a gateway, and writes the kubeconfig that leads to it. */
 export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise<Supply> {
-  const { offers, current, config, host, options, guard, listen } = plan;
+  const { offers, current, config, host, options, holder, observers, listen, onProblem } = plan;
   const stateFolder = locateStateFolder(host);
   // With a read-only home, each run creates its own certificate.
   const certificate = listen
@@ -49,7 +52,10 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
   const upstreams = createUpstreams(host, options.execTimeout);
   const gateway = createGateway({
     certificate,
+    host,
     upstreams,
+    observers,
+    onProblem,
     requestTimeout: options.requestTimeout,
     terminalFix: () =>
       'Start the command again from a terminal, with this context selected: its plugin runs first. Or use kubecred agent.',
@@ -68,20 +74,20 @@ export async function supplyGateway(plan: RunPlan, signal: AbortSignal): Promise
       const endpoint = target && resolveUpstream(target.endpoint, cluster);
       const server = endpoint?.server ?? '';
       const secret = grantSecret(seed, offer.name, server);
-      const admit: Admit = async (given) =>
-        isSameSecret(given, secret) ? { context: offer.name, target: offer.target, guard } : undefined;
-      const port = await listenFor(gateway, stablePorts('run', stateFolder, offer.name, server), admit, plan);
+      const outer = target && findGateway(config, { ...options, context: target.context })?.marker;
+      const grant = { holder, context: offer.name, server, target: offer.target, isNested: outer !== undefined };
+      const findGrant: FindGrant = async (given) => (isSameSecret(given, secret) ? grant : undefined);
+      const port = await listenFor(gateway, stablePorts('run', stateFolder, offer.name, server), findGrant, plan);
       const url = `https://${listen?.host ?? LOOPBACK}:${port}`;
-      const outer = cluster && parseMarker(cluster);
       const extensions = markCluster(endpoint, {
         by: 'run',
         sources: plan.sources,
         // With a policy too, an inner `run --files` must not go back to the original login.
-        overridden: overridesLogin(options) || guard !== undefined || outer?.overridden,
+        overridden: overridesLogin(options) || holder.policy !== undefined || outer?.overridden,
         cluster: outer?.cluster ?? target?.cluster,
         gateway: listen && url,
       });
-      contexts.push(gatewayContext(offer, { url, ca: certificate.ca, secret, extensions }));
+      contexts.push(grantEntries(offer, { url, ca: certificate.ca, secret, extensions }));
     }
     plan.folder.write('config', formatKubeconfig(contexts, current));
     // By then the command has been started, and loads meanwhile.

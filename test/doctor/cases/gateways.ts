@@ -115,7 +115,7 @@ export function gatewayCases(cluster: Cluster) {
     expect(await clinic.kubectlWorks(env)).toBe(true);
   });
 
-  test('what a tool wrote to the kubeconfig of the agent is named, and --fix moves it to the source', async () => {
+  test('what a tool wrote to the kubeconfig of the agent is examined like any other context', async () => {
     const clinic = await setUp('healthy');
     const env = await startAgent(clinic);
     const commands = [
@@ -125,12 +125,8 @@ export function gatewayCases(cluster: Cluster) {
       'kubectl config use-context added',
     ];
     await clinic.paste(commands, env);
-    expect((await clinic.doctor([], env)).stdout).toMatch(/! kubeconfig .*"added"[^]*Add --fix/);
-    expect(await clinic.doctor(['--fix', '--yes'], env)).toMatchObject({ code: 0 });
+    expect((await clinic.doctor([], env)).stdout).toMatch(/agent forwards requests too[^]*No problem found/);
     await clinic.paste(['kubectl --context=added get --raw=/api']);
-    await expect
-      .poll(async () => (await clinic.doctor([], env)).stdout, { timeout: 20_000 })
-      .toMatch(/agent forwards requests too[^]*No problem found/);
   });
 
   test("where the source cannot be seen, the gateway's own error is reported", async () => {

@@ -1,0 +1,54 @@
+import { statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Session } from '../../client/session.js';
+import { ifPossible } from '../../core/files.js';
+import type { Host } from '../../core/host.js';
+import { ensurePrivateFolder } from '../../core/private-folder.js';
+import { type Expiry, findExpiry } from '../../credentials/expiry.js';
+import { keyOf } from '../../credentials/method.js';
+import { locateStateFolder } from '../../credentials/state-folder.js';
+import type { Stage } from '../exchange.js';
+import { formatWarning } from '../refusal.js';
+
+const DAY_MS = 86_400_000;
+// A certificate is parsed for each look.
+const LOOK_EVERY_MS = 10_000;
+
+/** Of the credential that the session holds, if nothing renews it and its end is near or past. */
+export function expiryOf(session: Session): Expiry | undefined {
+  const { credential } = session.credentials.state();
+  return credential?.expiresAt && findExpiry(session, credential, session.host.clock.now());
+}
+
+/** The time is kept in a file, since each `run` is a new gateway. */
+function claimWarning(host: Host, context: string, { expiresAt }: Expiry): boolean {
+  const folder = join(locateStateFolder(host), 'warned');
+  const file = join(folder, keyOf(context, expiresAt.getTime()).slice(0, 32));
+  if (Math.abs(Date.now() - (ifPossible(() => statSync(file).mtimeMs) ?? 0)) < DAY_MS) return false;
+  ifPossible(
+    () => ensurePrivateFolder(folder) && writeFileSync(file, `${new Date().toISOString()}\n`, { mode: 0o600 }),
+  );
+  return true;
+}
+
+/** Warns of a credential that is about to expire, once a day, and names an expired one in place of the server's 401. */
+export function createExpiryStage(host: Host): Stage {
+  const lookedAt = new WeakMap<Session, number>();
+  return async (exchange, next) => {
+    const reply = await next(exchange);
+    const { session } = exchange.upstream();
+    if (reply.status === 401) {
+      const expiry = expiryOf(session);
+      if (!expiry?.hasExpired) return reply;
+      reply.body.destroy();
+      throw expiry.error;
+    }
+    // Other clients may drop a warning, and this is the day's only one.
+    const showsWarnings = /^(?:kubectl|oc|helm)\b/i.test(exchange.request.headers['user-agent'] ?? '');
+    if (!showsWarnings || reply.socket || Date.now() - (lookedAt.get(session) ?? 0) < LOOK_EVERY_MS) return reply;
+    lookedAt.set(session, Date.now());
+    const expiry = expiryOf(session);
+    if (!expiry || !claimWarning(host, exchange.grant.context, expiry)) return reply;
+    return { ...reply, rawHeaders: [...reply.rawHeaders, 'Warning', formatWarning(`kubecred: ${expiry.line}`)] };
+  };
+}

@@ -1,0 +1,193 @@
+// In each of these, plain kubectl would be one user or on one cluster, and a careless gateway another.
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { CLI, kubeconfigText, stdoutOf, until } from '../../lab/index.js';
+import { signCertificate } from '../../src/pki/create.js';
+import { agentFor, namespaces } from './agent-support.js';
+import { agentStatus, call, exportFor, grantIn, STATE, shellPlugin } from './support.js';
+
+const PODS = '/api/v1/namespaces/shop/pods';
+const codeOf = ({ body }) => body.details?.causes?.[0]?.reason;
+const bash = (scratch, script, env) => scratch.run('bash', ['-c', script], { env });
+const WHO = `{ said=$(kubectl get --raw /version); said=\${said#*'"user":"'}; echo "\${said%%'"'*}"; }`;
+
+describe('what chooses the account', () => {
+  test("any variable and the folder count for a plugin that kubecred does not know, in whoami and an app's restart too", async () => {
+    const { scratch, file, named, edit } = await agentFor(['a']);
+    await edit(named('a', { user: await shellPlugin(scratch, '"$CORP_ROLE$(cat .role 2>/dev/null)"') }));
+    await stdoutOf(scratch.cli(['agent', 'restart'], { env: { CORP_ROLE: 'admin' } }));
+    const env = { KUBECONFIG: file, CORP_ROLE: 'viewer' };
+    await scratch.write('project/.role', '-of-project');
+    expect(await stdoutOf(bash(scratch, `${WHO}; cd project; ${WHO}`, env))).toBe('viewer\nviewer-of-project\n');
+    expect(await stdoutOf(scratch.cli(['whoami'], { env }))).toMatch(/^User: +user-viewer\n[^]*Method: +exec/);
+
+    const app = grantIn(await exportFor(scratch, ['--dir', 'app'], { env }));
+    expect((await call(app)).body.user).toBe('viewer');
+    expect(readFileSync(scratch.path(STATE, 'agent/state.json'), 'utf8')).not.toContain('viewer');
+    await stdoutOf(scratch.cli(['agent', 'restart'], { env: { CORP_ROLE: 'admin' } }));
+    expect((await call(app)).body.message).toMatch(/"CORP_ROLE".*\[agent-environment-differs\]/);
+  });
+
+  test('ten terminals cause one run of a known plugin, and a change of its settings another', async () => {
+    const { scratch, file, named, edit } = await agentFor(['a']);
+    const { exec } = await shellPlugin(scratch, '"$(cat ~/.aws/credentials)$CORP_ROLE"', 'echo >> "$HOME/runs"');
+    const command = await scratch.write('bin/aws', readFileSync(exec.command), 0o700);
+    await edit(
+      named('a', { user: { exec: { ...exec, command, args: ['eks', 'get-token', '--cluster-name', 'shop'] } } }),
+    );
+    await scratch.write('home/.aws/credentials', 'first');
+    const userOf = async (variables) => (await call(grantIn(file, 'a', variables))).body.user;
+    for (let terminal = 0; terminal < 10; terminal++)
+      expect(await userOf({ SOME_SESSION: `${terminal}` })).toBe('first');
+    expect(readFileSync(`${scratch.home}/runs`).length).toBe(1);
+    await scratch.write('home/.aws/credentials', 'second');
+    expect(await userOf()).toBe('second');
+    // Such a program can read anything.
+    await scratch.write('home/.aws/config', '[default]\ncredential_process = corp-login\n');
+    expect([await userOf({ CORP_ROLE: '-a' }), await userOf({ CORP_ROLE: '-b' })]).toEqual(['second-a', 'second-b']);
+  });
+
+  test('a token file is followed at once, and its removal too', async () => {
+    const { scratch, file, named, edit } = await agentFor(['a']);
+    const tokenFile = await scratch.write('token', 'admin');
+    await edit(named('a', { user: { tokenFile } }));
+    expect((await call(grantIn(file))).body.user).toBe('admin');
+    writeFileSync(tokenFile, 'viewer');
+    expect((await call(grantIn(file))).body.user).toBe('viewer');
+    rmSync(tokenFile);
+    expect(codeOf(await call(grantIn(file)))).toBe('token-file-unreadable');
+  });
+});
+
+test('a source that stays empty is served for a short time only', async () => {
+  const { scratch, file, source, named, edit } = await agentFor(['a']);
+  writeFileSync(source, '');
+  await until(async () => codeOf(await call(grantIn(file))) === 'kubeconfig-empty', { intervalMs: 250 });
+  await edit(named('a'));
+  expect([(await call(grantIn(file))).body.user, (await agentStatus(scratch)).warnings]).toEqual(['a', []]);
+});
+
+test('a caller with a client certificate of its own is refused, by the agent and by run', async () => {
+  const { scratch, file, server } = await agentFor(['admin']);
+  const { cert, key } = await signCertificate(server.authority, { commonName: 'alice', usage: 'client' });
+  const flags = `--client-certificate ${await scratch.write('alice.crt', cert)} --client-key ${await scratch.write('alice.key', key.reveal())}`;
+  for (const prefix of [`KUBECONFIG=${file}`, `${CLI} run --`]) {
+    const { code, stderr } = await bash(scratch, `${prefix} kubectl ${flags} get --raw /version`);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('[gateway-credential-refused]')]);
+  }
+  expect((await bash(scratch, 'kubectl --user admin get --raw /version', { KUBECONFIG: file })).stderr).toContain(
+    '[gateway-secret-invalid]',
+  );
+  expect(server.seen).toEqual([]);
+});
+
+describe('agent env', () => {
+  test('never leaves a run, whatever a start-up file does', async () => {
+    const { scratch, source } = await agentFor(['prod', 'staging']);
+    const startUp = `export KUBECONFIG=${source}; ${CLI} agent start; eval "$(${CLI} agent env)"`;
+    const script = `${startUp}; ${WHO}; eval "$(${CLI} agent env --unset)"; ${WHO}; ${CLI} agent env --dir app; echo $?`;
+    for (const flags of [[], ['--files']]) {
+      const run = scratch.cli(['run', '--context', 'staging', ...flags, '--', 'bash', '-c', script]);
+      expect(await stdoutOf(run)).toBe('staging\nstaging\n2\n');
+    }
+  });
+
+  test("leaves a shell that names other files than the agent's where it is", async () => {
+    const { scratch, named } = await agentFor(['prod']);
+    const KUBECONFIG = await scratch.write('staging.yaml', kubeconfigText(named('staging')));
+    const { stdout, stderr } = await bash(scratch, `eval "$(${CLI} agent env)"; ${WHO}`, { KUBECONFIG });
+    expect([stdout, stderr]).toEqual(['staging\n', expect.stringContaining('[agent-sources-differ]')]);
+  });
+
+  test('carries the context and the namespace into a limited shell and out of it', async () => {
+    const { scratch, source } = await agentFor(['prod', 'staging', 'dev']);
+    const env = (flags) => `eval "$(${CLI} agent env ${flags})"`;
+    const where = `kubectl config view --minify -o 'jsonpath={.current-context}/{..context.namespace} '`;
+    // Another shell with the same limits is on prod, and has to stay there.
+    const other = await exportFor(scratch, ['--read-only']);
+    await stdoutOf(scratch.run('kubectl', ['config', 'use-context', 'dev'], { env: { KUBECONFIG: other } }));
+    const steps = [
+      `${env('')}; kubectl config use-context staging >&2; kubectl config set-context --current --namespace one >&2`,
+      env('--read-only'),
+      `kubectl config use-context dev >&2; kubectl config set-context --current --namespace two >&2; ${env('--only-namespace two')}`,
+      env('--unset'),
+      `${env('--context prod')}`,
+      env('--no-limits'),
+    ];
+    const { stdout, stderr } = await bash(scratch, steps.map((step) => `${step}; ${where}`).join('; '));
+    expect(stdout, stderr).toBe('staging/one staging/one dev/two dev/two prod/ dev/two ');
+    expect(stderr).toContain('This shell has the limits --read-only --only-namespace two');
+    expect(namespaces(source)).toEqual({ prod: undefined, staging: 'one', dev: 'two' });
+  });
+
+  test("keeps an app's limits and contexts until --no-limits, even if the app deletes its file", async () => {
+    const { scratch, file } = await agentFor(['prod', 'staging']);
+    const app = await exportFor(scratch, ['--dir', 'app', '--read-only', '--context', 'staging']);
+    const check = async () => [
+      Object.keys(namespaces(app)),
+      (await call(grantIn(app), PODS, { method: 'DELETE' })).status,
+    ];
+    await exportFor(scratch, ['--dir', 'app']);
+    expect(await check()).toEqual([['staging'], 403]);
+    const old = grantIn(app);
+    expect((await call({ ...grantIn(file, 'prod'), token: old.token })).status).toBe(401);
+    rmSync(app);
+    await until(async () => (await call(old, PODS)).status === 401);
+    await stdoutOf(scratch.cli(['agent', 'restart']));
+    await exportFor(scratch, ['--dir', 'app', '--audit', 'audit']);
+    expect(await check()).toEqual([['staging'], 403]);
+    await exportFor(scratch, ['--dir', 'app', '--no-limits']);
+    expect(await check()).toEqual([['prod', 'staging'], 200]);
+    expect((await scratch.cli(['agent', 'env', '--dir', 'app', '--context', 'absent'])).stderr).toContain(
+      '[context-not-found]',
+    );
+  });
+
+  test("a shell's secret gives no context that --context left out", async () => {
+    const { scratch, file, named, edit } = await agentFor(['prod']);
+    const user = await shellPlugin(scratch, 'token');
+    await edit(named('prod', { user }), named('staging', { user }));
+    const limited = grantIn(await exportFor(scratch, ['--context', 'staging']));
+    const prod = grantIn(file, 'prod');
+    const token = limited.token.replace(limited.token.split('.')[2], prod.token.split('.')[2]);
+    expect([(await call(limited)).status, (await call({ ...prod, token })).status]).toEqual([200, 401]);
+  });
+});
+
+test('whoami, login and logout ask the gateway, with limits too', async () => {
+  const { scratch, server, named, edit } = await agentFor(['a']);
+  await edit(
+    named('a', {
+      user: await shellPlugin(scratch, '"run-${#runs}"', 'printf . >> "$HOME/runs"; runs=$(cat "$HOME/runs")'),
+    }),
+  );
+  const KUBECONFIG = await exportFor(scratch, ['--read-only']);
+  const script = `${CLI} whoami; ${CLI} login a; ${WHO}; ${CLI} logout a; ${WHO}`;
+  const inShell = await bash(scratch, script, { KUBECONFIG });
+  expect(inShell.stdout).toMatch(
+    new RegExp(`^User: +user-run-1\\n[^]*${server.url}\\n[^]*Limits: +--read-only\\nrun-2\\nrun-3\\n$`),
+  );
+  for (const env of [{}, { KUBECONFIG }]) {
+    const { stdout, stderr } = await scratch.cli(['run', '--ask', '--no-isolate', '--', 'bash', '-c', script], { env });
+    const [first, second, third] = [...stdout.matchAll(/run-(\d+)/g)].map(([, count]) => Number(count));
+    expect([second > first, third, stderr]).toEqual([
+      true,
+      second + 1,
+      expect.stringContaining(`as "user-run-${second}"`),
+    ]);
+    expect(stdout).toContain(server.url);
+  }
+  const app = await exportFor(scratch, ['--dir', 'app']);
+  expect((await scratch.cli(['logout', '--kubeconfig', app])).stderr).toContain('[policy-denied]');
+});
+
+test('run --files refuses to impersonate', async () => {
+  const { scratch, named, edit } = await agentFor(['a']);
+  await edit(named('a'), named('b', { user: { token: 'admin', as: 'nobody' } }));
+  for (const flags of [
+    ['--as', 'nobody'],
+    ['--context', 'b'],
+  ]) {
+    expect(await scratch.cli(['run', '--files', ...flags, '--', 'date'])).toMatchObject({ code: 2, stdout: '' });
+  }
+});
