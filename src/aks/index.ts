@@ -3,6 +3,12 @@ import { type AksIdentity, collectGiven, FIELD_NAMES } from '../credentials/aks/
 import { type CloudOptions, createCloudFunction } from '../credentials/cloud/function.js';
 import type { CredentialsFunction } from '../kubeconfig/target.js';
 
+/**
+ * Which identity {@link aks} uses.
+ *
+ * @example
+ * const options: AksOptions = { login: 'msi', clientId };
+ */
 export interface AksOptions extends AksIdentity, CloudOptions {}
 
 /**

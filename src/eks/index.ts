@@ -4,6 +4,12 @@ import { type CloudOptions, createCloudFunction } from '../credentials/cloud/fun
 import type { EksIdentity } from '../credentials/eks/settings.js';
 import type { CredentialsFunction } from '../kubeconfig/target.js';
 
+/**
+ * Which identity {@link eks} uses.
+ *
+ * @example
+ * const options: EksOptions = { cluster: 'shop', region: 'eu-west-1', profile: 'deploy' };
+ */
 export interface EksOptions extends EksIdentity, CloudOptions {}
 
 const OPTIONS = ['cluster', 'region', 'profile', 'roleArn', 'externalId', 'roleSessionName'] as const;

@@ -3,6 +3,12 @@ import { type CloudOptions, createCloudFunction } from '../credentials/cloud/fun
 import type { GkeIdentity } from '../credentials/gke/settings.js';
 import type { CredentialsFunction } from '../kubeconfig/target.js';
 
+/**
+ * Which identity {@link gke} uses.
+ *
+ * @example
+ * const options: GkeOptions = { credentialsFile: '/secrets/key.json' };
+ */
 export interface GkeOptions extends GkeIdentity, CloudOptions {}
 
 /**

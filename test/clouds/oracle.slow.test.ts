@@ -178,7 +178,7 @@ describeNeeding(['conda', 'mounts'], 'against the real plugins', () => {
       await scratch.write('other', 'pod.token.two'),
     ];
     const argsOf = (flags) => ['get-token', ...flagsOf({ 'server-id': SERVER_ID, ...flags })];
-    const application = { AZURE_CLIENT_ID: 'app', AZURE_TENANT_ID: 'Shop.Example' };
+    const application = { AZURE_CLIENT_ID: 'app', AZURE_TENANT_ID: 'shop.example' };
     const job = {
       ACTIONS_ID_TOKEN_REQUEST_URL: `${clouds.url}/job-token?run=7`,
       ACTIONS_ID_TOKEN_REQUEST_TOKEN: 'of-the-job',

@@ -3,7 +3,7 @@ import { usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
 import { AKS_SERVER_ID } from '../../credentials/aks/settings.js';
 import { builtInMethod, listGetTokenFlags, parseBuiltIn } from '../../credentials/built-in/logins.js';
-import { argsOfGetToken } from '../../credentials/oidc/settings.js';
+import { argsOfGetToken } from '../../credentials/oidc/flags.js';
 import { addExamples, connectOptions } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { formatExecCredential, readExecInfo } from '../login/exec-credential.js';

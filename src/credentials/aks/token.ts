@@ -32,7 +32,8 @@ function missingError(what: string, fix: string): KubecredError {
 }
 
 function assertion(token: string): ReturnType<Proof> {
-  return { client_assertion_type: 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer', client_assertion: token };
+  const type = 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer';
+  return { client_assertion_type: type, client_assertion: token, client_info: '1' };
 }
 
 async function loadPrincipalProof(identity: AzureIdentity, { host }: CloudContext): Promise<Proof> {

@@ -17,6 +17,7 @@ export async function runCredentialProgram<T>(
   const { DEFAULT_TIMEOUT_MS, runProcess } = await import('../exec/process.js');
   const { timeout = DEFAULT_TIMEOUT_MS, background = false, unref } = limits;
   const options = { host, env: host.env, interactive: false, background, unref, timeout, signal };
+  if (!file) throw failed('is empty, or has a quote that is not closed');
   const result = await runProcess({ file, args }, options).catch((error: unknown) => {
     throw failed(`failed (${systemCode(error)})`);
   });

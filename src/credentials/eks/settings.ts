@@ -2,7 +2,7 @@
 // ways in are `eksMethod` (method.ts) and `createEksToken`. This file reads the command lines that ask for a token.
 import { usageError } from '../../core/error.js';
 import { envOf, type Host } from '../../core/host.js';
-import { expandPath, expectWords, parseFlags } from '../plugin-flags.js';
+import { expectWords, parseFlags } from '../plugin-flags.js';
 
 export interface EksIdentity {
   /** The cluster's name. On AWS Outposts, its id. */
@@ -124,12 +124,5 @@ export function parseAuthenticatorArgs(args: readonly string[], host: Host): Eks
     externalId: flags.text('external-id'),
     roleSessionName: flags.text('session-name'),
     likeGoSdk: true,
-  };
-}
-
-export function locateAwsFiles(host: Host): { readonly config: string; readonly credentials: string } {
-  return {
-    config: expandPath(envOf(host, 'AWS_CONFIG_FILE') ?? '~/.aws/config', host),
-    credentials: expandPath(envOf(host, 'AWS_SHARED_CREDENTIALS_FILE') ?? '~/.aws/credentials', host),
   };
 }
