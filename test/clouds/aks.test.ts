@@ -34,7 +34,7 @@ test('aks() takes its method from what is set, and an option wins over a variabl
   });
   expect((await ask({}, { AZURE_FEDERATED_TOKEN_FILE: file })).client_assertion).toBe('pod.token.one');
   expect((await ask({ federatedTokenFile: file }, { ...secret, ...job })).client_assertion).toBe('pod.token.one');
-  expect((await ask({}, job)).client_assertion).toBe(clouds.tokens.at(-3));
+  expect((await ask({}, job)).client_assertion).toBe(clouds.tokens.at(-2));
   expect(await ask({}, { AZURE_TENANT_ID: undefined })).toMatchObject({ client_id: 'app', resource: SERVER_ID });
   expect(() => aks({ tenant: 'shop' })).toThrow('tenant');
 });

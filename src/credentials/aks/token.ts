@@ -12,8 +12,10 @@ import { type AzureIdentity, isInGitHubActions, resolveAzureIdentity } from './i
 import { fromManagedIdentity } from './managed-identity.js';
 import type { AksSettings } from './settings.js';
 
+type Fields = Readonly<Record<string, string>>;
+
 /** The fields of the form that prove who the client is, given the address that they are sent to. */
-type Proof = (tokenEndpoint: string) => Readonly<Record<string, string>>;
+type Proof = (tokenEndpoint: string) => Fields | Promise<Fields>;
 
 const service = 'Microsoft Entra ID';
 
@@ -31,7 +33,7 @@ function missingError(what: string, fix: string): KubecredError {
   });
 }
 
-function assertion(token: string): ReturnType<Proof> {
+function assertion(token: string): Fields {
   const type = 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer';
   return { client_assertion_type: type, client_assertion: token, client_info: '1' };
 }
@@ -61,13 +63,16 @@ async function loadPrincipalProof(identity: AzureIdentity, { host }: CloudContex
   };
 }
 
-async function loadWorkloadToken(file: string | undefined, usesJob: boolean, context: CloudContext): Promise<string> {
+async function loadWorkloadProof(identity: AzureIdentity, settings: AksSettings, context: CloudContext): Promise<Proof> {
   const { host } = context;
   const fix =
     'In a pod, use Azure Workload Identity, which sets AZURE_FEDERATED_TOKEN_FILE. In GitHub Actions, give the job "permissions: id-token: write".';
-  if (!usesJob) {
-    if (!file) throw missingError('federated token', fix);
-    return readCredentialFile('the federated token', file, fix, host);
+  // For kubelogin the job's token comes before any file. A file that a program names is the one that it means.
+  const isNamed = settings.variables === 'add' && settings.given.federatedTokenFile;
+  if (isNamed || !isInGitHubActions(host)) {
+    if (!identity.federatedTokenFile) throw missingError('federated token', fix);
+    const token = await readCredentialFile('the federated token', identity.federatedTokenFile, fix, host);
+    return () => assertion(token);
   }
   const request = {
     service: 'GitHub Actions',
@@ -76,7 +81,7 @@ async function loadWorkloadToken(file: string | undefined, usesJob: boolean, con
     headers: { authorization: `bearer ${envOf(host, 'ACTIONS_ID_TOKEN_REQUEST_TOKEN')}` },
     fix,
   };
-  return (await askCloudFor(v.object({ value: v.string() }), request, context)).value;
+  return async () => assertion((await askCloudFor(v.object({ value: v.string() }), request, context)).value);
 }
 
 function isPrivate(written: string): boolean {
@@ -100,22 +105,18 @@ async function findTokenEndpoint(identity: AzureIdentity, tenant: string, contex
 /** The client credentials grant, with the requests that MSAL makes for kubelogin. */
 export async function createAksToken(settings: AksSettings, context: CloudContext): Promise<CloudToken> {
   const identity = resolveAzureIdentity(settings, context.host);
-  const { login, tenantId, clientId, federatedTokenFile } = identity;
+  const { login, tenantId, clientId } = identity;
   const resource = identity.serverId.replace(/\/+$/, '').replace(/\/\.default$/, '');
   if (login === 'msi') return fromManagedIdentity(identity, resource, context);
   if (!clientId) throw missingError('client id', 'Set AZURE_CLIENT_ID.');
   if (!tenantId) throw missingError('tenant id', 'Set AZURE_TENANT_ID.');
-  // For kubelogin the job's token comes before any file. A file that a program names is the one that it means.
-  const usesJob =
-    isInGitHubActions(context.host) && !(settings.variables === 'add' && settings.given.federatedTokenFile);
-  const federated = login === 'workloadidentity' && (await loadWorkloadToken(federatedTokenFile, usesJob, context));
-  const prove: Proof = federated === false ? await loadPrincipalProof(identity, context) : () => assertion(federated);
+  const prove = await (login === 'spn' ? loadPrincipalProof(identity, context) : loadWorkloadProof(identity, settings, context));
   const url = await findTokenEndpoint(identity, tenantId, context);
   const form = {
     grant_type: 'client_credentials',
     client_id: clientId,
     scope: `${resource}/.default openid offline_access profile`,
-    ...prove(url),
+    ...(await prove(url)),
   };
   const credential =
     login === 'spn' ? 'a secret or certificate that has not expired' : 'a federated credential for this token';
