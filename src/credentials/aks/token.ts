@@ -63,7 +63,11 @@ async function loadPrincipalProof(identity: AzureIdentity, { host }: CloudContex
   };
 }
 
-async function loadWorkloadProof(identity: AzureIdentity, settings: AksSettings, context: CloudContext): Promise<Proof> {
+async function loadWorkloadProof(
+  identity: AzureIdentity,
+  settings: AksSettings,
+  context: CloudContext,
+): Promise<Proof> {
   const { host } = context;
   const fix =
     'In a pod, use Azure Workload Identity, which sets AZURE_FEDERATED_TOKEN_FILE. In GitHub Actions, give the job "permissions: id-token: write".';
@@ -110,7 +114,9 @@ export async function createAksToken(settings: AksSettings, context: CloudContex
   if (login === 'msi') return fromManagedIdentity(identity, resource, context);
   if (!clientId) throw missingError('client id', 'Set AZURE_CLIENT_ID.');
   if (!tenantId) throw missingError('tenant id', 'Set AZURE_TENANT_ID.');
-  const prove = await (login === 'spn' ? loadPrincipalProof(identity, context) : loadWorkloadProof(identity, settings, context));
+  const prove = await (login === 'spn'
+    ? loadPrincipalProof(identity, context)
+    : loadWorkloadProof(identity, settings, context));
   const url = await findTokenEndpoint(identity, tenantId, context);
   const form = {
     grant_type: 'client_credentials',

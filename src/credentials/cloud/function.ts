@@ -1,6 +1,5 @@
-import { usageError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
-import { checkTypes, NAME } from '../../core/options.js';
+import { checkNames, checkTypes, NAME } from '../../core/options.js';
 import type { CredentialsFunction } from '../../kubeconfig/target.js';
 import type { CloudContext } from './context.js';
 import type { CloudToken } from './oauth.js';
@@ -17,9 +16,7 @@ export function createCloudFunction<Options extends CloudOptions>(
   known: readonly (keyof Options & string)[],
   createToken: (context: CloudContext) => Promise<CloudToken>,
 ): CredentialsFunction {
-  // An option that was ignored could mean acting as someone else.
-  const unknown = Object.keys(options).find((key) => key !== 'host' && !known.some((each) => each === key));
-  if (unknown) throw usageError(`${name} has no option ${unknown}`, `It has: ${known.join(', ')}.`);
+  checkNames(options, Object.fromEntries([...known, 'host'].map((key) => [key, true])), name);
   checkTypes(options, NAME, ...known);
   return async ({ signal }) => {
     const { token, expiresAt } = await createToken({ host: createHost(options.host), signal });
