@@ -1,7 +1,7 @@
 import { Command, CommanderError, Help } from 'commander';
 import { type KubecredError, toKubecredError, usageError } from '../core/error.js';
 import { VERSION } from '../core/version.js';
-import { COMMANDS } from './command-list.js';
+import { COMMAND_GROUPS, COMMANDS } from './command-list.js';
 import { addConnectionFlags, addExamples, CONNECTION_FLAGS, normalizeArguments } from './flags.js';
 import { enableStacks, printError } from './output.js';
 
@@ -13,6 +13,8 @@ async function define(command: Command): Promise<void> {
 // The exec plugin has kubelogin's flags, some of which have the names of connection flags.
 const WITH_OWN_FLAGS = ['get-token', 'oidc-login'];
 
+const NAME_COLUMN = 'kubelet-client'.length;
+
 /** The connection flags are listed once, after the commands. Other pages only point there. */
 function formatHelp(command: Command, helper: Help): string {
   const sections = Help.prototype.formatHelp.call(helper, command, helper).trimEnd().split('\n\n');
@@ -23,6 +25,12 @@ function formatHelp(command: Command, helper: Help): string {
   return `${[...sections.filter((section) => !isFlags(section)), ...last].join('\n\n')}\n`;
 }
 
+/** The names of commands are far shorter than flags, and need not share their column. */
+function formatItem(term: string, width: number, description: string, helper: Help): string {
+  const own = term.startsWith('-') ? width : Math.min(width, NAME_COLUMN);
+  return Help.prototype.formatItem.call(helper, term, own, description, helper);
+}
+
 /** Commands start as a name and a summary. Only the one that is called is loaded. */
 function createProgram(): Command {
   const program = new Command('kubecred')
@@ -30,17 +38,22 @@ function createProgram(): Command {
     .version(VERSION, '--version', 'print the version')
     .helpOption('-h, --help', 'show this help')
     .helpCommand(false)
-    .configureHelp({ formatHelp, subcommandTerm: (command) => command.name() })
+    .configureHelp({ formatHelp, formatItem, subcommandTerm: (command) => command.name() })
     .configureOutput({ outputError: () => {} })
     .exitOverride();
   addConnectionFlags(program);
   program.on('option:verbose', enableStacks);
-  for (const [name, summary] of COMMANDS) program.command(name, { hidden: !summary }).summary(summary);
+  for (const [heading, commands] of Object.entries(COMMAND_GROUPS)) {
+    for (const [name, summary] of commands) {
+      program.command(name, { hidden: !summary }).summary(summary).helpGroup(heading);
+    }
+  }
   return addExamples(
     program,
     'kubecred doctor',
-    'kubecred request /version --context prod',
-    'kubecred run -- fluxctl sync',
+    'kubecred list',
+    'kubecred run --ask -- ./deploy.sh',
+    'kubecred help renew',
   );
 }
 

@@ -27,7 +27,9 @@ export function adviseCertificate(certificate: X509Certificate, config: Kubeconf
     group === 'system:masters' ? ['--clusterrole=cluster-admin', '--cluster-wide'] : [`--group=${group}`],
   );
   const args = ['user', user, ...flags];
-  const fromDistribution = isAdministrator(groups) ? adviseAdministratorRenewal(certificate) : undefined;
+  // The administrator of k3s has left system:masters at its first renewal.
+  const fromDistribution =
+    isAdministrator(groups) || user === 'system:admin' ? adviseAdministratorRenewal(certificate) : undefined;
   return (
     adviseReissue(config, target, { subject: user, args }) ??
     fromDistribution ??

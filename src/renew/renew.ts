@@ -64,7 +64,7 @@ export function chooseDue(
 
 function refuseExpired({ target, host }: Session, life: FixedLifetime, fix: string): void {
   const { hasExpired, error } = describeExpiry(life, target, host.clock.now());
-  if (hasExpired) throw amend(error, { evidence: ['Renewing it takes a login, which it no longer is'], fix });
+  if (hasExpired) throw amend(error, { evidence: ['Only a credential that is still valid can renew itself'], fix });
 }
 
 async function renewCredential(renewal: Renewal): Promise<Renewed> {

@@ -12,7 +12,7 @@ import type { Replaced } from './stored.js';
 export interface RenewOptions {
   /** Milliseconds. A login that lasts longer than this is left alone. */
   readonly within?: number;
-  /** Asks before a renewal that is no like-for-like replacement. `reason` says what would differ. */
+  /** Asks before a renewal that changes more than the key and the expiry. `reason` says what would differ. */
   consent(reason: string, question: string): Promise<boolean>;
   readonly requestTimeout?: number;
   readonly signal?: AbortSignal;

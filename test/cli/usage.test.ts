@@ -48,9 +48,11 @@ test('the help of every command has examples, and fits 80 columns', async () => 
   check(await loadWholeProgram());
 });
 
-test('the connection flags are listed once, after the commands', async () => {
+test('the commands are listed in groups, and the connection flags once, after them', async () => {
   const scratch = await testScratch();
-  expect((await scratch.cli(['--help'])).stdout).toMatch(/\nCommands:\n.*\nConnection flags.*--tls-server-name/s);
+  expect((await scratch.cli(['--help'])).stdout).toMatch(
+    /\nEveryday commands:\n  doctor.*administrators:\n  issue.*programs call:\n  get-token.*\nConnection flags.*--tls-server-name/s,
+  );
   const { stdout } = await scratch.cli(['agent', 'env', '--help']);
   expect(stdout).toMatch(/--unset.*--context.*"kubecred --help"/s);
   expect(stdout).not.toContain('--tls-server-name');

@@ -1,11 +1,19 @@
 import { chmodSync, readdirSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
-import { CLI, certificateUser, findProgram, kubeconfigText, until } from '../../lab/index.js';
+import {
+  CLI,
+  certificateUser,
+  findProgram,
+  kubeconfigText,
+  sendJson,
+  startFakeServer,
+  until,
+} from '../../lab/index.js';
 import { signCertificate } from '../../src/pki/create.js';
 import { failed, modeOf, read, succeeded } from '../issue/support.js';
 import { pendingRequests } from '../issue/user.js';
 import { examples, runShellExample } from '../support/examples.js';
-import { useCluster } from '../support/fixtures.js';
+import { owned, useCluster } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 import { aged, DAY, daysLeft, IN_FILES, K3S, KUBEADM, KUBEADM_BINDING, laptop } from './support.js';
 
@@ -126,6 +134,28 @@ describeNeeding(['controller-manager'], 'renew', () => {
     await scratch.write('pki/me.key', pair.key.reveal().slice(0, 120));
     expect(failed(await run('renew'), 'client-key-invalid')).not.toContain(pair.key.reveal().slice(30, 60));
     expect(await pendingRequests(cluster)).toEqual([]);
+  });
+
+  test('a page in place of an answer, or another server that refuses the new certificate, changes nothing', async () => {
+    const { run, file, scratch, certificate, stored } = await laptop(cluster, await admin());
+    const [user, { serialNumber }] = [stored(), certificate()];
+    const portal = await owned(startFakeServer((_, response) => response.end('<html>Sign in</html>')));
+    const pinning = await owned(
+      startFakeServer(({ socket }, response) => {
+        const isOld = socket.getPeerCertificate().serialNumber === serialNumber;
+        sendJson(response, isOld ? 201 : 401, { status: { userInfo: { username: 'kubernetes-admin' } } });
+      }),
+    );
+    const refusal = async (text, code) => {
+      await scratch.write('config', text);
+      const stderr = failed(await run('renew'), code);
+      expect(read(file)).toBe(text);
+      return stderr;
+    };
+    await refusal(kubeconfigText({ cluster: portal.cluster, user }), 'api-response-invalid');
+    const both = kubeconfigText({ cluster: cluster.cluster, user }, { name: 'other', cluster: pinning.cluster });
+    const shared = both.replace('user: other', 'user: lab');
+    expect(await refusal(shared, 'new-credential-rejected')).toContain('"other" has the same login');
   });
 
   test('what issue made renews itself where it may, and issue revoke still ends it', async () => {
