@@ -2,6 +2,7 @@
 import { decodeText, isMapping } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
+import { editDistance } from '../core/nearest.js';
 import { lineAt, quote } from '../core/text.js';
 import type { YamlPath } from '../kubeconfig/yaml-lines.js';
 import { suspectsNear } from '../kubeconfig/yaml-suspects.js';
@@ -10,14 +11,19 @@ import { RBAC_API } from './manifests.js';
 import { isValidName } from './names.js';
 import type { Role, Rule } from './rbac.js';
 
-const MAX_BYTES = 4 * MIB;
-const MAX_DOCUMENTS = 1000;
+// Room for what --learn writes on a cluster with the 10,000 namespaces that Kubernetes is tested with.
+export const MAX_RULES_BYTES = 32 * MIB;
+const MAX_DOCUMENTS = 50_000;
+// For all documents together, with their aliases written out.
+const MAX_VALUES = 5_000_000;
 const words = (text: string): string[] => text.split(' ');
 
 const RESOURCE_VERBS = words(
   'get list watch create update patch delete deletecollection proxy bind escalate impersonate use approve sign attest *',
 );
-const URL_VERBS = words('get head post put patch delete options *');
+const VERBS = [...RESOURCE_VERBS, ...words('head post put options')];
+// What people write when they mean several verbs. No request has them.
+const MISTAKEN_VERBS = words('read write all');
 const RULE_FIELDS = words('apiGroups resources resourceNames nonResourceURLs verbs');
 // With those that the server adds, so that the output of `kubectl get -o yaml` can be used as it is.
 const METADATA_FIELDS = words(
@@ -42,6 +48,15 @@ function parseList(fields: Record<string, unknown>, key: string, fail: Fail): un
   return Array.isArray(value) ? value : fail([key], `${key} must be a list`, `Write it as ${key}: [...].`);
 }
 
+/** RBAC takes any word as a verb, and add-ons define their own. Only one that looks like a mistake is refused. */
+function isMistaken(verb: string): boolean {
+  if (VERBS.includes(verb)) return false;
+  if (!/^[^\s,*]+$/.test(verb) || MISTAKEN_VERBS.includes(verb)) return true;
+  const isNear = (known: string): boolean =>
+    Math.abs(known.length - verb.length) <= 1 && editDistance(known, verb.toLowerCase()) <= 1;
+  return VERBS.some(isNear);
+}
+
 function parseRule(value: unknown, isNamespaced: boolean, fail: Fail): Rule {
   const fields = parseFields(value, 'a rule', RULE_FIELDS, fail);
   const texts = (key: string): string[] =>
@@ -56,10 +71,10 @@ function parseRule(value: unknown, isNamespaced: boolean, fail: Fail): Rule {
   };
   const [nonResourceURLs, resourceNames] = [texts('nonResourceURLs'), texts('resourceNames')];
   const verbs = required('verbs', '[get, list]');
-  const known = nonResourceURLs.length > 0 ? URL_VERBS : RESOURCE_VERBS;
   for (const [index, verb] of verbs.entries()) {
-    if (!known.includes(verb)) {
-      fail(['verbs', index], `a rule has the unknown verb ${quote(verb)}`, `Use one of: ${known.join(', ')}.`);
+    if (isMistaken(verb)) {
+      const fix = `Kubernetes' own verbs are: ${RESOURCE_VERBS.join(', ')}.`;
+      fail(['verbs', index], `a rule has the unknown verb ${quote(verb)}`, fix);
     }
   }
   if (nonResourceURLs.length === 0) {
@@ -122,6 +137,7 @@ export function parseRules(text: string, file: string, namespace?: string): Role
       fix,
     });
   const roles: Role[] = [];
+  let values = 0;
   for (let [rest, linesBefore, count] = [text.replace(/\r\n?/g, '\n'), 0, 1]; rest !== ''; count++) {
     if (count > MAX_DOCUMENTS) throw invalid(`it has over ${MAX_DOCUMENTS} documents`, 'Keep only the needed roles.');
     const document = parseYaml(rest);
@@ -129,6 +145,8 @@ export function parseRules(text: string, file: string, namespace?: string): Role
       const line = document.line && linesBefore + document.line;
       throw invalid(document.reason, 'Correct that line. Indent with spaces.', line, suspectsNear(text, line ?? 1));
     }
+    values += document.size;
+    if (values > MAX_VALUES) throw invalid(`it has over ${MAX_VALUES} values`, 'Keep only the needed roles.');
     const repeated = findRepeatedKey(document);
     if (repeated) {
       throw invalid('a key is repeated', 'Remove one, or put a line of --- between roles.', linesBefore + repeated);
@@ -145,10 +163,10 @@ export function parseRules(text: string, file: string, namespace?: string): Role
 }
 
 export async function loadRules(file: string, namespace?: string): Promise<Role[]> {
-  const bytes = await readLimited(file, MAX_BYTES).catch((cause: unknown) => {
+  const bytes = await readLimited(file, MAX_RULES_BYTES).catch((cause: unknown) => {
     throw new KubecredError('rules-unreadable', `cannot read the rules file: ${fileProblem(cause)}`, {
       origin: { file },
-      fix: `Name a YAML or JSON file of Roles and ClusterRoles, of at most ${MAX_BYTES / MIB} MiB.`,
+      fix: `Name a YAML or JSON file of Roles and ClusterRoles, of at most ${MAX_RULES_BYTES / MIB} MiB.`,
       details: { file },
       cause,
     });

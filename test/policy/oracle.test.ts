@@ -23,7 +23,7 @@ const nothing = fc.constant('');
 const resourceRule = fc.record({
   apiGroups: fc.subarray(['', 'apps', 'example.test', '*'], { minLength: 1 }),
   resources: some('pods secrets namespaces deployments pods/log pods/exec */status */scale pods/* namespaces/finalize'),
-  resourceNames: mostly(fc.constant([]), some('web db shop * a:b'), 1),
+  resourceNames: mostly(fc.constant([]), some('web db shop * a:b a#b'), 1),
   verbs: mostly(some('get list watch create update patch delete deletecollection'), fc.constant(['*'])),
 });
 const anyRule = mostly(
@@ -42,8 +42,8 @@ const resourcePath = fc
     one('api/v1 api/v1 api/v1 apis/apps/v1 apis/example.test/v1 api/v2'),
     mostly(nothing, one('watch watch watch proxy')),
     mostly(one('namespaces/shop namespaces/shop namespaces/watch namespaces/other namespaces'), nothing, 3),
-    mostly(one('pods pods secrets deployments namespaces status finalize'), nothing),
-    mostly(one('web db shop a:b * watch proxy status'), nothing, 1),
+    mostly(one('pods pods secrets deployments namespaces status finalize queue_Length'), nothing),
+    mostly(one('web db shop a:b * watch proxy status a%23b a%3F%5C;b'), nothing, 1),
     mostly(nothing, one('log exec status scale finalize proxy proxy/a/b proxy/%2F//x log/more'), 2),
   )
   .map((parts) => `/${parts.filter(Boolean).join('/')}`);

@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
+import { authorize } from '../../src/gateway/policy/authorize.js';
 import { planLeastRoles } from '../../src/gateway/policy/least-roles.js';
+import { parseRequestInfo } from '../../src/gateway/policy/request-info.js';
 import { rolesAllow } from '../../src/kube/rbac.js';
 import { loadRules, parseRules } from '../../src/kube/rules-file.js';
 import { testScratch } from '../support/fixtures.js';
@@ -29,6 +31,9 @@ test.each([
 test.each([
   ['verbs: [get]', 'verbs: [get]\n    resourceName: [a]', 'unknown field "resourceName"', 8],
   ['verbs: [get]', 'verbs: [get, read]', 'unknown verb "read"', 7],
+  ['verbs: [get]', 'verbs: [lsit]', 'unknown verb "lsit"', 7],
+  ['verbs: [get]', 'verbs: [GET]', 'unknown verb "GET"', 7],
+  ['verbs: [get]', 'verbs: ["get, list"]', 'unknown verb "get, list"', 7],
   ['verbs: [get]', 'verbs: get', 'verbs must be a list', 7],
   ['verbs: [get]', 'verbs: [get]\n    verbs: ["*"]', 'a key is repeated', 8],
   ['verbs: [get]', 'verbs: [get]\n    nonResourceURLs: [/x]', 'cannot be used in a Role', 8],
@@ -50,8 +55,63 @@ test.each([
   );
 });
 
-test.each(['', '# none\n', '[', '---\n'.repeat(2000)])('a file with no role is refused (%#)', (text) => {
+test.each(['', '# none\n', '[', '---\n'.repeat(60_000)])('a file with no role is refused (%#)', (text) => {
   expect(() => parseRules(text, 'rules')).toThrow(expect.objectContaining({ code: 'rules-invalid' }));
+});
+
+test.each(['view', 'impersonate:user-info', 'impersonate-on:user-info:list', 'unsafe-delete-ignore-read-errors', 'edit'])(
+  'the verb %s is accepted',
+  (verb) => expect(parseRules(ROLE.replace('[get]', `["${verb}"]`), 'rules')[0].rules[0].verbs).toEqual([verb]),
+);
+
+test('aliases that are within the limit of one document, but not of the file, are refused', () => {
+  const names = `resourceNames: &names [${Array(1000).fill('a').join()}]\n    verbs: &verbs [get]\n`;
+  const rule = '  - { apiGroups: [""], resources: [pods], resourceNames: *names, verbs: *verbs }\n';
+  const text = `${ROLE.replace('verbs: [get]\n', names)}${rule.repeat(900)}---\n`.repeat(20);
+  expect(() => parseRules(text, 'rules')).toThrow(/over 5000000 values/);
+});
+
+const RBAC = '/apis/rbac.authorization.k8s.io/v1';
+const EXTERNAL = '/apis/external.metrics.k8s.io/v1beta1/namespaces/shop';
+
+test.each([
+  [`${EXTERNAL}/queue_length`, { resource: 'queue_length', verb: 'list' }],
+  [`${EXTERNAL}/pubsub.googleapis.com%7Csubscription%7CBacklog`, { resource: 'pubsub.googleapis.com|subscription|Backlog' }],
+  ['/apis/custom.metrics.k8s.io/v1beta2/namespaces/shop/pods/*/http_requests', { subresource: 'http_requests' }],
+  [`${RBAC}/clusterrolebindings/dana%23admin`, { name: 'dana#admin' }],
+  [`${RBAC}/namespaces/shop/rolebindings/CORP%5Cdana%3F;%20x`, { name: 'CORP\\dana?; x' }],
+  ['/api/v1/namespaces/shop/events/a%23b', { name: 'a#b' }],
+])('GET %s is a read', (path, expected) => {
+  const info = parseRequestInfo('GET', path);
+  expect([info, authorize({ readOnly: true }, info)]).toMatchObject([expected, undefined]);
+});
+
+test.each([
+  `${EXTERNAL}/*`,
+  `${RBAC}/clusterroles/%23a`,
+  `${RBAC}/namespaces/shop%23/roles`,
+  '/api/v1/namespaces/shop/pods/a%5Cexec',
+  '/api/v1/namespaces/shop/pods/a%3F/log',
+])('GET %s stays unclear', (path) => {
+  expect(() => parseRequestInfo('GET', path)).toThrow(expect.objectContaining({ code: 'policy-request-unclear' }));
+});
+
+test.each([
+  ['GET /api/v1/namespaces/shop/secrets?labelSelector=owner%3Dhelm', /read the values of every Secret in the namespace/],
+  ['GET /api/v1/secrets?watch=true', /every Secret in the cluster/],
+  ['DELETE /api/v1/namespaces/shop/secrets', /delete every Secret/],
+  ['PATCH /api/v1/namespaces/shop/configmaps/a?dryRun=All', /also allows a real patch/],
+  ['GET /api/v1/namespaces/shop/secrets/a', /^Whoever/],
+  ['PATCH /api/v1/namespaces/shop/configmaps/a', /^Whoever/],
+])('the hint for %s says what else its rule allows', (line, words) => {
+  const [method, target] = line.split(' ');
+  expect(authorize({ readOnly: true }, parseRequestInfo(method, target), target).fix).toMatch(words);
+});
+
+test('a right with a wildcard, from a role that the job wrote, covers others', () => {
+  const access = { verb: 'get', group: '', resource: 'pods', subresource: '', name: 'a', namespace: 'x' };
+  const [{ rules }] = planLeastRoles('learnt', [access, { ...access, resource: '*', name: '' }]);
+  expect(rules).toEqual([{ apiGroups: [''], resources: ['*'], verbs: ['get'] }]);
 });
 
 test('the least roles allow what was used, and nothing that it does not cover', () => {

@@ -1,6 +1,6 @@
-import { closeSync, constants, fstatSync, openSync, writeSync } from 'node:fs';
-import { KubecredError, systemCode } from '../../core/error.js';
-import { fileProblem } from '../../core/files.js';
+import { constants, fstatSync, openSync } from 'node:fs';
+import { KubecredError } from '../../core/error.js';
+import { descriptorOf, describeOutputProblem, type OutputFile, openOutputFile, readPart, writeSome } from './output-file.js';
 
 export interface AuditFile {
   /** Throws unless every earlier line is written, and the file still accepts writes. */
@@ -11,10 +11,13 @@ export interface AuditFile {
 }
 
 const { O_WRONLY, O_CREAT, O_APPEND, O_NOFOLLOW } = constants;
+// The start of a line that kubecred or an API server wrote.
+const AUDIT_LINE = /^\s*\{.*"apiVersion": ?"audit\.k8s\.io\//;
+const START_BYTES = 4096;
 
 /** Whether the path names an open descriptor, as /dev/stderr and a shell's >(...) do. */
 export function isStream(file: string): boolean {
-  return /^\/(?:dev\/(?:stdout|stderr|fd\/\d+)|proc\/self\/fd\/\d+)$/.test(file);
+  return descriptorOf(file) !== undefined;
 }
 
 /** A limited program may have left a symbolic link at the path, so none is followed. */
@@ -22,9 +25,7 @@ export function openOutput(file: string, flags = 0): number {
   return openSync(file, O_WRONLY | O_CREAT | flags | (isStream(file) ? 0 : O_NOFOLLOW), 0o600);
 }
 
-export function outputProblem(cause: unknown): string {
-  return systemCode(cause) === 'ELOOP' ? 'it is a symbolic link' : fileProblem(cause);
-}
+export const outputProblem = describeOutputProblem;
 
 function unwritableError(file: string, problem: string, cause?: unknown): KubecredError {
   return new KubecredError('audit-unwritable', `the audit file cannot be written: ${problem}`, {
@@ -35,37 +36,59 @@ function unwritableError(file: string, problem: string, cause?: unknown): Kubecr
   });
 }
 
+/** Refuses a file with other content. Returns what must precede the next line, which is a line break after a crash. */
+function examine(file: string, size: number): string {
+  if (size === 0) return '';
+  const start = readPart(file, 0, START_BYTES).toString();
+  if (AUDIT_LINE.test(start) || (size < START_BYTES && start.trim() === '')) {
+    return readPart(file, size - 1, 1).toString() === '\n' ? '' : '\n';
+  }
+  throw new KubecredError('audit-unwritable', 'the audit file holds something other than audit events', {
+    origin: { file },
+    fix: 'It was not changed. Name a new file, or one that --audit has written.',
+    details: { file },
+  });
+}
+
 /** The file is opened once, so replacing it or its folder cannot redirect the lines. Writes are synchronous. */
 export function createAuditFile(file: string): AuditFile {
-  let fd: number | undefined;
-  let isFile = false;
+  let output: OutputFile | undefined;
   let pending = Buffer.alloc(0);
 
-  const flush = (): number => {
+  const open = (): OutputFile => {
+    const opened = openOutputFile(file, O_APPEND);
     try {
-      fd ??= openOutput(file, O_APPEND);
+      if (opened.isPlain) pending = Buffer.concat([Buffer.from(examine(file, fstatSync(opened.fd).size)), pending]);
+      return opened;
+    } catch (error) {
+      opened.close();
+      throw error;
+    }
+  };
+  const flush = (): OutputFile => {
+    try {
+      output ??= open();
       // Even an empty write reports a closed or failed device.
-      do pending = pending.subarray(writeSync(fd, pending));
+      do pending = pending.subarray(writeSome(output.fd, pending));
       while (pending.length > 0);
-      return fd;
+      return output;
     } catch (cause) {
-      throw unwritableError(file, outputProblem(cause), cause);
+      throw cause instanceof KubecredError ? cause : unwritableError(file, describeOutputProblem(cause), cause);
     }
   };
   return {
     check() {
       // An empty write to an ordinary file shows nothing.
-      const stats = fstatSync(isFile && fd !== undefined && pending.length === 0 ? fd : flush());
-      isFile = stats.isFile();
-      if (isFile && stats.nlink === 0) throw unwritableError(file, 'it was deleted');
+      const { fd, isPlain } = output?.isPlain && pending.length === 0 ? output : flush();
+      if (isPlain && fstatSync(fd).nlink === 0) throw unwritableError(file, 'it was deleted');
     },
     append(line) {
       pending = Buffer.concat([pending, Buffer.from(`${line}\n`)]);
       flush();
     },
     close() {
-      if (fd !== undefined) closeSync(fd);
-      fd = undefined;
+      output?.close();
+      output = undefined;
     },
   };
 }

@@ -31,13 +31,30 @@ export function isBaseline(access: Access): boolean {
 /** RBAC has no way to say "all but Secrets", so this rule set is code. */
 function isReadOnly(access: Access): boolean {
   if ('path' in access) return false;
-  return READS.has(access.verb) && access.resource !== 'secrets' && READABLE_SUBRESOURCES.has(access.subresource);
+  // There, the subresource is the name of a metric.
+  const isReadable = READABLE_SUBRESOURCES.has(access.subresource) || access.group === 'custom.metrics.k8s.io';
+  return READS.has(access.verb) && access.resource !== 'secrets' && isReadable;
 }
 
 function deniedError(flags: string, access: Access, fix: string): KubecredError {
   const details = 'path' in access ? {} : { kind: access.resource, group: access.group, name: access.name };
   const summary = `the policy (${flags}) does not allow you to ${describeAccess(access)}`;
   return new KubecredError('policy-denied', summary, { fix, details });
+}
+
+/** What the rule for an access allows beyond what its caller may expect. Each is a sentence and a line break. */
+function cautions(access: Access, isDryRun: boolean): string {
+  if ('path' in access) return '';
+  const { verb, group, resource, name, namespace } = access;
+  const lines = [];
+  if (group === '' && resource === 'secrets' && !name && verb !== 'create') {
+    const effect = READS.has(verb) ? 'read the values of' : verb.replace('deletecollection', 'delete');
+    lines.push(`The rule below lets the command ${effect} every Secret in the ${namespace ? 'namespace' : 'cluster'}.`);
+  }
+  if (isDryRun && !READS.has(verb)) {
+    lines.push(`This request is a dry run, as in kubectl diff, but the rule below also allows a real ${verb}.`);
+  }
+  return lines.map((line) => `${line}\n`).join('');
 }
 
 function ruleAdvice(access: Access): string {
@@ -57,8 +74,11 @@ function namespaceAdvice(namespaces: readonly string[], access: Access): string 
   return `${allowed()}, or add this flag:\n  --only-namespace ${access.namespace}`;
 }
 
-/** Returns the refusal, or nothing if the policy allows the access. The server still applies its own rules. */
-export function authorize({ readOnly, namespaces, rules }: Policy, access: Access): KubecredError | undefined {
+/**
+ * Returns the refusal, or nothing if the policy allows the access. The server still applies its own rules. `target` is
+ * the request's path and query, and changes only the wording.
+ */
+export function authorize({ readOnly, namespaces, rules }: Policy, access: Access, target = ''): KubecredError | undefined {
   const ruleFlags = [...(readOnly ? ['--read-only'] : []), ...(rules ? ['--rules'] : [])];
   // A token works without the gateway, and its account may have rights in any namespace. Only a rule allows one.
   const mintsToken = !('path' in access) && access.resource === 'serviceaccounts' && access.subresource === 'token';
@@ -69,11 +89,12 @@ export function authorize({ readOnly, namespaces, rules }: Policy, access: Acces
   const outside = namespaces && namespaceAdvice(namespaces, access);
   if ((isAllowed && !outside) || isBaseline(access)) return undefined;
   const namespaceFlags = (namespaces ?? []).map((name) => `--only-namespace ${name}`);
+  const caution = cautions(access, /[?&]dryRun=/.test(target));
   if (!outside) {
     const flags = ruleFlags.length > 0 ? ruleFlags : namespaceFlags;
-    return deniedError(flags.join(' '), access, `Whoever runs kubecred can allow it with ${ruleAdvice(access)}`);
+    return deniedError(flags.join(' '), access, `${caution}Whoever runs kubecred can allow it with ${ruleAdvice(access)}`);
   }
   if (isAllowed) return deniedError(namespaceFlags.join(' '), access, outside);
   const flags = [...ruleFlags, ...namespaceFlags].join(' ');
-  return deniedError(flags, access, `${outside}\nIt also needs ${ruleAdvice(access)}`);
+  return deniedError(flags, access, `${outside}\n${caution}It also needs ${ruleAdvice(access)}`);
 }

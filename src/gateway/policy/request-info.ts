@@ -17,6 +17,8 @@ const VERBS: ReadonlyMap<string, string> = new Map([
 ]);
 const API_NAME = /^[a-z\d][a-z\d.-]*$/;
 const UNCLEAR_SEGMENT = /^\.?$|[/\\%?#;\p{Cc}]/u;
+// Roles, bindings and some other kinds may have any name without "/" or "%".
+const UNCLEAR_NAME = /^\.?$|^[\\?#;]|[/%\p{Cc}]/u;
 
 // The common forms of a label selector. The server accepts all of these, and a few more.
 const WORD = '[A-Za-z\\d](?:[\\w.-]{0,61}[A-Za-z\\d])?';
@@ -40,9 +42,9 @@ function decode(text: string): string {
   }
 }
 
-function parseSegment(raw: string): string {
+function parseSegment(raw: string, unclear = UNCLEAR_SEGMENT): string {
   const segment = decode(raw);
-  if (UNCLEAR_SEGMENT.test(segment)) throw unclearError(`its path has the segment ${quote(raw)}`);
+  if (unclear.test(segment)) throw unclearError(`its path has the segment ${quote(raw)}`);
   return segment;
 }
 
@@ -82,9 +84,9 @@ function parseListOptions(query: string): Pick<ResourceAccess, 'verb' | 'name'> 
 
 function parseResourceRequest(method: string, segments: readonly string[], query: string): RequestInfo {
   let at = 0;
-  const peek = (): string => (at < segments.length ? parseSegment(segments[at] ?? '') : '');
-  const next = (): string => {
-    const segment = peek();
+  const peek = (unclear?: RegExp): string => (at < segments.length ? parseSegment(segments[at] ?? '', unclear) : '');
+  const next = (unclear?: RegExp): string => {
+    const segment = peek(unclear);
     at++;
     return segment;
   };
@@ -94,13 +96,23 @@ function parseResourceRequest(method: string, segments: readonly string[], query
   if (prefix === 'proxy') throw unclearError('API servers do not serve the /proxy/ prefix');
   if (prefix && method !== 'GET') throw unclearError(`it uses ${method} on a /watch/ path`);
 
-  let [resource, name] = [next(), next()];
+  // A proxy may cut a path at such a character, or read a backslash as a slash. In the core group, that must not
+  // change the subresource, which could then be exec.
+  const nextName = (): string => {
+    const isHarmless = group !== '' || (at === segments.length - 1 && !/\\|%5c/i.test(segments[at] ?? ''));
+    return next(isHarmless ? UNCLEAR_NAME : UNCLEAR_SEGMENT);
+  };
+
+  let resource = next();
+  let name = resource === 'namespaces' ? next() : nextName();
   const namespace = resource === 'namespaces' ? name : '';
-  if (namespace && !/^(?:status|finalize|)$/.test(peek())) [resource, name] = [next(), next()];
+  if (namespace && !/^(?:status|finalize|)$/.test(peek())) [resource, name] = [next(), nextName()];
   const subresource = next();
   // What follows "proxy" belongs to the pod, the service or the node.
   if (subresource !== 'proxy') while (next());
-  const invalid = [...(group ? [group] : []), version, resource].find((part) => !API_NAME.test(part));
+  // An aggregated API names its resources freely: each external metric is one. In a learnt rule, a star would be all.
+  const parts = group ? [group, version, ...(resource && !resource.includes('*') ? [] : [resource])] : [version, resource];
+  const invalid = parts.find((part) => !API_NAME.test(part));
   if (invalid !== undefined) throw unclearError(`${quote(invalid)} is not an API group, version or resource`);
 
   const verb = prefix || VERBS.get(method);
@@ -129,7 +141,7 @@ export function parseRequestInfo(method: string, target: string): RequestInfo {
     return parseResourceRequest(method, segments, query);
   }
   // In a learnt rule, a star would be a wildcard.
-  if (segments.map(parseSegment).join().includes('*')) throw unclearError('its path has a "*"');
+  if (segments.map((segment) => parseSegment(segment)).join().includes('*')) throw unclearError('its path has a "*"');
   if (!VERBS.has(method) && method !== 'OPTIONS') throw unclearError(`the method ${method} has no verb`);
   return { verb: method.toLowerCase(), path: decode(path) };
 }
