@@ -5,6 +5,11 @@ import { peek } from './reply.js';
 import type { Session } from './session.js';
 import { statusError } from './status.js';
 
+/**
+ * The request that asks for another protocol.
+ * @example
+ * await kube.upgrade(path, { headers: { 'sec-websocket-protocol': 'v5.channel.k8s.io' } });
+ */
 export interface UpgradeInit {
   /** GET by default. SPDY uses POST. */
   readonly method?: string;
@@ -14,13 +19,22 @@ export interface UpgradeInit {
   readonly signal?: AbortSignal;
 }
 
+/**
+ * A connection that has switched protocols.
+ * @example
+ * const { socket, headers }: Upgraded = await kube.upgrade(path);
+ */
 export interface Upgraded {
   /** The raw connection. Framing is the caller's. */
   readonly socket: Duplex;
   readonly headers: Headers;
 }
 
-/** Switches protocols, for exec, attach and port-forward. Any answer but 101 is an error with its `status`. */
+/**
+ * Switches protocols, for exec, attach and port-forward. Any answer but 101 is an error with its `status`.
+ * @example
+ * const { socket } = await kube.upgrade('/api/v1/namespaces/shop/pods/web/exec?command=date&stdout=true');
+ */
 export type Upgrade = (path: string | URL, init?: UpgradeInit) => Promise<Upgraded>;
 
 export function createUpgrade(session: Session): Upgrade {

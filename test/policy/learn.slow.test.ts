@@ -86,3 +86,27 @@ test.each([
   }[name];
   expect(allowed.sort()).toEqual([...expected, 'watch endpoints'].map((right) => `${right} ${name}`).sort());
 });
+
+test.each(['secret', 'configmap'])(
+  'the roles learnt from one helm upgrade serve for later ones, with revisions in a %s',
+  { timeout: 600_000 },
+  async (driver) => {
+    const [scratch, name] = [await readerScratch(), `upgrade-${driver}`];
+    await scratch.link('helm', await fetchTool('helm'));
+    await furnish(scratch, { cluster: cluster.cluster, user: { token: cluster.staticTokens.admin }, namespace: name });
+    const template = 'apiVersion: v1\nkind: ServiceAccount\nmetadata: { name: web, labels: { at: "{{ .Release.Revision }}" } }\n';
+    await scratch.write('chart/templates/app.yaml', template);
+    await scratch.write('chart/Chart.yaml', 'apiVersion: v2\nname: web\nversion: 1.0.0\n');
+    await cluster.apply([namespace(name)]);
+    // With a history of three, the fourth revision deletes the first.
+    const upgrade = 'helm upgrade web ./chart --history-max 3';
+    const script = `helm install web ./chart
+      kubecred run --learn roles.yaml -- ${upgrade}
+      kubecred run --no-isolate --rules roles.yaml -- sh -ec '${upgrade}; ${upgrade}'`;
+    const sh = (line) => stdoutOf(scratch.run('sh', ['-ec', line], { env: { HELM_DRIVER: driver } }));
+    await sh(script);
+    const history = JSON.parse(await sh('helm history web -o json'));
+    expect(history.map(({ revision, status }) => `${revision} ${status}`)).toEqual(['2 superseded', '3 superseded', '4 deployed']);
+    expect(readFileSync(scratch.path('roles.yaml'), 'utf8')).toContain('apply to every Secret');
+  },
+);

@@ -30,12 +30,14 @@ function checkUsage(words: readonly string[], { dir }: Flags): void {
 }
 
 function saveLearnt(learner: NonNullable<PreparedRun['learner']>, ending: Ending): void {
-  const roles = learner.save();
+  const succeeded = 'code' in ending && ending.code === 0;
+  const learnt = learner.save(succeeded);
   const file = printable(learner.file);
-  if (!roles) return warn(`The command sent no request, so ${file} was not changed.`);
-  const count = roles.flatMap(({ rules }) => rules).length;
+  if (!learnt) return warn(`The command ${succeeded ? 'sent no request' : 'failed'}, so ${file} was not changed.`);
+  const count = learnt.roles.flatMap(({ rules }) => rules).length;
   note(`Wrote ${count} ${count === 1 ? 'rule' : 'rules'} to ${file}. To check them, run the job again with --rules.`);
-  if (!('code' in ending) || ending.code !== 0) warn('The command failed, so the rules may be incomplete.');
+  for (const text of learnt.notes) note(text);
+  if (!succeeded) warn('The command failed, so the rules may be incomplete.');
 }
 
 async function run(words: readonly string[], options: RunOptions): Promise<Ending> {

@@ -1,4 +1,4 @@
-import { constants, fstatSync, openSync } from 'node:fs';
+import { constants, fstatSync } from 'node:fs';
 import { KubecredError } from '../../core/error.js';
 import { descriptorOf, describeOutputProblem, type OutputFile, openOutputFile, readPart, writeSome } from './output-file.js';
 
@@ -10,7 +10,6 @@ export interface AuditFile {
   close(): void;
 }
 
-const { O_WRONLY, O_CREAT, O_APPEND, O_NOFOLLOW } = constants;
 // The start of a line that kubecred or an API server wrote.
 const AUDIT_LINE = /^\s*\{.*"apiVersion": ?"audit\.k8s\.io\//;
 const START_BYTES = 4096;
@@ -19,13 +18,6 @@ const START_BYTES = 4096;
 export function isStream(file: string): boolean {
   return descriptorOf(file) !== undefined;
 }
-
-/** A limited program may have left a symbolic link at the path, so none is followed. */
-export function openOutput(file: string, flags = 0): number {
-  return openSync(file, O_WRONLY | O_CREAT | flags | (isStream(file) ? 0 : O_NOFOLLOW), 0o600);
-}
-
-export const outputProblem = describeOutputProblem;
 
 function unwritableError(file: string, problem: string, cause?: unknown): KubecredError {
   return new KubecredError('audit-unwritable', `the audit file cannot be written: ${problem}`, {
@@ -40,7 +32,7 @@ function unwritableError(file: string, problem: string, cause?: unknown): Kubecr
 function examine(file: string, size: number): string {
   if (size === 0) return '';
   const start = readPart(file, 0, START_BYTES).toString();
-  if (AUDIT_LINE.test(start) || (size < START_BYTES && start.trim() === '')) {
+  if (AUDIT_LINE.test(start) || start.trim() === '') {
     return readPart(file, size - 1, 1).toString() === '\n' ? '' : '\n';
   }
   throw new KubecredError('audit-unwritable', 'the audit file holds something other than audit events', {
@@ -56,7 +48,7 @@ export function createAuditFile(file: string): AuditFile {
   let pending = Buffer.alloc(0);
 
   const open = (): OutputFile => {
-    const opened = openOutputFile(file, O_APPEND);
+    const opened = openOutputFile(file, constants.O_APPEND);
     try {
       if (opened.isPlain) pending = Buffer.concat([Buffer.from(examine(file, fstatSync(opened.fd).size)), pending]);
       return opened;

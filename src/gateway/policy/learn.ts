@@ -1,27 +1,29 @@
 // `--learn`: collects the rights that a run used, and writes them as roles.
-import { closeSync, constants, fstatSync, ftruncateSync, writeFileSync } from 'node:fs';
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
-import { formatYaml } from '../../kubeconfig/write.js';
 import { RBAC_GROUP } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
-import { type Access, type ResourceAccess, type Role, roleManifest, type Rule, ruleSchema } from '../../kube/rbac.js';
+import { type Access, type ResourceAccess, type Role, type Rule, ruleSchema } from '../../kube/rbac.js';
 import { PLAIN_JSON, readReply, type Stage, withHeaders } from '../exchange.js';
-import { isStream, openOutput, outputProblem } from './audit-file.js';
 import { isBaseline } from './authorize.js';
+import { HELM_NOTE, widenForHelm } from './helm-records.js';
 import { planLeastRoles } from './least-roles.js';
+import { createRolesFile } from './roles-file.js';
 
 export interface Learner {
   readonly file: string;
   readonly observe: Stage;
-  /** Writes the roles. If the command sent no request, a file with earlier content is kept and nothing is returned. */
-  save(): Role[] | undefined;
+  /** Writes the roles. If the command failed or sent no request, earlier ones are kept and nothing is returned. */
+  save(succeeded: boolean): Learnt | undefined;
   close(): void;
 }
 
-const HEADER =
-  '# The rights that one run used, recorded by "kubecred run --learn". Review them before you grant them.\n';
+export interface Learnt {
+  readonly roles: readonly Role[];
+  /** Where the roles allow more than the run did. */
+  readonly notes: readonly string[];
+}
 
 const rbacObjectSchema = v.object({
   rules: v.nullish(v.array(ruleSchema), []),
@@ -54,25 +56,9 @@ function hiddenRights(stored: unknown, { namespace }: ResourceAccess): Access[] 
   return [{ verb: 'bind', group: RBAC_GROUP, resource, subresource: '', name: roleRef.name, namespace }];
 }
 
-function unwritableError(file: string, cause: unknown): KubecredError {
-  return new KubecredError('file-unwritable', `the file of --learn cannot be written: ${outputProblem(cause)}`, {
-    origin: { file },
-    fix: 'Name a file that you can write, in a folder that exists.',
-    details: { file },
-    cause,
-  });
-}
-
-/** The file is opened at once, so the command cannot redirect the write. `namespace` is for a run that needs no right. */
+/** `namespace` is for a run that needs no right. */
 export function createLearner(file: string, namespace: string): Learner {
-  const attempt = <T>(work: () => T): T => {
-    try {
-      return work();
-    } catch (cause) {
-      throw unwritableError(file, cause);
-    }
-  };
-  const fd = attempt(() => openOutput(file, isStream(file) ? constants.O_APPEND : 0));
+  const output = createRolesFile(file);
   const used = new Map<string, Access>();
   let sawRequest = false;
   const add = (accesses: readonly Access[]): void => {
@@ -99,15 +85,15 @@ export function createLearner(file: string, namespace: string): Learner {
     return reply;
   };
 
-  const save = (): Role[] | undefined => {
-    const isFile = !isStream(file) && fstatSync(fd).isFile();
-    if (!sawRequest && isFile && fstatSync(fd).size > 0) return undefined;
+  const save: Learner['save'] = (succeeded) => {
+    if (output.hadRoles && !(succeeded && sawRequest)) return undefined;
     const name = deriveName(['learnt'], [file]);
-    const roles = used.size > 0 ? planLeastRoles(name, [...used.values()]) : [{ name, namespace, rules: [] }];
-    const bytes = Buffer.from(HEADER + roles.map((role) => formatYaml(roleManifest(role))).join('---\n'));
-    writeFileSync(fd, bytes);
-    if (isFile) ftruncateSync(fd, bytes.length);
-    return roles;
+    const accesses = [...used.values()];
+    const needed = accesses.flatMap((access) => widenForHelm(access) ?? access);
+    const roles = needed.length > 0 ? planLeastRoles(name, needed) : [{ name, namespace, rules: [] }];
+    const notes = accesses.some(widenForHelm) ? [HELM_NOTE] : [];
+    output.write(roles, notes);
+    return { roles, notes };
   };
-  return { file, observe, save: () => attempt(save), close: () => closeSync(fd) };
+  return { file, observe, save, close: () => output.close() };
 }
