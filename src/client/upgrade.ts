@@ -52,6 +52,6 @@ export function createUpgrade(session: Session): Upgrade {
       return { socket: reply.socket, headers: new Headers(pairs) };
     }
     const { start } = await peek(reply).finally(() => reply.body.destroy());
-    throw statusError(session, reply.status, start);
+    throw statusError(session, reply.status, start, reply.path);
   };
 }
