@@ -41,6 +41,9 @@ function chainAsWritten(cert: string, { anchors, source }: Trust): string {
   return parseCertificates(anchors.join('')).some(isIntermediate) ? cert + cert : cert;
 }
 
+// Pools that share the system's roots, and present no certificate, share the parsed form too.
+const anonymousContexts = new WeakMap<Trust, tls.SecureContext>();
+
 export function createTlsSettings(trust: Trust, certificate?: ClientCertificate): TlsSettings {
   const options: tls.SecureContextOptions & { allowPartialTrustChain: true } = {
     ca: [...trust.anchors],
@@ -51,7 +54,9 @@ export function createTlsSettings(trust: Trust, certificate?: ClientCertificate)
     allowPartialTrustChain: true,
   };
   try {
-    return { trust, context: tls.createSecureContext(options) };
+    const context = (!certificate && anonymousContexts.get(trust)) || tls.createSecureContext(options);
+    if (!certificate) anonymousContexts.set(trust, context);
+    return { trust, context };
   } catch (error) {
     throw new KubecredError('client-certificate-invalid', `TLS refuses the client certificate (${systemCode(error)})`, {
       fix: 'Have it issued again, with an RSA key of 2048 bits or more, or an ECDSA or Ed25519 key.',

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import tls from 'node:tls';
 import { decodeText } from '../core/encoding.js';
 import { KubecredError } from '../core/error.js';
-import { MIB, readLimited } from '../core/files.js';
+import { ifPossible, MIB, readLimited } from '../core/files.js';
 import { envOf, type Host } from '../core/host.js';
 import { splitPathList } from '../kubeconfig/locate.js';
 import { readPem } from '../kubeconfig/named-files.js';
@@ -31,6 +31,7 @@ const SYSTEM_FILES = [
   '/etc/ssl/cert.pem',
 ];
 const SYSTEM_DIRECTORIES = ['/etc/ssl/certs', '/etc/pki/tls/certs'];
+const TRUST_VARIABLES = ['SSL_CERT_FILE', 'SSL_CERT_DIR', 'NODE_EXTRA_CA_CERTS'];
 
 /** Has no value if the file cannot be read. */
 function readBundle(file: string): Promise<string[] | undefined> {
@@ -60,9 +61,7 @@ async function readDirectory(directory: string): Promise<string[]> {
  * variable replaces its own list only. NODE_EXTRA_CA_CERTS adds to that, as in any Node program.
  */
 async function loadSystemAnchors(host: Host): Promise<string[]> {
-  const [file, directories, extra] = ['SSL_CERT_FILE', 'SSL_CERT_DIR', 'NODE_EXTRA_CA_CERTS'].map((name) =>
-    envOf(host, name),
-  );
+  const [file, directories, extra] = TRUST_VARIABLES.map((name) => envOf(host, name));
   const bundles = await Promise.all([
     readFirstBundle(file ? [file] : SYSTEM_FILES),
     ...(directories ? splitPathList(directories, host) : SYSTEM_DIRECTORIES).map(readDirectory),
@@ -80,8 +79,27 @@ async function loadSystemAnchors(host: Host): Promise<string[]> {
   return [...new Set([...found, ...(usesBuiltIn ? tls.rootCertificates : []), ...added])];
 }
 
+let lastSystemTrust: { readonly key: string; readonly trust: Promise<Trust> } | undefined;
+
+/** Reading and parsing the roots takes longer than a request, so they are kept for up to a minute, unless their files change. */
+function loadSystemTrust(host: Host): Promise<Trust> {
+  const [file, directories, extra] = TRUST_VARIABLES.map((name) => envOf(host, name));
+  const filesOf = (directory: string): string[] =>
+    (ifPossible(() => fs.readdirSync(directory)) ?? []).map((name) => join(directory, name));
+  const listed = (directories ? splitPathList(directories, host) : SYSTEM_DIRECTORIES).flatMap(filesOf);
+  const paths = [...(file ? [file] : SYSTEM_FILES), ...listed, ...(extra ? [extra] : [])];
+  const changedAt = paths.map((path) => ifPossible(() => fs.statSync(path, { throwIfNoEntry: false })?.ctimeMs));
+  // A system's store has no time of change, and a read may have failed only for the moment.
+  const minute = Math.floor(Date.now() / 60_000);
+  const key = JSON.stringify([host.platform, file, directories, paths, changedAt, minute]);
+  if (lastSystemTrust?.key !== key) {
+    lastSystemTrust = { key, trust: loadSystemAnchors(host).then((anchors) => ({ anchors })) };
+  }
+  return lastSystemTrust.trust;
+}
+
 export async function loadTrust(source: PemSource | undefined, host: Host): Promise<Trust> {
-  if (!source) return { anchors: await loadSystemAnchors(host) };
+  if (!source) return loadSystemTrust(host);
   const pem = await readPem('ca', source);
   const anchors = parseCertificates(pem).map(String);
   if (anchors.length > 0) return { anchors, source };
