@@ -94,7 +94,8 @@ test.each(['secret', 'configmap'])(
     const [scratch, name] = [await readerScratch(), `upgrade-${driver}`];
     await scratch.link('helm', await fetchTool('helm'));
     await furnish(scratch, { cluster: cluster.cluster, user: { token: cluster.staticTokens.admin }, namespace: name });
-    const template = 'apiVersion: v1\nkind: ServiceAccount\nmetadata: { name: web, labels: { at: "{{ .Release.Revision }}" } }\n';
+    const template =
+      'apiVersion: v1\nkind: ServiceAccount\nmetadata: { name: web, labels: { at: "{{ .Release.Revision }}" } }\n';
     await scratch.write('chart/templates/app.yaml', template);
     await scratch.write('chart/Chart.yaml', 'apiVersion: v2\nname: web\nversion: 1.0.0\n');
     await cluster.apply([namespace(name)]);
@@ -106,7 +107,11 @@ test.each(['secret', 'configmap'])(
     const sh = (line) => stdoutOf(scratch.run('sh', ['-ec', line], { env: { HELM_DRIVER: driver } }));
     await sh(script);
     const history = JSON.parse(await sh('helm history web -o json'));
-    expect(history.map(({ revision, status }) => `${revision} ${status}`)).toEqual(['2 superseded', '3 superseded', '4 deployed']);
+    expect(history.map(({ revision, status }) => `${revision} ${status}`)).toEqual([
+      '2 superseded',
+      '3 superseded',
+      '4 deployed',
+    ]);
     expect(readFileSync(scratch.path('roles.yaml'), 'utf8')).toContain('apply to every Secret');
   },
 );

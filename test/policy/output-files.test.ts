@@ -62,7 +62,9 @@ test.each([
   ['/dev/stderr', '>&2'],
 ])("--audit %s %s keeps every line, and the command's own", async (file, redirection) => {
   const { sh, get, read } = await shell();
-  const { stderr } = await sh(`kubecred run --audit ${file} -- sh -c 'echo before; ${get('pods/a')}; echo after' ${redirection}`);
+  const { stderr } = await sh(
+    `kubecred run --audit ${file} -- sh -c 'echo before; ${get('pods/a')}; echo after' ${redirection}`,
+  );
   expect(file === '/dev/stderr' ? stderr : read('job.log')).toMatch(/^before\n\{.*"name":"a".*\}\nafter\n$/);
 });
 
@@ -89,4 +91,12 @@ test('--learn /dev/stdout follows the output of the command', async () => {
   const { sh, get, read } = await shell();
   await sh(`kubecred run --learn /dev/stdout -- sh -c 'echo before; ${get('pods/a')}' >job.log`);
   expect(read('job.log')).toMatch(/^before\n# The rights[^]*- pods\n/);
+});
+
+test('the hint for a dry run reaches the command', async () => {
+  const { sh } = await shell();
+  const { stderr } = await sh(
+    `kubecred run --read-only --no-isolate -- kubectl delete --raw '${SHOP}/pods/a?dryRun=All'`,
+  );
+  expect(stderr).toContain('also allows a real delete');
 });

@@ -59,9 +59,14 @@ test.each(['', '# none\n', '[', '---\n'.repeat(60_000)])('a file with no role is
   expect(() => parseRules(text, 'rules')).toThrow(expect.objectContaining({ code: 'rules-invalid' }));
 });
 
-test.each(['view', 'impersonate:user-info', 'impersonate-on:user-info:list', 'unsafe-delete-ignore-read-errors', 'edit'])(
-  'the verb %s is accepted',
-  (verb) => expect(parseRules(ROLE.replace('[get]', `["${verb}"]`), 'rules')[0].rules[0].verbs).toEqual([verb]),
+test.each([
+  'view',
+  'impersonate:user-info',
+  'impersonate-on:user-info:list',
+  'unsafe-delete-ignore-read-errors',
+  'edit',
+])('the verb %s is accepted', (verb) =>
+  expect(parseRules(ROLE.replace('[get]', `["${verb}"]`), 'rules')[0].rules[0].verbs).toEqual([verb]),
 );
 
 test('aliases that are within the limit of one document, but not of the file, are refused', () => {
@@ -76,7 +81,10 @@ const EXTERNAL = '/apis/external.metrics.k8s.io/v1beta1/namespaces/shop';
 
 test.each([
   [`${EXTERNAL}/queue_length`, { resource: 'queue_length', verb: 'list' }],
-  [`${EXTERNAL}/pubsub.googleapis.com%7Csubscription%7CBacklog`, { resource: 'pubsub.googleapis.com|subscription|Backlog' }],
+  [
+    `${EXTERNAL}/pubsub.googleapis.com%7Csubscription%7CBacklog`,
+    { resource: 'pubsub.googleapis.com|subscription|Backlog' },
+  ],
   ['/apis/custom.metrics.k8s.io/v1beta2/namespaces/shop/pods/*/http_requests', { subresource: 'http_requests' }],
   [`${RBAC}/clusterrolebindings/dana%23admin`, { name: 'dana#admin' }],
   [`${RBAC}/namespaces/shop/rolebindings/CORP%5Cdana%3F;%20x`, { name: 'CORP\\dana?; x' }],
@@ -97,7 +105,10 @@ test.each([
 });
 
 test.each([
-  ['GET /api/v1/namespaces/shop/secrets?labelSelector=owner%3Dhelm', /read the values of every Secret in the namespace/],
+  [
+    'GET /api/v1/namespaces/shop/secrets?labelSelector=owner%3Dhelm',
+    /read the values of every Secret in the namespace/,
+  ],
   ['GET /api/v1/secrets?watch=true', /every Secret in the cluster/],
   ['DELETE /api/v1/namespaces/shop/secrets', /delete every Secret/],
   ['PATCH /api/v1/namespaces/shop/configmaps/a?dryRun=All', /also allows a real patch/],

@@ -1,6 +1,13 @@
 import { constants, fstatSync } from 'node:fs';
 import { KubecredError } from '../../core/error.js';
-import { descriptorOf, describeOutputProblem, type OutputFile, openOutputFile, readPart, writeSome } from './output-file.js';
+import {
+  descriptorOf,
+  describeOutputProblem,
+  type OutputFile,
+  openOutputFile,
+  readPart,
+  writeSome,
+} from './output-file.js';
 
 export interface AuditFile {
   /** Throws unless every earlier line is written, and the file still accepts writes. */

@@ -78,7 +78,11 @@ function namespaceAdvice(namespaces: readonly string[], access: Access): string 
  * Returns the refusal, or nothing if the policy allows the access. The server still applies its own rules. `target` is
  * the request's path and query, and changes only the wording.
  */
-export function authorize({ readOnly, namespaces, rules }: Policy, access: Access, target = ''): KubecredError | undefined {
+export function authorize(
+  { readOnly, namespaces, rules }: Policy,
+  access: Access,
+  target = '',
+): KubecredError | undefined {
   const ruleFlags = [...(readOnly ? ['--read-only'] : []), ...(rules ? ['--rules'] : [])];
   // A token works without the gateway, and its account may have rights in any namespace. Only a rule allows one.
   const mintsToken = !('path' in access) && access.resource === 'serviceaccounts' && access.subresource === 'token';
@@ -92,7 +96,11 @@ export function authorize({ readOnly, namespaces, rules }: Policy, access: Acces
   const caution = cautions(access, /[?&]dryRun=/.test(target));
   if (!outside) {
     const flags = ruleFlags.length > 0 ? ruleFlags : namespaceFlags;
-    return deniedError(flags.join(' '), access, `${caution}Whoever runs kubecred can allow it with ${ruleAdvice(access)}`);
+    return deniedError(
+      flags.join(' '),
+      access,
+      `${caution}Whoever runs kubecred can allow it with ${ruleAdvice(access)}`,
+    );
   }
   if (isAllowed) return deniedError(namespaceFlags.join(' '), access, outside);
   const flags = [...ruleFlags, ...namespaceFlags].join(' ');

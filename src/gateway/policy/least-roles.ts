@@ -1,4 +1,12 @@
-import { type Access, type ResourceAccess, resourceOf, type Role, type Rule, ruleAllows, ruleFor } from '../../kube/rbac.js';
+import {
+  type Access,
+  type ResourceAccess,
+  resourceOf,
+  type Role,
+  type Rule,
+  ruleAllows,
+  ruleFor,
+} from '../../kube/rbac.js';
 
 function namespaceOf(access: Access): string {
   return 'path' in access ? '' : access.namespace;
@@ -13,7 +21,9 @@ function mergeOn(field: keyof Rule, rules: readonly Rule[]): Rule[] {
     merged.set(key, entry);
     for (const value of rule[field] ?? []) entry.values.add(value);
   }
-  return [...merged.values()].map(({ rule, values }) => (rule[field] ? { ...rule, [field]: [...values].sort() } : rule));
+  return [...merged.values()].map(({ rule, values }) =>
+    rule[field] ? { ...rule, [field]: [...values].sort() } : rule,
+  );
 }
 
 function hasWildcard(access: Access): boolean {

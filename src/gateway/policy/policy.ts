@@ -80,10 +80,10 @@ export interface Objection {
   readonly isFinal: boolean;
 }
 
-/** Returns nothing if the policy allows all of these. */
-export function findObjection(policy: Policy, needs: readonly Access[]): Objection | undefined {
+/** Returns nothing if the policy allows all of these. `target` is the request's path and query. */
+export function findObjection(policy: Policy, needs: readonly Access[], target?: string): Objection | undefined {
   const refuse = (limits: Policy): KubecredError | undefined =>
-    needs.reduce<KubecredError | undefined>((found, access) => found ?? authorize(limits, access), undefined);
+    needs.reduce<KubecredError | undefined>((found, access) => found ?? authorize(limits, access, target), undefined);
   const error = refuse(policy.ask ? { ...policy, readOnly: true } : policy);
   if (!error || !policy.ask) return error && { error, isFinal: true };
   // Nobody is asked about another namespace.

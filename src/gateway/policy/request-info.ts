@@ -111,7 +111,9 @@ function parseResourceRequest(method: string, segments: readonly string[], query
   // What follows "proxy" belongs to the pod, the service or the node.
   if (subresource !== 'proxy') while (next());
   // An aggregated API names its resources freely: each external metric is one. In a learnt rule, a star would be all.
-  const parts = group ? [group, version, ...(resource && !resource.includes('*') ? [] : [resource])] : [version, resource];
+  const parts = group
+    ? [group, version, ...(resource && !resource.includes('*') ? [] : [resource])]
+    : [version, resource];
   const invalid = parts.find((part) => !API_NAME.test(part));
   if (invalid !== undefined) throw unclearError(`${quote(invalid)} is not an API group, version or resource`);
 
@@ -141,7 +143,13 @@ export function parseRequestInfo(method: string, target: string): RequestInfo {
     return parseResourceRequest(method, segments, query);
   }
   // In a learnt rule, a star would be a wildcard.
-  if (segments.map((segment) => parseSegment(segment)).join().includes('*')) throw unclearError('its path has a "*"');
+  if (
+    segments
+      .map((segment) => parseSegment(segment))
+      .join()
+      .includes('*')
+  )
+    throw unclearError('its path has a "*"');
   if (!VERBS.has(method) && method !== 'OPTIONS') throw unclearError(`the method ${method} has no verb`);
   return { verb: method.toLowerCase(), path: decode(path) };
 }

@@ -8,7 +8,7 @@ export const authorizeStage: Stage = async (exchange, next) => {
   if (!policy) return next(exchange);
   const classified = exchange.classify();
   if (classified instanceof KubecredError) throw classified;
-  const objection = findObjection(policy, classified.needs);
+  const objection = findObjection(policy, classified.needs, exchange.request.url);
   if (!objection) return next(exchange);
   if (objection.isFinal) throw objection.error;
   return next({ ...exchange, objection: objection.error });
