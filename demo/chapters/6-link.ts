@@ -19,6 +19,11 @@ async function playLink(stage: Stage, hub: Cluster): Promise<void> {
     await stage.show(['kubectl', '--kubeconfig', file, 'get', '--raw', '/api/v1/namespaces/operator/pods'], { fails });
   };
 
+  await stdoutOf(hub.kubectl(['create', 'namespace', 'kubecred-system']));
+  const input = await stdoutOf(scratch.cli(['controller', 'manifests']));
+  await stdoutOf(hub.kubectl(['apply', '--validate=false', '-f', '-'], { input }));
+  await stdoutOf(hub.kubectl(['wait', '--for=condition=Established', 'crd/links.kubecred.dev']));
+
   stage.say('An operator on the cluster "hub" needs a login to the cluster "east".');
   const add = 'link add east --remote-context east --for kubeconfig -n operator --clusterrole view';
   await stage.show(['kubecred', ...add.split(' ')], { env });
@@ -35,8 +40,6 @@ async function playLink(stage: Stage, hub: Cluster): Promise<void> {
   await stage.show(['kubecred', 'link', 'list'], { env });
 
   stage.say('The controller comes back. It has only the rights in its manifests, and no administrator is present.');
-  const input = await stdoutOf(scratch.cli(['controller', 'manifests']));
-  await stdoutOf(hub.kubectl(['apply', '--validate=false', '-f', '-'], { input }));
   const token = await hub.mintServiceAccountToken('kubecred-controller', { namespace: 'kubecred-system' });
   const own = await scratch.write('controller.yaml', kubeconfigText({ cluster: hub.cluster, user: { token } }));
   await stage.show(['kubecred', 'controller', '--once', '--kubeconfig', own]);

@@ -61,7 +61,11 @@ export function describeObject({ kind, metadata: { name, namespace } }: ObjectRe
  * A kubectl command to paste about the object, or with an empty name about all of its kind. It names the session's
  * context, which need not be the current one.
  */
-export function kubectlCommand({ target }: Pick<Session, 'target'>, verb: string, object: ObjectRef): string {
+export function kubectlCommand(
+  { target }: { readonly target: { readonly context: string } },
+  verb: string,
+  object: ObjectRef,
+): string {
   const { name, namespace } = object.metadata;
   const where = [...(namespace ? ['-n', namespace] : []), ...(target.context ? ['--context', target.context] : [])];
   return shellCommand('kubectl', ...verb.split(' '), object.kind.toLowerCase(), ...(name ? [name] : []), ...where);

@@ -4,12 +4,13 @@ import * as v from 'valibot';
 import { hasCode } from '../core/error.js';
 import { apiPath, callApi } from '../kube/api.js';
 import { deriveName } from '../kube/names.js';
+import type { Cluster } from '../kube/objects.js';
 import { parseCertificates } from '../pki/certificates.js';
 import type { LinkRef } from './names.js';
 import { forbiddenError } from './published.js';
 import { isLinkError, probeAddress, type Remote } from './remote.js';
 import type { Renewer } from './renewers/renewer.js';
-import { type Access, loadSecret, type SecretObject, secretRef, textOf, updateSecret } from './secrets.js';
+import { loadSecret, type SecretObject, secretRef, textOf, updateSecret } from './secrets.js';
 import { type LinkSpec, normalizeServer, type RemoteAddress } from './spec.js';
 
 export const AUTHORITY_TYPE = 'kubecred/link-ca';
@@ -18,7 +19,7 @@ export const ROOT_CA_CONFIG_MAP = 'kube-root-ca.crt';
 const BUNDLE_KEY = 'ca.crt';
 const PINNED_KEY = 'pinned';
 
-const configMapSchema = v.object({ data: v.object({ [BUNDLE_KEY]: v.string() }) });
+export const configMapSchema = v.object({ data: v.object({ [BUNDLE_KEY]: v.string() }) });
 
 export function authorityRef({ name, namespace }: LinkRef): LinkRef {
   return { namespace, name: deriveName([name, 'ca']) };
@@ -35,7 +36,7 @@ export function splitBundle(pem: string | undefined): string[] {
   return parseCertificates(pem ?? '').map(String);
 }
 
-export function loadAuthorityStore(access: Access, link: LinkRef): Promise<SecretObject | undefined> {
+export function loadAuthorityStore(access: Cluster, link: LinkRef): Promise<SecretObject | undefined> {
   return loadSecret(access, secretRef(authorityRef(link)));
 }
 
@@ -45,7 +46,7 @@ export function withAuthority<Link extends LinkSpec>(link: Link, store: SecretOb
   return learned ? { ...link, certificateAuthority: textOf(store, BUNDLE_KEY) || link.certificateAuthority } : link;
 }
 
-function verifiesServer(access: Access, address: RemoteAddress): Promise<boolean> {
+function verifiesServer(access: Cluster, address: RemoteAddress): Promise<boolean> {
   return probeAddress(access, address).then(
     () => true,
     () => false,
@@ -72,7 +73,7 @@ async function loadPublishedBundle(remote: Remote, renewer: Renewer): Promise<st
  * share a CA with that one, and verify the server: where a load balancer ends TLS, it does neither.
  */
 export async function followAuthority(
-  access: Access,
+  access: Cluster,
   pinned: LinkSpec,
   store: SecretObject,
   remote: Remote,

@@ -18,25 +18,26 @@ function isLabel([key, value]: [string, unknown]): boolean {
   return isKey && typeof value === 'string' && LABEL_PART.test(value);
 }
 
-export function named(rule: NameRule): v.GenericSchema<string> {
-  return v.custom<string>((name) => isValidName(rule, name), adviseName(rule));
+/** A string, and not a custom type, so that the CRD can be generated from it. */
+export function textThat(isValid: (text: string) => boolean, advice: string): v.GenericSchema<string> {
+  return v.pipe(v.string(advice), v.check(isValid, advice));
 }
 
-export const serverField = v.custom<string>(
-  (server) => typeof server === 'string' && isServer(server),
-  'Write it like https://HOST:6443, with no login and no query.',
+export function named(rule: NameRule): v.GenericSchema<string> {
+  return textThat((name) => isValidName(rule, name), adviseName(rule));
+}
+
+export const serverField = textThat(isServer, 'Write it like https://HOST:6443, with no login and no query.');
+
+export const tlsServerNameField = textThat((name) => /^[\w.:[\]-]{1,253}$/.test(name), 'Use a host name.');
+
+export const labelsField = v.custom<Labels>(
+  (labels) => isMapping(labels) && Object.entries(labels).every(isLabel),
+  'Use Kubernetes labels, with quotes around a value such as "true" or "1".',
 );
 
-export const tlsServerNameField = v.custom<string>(
-  (name) => typeof name === 'string' && /^[\w.:[\]-]{1,253}$/.test(name),
-  'Use a host name.',
-);
-
-export const labelsField = v.pipe(
-  v.custom<Labels>(
-    (labels) => isMapping(labels) && Object.entries(labels).every(isLabel),
-    'Use Kubernetes labels, with quotes around a value such as "true" or "1".',
-  ),
+export const secretLabelsField = v.pipe(
+  labelsField,
   v.check(
     (labels) => Object.keys(labels).every((key) => key !== MANAGED_BY && !key.startsWith('kubecred/')),
     `kubecred sets ${MANAGED_BY} and the labels under kubecred/ itself.`,

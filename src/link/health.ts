@@ -5,12 +5,15 @@ import type { Secret } from '../core/secret.js';
 import { MIB } from '../core/files.js';
 import { callApi } from '../kube/api.js';
 import { serviceAccountUser } from '../kube/manifests.js';
+import { type Cluster, covers, describeObject, loadObject } from '../kube/objects.js';
 import { canI, canUser, type ResourceAttributes } from '../kube/reviews.js';
-import { CONTROLLER, type LinkRef, RENEWER_NAMESPACE, repairAdvice } from './names.js';
-import type { Probe, ReviewedConsumer } from './record.js';
+import { CONTROLLER, RENEWER_NAMESPACE, repairAdvice } from './names.js';
+import { CONSUMERS } from './consumers/index.js';
+import { forbiddenError } from './published.js';
+import { accountOf, notAllowedError } from './renewers/federated.js';
 import type { Remote } from './remote.js';
-import type { Access } from './secrets.js';
-import { describeRight, type Right } from './spec.js';
+import { allRightsOf, type Consumer, describeRight, hasRight, type LinkSpec, type Probe, type Right } from './spec.js';
+import { manifestsAdvice } from './renewers/trust.js';
 
 // What every authenticated user or service account is allowed.
 const BASIC_GROUPS = ['authorization.k8s.io', 'authentication.k8s.io', 'certificates.k8s.io'];
@@ -37,44 +40,74 @@ export function permissionOf({ right, resource: path, ...rest }: Probe): Resourc
   return { ...rest, resource, subresource, namespace: right.namespace };
 }
 
-/** A consumer without probes, as in format 1 and in federated mode, has lost a right once it has none left there. */
-async function findLostRight(remote: Remote, token: Secret, consumer: ReviewedConsumer): Promise<Right | undefined> {
+/**
+ * The rights that still work, asked with the consumer's own token. A consumer without probes has lost a right once it
+ * has none left there.
+ */
+export async function probeRights(remote: Remote, consumer: Consumer, token: Secret): Promise<Right[]> {
+  const lost: Right[] = [];
   for (const probe of consumer.probes ?? []) {
     const { allowed } = await remote.call(token, (session, bounds) => canI(session, permissionOf(probe), bounds));
-    if (!allowed) return probe.right;
+    if (!allowed) lost.push(probe.right);
   }
   const unprobed = consumer.probes ? [] : consumer.rights.filter(({ name }) => !BASIC_ROLES.test(name));
-  // No worker has a binding in the renewers' namespace, so what it is allowed there is cluster-wide.
-  for (const [namespace, right] of new Map(unprobed.map((one) => [one.namespace ?? RENEWER_NAMESPACE, one]))) {
-    if (!(await hasOwnRules(remote, token, namespace))) return right;
+  for (const namespace of new Set(unprobed.map((right) => right.namespace))) {
+    // No worker has a binding in the renewers' namespace, so what it is allowed there is cluster-wide.
+    if (await hasOwnRules(remote, token, namespace ?? RENEWER_NAMESPACE)) continue;
+    lost.push(...unprobed.filter((right) => right.namespace === namespace));
   }
-  return undefined;
+  return allRightsOf(consumer).filter((right) => !hasRight(lost, right));
 }
 
-/** Asks the remote with the consumer's own token. */
-export async function checkBindings(
-  remote: Remote,
-  link: LinkRef,
-  consumer: ReviewedConsumer,
-  token: Secret,
-): Promise<void> {
-  const lost = await findLostRight(remote, token, consumer);
-  if (!lost) return;
+/** The error for the first of the consumer's rights that is not granted. */
+export function findLost(link: LinkSpec, consumer: Consumer, granted: readonly Right[]): KubecredError | undefined {
+  const lost = allRightsOf(consumer).find((right) => !hasRight(granted, right));
+  if (!lost) return undefined;
   const summary = `${consumer.for} in ${consumer.namespace} lacks its right ${describeRight(lost)}: the binding or the role is missing, or was changed`;
-  throw new KubecredError('link-binding-gone', summary, { fix: repairAdvice(link) });
+  const fix = link.mode === 'federated' ? manifestsAdvice('remote') : repairAdvice(link);
+  return new KubecredError('link-binding-gone', summary, { fix });
+}
+
+/** Fails unless each object that the program needs beside its Secret is there. Returns what it could not read. */
+export async function checkCompanions(
+  { session, signal }: Cluster,
+  link: LinkSpec,
+  consumer: Consumer,
+): Promise<string[]> {
+  const unchecked: string[] = [];
+  for (const object of CONSUMERS[consumer.for].companions?.({ ...link, consumer }) ?? []) {
+    const found = await loadObject(session, object, signal).then((stored) => ({ stored }), ignoring('forbidden'));
+    if (!found) unchecked.push(`${describeObject(object)} cannot be checked until the link is applied again`);
+    else if (!found.stored || !covers(found.stored.spec, object.spec)) {
+      const summary = `${describeObject(object)} ${found.stored ? 'was changed' : 'does not exist'}`;
+      throw new KubecredError('link-target-missing', summary, { fix: repairAdvice(link) });
+    }
+  }
+  return unchecked;
 }
 
 /** Who asks: the controller about itself, or someone else about the controller's service account. */
 export type Asker = 'controller' | 'administrator';
 
-/** True also for an administrator who is not allowed to ask. */
-export async function isControllerAllowed(
-  { session, signal }: Access,
+/** The controller writes each consumer's Secret and a rolling link's record, and mints a federated link's tokens. */
+export async function checkControllerRights(
+  { session, signal }: Cluster,
   asker: Asker,
-  link: LinkRef,
-  permission: ResourceAttributes,
-): Promise<boolean> {
-  if (asker === 'controller') return (await canI(session, permission, { signal })).allowed;
+  link: LinkSpec,
+  consumer: Consumer,
+): Promise<void> {
   const user = serviceAccountUser(link.namespace, CONTROLLER);
-  return (await canUser(session, user, permission, { signal }).catch(ignoring('forbidden')))?.allowed ?? true;
+  // An administrator may not be allowed to ask.
+  const isRefused = async (permission: ResourceAttributes): Promise<boolean> => {
+    if (asker === 'controller') return !(await canI(session, permission, { signal })).allowed;
+    return (await canUser(session, user, permission, { signal }).catch(ignoring('forbidden')))?.allowed === false;
+  };
+  for (const { namespace, name } of link.mode === 'rolling' ? [consumer, link] : [consumer]) {
+    const permission = { verb: 'update', resource: 'secrets', namespace, name };
+    if (await isRefused(permission)) throw forbiddenError(link, { namespace, name });
+  }
+  if (link.mode !== 'federated') return;
+  const account = { namespace: link.namespace, name: accountOf(link, consumer) };
+  const permission = { verb: 'create', resource: 'serviceaccounts', subresource: 'token', ...account };
+  if (await isRefused(permission)) throw notAllowedError(account.name);
 }

@@ -1,15 +1,16 @@
 import { createHash } from 'node:crypto';
 import { usageError } from '../core/error.js';
 import { quote, shellCommand } from '../core/text.js';
-import { isValidName } from '../kube/names.js';
+import { deriveName, isValidName } from '../kube/names.js';
 
 // All of these are stored in clusters, and must never change.
 export const DEFAULT_NAMESPACE = 'kubecred-system';
 /** On the remote. Not the controller's namespace, since a remote may be a control plane too. */
 export const RENEWER_NAMESPACE = 'kubecred-renewers';
+/** On the remote: where a federated consumer can read the CA bundle. Every cluster has this namespace. */
+export const PUBLIC_NAMESPACE = 'kube-public';
 /** The controller's service account, Role, Deployment and Lease. */
 export const CONTROLLER = 'kubecred-controller';
-export const STATUS_CONFIG_MAP = 'kubecred-link-status';
 export const LINK_GROUP = 'kubecred.dev';
 export const LINK_VERSION = 'v1alpha1';
 export const LINK_API = `${LINK_GROUP}/${LINK_VERSION}`;
@@ -64,6 +65,16 @@ export function deriveLinkId(controlPlane: string, link: LinkRef): string {
     .slice(0, 20);
 }
 
+/** From the issuer alone, so that manifests can be printed without a cluster. */
+export function federatedId(issuer: string, link: LinkRef): string {
+  return deriveLinkId(`issuer ${issuer}`, link);
+}
+
+/** The name of the attestation and of format 1's worker, and the start of each generation's. */
+export function baseName({ name, id }: { readonly name: string; readonly id: string }): string {
+  return deriveName([name], [id]);
+}
+
 /** A `kubecred link` command about one link, to paste. */
 export function linkCommand(verb: string, { namespace, name }: LinkRef, ...more: readonly string[]): string {
   const where = namespace === DEFAULT_NAMESPACE ? [] : ['--controller-namespace', namespace];
@@ -72,6 +83,12 @@ export function linkCommand(verb: string, { namespace, name }: LinkRef, ...more:
 
 export function repairAdvice(link: LinkRef): string {
   return `An administrator of both clusters restores it with:\n  ${linkCommand('repair', link, '--remote-context', 'CONTEXT')}`;
+}
+
+export function installAdvice(namespace: string): string {
+  const where = namespace === DEFAULT_NAMESPACE ? '' : ` --controller-namespace ${namespace}`;
+  const create = `kubectl create namespace ${namespace}\n  kubecred controller manifests${where} --image IMAGE`;
+  return `Apply this release's manifests to the control plane:\n  ${create} | kubectl apply -f -`;
 }
 
 export const APPLY_ADVICE = 'An administrator of both clusters applies its file with:\n  kubecred link apply -f FILE';

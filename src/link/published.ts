@@ -3,21 +3,21 @@ import { isDeepStrictEqual } from 'node:util';
 import { hasCode, KubecredError } from '../core/error.js';
 import { shellCommand } from '../core/text.js';
 import type { Labels } from '../kube/manifests.js';
-import { describeObject, type ObjectRef } from '../kube/objects.js';
+import { type Cluster, covers, describeObject, type ObjectRef } from '../kube/objects.js';
 import { parseYaml } from '../kubeconfig/yaml.js';
 import { CONSUMERS } from './consumers/index.js';
 import { LINK_ANNOTATION, formatLinkRef, type LinkRef, NAME_LABEL, repairAdvice } from './names.js';
 import { type Schedule, scheduleAccess, stampOf } from './schedule.js';
 import {
-  type Access,
   loadSecret,
   type SecretContent,
   type SecretObject,
   secretRef,
   textOf,
   updateSecret,
+  withoutKeys,
 } from './secrets.js';
-import type { Consumer, LinkSpec } from './spec.js';
+import { type Consumer, inheritedLabels, type LinkSpec } from './spec.js';
 import { type BoundToken, findToken } from './token.js';
 
 /** These list what the link wrote, so that it can remove what it no longer wants and keep what others wrote. */
@@ -40,24 +40,12 @@ export function hasLinkAnnotation(
 
 export function foreignError(link: LinkRef, object: ObjectRef): KubecredError {
   const { name, namespace = '' } = object.metadata;
+  const kind = object.kind.toLowerCase();
   const annotation = `${LINK_ANNOTATION}=${formatLinkRef(link)}`;
-  const command = shellCommand(
-    'kubectl',
-    'annotate',
-    '--overwrite',
-    object.kind.toLowerCase(),
-    name,
-    '-n',
-    namespace,
-    annotation,
-  );
-  return new KubecredError(
-    'link-target-foreign',
-    `${describeObject(object)} exists, and lacks the annotation ${annotation}`,
-    {
-      fix: `Give the link or the Secret another name, or delete that object. To let the link take it over:\n  ${command}`,
-    },
-  );
+  const command = shellCommand('kubectl', 'annotate', '--overwrite', kind, name, '-n', namespace, annotation);
+  const summary = `${describeObject(object)} exists, and lacks the annotation ${annotation}`;
+  const fix = `Give the link or the Secret another name, or delete that object. To let the link take it over:\n  ${command}`;
+  return new KubecredError('link-target-foreign', summary, { fix });
 }
 
 /** Otherwise each attempt would mint a token, and then get a 422 that names no fix. */
@@ -84,7 +72,7 @@ export function toPublished(link: LinkSpec, consumer: Consumer, secret: SecretOb
   return { secret, token, schedule: token && scheduleAccess(token, secret.metadata.annotations) };
 }
 
-export async function loadPublished(access: Access, link: LinkSpec, consumer: Consumer): Promise<Published> {
+export async function loadPublished(access: Cluster, link: LinkSpec, consumer: Consumer): Promise<Published> {
   const ref = secretRef(consumer);
   const secret = await loadSecret(access, ref).catch(explainForbidden(link, consumer));
   if (!secret) {
@@ -99,8 +87,10 @@ export async function loadPublished(access: Access, link: LinkSpec, consumer: Co
 /** The labels and annotations that do not depend on the token. */
 export function renderMetadata(link: LinkSpec, consumer: Consumer): { labels: Labels; annotations: Labels } {
   const [format, destination] = [CONSUMERS[consumer.for], { ...link, consumer }];
+  // Argo CD deploys to a cluster by its labels, so that Secret has only those that were meant for it.
+  const inherited = consumer.for === 'argocd' ? {} : inheritedLabels(link);
   return {
-    labels: { ...consumer.labels, ...format.labels?.(destination), [NAME_LABEL]: link.name },
+    labels: { ...inherited, ...consumer.labels, ...format.labels?.(destination), [NAME_LABEL]: link.name },
     annotations: { ...format.annotations?.(destination), [LINK_ANNOTATION]: formatLinkRef(link) },
   };
 }
@@ -125,10 +115,8 @@ export function renderSecret(
 /** The Secret without the labels and keys that the link wrote earlier. */
 function withoutOwn(secret: SecretObject): SecretObject {
   const { labels, annotations } = secret.metadata;
-  const without = (map: Labels = {}, list = ''): Labels =>
-    Object.fromEntries(Object.entries(map).filter(([key]) => !list.split(',').includes(key)));
-  const metadata = { ...secret.metadata, labels: without(labels, annotations?.[OWN_LABELS]) };
-  return { ...secret, metadata, data: without(secret.data, annotations?.[OWN_KEYS]) };
+  const metadata = { ...secret.metadata, labels: withoutKeys(labels, annotations?.[OWN_LABELS]?.split(',')) };
+  return { ...secret, metadata, data: withoutKeys(secret.data, annotations?.[OWN_KEYS]?.split(',')) };
 }
 
 /** A consumer may save the same settings in its own layout, and writing ours back would make it reload for nothing. */
@@ -144,13 +132,10 @@ export function isAsRendered(link: LinkSpec, consumer: Consumer, { secret, token
   if (!token) return false;
   const { labels, data } = renderSecret(link, consumer, token, 0);
   const found = secret.metadata;
-  const has = (given: Labels | undefined, wanted: Labels): boolean =>
-    Object.entries(wanted).every(([key, value]) => given?.[key] === value);
   const isWanted = (annotation: string, wanted: Labels): boolean =>
     found.annotations?.[annotation]?.split(',').every((key) => Object.hasOwn(wanted, key)) ?? true;
   return (
-    has(found.labels, labels) &&
-    has(found.annotations, renderMetadata(link, consumer).annotations) &&
+    covers(found, renderMetadata(link, consumer)) &&
     isWanted(OWN_LABELS, labels) &&
     isWanted(OWN_KEYS, data) &&
     Object.entries(data).every(([key, text]) => saysTheSame(textOf(secret, key), text))
@@ -158,7 +143,7 @@ export function isAsRendered(link: LinkSpec, consumer: Consumer, { secret, token
 }
 
 export async function publish(
-  access: Access,
+  access: Cluster,
   link: LinkSpec,
   consumer: Consumer,
   over: SecretObject,

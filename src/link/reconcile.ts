@@ -2,33 +2,45 @@
 // `renew` and `apply` all come in through `reconcileLink`.
 import { hasCode, KubecredError, toKubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
+import type { Cluster } from '../kube/objects.js';
+import { adopt, isLinkDeleted } from './adopt.js';
 import { followAuthority, loadAuthorityStore, withAuthority } from './authority.js';
-import { type Asker, checkBindings, isControllerAllowed } from './health.js';
+import { type Asker, checkCompanions, checkControllerRights, findLost, probeRights } from './health.js';
 import { createServerLimiter } from './limits.js';
 import { forbiddenError, loadPublished } from './published.js';
-import { type Link, parseLink, type ReviewedConsumer, TOKEN_KEY } from './record.js';
+import { checkRenewerToken, isRecord, type LinkRecord, TOKEN_KEY } from './record.js';
 import { createLinkSession, createRemote, isLinkError, type Remote } from './remote.js';
 import { type Cause, checkConsumer, type Outcome, type Renewal, renewConsumer } from './renew.js';
-import { accountOf, createFederatedRenewer, notAllowedError } from './renewers/federated.js';
+import { createFederatedRenewer } from './renewers/federated.js';
+import { inspect } from './renewers/inspect.js';
 import { createStoredRenewer, mintWithRenewer } from './renewers/stored.js';
-import { parseLinkResource } from './resource.js';
 import { isDue, ROLLING_LIFE, type Schedule, scheduleRenewer, stampOf } from './schedule.js';
-import { type Access, type SecretObject, updateSecret } from './secrets.js';
-import type { Consumer, LinkSpec } from './spec.js';
-import { checkApplied, type LinkSource, loadSource, recordMissingError, serverOf } from './store.js';
+import { type SecretObject, updateSecret } from './secrets.js';
+import type { Consumer, LinkSpec, Right } from './spec.js';
+import {
+  checkApplied,
+  linkDeletedError,
+  type LinkSource,
+  loadSource,
+  recordMissingError,
+  serverOf,
+  specOf,
+} from './store.js';
 import { parseBoundToken } from './token.js';
 
 export interface ReconcileOptions extends Pick<Renewal, 'verify' | 'early'> {
   /** Write nothing, and report what would need writing. */
   readonly readOnly?: boolean;
-  /** With `verify`, also check the controller's rights. */
+  /** With `verify`, also check the controller's rights, and the objects beside each consumer's Secret. */
   readonly asker?: Asker;
   readonly allowedHosts?: readonly string[];
   /** In place of the one that the link describes. It stays the caller's to close. */
   readonly remote?: Remote;
 }
 
-export interface ConsumerState extends ReviewedConsumer {
+export interface ConsumerState extends Consumer {
+  /** The rights that the remote was seen to grant. */
+  readonly granted?: Right[];
   readonly schedule?: Schedule;
   /** That of its Secret. */
   readonly resourceVersion?: string;
@@ -40,7 +52,7 @@ export interface ConsumerState extends ReviewedConsumer {
 export interface LinkState {
   /** As last read or written. */
   readonly source: LinkSource;
-  /** With the CA in use, and no credential. Absent if the link is malformed. */
+  /** With the CA in use. Absent if the link is malformed. */
   readonly link?: LinkSpec;
   readonly consumers: readonly ConsumerState[];
   /** For a rolling renewer. */
@@ -50,33 +62,25 @@ export interface LinkState {
   /** Whether this reconcile saved a new CA bundle. */
   readonly hasNewAuthority?: boolean;
   readonly problem?: KubecredError;
+  /** What could not be checked. */
+  readonly unchecked?: readonly string[];
   /** Milliseconds by which the remote's clock is ahead. */
   readonly skew?: number;
 }
 
-/** A stored link, or a federated one. */
-type Active = Link | LinkSpec;
-
-function parseActive(source: LinkSource): Active {
-  if (source.record) return parseLink(source.record);
-  const declared = source.resource && parseLinkResource(source.resource, source.namespace);
-  if (declared?.mode === 'federated') return declared;
-  throw recordMissingError(source);
-}
-
-function renewerSchedule(record: SecretObject | undefined, link: Active): Schedule | undefined {
-  const token = 'token' in link && link.mode === 'rolling' ? parseBoundToken(link.token) : undefined;
+function renewerSchedule(record: SecretObject | undefined, link: LinkSpec): Schedule | undefined {
+  const token = isRecord(link) && link.mode === 'rolling' ? parseBoundToken(link.token) : undefined;
   return token && scheduleRenewer(token, record?.metadata.annotations);
 }
 
 /** Returns the record and the link with a new token, if the rolling renewer was due. */
 async function rollRenewer(
-  access: Access,
+  access: Cluster,
   remote: Remote,
   record: SecretObject,
-  link: Link,
+  link: LinkRecord,
   isRequested: boolean,
-): Promise<{ record: SecretObject; link: Link } | undefined> {
+): Promise<{ record: SecretObject; link: LinkRecord } | undefined> {
   const { clock } = access.session.host;
   const [{ renewer }, schedule] = [link, renewerSchedule(record, link)];
   if (renewer.mode !== 'rolling' || (schedule && !isDue(schedule, clock.now()) && !isRequested)) return undefined;
@@ -92,23 +96,11 @@ async function rollRenewer(
   return { record: saved, link: { ...link, token: token.secret } };
 }
 
-async function checkUnchanged(access: Access, source: LinkSource): Promise<void> {
+async function checkUnchanged(access: Cluster, source: LinkSource): Promise<void> {
   const versionOf = ({ record, resource }: LinkSource): unknown =>
     record ? record.metadata.resourceVersion : resource?.metadata.generation;
   if (versionOf(await loadSource(access, source)) === versionOf(source)) return;
   throw new KubecredError('conflict', `link ${quote(source.name)} was changed meanwhile`, { fix: 'Try again.' });
-}
-
-/** The controller writes each consumer's Secret and a rolling link's record, and mints a federated link's tokens. */
-async function checkControllerRights(access: Access, asker: Asker, link: LinkSpec, consumer: Consumer): Promise<void> {
-  for (const { namespace, name } of link.mode === 'rolling' ? [consumer, link] : [consumer]) {
-    const permission = { verb: 'update', resource: 'secrets', namespace, name };
-    if (!(await isControllerAllowed(access, asker, link, permission))) throw forbiddenError(link, { namespace, name });
-  }
-  if (link.mode !== 'federated') return;
-  const account = { namespace: link.namespace, name: accountOf(link, consumer) };
-  const permission = { verb: 'create', resource: 'serviceaccounts', subresource: 'token', ...account };
-  if (!(await isControllerAllowed(access, asker, link, permission))) throw notAllowedError(link, consumer);
 }
 
 /** A refusal leaves the other consumers to be served. A remote that cannot be reached would only fail again. */
@@ -116,10 +108,12 @@ function isRefusal(error: unknown): error is KubecredError {
   return isLinkError(error) || hasCode(error, 'object-mismatch', 'api-error', 'conflict', 'not-found', 'forbidden');
 }
 
-async function reconcileActive(
-  access: Access,
+const UNINSPECTED = 'Its rights cannot be read from the remote until --side hub and --side remote are applied again';
+
+async function reconcileSpec(
+  access: Cluster,
   first: LinkSource,
-  pinned: Active,
+  pinned: LinkSpec,
   options: ReconcileOptions,
 ): Promise<LinkState> {
   const { verify, early, readOnly, asker } = options;
@@ -128,32 +122,33 @@ async function reconcileActive(
     if (!isRefusal(error)) throw error;
     problems.push(error);
   };
-  const followsAuthority = pinned.certificateAuthority !== undefined && !('version' in pinned && pinned.version === 1);
-  const found = new Map<ReviewedConsumer, Outcome>();
-  let [source, link, hasNewAuthority] = [first, pinned, false];
+  const found = new Map<Consumer, Outcome & { granted?: Right[] }>();
+  const unchecked: string[] = [];
+  let [source, link, rolled, hasNewAuthority] = [first, pinned, false, false];
   let { remote } = options;
   try {
-    const store = followsAuthority ? await loadAuthorityStore(access, pinned) : undefined;
+    const store = pinned.certificateAuthority ? await loadAuthorityStore(access, pinned) : undefined;
     link = withAuthority(pinned, store);
     for (const consumer of link.consumers) {
       await loadPublished(access, link, consumer).then((published) => found.set(consumer, { published }), note);
     }
-    remote ??= createRemote(createLinkSession(link, access.session.host, options.allowedHosts), link, access.signal);
-    if (!readOnly && source.record && 'token' in link) {
-      // If the renewer cannot be renewed, its old token still serves the consumers.
-      const rolled = await rollRenewer(access, remote, source.record, link, early === 'requested').catch(note);
-      if (rolled) [source, link] = [{ ...source, record: rolled.record }, rolled.link];
-    }
-    const renewer: Renewal['renewer'] =
-      'token' in link ? createStoredRenewer(remote, link) : createFederatedRenewer(access, remote, link);
+    if (await isLinkDeleted(access, source, pinned)) throw linkDeletedError(link);
+    if (!readOnly) source = (await adopt(access, source, pinned, found).catch(note)) ?? source;
 
-    if (verify && !readOnly && store) {
-      const saved = await followAuthority(access, pinned, store, remote, renewer).catch(note);
-      if (saved)
-        [link, hasNewAuthority] = [
-          { ...link, certificateAuthority: withAuthority(pinned, saved).certificateAuthority },
-          true,
-        ];
+    remote ??= createRemote(createLinkSession(link, access.session.host, options.allowedHosts), link, access.signal);
+    if (!readOnly && source.record && isRecord(link)) {
+      // If the renewer cannot be renewed, its old token still serves the consumers.
+      const next = await rollRenewer(access, remote, source.record, link, early === 'requested').catch(note);
+      if (next) [source, link, rolled] = [{ ...source, record: next.record }, next.link, true];
+    }
+    const renewer: Renewal['renewer'] = isRecord(link)
+      ? createStoredRenewer(remote, link)
+      : createFederatedRenewer(access, remote, link);
+    const saved =
+      verify && !readOnly && store && (await followAuthority(access, pinned, store, remote, renewer).catch(note));
+    if (saved) {
+      link = { ...link, certificateAuthority: withAuthority(pinned, saved).certificateAuthority };
+      hasNewAuthority = true;
     }
 
     const renewal = { access, link, renewer, verify, early, checkCurrent: () => checkUnchanged(access, source) };
@@ -161,12 +156,26 @@ async function reconcileActive(
       try {
         const outcome = await (readOnly ? checkConsumer : renewConsumer)(renewal, consumer, published);
         found.set(consumer, outcome);
-        if (!verify) continue;
+        if (!verify || !outcome.published.token) continue;
         if (!outcome.cause || outcome.cause === 'edited') await renewer.check(consumer);
-        if (outcome.published.token) await checkBindings(remote, link, consumer, outcome.published.token.secret);
-        if (asker) await checkControllerRights(access, asker, link, consumer);
+        const granted = await probeRights(remote, consumer, outcome.published.token.secret);
+        if (isRecord(link)) found.set(consumer, { ...outcome, granted });
+        const lost = findLost(link, consumer, granted);
+        if (lost) throw lost;
+        if (!asker) continue;
+        await checkControllerRights(access, asker, link, consumer);
+        unchecked.push(...(await checkCompanions(access, link, consumer)));
       } catch (error) {
         note(error);
+      }
+    }
+    if (verify && !isRecord(link) && problems.every(({ code }) => code === 'link-binding-gone')) {
+      const inspections = await inspect(access, remote, link);
+      if (!inspections) unchecked.push(UNINSPECTED);
+      for (const [consumer, outcome] of found) {
+        const seen = inspections?.get(consumer);
+        if (seen) found.set(consumer, { ...outcome, granted: seen.granted });
+        if (seen?.problem) problems.push(seen.problem);
       }
     }
     if (source.record && problems.length === 0) checkApplied(source, pinned);
@@ -176,32 +185,26 @@ async function reconcileActive(
     if (!options.remote) await remote?.close();
   }
 
-  const { name, namespace, server, certificateAuthority, tlsServerName, mode, admissionPolicy } = link;
   const consumers = link.consumers.map((consumer) => {
-    const { published, cause: written } = found.get(consumer) ?? {};
-    return {
-      ...consumer,
-      schedule: published?.schedule,
-      resourceVersion: published?.secret.metadata.resourceVersion,
-      written,
-    };
+    const { published, cause: written, granted } = found.get(consumer) ?? {};
+    const resourceVersion = published?.secret.metadata.resourceVersion;
+    return { ...consumer, granted, schedule: published?.schedule, resourceVersion, written };
   });
-  return {
-    source,
-    link: { name, namespace, server, certificateAuthority, tlsServerName, mode, admissionPolicy, consumers },
-    consumers,
-    renewer: renewerSchedule(source.record, link),
-    rolled: source !== first,
-    hasNewAuthority,
-    problem: problems[0],
-    skew: remote?.skew(),
-  };
+  const [renewer, skew] = [renewerSchedule(source.record, link), remote?.skew()];
+  return { source, link, consumers, renewer, rolled, hasNewAuthority, problem: problems[0], unchecked, skew };
 }
 
 /** Any failure is part of the result. */
-export async function reconcileLink(access: Access, source: LinkSource, options: ReconcileOptions): Promise<LinkState> {
+export async function reconcileLink(access: Cluster, known: LinkSource, options: ReconcileOptions): Promise<LinkState> {
+  let source = known;
   try {
-    return await reconcileActive(access, source, parseActive(source), options);
+    // A record and its Link are written one after the other.
+    const isWhole = source.resource && (source.record || specOf(source).mode === 'federated');
+    if (!isWhole) source = await loadSource(access, source);
+    const link = specOf(source);
+    if (isRecord(link)) checkRenewerToken(link);
+    else if (link.mode !== 'federated') throw recordMissingError(source);
+    return await reconcileSpec(access, source, link, options);
   } catch (error) {
     return { source, consumers: [], problem: toKubecredError(error) };
   }
@@ -209,7 +212,7 @@ export async function reconcileLink(access: Access, source: LinkSource, options:
 
 /** Reconciles each link once, with none waiting for another. */
 export async function reconcileLinks(
-  access: Access,
+  access: Cluster,
   sources: readonly LinkSource[],
   options: ReconcileOptions,
 ): Promise<LinkState[]> {

@@ -1,4 +1,4 @@
-// The record: the Secret that stores a link's renewer, and pins where its tokens go. Formats 1 and 2 are both written.
+// The record: the Secret that stores a link's renewer, and pins where its tokens go. Only format 3 is written.
 import * as v from 'valibot';
 import { parseJson } from '../core/encoding.js';
 import { amend, ignoring, KubecredError } from '../core/error.js';
@@ -6,12 +6,13 @@ import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
 import type { Labels } from '../kube/manifests.js';
 import { CONSUMER_NAMES } from './consumers/index.js';
-import { describeIssue, labelsField, named, serverField, tlsServerNameField } from './fields.js';
-import { isLinkName, LINK_TYPE, type LinkRef, linkCommand, repairAdvice } from './names.js';
+import { describeIssue, labelsField, named, secretLabelsField, serverField, tlsServerNameField } from './fields.js';
+import { isLinkName, type LinkRef, linkCommand, repairAdvice } from './names.js';
 import { type SecretObject, textOf } from './secrets.js';
 import { type Consumer, consumerKey, type LinkSpec, MAX_CONSUMERS, type Right } from './spec.js';
 import { isTokenShaped } from './token.js';
 
+export const FORMAT = 3;
 const FIELDS_KEY = 'link.json';
 export const TOKEN_KEY = 'token';
 
@@ -22,21 +23,23 @@ const secret = { namespace: named('label'), name: named('subdomain') };
 const seconds = v.pipe(v.number(), v.integer(), v.minValue(600), v.maxValue(2 ** 31));
 const consumerName = v.picklist(CONSUMER_NAMES);
 const roleNames = v.array(named('segment'));
-const remote = {
+const common = {
   id: v.pipe(v.string(), v.regex(/^[a-f\d]{20}$/)),
   server: serverField,
   certificateAuthority: v.optional(v.pipe(v.string(), v.startsWith('-----BEGIN CERTIFICATE-----'))),
   tlsServerName: v.optional(tlsServerNameField),
   clusterUid: v.optional(uid),
+  renewer: v.variant('mode', [
+    v.strictObject({ mode: v.literal('anchor'), ...account }),
+    v.strictObject({ mode: v.literal('rolling'), ...account, handle: pinned }),
+  ]),
+  admissionPolicy: v.optional(v.boolean()),
 };
-const renewerSchema = v.variant('mode', [
-  v.strictObject({ mode: v.literal('anchor'), ...account }),
-  v.strictObject({ mode: v.literal('rolling'), ...account, handle: pinned }),
-]);
-const rightSchema = v.strictObject({
+export const rightSchema = v.strictObject({
   kind: v.picklist(['Role', 'ClusterRole']),
   name: named('segment'),
   namespace: v.optional(named('label')),
+  allows: v.optional(v.string()),
 });
 const probeSchema = v.strictObject({
   right: rightSchema,
@@ -45,81 +48,65 @@ const probeSchema = v.strictObject({
   resource: v.string(),
   name: v.optional(v.string()),
 });
-
-function consumersOf<Schema extends v.GenericSchema>(
-  schema: Schema,
-): v.GenericSchema<unknown, v.InferOutput<Schema>[]> {
-  return v.pipe(v.array(schema), v.minLength(1), v.maxLength(MAX_CONSUMERS));
-}
+const consumerSchema = v.strictObject({
+  for: consumerName,
+  ...secret,
+  labels: v.optional(secretLabelsField),
+  project: v.optional(named('subdomain')),
+  seconds,
+  remoteNamespace: named('label'),
+  serviceAccount: v.optional(named('subdomain')),
+  rights: v.array(rightSchema),
+  extraRights: v.optional(v.array(rightSchema)),
+  worker: pinned,
+  handle: pinned,
+  probes: v.optional(v.array(probeSchema)),
+  warnings: v.optional(v.array(v.string())),
+});
+const targetSchema = v.strictObject({ consumer: consumerName, ...secret, seconds });
 
 /** Closed at every level: there is no way to name a program, a file, a proxy or another identity. */
 const fieldsSchema = v.variant('version', [
   v.strictObject({
     version: v.literal(1),
-    ...remote,
+    ...common,
     worker: v.strictObject({ ...account, dedicated: v.boolean() }),
     grants: v.strictObject({ roles: roleNames, clusterRoles: roleNames, clusterWideRoles: roleNames }),
     handle: pinned,
-    renewer: renewerSchema,
-    admissionPolicy: v.boolean(),
-    targets: consumersOf(v.strictObject({ consumer: consumerName, ...secret, seconds })),
+    targets: v.pipe(v.array(targetSchema), v.minLength(1), v.maxLength(MAX_CONSUMERS)),
   }),
   v.strictObject({
-    version: v.literal(2),
-    ...remote,
-    renewer: renewerSchema,
-    admissionPolicy: v.boolean(),
-    consumers: consumersOf(
-      v.strictObject({
-        for: consumerName,
-        ...secret,
-        labels: v.optional(labelsField),
-        project: v.optional(named('subdomain')),
-        seconds,
-        remoteNamespace: named('label'),
-        serviceAccount: v.optional(named('subdomain')),
-        rights: v.array(rightSchema),
-        worker: pinned,
-        handle: pinned,
-        probes: v.optional(v.array(probeSchema)),
-        warnings: v.optional(v.array(v.string())),
-      }),
-    ),
+    version: v.picklist([2, FORMAT]),
+    ...common,
+    labels: v.optional(labelsField),
+    consumers: v.pipe(v.array(consumerSchema), v.minLength(1), v.maxLength(MAX_CONSUMERS)),
   }),
 ]);
 
 type Fields = v.InferOutput<typeof fieldsSchema>;
 /** An object of the remote. One that was deleted and recreated has another UID, and does not count. */
 export type Pinned = v.InferOutput<typeof pinned>;
-/** A permission that only `right` gives the worker. Asking for it shows whether the binding still works. */
-export type Probe = v.InferOutput<typeof probeSchema>;
 
-/** A consumer, with what its administrator learned from its roles. */
-export interface ReviewedConsumer extends Consumer {
-  readonly probes?: readonly Probe[];
-  /** Needs of the program that its rights do not meet. */
-  readonly warnings?: readonly string[];
-}
-
-export interface StoredConsumer extends ReviewedConsumer {
+export interface StoredConsumer extends Consumer {
   /** Both are in `remoteNamespace`. */
   readonly worker: Pinned;
   readonly handle: Pinned;
 }
 
-export interface StoredLink extends LinkSpec {
-  /** In format 1, all consumers share one worker. */
-  readonly version: 1 | 2;
+export interface LinkRecord extends LinkSpec {
+  /** The format that it was read from. */
+  readonly version: number;
   readonly id: string;
   /** That of the remote's kube-system namespace, by which the cluster is known at any address. */
   readonly clusterUid?: string;
-  readonly renewer: v.InferOutput<typeof renewerSchema>;
+  readonly renewer: Fields['renewer'];
   readonly consumers: readonly StoredConsumer[];
+  /** The renewer's, and not checked: a repair replaces it, and a removal does not need it. */
+  readonly token: Secret;
 }
 
-export interface Link extends StoredLink {
-  /** The renewer's. It can create the workers' tokens and read the remote's CA, and nothing else. */
-  readonly token: Secret;
+export function isRecord(link: LinkSpec | undefined): link is LinkRecord {
+  return link !== undefined && 'token' in link;
 }
 
 export function invalidRecordError(link: LinkRef, problem: string): KubecredError {
@@ -131,9 +118,9 @@ export function invalidRecordError(link: LinkRef, problem: string): KubecredErro
 function parseFields(ref: LinkRef, text: string): Fields {
   const json = parseJson(text);
   if (json === undefined) throw invalidRecordError(ref, `has no JSON in ${FIELDS_KEY}`);
-  if (v.is(v.object({ version: v.pipe(v.number(), v.gtValue(2)) }), json)) {
+  if (v.is(v.object({ version: v.pipe(v.number(), v.gtValue(FORMAT)) }), json)) {
     throw new KubecredError('link-version-unknown', `link ${quote(ref.name)} is in format ${json.version}`, {
-      fix: 'This release reads formats 1 and 2. Upgrade kubecred to the release that wrote the link.',
+      fix: `This release reads formats 1 to ${FORMAT}. Upgrade kubecred to the release that wrote the link.`,
     });
   }
   const parsed = v.safeParse(fieldsSchema, json, { abortEarly: true });
@@ -142,8 +129,21 @@ function parseFields(ref: LinkRef, text: string): Fields {
   throw amend(invalidRecordError(ref, describeIssue(parsed.issues[0], field)), { details: { field } });
 }
 
-function fromFields(ref: LinkRef, fields: Fields): StoredLink {
-  if (fields.version === 2) return { ...ref, ...fields, mode: fields.renewer.mode };
+/** Format 2 names Argo CD's extra role in a probe only, and that role also had the verb `get`. */
+function fromFormat2(consumer: StoredConsumer): StoredConsumer {
+  const extraRights = consumer.probes
+    ?.filter(({ right }) => !consumer.rights.some(({ name }) => name === right.name))
+    .map(({ right }) => ({ ...right, allows: 'get, list and watch every kind' }));
+  if (!extraRights?.length) return consumer;
+  const warning = 'Argo CD can get every subresource, such as nodes/proxy, until the link is applied again';
+  return { ...consumer, extraRights, warnings: [...(consumer.warnings ?? []), warning] };
+}
+
+function migrate(fields: Fields): Omit<LinkRecord, 'name' | 'namespace' | 'mode' | 'token'> {
+  if (fields.version === FORMAT) return fields;
+  // Until format 3, false was the default and not a choice.
+  const admissionPolicy = fields.admissionPolicy || undefined;
+  if (fields.version !== 1) return { ...fields, admissionPolicy, consumers: fields.consumers.map(fromFormat2) };
   const { worker, grants, handle, targets, ...rest } = fields;
   const { namespace, dedicated, ...account } = worker;
   const rights = [
@@ -154,50 +154,28 @@ function fromFields(ref: LinkRef, fields: Fields): StoredLink {
   const serviceAccount = dedicated ? undefined : account.name;
   const shared = { remoteNamespace: namespace, serviceAccount, rights, worker: account, handle };
   const consumers = targets.map(({ consumer, ...own }) => ({ for: consumer, ...own, ...shared }));
-  return { ...ref, ...rest, mode: fields.renewer.mode, consumers };
+  return { ...rest, admissionPolicy, consumers };
 }
 
-function toFields({ name: _name, namespace: _namespace, mode: _mode, ...fields }: StoredLink): object {
-  const { consumers, ...rest } = fields;
-  const [first] = consumers;
-  if (fields.version === 2 || !first) return fields;
-  const roles = (kind: Right['kind'], isLocal: boolean): string[] =>
-    first.rights.filter((right) => right.kind === kind && Boolean(right.namespace) === isLocal).map(({ name }) => name);
-  return {
-    ...rest,
-    worker: { namespace: first.remoteNamespace, ...first.worker, dedicated: !first.serviceAccount },
-    grants: {
-      roles: roles('Role', true),
-      clusterRoles: roles('ClusterRole', true),
-      clusterWideRoles: roles('ClusterRole', false),
-    },
-    handle: first.handle,
-    targets: consumers.map(({ for: consumer, namespace, name, seconds }) => ({ consumer, namespace, name, seconds })),
-  };
-}
-
-/** All but the renewer's token, which a repair replaces and a removal does not need. */
-export function parseStoredLink(record: SecretObject): StoredLink {
+export function parseRecord(record: SecretObject): LinkRecord {
   const ref = { namespace: record.metadata.namespace, name: record.metadata.name };
   const invalid = (problem: string): KubecredError => invalidRecordError(ref, problem);
-  if (record.type !== LINK_TYPE) throw invalid(`is not of the type ${LINK_TYPE}`);
   if (!isLinkName(ref.name)) throw invalid('has a name of more than 63 characters');
-  const link = fromFields(ref, parseFields(ref, textOf(record, FIELDS_KEY)));
+  const fields = migrate(parseFields(ref, textOf(record, FIELDS_KEY)));
   const unknown = Object.keys(record.data ?? {}).find((key) => key !== FIELDS_KEY && key !== TOKEN_KEY);
   if (unknown) throw invalid(`has the unknown key ${quote(unknown)}`);
 
-  const { consumers } = link;
+  const { consumers, renewer } = fields;
   if (consumers.some(({ namespace }) => namespace === ref.namespace)) {
     throw invalid("has a consumer in the controller's own namespace");
   }
   if (new Set(consumers.map(consumerKey)).size < consumers.length) throw invalid("names one consumer's Secret twice");
-  return link;
+  return { ...ref, ...fields, mode: renewer.mode, token: new Secret(textOf(record, TOKEN_KEY).trim()) };
 }
 
-export function parseLink(record: SecretObject): Link {
-  const link = parseStoredLink(record);
-  const token = textOf(record, TOKEN_KEY).trim();
-  if (isTokenShaped(token)) return { ...link, token: new Secret(token) };
+/** Call this before the renewer's token is sent anywhere. */
+export function checkRenewerToken(link: LinkRecord): void {
+  if (isTokenShaped(link.token.reveal())) return;
   throw amend(invalidRecordError(link, `has no service-account token in ${TOKEN_KEY}`), { fix: repairAdvice(link) });
 }
 
@@ -211,8 +189,9 @@ export function unlessInvalid<T>(parse: () => T): T | undefined {
 }
 
 /** The data of the record. The fields are apart from the token, so that they can be looked at without it. */
-export function formatLink({ token, ...link }: Link): Labels {
+export function formatRecord(link: LinkRecord): Labels {
+  const fields = Object.entries(link).filter(([key]) => key in fieldsSchema.options[1].entries);
   // Nothing is stored that could not be read back, and the fields are always in the schema's order.
-  const checked = parseFields(link, JSON.stringify(toFields(link)));
-  return { [FIELDS_KEY]: `${JSON.stringify(checked, undefined, 2)}\n`, [TOKEN_KEY]: token.reveal() };
+  const checked = parseFields(link, JSON.stringify({ ...Object.fromEntries(fields), version: FORMAT }));
+  return { [FIELDS_KEY]: `${JSON.stringify(checked, undefined, 2)}\n`, [TOKEN_KEY]: link.token.reveal() };
 }

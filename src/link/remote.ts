@@ -3,12 +3,12 @@ import { amend, hasCode, KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Secret } from '../core/secret.js';
 import { endpointOf } from '../kube/advertise.js';
-import { type ApiCall, askApi } from '../kube/api.js';
+import { type ApiAnswer, type ApiCall, askApi } from '../kube/api.js';
 import { type Identity, whoAmI } from '../kube/reviews.js';
+import type { Cluster } from '../kube/objects.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { checkServer, guardLookup } from './guard.js';
 import { type LinkRef, repairAdvice } from './names.js';
-import type { Access } from './secrets.js';
 import type { RemoteAddress } from './spec.js';
 
 const TIMEOUT_MS = 10_000;
@@ -45,10 +45,10 @@ export function createLinkSession(address: RemoteAddress, host: Host, allowedHos
 }
 
 /** Any answer will do: it shows that the address leads to a server that its CA verifies. */
-export async function probeAddress({ session, signal }: Access, address: RemoteAddress): Promise<void> {
+export function probeAddress({ session, signal }: Cluster, address: RemoteAddress): Promise<ApiAnswer> {
   const direct = createLinkSession(address, session.host);
   const call = { path: '/version', signal, timeout: TIMEOUT_MS, limit: LARGEST_ANSWER };
-  await askApi(direct, call).finally(() => direct.close());
+  return askApi(direct, call).finally(() => direct.close());
 }
 
 export function untrustworthyError(problem: string): KubecredError {

@@ -1,12 +1,12 @@
 import { formatMoment } from '../core/duration.js';
 import { hasCode, KubecredError } from '../core/error.js';
-import { describeObject } from '../kube/objects.js';
+import { type Cluster, describeObject } from '../kube/objects.js';
 import { CONSUMERS } from './consumers/index.js';
 import { linkCommand } from './names.js';
 import { checkMutable, isAsRendered, loadPublished, type Published, publish, renderSecret } from './published.js';
 import type { Renewer } from './renewers/renewer.js';
 import { isDue, isHalfwayDue } from './schedule.js';
-import { type Access, secretRef } from './secrets.js';
+import { secretRef } from './secrets.js';
 import type { Consumer, LinkSpec } from './spec.js';
 
 /** Why a consumer's Secret is written. `edited` alone keeps the token, and restores what is around it. */
@@ -14,7 +14,7 @@ export type Cause = 'missing' | 'superseded' | 'expired' | 'due' | 'rejected' | 
 
 /** Work on one link. */
 export interface Renewal {
-  readonly access: Access;
+  readonly access: Cluster;
   readonly link: LinkSpec;
   readonly renewer: Renewer;
   /** Ask the remote about a token that looks fresh. */

@@ -12,7 +12,15 @@ import { toBase64 } from '../kubeconfig/write.js';
 import type { YamlPath } from '../kubeconfig/yaml-lines.js';
 import { parseCertificates } from '../pki/certificates.js';
 import { CONSUMER_NAMES, CONSUMERS, defaultSeconds } from './consumers/index.js';
-import { describeIssue, labelsField, named, serverField, tlsServerNameField } from './fields.js';
+import {
+  describeIssue,
+  labelsField,
+  named,
+  secretLabelsField,
+  serverField,
+  textThat,
+  tlsServerNameField,
+} from './fields.js';
 import { isLinkName, LINK_API, type LinkRef, RENEWER_NAMESPACE } from './names.js';
 import { textMap } from './secrets.js';
 import {
@@ -58,80 +66,110 @@ function toPem(text: string): string | undefined {
   return parseCertificates(pem).join('') || undefined;
 }
 
-const flag = v.nullish(v.boolean('Use true or false, without quotes.'), false);
+/** A field that can be left out or empty. `description` is for `kubectl explain`. */
+function optional<Input, Output>(
+  schema: v.GenericSchema<Input, Output>,
+  description: string,
+): v.NullishSchema<v.GenericSchema<Input, Output>, undefined> {
+  return v.nullish(v.pipe(schema, v.description(description)));
+}
+
+const flag = v.boolean('Use true or false, without quotes.');
 const oneOf = (names: readonly string[]): string => `Choose one of ${names.join(', ')}.`;
+const MAX_RIGHTS = 1000;
 
 const rightSchema = closed({
-  clusterRole: v.nullish(named('segment')),
-  role: v.nullish(named('segment')),
-  namespaces: v.nullish(
+  clusterRole: optional(named('segment'), 'A ClusterRole on the remote. Set either this or role.'),
+  role: optional(named('segment'), 'A Role in each of the namespaces.'),
+  namespaces: optional(
     v.pipe(v.array(named('label'), 'Write a list, such as [shop].'), v.nonEmpty('Name one or more.')),
+    'Where the role applies. By default, in remoteNamespace.',
   ),
-  clusterWide: flag,
+  clusterWide: optional(flag, 'Bind the ClusterRole in every namespace.'),
 });
 
+/** `toRights` applies these to a file, and the API server to an object. */
+const RIGHT_RULES = {
+  oneRole: { rule: 'has(self.role) != has(self.clusterRole)', message: 'Set exactly one of clusterRole and role.' },
+  localRole: {
+    rule: '!has(self.clusterWide) || !self.clusterWide || !has(self.role)',
+    message: 'A Role applies in its own namespace only. Use clusterRole.',
+  },
+  oneScope: {
+    rule: '!has(self.clusterWide) || !self.clusterWide || !has(self.namespaces)',
+    message: 'Set only one of clusterWide and namespaces.',
+  },
+};
+
+const rightsSchema = v.pipe(
+  v.array(
+    v.pipe(rightSchema, v.metadata({ 'x-kubernetes-validations': Object.values(RIGHT_RULES) })),
+    'Write a list, such as [{ clusterRole: view, namespaces: [shop] }].',
+  ),
+  v.maxLength(MAX_RIGHTS, `Write up to ${MAX_RIGHTS}.`),
+);
+
 const consumerSchema = closed({
-  for: v.picklist(CONSUMER_NAMES, oneOf(CONSUMER_NAMES)),
-  namespace: named('label'),
-  secretName: v.nullish(named('subdomain')),
-  labels: v.nullish(labelsField),
-  project: v.nullish(named('subdomain')),
-  duration: v.nullish(converted(toSeconds, 'Write it like 1h, 24h or 30d. The minimum is 10m.')),
-  remoteNamespace: v.nullish(named('label')),
-  serviceAccount: v.nullish(named('subdomain')),
-  rights: v.nullish(v.array(rightSchema, 'Write a list, such as [{ clusterRole: view, namespaces: [shop] }].'), []),
+  for: v.pipe(v.picklist(CONSUMER_NAMES, oneOf(CONSUMER_NAMES)), v.description('The program that gets the login.')),
+  namespace: v.pipe(named('label'), v.description('Where its Secret is, on the control plane.')),
+  secretName: optional(named('subdomain'), 'In place of the usual name of its Secret.'),
+  labels: optional(secretLabelsField, 'More labels for its Secret.'),
+  project: optional(named('subdomain'), 'For argocd: the one project that can use the cluster.'),
+  duration: optional(
+    converted(toSeconds, 'Write it like 1h, 24h or 30d. The minimum is 10m.'),
+    'The token lifetime to ask for, such as 24h or 30d.',
+  ),
+  remoteNamespace: optional(named('label'), 'Where its account is, on the remote. By default, as namespace.'),
+  serviceAccount: optional(named('subdomain'), 'An existing account on the remote, in place of a dedicated one.'),
+  rights: optional(rightsSchema, 'Its roles on the remote. There are none by default.'),
 });
 
 const LIST_ADVICE = `Write a list of 1 to ${MAX_CONSUMERS} consumers.`;
+
+export const specSchema = closed({
+  server: v.pipe(serverField, v.startsWith('https://'), v.description("The remote's address, from the control plane.")),
+  certificateAuthorityData: optional(
+    converted(toPem, "Use the certificate-authority-data of the remote's kubeconfig: PEM, in base64 once."),
+    "The remote's CA, as base64 of PEM.",
+  ),
+  tlsServerName: optional(tlsServerNameField, "The name in the remote's certificate, if it is not that of server."),
+  renewer: optional(v.picklist(RENEWER_MODES, oneOf(RENEWER_MODES)), 'How tokens are renewed. By default, anchor.'),
+  admissionPolicy: optional(flag, 'Whether the renewer gets bound tokens only. By default, wherever it is supported.'),
+  consumers: v.pipe(
+    v.array(consumerSchema, LIST_ADVICE),
+    v.nonEmpty(LIST_ADVICE),
+    v.maxLength(MAX_CONSUMERS, LIST_ADVICE),
+    v.description('The programs that get a login.'),
+  ),
+});
 
 const linkSchema = closed({
   apiVersion: v.literal(LINK_API, `Use ${LINK_API}.`),
   kind: v.literal('Link', 'Use Link.'),
   metadata: v.object(
     {
-      name: v.custom<string>(
-        (name) => typeof name === 'string' && isLinkName(name),
-        'Use up to 63 lower-case letters, digits, "-" and ".".',
-      ),
+      name: textThat(isLinkName, 'Use up to 63 lower-case letters, digits, "-" and ".".'),
       namespace: v.nullish(named('label')),
-      labels: textMap,
-      annotations: textMap,
+      labels: v.nullish(labelsField),
+      annotations: v.nullish(textMap),
     },
     'Give the link a name.',
   ),
-  spec: closed({
-    server: serverField,
-    certificateAuthorityData: v.nullish(
-      converted(toPem, "Use the certificate-authority-data of the remote's kubeconfig: PEM, in base64 once."),
-    ),
-    tlsServerName: v.nullish(tlsServerNameField),
-    renewer: v.nullish(v.picklist(RENEWER_MODES, oneOf(RENEWER_MODES)), 'anchor'),
-    admissionPolicy: flag,
-    consumers: v.pipe(
-      v.array(consumerSchema, LIST_ADVICE),
-      v.nonEmpty(LIST_ADVICE),
-      v.maxLength(MAX_CONSUMERS, LIST_ADVICE),
-    ),
-  }),
+  spec: specSchema,
   status: v.optional(v.unknown()),
 });
-
-/** A Link as it was written. */
-export interface DeclaredLink extends LinkSpec {
-  readonly metadata?: Pick<Manifest['metadata'], 'labels' | 'annotations'>;
-}
 
 type Refuse = (path: YamlPath, advice: string, problem?: string) => never;
 
 function toRights(right: v.InferOutput<typeof rightSchema>, home: string, at: YamlPath, refuse: Refuse): Right[] {
   const { role, clusterRole, namespaces, clusterWide } = right;
   const name = role ?? clusterRole;
-  if (!name || (role && clusterRole)) refuse(at, 'Set exactly one of clusterRole and role.');
+  if (!name || (role && clusterRole)) refuse(at, RIGHT_RULES.oneRole.message);
   if (!clusterWide) {
     return (namespaces ?? [home]).map((namespace) => ({ kind: role ? 'Role' : 'ClusterRole', name, namespace }));
   }
-  if (role) refuse([...at, 'clusterWide'], 'A Role applies in its own namespace only. Use clusterRole.');
-  if (namespaces) refuse([...at, 'clusterWide'], 'Set only one of clusterWide and namespaces.');
+  if (role) refuse([...at, 'clusterWide'], RIGHT_RULES.localRole.message);
+  if (namespaces) refuse([...at, 'clusterWide'], RIGHT_RULES.oneScope.message);
   return [{ kind: 'ClusterRole', name }];
 }
 
@@ -158,7 +196,7 @@ function toConsumer(
   if (serviceAccount && link.mode === 'federated') {
     refuse(field('serviceAccount'), 'A federated link uses no account of the remote. Leave it out.');
   }
-  const rights = given.rights.flatMap((right, index) =>
+  const rights = (given.rights ?? []).flatMap((right, index) =>
     toRights(right, remoteNamespace, [...field('rights'), index], refuse),
   );
   return {
@@ -204,7 +242,7 @@ export function parseLinkResource(
   value: unknown,
   defaultNamespace: string,
   locate?: (path: YamlPath) => KubecredError['origin'],
-): DeclaredLink {
+): LinkSpec {
   const given = isMapping(value) && isMapping(value.metadata) ? value.metadata.name : undefined;
   const subject = typeof given === 'string' && isLinkName(given) ? `Link ${quote(given)}` : 'a Link';
   const fieldOf = (path: YamlPath): string => formatPath(path) || 'kind';
@@ -225,17 +263,22 @@ export function parseLinkResource(
     return refuse(path, issue.message, describeIssue(issue, fieldOf(path)));
   }
   const { metadata, spec } = parsed.output;
-  const base = { name: metadata.name, namespace: metadata.namespace ?? defaultNamespace, mode: spec.renewer };
+  const base = {
+    name: metadata.name,
+    namespace: metadata.namespace ?? defaultNamespace,
+    mode: spec.renewer ?? 'anchor',
+  };
   if (spec.admissionPolicy && base.mode === 'federated') {
     refuse(['spec', 'admissionPolicy'], 'A federated link has no renewer on the remote. Leave it out.');
   }
   const link = {
     ...base,
-    metadata: { labels: metadata.labels, annotations: metadata.annotations },
+    labels: metadata.labels ?? undefined,
+    annotations: metadata.annotations ?? undefined,
     server: spec.server.replace(/\/+$/, ''),
     certificateAuthority: spec.certificateAuthorityData ?? undefined,
     tlsServerName: spec.tlsServerName ?? undefined,
-    admissionPolicy: spec.admissionPolicy,
+    admissionPolicy: spec.admissionPolicy ?? undefined,
     consumers: spec.consumers.map((consumer, index) =>
       toConsumer(base, consumer, ['spec', 'consumers', index], refuse),
     ),
@@ -266,7 +309,7 @@ function formatSeconds(seconds: number): string {
 }
 
 /** The inverse of {@link parseLinkResource}. Defaults are left out. */
-export function formatLinkResource(link: DeclaredLink): Manifest {
+export function formatLinkResource(link: LinkSpec): Manifest {
   const unless = <T>(value: T, usual: T): T | undefined => (value === usual ? undefined : value);
   const consumers = link.consumers.map((consumer) => ({
     for: consumer.for,
@@ -288,8 +331,8 @@ export function formatLinkResource(link: DeclaredLink): Manifest {
     certificateAuthorityData: link.certificateAuthority && toBase64(link.certificateAuthority),
     tlsServerName: link.tlsServerName,
     renewer: link.mode,
-    admissionPolicy: link.admissionPolicy || undefined,
+    admissionPolicy: link.admissionPolicy,
     consumers,
   };
-  return { apiVersion, kind, metadata: { ...metadata, ...link.metadata }, spec };
+  return { apiVersion, kind, metadata: { ...metadata, labels: link.labels, annotations: link.annotations }, spec };
 }

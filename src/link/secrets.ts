@@ -1,9 +1,8 @@
 import * as v from 'valibot';
 import { callApi } from '../kube/api.js';
-import type { Session } from '../client/session.js';
 import { decodeText, isMapping } from '../core/encoding.js';
 import { ignoring } from '../core/error.js';
-import { objectPath, type ObjectRef } from '../kube/objects.js';
+import { type Cluster, objectPath, type ObjectRef } from '../kube/objects.js';
 import type { Labels } from '../kube/manifests.js';
 import { toBase64 } from '../kubeconfig/write.js';
 
@@ -35,12 +34,6 @@ export interface SecretContent {
   readonly data: Labels;
 }
 
-/** A cluster, and the signal that ends all work on it. */
-export interface Access {
-  readonly session: Session;
-  readonly signal?: AbortSignal;
-}
-
 export function secretRef({ namespace, name }: { readonly namespace: string; readonly name: string }): ObjectRef {
   return { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace } };
 }
@@ -50,17 +43,21 @@ export function textOf(secret: Pick<SecretObject, 'data'>, key: string): string 
   return typeof encoded === 'string' ? decodeText(Buffer.from(encoded, 'base64')) : '';
 }
 
+export function withoutKeys(map: Labels = {}, keys: readonly string[] = []): Labels {
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
+}
+
 export function encodeData(data: Labels): Labels {
   return Object.fromEntries(Object.entries(data).map(([key, text]) => [key, toBase64(text)]));
 }
 
-export function loadSecret({ session, signal }: Access, ref: ObjectRef): Promise<SecretObject | undefined> {
+export function loadSecret({ session, signal }: Cluster, ref: ObjectRef): Promise<SecretObject | undefined> {
   return callApi(session, { path: objectPath(ref), signal }, secretSchema).catch(ignoring('not-found'));
 }
 
 /** One write, laid over what others wrote. It is a `conflict` if the Secret has changed since it was read. */
 export function updateSecret(
-  { session, signal }: Access,
+  { session, signal }: Cluster,
   secret: SecretObject,
   { labels, annotations, data }: SecretContent,
 ): Promise<SecretObject> {

@@ -1,6 +1,6 @@
 // What an administrator decides about a link. A Link resource, a record and the flags of `link add` all give one.
 import { createHash } from 'node:crypto';
-import type { Labels } from '../kube/manifests.js';
+import { type Labels, MANAGED_BY } from '../kube/manifests.js';
 import type { ConsumerName } from './consumers/index.js';
 import type { LinkRef } from './names.js';
 
@@ -14,6 +14,17 @@ export interface Right {
   readonly kind: 'Role' | 'ClusterRole';
   readonly name: string;
   readonly namespace?: string;
+  /** What the role allows, if it is one that kubecred made. */
+  readonly allows?: string;
+}
+
+/** A permission that only `right` gives. Asking for it shows whether the binding still works. */
+export interface Probe {
+  readonly right: Right;
+  readonly verb: string;
+  readonly group: string;
+  readonly resource: string;
+  readonly name?: string;
 }
 
 /** A program on the control plane. `namespace` and `name` are those of its Secret. */
@@ -30,6 +41,12 @@ export interface Consumer {
   /** An existing account, in place of a dedicated worker. */
   readonly serviceAccount?: string;
   readonly rights: readonly Right[];
+  // `apply` works out the rest from the remote's roles.
+  /** Roles that the program needs beside its rights. */
+  readonly extraRights?: readonly Right[];
+  readonly probes?: readonly Probe[];
+  /** Needs of the program that its rights do not meet. */
+  readonly warnings?: readonly string[];
 }
 
 export interface RemoteAddress {
@@ -41,7 +58,11 @@ export interface RemoteAddress {
 
 export interface LinkSpec extends LinkRef, RemoteAddress {
   readonly mode: RenewerMode;
-  readonly admissionPolicy: boolean;
+  /** Absent, there is one wherever the remote supports it. */
+  readonly admissionPolicy?: boolean;
+  /** Those of the Link. */
+  readonly labels?: Labels;
+  readonly annotations?: Labels;
   readonly consumers: readonly Consumer[];
 }
 
@@ -54,12 +75,29 @@ export function findConsumer<T extends Consumer>(among: readonly T[] | undefined
   return among?.find((candidate) => consumerKey(candidate) === consumerKey(like) && candidate.for === like.for);
 }
 
-export function describeRight({ kind, name, namespace }: Right): string {
-  return `${kind}/${name} ${namespace ? `in ${namespace}` : 'cluster-wide'}`;
+export function describeRight({ kind, name, namespace, allows }: Right): string {
+  return `${kind}/${name} ${namespace ? `in ${namespace}` : 'cluster-wide'}${allows ? ` (${allows})` : ''}`;
+}
+
+export function hasRight(among: readonly Right[], { kind, name, namespace }: Right): boolean {
+  return among.some((right) => right.kind === kind && right.name === name && right.namespace === namespace);
+}
+
+export function allRightsOf({ rights, extraRights = [] }: Consumer): Right[] {
+  return [...rights, ...extraRights];
 }
 
 export function uniqueRights(rights: readonly Right[]): Right[] {
   return [...new Map(rights.map((right) => [describeRight(right), right])).values()];
+}
+
+// A GitOps tool prunes an object that has its tracking labels and is not in git.
+const NOT_PASSED_ON =
+  /^(?:app\.kubernetes\.io\/instance$|kubecred\/|[^/]*(?:fluxcd\.io|argoproj\.io|helm\.sh|k14s\.io|applyset\.kubernetes\.io)\/)/;
+
+/** The labels of a Link that its record and its consumers' Secrets get too. */
+export function inheritedLabels({ labels = {} }: Pick<LinkSpec, 'labels'>): Labels {
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => key !== MANAGED_BY && !NOT_PASSED_ON.test(key)));
 }
 
 export function normalizeServer(server: string): string {
@@ -76,20 +114,13 @@ export function canonicalFields(spec: LinkSpec): Readonly<Record<string, string>
     const { seconds, project, remoteNamespace, serviceAccount, rights, labels = {} } = consumer;
     const lists = [rights.map(describeRight), Object.entries(labels).map((pair) => pair.join('='))];
     const sorted = lists.map((list) => [...new Set(list)].sort());
-    return JSON.stringify([
-      consumerKey(consumer),
-      consumer.for,
-      seconds,
-      project,
-      remoteNamespace,
-      serviceAccount,
-      sorted,
-    ]);
+    const scalars = [consumerKey(consumer), consumer.for, seconds, project, remoteNamespace, serviceAccount];
+    return JSON.stringify([...scalars, sorted]);
   });
   return {
     server: normalizeServer(spec.server),
     renewer: spec.mode,
-    admissionPolicy: String(spec.admissionPolicy),
+    admissionPolicy: String(spec.admissionPolicy === true),
     consumers: consumers.sort().join('\n'),
   };
 }

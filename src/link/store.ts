@@ -1,14 +1,14 @@
-// Finds links on the control plane. A link is a record, a Link resource, or both under one name.
+// Finds links on the control plane. A link is a Link and, unless it is federated, a record of the same name.
 import * as v from 'valibot';
-import { ignoring, KubecredError } from '../core/error.js';
+import { hasCode, ignoring, KubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
 import { apiPath, callApi } from '../kube/api.js';
-import { collectionPath, listObjects, objectPath } from '../kube/objects.js';
+import { type Cluster, collectionPath, listObjects, objectPath } from '../kube/objects.js';
 import type { KubeObject } from '../kube/watch.js';
-import { APPLY_ADVICE, LINK_TYPE, type LinkRef } from './names.js';
-import { parseStoredLink, type StoredLink, unlessInvalid } from './record.js';
-import { type DeclaredLink, parseLinkResource, resourceRef } from './resource.js';
-import { type Access, loadSecret, type SecretObject, secretRef, secretSchema } from './secrets.js';
+import { APPLY_ADVICE, DEFAULT_NAMESPACE, installAdvice, LINK_TYPE, linkCommand, type LinkRef } from './names.js';
+import { parseRecord, unlessInvalid } from './record.js';
+import { parseLinkResource, resourceRef } from './resource.js';
+import { loadSecret, type SecretObject, secretRef, secretSchema } from './secrets.js';
 import { canonicalFields, type LinkSpec } from './spec.js';
 
 /** Unparsed, so that a malformed link stops nothing but itself. */
@@ -31,13 +31,30 @@ export function toRecord(object: KubeObject): SecretObject {
   return v.parse(secretSchema, object);
 }
 
-/** A control plane may lack the CRD, and a controller the right to read Links. */
-const withoutLinks = ignoring('not-found', 'forbidden');
+/** The API server answers 404 for the Links of a namespace only if it lacks the CRD. */
+export function explainMissingCrd(error: unknown, namespace = DEFAULT_NAMESPACE): unknown {
+  if (!hasCode(error, 'not-found')) return error;
+  return new KubecredError('link-crd-missing', 'the control plane has no CRD for Link', {
+    fix: `Check --context. ${installAdvice(namespace)}`,
+  });
+}
 
-export async function listSources({ session, signal }: Access, namespace?: string): Promise<LinkSource[]> {
-  const [records, resources = []] = await Promise.all([
-    listObjects(session, recordsPath(namespace), signal),
-    listObjects(session, resourcesPath(namespace), signal).catch(withoutLinks),
+/** No Link has that name, so the list is empty. */
+export async function checkCrd(access: Cluster, namespace: string): Promise<void> {
+  await listResources(access, namespace, '?fieldSelector=metadata.name%3D-');
+}
+
+export function listResources({ session, signal }: Cluster, namespace?: string, query = ''): Promise<KubeObject[]> {
+  return listObjects(session, resourcesPath(namespace) + query, signal).catch((error: unknown) =>
+    Promise.reject(explainMissingCrd(error, namespace)),
+  );
+}
+
+/** `selector` is for the labels of the Links, and of the records. */
+export async function listSources(access: Cluster, namespace?: string, selector = ''): Promise<LinkSource[]> {
+  const [records, resources] = await Promise.all([
+    listObjects(access.session, recordsPath(namespace) + apiPath`&labelSelector=${selector}`, access.signal),
+    listResources(access, namespace, apiPath`?labelSelector=${selector}`),
   ]);
   const sources = new Map<string, LinkSource>();
   const add = ({ metadata: { name, namespace = '' } }: KubeObject, part: Partial<LinkSource>): unknown =>
@@ -47,13 +64,13 @@ export async function listSources({ session, signal }: Access, namespace?: strin
   return [...sources.keys()].sort().flatMap((key) => sources.get(key) ?? []);
 }
 
-export function loadResource({ session, signal }: Access, link: LinkRef): Promise<KubeObject | undefined> {
+export function loadResource({ session, signal }: Cluster, link: LinkRef): Promise<KubeObject | undefined> {
   const schema = v.looseObject({ metadata: v.looseObject({ name: v.string() }) });
-  return callApi(session, { path: objectPath(resourceRef(link)), signal }, schema).catch(withoutLinks);
+  return callApi(session, { path: objectPath(resourceRef(link)), signal }, schema).catch(ignoring('not-found'));
 }
 
 /** It has neither part if there is no such link. */
-export async function loadSource(access: Access, { name, namespace }: LinkRef): Promise<LinkSource> {
+export async function loadSource(access: Cluster, { name, namespace }: LinkRef): Promise<LinkSource> {
   const link = { name, namespace };
   const [secret, resource] = await Promise.all([loadSecret(access, secretRef(link)), loadResource(access, link)]);
   return { ...link, record: secret?.type === LINK_TYPE ? secret : undefined, resource };
@@ -65,26 +82,26 @@ export function linkNotFoundError({ namespace, name }: LinkRef): KubecredError {
   });
 }
 
-export async function loadExisting(access: Access, link: LinkRef): Promise<LinkSource> {
+export async function loadExisting(access: Cluster, link: LinkRef): Promise<LinkSource> {
   const source = await loadSource(access, link);
   if (!source.record && !source.resource) throw linkNotFoundError(link);
   return source;
 }
 
 /** The record is the authority wherever there is one. */
-export function specOf(source: LinkSource): StoredLink | DeclaredLink {
-  if (source.record) return parseStoredLink(source.record);
+export function specOf(source: LinkSource): LinkSpec {
+  if (source.record) return parseRecord(source.record);
   if (!source.resource) throw linkNotFoundError(source);
   return parseLinkResource(source.resource, source.namespace);
 }
 
 /** The Link, if there is one and it is well formed. */
-export function declaredOf({ resource, namespace }: LinkSource): DeclaredLink | undefined {
+export function declaredOf({ resource, namespace }: LinkSource): LinkSpec | undefined {
   return resource && unlessInvalid(() => parseLinkResource(resource, namespace));
 }
 
 /** What is applied now, if it can be read. A Link that has no record was never applied, unless it is federated. */
-export function appliedOf(source: LinkSource): StoredLink | DeclaredLink | undefined {
+export function appliedOf(source: LinkSource): LinkSpec | undefined {
   const link = source.record ? unlessInvalid(() => specOf(source)) : declaredOf(source);
   return source.record || link?.mode === 'federated' ? link : undefined;
 }
@@ -112,17 +129,19 @@ export function findDrift(declared: LinkSpec, applied: LinkSpec): string | undef
 export function checkApplied({ resource, namespace }: LinkSource, applied: LinkSpec): void {
   const field = resource && findDrift(parseLinkResource(resource, namespace), applied);
   if (!field) return;
-  throw new KubecredError(
-    'link-not-applied',
-    `spec.${field} of the Link differs from what was applied, and has no effect`,
-    {
-      details: { field: `spec.${field}` },
-      fix: `Undo the change, or apply it. ${APPLY_ADVICE}`,
-    },
-  );
+  const summary = `spec.${field} of the Link differs from what was applied, and has no effect`;
+  const fix = `Undo the change, or apply it. ${APPLY_ADVICE}`;
+  throw new KubecredError('link-not-applied', summary, { details: { field: `spec.${field}` }, fix });
 }
 
 export function recordMissingError(link: LinkRef): KubecredError {
   const summary = `link ${quote(link.name)} has no record, so nothing renews its tokens: it was deleted, or never applied`;
   return new KubecredError('link-record-missing', summary, { fix: APPLY_ADVICE });
+}
+
+export function linkDeletedError(link: LinkRef): KubecredError {
+  const summary = `the Link ${quote(link.name)} was deleted, so its tokens are not renewed, but its access is not revoked`;
+  return new KubecredError('link-deleted', summary, {
+    fix: `To resume it, apply the Link again. To revoke it:\n  ${linkCommand('remove', link)}`,
+  });
 }

@@ -2,12 +2,13 @@ import { expect, it } from 'vitest';
 import { createWorkQueue } from '../../src/kube/queue.js';
 import { createTestClock } from '../support/client.js';
 
-function start(reconcile) {
+function start(reconcile, resyncMs?: number) {
   const [clock, stopping, times] = [createTestClock(0), new AbortController(), []];
   const queue = createWorkQueue(
     (key) => (times.push(clock.now()), reconcile(times.length, key)),
     clock,
     stopping.signal,
+    resyncMs,
   );
   const pass = async (ms: number) => {
     for (let left = ms; left >= 0; left -= 100) {
@@ -54,4 +55,20 @@ it('doubles the pause after each failure, starts again after a success, and stop
   queue.add('b');
   await pass(10_000);
   expect(times).toHaveLength(count);
+});
+
+it('doubles the pause after each write in quick succession, however soon the key is added', async () => {
+  const { queue, times, pass } = start(
+    async () => (await Promise.resolve(), queue.add('a'), { wrote: true, requeueAfter: 0 }),
+  );
+  queue.add('a');
+  await pass(7500);
+  expect(times).toEqual([0, 1000, 3000, 7000]);
+});
+
+it('comes back within the resync period', async () => {
+  const { queue, times, pass } = start(async () => ({ requeueAfter: 60_000 }), 2000);
+  queue.add('a');
+  await pass(2500);
+  expect(times).toEqual([0, expect.toSatisfy((time) => time >= 1600 && time <= 2000)]);
 });

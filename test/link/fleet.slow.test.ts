@@ -8,6 +8,7 @@ import { hasChanges } from '../../src/link/admin/plan.js';
 import { createAuthority, signCertificate } from '../../src/pki/create.js';
 import { useStarted } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
+import { historyCases } from './cases/history.js';
 import { killAtEachWrite } from './cases/interruptions.js';
 import { claimsOf, DAY, inventory, JWT, startPair } from './pair.js';
 
@@ -74,6 +75,8 @@ describeNeeding(['controller-manager', 'conda', 'node'], 'a fleet', () => {
     expect(kills).toBeGreaterThan(25);
     await stdoutOf(pair.cli(['link', 'remove', 'killed', '--controller-namespace', 'killed', '--yes']));
   });
+
+  historyCases(pair, Number(process.env.KUBECRED_RUNS ?? 4));
 
   describe('with the real Argo CD, and rights in one namespace', { timeout: 240_000 }, () => {
     const argocd = useStarted(() => startArgoCd(pair.hub, [pair.east]));
@@ -160,6 +163,13 @@ describeNeeding(['controller-manager', 'conda', 'node'], 'a fleet', () => {
       startController();
       await until(async () => (await published()).token !== expired);
       await expectDelivery('after the outage');
+    });
+
+    it('and after a rotate', async () => {
+      const { token } = await published();
+      await stdoutOf(pair.cli(['link', 'rotate', 'east']));
+      expect(await pair.statusOf(pair.uncached(token), 'shop')).toBe(401);
+      await expectDelivery('rotated');
     });
 
     it('and after a CA rotation', async () => {

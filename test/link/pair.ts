@@ -6,9 +6,10 @@ import { applyPlan } from '../../src/link/admin/apply.js';
 import { planApply } from '../../src/link/admin/plan.js';
 import { planRekey } from '../../src/link/admin/rekey.js';
 import { planRemoval } from '../../src/link/admin/remove.js';
+import { planCrd } from '../../src/link/controller/crd.js';
 import { runOnce } from '../../src/link/controller/run.js';
-import { parseLink } from '../../src/link/record.js';
-import { parseLinkResource } from '../../src/link/resource.js';
+import { parseRecord, unlessInvalid } from '../../src/link/record.js';
+import { formatLinkResource, parseLinkResource } from '../../src/link/resource.js';
 import { loadSource } from '../../src/link/store.js';
 
 export const HOUR = 3600;
@@ -107,6 +108,9 @@ export async function startPair(eastFlags = async (_scratch) => ({})) {
   const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['list'] }];
   await east.apply([{ apiVersion: rbac, kind: 'ClusterRole', metadata: { name: 'pod-reader' }, rules }]);
 
+  await hub.apply([planCrd()]);
+  await until(async () => (await hub.request('GET', linkPath('default'))).status === 200);
+
   const cli = (args: string[]) => scratch.cli(args, { env: { KUBECONFIG: kubeconfig } });
   const secret = async (namespace: string, name: string) => {
     const object = await bodyOf(hub.request('GET', secretPath(namespace, name)));
@@ -119,7 +123,7 @@ export async function startPair(eastFlags = async (_scratch) => ({})) {
   const carryOut = async (by, pending) => {
     const plan = await pending;
     const applied = await applyPlan(by, plan);
-    const link = applied.source.record && parseLink(applied.source.record);
+    const link = applied.source.record && parseRecord(applied.source.record);
     const [{ worker, handle, remoteNamespace: namespace } = {}] = link?.consumers ?? [];
     const warnings = [...plan.warnings, ...applied.warnings];
     return { ...applied, plan, warnings, link: { ...link, handle, worker: { ...worker, namespace } } };
@@ -175,8 +179,11 @@ export async function startPair(eastFlags = async (_scratch) => ({})) {
     /** Applies the printed manifests, and returns a kubeconfig with their service account and no other right. */
     async deploy(namespace: string) {
       const manifests = await stdoutOf(cli(['controller', 'manifests', '--controller-namespace', namespace]));
-      await hub.apply(parseAllDocuments(manifests).map((document) => document.toJS()));
-      await until(async () => (await hub.request('GET', '/apis/kubecred.dev/v1alpha1')).text.includes('"Link"'));
+      const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+      await hub.apply([
+        { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels } },
+        ...parseAllDocuments(manifests).map((document) => document.toJS()),
+      ]);
       const token = await hub.mintServiceAccountToken('kubecred-controller', { namespace });
       return hub.writeKubeconfig({ user: { token } });
     },
@@ -188,15 +195,19 @@ export async function startPair(eastFlags = async (_scratch) => ({})) {
       await patch(namespace, name, { stringData: { [key]: value.replace(token, aged) } });
       return aged;
     },
-    /** Its Link is deleted, which would otherwise differ from it. */
+    /** Its Link is changed to match. */
     async editRecord(namespace: string, name: string, change: object) {
-      await hub.request('DELETE', linkPath(namespace, name));
       const settings = parse((await secret(namespace, name)).text['link.json']);
-      await patch(namespace, name, { stringData: { 'link.json': JSON.stringify({ ...settings, ...change }) } });
+      const stringData = { 'link.json': JSON.stringify({ ...settings, ...change }) };
+      const record = await patch(namespace, name, { stringData });
+      const link = unlessInvalid(() => parseRecord(record));
+      if (link) await bodyOf(hub.request('PATCH', linkPath(namespace, name), { spec: formatLinkResource(link).spec }));
     },
     /** The status with which the remote answers a token that lists pods. */
     statusOf: async (token: string, namespace = 'apps') =>
       (await east.request('GET', `/api/v1/namespaces/${namespace}/pods`, undefined, { token })).status,
+    /** The same token with a new signature, which the remote's 10 s cache of tokens does not have. */
+    uncached: (token: string) => east.shiftToken(token, 0),
     async stop() {
       await Promise.all([admins.controlPlane.session.close(), admins.remote.session.close()]);
       await Promise.all([hub.stop(), east.stop(), scratch.remove()]);

@@ -3,13 +3,12 @@ import { inspect } from 'node:util';
 import { describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { KubecredError } from '../../src/core/error.js';
-import { baseName } from '../../src/link/admin/draft.js';
+import { chooseSubject } from '../../src/link/admin/draft.js';
 import { planControllerObjects } from '../../src/link/admin/plan-local.js';
 import { planAccess, planWorker } from '../../src/link/admin/plan-remote.js';
-import { formatStatus } from '../../src/link/controller/status.js';
-import { deriveLinkId } from '../../src/link/names.js';
+import { baseName, deriveLinkId } from '../../src/link/names.js';
 import { createServerLimiter } from '../../src/link/limits.js';
-import { formatLink, parseLink } from '../../src/link/record.js';
+import { checkRenewerToken, formatRecord, parseRecord } from '../../src/link/record.js';
 import { accountOf } from '../../src/link/renewers/federated.js';
 import { encodeData } from '../../src/link/secrets.js';
 import { fc } from '../support/property.js';
@@ -24,9 +23,15 @@ const [TARGET] = SETTINGS.targets;
 const stored = ({ stringData, ...secret }, data = {}) => ({ ...secret, data: encodeData({ ...stringData, ...data }) });
 const withSettings = (change: object) => stored(ANCHOR, { 'link.json': JSON.stringify({ ...SETTINGS, ...change }) });
 
+const consumerOf = (link) => ({
+  ...link.consumers[0],
+  subject: chooseSubject(link, link.consumers[0], { record: link }),
+});
+const rewritten = (fixture, link) => parseRecord(stored(fixture, formatRecord(link)));
+
 function refusalOf(secret) {
   try {
-    parseLink(secret);
+    checkRenewerToken(parseRecord(secret));
     return undefined;
   } catch (error) {
     expect(error).toBeInstanceOf(KubecredError);
@@ -35,9 +40,16 @@ function refusalOf(secret) {
 }
 
 describe('format 1', () => {
-  it.each(FIXTURES)('is read, and written back byte for byte (%#)', (fixture) => {
-    const link = parseLink(stored(fixture));
-    const { worker, grants: _grants, handle, targets, ...rest } = JSON.parse(fixture.stringData['link.json']);
+  it.each(FIXTURES)('is read, and loses nothing in the current format (%#)', (fixture) => {
+    const link = parseRecord(stored(fixture));
+    const {
+      worker,
+      grants: _grants,
+      handle,
+      targets,
+      admissionPolicy,
+      ...rest
+    } = JSON.parse(fixture.stringData['link.json']);
     const rights = [
       { kind: 'Role', name: 'operator', namespace: 'apps' },
       { kind: 'ClusterRole', name: 'view', namespace: 'apps' },
@@ -46,13 +58,16 @@ describe('format 1', () => {
     const shared = { worker: { name: worker.name, uid: worker.uid }, handle, rights };
     const consumers = targets.map(({ consumer, ...own }) => ({ for: consumer, ...own, ...shared }));
     expect(link).toMatchObject({ name: 'east', namespace: 'kubecred-system', ...rest, consumers });
-    expect(formatLink(link)).toEqual(fixture.stringData);
+    expect([link.admissionPolicy, rewritten(fixture, link)]).toEqual([
+      admissionPolicy || undefined,
+      { ...link, version: 3 },
+    ]);
     expect(inspect(link, { depth: 9 }) + JSON.stringify(link)).not.toContain(fixture.stringData.token);
   });
 
   it('derives the names by which objects in clusters are found again', () => {
-    const draft = parseLink(stored(ANCHOR));
-    const names = [...planAccess(draft, draft.consumers[0]), ...planControllerObjects(draft)].map(
+    const draft = parseRecord(stored(ANCHOR));
+    const names = [...planAccess(draft, consumerOf(draft)), ...planControllerObjects(draft)].map(
       ({ metadata }) => metadata.name,
     );
     expect([deriveLinkId('uid', draft), baseName(draft), ...new Set(names)]).toMatchInlineSnapshot(`
@@ -62,6 +77,8 @@ describe('format 1', () => {
         "kubecred-east-28f535d569-operator-e5ea5762b6",
         "kubecred-east-28f535d569-view-dbd3934994",
         "kubecred-east-28f535d569-system-discovery-49a3784233",
+        "kubecred-east-ca-fc39f7772a",
+        "kubecred-link-east-514dbad347",
         "kubecred-link-east-c9b4d793d0",
         "kubecred-link-east-405c40f8aa",
       ]
@@ -70,29 +87,29 @@ describe('format 1', () => {
 
   it('is read as an editor saves it, with a byte order mark, CRLF and a final line break', () => {
     const saved = (text: string) => `\ufeff${text}\n`.replaceAll('\n', '\r\n');
-    const link = parseLink(
+    const link = parseRecord(
       stored(ANCHOR, { 'link.json': saved(ANCHOR.stringData['link.json']), token: saved(ANCHOR.stringData.token) }),
     );
-    expect(formatLink(link)).toEqual(ANCHOR.stringData);
+    expect(formatRecord(link)).toEqual(formatRecord(parseRecord(stored(ANCHOR))));
   });
 
   it('names a later format as such', () => {
-    expect(refusalOf(withSettings({ version: 3, more: true })).code).toBe('link-version-unknown');
+    expect(refusalOf(withSettings({ version: 4, more: true })).code).toBe('link-version-unknown');
   });
 });
 
 describe('format 2', () => {
   const fixture = parse(readFileSync(new URL('fixtures/version-2.yaml', import.meta.url), 'utf8'));
 
-  it('is read, and written back byte for byte', () => {
-    const link = parseLink(stored(fixture));
+  it('is read, and loses nothing in the current format', () => {
+    const link = parseRecord(stored(fixture));
     expect(link).toMatchObject(JSON.parse(fixture.stringData['link.json']));
-    expect(formatLink(link)).toEqual(fixture.stringData);
+    expect(rewritten(fixture, link)).toEqual({ ...link, version: 3 });
   });
 
   it('derives the names by which objects in clusters are found again', () => {
-    const link = parseLink(stored(fixture));
-    const [consumer] = link.consumers;
+    const link = parseRecord(stored(fixture));
+    const consumer = consumerOf(link);
     const objects = [planWorker(link, consumer), ...planAccess(link, consumer), ...planControllerObjects(link)];
     expect([
       ...new Set(objects.map(({ metadata }) => metadata.name)),
@@ -110,6 +127,13 @@ describe('format 2', () => {
       ]
     `);
   });
+});
+
+it('reads format 3, and writes it back byte for byte', () => {
+  const fixture = parse(readFileSync(new URL('fixtures/version-3.yaml', import.meta.url), 'utf8'));
+  const link = parseRecord(stored(fixture));
+  expect(link).toMatchObject(JSON.parse(fixture.stringData['link.json']));
+  expect(formatRecord(link)).toEqual(fixture.stringData);
 });
 
 describe('a link is a closed schema', () => {
@@ -165,18 +189,6 @@ describe('a link is a closed schema', () => {
       }),
     );
   });
-});
-
-it('keeps the status within a ConfigMap, and keeps the troubled links in it', () => {
-  const reports = Array.from({ length: 5000 }, (_, index) => ({
-    name: `link-${index}`,
-    health: index === 4999 ? 'revoked' : 'healthy',
-    server: `https://${'x'.repeat(400)}`,
-    targets: [],
-  }));
-  const data = formatStatus(reports);
-  expect(Object.entries(data).flat().join('').length).toBeLessThan(2 ** 20);
-  expect(JSON.parse(data['link-4999'])).toMatchObject({ version: 1, health: 'revoked' });
 });
 
 it('lets a server that never answers hold up its own links only', async () => {

@@ -142,6 +142,7 @@ describe('files of Links', () => {
   it.each([
     ['with a byte order mark and CRLF', encodeText(`---\n${TEXT}---\n`.replaceAll('\n', '\r\n'), 'utf8-bom')],
     ['in UTF-16', encodeText(TEXT, 'utf16le')],
+    ['with empty labels and annotations', TEXT.replace('{ name: east }', '\n  name: east\n  labels:\n  annotations:')],
     ['as JSON', JSON.stringify(LINK, undefined, '\t')],
     [
       'as kubectl get prints it',

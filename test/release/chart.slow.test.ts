@@ -38,7 +38,7 @@ describeNeeding(['conda'], 'the chart', () => {
     ],
   ])('has the objects of `controller manifests`, in the namespace %s', async (namespace, values, flags) => {
     const args = `controller manifests --controller-namespace ${namespace} ${flags}`.trim().split(' ');
-    const { Namespace: _, ...printed } = byKind(await stdoutOf((await testScratch()).cli(args)));
+    const printed = byKind(await stdoutOf((await testScratch()).cli(args)));
     const { Service, PodDisruptionBudget, ...rendered } = await render(values, namespace);
     printed.Deployment.spec.template.spec.containers[0].imagePullPolicy = 'IfNotPresent';
     expect(rendered).toEqual(printed);

@@ -49,8 +49,8 @@ spec:
               properties:
                 server:
                   type: string
-                  description: The remote's address, as the control plane reaches it.
                   pattern: ^https://
+                  description: The remote's address, from the control plane.
                 certificateAuthorityData:
                   type: string
                   description: The remote's CA, as base64 of PEM.
@@ -58,24 +58,21 @@ spec:
                   type: string
                   description: The name in the remote's certificate, if it is not that of server.
                 renewer:
-                  type: string
-                  description: How tokens are renewed. By default, anchor.
                   enum:
                     - anchor
                     - rolling
                     - federated
+                  type: string
+                  description: How tokens are renewed. By default, anchor.
                 admissionPolicy:
                   type: boolean
-                  description: Have the remote refuse the renewer any token but a bound one.
+                  description: Whether the renewer gets bound tokens only. By default, wherever it is supported.
                 consumers:
                   type: array
-                  description: The programs that get a login. Each has an identity of its own.
                   items:
                     type: object
                     properties:
                       for:
-                        type: string
-                        description: The program, which decides the Secret's format.
                         enum:
                           - k8ssandra
                           - k8ssandra-mounted
@@ -85,6 +82,8 @@ spec:
                           - istio
                           - kubeconfig
                           - token
+                        type: string
+                        description: The program that gets the login.
                       namespace:
                         type: string
                         description: Where its Secret is, on the control plane.
@@ -93,9 +92,9 @@ spec:
                         description: In place of the usual name of its Secret.
                       labels:
                         type: object
-                        description: More labels for its Secret.
                         additionalProperties:
                           type: string
+                        description: More labels for its Secret.
                       project:
                         type: string
                         description: "For argocd: the one project that can use the cluster."
@@ -104,13 +103,12 @@ spec:
                         description: The token lifetime to ask for, such as 24h or 30d.
                       remoteNamespace:
                         type: string
-                        description: The namespace of its account on the remote. By default, the same name as namespace.
+                        description: Where its account is, on the remote. By default, as namespace.
                       serviceAccount:
                         type: string
                         description: An existing account on the remote, in place of a dedicated one.
                       rights:
                         type: array
-                        description: Its roles on the remote. There are none by default.
                         items:
                           type: object
                           properties:
@@ -122,16 +120,29 @@ spec:
                               description: A Role in each of the namespaces.
                             namespaces:
                               type: array
-                              description: Where the role applies. By default, in remoteNamespace.
                               items:
                                 type: string
+                              minItems: 1
+                              description: Where the role applies. By default, in remoteNamespace.
                             clusterWide:
                               type: boolean
                               description: Bind the ClusterRole in every namespace.
+                          required: []
+                          x-kubernetes-validations:
+                            - rule: has(self.role) != has(self.clusterRole)
+                              message: Set exactly one of clusterRole and role.
+                            - rule: "!has(self.clusterWide) || !self.clusterWide || !has(self.role)"
+                              message: A Role applies in its own namespace only. Use clusterRole.
+                            - rule: "!has(self.clusterWide) || !self.clusterWide || !has(self.namespaces)"
+                              message: Set only one of clusterWide and namespaces.
+                        maxItems: 1000
+                        description: Its roles on the remote. There are none by default.
                     required:
                       - for
                       - namespace
                   minItems: 1
+                  maxItems: 32
+                  description: The programs that get a login.
               required:
                 - server
                 - consumers
@@ -142,7 +153,6 @@ spec:
                   type: integer
                 conditions:
                   type: array
-                  description: Ready is True while every consumer can log in and its token can be renewed.
                   items:
                     type: object
                     properties:
@@ -158,26 +168,65 @@ spec:
                         type: integer
                       lastTransitionTime:
                         type: string
-                        format: date-time
                     required:
                       - type
                       - status
-                expiresAt:
-                  type: string
-                  description: When the first of the tokens expires.
-                renewAt:
-                  type: string
-                  description: When the first of the tokens is renewed.
                 code:
                   type: string
-                  description: kubecred's error code, while the link is not ready.
                 fix:
                   type: string
-                  description: What to do about it.
+                server:
+                  type: string
+                renewer:
+                  type: string
+                renewerExpiresAt:
+                  type: string
+                expiresAt:
+                  type: string
+                renewAt:
+                  type: string
                 warnings:
                   type: array
-                  description: What may stop a consumer, although its token works.
                   items:
                     type: string
+                targets:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      consumer:
+                        type: string
+                      namespace:
+                        type: string
+                      name:
+                        type: string
+                      expiresAt:
+                        type: string
+                      renewAt:
+                        type: string
+                      rights:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            kind:
+                              enum:
+                                - Role
+                                - ClusterRole
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            allows:
+                              type: string
+                          required:
+                            - kind
+                            - name
+                    required:
+                      - consumer
+                      - namespace
+                      - name
+              required: []
           required:
             - spec

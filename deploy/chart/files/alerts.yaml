@@ -26,6 +26,14 @@ groups:
         annotations:
           summary: Link {{ $labels.link }} has no record, so nothing renews its tokens
           description: "`kubecred link apply -f FILE` restores it."
+      - alert: KubecredLinkDeleted
+        expr: kubecred_link_problem{code="link-deleted"}
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The Link {{ $labels.link }} was deleted. Its tokens are not renewed, and its access is not revoked
+          description: "`kubecred link remove {{ $labels.link }}` revokes it. Applying the Link again resumes it."
       - alert: KubecredNoLeader
         expr: absent(kubecred_controller_leader == 1)
         for: 10m

@@ -15,6 +15,7 @@
     - get
     - list
     - watch
+    - create
 - apiGroups:
     - kubecred.dev
   resources:
@@ -27,21 +28,6 @@
     - events
   verbs:
     - create
-- apiGroups:
-    - ""
-  resources:
-    - configmaps
-  verbs:
-    - create
-- apiGroups:
-    - ""
-  resources:
-    - configmaps
-  resourceNames:
-    - kubecred-link-status
-  verbs:
-    - get
-    - update
 - apiGroups:
     - coordination.k8s.io
   resources:

@@ -2,8 +2,8 @@ import { type Command, Option } from 'commander';
 import { openSession } from '../../client/open.js';
 import { usageError } from '../../core/error.js';
 import { checkName } from '../../kube/names.js';
-import type { Log } from '../../link/controller/log.js';
-import { DEFAULT_IMAGE, planController } from '../../link/controller/manifests.js';
+import { errorFields, type Log } from '../../link/controller/log.js';
+import { checkInstallation, DEFAULT_IMAGE, planController } from '../../link/controller/manifests.js';
 import { type ControllerOptions, runController, runOnce } from '../../link/controller/run.js';
 import { type ListenAddress, parseListenAddress } from '../../link/controller/server.js';
 import { checkAllowedHost } from '../../link/guard.js';
@@ -52,7 +52,7 @@ async function serve(command: Command, options: ControllerOptions): Promise<void
 
 function defineManifests(command: Command, controller: Command): void {
   command
-    .description('print the namespace, the Link CRD, the RBAC and the Deployment that run the controller')
+    .description('print the Link CRD, the RBAC and the Deployment that run the controller')
     .option('--image <image>', 'where you have pushed the image', DEFAULT_IMAGE)
     .action(({ image }: { readonly image: string }) => {
       const { namespace, allowedHosts = [], checkInterval } = optionsOf(controller);
@@ -63,6 +63,7 @@ function defineManifests(command: Command, controller: Command): void {
         throw usageError('--image is not the name of an image', 'Write it like NAME:TAG.');
       const args = allowedHosts.map((host) => `--allow-host=${host}`);
       if (checkInterval) args.push(`--check-interval=${Math.round(checkInterval / 1000)}s`);
+      print(`# The namespace is not among these, and must exist: kubectl create namespace ${namespace}`);
       print(formatDocuments(planController({ namespace, image, args })));
     });
   addExamples(
@@ -88,8 +89,13 @@ export function define(command: Command): void {
       const options = optionsOf(command);
       if (!once) return serve(command, options);
       return withControlPlane(command, async (controlPlane) => {
+        const problem = await checkInstallation(controlPlane, options.namespace, true).then(
+          () => undefined,
+          errorFields,
+        );
+        if (problem) log('error', 'not ready', problem);
         const reports = await runOnce(controlPlane, options);
-        if (reports.some(({ health }) => health !== 'healthy')) process.exitCode = 1;
+        if (problem || reports.some(({ health }) => health !== 'healthy')) process.exitCode = 1;
       });
     });
   addExamples(

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { usageError } from '../../core/error.js';
+import { listNames } from '../../core/text.js';
 import { describeObject } from '../../kube/objects.js';
 import { applyPlan } from '../../link/admin/apply.js';
 import { planRekey, type RekeyRequest } from '../../link/admin/rekey.js';
@@ -66,6 +67,12 @@ function defineRekey(command: Command, repair: boolean): Command {
           const plan = await planRekey(admins, source, { ...flags, repair });
           if (!(await approve(plan, flags.yes, controlPlane.signal))) return;
           printApplied(await applyPlan(admins, plan), repair ? 'is repaired' : 'is rotated');
+          const accounts = plan.draft.consumers.flatMap(({ serviceAccount }) => serviceAccount ?? []);
+          if (accounts.length > 0) {
+            warn(
+              `A token of ${listNames(accounts)} that was minted in another way lasts until that account is deleted.`,
+            );
+          }
           note(
             source.record
               ? 'Its earlier tokens and renewer stop working within 10 s. A watch that is already open goes on.'
@@ -131,7 +138,7 @@ export function define(command: Command): void {
   defineRenew(command.command('renew'));
   addExamples(
     defineRekey(command.command('rotate'), false).description(
-      'replace the renewer and every token, and revoke the old ones',
+      'replace the renewer, the workers and every token, and revoke the old ones',
     ),
     'kubecred link rotate east --remote-context east --renewer rolling',
     'kubecred link rotate --all',

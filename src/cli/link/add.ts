@@ -3,13 +3,14 @@ import { usageError } from '../../core/error.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import { type AddRequest, checkAddRequest, planAdd } from '../../link/admin/add.js';
 import { applyPlan } from '../../link/admin/apply.js';
-import type { Part, Plan } from '../../link/admin/plan.js';
+import type { Part } from '../../link/admin/parts.js';
+import type { Plan } from '../../link/admin/plan.js';
 import { CONSUMER_NAMES } from '../../link/consumers/index.js';
 import { addExamples, duration, repeated } from '../flags.js';
 import { note, print, warn } from '../output.js';
 import { addRemoteFlags, type RemoteFlags, withClusters } from './clusters.js';
 import { addPlanFlags, addRightsFlag, approve, renewerOption } from './consent.js';
-import { adviseOnController, describeChange, printAdvice, printApplied } from './render.js';
+import { describeChange, printAdvice, printApplied } from './render.js';
 
 type Passed =
   | 'remoteNamespace'
@@ -60,7 +61,7 @@ export function defineAdd(command: Command): void {
       'the life to ask for (default: 24h; 30d for k8ssandra, 365d for istio)',
       duration('--duration'),
     )
-    .option('--admission-policy', 'have the remote refuse the renewer any token but a bound one')
+    .option('--admission-policy', 'fail if the remote cannot hold the renewer to bound tokens')
     .option('--advertise-server <url>', "the remote's address as the control plane reaches it");
   addRightsFlag(addPlanFlags(command))
     .option('--dry-run', 'print the objects, and create and mint nothing')
@@ -87,7 +88,6 @@ export function defineAdd(command: Command): void {
         const applied = await applyPlan(admins, plan);
         printApplied(applied, 'is ready');
         printAdvice(applied);
-        await adviseOnController(controlPlane, request.namespace);
       });
     });
   addExamples(

@@ -2,18 +2,15 @@ import type { Command } from 'commander';
 import pLimit from 'p-limit';
 import { usageError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
+import type { Cluster } from '../../kube/objects.js';
 import type { Admins } from '../../link/admin/admins.js';
 import { applyPlan } from '../../link/admin/apply.js';
 import { loadLinkFiles } from '../../link/admin/files.js';
 import { hasChanges, type Plan, planApply } from '../../link/admin/plan.js';
-import { planRemoval, type Removal, removeLink } from '../../link/admin/remove.js';
-import { formatLinkRef } from '../../link/names.js';
-import type { DeclaredLink } from '../../link/resource.js';
-import type { Access } from '../../link/secrets.js';
-import { normalizeServer } from '../../link/spec.js';
-import { type LinkSource, listSources, specOf } from '../../link/store.js';
-import { addExamples, repeated } from '../flags.js';
-import { note, print, printError, warn } from '../output.js';
+import { removeLink } from '../../link/admin/remove.js';
+import { type LinkSpec, normalizeServer } from '../../link/spec.js';
+import { addExamples, formatOption, repeated } from '../flags.js';
+import { note, print, printError, printJson, warn } from '../output.js';
 import {
   addRemoteFlags,
   failAlone,
@@ -23,13 +20,17 @@ import {
   withClusters,
 } from './clusters.js';
 import { addPlanFlags, addRightsFlag, ask } from './consent.js';
-import { adviseOnController, describeChange, formatChanges, formatPlan, printAdvice, printApplied } from './render.js';
+import { toPlanJson } from './plan-json.js';
+import { planPruning, printPruning, type PruneFlags } from './prune.js';
+import { formatPlan, printAdvice, printApplied } from './render.js';
 
 export interface FileFlags extends NamespaceFlags {
   readonly filename: string[];
 }
 
-interface Flags extends RemoteFlags, FileFlags {
+interface Flags extends RemoteFlags, FileFlags, PruneFlags {
+  readonly output?: 'text' | 'json';
+  readonly exitCode?: boolean;
   readonly dryRun?: boolean;
   readonly prune?: boolean;
   readonly yes?: boolean;
@@ -37,14 +38,10 @@ interface Flags extends RemoteFlags, FileFlags {
   readonly checkRights?: boolean;
 }
 
-interface Pruning {
-  readonly name: string;
-  readonly remote: Access;
-  readonly removal: Removal;
-}
-
 // Plans only read, so several links are planned at once.
 const PLANS_AT_ONCE = 8;
+// 1 is an error, and 2 is bad usage.
+const DRIFT_EXIT_CODE = 3;
 
 export function addFileFlag(command: Command): Command {
   return command.requiredOption(
@@ -57,9 +54,9 @@ export function addFileFlag(command: Command): Command {
 /** Prints each malformed Link, and sets the exit code. */
 export async function loadLinks(
   command: Command,
-  { filename, controllerNamespace }: FileFlags,
-): Promise<readonly DeclaredLink[]> {
-  const { links, problems } = await loadLinkFiles(filename, controllerNamespace);
+  { filename, controllerNamespace, prune }: FileFlags & Pick<Flags, 'prune'>,
+): Promise<readonly LinkSpec[]> {
+  const { links, problems } = await loadLinkFiles(filename, controllerNamespace, prune);
   const stray = links.find(({ namespace }) => namespace !== controllerNamespace);
   if (stray && command.getOptionValueSource('controllerNamespace') !== 'default') {
     const summary = `Link ${quote(stray.name)} is in the namespace ${quote(stray.namespace)}, and not in that of --controller-namespace`;
@@ -70,44 +67,17 @@ export async function loadLinks(
   return links;
 }
 
-/** The links that are in the namespaces of the files, and not in the files. */
-async function planPruning(controlPlane: Access, remotes: Remotes, links: readonly DeclaredLink[]): Promise<Pruning[]> {
-  const declared = new Set(links.map(formatLinkRef));
-  const namespaces = [...new Set(links.map(({ namespace }) => namespace))];
-  const sources = (await Promise.all(namespaces.map((namespace) => listSources(controlPlane, namespace)))).flat();
-  const plan = async (source: LinkSource): Promise<Pruning> => {
-    const remote = await remotes.of(() => specOf(source));
-    return { name: source.name, remote, removal: await planRemoval(controlPlane, remote, source) };
-  };
-  const prunings: Pruning[] = [];
-  for (const source of sources.filter((one) => !declared.has(formatLinkRef(one)))) {
-    await plan(source).then((pruning) => prunings.push(pruning), failAlone(controlPlane, source.name));
-  }
-  return prunings;
-}
-
-function printPruning({ name, removal }: Pruning): void {
-  const lines = (objects: Removal['remote']): string[] =>
-    objects.map((object) => describeChange({ action: 'delete', object }));
-  print(
-    [`Link ${name} is not in the files`, ...formatChanges(lines(removal.remote), lines(removal.controlPlane))].join(
-      '\n',
-    ),
-  );
-  removal.warnings.forEach(warn);
-}
-
 async function applyLinks(
-  controlPlane: Access,
+  controlPlane: Cluster,
   remotes: Remotes,
-  links: readonly DeclaredLink[],
+  links: readonly LinkSpec[],
   flags: Flags,
 ): Promise<void> {
   const { verifyAddress, checkRights } = flags;
   // A link that could not be read would look like one that was taken out.
   const canPrune = flags.prune && !process.exitCode;
   if (flags.prune && !canPrune) warn('Nothing is pruned while a file has an error.');
-  const plan = async (link: DeclaredLink): Promise<{ admins: Admins; plan: Plan }> => {
+  const plan = async (link: LinkSpec): Promise<{ admins: Admins; plan: Plan }> => {
     const admins = { controlPlane, remote: await remotes.of(() => link) };
     return { admins, plan: await planApply(admins, link, { verifyAddress, checkRights }) };
   };
@@ -115,32 +85,34 @@ async function applyLinks(
     plan(link).catch(failAlone(controlPlane, link.name)),
   );
   const planned = attempts.flatMap((attempt) => attempt ?? []);
-  const prunings = canPrune ? await planPruning(controlPlane, remotes, links) : [];
+  const prunings = canPrune ? await planPruning(controlPlane, remotes, links, flags) : [];
 
-  for (const { plan } of planned) {
-    print(formatPlan(plan));
-    if (hasChanges(plan) || flags.dryRun) [...plan.warnings, ...plan.questions].forEach(warn);
+  const plans = planned.map(({ plan }) => plan);
+  const summary = toPlanJson(plans, prunings, !process.exitCode);
+  if (flags.exitCode && summary.drift) process.exitCode ||= DRIFT_EXIT_CODE;
+  if (flags.output === 'json') return printJson(summary);
+  for (const one of plans) {
+    print(formatPlan(one));
+    if (hasChanges(one)) [...one.warnings, ...one.questions].forEach(warn);
   }
   prunings.forEach(printPruning);
   if (flags.dryRun) return note('This was a dry run: nothing was changed or minted.');
   const needsYes = prunings.length > 0 || planned.some(({ plan }) => hasChanges(plan) && plan.questions.length > 0);
   if (needsYes && !(await ask('Apply this plan?', flags.yes, controlPlane.signal))) return note('Nothing was changed.');
 
-  const changedIn = new Set<string>();
   for (const { admins, plan } of planned) {
     const applied = await applyPlan(admins, plan).catch(failAlone(controlPlane, plan.draft.name));
     if (!applied || !(hasChanges(plan) || applied.consumers.some(({ written }) => written))) continue;
     printApplied(applied, 'is ready');
     printAdvice(applied);
-    changedIn.add(plan.draft.namespace);
   }
-  for (const { name, remote, removal } of prunings) {
+  for (const { source, remote, removal } of prunings) {
+    const { name } = source;
     await removeLink(controlPlane, remote, removal).then(
       () => print(`Link ${name} is removed.`),
       failAlone(controlPlane, name),
     );
   }
-  for (const namespace of changedIn) await adviseOnController(controlPlane, namespace);
 }
 
 export function defineApply(command: Command): void {
@@ -148,15 +120,31 @@ export function defineApply(command: Command): void {
     .description('show a plan, and make both clusters match the Links in the files')
     .option('--dry-run', 'show the plan, and change and mint nothing')
     .option('--prune', 'also remove the links that are not in the files, after a yes')
+    .option('-l, --selector <selector>', 'with --prune: remove only links with these labels')
+    .option('--keep-remote', 'with --prune: revoke nothing on a remote that has no context, or does not answer')
+    .addOption(formatOption('with --dry-run: the format'))
+    .option('--exit-code', `with --dry-run: exit with ${DRIFT_EXIT_CODE} if anything would change`)
     .action(async (flags: Flags) => {
+      if (!flags.dryRun && (flags.exitCode || flags.output === 'json')) {
+        throw usageError('--exit-code and -o json are for a dry run', 'Add --dry-run.');
+      }
+      if (!flags.prune && (flags.selector !== undefined || flags.keepRemote)) {
+        throw usageError('--selector and --keep-remote are for pruning', 'Add --prune.');
+      }
+      // An unset variable would select every link.
+      if (flags.selector?.trim() === '') throw usageError('--selector is empty', 'Write it like env=prod.');
       const links = await loadLinks(command, flags);
       if (flags.remoteContext && new Set(links.map(({ server }) => normalizeServer(server))).size > 1) {
         const fix =
           "Leave it out, and each link uses the context at its address. Or apply one remote's files at a time.";
         throw usageError('--remote-context names one cluster, and the Links lead to several', fix);
       }
-      if (links.length > 0)
+      if (links.length > 0 || !process.exitCode)
         await withClusters(command, (controlPlane, remotes) => applyLinks(controlPlane, remotes, links, flags));
     });
-  addExamples(command, 'kubecred link apply -f links/ --dry-run', 'kubecred link apply -f links/ --prune');
+  addExamples(
+    command,
+    'kubecred link apply -f links/ --dry-run --exit-code',
+    'kubecred link apply -f links/ --prune -l env=prod',
+  );
 }

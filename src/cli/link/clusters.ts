@@ -3,10 +3,9 @@ import { openSession } from '../../client/open.js';
 import type { ConnectOptions } from '../../client/options.js';
 import { amend, ignoring, KubecredError, toKubecredError, usageError } from '../../core/error.js';
 import { checkName } from '../../kube/names.js';
-import { chooseContext, loadContexts, type RemoteContext } from '../../link/admin/remote-context.js';
+import type { Cluster } from '../../kube/objects.js';
+import { chooseContext, findContext, loadContexts, type RemoteContext } from '../../link/admin/remote-context.js';
 import { checkLinkName, DEFAULT_NAMESPACE, type LinkRef } from '../../link/names.js';
-import type { Access } from '../../link/secrets.js';
-import { isSameServer } from '../../link/spec.js';
 import { type LinkSource, listSources, loadExisting } from '../../link/store.js';
 import { connectOptions } from '../flags.js';
 import { interruptible } from '../interrupt.js';
@@ -24,10 +23,10 @@ export interface RemoteFlags extends NamespaceFlags {
 /** An administrator's logins to remotes. Each is opened when it is first needed. */
 export interface Remotes {
   /** The one that the flags name, or else the one at the link's address. `link` is not called if the flags decide. */
-  of(link: () => RemoteContext): Promise<Access>;
+  of(link: () => RemoteContext): Promise<Cluster>;
   /** The one that the flags name, or else one context for each address. */
   contexts(): Promise<(string | undefined)[]>;
-  open(context: string | undefined): Promise<Access>;
+  open(context: string | undefined): Promise<Cluster>;
 }
 
 export function addNamespaceFlag(command: Command): Command {
@@ -55,7 +54,7 @@ export function selectLinks(
   names: readonly string[],
   flags: NamespaceFlags & { readonly all?: boolean },
   fix = 'Name the links, or pass --all.',
-): (controlPlane: Access) => Promise<LinkSource[]> {
+): (controlPlane: Cluster) => Promise<LinkSource[]> {
   if (Boolean(flags.all) === names.length > 0) throw usageError(`${command.name()} takes either names or --all`, fix);
   const refs = [...new Set(names)].map((name) => linkRef(name, flags));
   return (controlPlane) =>
@@ -66,7 +65,7 @@ export function selectLinks(
 
 /** For `.catch`: the failure of one link or context is printed and sets the exit code, and the others go on. */
 export function failAlone(
-  { signal }: Access,
+  { signal }: Cluster,
   name: string | undefined,
   kind: 'Link' | 'Context' = 'Link',
 ): (error: unknown) => undefined {
@@ -78,7 +77,7 @@ export function failAlone(
 }
 
 /** The usual flags choose the control plane. */
-export function withControlPlane<T>(command: Command, work: (controlPlane: Access) => Promise<T>): Promise<T> {
+export function withControlPlane<T>(command: Command, work: (controlPlane: Cluster) => Promise<T>): Promise<T> {
   return interruptible(async (signal) => {
     const session = await openSession(connectOptions(command));
     return work({ session, signal }).finally(() => session.close());
@@ -105,13 +104,13 @@ function unlessUnknown(link: () => RemoteContext): RemoteContext | undefined {
 /** Of the usual flags only --kubeconfig and the time limits apply, so no login of one cluster is sent to the other. */
 export function withClusters<T>(
   command: Command,
-  work: (controlPlane: Access, remotes: Remotes) => Promise<T>,
+  work: (controlPlane: Cluster, remotes: Remotes) => Promise<T>,
 ): Promise<T> {
   const { remoteContext, remoteKubeconfig } = command.opts<RemoteFlags>();
   const { kubeconfig, requestTimeout, execTimeout, host } = connectOptions(command);
   const options: ConnectOptions = { kubeconfig: remoteKubeconfig || kubeconfig, requestTimeout, execTimeout, host };
   return withControlPlane(command, async (controlPlane) => {
-    const opened = new Map<string | undefined, Promise<Access>>();
+    const opened = new Map<string | undefined, Promise<Cluster>>();
     let loaded: Promise<RemoteContext[]> | undefined;
     const known = (): Promise<RemoteContext[]> => (loaded ??= loadContexts(options).catch(explainRemote));
     const open: Remotes['open'] = (context) => {
@@ -129,9 +128,8 @@ export function withClusters<T>(
       const contexts = await known();
       if (!remoteKubeconfig) return open(chooseContext(contexts, link()));
       // A kubeconfig that was named for the remote has its current context as the default.
-      const address = unlessUnknown(link)?.server ?? '';
-      const matching = contexts.filter(({ server }) => isSameServer(server, address));
-      return open(matching.length === 1 ? matching[0]?.name : undefined);
+      const named = unlessUnknown(link);
+      return open(named && findContext(contexts, named));
     };
     const contexts: Remotes['contexts'] = async () =>
       remoteContext

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { Plan } from '../../link/admin/plan.js';
+import { hasChanges, type Plan } from '../../link/admin/plan.js';
 import { RENEWER_MODES } from '../../link/spec.js';
 import { confirm } from '../confirm.js';
 import { note, warn } from '../output.js';
@@ -33,6 +33,7 @@ export async function ask(
 
 /** Prints the plan's warnings. If it needs a yes, also prints the plan, and asks. */
 export async function approve(plan: Plan, yes: boolean | undefined, signal: AbortSignal | undefined): Promise<boolean> {
+  if (!hasChanges(plan)) return true;
   if (plan.questions.length > 0) note(formatPlan(plan));
   [...plan.warnings, ...plan.questions].forEach(warn);
   if (plan.questions.length === 0 || (await ask(`Apply this to link ${plan.draft.name}?`, yes, signal))) return true;

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { quote } from '../../core/text.js';
+import type { Cluster } from '../../kube/objects.js';
 import { loadAuthorityStore, withAuthority } from '../../link/authority.js';
+import { isRecord } from '../../link/record.js';
 import { formatLinkResource, parseLinkResource } from '../../link/resource.js';
-import type { Access } from '../../link/secrets.js';
 import { type LinkSource, specOf } from '../../link/store.js';
 import { addExamples } from '../flags.js';
 import { note, print, warn } from '../output.js';
@@ -10,18 +11,19 @@ import { addNamespaceFlag, failAlone, type NamespaceFlags, selectLinks, withCont
 import { formatDocuments } from './render.js';
 
 /** What is applied, with the CA that is in use, and with the labels of its Link. */
-async function exportLink(controlPlane: Access, source: LinkSource): Promise<object> {
+async function exportLink(controlPlane: Cluster, source: LinkSource): Promise<object> {
   const link = specOf(source);
-  const labels = source.resource?.metadata.labels;
+  const labels = source.resource?.metadata.labels ?? link.labels;
   const resource = formatLinkResource({
     ...withAuthority(link, await loadAuthorityStore(controlPlane, link)),
-    metadata: { labels },
+    labels,
+    annotations: undefined,
   });
   // A record of format 1 can hold what no Link can.
   parseLinkResource(resource, link.namespace);
-  if ('version' in link && link.version === 1 && link.consumers.length > 1) {
+  if (isRecord(link) && new Set(link.consumers.map(({ worker }) => worker.uid)).size < link.consumers.length) {
     warn(
-      `The consumers of ${link.name} share one worker, so each has every role. Take out those that it does not need before you apply this.`,
+      `Consumers of ${link.name} share one account, so each has all its roles. Those of a dedicated worker get their own once their rights differ.`,
     );
   }
   return resource;

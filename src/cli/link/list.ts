@@ -1,15 +1,14 @@
 import { type Command, Option } from 'commander';
-import { formatMoment } from '../../core/duration.js';
 import { usageError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
+import type { Cluster } from '../../kube/objects.js';
 import { findOrphans, loadInventory, type Orphan } from '../../link/admin/orphans.js';
-import { loadStatus } from '../../link/controller/status.js';
 import { reconcileLinks } from '../../link/reconcile.js';
 import { type LinkReport, type Listing, reportOf } from '../../link/report.js';
-import type { Access } from '../../link/secrets.js';
+import { loadReported } from '../../link/reported.js';
 import { listSources } from '../../link/store.js';
 import { addExamples, formatOption } from '../flags.js';
-import { formatTable, note, print, printJson } from '../output.js';
+import { formatTable, note, print, printJson, warn } from '../output.js';
 import { addRemoteFlags, failAlone, type RemoteFlags, type Remotes, withClusters } from './clusters.js';
 import { formatReports } from './render.js';
 
@@ -19,19 +18,15 @@ interface Flags extends RemoteFlags {
   readonly orphans?: boolean;
 }
 
-async function loadReports(controlPlane: Access, { controllerNamespace, reported }: Flags): Promise<LinkReport[]> {
-  if (reported) {
-    const { reports, updatedAt } = await loadStatus(controlPlane, controllerNamespace);
-    note(updatedAt ? `As reported ${formatMoment(updatedAt, Date.now())}.` : 'No controller has reported yet.');
-    return reports;
-  }
+async function loadReports(controlPlane: Cluster, { controllerNamespace, reported }: Flags): Promise<LinkReport[]> {
+  if (reported) return loadReported(controlPlane, controllerNamespace);
   const sources = await listSources(controlPlane, controllerNamespace);
   return (await reconcileLinks(controlPlane, sources, { verify: true, readOnly: true, asker: 'administrator' })).map(
     reportOf,
   );
 }
 
-async function listLinks(controlPlane: Access, flags: Flags): Promise<void> {
+async function listLinks(controlPlane: Cluster, flags: Flags): Promise<void> {
   const links = await loadReports(controlPlane, flags);
   if (flags.output === 'json') printJson({ version: 1, links } satisfies Listing);
   else if (links.length > 0) print(formatReports(links, Date.now()));
@@ -39,8 +34,11 @@ async function listLinks(controlPlane: Access, flags: Flags): Promise<void> {
 }
 
 /** A remote that cannot be searched sets the exit code, since it may hold what was looked for. */
-async function listOrphans(controlPlane: Access, remotes: Remotes, flags: Flags): Promise<void> {
+async function listOrphans(controlPlane: Cluster, remotes: Remotes, flags: Flags): Promise<void> {
   const inventory = await loadInventory(controlPlane, flags.controllerNamespace);
+  if (!inventory.complete) {
+    warn(`You cannot list the links of every namespace, so only orphans of ${quote(inventory.namespace)} are shown.`);
+  }
   const orphans: Orphan[] = [];
   for (const context of await remotes.contexts()) {
     try {
@@ -74,7 +72,7 @@ export function defineList(command: Command): void {
   addRemoteFlags(command)
     .description("show each link's expiry, next renewal, rights and health, as its remote sees it")
     .addOption(formatOption())
-    .option('--reported', "show the controller's last report, and contact no remote")
+    .option('--reported', 'show the status of each Link, and contact no remote')
     .addOption(
       new Option('--orphans', 'show what lost links have left, in --remote-context or in every context').conflicts(
         'reported',

@@ -11,8 +11,7 @@ import {
 } from '../../link/admin/federation.js';
 import { CONSUMERS } from '../../link/consumers/index.js';
 import type { Side } from '../../link/renewers/trust.js';
-import type { DeclaredLink } from '../../link/resource.js';
-import { normalizeServer } from '../../link/spec.js';
+import { type LinkSpec, normalizeServer } from '../../link/spec.js';
 import { addExamples } from '../flags.js';
 import { print, warn } from '../output.js';
 import { addFileFlag, type FileFlags, loadLinks } from './apply.js';
@@ -25,7 +24,7 @@ interface Flags extends FileFlags {
   readonly advertiseServer?: string;
 }
 
-function chooseFederated(all: readonly DeclaredLink[], names: readonly string[], side: Side): DeclaredLink[] {
+function chooseFederated(all: readonly LinkSpec[], names: readonly string[], side: Side): LinkSpec[] {
   const unknown = names.find((name) => !all.some((link) => link.name === name));
   if (unknown)
     throw usageError(
@@ -47,7 +46,7 @@ function chooseFederated(all: readonly DeclaredLink[], names: readonly string[],
   return links;
 }
 
-function printHubSide(links: readonly DeclaredLink[]): void {
+function printHubSide(links: readonly LinkSpec[]): void {
   print(formatDocuments(links.flatMap(planHubSide)));
   for (const { name, certificateAuthority, consumers } of links) {
     if (!certificateAuthority)
@@ -102,7 +101,7 @@ export function defineManifests(command: Command): void {
       const issuer = await resolveIssuer(command, flags);
       if (flags.side === 'remote')
         return print(formatDocuments(links.flatMap((link) => planRemoteSide(link, issuer.url))));
-      print("# For the remote API server's --authentication-config. Before Kubernetes 1.34, the version is v1beta1.");
+      print("# For the remote API server's --authentication-config.");
       print(formatDocuments([planTrust(links, issuer)]));
     });
   addExamples(

@@ -1,21 +1,19 @@
 import * as v from 'valibot';
 import { formatDuration, formatMoment } from '../../core/duration.js';
-import { printable, shellCommand } from '../../core/text.js';
-import { serviceAccountUser } from '../../kube/manifests.js';
+import { printable } from '../../core/text.js';
 import { describeObject, type ObjectRef } from '../../kube/objects.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import type { Applied } from '../../link/admin/apply.js';
-import { type Draft, subjectOf } from '../../link/admin/draft.js';
+import type { DraftConsumer } from '../../link/admin/draft.js';
 import type { Change } from '../../link/admin/objects.js';
 import { hasChanges, type Plan } from '../../link/admin/plan.js';
 import { CONSUMERS } from '../../link/consumers/index.js';
-import { findControllerProblem } from '../../link/controller/status.js';
-import { DEFAULT_NAMESPACE } from '../../link/names.js';
+import { usernameOf } from '../../link/rbac.js';
 import type { ConsumerState, LinkState } from '../../link/reconcile.js';
 import type { LinkReport } from '../../link/report.js';
 import { rollingInterval, type Schedule } from '../../link/schedule.js';
-import { type Access, secretRef } from '../../link/secrets.js';
-import { describeRight } from '../../link/spec.js';
+import { secretRef } from '../../link/secrets.js';
+import { allRightsOf, describeRight, findConsumer } from '../../link/spec.js';
 import { colorsFor, formatTable, note, print, warn } from '../output.js';
 
 const bindingSchema = v.object({ roleRef: v.object({ kind: v.string(), name: v.string() }) });
@@ -34,10 +32,8 @@ export function describeConsumer(consumer: ConsumerState): string {
   return `${consumer.for}: ${describeObject(secretRef(consumer))}${expiry ?? ''}`;
 }
 
-function formatConsumer(draft: Draft, consumer: ConsumerState): string {
-  const subject = subjectOf(draft, consumer);
-  const user = subject.kind === 'User' ? subject.name : serviceAccountUser(subject.namespace, subject.name);
-  const rights = consumer.rights.map(describeRight);
+function formatConsumer(consumer: DraftConsumer & ConsumerState): string {
+  const [user, rights] = [usernameOf(consumer.subject), allRightsOf(consumer).map(describeRight)];
   if (consumer.serviceAccount) rights.push('all that this existing account is allowed');
   const access = printable(`as ${user}, with ${rights.join(', ') || 'no rights'}`, Infinity);
   return `  ${describeConsumer(consumer)}\n    ${access}`;
@@ -57,7 +53,8 @@ function describeOutages({ link, renewer, consumers }: LinkState): string[] {
 export function printApplied(applied: Applied, verb: string): void {
   const { draft, consumers, warnings } = applied;
   print(`Link ${draft.name} ${verb}, at ${draft.server}`);
-  for (const consumer of consumers) print(formatConsumer(draft, consumer));
+  for (const one of draft.consumers)
+    print(formatConsumer({ ...one, schedule: findConsumer(consumers, one)?.schedule }));
   describeOutages(applied).forEach(print);
   for (const { for: name, seconds, schedule } of consumers) {
     if (!schedule || lifetimeOf(schedule) >= seconds * 1000) continue;
@@ -73,17 +70,6 @@ export function printAdvice({ draft }: Applied): void {
     const advice = CONSUMERS[consumer.for].advice?.({ ...draft, consumer });
     if (advice) note(advice);
   }
-}
-
-export async function adviseOnController(controlPlane: Access, namespace: string): Promise<void> {
-  const problem = await findControllerProblem(controlPlane, namespace);
-  const where = namespace === DEFAULT_NAMESPACE ? '' : ` --controller-namespace ${namespace}`;
-  // The control plane need not be the current context.
-  const { context } = controlPlane.session.target;
-  const apply = shellCommand('kubectl', 'apply', ...(context ? ['--context', context] : []), '-f', '-');
-  const command = `\n  kubecred controller manifests${where} --image IMAGE | ${apply}`;
-  if (problem === 'absent') note(`No controller has run here yet, and the tokens need one:${command}`);
-  if (problem === 'outdated') warn(`The controller here is too old to renew this link. Upgrade it:${command}`);
 }
 
 export function describeChange({ action, object }: Pick<Change, 'action'> & { readonly object: ObjectRef }): string {
@@ -102,7 +88,7 @@ export function formatPlan(plan: Plan): string {
   if (!hasChanges(plan)) return `Link ${draft.name}: no changes`;
   return [
     `Link ${draft.name} (${draft.mode}), at ${draft.server}`,
-    ...draft.consumers.map((consumer) => formatConsumer(draft, consumer)),
+    ...draft.consumers.map(formatConsumer),
     ...formatChanges(remote.changes.map(describeChange), controlPlane.changes.map(describeChange)),
   ].join('\n');
 }
@@ -130,8 +116,8 @@ export function formatReports(reports: readonly LinkReport[], now: number): stri
         name,
         target.consumer,
         `${target.namespace}/${target.name}`,
-        target.rights?.map(describeRight).join(', ') || '-',
-      ].map((cell) => printable(cell)),
+        target.rights ? target.rights.map(describeRight).join(', ') || '-' : 'unknown',
+      ].map((cell) => printable(cell, Infinity)),
     ),
   );
   const links = formatTable([

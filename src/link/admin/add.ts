@@ -116,9 +116,9 @@ export async function planAdd(admins: Admins, request: AddRequest): Promise<Plan
   }
   const { address } = await loadAddress(admins.remote, request.advertiseServer ?? current?.server);
   const mode = request.renewer ?? current?.mode ?? 'anchor';
-  const admissionPolicy = request.admissionPolicy ?? current?.admissionPolicy ?? false;
+  const admissionPolicy = request.admissionPolicy ?? current?.admissionPolicy;
   const consumers = resolveConsumers(request, mode, current?.consumers ?? []);
-  const spec: LinkSpec = { name, namespace, ...address, mode, admissionPolicy, consumers };
+  const spec: LinkSpec = { name, namespace, ...address, mode, admissionPolicy, labels: current?.labels, consumers };
   if (consumers.length > MAX_CONSUMERS)
     throw conflictError(request, `cannot have more than ${MAX_CONSUMERS} consumers`);
   const clash = findClash(spec);

@@ -2,18 +2,16 @@
 import { ignoring, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { loadAdvertisedCluster } from '../../kube/advertise.js';
-import { loadObject } from '../../kube/objects.js';
-import { deriveLinkId, type LinkRef } from '../names.js';
-import type { StoredLink } from '../record.js';
+import { type Cluster, loadObject } from '../../kube/objects.js';
+import { baseName, deriveLinkId, federatedId, type LinkRef } from '../names.js';
+import { isRecord, type LinkRecord } from '../record.js';
 import { loadIssuer } from '../renewers/trust.js';
-import type { Access } from '../secrets.js';
 import { isSameServer, type LinkSpec, type RemoteAddress } from '../spec.js';
-import { baseName } from './draft.js';
 
 /** An administrator's logins to the two clusters. They are used, and never stored. */
 export interface Admins {
-  readonly controlPlane: Access;
-  readonly remote: Access;
+  readonly controlPlane: Cluster;
+  readonly remote: Cluster;
 }
 
 /** The names by which a control plane is known. */
@@ -24,33 +22,28 @@ export interface ControlPlaneNames {
 }
 
 /** Kubernetes has no ID for a cluster. By custom, the UID of the kube-system namespace is used. */
-export async function loadClusterUid({ session, signal }: Access): Promise<string | undefined> {
+export async function loadClusterUid({ session, signal }: Cluster): Promise<string | undefined> {
   const ref = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system' } };
   const namespace = await loadObject(session, ref, signal).catch(ignoring('forbidden'));
   return namespace?.metadata.uid;
 }
 
-export async function loadServer({ session }: Access): Promise<string> {
+export async function loadServer({ session }: Cluster): Promise<string> {
   return (await loadAdvertisedCluster(session)).server;
 }
 
 /** Nothing if the cluster publishes none, or the caller is not allowed to read it. */
-export function tryLoadIssuer({ session, signal }: Access): Promise<string | undefined> {
+export function tryLoadIssuer({ session, signal }: Cluster): Promise<string | undefined> {
   return loadIssuer(session, { signal }).catch(ignoring('not-found', 'forbidden', 'api-error'));
 }
 
-export async function loadControlPlaneNames(controlPlane: Access): Promise<ControlPlaneNames> {
+export async function loadControlPlaneNames(controlPlane: Cluster): Promise<ControlPlaneNames> {
   const [uid, server, issuer] = await Promise.all([
     loadClusterUid(controlPlane),
     loadServer(controlPlane),
     tryLoadIssuer(controlPlane),
   ]);
   return { uid, server, issuer };
-}
-
-/** From the issuer alone, so that manifests can be printed without a cluster. */
-export function federatedId(issuer: string, link: LinkRef): string {
-  return deriveLinkId(`issuer ${issuer}`, link);
 }
 
 /**
@@ -60,7 +53,7 @@ export function federatedId(issuer: string, link: LinkRef): string {
 export function ownIds(
   { uid, server, issuer }: ControlPlaneNames,
   link: LinkRef,
-  record?: StoredLink,
+  record?: LinkRecord,
 ): [string, ...string[]] {
   const isPlausible = !uid && record?.renewer.name.startsWith(`${baseName(record)}-`);
   return [
@@ -72,27 +65,31 @@ export function ownIds(
 }
 
 /** Whether the context is at the link's address, or is the cluster that the link was made for. */
-export async function leadsToRemote(remote: Access, link: LinkSpec | StoredLink): Promise<boolean> {
+export async function leadsToRemote(remote: Cluster, link: LinkSpec): Promise<boolean> {
   if (isSameServer(await loadServer(remote), link.server)) return true;
-  return 'clusterUid' in link && link.clusterUid !== undefined && link.clusterUid === (await loadClusterUid(remote));
+  return isRecord(link) && link.clusterUid !== undefined && link.clusterUid === (await loadClusterUid(remote));
 }
 
 /** Acting on the wrong cluster would revoke nothing, and report success. */
-export async function checkSameRemote(remote: Access, link: LinkSpec, otherwise: string): Promise<void> {
+export async function checkSameRemote(remote: Cluster, link: LinkSpec, otherwise: string): Promise<void> {
   if (await leadsToRemote(remote, link)) return;
   // A federated link has no record to hold the cluster's UID, so at another address it is known by its CA.
   const { certificateAuthority } = await loadAdvertisedCluster(remote.session);
   if (link.mode === 'federated' && certificateAuthority && link.certificateAuthority?.includes(certificateAuthority))
     return;
-  throw new KubecredError('link-wrong-cluster', `the remote context is not the cluster of link ${quote(link.name)}`, {
+  throw await wrongClusterError(remote, link, otherwise);
+}
+
+export async function wrongClusterError(remote: Cluster, link: LinkSpec, otherwise = ''): Promise<KubecredError> {
+  return new KubecredError('link-wrong-cluster', `the remote context is not the cluster of link ${quote(link.name)}`, {
     evidence: [`The link leads to ${link.server}`, `The context leads to ${await loadServer(remote)}`],
-    fix: `Choose that cluster with --remote-context or --remote-kubeconfig. ${otherwise}`,
+    fix: `Choose that cluster with --remote-context or --remote-kubeconfig. ${otherwise}`.trim(),
   });
 }
 
 /** The CA is the one that has just worked for the administrator. */
 export async function loadAddress(
-  { session }: Access,
+  { session }: Cluster,
   advertiseServer: string | undefined,
 ): Promise<{ address: RemoteAddress; warnings: string[] }> {
   const cluster = await loadAdvertisedCluster(session, advertiseServer);

@@ -2,11 +2,11 @@
 // write can be the last before a crash.
 import { formatDuration } from '../../core/duration.js';
 import { amend, hasCode, ignoring, KubecredError } from '../../core/error.js';
-import { describeObject, type Writer } from '../../kube/objects.js';
-import { saveConditions } from '../conditions.js';
+import { deleteObjects, describeObject, type Writer } from '../../kube/objects.js';
 import { linkCommand } from '../names.js';
 import { type LinkState, reconcileLink } from '../reconcile.js';
-import { parseLink } from '../record.js';
+import { checkRenewerToken, isRecord } from '../record.js';
+import { saveStatus } from '../report.js';
 import type { Remote } from '../remote.js';
 import { createFederatedRenewer } from '../renewers/federated.js';
 import { createStoredRenewer } from '../renewers/stored.js';
@@ -14,15 +14,16 @@ import { CLOCK_TOLERANCE } from '../schedule.js';
 import { secretRef } from '../secrets.js';
 import { loadSource } from '../store.js';
 import type { Admins } from './admins.js';
-import { type Draft, workerOf } from './draft.js';
+import { handOver } from './bindings.js';
+import type { Draft } from './draft.js';
 import { explainTrust } from './federation.js';
 import { openRemote } from './generation.js';
 import { createConsumerSecrets, installControllerObjects, saveRecord, saveResource } from './install.js';
-import { applyAll, deleteAll } from './objects.js';
+import { applyAll } from './objects.js';
 import { hasChanges, type Plan } from './plan.js';
 import { planCompanions } from './plan-local.js';
 import { type Generation, planAttestation, planNamespaces } from './plan-remote.js';
-import { prove, provisionAccess, provisionStored, retrying } from './provision.js';
+import { discardGeneration, prove, provisionAccess, provisionStored, retrying, type Tokens } from './provision.js';
 import { warnOfLegacyTokens } from './sweep.js';
 
 export interface Applied extends LinkState {
@@ -45,12 +46,16 @@ async function establishStored(
   plan: Plan,
   generation: Generation,
 ): Promise<void> {
-  const { link, tokens } = await provisionStored(there, remote, plan, generation);
+  const { link, tokens } = await provisionStored(there, remote, plan, generation).catch(async (error: unknown) => {
+    if (!plan.kept) await discardGeneration(there).catch(() => {});
+    throw error;
+  });
   await applyAll(there, planAttestation(plan.draft));
   await installControllerObjects(here, plan);
   await createConsumerSecrets(here, plan, tokens);
-  await saveRecord(here, plan, link);
+  // A record without its Link is not renewed.
   await saveResource(here, plan);
+  await saveRecord(here, plan, link);
 }
 
 async function establishFederated(writers: Writers, remote: Remote, plan: Plan): Promise<void> {
@@ -60,27 +65,25 @@ async function establishFederated(writers: Writers, remote: Remote, plan: Plan):
   await provisionAccess(there, plan);
   await applyAll(there, planAttestation(draft));
   const renewer = createFederatedRenewer(here, remote, draft);
-  const mint: typeof renewer.mint = (consumer, seconds) =>
-    renewer
-      .mint(consumer, seconds)
-      .catch(async (error: unknown) => Promise.reject(await explainTrust(writers, draft, consumer, error)));
+  const attempt = (): Promise<Tokens> =>
+    prove(renewer, draft.consumers).catch(async (error: unknown) =>
+      Promise.reject(await explainTrust(writers, draft, error)),
+    );
   const isNewlyPublic = here.created.some(({ kind }) => kind === 'ClusterRoleBinding');
   const isTransient = (error: unknown): boolean =>
     isNewlyPublic && hasCode(error, 'link-trust-keys', 'link-issuer-private');
-  const tokens = await retrying(here.signal, () => prove({ mint }, draft.consumers), isTransient, DISCOVERY_RETRY_MS);
+  const tokens = await retrying(here.signal, attempt, isTransient, DISCOVERY_RETRY_MS);
   await createConsumerSecrets(here, plan, tokens);
   await saveResource(here, plan);
-  if (plan.source.record) await deleteAll(here, [secretRef(draft)]);
+  if (plan.source.record) await deleteObjects(here, [secretRef(draft)]);
 }
 
 /** Fails with the cause if the link has been revoked. */
-async function checkNotRevoked(remote: Remote, { source: { record } }: Plan): Promise<void> {
-  const link = record && parseLink(record);
-  if (link)
-    await prove(
-      createStoredRenewer(remote, link),
-      link.consumers.map((consumer) => ({ ...consumer, seconds: 600 })),
-    );
+async function checkNotRevoked(remote: Remote, { applied }: Plan): Promise<void> {
+  if (!isRecord(applied)) return;
+  checkRenewerToken(applied);
+  const consumers = applied.consumers.map((consumer) => ({ ...consumer, seconds: 600 }));
+  await prove(createStoredRenewer(remote, applied), consumers);
 }
 
 /** Does what the controller would do next, which writes the consumers' Secrets. */
@@ -90,8 +93,7 @@ function publishAll(admins: Admins, remote: Remote, { draft, options, isIncomple
     const source = await loadSource(admins.controlPlane, draft);
     const state = await reconcileLink(admins.controlPlane, source, { verify: true, early, remote });
     if (!state.problem || (isIncomplete && state.problem.code === 'link-binding-gone')) return state;
-    const [consumer] = draft.consumers;
-    throw consumer ? await explainTrust(admins, draft, consumer, state.problem) : state.problem;
+    throw await explainTrust(admins, draft, state.problem);
   };
   // A conflict is a running controller that got there first.
   return retrying(admins.remote.signal, attempt, (error) => hasCode(error, 'link-binding-gone', 'conflict'));
@@ -124,19 +126,16 @@ export async function applyPlan(admins: Admins, plan: Plan): Promise<Applied> {
     const state = await publishAll(admins, remote, plan);
     // A ClientConfig comes last: one that cannot be loaded stops its operator.
     const link = state.link ?? effective;
-    await applyAll(
-      writers.controlPlane,
-      draft.consumers.flatMap((consumer) => planCompanions(link, consumer)),
-    );
-    await deleteAll(admins.remote, plan.remote.stale);
+    for (const consumer of draft.consumers) await applyAll(writers.controlPlane, planCompanions(link, consumer));
+    await deleteObjects(admins.remote, plan.remote.stale);
+    await handOver(admins.remote, plan.handovers, 'drop');
     if (plan.kept && generation) await applyAll(writers.remote, generation.rights);
-    await deleteAll(admins.controlPlane, plan.controlPlane.stale);
-    if (hasChanges(plan)) await saveConditions(admins.controlPlane, state).catch(ignoring('forbidden'));
+    await deleteObjects(admins.controlPlane, plan.controlPlane.stale);
+    if (hasChanges(plan)) await saveStatus(admins.controlPlane, state).catch(ignoring('forbidden'));
 
-    const workers = generation && options.rekey ? draft.consumers.map((consumer) => workerOf(draft, consumer)) : [];
     const { skew = 0, problem } = state;
     const warnings = [
-      ...(await warnOfLegacyTokens(admins.remote, workers)),
+      ...(await warnOfLegacyTokens(admins.remote, options.rekey ? draft.consumers : [])),
       problem && `${problem.message}. ${problem.fix}`,
       !verifyAddress && `The address ${draft.server} has not been tried.`,
       Math.abs(skew) > CLOCK_TOLERANCE && `The remote's clock and this one differ by ${formatDuration(skew)}.`,

@@ -1,54 +1,71 @@
 import type { Labels, RbacSubject } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
-import { ID_LABEL } from '../names.js';
+import { baseName, ID_LABEL } from '../names.js';
 import { accountSubject } from '../rbac.js';
-import type { ReviewedConsumer } from '../record.js';
-import { userOf } from '../renewers/federated.js';
-import type { DeclaredLink } from '../resource.js';
-import { type Consumer, consumerKey, type LinkSpec } from '../spec.js';
+import { accountOf, federatedSubject } from '../renewers/federated.js';
+import { type Consumer, consumerKey, describeRight, findConsumer, type LinkSpec } from '../spec.js';
+import type { LinkRecord, StoredConsumer } from '../record.js';
+import type { ListedObject } from '../../kube/objects.js';
+
+export interface DraftConsumer extends Consumer {
+  /** Its identity on the remote. */
+  readonly subject: RbacSubject;
+}
 
 /** A link with all that its objects are derived from. Only the UIDs and the renewer are still missing. */
-export interface Draft extends DeclaredLink {
-  readonly version: 1 | 2;
+export interface Draft extends LinkSpec {
   readonly id: string;
   readonly clusterUid?: string;
   /** The control plane's. A federated link needs it. */
   readonly issuer?: string;
-  readonly consumers: readonly ReviewedConsumer[];
-}
-
-/** The name of the attestation and of format 1's worker, and the start of each generation's. */
-export function baseName({ name, id }: Pick<Draft, 'name' | 'id'>): string {
-  return deriveName([name], [id]);
+  readonly consumers: readonly DraftConsumer[];
 }
 
 export function linkLabels({ id }: Pick<Draft, 'id'>): Labels {
   return { [ID_LABEL]: id };
 }
 
-/** Never taken from a record, which could call any account its own. */
-export function workerOf(draft: Draft, consumer: Consumer): { namespace: string; name: string } {
-  const own =
-    draft.version === 1 ? baseName(draft) : deriveName([draft.name, consumer.for], [draft.id, consumerKey(consumer)]);
-  return { namespace: consumer.remoteNamespace, name: consumer.serviceAccount ?? own };
+export function workerOf({ remoteNamespace: namespace, subject }: DraftConsumer): { namespace: string; name: string } {
+  return { namespace, name: subject.name };
 }
 
-/** The consumer's identity on the remote. */
-export function subjectOf(draft: Draft, consumer: Consumer): RbacSubject {
-  if (draft.mode !== 'federated') return accountSubject(workerOf(draft, consumer));
-  return { kind: 'User', name: userOf(draft, consumer, draft.issuer ?? '') };
+/** The identity that a consumer of this record, or of a federated Link, has now. */
+export function subjectOf(link: LinkSpec, consumer: Consumer | StoredConsumer, issuer = ''): RbacSubject {
+  if ('worker' in consumer) return accountSubject({ name: consumer.worker.name, namespace: consumer.remoteNamespace });
+  return federatedSubject(link, accountOf(link, consumer), issuer);
 }
 
-export function longestSeconds({ consumers }: LinkSpec): number {
-  return Math.max(...consumers.map(({ seconds }) => seconds));
+/** In format 1 consumers share a worker. They can go on doing so only while all stay, with the same rights. */
+function staysShared(spec: LinkSpec, record: LinkRecord, { worker }: StoredConsumer): boolean {
+  const rights = record.consumers
+    .filter((old) => old.worker.uid === worker.uid)
+    .map((old) => ({ old, now: findConsumer(spec.consumers, old) }))
+    .map(({ old, now }) =>
+      now && !now.serviceAccount && now.remoteNamespace === old.remoteNamespace
+        ? now.rights.map(describeRight).sort().join()
+        : undefined,
+    );
+  return new Set(rights).size === 1;
 }
 
-/** Only what an administrator decides, without what a record adds. */
-export function intentOf(link: DeclaredLink): DeclaredLink {
-  const { name, namespace, metadata, server, certificateAuthority, tlsServerName, mode, admissionPolicy } = link;
-  const consumers = link.consumers.map((consumer): Consumer => {
-    const { namespace, name, labels, project, seconds, remoteNamespace, serviceAccount, rights } = consumer;
-    return { for: consumer.for, namespace, name, labels, project, seconds, remoteNamespace, serviceAccount, rights };
-  });
-  return { name, namespace, metadata, server, certificateAuthority, tlsServerName, mode, admissionPolicy, consumers };
+/**
+ * A consumer keeps its worker, since users bind their own roles to it. `rotation` is the suffix of new ones, whose
+ * predecessors are then deleted: nothing else ends a token that was minted without the handle.
+ */
+export function chooseSubject(
+  link: LinkSpec & Pick<Draft, 'id' | 'issuer'>,
+  consumer: Consumer,
+  { record, found = [], rotation }: { record?: LinkRecord; found?: readonly ListedObject[]; rotation?: string } = {},
+): RbacSubject {
+  const { remoteNamespace: namespace, serviceAccount } = consumer;
+  if (link.mode === 'federated') return federatedSubject(link, accountOf(link, consumer), link.issuer ?? '');
+  if (serviceAccount) return accountSubject({ namespace, name: serviceAccount });
+  const usual = deriveName([link.name, consumer.for], [link.id, consumerKey(consumer)]);
+  if (rotation) return accountSubject({ namespace, name: `${usual}-${rotation}` });
+  const old = findConsumer(record?.consumers, consumer);
+  // A record could call any account its own, so only a name that is derived from the link's counts.
+  const isOwn = record && old && (old.worker.name.startsWith(usual) || old.worker.name === baseName(link));
+  if (isOwn && staysShared(link, record, old)) return accountSubject({ namespace, name: old.worker.name });
+  const left = found.find(({ kind, metadata }) => kind === 'ServiceAccount' && metadata.name.startsWith(usual));
+  return accountSubject({ namespace, name: left?.metadata.name ?? usual });
 }

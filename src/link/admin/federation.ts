@@ -4,7 +4,9 @@ import { hasCode, ignoring, KubecredError } from '../../core/error.js';
 import { loadAdvertisedCluster } from '../../kube/advertise.js';
 import { type Manifest, serviceAccountUser } from '../../kube/manifests.js';
 import { reviewToken } from '../../kube/reviews.js';
-import { audienceOf, mintOnControlPlane } from '../renewers/federated.js';
+import type { Cluster } from '../../kube/objects.js';
+import { federatedId } from '../names.js';
+import { audienceOf, inspectorOf, mintOnControlPlane } from '../renewers/federated.js';
 import {
   DISCOVERY_PATH,
   invalidIssuerError,
@@ -12,10 +14,10 @@ import {
   manifestsAdvice,
   usernamePrefix,
 } from '../renewers/trust.js';
-import { type DeclaredLink, formatLinkResource } from '../resource.js';
-import type { Access } from '../secrets.js';
-import type { Consumer, LinkSpec } from '../spec.js';
-import { type Admins, federatedId, tryLoadIssuer } from './admins.js';
+import { formatLinkResource } from '../resource.js';
+import type { LinkSpec } from '../spec.js';
+import { type Admins, tryLoadIssuer } from './admins.js';
+import { chooseSubject } from './draft.js';
 import { unique } from './objects.js';
 import { planCompanions, planConsumerSecret, planControllerObjects } from './plan-local.js';
 import { planAccess, planAttestation } from './plan-remote.js';
@@ -29,7 +31,7 @@ export interface Issuer {
 
 /** The remote reads the keys from the control plane's API server, so the issuer's own URL need not resolve. */
 export async function loadControlPlaneIssuer(
-  controlPlane: Access,
+  controlPlane: Cluster,
   advertiseServer?: string,
 ): Promise<{ issuer: Issuer; warnings: readonly string[] }> {
   const url = await tryLoadIssuer(controlPlane);
@@ -39,15 +41,16 @@ export async function loadControlPlaneIssuer(
 }
 
 /** No side holds a Namespace, which `kubectl delete -f` would delete with all that is in it. */
-export function planHubSide(link: DeclaredLink): Manifest[] {
+export function planHubSide(link: LinkSpec): Manifest[] {
   const secrets = link.consumers.map((consumer) => planConsumerSecret(link, consumer));
   const companions = link.consumers.flatMap((consumer) => planCompanions(link, consumer));
   return [...planControllerObjects(link), ...secrets, formatLinkResource(link), ...companions];
 }
 
 export function planRemoteSide(link: LinkSpec, issuer: string): Manifest[] {
-  const draft = { ...link, version: 2, id: federatedId(issuer, link), issuer } as const;
-  return unique([...link.consumers.flatMap((consumer) => planAccess(draft, consumer)), ...planAttestation(draft)]);
+  const known = { ...link, id: federatedId(issuer, link), issuer };
+  const draft = { ...known, consumers: link.consumers.map((one) => ({ ...one, subject: chooseSubject(known, one) })) };
+  return unique([...draft.consumers.flatMap((consumer) => planAccess(draft, consumer)), ...planAttestation(draft)]);
 }
 
 /** One entry serves every link from one control plane to one remote. */
@@ -59,7 +62,8 @@ export function planTrust(links: readonly LinkSpec[], issuer: Issuer): object {
     message: 'only the accounts of kubecred links are trusted',
   };
   return {
-    apiVersion: 'apiserver.config.k8s.io/v1',
+    // An API server before 1.34 does not start with v1.
+    apiVersion: 'apiserver.config.k8s.io/v1beta1',
     kind: 'AuthenticationConfiguration',
     jwt: [
       {
@@ -89,14 +93,9 @@ const CAUSES: readonly (readonly [said: RegExp, code: ErrorCode, summary: string
 ];
 
 /** A TokenReview gives the reason that a 401 leaves out. Returns the more exact error, or `error` itself. */
-export async function explainTrust(
-  { controlPlane, remote }: Admins,
-  link: LinkSpec,
-  consumer: Consumer,
-  error: unknown,
-): Promise<unknown> {
+export async function explainTrust({ controlPlane, remote }: Admins, link: LinkSpec, error: unknown): Promise<unknown> {
   if (!hasCode(error, 'link-trust-missing', 'link-issuer-shared', 'link-issuer-private')) return error;
-  const { secret, issuer } = await mintOnControlPlane(controlPlane, link, consumer, 600);
+  const { secret, issuer } = await mintOnControlPlane(controlPlane, link, inspectorOf(link), 600);
   const review = await reviewToken(remote.session, secret, undefined, { signal: remote.signal }).catch(
     ignoring('forbidden'),
   );

@@ -9,10 +9,11 @@ import { quote } from '../../core/text.js';
 import { suspectsNear } from '../../kubeconfig/yaml-suspects.js';
 import { findRepeatedKey, parseYaml } from '../../kubeconfig/yaml.js';
 import { formatLinkRef, LINK_GROUP } from '../names.js';
-import { type DeclaredLink, parseLinkResource } from '../resource.js';
+import { parseLinkResource } from '../resource.js';
+import type { LinkSpec } from '../spec.js';
 
 export interface LinkFiles {
-  readonly links: readonly DeclaredLink[];
+  readonly links: readonly LinkSpec[];
   readonly problems: readonly KubecredError[];
 }
 
@@ -51,7 +52,7 @@ function isOtherKind({ apiVersion, kind }: Record<string, unknown>): boolean {
   return typeof apiVersion === 'string' && typeof kind === 'string' && !isNear;
 }
 
-type Entry = KubecredError | { readonly link: DeclaredLink; readonly origin: Origin };
+type Entry = KubecredError | { readonly link: LinkSpec; readonly origin: Origin };
 
 function parseFile(file: string, text: string, namespace: string): Entry[] {
   let linesBefore = 0;
@@ -89,8 +90,12 @@ function parseFile(file: string, text: string, namespace: string): Entry[] {
   });
 }
 
-/** `namespace` is for a Link that names none. Fails if the paths hold no Link at all. */
-export async function loadLinkFiles(paths: readonly string[], namespace: string): Promise<LinkFiles> {
+/** `namespace` is for a Link that names none. Unless `canBeEmpty`, it fails if the paths hold no Link at all. */
+export async function loadLinkFiles(
+  paths: readonly string[],
+  namespace: string,
+  canBeEmpty = false,
+): Promise<LinkFiles> {
   const entries: Entry[] = [];
   const note =
     (file: string) =>
@@ -99,9 +104,12 @@ export async function loadLinkFiles(paths: readonly string[], namespace: string)
   const files = await Promise.all(paths.map((path) => findFiles(path).catch(note(path))));
   for (const file of new Set(files.flatMap((found) => found ?? []))) {
     const text = await readText(file).catch(note(file));
+    // That is what a command leaves that has failed earlier in the pipeline.
+    if (file === '-' && text?.trim() === '') entries.push(unreadableError(file, 'standard input is empty'));
     if (text !== undefined) entries.push(...parseFile(file === '-' ? '(standard input)' : file, text, namespace));
   }
-  if (entries.length === 0) throw unreadableError(paths.join(', '), 'there is no document of the kind Link');
+  if (entries.length === 0 && !canBeEmpty)
+    throw unreadableError(paths.join(', '), 'there is no document of the kind Link');
 
   const counts = new Map<string, number>();
   for (const entry of entries)

@@ -1,17 +1,29 @@
 // Whether a link's renewer can stay, and the record that uses a generation.
+import { isDeepStrictEqual } from 'node:util';
 import type { Secret } from '../../core/secret.js';
 import { endpointOf, loadAdvertisedCluster } from '../../kube/advertise.js';
 import type { Manifest } from '../../kube/manifests.js';
-import { RENEWER_NAMESPACE } from '../names.js';
-import type { Link, Pinned, StoredConsumer } from '../record.js';
+import { describeObject, type ListedObject, loadObject } from '../../kube/objects.js';
+import { baseName, RENEWER_NAMESPACE } from '../names.js';
+import { FORMAT, type LinkRecord, type Pinned, type StoredConsumer } from '../record.js';
 import { createBareSession, createLinkSession, createRemote, identify, type Remote } from '../remote.js';
 import { findConsumer, isSameServer } from '../spec.js';
 import type { Admins } from './admins.js';
-import { baseName, type Draft, workerOf } from './draft.js';
+import { type Draft, type DraftConsumer } from './draft.js';
 import { type Generation, objectsOf, planGeneration, planWorker } from './plan-remote.js';
+import { isTokenShaped } from '../token.js';
 
 /** Nothing for an object that does not exist. */
 export type UidOf = (object: Manifest) => string | undefined;
+
+/** The UIDs of the link's own objects, and of the existing accounts that its consumers name. */
+export async function loadUids({ remote }: Admins, draft: Draft, found: readonly ListedObject[]): Promise<UidOf> {
+  const uids = new Map(found.map((object) => [describeObject(object), object.metadata.uid]));
+  for (const account of draft.consumers.filter((one) => one.serviceAccount).map((one) => planWorker(draft, one))) {
+    uids.set(describeObject(account), (await loadObject(remote.session, account, remote.signal))?.metadata.uid);
+  }
+  return (object) => uids.get(describeObject(object));
+}
 
 /** The remote as the controller will reach it or, if its address is not to be tried, as the administrator does. */
 export async function openRemote(
@@ -26,30 +38,30 @@ export async function openRemote(
 }
 
 /** An object that does not exist yet gets a UID that none has. */
-export function pinLink(draft: Draft, generation: Generation, token: Secret, uidOf: UidOf): Link {
+export function pinLink(draft: Draft, generation: Generation, token: Secret, uidOf: UidOf): LinkRecord {
   const pin = (object: Manifest | undefined): Pinned => ({
     name: object?.metadata.name ?? generation.name,
     uid: (object && uidOf(object)) ?? 'unknown',
   });
   const account = { namespace: RENEWER_NAMESPACE, ...pin(generation.renewer) };
-  const renewer: Link['renewer'] =
+  const renewer: LinkRecord['renewer'] =
     draft.mode === 'rolling'
       ? { mode: 'rolling', ...account, handle: pin(generation.renewerSecret) }
       : { mode: 'anchor', ...account };
-  const consumers = draft.consumers.map((consumer) => ({
+  const consumers = draft.consumers.map(({ subject, ...consumer }) => ({
     ...consumer,
-    worker: pin(planWorker(draft, consumer)),
+    worker: pin(planWorker(draft, { ...consumer, subject })),
     handle: pin(generation.handles.find(({ metadata }) => metadata.namespace === consumer.remoteNamespace)),
   }));
-  const { metadata: _metadata, issuer: _issuer, ...decided } = draft;
-  return { ...decided, renewer, consumers, token };
+  return { ...draft, version: FORMAT, renewer, consumers, token };
 }
 
 /** The consumer that still uses this one's worker. */
-function findSuccessor(draft: Draft, old: StoredConsumer): Draft['consumers'][number] | undefined {
+function findSuccessor(draft: Draft, old: StoredConsumer): DraftConsumer | undefined {
   const consumer = findConsumer(draft.consumers, old);
-  const worker = consumer && workerOf(draft, consumer);
-  return worker?.name === old.worker.name && worker.namespace === old.remoteNamespace ? consumer : undefined;
+  return consumer?.subject.name === old.worker.name && consumer.remoteNamespace === old.remoteNamespace
+    ? consumer
+    : undefined;
 }
 
 /**
@@ -58,28 +70,25 @@ function findSuccessor(draft: Draft, old: StoredConsumer): Draft['consumers'][nu
  */
 export async function isIntact(
   admins: Admins,
-  link: Link,
+  link: LinkRecord,
   draft: Draft,
   uidOf: UidOf,
   verifyAddress: boolean,
 ): Promise<boolean> {
-  const isSame = link.id === draft.id && link.version === draft.version && link.mode === draft.mode;
+  const isSame = link.id === draft.id && link.mode === draft.mode && isTokenShaped(link.token.reveal());
   if (!isSame || !isSameServer(link.server, draft.server) || !link.renewer.name.startsWith(`${baseName(draft)}-`))
     return false;
   // Only a new handle revokes the tokens of an account that the link does not delete.
   if (link.consumers.some((old) => old.serviceAccount && !findSuccessor(draft, old))) return false;
 
   const staying = link.consumers.filter((old) => findSuccessor(draft, old));
-  const remaining = { ...draft, consumers: staying };
+  const remaining = { ...draft, consumers: staying.flatMap((old) => findSuccessor(draft, old) ?? []) };
   const generation = planGeneration(remaining, link.renewer.name);
   const now = pinLink(remaining, generation, link.token, uidOf);
-  const uids = ({ renewer }: Link, consumers: readonly StoredConsumer[]): string =>
-    JSON.stringify([
-      renewer.uid,
-      'handle' in renewer && renewer.handle.uid,
-      consumers.map(({ worker, handle }) => [worker.uid, handle.uid]),
-    ]);
-  if (!objectsOf(generation).every(uidOf) || uids(now, now.consumers) !== uids(link, staying)) return false;
+  const pins = (consumers: readonly StoredConsumer[]): unknown =>
+    consumers.map(({ worker, handle }) => [worker, handle]);
+  if (!objectsOf(generation).every(uidOf) || !isDeepStrictEqual(now.renewer, link.renewer)) return false;
+  if (!isDeepStrictEqual(pins(now.consumers), pins(staying))) return false;
   const remote = await openRemote(admins, draft, verifyAddress);
   return (await identify(remote, link.token).finally(() => remote.close()))?.uid === link.renewer.uid;
 }

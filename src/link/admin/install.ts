@@ -3,17 +3,19 @@ import * as v from 'valibot';
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { callApi } from '../../kube/api.js';
-import { createObject, objectPath, type Writer } from '../../kube/objects.js';
+import { createObject, deleteObjects, objectPath, type Writer } from '../../kube/objects.js';
+import type { Labels } from '../../kube/manifests.js';
+import type { KubeObject } from '../../kube/watch.js';
 import { authorityRef, loadAuthorityStore } from '../authority.js';
 import { ID_LABEL } from '../names.js';
 import { renderSecret } from '../published.js';
-import { formatLink, type Link, parseLink } from '../record.js';
+import { formatRecord, type LinkRecord, parseRecord } from '../record.js';
 import { stampOf } from '../schedule.js';
-import { loadSecret, secretRef, updateSecret } from '../secrets.js';
-import { consumerKey } from '../spec.js';
+import { loadSecret, secretRef, updateSecret, withoutKeys } from '../secrets.js';
+import { consumerKey, inheritedLabels } from '../spec.js';
 import { loadResource } from '../store.js';
 import { parseBoundToken } from '../token.js';
-import { applyAll, deleteAll } from './objects.js';
+import { applyAll } from './objects.js';
 import type { Plan } from './plan.js';
 import { planConsumerSecret, planControllerObjects, planLocalNamespaces, planRecord } from './plan-local.js';
 import type { Tokens } from './provision.js';
@@ -22,7 +24,7 @@ export async function installControllerObjects(writer: Writer, { draft, effectiv
   await applyAll(writer, planLocalNamespaces(draft));
   // The controller must not go on to use a bundle that this plan did not.
   const store = effective === draft ? await loadAuthorityStore(writer, draft) : undefined;
-  if (store?.data) await deleteAll(writer, [secretRef(authorityRef(draft))]);
+  if (store?.data) await deleteObjects(writer, [secretRef(authorityRef(draft))]);
   await applyAll(writer, planControllerObjects(draft));
 }
 
@@ -37,31 +39,62 @@ export async function createConsumerSecrets(writer: Writer, { effective }: Plan,
 }
 
 /** Saves the record and reads it back, since what it replaces is about to be revoked. */
-export async function saveRecord(writer: Writer, { draft, source, kept }: Plan, link: Link): Promise<void> {
+export async function saveRecord(
+  writer: Writer,
+  { draft, source, kept, applied }: Plan,
+  link: LinkRecord,
+): Promise<void> {
   const rolling = kept ? undefined : parseBoundToken(link.token);
   const annotations = { [ID_LABEL]: link.id, ...(rolling && stampOf(rolling, writer.session.host.clock.now())) };
-  const content = { data: formatLink(link), annotations };
-  await (source.record
-    ? updateSecret(writer, { ...source.record, data: {} }, content)
+  const content = { data: formatRecord(link), labels: inheritedLabels(link), annotations };
+  const { record } = source;
+  const labels = withoutKeys(record?.metadata.labels, Object.keys(inheritedLabels(applied ?? {})));
+  await (record
+    ? updateSecret(writer, { ...record, metadata: { ...record.metadata, labels }, data: {} }, content)
     : createObject(writer, planRecord(draft, content)));
   const saved = await loadSecret(writer, secretRef(link));
-  if (saved && parseLink(saved).renewer.uid === link.renewer.uid) return;
+  if (saved && parseRecord(saved).renewer.uid === link.renewer.uid) return;
   throw new KubecredError('conflict', `link ${quote(link.name)} was overwritten as soon as it was saved`, {
     fix: 'If a GitOps tool manages its Secret, suspend that, and run this again.',
   });
 }
 
-/** Replaces the whole spec, and keeps the labels and annotations of others. */
-export async function saveResource(writer: Writer, { draft, controlPlane }: Plan): Promise<void> {
-  const object = controlPlane.changes.find((change) => change.object.kind === 'Link')?.object;
+const ownedKeys = v.optional(v.record(v.string(), v.unknown()), {});
+const managerSchema = v.object({
+  manager: v.literal('kubecred'),
+  fieldsV1: v.object({ 'f:metadata': v.object({ 'f:labels': ownedKeys, 'f:annotations': ownedKeys }) }),
+});
+
+/** The labels and annotations that a Link is to have: those of the file, and those that others wrote. */
+export function mergeMetadata(found: KubeObject, { draft, options }: Pick<Plan, 'draft' | 'options'>): object {
+  const { managedFields } = found.metadata;
+  const own = (Array.isArray(managedFields) ? managedFields : []).filter((entry) => v.is(managerSchema, entry));
+  const merge = (field: 'labels' | 'annotations'): Labels | undefined => {
+    const written = own.flatMap((entry) =>
+      Object.keys(v.parse(managerSchema, entry).fieldsV1['f:metadata'][`f:${field}`]),
+    );
+    const merged = {
+      ...withoutKeys(
+        found.metadata[field],
+        written.map((key) => key.slice('f:'.length)),
+      ),
+      ...draft[field],
+    };
+    // Without a file, they stay as they are.
+    return options.basis ? found.metadata[field] : Object.keys(merged).length > 0 ? merged : undefined;
+  };
+  return { labels: merge('labels'), annotations: merge('annotations') };
+}
+
+export async function saveResource(writer: Writer, plan: Plan): Promise<void> {
+  const object = plan.controlPlane.changes.find((change) => change.object.kind === 'Link')?.object;
   if (!object) return;
-  const found = await loadResource(writer, draft);
+  const found = await loadResource(writer, plan.draft);
   if (!found) {
     await createObject(writer, object);
     return;
   }
-  const labels = { ...found.metadata.labels, ...object.metadata.labels };
-  const annotations = { ...found.metadata.annotations, ...object.metadata.annotations };
-  const body = { ...found, metadata: { ...found.metadata, labels, annotations }, spec: object.spec };
-  await callApi(writer.session, { method: 'PUT', path: objectPath(object), body, signal: writer.signal }, v.object({}));
+  const body = { ...found, metadata: { ...found.metadata, ...mergeMetadata(found, plan) }, spec: object.spec };
+  const call = { method: 'PUT', path: objectPath(object), body, signal: writer.signal };
+  await callApi(writer.session, call, v.object({}));
 }

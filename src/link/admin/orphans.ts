@@ -1,13 +1,14 @@
 // Finds what links have left on a remote that no link of this control plane uses.
 import * as v from 'valibot';
-import { hasCode } from '../../core/error.js';
-import { formatLinkRef, ID_LABEL, linkCommand, type LinkRef } from '../names.js';
-import { unlessInvalid } from '../record.js';
-import type { Access } from '../secrets.js';
+import { ignoring } from '../../core/error.js';
+import type { Cluster, ListedObject } from '../../kube/objects.js';
+import { federatedId, formatLinkRef, ID_LABEL, linkCommand, type LinkRef } from '../names.js';
+import { isRecord, unlessInvalid } from '../record.js';
+import { loadIssuer } from '../renewers/trust.js';
 import { appliedOf, type LinkSource, listSources, specOf } from '../store.js';
-import { type ControlPlaneNames, federatedId, leadsToRemote, loadControlPlaneNames, ownIds } from './admins.js';
+import { type ControlPlaneNames, leadsToRemote, loadControlPlaneNames, ownIds } from './admins.js';
 import { ATTESTED_LINK } from './plan-remote.js';
-import { deleteCommand, type Found, findOnRemote } from './sweep.js';
+import { deleteCommand, findOnRemote } from './sweep.js';
 
 export const orphanSchema = v.object({
   /** The context that leads to the remote. */
@@ -31,19 +32,24 @@ export interface Inventory {
   readonly names: ControlPlaneNames;
   readonly namespace: string;
   readonly sources: readonly LinkSource[];
+  /** False if they are those of `namespace` alone. */
+  readonly complete: boolean;
 }
 
-export async function loadInventory(controlPlane: Access, namespace: string): Promise<Inventory> {
-  const sources = await listSources(controlPlane).catch((error: unknown) =>
-    hasCode(error, 'forbidden') ? listSources(controlPlane, namespace) : Promise.reject(error),
-  );
-  return { names: await loadControlPlaneNames(controlPlane), namespace, sources };
+export async function loadInventory(controlPlane: Cluster, namespace: string): Promise<Inventory> {
+  const everywhere = await listSources(controlPlane).catch(ignoring('forbidden'));
+  const sources = everywhere ?? (await listSources(controlPlane, namespace));
+  const names = await loadControlPlaneNames(controlPlane);
+  // A federated link's ID comes from the issuer, so without that it would look unused.
+  const needsIssuer = !names.issuer && sources.some((source) => appliedOf(source)?.mode === 'federated');
+  const issuer = needsIssuer ? await loadIssuer(controlPlane.session, { signal: controlPlane.signal }) : names.issuer;
+  return { names: { ...names, issuer }, namespace, sources, complete: everywhere !== undefined };
 }
 
 /** The IDs that are in use on this remote. A link that has moved to another cluster no longer uses the old one's. */
 async function findUsedIds(
   { names, sources }: Inventory,
-  remote: Access,
+  remote: Cluster,
   present: ReadonlyMap<string, unknown>,
 ): Promise<Set<string>> {
   const used = new Set<string>();
@@ -51,14 +57,14 @@ async function findUsedIds(
     const link = unlessInvalid(() => specOf(source));
     if (!link) for (const id of ownIds(names, source)) used.add(id);
     else if (link.mode === 'federated' && !source.record) used.add(federatedId(names.issuer ?? '', link));
-    else if ('id' in link && present.has(link.id) && (!link.clusterUid || (await leadsToRemote(remote, link))))
+    else if (isRecord(link) && present.has(link.id) && (!link.clusterUid || (await leadsToRemote(remote, link))))
       used.add(link.id);
   }
   return used;
 }
 
 /** Format 1 left no attestation, but its generations are named after the link. */
-function refOf(objects: readonly Found[], namespace: string): LinkRef {
+function refOf(objects: readonly ListedObject[], namespace: string): LinkRef {
   const attested = objects.flatMap(({ metadata }) => metadata.annotations?.[ATTESTED_LINK] ?? [])[0]?.split('/');
   const named = objects.flatMap(
     ({ metadata }) => /^kubecred-(.+)-[a-f\d]{10}-[a-f\d]{10}$/.exec(metadata.name)?.[1] ?? [],
@@ -67,16 +73,19 @@ function refOf(objects: readonly Found[], namespace: string): LinkRef {
   return { namespace: attested?.[0] ?? namespace, name: attested?.[1] ?? shortest ?? '' };
 }
 
-export async function findOrphans(inventory: Inventory, remote: Access): Promise<Orphan[]> {
-  const byId = new Map<string, Found[]>();
+export async function findOrphans(inventory: Inventory, remote: Cluster): Promise<Orphan[]> {
+  const byId = new Map<string, ListedObject[]>();
   for (const object of await findOnRemote(remote, undefined, [])) {
     const id = object.metadata.labels?.[ID_LABEL] ?? '';
     byId.set(id, [...(byId.get(id) ?? []), object]);
   }
   const used = await findUsedIds(inventory, remote, byId);
   const { context } = remote.session.target;
+  // Any other may belong to a link in a namespace that the caller cannot list.
+  const isInView = (id: string, objects: readonly ListedObject[]): boolean =>
+    ownIds(inventory.names, { ...refOf(objects, ''), namespace: inventory.namespace }).includes(id);
   return [...byId]
-    .filter(([id]) => !used.has(id))
+    .filter(([id, objects]) => !used.has(id) && (inventory.complete || isInView(id, objects)))
     .map(([id, objects]) => {
       const link = refOf(objects, inventory.namespace);
       const ownControlPlane = ownIds(inventory.names, link).includes(id);

@@ -1,17 +1,16 @@
 // Compares all that a link should have in each cluster with what is there.
 import { isDeepStrictEqual } from 'node:util';
 import type { Manifest } from '../../kube/manifests.js';
-import { covers } from '../../kube/objects.js';
+import type { ListedObject } from '../../kube/objects.js';
 import { isAsRendered, renderMetadata, toPublished } from '../published.js';
-import { formatLink, type Link } from '../record.js';
+import { FORMAT, formatRecord, type LinkRecord } from '../record.js';
 import { isFederatedToken } from '../renewers/federated.js';
 import { isTokenOf } from '../renewers/stored.js';
 import { formatLinkResource } from '../resource.js';
 import { loadSecret, secretRef } from '../secrets.js';
-import { findConsumer, type LinkSpec } from '../spec.js';
-import { declaredOf, findDrift, type LinkSource } from '../store.js';
+import { findConsumer } from '../spec.js';
+import { declaredOf, findDrift } from '../store.js';
 import type { Admins } from './admins.js';
-import type { Draft } from './draft.js';
 import { asDeletions, type Change, planChanges, without } from './objects.js';
 import {
   planCompanions,
@@ -20,39 +19,33 @@ import {
   planLocalNamespaces,
   planRecord,
 } from './plan-local.js';
-import {
-  type Generation,
-  objectsOf,
-  planAttestation,
-  planDedicatedWorkers,
-  planNamespaces,
-  planWorker,
-} from './plan-remote.js';
+import { objectsOf, planAttestation, planDedicatedWorkers, planNamespaces, planWorker } from './plan-remote.js';
 import { AUDIENCES, planPolicy } from './policy.js';
-import { servesLinks } from './preflight.js';
-import { type Found, findOnControlPlane } from './sweep.js';
+import type { Plan } from './plan.js';
+import { mergeMetadata } from './install.js';
+import { findOnControlPlane } from './sweep.js';
 
 /** One cluster's part of a plan. */
 export interface Part {
   /** All that the link has there afterwards, without any token. */
   readonly objects: readonly Manifest[];
-  readonly stale: readonly Found[];
+  readonly stale: readonly ListedObject[];
   readonly changes: readonly Change[];
 }
 
+type Decided = Omit<Plan, 'remote' | 'controlPlane'>;
+
 export async function planRemotePart(
   { remote }: Admins,
-  draft: Draft,
-  access: readonly Manifest[],
-  generation: Generation | undefined,
-  found: readonly Found[],
+  { draft, access, generation, hasPolicy }: Decided,
+  found: readonly ListedObject[],
 ): Promise<Part> {
   const audiences = found.find(({ kind }) => kind === 'ValidatingAdmissionPolicy')?.metadata.annotations?.[AUDIENCES];
   const objects = [
     ...planNamespaces(draft),
     ...planDedicatedWorkers(draft),
     ...access,
-    ...(draft.admissionPolicy ? planPolicy(draft, audiences?.split(' ') ?? ["(the API server's own)"]) : []),
+    ...(hasPolicy ? planPolicy(draft, audiences?.split(' ') ?? ["(the API server's own)"]) : []),
     ...(generation ? objectsOf(generation) : []),
     ...planAttestation(draft),
   ];
@@ -64,27 +57,20 @@ export async function planRemotePart(
   return { objects, stale, changes: [...(await planChanges(remote, objects)), ...asDeletions(stale)] };
 }
 
-function isResourceCurrent(source: LinkSource, draft: Draft): boolean {
+function isResourceCurrent(decided: Decided): boolean {
+  const { source, draft } = decided;
   const declared = declaredOf(source);
-  if (!declared || findDrift(declared, draft) || !covers(declared.metadata, draft.metadata)) return false;
+  if (!source.resource || !declared || findDrift(declared, draft)) return false;
+  const { labels, annotations, admissionPolicy } = declared;
+  if (!isDeepStrictEqual({ labels, annotations }, mergeMetadata(source.resource, decided))) return false;
+  if (admissionPolicy !== draft.admissionPolicy) return false;
   // A federated link has no record to supply what its Link leaves out.
   return draft.mode !== 'federated' || !findDrift(draft, declared);
 }
 
-interface Decided {
-  readonly draft: Draft;
-  readonly effective: Draft;
-  readonly source: LinkSource;
-  readonly applied?: LinkSpec;
-  readonly kept?: Link;
-  /** The record to be, if every UID in it is known already. */
-  readonly next?: Link;
-}
-
-export async function planLocalPart(
-  { controlPlane }: Admins,
-  { draft, effective, source, applied, kept, next }: Decided,
-): Promise<Part> {
+/** `next` is the record to be, if every UID in it is known already. */
+export async function planLocalPart({ controlPlane }: Admins, decided: Decided, next?: LinkRecord): Promise<Part> {
+  const { draft, effective, source, applied, kept } = decided;
   const isFederated = draft.mode === 'federated';
   const plain = [
     ...planLocalNamespaces(draft),
@@ -97,11 +83,9 @@ export async function planLocalPart(
     if (!exists || !isCurrent) changes.push({ action: exists ? 'update' : 'create', object });
   };
 
-  if (!isFederated)
-    add(planRecord(draft), source.record, kept && next && isDeepStrictEqual(formatLink(kept), formatLink(next)));
-  if (source.resource || (draft.version === 2 && (await servesLinks(controlPlane)))) {
-    add(formatLinkResource(draft), source.resource, isResourceCurrent(source, draft));
-  }
+  const isSaved = kept?.version === FORMAT && next && isDeepStrictEqual(formatRecord(kept), formatRecord(next));
+  if (!isFederated) add(planRecord(draft), source.record, isSaved);
+  add(formatLinkResource(draft), source.resource, isResourceCurrent(decided));
   for (const consumer of draft.consumers) {
     const secret = await loadSecret(controlPlane, secretRef(consumer));
     const published = secret && toPublished(effective, consumer, secret);

@@ -6,9 +6,9 @@ import { AUTHORITY_TYPE, authorityRef } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { LINK_ANNOTATION, CONTROLLER, formatLinkRef, ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
 import { accountSubject, mayCreateTokens, planNamespace, planRole } from '../rbac.js';
-import { accountOf } from '../renewers/federated.js';
+import { accountOf, inspectorOf } from '../renewers/federated.js';
 import { encodeData, type SecretContent } from '../secrets.js';
-import type { Consumer, LinkSpec } from '../spec.js';
+import { type Consumer, inheritedLabels, type LinkSpec } from '../spec.js';
 import type { Draft } from './draft.js';
 
 /** Not the remote's label, or a link from a cluster to itself would have these deleted with its remote objects. */
@@ -34,7 +34,7 @@ export function planLocalNamespaces({ namespace, consumers }: LinkSpec): Manifes
 
 export function planRecord(draft: Draft, content?: SecretContent): Manifest {
   const metadata = { ...planOwned(draft, draft.name, draft.namespace), annotations: { [ID_LABEL]: draft.id } };
-  return planSecret(metadata, LINK_TYPE, content);
+  return planSecret(metadata, LINK_TYPE, { ...content, labels: inheritedLabels(draft) });
 }
 
 /** Without `content` it is empty, and has none of the labels by which its program finds it. */
@@ -59,20 +59,37 @@ function planControllerRole(link: LinkRef, secret: LinkRef, rules: readonly Rule
   return planRole(planOwned(link, name, secret.namespace), controller, rules);
 }
 
-/** The controller's only right outside its own namespace. It can list and watch only with a selector of that name. */
-export function planControllerRight(link: LinkRef, secret: LinkRef): Manifest[] {
-  const verbs = ['get', 'list', 'watch', 'update'];
+/**
+ * The controller's only rights outside its own namespace. It can list and watch only with a selector of that name, and
+ * reads `companions` to see that they are there.
+ */
+export function planControllerRight(link: LinkRef, secret: LinkRef, companions: readonly Manifest[] = []): Manifest[] {
   return planControllerRole(link, secret, [
-    { apiGroups: [''], resources: ['secrets'], resourceNames: [secret.name], verbs },
+    {
+      apiGroups: [''],
+      resources: ['secrets'],
+      resourceNames: [secret.name],
+      verbs: ['get', 'list', 'watch', 'update'],
+    },
+    ...companions.map(({ apiVersion, kind, metadata }) => ({
+      apiGroups: [apiVersion.replace(/\/?v\w+$/, '')],
+      resources: [`${kind.toLowerCase()}s`],
+      resourceNames: [metadata.name],
+      verbs: ['get'],
+    })),
   ]);
+}
+
+function accountsOf(link: LinkSpec): string[] {
+  return [...link.consumers.map((consumer) => accountOf(link, consumer)), inspectorOf(link)];
 }
 
 /** The accounts whose tokens the remote trusts, and the remote's access to the keys that signed them. */
 function planIssuing(link: LinkSpec): Manifest[] {
-  const accounts = link.consumers.map((consumer) => ({
+  const accounts = accountsOf(link).map((name) => ({
     apiVersion: 'v1',
     kind: 'ServiceAccount',
-    metadata: planOwned(link, accountOf(link, consumer), link.namespace),
+    metadata: planOwned(link, name, link.namespace),
     automountServiceAccountToken: false,
   }));
   const discovery = planBinding(
@@ -84,21 +101,21 @@ function planIssuing(link: LinkSpec): Manifest[] {
 }
 
 /** All that the controller needs besides the record and the consumers' Secrets. It cannot write an anchor's record. */
-export function planControllerObjects(link: LinkSpec & Partial<Pick<Draft, 'version'>>): Manifest[] {
+export function planControllerObjects(link: LinkSpec): Manifest[] {
   const isFederated = link.mode === 'federated';
   const { name, namespace } = authorityRef(link);
-  const hasStore = link.version !== 1 && link.certificateAuthority !== undefined;
+  const hasStore = link.certificateAuthority !== undefined;
   const resourceNames = [...(hasStore ? [name] : []), ...(link.mode === 'rolling' ? [link.name] : [])];
   const rules = [
     ...(resourceNames.length > 0
       ? [{ apiGroups: [''], resources: ['secrets'], resourceNames, verbs: ['get', 'update'] }]
       : []),
-    ...(isFederated ? [mayCreateTokens(link.consumers.map((consumer) => accountOf(link, consumer)))] : []),
+    ...(isFederated ? [mayCreateTokens(accountsOf(link))] : []),
   ];
   return [
     ...(isFederated ? planIssuing(link) : []),
     ...(hasStore ? [planSecret(planOwned(link, name, namespace), AUTHORITY_TYPE)] : []),
     ...(rules.length > 0 ? planControllerRole(link, link, rules) : []),
-    ...link.consumers.flatMap((consumer) => planControllerRight(link, consumer)),
+    ...link.consumers.flatMap((consumer) => planControllerRight(link, consumer, planCompanions(link, consumer))),
   ];
 }

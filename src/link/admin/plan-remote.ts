@@ -1,15 +1,22 @@
 // The objects that a link has on its remote.
 import { randomBytes } from 'node:crypto';
-import { type Manifest, planBinding, planBindings, planHandle, planMetadata, RBAC_API } from '../../kube/manifests.js';
+import {
+  type Manifest,
+  planBinding,
+  planBindings,
+  planHandle,
+  planMetadata,
+  RBAC_API,
+  RBAC_GROUP,
+} from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
-import type { Role } from '../../kube/rbac.js';
 import { ROOT_CA_CONFIG_MAP } from '../authority.js';
-import { CONSUMERS } from '../consumers/index.js';
-import { formatLinkRef, GENERATION_LABEL, RENEWER_NAMESPACE } from '../names.js';
-import { accountSubject, mayCreateTokens, planNamespace, planRole } from '../rbac.js';
-import { PUBLIC_NAMESPACE } from '../renewers/federated.js';
-import { type Consumer, digestOf, type Right } from '../spec.js';
-import { baseName, type Draft, linkLabels, subjectOf, workerOf } from './draft.js';
+import { baseName, formatLinkRef, GENERATION_LABEL, PUBLIC_NAMESPACE, RENEWER_NAMESPACE } from '../names.js';
+import { accountSubject, mayCreateTokens, planExtraRoles, planNamespace, planRole } from '../rbac.js';
+import { federatedSubject, inspectorOf } from '../renewers/federated.js';
+import { BINDINGS } from '../renewers/inspect.js';
+import { digestOf, type Right } from '../spec.js';
+import { type Draft, type DraftConsumer, linkLabels, workerOf } from './draft.js';
 import { unique } from './objects.js';
 
 export const ATTESTED_LINK = 'kubecred/attested-link';
@@ -37,8 +44,8 @@ export function planNamespaces(draft: Draft): Manifest[] {
   return remoteNamespaces(draft).map((name) => planNamespace(name));
 }
 
-export function planWorker(draft: Draft, consumer: Consumer): Manifest {
-  const { name, namespace } = workerOf(draft, consumer);
+export function planWorker(draft: Draft, consumer: DraftConsumer): Manifest {
+  const { name, namespace } = workerOf(consumer);
   return { apiVersion: 'v1', kind: 'ServiceAccount', metadata: planMetadata(name, namespace, linkLabels(draft)) };
 }
 
@@ -48,8 +55,8 @@ export function planDedicatedWorkers(draft: Draft): Manifest[] {
   return unique(dedicated.map((consumer) => planWorker(draft, consumer)));
 }
 
-export function planRight(draft: Draft, consumer: Consumer, { kind, name, namespace }: Right): Manifest[] {
-  const subject = subjectOf(draft, consumer);
+function planRight(draft: Draft, consumer: DraftConsumer, { kind, name, namespace }: Right): Manifest[] {
+  const { subject } = consumer;
   const grants = kind === 'Role' ? { roles: [name] } : { clusterRoles: [name], clusterWide: !namespace };
   return planBindings(subject, namespace ?? consumer.remoteNamespace, grants, linkLabels(draft)).map((binding) => {
     const usual = binding.metadata.name;
@@ -60,27 +67,19 @@ export function planRight(draft: Draft, consumer: Consumer, { kind, name, namesp
   });
 }
 
-/** The roles that the consumer's program needs beside its rights. */
-export function planExtraRoles(draft: Draft, consumer: Consumer): Role[] {
-  const subject = subjectOf(draft, consumer);
-  const name = deriveName([draft.name, consumer.for, 'read'], [draft.id, subject.name, consumer.remoteNamespace]);
-  const extra = draft.version === 1 ? [] : (CONSUMERS[consumer.for].extraRules?.({ ...draft, consumer }) ?? []);
-  return extra.map((role) => ({ ...role, name }));
-}
-
 /** The bindings of the consumer's rights, and its extra roles with theirs. */
-export function planAccess(draft: Draft, consumer: Consumer): Manifest[] {
+export function planAccess(draft: Draft, consumer: DraftConsumer): Manifest[] {
   return [
     ...consumer.rights.flatMap((right) => planRight(draft, consumer, right)),
-    ...planExtraRoles(draft, consumer).flatMap(({ name, namespace, rules }) =>
-      planRole(planMetadata(name, namespace, linkLabels(draft)), subjectOf(draft, consumer), rules),
+    ...planExtraRoles(draft, draft.id, consumer, consumer.subject).flatMap(({ right: { name, namespace }, rules }) =>
+      planRole(planMetadata(name, namespace, linkLabels(draft)), consumer.subject, rules),
     ),
   ];
 }
 
 /**
  * What the remote's administrator last applied, on a Role, which not even `edit` can write. The same Role allows
- * reading the remote's CA bundle.
+ * reading the remote's CA bundle. A federated link's inspector can also list bindings.
  */
 export function planAttestation(draft: Draft): [role: Manifest, ...bindings: Manifest[]] {
   const isFederated = draft.mode === 'federated';
@@ -89,16 +88,20 @@ export function planAttestation(draft: Draft): [role: Manifest, ...bindings: Man
   const rules = [{ apiGroups: [''], resources: ['configmaps'], resourceNames: [ROOT_CA_CONFIG_MAP], verbs: ['get'] }];
   const role = { apiVersion: RBAC_API, kind: 'Role', metadata: { ...metadata, annotations }, rules };
   if (!isFederated) return [role];
-  const subjects = draft.consumers.map((consumer) => subjectOf(draft, consumer));
-  return [role, planBinding(metadata, { kind: 'Role', name: metadata.name }, subjects)];
+  const subjects = draft.consumers.map(({ subject }) => subject);
+  const inspector = federatedSubject(draft, inspectorOf(draft), draft.issuer ?? '');
+  const mayList = planRole(planMetadata(metadata.name, undefined, linkLabels(draft)), inspector, [
+    { apiGroups: [RBAC_GROUP], resources: BINDINGS, verbs: ['list'] },
+  ]);
+  return [role, planBinding(metadata, { kind: 'Role', name: metadata.name }, subjects), ...mayList];
 }
 
 /**
  * It is random. With an RSA signing key, an anchor that is recreated under an old name holds the old token, and a
  * RoleBinding that names an old account would revive whatever that account's tokens could do.
  */
-export function createGenerationName(draft: Draft): string {
-  return `${baseName(draft)}-${randomBytes(5).toString('hex')}`;
+export function createGenerationSuffix(): string {
+  return randomBytes(5).toString('hex');
 }
 
 /** The renewer can also mint for `leaving`, workers that the saved record still names. */
@@ -110,7 +113,7 @@ export function planGeneration(
   const labels = { ...linkLabels(draft), [GENERATION_LABEL]: name.slice(name.lastIndexOf('-') + 1) };
   const metadata = planMetadata(name, RENEWER_NAMESPACE, labels);
   const renewer = { name, namespace: RENEWER_NAMESPACE };
-  const workers = draft.consumers.map((consumer) => workerOf(draft, consumer));
+  const workers = draft.consumers.map(workerOf);
   const namespaces = [...new Set(workers.map(({ namespace }) => namespace))];
   const isRolling = draft.mode === 'rolling';
   const mayMint = (namespace: string): Manifest[] => {
@@ -133,11 +136,7 @@ export function planGeneration(
     renewer: { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     renewerSecret: isRolling ? planHandle(name, RENEWER_NAMESPACE, labels) : anchor,
     handles: namespaces.map((namespace) => planHandle(name, namespace, labels)),
-    rights: [
-      ...namespaces.flatMap(mayMint),
-      ...(isRolling ? mayMint(RENEWER_NAMESPACE) : []),
-      ...(draft.version === 1 ? [] : [mayReadAuthority]),
-    ],
+    rights: [...namespaces.flatMap(mayMint), ...(isRolling ? mayMint(RENEWER_NAMESPACE) : []), mayReadAuthority],
   };
 }
 

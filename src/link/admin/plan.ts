@@ -1,47 +1,37 @@
 // Works out what would make both clusters match a link. It only reads, and mints nothing.
-import { quote } from '../../core/text.js';
 import type { Manifest } from '../../kube/manifests.js';
-import { loadObject } from '../../kube/objects.js';
+import type { ListedObject } from '../../kube/objects.js';
 import { loadAuthorityStore, splitBundle, withAuthority } from '../authority.js';
-import { type Link, parseLink, type StoredLink, unlessInvalid } from '../record.js';
-import type { DeclaredLink } from '../resource.js';
-import { type Consumer, isSameServer, type LinkSpec, type Right } from '../spec.js';
+import { baseName, federatedId } from '../names.js';
+import { isRecord, type LinkRecord } from '../record.js';
+import { type Consumer, findConsumer, isSameServer, type LinkSpec, type Right } from '../spec.js';
 import { appliedOf, declaredOf, type LinkSource, loadSource } from '../store.js';
+import { checkAddress } from './address.js';
 import {
   type Admins,
   checkSameRemote,
-  federatedId,
   loadAddress,
   loadClusterUid,
   loadControlPlaneNames,
   loadServer,
   ownIds,
 } from './admins.js';
-import { isAttested } from './attest.js';
-import { type Draft, intentOf } from './draft.js';
-import { isIntact, pinLink, type UidOf } from './generation.js';
-import { findAmong, unique } from './objects.js';
+import { isAttested, isBound } from './attest.js';
+import { type Handover, reviewOthers } from './bindings.js';
+import { chooseSubject, type Draft, subjectOf } from './draft.js';
+import { isIntact, loadUids, pinLink } from './generation.js';
+import { unique } from './objects.js';
 import { type Part, planLocalPart, planRemotePart } from './parts.js';
-import {
-  createGenerationName,
-  type Generation,
-  planAccess,
-  planGeneration,
-  planRight,
-  planWorker,
-} from './plan-remote.js';
-import { checkAddress, preflight } from './preflight.js';
+import { createGenerationSuffix, type Generation, planAccess, planGeneration } from './plan-remote.js';
+import { ADMISSION_API } from './policy.js';
+import { preflight, supportsPolicy } from './preflight.js';
 import { reviewConsumer } from './rights.js';
-import { deleteCommand, type Found, findOnRemote } from './sweep.js';
-
-export type { Part };
+import { deleteCommand, findOnRemote } from './sweep.js';
 
 export interface PlanOptions {
   /** The link as the control plane has it, if the spec was taken from there and so needs the remote's attestation. */
   readonly basis?: LinkSource;
-  /** Keep a link of format 1 in that format, with its shared worker. */
-  readonly keepFormat?: boolean;
-  /** Replace the renewer and the handles, although they work. */
+  /** Replace the renewer, the handles and the dedicated workers, although they work. */
   readonly rekey?: boolean;
   /** If set, a revoked link is an error, and of the bindings that were deleted only those that it accepts are restored. */
   readonly restoreOnly?: (consumer: Consumer, right: Right) => boolean;
@@ -57,8 +47,11 @@ export interface Plan {
   readonly effective: Draft;
   readonly options: PlanOptions;
   readonly source: LinkSource;
+  readonly applied?: LinkSpec;
   /** The record, if its renewer stays. */
-  readonly kept?: Link;
+  readonly kept?: LinkRecord;
+  readonly hasPolicy: boolean;
+  readonly handovers: readonly Handover[];
   /** Absent for a federated link. */
   readonly generation?: Generation;
   /** The consumers' bindings. */
@@ -71,6 +64,11 @@ export interface Plan {
   /** Why the plan needs a yes. */
   readonly questions: readonly string[];
 }
+
+const NO_POLICY =
+  'The remote has no admission policies, or you cannot create one, so a stolen renewer can mint tokens that last until the next rotation.';
+const UNATTESTED =
+  'The remote does not attest this link as the control plane has it. Whoever could write it there chose its consumers and their rights, so check them.';
 
 /** A file can name any address and CA, and the link's tokens would be sent there. */
 async function questionAddress(
@@ -88,7 +86,7 @@ async function questionAddress(
   return hasNewAuthority ? [`Neither the address ${draft.server} nor its CA is that of the remote context.`] : [];
 }
 
-function warnOfUnrevoked({ remote }: Admins, stored: StoredLink, { clusterUid }: Draft, isCopy: boolean): string[] {
+function warnOfUnrevoked({ remote }: Admins, stored: LinkRecord, { clusterUid }: Draft, isCopy: boolean): string[] {
   if (stored.clusterUid && clusterUid && stored.clusterUid !== clusterUid) {
     return [
       `This is another cluster than before. If the old one still exists, nothing on it is revoked. To revoke it:\n  ${deleteCommand(stored.id)}`,
@@ -100,49 +98,32 @@ function warnOfUnrevoked({ remote }: Admins, stored: StoredLink, { clusterUid }:
   ];
 }
 
-function questionAttestation(claimed: LinkSpec | undefined, draft: Draft, found: readonly Found[]): string[] {
-  if (!claimed || isAttested(claimed, draft, found)) return [];
-  return [
-    `The remote does not attest link ${quote(draft.name)} as the control plane has it. Whoever could write it there chose its consumers and their rights, so check them.`,
-  ];
-}
-
 /** The consumers' bindings. With `restoreOnly`, one that is not on the remote is left out unless that accepts it. */
 function planBound(
   draft: Draft,
-  found: readonly Found[],
+  applied: LinkSpec | undefined,
+  found: readonly ListedObject[],
   restoreOnly: PlanOptions['restoreOnly'],
 ): Pick<Plan, 'access' | 'isIncomplete'> {
-  const isBound = (consumer: Consumer, right: Right): boolean =>
-    !restoreOnly ||
-    restoreOnly(consumer, right) ||
-    planRight(draft, consumer, right).every((binding) => findAmong(found, binding));
-  const bound = draft.consumers.map((one) => ({ ...one, rights: one.rights.filter((right) => isBound(one, right)) }));
+  const isWanted = (consumer: Consumer, right: Right): boolean => {
+    const old = findConsumer(applied?.consumers, consumer);
+    if (!restoreOnly || !applied || !old || restoreOnly(consumer, right)) return true;
+    return isBound(found, subjectOf(applied, old, draft.issuer), right);
+  };
+  const bound = draft.consumers.map((one) => ({ ...one, rights: one.rights.filter((right) => isWanted(one, right)) }));
   return {
     access: unique(bound.flatMap((consumer) => planAccess(draft, consumer))),
     isIncomplete: bound.some(({ rights }, index) => rights.length !== draft.consumers[index]?.rights.length),
   };
 }
 
-/** The UIDs of the link's own objects, and of the existing accounts that its consumers name. */
-async function loadUids({ remote }: Admins, draft: Draft, found: readonly Found[]): Promise<UidOf> {
-  const accounts = draft.consumers.filter(({ serviceAccount }) => serviceAccount).map((one) => planWorker(draft, one));
-  const existing = await Promise.all(
-    accounts.map(async (ref) => ({
-      ...ref,
-      metadata: { ...ref.metadata, uid: (await loadObject(remote.session, ref, remote.signal))?.metadata.uid },
-    })),
-  );
-  return (object) => findAmong([...found, ...existing], object)?.metadata.uid;
-}
-
-/** Where `spec` has no CA or TLS server name, those of the remote context are used. */
-export async function planApply(admins: Admins, spec: DeclaredLink, options: PlanOptions = {}): Promise<Plan> {
+/** `spec` is a parsed Link. Where it has no CA or TLS server name, those of the remote context are used. */
+export async function planApply(admins: Admins, spec: LinkSpec, options: PlanOptions = {}): Promise<Plan> {
   const { controlPlane, remote } = admins;
-  const { basis, keepFormat, rekey, restoreOnly, verifyAddress = true, checkRights = true } = options;
+  const { basis, rekey, restoreOnly, verifyAddress = true, checkRights = true } = options;
   const source = basis ?? (await loadSource(controlPlane, spec));
   const applied = appliedOf(source);
-  const stored = applied && 'version' in applied ? applied : undefined;
+  const stored = isRecord(applied) ? applied : undefined;
   if (!basis && applied && isSameServer(applied.server, spec.server)) {
     await checkSameRemote(remote, applied, "If it has been rebuilt at a new address, change the Link's server.");
   }
@@ -154,22 +135,31 @@ export async function planApply(admins: Admins, spec: DeclaredLink, options: Pla
   const ids = ownIds(names, spec, stored);
   const isCopy = stored !== undefined && !ids.includes(stored.id);
   const storedId = stored && !isCopy ? stored.id : ids[0];
-  const unreviewed: Draft = {
-    ...intentOf(spec),
+  const link = {
+    ...spec,
     certificateAuthority: spec.certificateAuthority ?? address.certificateAuthority,
     tlsServerName: spec.tlsServerName ?? address.tlsServerName,
-    version: keepFormat && stored?.version === 1 && spec.mode !== 'federated' ? 1 : 2,
     id: spec.mode === 'federated' ? federatedId(names.issuer ?? '', spec) : storedId,
     clusterUid,
     issuer: names.issuer,
   };
-  await preflight(admins, unreviewed);
+  const withSubjects = (known?: Parameters<typeof chooseSubject>[2]): Draft => ({
+    ...link,
+    consumers: link.consumers.map((one) => ({ ...one, subject: chooseSubject(link, one, known) })),
+  });
+  // A store that is there before its link may have been planted, and a repair starts again from the context's CA.
+  const store = applied && !rekey ? await loadAuthorityStore(controlPlane, link) : undefined;
+  const isKnown = clusterUid !== undefined && stored?.clusterUid === clusterUid;
+  await checkAddress(remote, withAuthority(link, store), verifyAddress, isKnown);
+  await preflight(admins, withSubjects());
+
+  const found = await findOnRemote(remote, ids, applied ? [link, applied] : [link]);
+  const suffix = createGenerationSuffix();
+  const unreviewed = withSubjects({ record: stored, found, rotation: rekey ? suffix : undefined });
   const reviews = await Promise.all(
     unreviewed.consumers.map((one) => reviewConsumer(admins, unreviewed, one, checkRights)),
   );
   const draft = { ...unreviewed, consumers: reviews.map(({ consumer }) => consumer) };
-  // A store that is there before its link may have been planted, and a repair starts again from the context's CA.
-  const store = applied && !rekey ? await loadAuthorityStore(controlPlane, draft) : undefined;
   const effective = withAuthority(draft, store);
   const known = [address, applied, applied && withAuthority(applied, store)].flatMap((one) =>
     splitBundle(one?.certificateAuthority),
@@ -177,40 +167,48 @@ export async function planApply(admins: Admins, spec: DeclaredLink, options: Pla
   const hasNewAuthority = splitBundle(effective.certificateAuthority).some(
     (certificate) => !known.includes(certificate),
   );
-  if (verifyAddress) await checkAddress(remote, effective);
-
-  const found = await findOnRemote(remote, ids, applied ? [draft, applied] : [draft]);
-  const questions = basis
-    ? questionAttestation(applied ?? declaredOf(source), draft, found)
-    : await questionAddress(admins, draft, hasNewAuthority, applied);
+  const claimed = basis && (applied ?? declaredOf(source));
+  const questions = basis ? [] : await questionAddress(admins, draft, hasNewAuthority, applied);
+  if (claimed && !isAttested(claimed, found)) questions.push(UNATTESTED);
   if (stored) warnings.push(...warnOfUnrevoked(admins, stored, draft, isCopy));
 
-  const hasSameSubjects = stored
-    ? stored.version === draft.version && stored.id === draft.id
-    : applied?.mode === draft.mode;
-  const { access, isIncomplete } = planBound(draft, found, hasSameSubjects ? restoreOnly : undefined);
+  const others = await reviewOthers(admins, draft, isCopy ? undefined : applied);
+  // Only a file takes the policy away.
+  const keepsPolicy = basis !== undefined && found.some(({ apiVersion }) => apiVersion === ADMISSION_API);
+  const isFederated = draft.mode === 'federated';
+  const hasPolicy = !isFederated && (keepsPolicy || (draft.admissionPolicy ?? (await supportsPolicy(remote))));
+  if (!isFederated && !hasPolicy && draft.admissionPolicy === undefined) warnings.push(NO_POLICY);
 
   const uidOf = await loadUids(admins, draft, found);
-  const { record } = source;
   // The stored credential is never sent over a CA that only a file vouches for.
-  const current = record && !rekey && !hasNewAuthority ? unlessInvalid(() => parseLink(record)) : undefined;
-  const canKeep = current && (await isIntact(admins, current, effective, uidOf, verifyAddress));
-  const kept = canKeep ? current : undefined;
-  const generation =
-    draft.mode === 'federated' ? undefined : planGeneration(draft, kept?.renewer.name ?? createGenerationName(draft));
-  const next = kept && generation && pinLink(draft, generation, kept.token, uidOf);
-
-  const decided = { draft, effective, source, kept };
+  const canKeep =
+    stored && !rekey && !hasNewAuthority && (await isIntact(admins, stored, effective, uidOf, verifyAddress));
+  const kept = canKeep ? stored : undefined;
+  const generation = isFederated
+    ? undefined
+    : planGeneration(draft, kept?.renewer.name ?? `${baseName(draft)}-${suffix}`);
+  const decided = {
+    draft,
+    effective,
+    options,
+    source,
+    applied,
+    kept,
+    generation,
+    hasPolicy,
+    handovers: others.handovers,
+    ...planBound(draft, isCopy ? undefined : applied, found, restoreOnly),
+    warnings: [...new Set([...warnings, ...others.warnings, ...reviews.flatMap((review) => review.warnings)])],
+    questions: [...questions, ...others.questions],
+  };
   return {
     ...decided,
-    options,
-    generation,
-    access,
-    isIncomplete,
-    remote: await planRemotePart(admins, draft, access, generation, found),
-    controlPlane: await planLocalPart(admins, { ...decided, applied, next }),
-    warnings: [...new Set([...warnings, ...reviews.flatMap((review) => review.warnings)])],
-    questions,
+    remote: await planRemotePart(admins, decided, found),
+    controlPlane: await planLocalPart(
+      admins,
+      decided,
+      kept && generation && pinLink(draft, generation, kept.token, uidOf),
+    ),
   };
 }
 

@@ -1,7 +1,7 @@
 import { type Manifest, planMetadata, serviceAccountUser } from '../../kube/manifests.js';
-import { RENEWER_NAMESPACE } from '../names.js';
+import { baseName, RENEWER_NAMESPACE } from '../names.js';
 import { ROLLING_LIFE } from '../schedule.js';
-import { baseName, type Draft, linkLabels, longestSeconds } from './draft.js';
+import { type Draft, linkLabels } from './draft.js';
 
 export const ADMISSION_API = 'admissionregistration.k8s.io/v1';
 /** The API server's audiences show only in a token, which a plan must not mint, so the policy keeps them. */
@@ -17,7 +17,7 @@ export function planPolicy(draft: Draft, audiences: readonly string[]): Manifest
     ...planMetadata(name, undefined, linkLabels(draft)),
     annotations: { [AUDIENCES]: audiences.join(' ') },
   };
-  const longest = Math.max(longestSeconds(draft), ROLLING_LIFE / 1000);
+  const longest = Math.max(...draft.consumers.map(({ seconds }) => seconds), ROLLING_LIFE / 1000);
   const renewers = JSON.stringify(serviceAccountUser(RENEWER_NAMESPACE, `${name}-`));
   const spec = {
     // A request without boundObjectRef makes the first expression fail, which has to refuse it.

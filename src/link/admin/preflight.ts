@@ -1,59 +1,60 @@
 // Everything that can be known to be wrong before the first write.
 import * as v from 'valibot';
-import { amend, KubecredError } from '../../core/error.js';
+import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { askApi, callApi } from '../../kube/api.js';
 import { type Manifest, RBAC_GROUP } from '../../kube/manifests.js';
-import { describeObject, kubectlCommand, loadObject } from '../../kube/objects.js';
+import { type Cluster, describeObject, kubectlCommand, loadObject } from '../../kube/objects.js';
 import { canI, type ResourceAttributes } from '../../kube/reviews.js';
 import { checkRoles } from '../../kube/roles.js';
-import { checkServer } from '../guard.js';
-import { LINK_API, LINK_TYPE, RENEWER_NAMESPACE } from '../names.js';
+import { LINK_TYPE, RENEWER_NAMESPACE } from '../names.js';
 import { foreignError, hasLinkAnnotation } from '../published.js';
-import { probeAddress } from '../remote.js';
 import { invalidIssuerError, sharedIssuerError } from '../renewers/trust.js';
-import { type Access, loadSecret, secretRef } from '../secrets.js';
-import type { RemoteAddress } from '../spec.js';
+import { loadSecret, secretRef } from '../secrets.js';
+import { checkCrd } from '../store.js';
 import { type Admins, tryLoadIssuer } from './admins.js';
 import type { Draft } from './draft.js';
 import { planCompanions, planConsumerSecret } from './plan-local.js';
 import { planWorker, remoteNamespaces } from './plan-remote.js';
+import { ADMISSION_API } from './policy.js';
 
-async function checkVersion({ session, signal }: Access, { admissionPolicy, mode }: Draft): Promise<void> {
+async function checkVersion({ session, signal }: Cluster, { admissionPolicy, mode }: Draft): Promise<void> {
   const { gitVersion } = await callApi(session, { path: '/version', signal }, v.object({ gitVersion: v.string() }));
   const minor = Number(/^v1\.(\d+)/.exec(gitVersion)?.[1] ?? Infinity);
-  const needs = [
-    [
-      true,
-      28,
-      'a link',
-      'Upgrade the remote. Until then, `kubecred issue serviceaccount` gives a login that is not renewed.',
-    ],
-    [admissionPolicy, 30, 'an admission policy', 'Upgrade the remote, or leave the admission policy out.'],
-    [mode === 'federated', 30, 'a federated link', 'Upgrade the remote, or use the renewer anchor or rolling.'],
-  ] as const;
-  const [, least, what, fix = ''] = needs.find(([applies, first]) => applies && minor < first) ?? [];
-  if (!least) return;
-  throw new KubecredError(
-    'link-remote-too-old',
-    `the remote runs Kubernetes 1.${minor}, and ${what} needs 1.${least} or later`,
-    { fix },
-  );
+  const later = mode === 'federated' ? 'a federated link' : admissionPolicy && 'an admission policy';
+  const least = later ? 30 : 28;
+  if (minor >= least) return;
+  const summary = `the remote runs Kubernetes 1.${minor}, and ${later || 'a link'} needs 1.${least} or later`;
+  const otherwise =
+    minor < 28
+      ? 'Until then, `kubecred issue serviceaccount` gives a login.'
+      : 'An anchor or rolling link works without.';
+  throw new KubecredError('link-remote-too-old', summary, { fix: `Upgrade the remote. ${otherwise}` });
 }
 
 async function serves(
-  { session, signal }: Access,
+  { session, signal }: Cluster,
   { apiVersion, kind }: Pick<Manifest, 'apiVersion' | 'kind'>,
 ): Promise<boolean> {
   const { status, body } = await askApi(session, { path: `/apis/${apiVersion}`, signal });
   return status !== 404 && (status !== 200 || body.includes(`"${kind}"`));
 }
 
-export function servesLinks(controlPlane: Access): Promise<boolean> {
-  return serves(controlPlane, { apiVersion: LINK_API, kind: 'Link' });
+/** Whether the remote has admission policies, and the administrator is allowed to create them. */
+export async function supportsPolicy(remote: Cluster): Promise<boolean> {
+  const { session, signal } = remote;
+  const [group] = ADMISSION_API.split('/');
+  const resources = ['validatingadmissionpolicies', 'validatingadmissionpolicybindings'];
+  const answers = await Promise.all(
+    resources.map((resource) => canI(session, { verb: 'create', group, resource }, { signal })),
+  );
+  return (
+    answers.every(({ allowed }) => allowed) &&
+    serves(remote, { apiVersion: ADMISSION_API, kind: 'ValidatingAdmissionPolicy' })
+  );
 }
 
-async function checkLocalObjects(controlPlane: Access, draft: Draft): Promise<void> {
+async function checkLocalObjects(controlPlane: Cluster, draft: Draft): Promise<void> {
   const { session, signal } = controlPlane;
   const namesake = await loadSecret(controlPlane, secretRef(draft));
   if (namesake && namesake.type !== LINK_TYPE) {
@@ -65,13 +66,9 @@ async function checkLocalObjects(controlPlane: Access, draft: Draft): Promise<vo
     ...planCompanions(draft, one),
   ])) {
     if (object.apiVersion !== 'v1' && !(await serves(controlPlane, object))) {
-      throw new KubecredError(
-        'link-crd-missing',
-        `the control plane has no CRD for ${object.kind} (${object.apiVersion})`,
-        {
-          fix: 'Install the operator first, or choose the cluster that it runs in with --context.',
-        },
-      );
+      const summary = `the control plane has no CRD for ${object.kind} (${object.apiVersion})`;
+      const fix = 'Install the operator first, or choose the cluster that it runs in with --context.';
+      throw new KubecredError('link-crd-missing', summary, { fix });
     }
     const found = await loadObject(session, object, signal);
     if (!found) continue;
@@ -86,7 +83,7 @@ async function checkLocalObjects(controlPlane: Access, draft: Draft): Promise<vo
 
 /** Finds the commonest lack of rights. An undefined namespace stands for a cluster-wide binding. */
 async function checkAdministrator(
-  { session, signal }: Access,
+  { session, signal }: Cluster,
   cluster: string,
   forSecrets: readonly string[],
   forBindings: readonly (string | undefined)[],
@@ -109,7 +106,7 @@ async function checkAdministrator(
   });
 }
 
-async function checkRemoteObjects({ session, signal }: Access, draft: Draft): Promise<void> {
+async function checkRemoteObjects({ session, signal }: Cluster, draft: Draft): Promise<void> {
   for (const consumer of draft.consumers) {
     for (const { kind, name, namespace = '' } of consumer.rights) {
       await checkRoles(session, namespace, kind === 'Role' ? { roles: [name] } : { clusterRoles: [name] }, signal);
@@ -122,34 +119,14 @@ async function checkRemoteObjects({ session, signal }: Access, draft: Draft): Pr
   }
 }
 
-async function checkFederation({ controlPlane, remote }: Admins, { issuer }: Draft): Promise<void> {
+async function checkFederation(remote: Cluster, { issuer }: Draft): Promise<void> {
   if (!issuer?.startsWith('https://')) throw invalidIssuerError();
   if (issuer === (await tryLoadIssuer(remote))) throw sharedIssuerError(issuer);
-  if (await servesLinks(controlPlane)) return;
-  throw new KubecredError(
-    'link-crd-missing',
-    'the control plane has no CRD for Link, in which a federated link is kept',
-    {
-      fix: 'Install it with the controller:\n  kubecred controller manifests --image IMAGE | kubectl apply -f -',
-    },
-  );
-}
-
-export async function checkAddress(remote: Access, address: RemoteAddress): Promise<void> {
-  try {
-    await probeAddress(remote, address);
-  } catch (error) {
-    if (!(error instanceof KubecredError) || error.code === 'link-address-refused') throw error;
-    const hint =
-      "Name another with --advertise-server, or correct the Link's server and CA. If only the control plane can reach it, pass --no-verify-address.";
-    throw amend(error, { evidence: [`The link's address is ${address.server}`], fix: `${error.fix}\n${hint}` });
-  }
 }
 
 export async function preflight(admins: Admins, draft: Draft): Promise<void> {
   const { controlPlane, remote } = admins;
   const { consumers, mode } = draft;
-  checkServer(draft.server);
   await checkVersion(remote, draft);
   const local = [draft.namespace, ...consumers.map(({ namespace }) => namespace)];
   await checkAdministrator(
@@ -158,10 +135,12 @@ export async function preflight(admins: Admins, draft: Draft): Promise<void> {
     local,
     mode === 'federated' ? [...local, undefined] : local,
   );
+  await checkCrd(controlPlane, draft.namespace);
   await checkLocalObjects(controlPlane, draft);
   const withSecrets = mode === 'federated' ? [] : [...consumers.map((one) => one.remoteNamespace), RENEWER_NAMESPACE];
   const bound = consumers.flatMap(({ rights }) => rights.map(({ namespace }) => namespace));
-  await checkAdministrator(remote, 'the remote', withSecrets, [...remoteNamespaces(draft), ...bound]);
+  const inspector = mode === 'federated' ? [undefined] : [];
+  await checkAdministrator(remote, 'the remote', withSecrets, [...remoteNamespaces(draft), ...bound, ...inspector]);
   await checkRemoteObjects(remote, draft);
-  if (mode === 'federated') await checkFederation(admins, draft);
+  if (mode === 'federated') await checkFederation(remote, draft);
 }

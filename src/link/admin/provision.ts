@@ -3,21 +3,30 @@ import { KubecredError } from '../../core/error.js';
 import { Secret } from '../../core/secret.js';
 import { sleep } from '../../core/wait.js';
 import type { Manifest } from '../../kube/manifests.js';
-import { covers, createObject, describeObject, loadObject, type Writer } from '../../kube/objects.js';
+import {
+  covers,
+  createObject,
+  deleteObjects,
+  describeObject,
+  ensureObject,
+  loadObject,
+  type Writer,
+} from '../../kube/objects.js';
 import { mintToken } from '../../kube/token-request.js';
 import { GENERATION_LABEL, RENEWER_NAMESPACE } from '../names.js';
-import type { Link } from '../record.js';
-import { isLinkError, type Remote } from '../remote.js';
+import type { LinkRecord } from '../record.js';
+import { identify, isLinkError, type Remote } from '../remote.js';
 import type { Renewer } from '../renewers/renewer.js';
 import { createStoredRenewer } from '../renewers/stored.js';
 import { ROLLING_LIFE } from '../schedule.js';
 import { loadSecret, textOf } from '../secrets.js';
 import { type Consumer, consumerKey } from '../spec.js';
 import { type BoundToken, parseBoundToken } from '../token.js';
+import { wrongClusterError } from './admins.js';
 import { namesAccount } from './attest.js';
-import { subjectOf, workerOf } from './draft.js';
+import { handOver } from './bindings.js';
 import { pinLink } from './generation.js';
-import { applyAll, applyObject, deleteAll, without } from './objects.js';
+import { applyAll, without } from './objects.js';
 import type { Plan } from './plan.js';
 import { type Generation, planGeneration, planWorker } from './plan-remote.js';
 import { ADMISSION_API, planPolicy } from './policy.js';
@@ -46,35 +55,27 @@ export async function retrying<T>(
 }
 
 /** Does for each consumer what the controller will do. */
-export async function prove<C extends Consumer>(
-  renewer: Pick<Renewer<C>, 'mint'>,
-  consumers: readonly C[],
-): Promise<Tokens> {
+export async function prove<C extends Consumer>(renewer: Renewer<C>, consumers: readonly C[]): Promise<Tokens> {
   const tokens = new Map<string, BoundToken>();
   for (const consumer of consumers) tokens.set(consumerKey(consumer), await renewer.mint(consumer, consumer.seconds));
   return tokens;
 }
 
 /** Binds the consumers' roles, and takes away the others before any token is published. */
-export async function provisionAccess(writer: Writer, { draft, access, remote }: Plan): Promise<void> {
+export async function provisionAccess(writer: Writer, { draft, access, remote, handovers }: Plan): Promise<void> {
   await applyAll(writer, access);
-  const subjects = draft.consumers.map((consumer) => subjectOf(draft, consumer));
+  await handOver(writer, handovers, 'add');
   const isInTheWay = (object: Manifest): boolean =>
-    object.apiVersion === ADMISSION_API || subjects.some((subject) => covers(object.subjects, [subject]));
-  await deleteAll(writer, remote.stale.filter(isInTheWay));
+    object.apiVersion === ADMISSION_API || draft.consumers.some(({ subject }) => covers(object.subjects, [subject]));
+  await deleteObjects(writer, remote.stale.filter(isInTheWay));
 }
 
 async function createAnchor(writer: Writer, anchor: Manifest): Promise<Secret> {
   await createObject(writer, anchor).catch((error: unknown) => {
     if (!(error instanceof KubecredError) || ![400, 403, 422].includes(error.status ?? 0)) throw error;
-    throw new KubecredError(
-      'link-anchor-refused',
-      'the remote refuses to create the anchor, a token Secret that never expires',
-      {
-        evidence: [error.message],
-        fix: `Where a policy bans such Secrets, ${ROLLING_ADVICE}`,
-      },
-    );
+    const summary = 'the remote refuses to create the anchor, a token Secret that never expires';
+    const fix = `Where a policy bans such Secrets, ${ROLLING_ADVICE}`;
+    throw new KubecredError('link-anchor-refused', summary, { evidence: [error.message], fix });
   });
   const giveUpAt = performance.now() + ANCHOR_TIMEOUT_MS;
   for (let pause = 10; performance.now() < giveUpAt; pause = Math.min(pause * 2, 1000)) {
@@ -102,31 +103,36 @@ async function provisionPolicy(writer: Writer, { draft }: Plan, { name }: Genera
   await applyAll(writer, planPolicy(draft, parseBoundToken(token)?.audiences ?? []));
 }
 
-async function provision(
+/** Returns a record that has just minted. */
+export async function provisionStored(
   writer: Writer,
   remote: Remote,
   plan: Plan,
   generation: Generation,
-): Promise<{ link: Link; tokens: Tokens }> {
+): Promise<{ link: LinkRecord; tokens: Tokens }> {
   const { draft, kept } = plan;
   // First, since it is what a remote is most likely to refuse.
   const token = kept?.token ?? (await createRenewer(writer, generation));
+  // Nothing is granted until the link's address has accepted a token of the cluster that is being written to.
+  await retrying(writer.signal, async () => {
+    if (!(await identify(remote, token))) throw await wrongClusterError(writer, draft);
+  });
   const uids = new Map<string, string | undefined>();
   for (const consumer of draft.consumers) {
     const worker = planWorker(draft, consumer);
     const found = await loadObject(writer.session, worker, writer.signal);
     // Rights are given by name, so an old renewer could mint for a new account.
-    if (!found)
-      await deleteAll(
-        writer,
-        plan.remote.stale.filter((role) => namesAccount(role, workerOf(draft, consumer))),
-      );
-    uids.set(describeObject(worker), consumer.serviceAccount ? found?.metadata.uid : await applyObject(writer, worker));
+    const mayMint = plan.remote.stale.filter((role) =>
+      namesAccount(role, consumer.remoteNamespace, worker.metadata.name),
+    );
+    if (!found) await deleteObjects(writer, mayMint);
+    const stored = found ?? (consumer.serviceAccount ? undefined : await ensureObject(writer, worker));
+    uids.set(describeObject(worker), stored?.metadata.uid);
   }
   await provisionAccess(writer, plan);
-  if (draft.admissionPolicy) await provisionPolicy(writer, plan, generation);
+  if (plan.hasPolicy) await provisionPolicy(writer, plan, generation);
   for (const object of [generation.renewer, generation.renewerSecret, ...generation.handles]) {
-    uids.set(describeObject(object), await applyObject(writer, object));
+    uids.set(describeObject(object), (await ensureObject(writer, object, { update: true })).metadata.uid);
   }
   const leaving = kept?.consumers.map(({ worker, remoteNamespace }) => ({
     name: worker.name,
@@ -140,22 +146,9 @@ async function provision(
   };
 }
 
-/** Returns a record that has just minted. A new generation that fails is deleted again. */
-export async function provisionStored(
-  writer: Writer,
-  remote: Remote,
-  plan: Plan,
-  generation: Generation,
-): Promise<{ link: Link; tokens: Tokens }> {
-  try {
-    return await provision(writer, remote, plan, generation);
-  } catch (error) {
-    const own = plan.kept ? [] : writer.created.filter(({ metadata }) => metadata.labels?.[GENERATION_LABEL]);
-    // If this fails too, the next run finds them by their labels.
-    await deleteAll(writer, own.toReversed()).then(
-      () => writer.created.splice(0, Infinity, ...without(writer.created, own)),
-      () => {},
-    );
-    throw error;
-  }
+/** Deletes a new generation that has failed. If this fails too, the next run finds it by its labels. */
+export async function discardGeneration(writer: Writer): Promise<void> {
+  const own = writer.created.filter(({ metadata }) => metadata.labels?.[GENERATION_LABEL]);
+  await deleteObjects(writer, own.toReversed());
+  writer.created.splice(0, Infinity, ...without(writer.created, own));
 }

@@ -1,6 +1,7 @@
+import { isLinkDeleted } from '../adopt.js';
 import { formatLinkResource, parseLinkResource } from '../resource.js';
 import type { RenewerMode } from '../spec.js';
-import { type LinkSource, recordMissingError, specOf } from '../store.js';
+import { linkDeletedError, type LinkSource, recordMissingError, specOf } from '../store.js';
 import { type Admins, checkSameRemote, loadAddress } from './admins.js';
 import { type Plan, planApply } from './plan.js';
 
@@ -20,25 +21,12 @@ export async function planRekey(admins: Admins, source: LinkSource, request: Rek
   const { repair, advertiseServer, verifyAddress } = request;
   const link = specOf(source);
   if (!repair && !source.record && link.mode !== 'federated') throw recordMissingError(link);
-  if (!advertiseServer) {
-    await checkSameRemote(
-      admins.remote,
-      link,
-      'If it has been rebuilt at a new address, run repair with --advertise-server.',
-    );
-  }
+  if (await isLinkDeleted(admins.controlPlane, source, link)) throw linkDeletedError(link);
+  const otherwise = 'If it has been rebuilt at a new address, run repair with --advertise-server.';
+  if (!advertiseServer) await checkSameRemote(admins.remote, link, otherwise);
   const { address } = await loadAddress(admins.remote, advertiseServer ?? link.server);
-  const mode = request.renewer ?? link.mode;
-  const spec = { ...link, ...address, mode };
-  // Such a link cannot have all that the others can.
-  if (mode === 'federated') parseLinkResource(formatLinkResource(spec), link.namespace);
+  const changed = { ...link, ...address, mode: request.renewer ?? link.mode };
+  const spec = parseLinkResource(formatLinkResource(changed), link.namespace);
   const restoreOnly = repair ? undefined : (): boolean => false;
-  return planApply(admins, spec, {
-    basis: source,
-    keepFormat: true,
-    rekey: true,
-    restoreOnly,
-    verifyAddress,
-    checkRights: false,
-  });
+  return planApply(admins, spec, { basis: source, rekey: true, restoreOnly, verifyAddress, checkRights: false });
 }

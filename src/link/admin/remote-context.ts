@@ -20,14 +20,20 @@ export async function loadContexts(options: ConnectOptions): Promise<RemoteConte
   });
 }
 
-/** The one context at the link's address or, of several, the one with its name. A link never names a context itself. */
+/** The one context at the link's address, or else the one with its name: `server` can be a private address. */
+export function findContext(contexts: readonly RemoteContext[], link: RemoteContext): string | undefined {
+  const matching = contexts.filter(({ server }) => isSameServer(server, link.server));
+  if (matching.length === 1) return matching[0]?.name;
+  return (matching.length > 0 ? matching : contexts).find(({ name }) => name === link.name)?.name;
+}
+
 export function chooseContext(contexts: readonly RemoteContext[], link: RemoteContext): string {
   const names = contexts.filter(({ server }) => isSameServer(server, link.server)).map(({ name }) => name);
-  const chosen = names.length === 1 ? names[0] : names.find((name) => name === link.name);
+  const chosen = findContext(contexts, link);
   if (chosen) return chosen;
   throw usageError(
     names.length === 0
-      ? `no context leads to the remote at ${link.server}`
+      ? `no context leads to the remote at ${link.server}, and none is called ${link.name}`
       : `several contexts lead to the remote: ${listNames(names)}`,
     "Name an administrator's login to it with --remote-context or --remote-kubeconfig.",
   );

@@ -1,10 +1,10 @@
-import { describeObject, type ObjectRef } from '../../kube/objects.js';
-import { unlessInvalid } from '../record.js';
+import { type Cluster, deleteObjects, describeObject, type ObjectRef } from '../../kube/objects.js';
+import { federatedId } from '../names.js';
+import { isRecord, unlessInvalid } from '../record.js';
 import { resourceRef } from '../resource.js';
-import { type Access, secretRef } from '../secrets.js';
+import { secretRef } from '../secrets.js';
 import { type LinkSource, linkNotFoundError, specOf } from '../store.js';
-import { checkSameRemote, federatedId, loadControlPlaneNames, ownIds } from './admins.js';
-import { deleteAll } from './objects.js';
+import { checkSameRemote, loadControlPlaneNames, ownIds } from './admins.js';
 import { deleteCommand, findOnControlPlane, findOnRemote, warnOfLegacyTokens } from './sweep.js';
 
 /** What removing a link deletes, each in the order of deletion. */
@@ -16,13 +16,13 @@ export interface Removal {
 
 /** Reads only. It also finds what is left of a link that has neither a record nor a Link. */
 export async function planRemoval(
-  controlPlane: Access,
-  remote: Access | undefined,
+  controlPlane: Cluster,
+  remote: Cluster | undefined,
   source: LinkSource,
 ): Promise<Removal> {
   const { record, resource } = source;
   const link = record || resource ? unlessInvalid(() => specOf(source)) : undefined;
-  const stored = link && 'version' in link ? link : undefined;
+  const stored = isRecord(link) ? link : undefined;
   if (link && remote) await checkSameRemote(remote, link, 'If it no longer exists, pass --keep-remote.');
   const names = await loadControlPlaneNames(controlPlane);
   const ids = ownIds(names, source, stored);
@@ -43,15 +43,12 @@ export async function planRemoval(
   } else if (there.length === 0) {
     warnings.push('Nothing of the link is on that remote, so nothing is revoked.');
   }
-  const accounts = link?.consumers.flatMap(({ serviceAccount: name, remoteNamespace: namespace }) =>
-    name ? { name, namespace } : [],
-  );
-  if (remote && accounts) warnings.push(...(await warnOfLegacyTokens(remote, accounts)));
+  if (remote && link) warnings.push(...(await warnOfLegacyTokens(remote, link.consumers)));
   return { remote: there, controlPlane: here, warnings };
 }
 
 /** Revokes first and deletes the record last, so that a rerun still knows what to finish. */
-export async function removeLink(controlPlane: Access, remote: Access | undefined, removal: Removal): Promise<void> {
-  if (remote) await deleteAll(remote, removal.remote);
-  await deleteAll(controlPlane, removal.controlPlane);
+export async function removeLink(controlPlane: Cluster, remote: Cluster | undefined, removal: Removal): Promise<void> {
+  if (remote) await deleteObjects(remote, removal.remote);
+  await deleteObjects(controlPlane, removal.controlPlane);
 }

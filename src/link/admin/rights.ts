@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { ignoring, KubecredError } from '../../core/error.js';
 import { callApi } from '../../kube/api.js';
 import { serviceAccountUser } from '../../kube/manifests.js';
-import { objectPath } from '../../kube/objects.js';
+import { type Cluster, objectPath } from '../../kube/objects.js';
 import { type Rule, rolesAllow, ruleSchema } from '../../kube/rbac.js';
 import { canUser, type ResourceAttributes } from '../../kube/reviews.js';
 import { roleRef } from '../../kube/roles.js';
@@ -11,16 +11,14 @@ import type { Need } from '../consumers/consumer.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { permissionOf } from '../health.js';
 import { RENEWER_NAMESPACE } from '../names.js';
-import type { Probe, ReviewedConsumer } from '../record.js';
-import { type Access, textMap } from '../secrets.js';
-import type { Consumer, Right } from '../spec.js';
+import { planExtraRoles } from '../rbac.js';
+import { textMap } from '../secrets.js';
+import type { Consumer, Probe, Right } from '../spec.js';
 import type { Admins } from './admins.js';
-import { type Draft, workerOf } from './draft.js';
-import { planExtraRoles } from './plan-remote.js';
+import { type Draft, type DraftConsumer, workerOf } from './draft.js';
 
-/** Rules, and where they apply. */
 interface Granted {
-  readonly namespace?: string;
+  readonly right: Right;
   readonly rules: Rule[];
 }
 
@@ -28,7 +26,7 @@ interface Granted {
 const WRITING_VERBS = ['*', 'create', 'update', 'patch', 'impersonate'];
 
 /** Nothing if the administrator is not allowed to read the role. */
-async function loadRules({ session, signal }: Access, { kind, name, namespace }: Right): Promise<Rule[] | undefined> {
+async function loadRules({ session, signal }: Cluster, { kind, name, namespace }: Right): Promise<Rule[] | undefined> {
   const path = objectPath(roleRef(kind, name, namespace));
   const schema = v.object({ rules: v.nullish(v.array(ruleSchema), []) });
   return (await callApi(session, { path, signal }, schema).catch(ignoring('forbidden')))?.rules;
@@ -36,12 +34,13 @@ async function loadRules({ session, signal }: Access, { kind, name, namespace }:
 
 function allows(granted: readonly Granted[], permission: ResourceAttributes): boolean {
   const { verb, group = '', resource, subresource = '', name = '', namespace = '' } = permission;
-  const roles = granted.map((role) => ({ ...role, name: '' }));
+  const roles = granted.map(({ right, rules }) => ({ ...right, rules }));
   return rolesAllow(roles, { verb, group, resource, subresource, name, namespace });
 }
 
 /** A permission that no other right gives, if there is one. The choice does not depend on the order of the rules. */
-function chooseProbe(right: Right, rules: readonly Rule[], others: readonly Granted[]): Probe[] {
+function chooseProbe({ right, rules }: Granted, all: readonly Granted[]): Probe[] {
+  const others = all.filter((other) => other.right !== right);
   const probes = rules
     .flatMap(({ apiGroups = [], resources = [], resourceNames = [], verbs }) =>
       apiGroups.flatMap((group) =>
@@ -58,7 +57,7 @@ function chooseProbe(right: Right, rules: readonly Rule[], others: readonly Gran
 }
 
 async function loadSettings(
-  { session, signal }: Access,
+  { session, signal }: Cluster,
   path: string | undefined,
 ): Promise<Record<string, string> | undefined> {
   if (!path) return undefined;
@@ -69,7 +68,7 @@ async function loadSettings(
 }
 
 async function isMet(
-  remote: Access,
+  remote: Cluster,
   consumer: Consumer,
   granted: readonly Granted[],
   { permissions }: Need,
@@ -94,11 +93,11 @@ async function isMet(
 }
 
 /** Rights with which a stolen token gives more than its own access, or gives it for longer. */
-function warnOfExcess(draft: Draft, consumer: Consumer, granted: readonly Granted[]): string[] {
+function warnOfExcess(draft: Draft, consumer: DraftConsumer, granted: readonly Granted[]): string[] {
   if (draft.mode === 'federated') return [];
-  const mint = (one: Consumer): boolean =>
-    allows(granted, { verb: 'create', resource: 'serviceaccounts', subresource: 'token', ...workerOf(draft, one) });
-  const others = draft.consumers.filter((one) => workerOf(draft, one).name !== workerOf(draft, consumer).name);
+  const mint = (one: DraftConsumer): boolean =>
+    allows(granted, { verb: 'create', resource: 'serviceaccounts', subresource: 'token', ...workerOf(one) });
+  const others = draft.consumers.filter((one) => one.subject.name !== consumer.subject.name);
   const abilities = [
     mint(consumer) && 'mint tokens for itself',
     others.some(mint) && "mint tokens for the link's other consumers",
@@ -114,9 +113,11 @@ function warnOfExcess(draft: Draft, consumer: Consumer, granted: readonly Grante
 export async function reviewConsumer(
   { controlPlane, remote }: Admins,
   draft: Draft,
-  consumer: Consumer,
+  given: DraftConsumer,
   isStrict: boolean,
-): Promise<{ consumer: ReviewedConsumer; warnings: string[] }> {
+): Promise<{ consumer: DraftConsumer; warnings: string[] }> {
+  const extra = planExtraRoles(draft, draft.id, given, given.subject);
+  const consumer = { ...given, extraRights: extra.length > 0 ? extra.map(({ right }) => right) : undefined };
   const [format, destination] = [CONSUMERS[consumer.for], { ...draft, consumer }];
   const warnings = format.warning ? [format.warning] : [];
   if (consumer.rights.length === 0 && !consumer.serviceAccount) {
@@ -125,19 +126,11 @@ export async function reviewConsumer(
     );
   }
   const roles = await Promise.all(
-    consumer.rights.map(async (right) => ({
-      right,
-      namespace: right.namespace,
-      rules: await loadRules(remote, right),
-    })),
+    consumer.rights.map(async (right) => ({ right, rules: await loadRules(remote, right) })),
   );
-  const readable = roles.flatMap(({ rules, ...rest }) => (rules ? { ...rest, rules } : []));
+  const readable = roles.flatMap(({ right, rules }) => (rules ? { right, rules } : []));
   if (readable.length < roles.length) return { consumer, warnings };
 
-  const extra = planExtraRoles(draft, consumer).map(({ name, namespace, rules }) => {
-    const right: Right = { kind: namespace ? 'Role' : 'ClusterRole', name, namespace };
-    return { right, namespace, rules };
-  });
   const granted = [...readable, ...extra];
   const settings = await loadSettings(controlPlane, format.installation?.(destination));
   const unmet: Need[] = [];
@@ -149,13 +142,7 @@ export async function reviewConsumer(
       fix: `${unmet[0].fix}\nTo publish the login as it is, pass --no-check-rights.`,
     });
   }
-  const probes = granted.flatMap((role) =>
-    chooseProbe(
-      role.right,
-      role.rules,
-      granted.filter((other) => other !== role),
-    ),
-  );
+  const probes = granted.flatMap((role) => chooseProbe(role, granted));
   return {
     consumer: { ...consumer, probes, warnings: unmet.length > 0 ? unmet.map(({ problem }) => problem) : undefined },
     warnings: [

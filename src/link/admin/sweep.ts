@@ -1,25 +1,25 @@
 // Finds a link's objects by their labels, so that those of an interrupted run or a lost record are found too.
-import { hasCode, ignoring } from '../../core/error.js';
+import { ignoring, KubecredError } from '../../core/error.js';
 import { shellCommand } from '../../core/text.js';
 import { apiPath } from '../../kube/api.js';
-import { type Manifest, RBAC_API } from '../../kube/manifests.js';
-import { collectionPath, describeObject, listObjects, loadObject, type ObjectRef } from '../../kube/objects.js';
+import { RBAC_API } from '../../kube/manifests.js';
+import {
+  type Cluster,
+  describeObject,
+  type Kind,
+  type ListedObject,
+  listEverywhere,
+  loadObject,
+  type ObjectRef,
+} from '../../kube/objects.js';
 import { CLIENT_CONFIG } from '../consumers/k8ssandra.js';
-import { ID_LABEL, type LinkRef, NAME_LABEL, RENEWER_NAMESPACE } from '../names.js';
+import { ID_LABEL, type LinkRef, NAME_LABEL, PUBLIC_NAMESPACE, RENEWER_NAMESPACE } from '../names.js';
 import { hasLinkAnnotation } from '../published.js';
-import { PUBLIC_NAMESPACE } from '../renewers/federated.js';
-import { type Access, secretRef } from '../secrets.js';
-import type { LinkSpec } from '../spec.js';
+import { secretRef } from '../secrets.js';
+import type { Consumer, LinkSpec } from '../spec.js';
 import { unique, without } from './objects.js';
 import { planCompanions, planControllerRight } from './plan-local.js';
 import { ADMISSION_API } from './policy.js';
-
-type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
-
-/** An object as it was listed. */
-export interface Found extends Manifest {
-  readonly metadata: Manifest['metadata'] & { readonly uid?: string };
-}
 
 const rbac = (kind: string): Kind => ({ apiVersion: RBAC_API, kind });
 const SECRET = { apiVersion: 'v1', kind: 'Secret' };
@@ -34,31 +34,26 @@ const CLUSTER_WIDE = [
 
 const REMOTE_KINDS = [...NAMESPACED, ...CLUSTER_WIDE].map(({ kind }) => kind);
 
-async function list({ session, signal }: Access, kind: Kind, query: string, namespace?: string): Promise<Found[]> {
-  const objects = await listObjects(
-    session,
-    collectionPath({ ...kind, metadata: { name: '', namespace } }) + query,
-    signal,
-  );
-  return objects.map((object) => ({ ...object, ...kind }));
-}
-
-/** Looks in every namespace or, for an administrator who is not allowed to, in those that are known to be used. */
-async function listEverywhere(access: Access, kind: Kind, query: string, known: readonly string[]): Promise<Found[]> {
-  try {
-    return await list(access, kind, query);
-  } catch (error) {
-    if (!hasCode(error, 'forbidden') || known.length === 0) throw error;
-    return (await Promise.all([...new Set(known)].map((namespace) => list(access, kind, query, namespace)))).flat();
-  }
+/** Looks in every namespace or, for an administrator who is not allowed to, in all that are `known` to be used. */
+async function list(
+  access: Cluster,
+  kind: Kind,
+  query: string,
+  known: readonly string[] = [],
+): Promise<ListedObject[]> {
+  const { items, complete, refused } = await listEverywhere(access, kind, { query, fallback: known });
+  if (complete || (known.length > 0 && refused.length === 0)) return items;
+  const where = refused.length > 0 ? `in ${refused.join(', ')}` : 'cluster-wide';
+  const summary = `you are not allowed to list each ${kind.kind} ${where} on ${access.session.target.endpoint.server}`;
+  throw new KubecredError('forbidden', summary, { fix: 'Use the login of an administrator.' });
 }
 
 /** All that was made for these IDs, or without them for any link. `links` say where to expect it. */
 export async function findOnRemote(
-  remote: Access,
+  remote: Cluster,
   ids: readonly string[] | undefined,
   links: readonly LinkSpec[],
-): Promise<Found[]> {
+): Promise<ListedObject[]> {
   const query = apiPath`?labelSelector=${ids ? `${ID_LABEL} in (${ids.join()})` : ID_LABEL}`;
   const rights = links.flatMap(({ consumers }) => consumers.flatMap((consumer) => consumer.rights));
   const known = [
@@ -70,9 +65,9 @@ export async function findOnRemote(
   const isExpected = ({ apiVersion }: Kind): boolean =>
     apiVersion === ADMISSION_API
       ? links.some((link) => link.admissionPolicy)
-      : rights.some((right) => !right.namespace);
+      : rights.some((right) => !right.namespace) || links.some(({ mode }) => mode === 'federated');
   const found = await Promise.all([
-    ...NAMESPACED.map((kind) => listEverywhere(remote, kind, query, known)),
+    ...NAMESPACED.map((kind) => list(remote, kind, query, known)),
     ...CLUSTER_WIDE.map((kind) =>
       list(remote, kind, query).catch(isExpected(kind) ? ignoring('not-found') : ignoring('not-found', 'forbidden')),
     ),
@@ -85,20 +80,20 @@ export async function findOnRemote(
  * another is someone else's: it is among `foreign` if one of `links` would use it.
  */
 export async function findOnControlPlane(
-  controlPlane: Access,
+  controlPlane: Cluster,
   link: LinkRef,
   links: readonly LinkSpec[],
-): Promise<{ owned: Found[]; foreign: ObjectRef[] }> {
+): Promise<{ owned: ListedObject[]; foreign: ObjectRef[] }> {
   const { session, signal } = controlPlane;
   const query = apiPath`?labelSelector=${`${NAME_LABEL}=${link.name}`}`;
   const consumers = links.flatMap((one) => one.consumers);
   const known = [link.namespace, ...consumers.map(({ namespace }) => namespace)];
   const labelled = await Promise.all([
-    listEverywhere(controlPlane, CLIENT_CONFIG, query, known).catch(ignoring('not-found', 'forbidden')),
-    ...NAMESPACED.map((kind) => listEverywhere(controlPlane, kind, query, known)),
+    list(controlPlane, CLIENT_CONFIG, query, known).catch(ignoring('not-found', 'forbidden')),
+    ...NAMESPACED.map((kind) => list(controlPlane, kind, query, known)),
     list(controlPlane, rbac('ClusterRoleBinding'), query).catch(ignoring('forbidden')),
   ]);
-  const load = async (refs: readonly ObjectRef[]): Promise<Found[]> => {
+  const load = async (refs: readonly ObjectRef[]): Promise<ListedObject[]> => {
     const loaded = await Promise.all(
       unique(refs).map(async (ref) => ({ ref, stored: await loadObject(session, ref, signal) })),
     );
@@ -128,19 +123,17 @@ export async function findOnControlPlane(
   return { owned: unique([...roles, ...owned]), foreign: without(named, owned) };
 }
 
-/** A worker that can create Secrets can give itself a token that never expires, which no handle revokes. */
-export async function warnOfLegacyTokens(
-  remote: Access,
-  workers: readonly { readonly namespace: string; readonly name: string }[],
-): Promise<string[]> {
+/** An existing account outlives the link, and so does a token of it that never expires. */
+export async function warnOfLegacyTokens(remote: Cluster, consumers: readonly Consumer[]): Promise<string[]> {
   const query = apiPath`?fieldSelector=${'type=kubernetes.io/service-account-token'}`;
-  const found = workers.map(async ({ namespace, name }) =>
-    (await list(remote, SECRET, query, namespace)).filter(
-      ({ metadata }) => metadata.annotations?.['kubernetes.io/service-account.name'] === name,
+  const found = consumers.map(async ({ serviceAccount, remoteNamespace }) =>
+    (serviceAccount ? await list(remote, SECRET, query, [remoteNamespace]) : []).filter(
+      ({ metadata: { namespace, annotations } }) =>
+        namespace === remoteNamespace && annotations?.['kubernetes.io/service-account.name'] === serviceAccount,
     ),
   );
   return unique((await Promise.all(found)).flat()).map(
-    (token) => `${describeObject(token)} on the remote is a token of the worker that never expires. It still works.`,
+    (token) => `${describeObject(token)} on the remote is a token of the account that never expires. It still works.`,
   );
 }
 

@@ -2,7 +2,8 @@ import { apiPath } from '../../kube/api.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import { type ConsumerFormat, type Destination, type Need, needToWrite } from './consumer.js';
 
-const READ_ALL = { apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list', 'watch'] };
+// Its cache needs no more. With `get`, this would cover subresources such as nodes/proxy, which runs commands.
+const LIST_ALL = { apiGroups: ['*'], resources: ['*'], verbs: ['list', 'watch'] };
 
 /** The namespaces that Argo CD's cache is limited to. Empty, it covers the cluster. */
 function namespacesOf({ consumer: { rights }, version }: Destination): string[] {
@@ -46,8 +47,8 @@ export const argocd: ConsumerFormat = {
   },
   // `admin` and `edit` lack a few kinds, such as PodTemplates, and one 403 fails the whole sync. Both can already read
   // Secrets and act as any service account where they apply.
-  extraRules: ({ consumer }) =>
+  extraRoles: ({ consumer }) =>
     consumer.rights
       .filter(({ kind, name }) => kind === 'ClusterRole' && ['admin', 'edit'].includes(name))
-      .map(({ namespace }) => ({ namespace, rules: [READ_ALL] })),
+      .map(({ namespace }) => ({ namespace, rules: [LIST_ALL], allows: 'list and watch every kind' })),
 };

@@ -3,23 +3,14 @@ import type { Labels, Manifest } from '../../kube/manifests.js';
 import type { Rule } from '../../kube/rbac.js';
 import type { ResourceAttributes } from '../../kube/reviews.js';
 import { formatKubeconfig } from '../../kubeconfig/write.js';
+import type { Consumer, RemoteAddress } from '../spec.js';
 
-/** All that a consumer's objects may say about a link. */
-export interface Destination {
+/** All that a consumer's objects may say about a link. `version` is its record's format, if it has one. */
+export type Destination = RemoteAddress & {
   readonly name: string;
-  /** The record's format. Absent, the current one. */
   readonly version?: number;
-  readonly server: string;
-  readonly certificateAuthority?: string;
-  readonly tlsServerName?: string;
-  readonly consumer: {
-    readonly namespace: string;
-    readonly name: string;
-    readonly project?: string;
-    readonly remoteNamespace: string;
-    readonly rights: readonly { readonly kind: string; readonly name: string; readonly namespace?: string }[];
-  };
-}
+  readonly consumer: Consumer;
+};
 
 /** Something without which the program cannot work. */
 export interface Need {
@@ -54,8 +45,8 @@ export interface ConsumerFormat {
   installation?(link: Destination): string;
   /** `settings` is the `data` of the object at that path. */
   needs?(link: Destination, settings: Labels): Need[];
-  /** Rules that the program needs beside its roles. Without a namespace, they are cluster-wide. */
-  extraRules?(link: Destination): { readonly namespace?: string; readonly rules: Rule[] }[];
+  /** Roles that the program needs beside its rights. Without a namespace, they are cluster-wide. */
+  extraRoles?(link: Destination): { readonly namespace?: string; readonly rules: Rule[]; readonly allows: string }[];
   /** What is left for the user to do. */
   advice?(link: Destination): string;
   /** What goes wrong even with the right roles. */

@@ -1,9 +1,9 @@
 import * as v from 'valibot';
 import { apiPath, callApi } from '../../kube/api.js';
+import type { Cluster } from '../../kube/objects.js';
 import { CONTROLLER, LINK_API } from '../names.js';
 import { healthOf } from '../report.js';
 import { CLOCK_TOLERANCE } from '../schedule.js';
-import type { Access } from '../secrets.js';
 import { consumerKey } from '../spec.js';
 import type { LinkSource } from '../store.js';
 import type { LinkState } from '../reconcile.js';
@@ -15,7 +15,7 @@ interface LinkEvent {
   readonly message: string;
 }
 
-async function createEvent({ session, signal }: Access, source: LinkSource, event: LinkEvent): Promise<void> {
+async function createEvent({ session, signal }: Cluster, source: LinkSource, event: LinkEvent): Promise<void> {
   const { name, namespace, resource, record } = source;
   const kind = resource ? { apiVersion: LINK_API, kind: 'Link' } : { apiVersion: 'v1', kind: 'Secret' };
   const now = new Date(session.host.clock.now()).toISOString();
@@ -37,7 +37,7 @@ function isSkewed(state: LinkState | undefined): boolean {
 }
 
 /** Logs and Events for what a reconcile changed. A failure is reported once, until its cause changes. */
-export async function announce(access: Access, log: Log, state: LinkState, previous?: LinkState): Promise<void> {
+export async function announce(access: Cluster, log: Log, state: LinkState, previous?: LinkState): Promise<void> {
   const { source, problem, renewer } = state;
   const link = source.name;
   const events: LinkEvent[] = [];
@@ -52,14 +52,10 @@ export async function announce(access: Access, log: Log, state: LinkState, previ
     log('info', 'renewed the renewer', { link, expiresAt: new Date(renewer?.expiresAt ?? 0).toISOString() });
   if (state.hasNewAuthority) {
     log('info', 'saved a new CA bundle', { link });
-    events.push({
-      type: 'Normal',
-      reason: 'AuthorityUpdated',
-      message: 'Saved the CA bundle that the remote publishes',
-    });
+    events.push({ type: 'Normal', reason: 'AuthorityUpdated', message: "Saved the remote's new CA bundle" });
   }
   if (problem && problem.code !== previous?.problem?.code) {
-    const health = healthOf(problem);
+    const health = healthOf(problem.code);
     log('error', 'link stopped', { link, health, ...errorFields(problem) });
     const reason = health.replace(/^./, (first) => first.toUpperCase());
     events.push({ type: 'Warning', reason, message: `${problem.message} [${problem.code}]` });

@@ -1,79 +1,25 @@
+import { toJsonSchema } from '@valibot/to-json-schema';
+import * as v from 'valibot';
 import { type Manifest, planMetadata } from '../../kube/manifests.js';
-import { CONSUMER_NAMES } from '../consumers/index.js';
 import { LINK_GROUP, LINK_VERSION } from '../names.js';
+import { statusSchema } from '../report.js';
+import { specSchema } from '../resource.js';
 
-const text = (description: string, more?: object): object => ({ type: 'string', description, ...more });
-const flag = (description: string): object => ({ type: 'boolean', description });
-const list = (description: string, items: object, more?: object): object => ({
-  type: 'array',
-  description,
-  items,
-  ...more,
-});
-const fields = (properties: object, ...required: string[]): object => ({
-  type: 'object',
-  properties,
-  ...(required.length > 0 && { required }),
-});
-
-const RIGHT = fields({
-  clusterRole: text('A ClusterRole on the remote. Set either this or role.'),
-  role: text('A Role in each of the namespaces.'),
-  namespaces: list('Where the role applies. By default, in remoteNamespace.', { type: 'string' }),
-  clusterWide: flag('Bind the ClusterRole in every namespace.'),
-});
-
-const CONSUMER = fields(
-  {
-    for: text("The program, which decides the Secret's format.", { enum: CONSUMER_NAMES }),
-    namespace: text('Where its Secret is, on the control plane.'),
-    secretName: text('In place of the usual name of its Secret.'),
-    labels: { type: 'object', description: 'More labels for its Secret.', additionalProperties: { type: 'string' } },
-    project: text('For argocd: the one project that can use the cluster.'),
-    duration: text('The token lifetime to ask for, such as 24h or 30d.'),
-    remoteNamespace: text('The namespace of its account on the remote. By default, the same name as namespace.'),
-    serviceAccount: text('An existing account on the remote, in place of a dedicated one.'),
-    rights: list('Its roles on the remote. There are none by default.', RIGHT),
-  },
-  'for',
-  'namespace',
-);
-
-const SPEC = fields(
-  {
-    server: text("The remote's address, as the control plane reaches it.", { pattern: '^https://' }),
-    certificateAuthorityData: text("The remote's CA, as base64 of PEM."),
-    tlsServerName: text("The name in the remote's certificate, if it is not that of server."),
-    renewer: text('How tokens are renewed. By default, anchor.', { enum: ['anchor', 'rolling', 'federated'] }),
-    admissionPolicy: flag('Have the remote refuse the renewer any token but a bound one.'),
-    consumers: list('The programs that get a login. Each has an identity of its own.', CONSUMER, { minItems: 1 }),
-  },
-  'server',
-  'consumers',
-);
-
-const CONDITION = fields(
-  {
-    type: { type: 'string' },
-    status: { type: 'string' },
-    reason: { type: 'string' },
-    message: { type: 'string' },
-    observedGeneration: { type: 'integer' },
-    lastTransitionTime: { type: 'string', format: 'date-time' },
-  },
-  'type',
-  'status',
-);
-
-const STATUS = fields({
-  observedGeneration: { type: 'integer' },
-  conditions: list('Ready is True while every consumer can log in and its token can be renewed.', CONDITION),
-  expiresAt: text('When the first of the tokens expires.'),
-  renewAt: text('When the first of the tokens is renewed.'),
-  code: text("kubecred's error code, while the link is not ready."),
-  fix: text('What to do about it.'),
-  warnings: list('What may stop a consumer, although its token works.', { type: 'string' }),
-});
+/** A structural schema, as a CRD needs: the API server drops unknown fields and nulls itself. */
+function toOpenApi(schema: v.GenericSchema): object {
+  const { $schema: _dialect, ...converted } = toJsonSchema(schema, {
+    ignoreActions: ['check', 'raw_transform'],
+    overrideSchema: ({ valibotSchema: { type }, jsonSchema }) => {
+      if (type === 'custom') return { type: 'object', additionalProperties: { type: 'string' } };
+      if (type === 'strict_object') return { ...jsonSchema, additionalProperties: undefined };
+      const [wrapped] = jsonSchema.anyOf ?? [];
+      return type === 'nullish' && typeof wrapped === 'object' ? wrapped : undefined;
+    },
+    overrideAction: ({ valibotAction, jsonSchema }) =>
+      valibotAction.type === 'metadata' ? { ...jsonSchema, ...Reflect.get(valibotAction, 'metadata') } : undefined,
+  });
+  return converted;
+}
 
 const READY = '.status.conditions[?(@.type=="Ready")]';
 
@@ -89,7 +35,7 @@ export function planCrd(): Manifest {
   ];
   const openAPIV3Schema = {
     description: 'Logins to a remote cluster for programs on this one. It holds no secret.',
-    ...fields({ spec: SPEC, status: STATUS }, 'spec'),
+    ...toOpenApi(v.object({ spec: specSchema, status: v.optional(statusSchema) })),
   };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',

@@ -1,138 +1,91 @@
 // One term as the leader: watches feed a queue, and the queue calls the fleet's reconcile.
-import type { KubecredError } from '../../core/error.js';
-import { createSteadyTime } from '../../core/host.js';
-import { sleep } from '../../core/wait.js';
-import { createWorkQueue, jittered, type Result } from '../../kube/queue.js';
+import { isDeepStrictEqual } from 'node:util';
+import type { Cluster } from '../../kube/objects.js';
+import { createWorkQueue, type Result } from '../../kube/queue.js';
 import type { KubeObject } from '../../kube/watch.js';
-import { showsState } from '../conditions.js';
-import { reportOf } from '../report.js';
-import type { Access } from '../secrets.js';
+import { showsState } from '../report.js';
 import { consumerKey } from '../spec.js';
-import { recordsPath, resourcesPath, toRecord } from '../store.js';
+import { explainMissingCrd, recordsPath, resourcesPath, toRecord } from '../store.js';
 import { type Fleet, restarting } from './fleet.js';
 import { errorFields, type Log } from './log.js';
-import { formatStatus, saveStatus } from './status.js';
-import { createSecretWatches, type Mirror, mirror, POLL_MS } from './watches.js';
+import { createSecretWatches, mirror } from './watches.js';
 
 export interface Term {
   readonly namespace: string;
   readonly log: Log;
   readonly checkInterval: number;
-  /** Hears whether the records can be listed. */
+  /** Hears whether both the records and the Links are listed. */
   readonly onList: (ok: boolean) => void;
 }
 
-// `link apply` writes a record and then its Link, and one reconcile should see both.
+// `link apply` writes a Link and then its record, and one reconcile should see both.
 const SETTLE_MS = 300;
-// Keeps polling to ten requests a second, however many links need it.
-const POLL_MS_PER_LINK = 100;
-const STATUS_INTERVAL_MS = 2000;
-const STATUS_MS_PER_LINK = 10;
-const STATUS_REFRESH_MS = 5 * 60_000;
-
-async function keepReporting(access: Required<Access>, fleet: Fleet, { namespace, log }: Term): Promise<void> {
-  const { signal, session } = access;
-  const now = createSteadyTime(session.host.clock);
-  let saved = { text: '', at: 0, hasFailed: false };
-  for (;;) {
-    await sleep(Math.max(STATUS_INTERVAL_MS, fleet.names().length * STATUS_MS_PER_LINK), signal).catch(() => {});
-    if (signal.aborted) return;
-    const data = formatStatus(fleet.states().map(reportOf));
-    const next = { text: JSON.stringify(data), at: now(), hasFailed: false };
-    if (next.text === saved.text && next.at < saved.at + STATUS_REFRESH_MS) continue;
-    try {
-      await saveStatus(access, namespace, data);
-      saved = next;
-    } catch (error) {
-      if (!saved.hasFailed && !signal.aborted) log('error', 'cannot save the status', errorFields(error));
-      saved = { ...saved, hasFailed: true };
-    }
-  }
-}
 
 /** Runs until the signal fires. Trouble with either cluster is logged, and is never a failure. */
-export async function lead(access: Required<Access>, fleet: Fleet, term: Term): Promise<void> {
+export async function lead(access: Required<Cluster>, fleet: Fleet, term: Term): Promise<void> {
   const { namespace, log, checkInterval, onList } = term;
-  const { signal, session } = access;
-  const polled = new Set<string>();
 
   const reconcile = async (name: string): Promise<Result> => {
-    const result = await fleet.reconcile(name);
-    const state = fleet.stateOf(name);
+    // After an outage, every token that is due comes before any check or watch.
+    const isKnown = fleet.entries.get(name)?.state !== undefined;
+    const result = await fleet.reconcile(name, isKnown);
+    const state = fleet.entries.get(name)?.state;
     if (restarting(state).some(({ written }) => written)) for (const other of fleet.batchable()) queue.add(other);
-    if (secrets.set(name, state?.consumers ?? [])) polled.delete(name);
-    else polled.add(name);
-    if (!polled.has(name) || result.failed) return result;
-    const interval = jittered(Math.max(POLL_MS, polled.size * POLL_MS_PER_LINK));
-    return { requeueAfter: Math.min(result.requeueAfter ?? Infinity, Math.max(interval, fleet.pauseOf(name))) };
+    if (isKnown) secrets.set(name, state?.consumers ?? []);
+    return result;
   };
-  const queue = createWorkQueue(reconcile, session.host.clock, signal);
-  const secrets = createSecretWatches(access, checkInterval, (name, secret, version) => {
-    const known = fleet.stateOf(name)?.consumers.find((consumer) => consumerKey(consumer) === consumerKey(secret));
-    if (!version || version !== known?.resourceVersion) queue.add(name, Math.max(SETTLE_MS, fleet.pauseOf(name)));
+  const queue = createWorkQueue(reconcile, access.session.host.clock, access.signal, checkInterval);
+  const secrets = createSecretWatches(access, (name, secret, version) => {
+    const known = fleet.entries.get(name)?.state?.consumers.find((one) => consumerKey(one) === consumerKey(secret));
+    if (!version || version !== known?.resourceVersion) queue.add(name, SETTLE_MS);
   });
 
-  // Until both are listed, a Link would seem to lack its record.
+  // Until both are listed, a Link would seem to lack its record, and a record its Link.
   const unlisted = new Set(['records', 'Links']);
-  let reporting: Promise<void> | undefined;
-  const markListed = (what: string): void => {
-    if (!unlisted.delete(what) || unlisted.size > 0) return;
-    for (const name of fleet.names()) queue.add(name);
-    reporting = keepReporting(access, fleet, term);
-  };
-  const recheck = (name: string): void => {
-    fleet.requestCheck(name);
-    if (unlisted.size === 0) queue.add(name, SETTLE_MS);
-  };
-  const logged = new Set<string>();
-  const logOnce = (level: 'warn' | 'error', message: string, error: KubecredError): unknown =>
-    logged.has(message) || (logged.add(message) && log(level, message, errorFields(error)));
-
-  const records: Mirror = {
-    onChange(name, object) {
-      // The controller's own renewal of a rolling renewer.
-      if (object && object.metadata.resourceVersion === fleet.sourceOf(name)?.record?.metadata.resourceVersion) return;
-      fleet.update(name, { record: object && toRecord(object) });
-      // With new rights, a watch that was refused may now be allowed.
-      if (polled.has(name)) secrets.set(name, []);
-      recheck(name);
-    },
-    onListed() {
-      logged.delete('cannot list the links');
-      onList(true);
-      markListed('records');
-    },
-    onError(error, phase) {
-      if (phase === 'watch') return void logOnce('warn', 'cannot watch the links', error);
-      onList(false);
-      logOnce('error', 'cannot list the links', error);
-    },
+  const follow = (
+    what: string,
+    path: string,
+    update: (name: string, object?: KubeObject) => boolean,
+  ): Promise<void> => {
+    let lastCode: unknown;
+    return mirror(access, path, {
+      onChange(name, object) {
+        if (update(name, object) && unlisted.size === 0) queue.add(name, SETTLE_MS);
+      },
+      onListed() {
+        lastCode = undefined;
+        if (unlisted.delete(what) && unlisted.size === 0) for (const name of fleet.entries.keys()) queue.add(name);
+        onList(unlisted.size === 0);
+      },
+      onError(error) {
+        const fields = errorFields(explainMissingCrd(error, namespace));
+        if (fields.code !== lastCode) log('error', `cannot watch the ${what}`, fields);
+        lastCode = fields.code;
+        unlisted.add(what);
+        onList(false);
+      },
+    });
   };
 
-  const needsRecheck = (name: string, object: KubeObject | undefined): boolean => {
-    const [before, state] = [fleet.sourceOf(name)?.resource, fleet.stateOf(name)];
-    if (!object || !before) return true;
-    if (object.metadata.uid !== before.metadata.uid || object.metadata.generation !== before.metadata.generation)
-      return true;
+  const updateRecord = (name: string, object?: KubeObject): boolean => {
+    // The controller's own renewal of a rolling renewer is no change.
+    const known = fleet.entries.get(name)?.source.record?.metadata.resourceVersion;
+    fleet.update(name, { record: object && toRecord(object) });
+    return !object || object.metadata.resourceVersion !== known;
+  };
+  const updateResource = (name: string, resource?: KubeObject): boolean => {
+    const { source, state } = fleet.entries.get(name) ?? {};
+    const intentOf = (one?: KubeObject): unknown =>
+      one && [one.metadata.uid, one.metadata.generation, one.metadata.labels];
+    fleet.update(name, { resource });
+    if (!resource || !isDeepStrictEqual(intentOf(resource), intentOf(source?.resource))) return true;
     // `link apply` writes the status when it has repaired something.
-    return state !== undefined && !showsState(object, state);
-  };
-  const resources: Mirror = {
-    onChange(name, object) {
-      const isChanged = needsRecheck(name, object);
-      fleet.update(name, { resource: object });
-      if (isChanged) recheck(name);
-    },
-    onListed: () => markListed('Links'),
-    onError(error) {
-      if (error.code !== 'not-found') logOnce('warn', 'cannot watch the Link resources', error);
-      if (error.code === 'not-found' || error.code === 'forbidden') markListed('Links');
-    },
+    return state !== undefined && !showsState(resource, state);
   };
 
   await Promise.all([
-    mirror(access, recordsPath(namespace), records),
-    mirror(access, resourcesPath(namespace), resources),
+    follow('records', recordsPath(namespace), updateRecord),
+    follow('Links', resourcesPath(namespace), updateResource),
   ]);
-  await Promise.all([queue.settled(), reporting]);
+  await queue.settled();
 }

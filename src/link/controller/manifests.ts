@@ -1,8 +1,13 @@
+import { KubecredError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
 import { VERSION } from '../../core/version.js';
 import type { Manifest } from '../../kube/manifests.js';
+import type { Cluster } from '../../kube/objects.js';
 import type { Rule } from '../../kube/rbac.js';
-import { CONTROLLER, DEFAULT_NAMESPACE, LINK_GROUP, STATUS_CONFIG_MAP } from '../names.js';
-import { accountSubject, planNamespace, planRole } from '../rbac.js';
+import { canI } from '../../kube/reviews.js';
+import { CONTROLLER, DEFAULT_NAMESPACE, installAdvice, LINK_GROUP } from '../names.js';
+import { accountSubject, planRole } from '../rbac.js';
+import { checkCrd } from '../store.js';
 import { planCrd } from './crd.js';
 
 export interface ManifestOptions {
@@ -17,24 +22,35 @@ const PORT = 8080;
 /** By number, so that the kubelet can check runAsNonRoot. The image has the same. */
 export const USER = 1000;
 
-/** `create` cannot be limited to a name, since RBAC is asked before the name is read. */
-function ownObject(group: string, resource: string, name: string): Rule[] {
-  const common = { apiGroups: [group], resources: [resource] };
-  return [
-    { ...common, verbs: ['create'] },
-    { ...common, resourceNames: [name], verbs: ['get', 'update'] },
-  ];
-}
-
 /** All within its own namespace. `link apply` gives it each consumer's Secret by name. */
 const RULES: readonly Rule[] = [
   { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'list', 'watch'] },
-  { apiGroups: [LINK_GROUP], resources: ['links'], verbs: ['get', 'list', 'watch'] },
+  { apiGroups: [LINK_GROUP], resources: ['links'], verbs: ['get', 'list', 'watch', 'create'] },
   { apiGroups: [LINK_GROUP], resources: ['links/status'], verbs: ['patch'] },
   { apiGroups: [''], resources: ['events'], verbs: ['create'] },
-  ...ownObject('', 'configmaps', STATUS_CONFIG_MAP),
-  ...ownObject('coordination.k8s.io', 'leases', CONTROLLER),
+  // `create` cannot be limited to a name, since RBAC is asked before the name is read.
+  { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: ['create'] },
+  { apiGroups: ['coordination.k8s.io'], resources: ['leases'], resourceNames: [CONTROLLER], verbs: ['get', 'update'] },
 ];
+
+/** Fails if the CRD or any of the controller's own rights is missing. A single pass needs no Lease and no watch. */
+export async function checkInstallation(access: Cluster, namespace: string, isOnce = false): Promise<void> {
+  const lacking: string[] = [];
+  for (const { apiGroups: [group] = [], resources: [path = ''] = [], resourceNames: [name] = [], verbs } of RULES) {
+    const [resource = '', subresource] = path.split('/');
+    for (const verb of verbs.filter((one) => !isOnce || (one !== 'watch' && resource !== 'leases'))) {
+      const { allowed } = await canI(
+        access.session,
+        { verb, group, resource, subresource, name, namespace },
+        { signal: access.signal },
+      );
+      if (!allowed) lacking.push(`${verb} ${path}`);
+    }
+  }
+  if (lacking.length === 0) return checkCrd(access, namespace);
+  const summary = `the controller is not allowed to ${lacking.join(', ')} in ${quote(namespace)}`;
+  throw new KubecredError('link-controller-forbidden', summary, { fix: installAdvice(namespace) });
+}
 
 function planContainer({ namespace, image = DEFAULT_IMAGE, args = [] }: ManifestOptions): object {
   const where = namespace === DEFAULT_NAMESPACE ? [] : [`--controller-namespace=${namespace}`];
@@ -53,6 +69,7 @@ function planContainer({ namespace, image = DEFAULT_IMAGE, args = [] }: Manifest
   };
 }
 
+/** There is no Namespace, which `kubectl delete -f` would delete with every record and all else that is in it. */
 export function planController(options: ManifestOptions): Manifest[] {
   const { namespace } = options;
   const labels = { 'app.kubernetes.io/name': CONTROLLER };
@@ -79,11 +96,6 @@ export function planController(options: ManifestOptions): Manifest[] {
   };
   const annotations = { 'prometheus.io/scrape': 'true', 'prometheus.io/port': String(PORT) };
   return [
-    // A namespace of the user's choosing may hold other pods, which this label would refuse.
-    planNamespace(
-      namespace,
-      namespace === DEFAULT_NAMESPACE ? { 'pod-security.kubernetes.io/enforce': 'restricted' } : {},
-    ),
     planCrd(),
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     ...planRole(metadata, accountSubject(metadata), RULES),

@@ -2,18 +2,16 @@
 import { createHash } from 'node:crypto';
 import { hasCode, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { serviceAccountUser } from '../../kube/manifests.js';
+import { type RbacSubject, serviceAccountUser } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
 import { mintToken } from '../../kube/token-request.js';
+import type { Cluster } from '../../kube/objects.js';
 import { identify, type Remote } from '../remote.js';
-import type { Access } from '../secrets.js';
 import { type Consumer, consumerKey, type LinkSpec, normalizeServer } from '../spec.js';
 import { type BoundToken, parseBoundToken } from '../token.js';
 import type { Renewer } from './renewer.js';
 import { explainDistrust, manifestsAdvice, staleKeysError, usernamePrefix } from './trust.js';
-
-/** Where a federated consumer can read the remote's CA bundle. Every cluster has this namespace. */
-export const PUBLIC_NAMESPACE = 'kube-public';
+import { PUBLIC_NAMESPACE } from '../names.js';
 
 /** No other server accepts it, and neither does the control plane. */
 export function audienceOf({ server }: Pick<LinkSpec, 'server'>): string {
@@ -33,8 +31,14 @@ export function accountOf(link: LinkSpec, consumer: Consumer): string {
   );
 }
 
-export function userOf(link: LinkSpec, consumer: Consumer, issuer: string): string {
-  return usernamePrefix(issuer) + serviceAccountUser(link.namespace, accountOf(link, consumer));
+/** The account with which the controller reads the remote's bindings. No consumer gets its tokens. */
+export function inspectorOf(link: LinkSpec): string {
+  return deriveName([link.name, 'inspector'], [audienceOf(link)]);
+}
+
+/** An account of the link's namespace, as the remote knows it. */
+export function federatedSubject(link: LinkSpec, account: string, issuer: string): RbacSubject {
+  return { kind: 'User', name: usernamePrefix(issuer) + serviceAccountUser(link.namespace, account) };
 }
 
 export function isFederatedToken(link: LinkSpec, consumer: Consumer, { subject, audiences }: BoundToken): boolean {
@@ -42,35 +46,29 @@ export function isFederatedToken(link: LinkSpec, consumer: Consumer, { subject, 
   return isOwn && audiences.join() === audienceOf(link);
 }
 
-export function notAllowedError(link: LinkSpec, consumer: Consumer): KubecredError {
-  const summary = `the controller is not allowed to create tokens for ${quote(accountOf(link, consumer))} on the control plane`;
+export function notAllowedError(account: string): KubecredError {
+  const summary = `the controller is not allowed to create tokens for ${quote(account)} on the control plane`;
   return new KubecredError('link-renewer-forbidden', summary, { fix: manifestsAdvice('hub') });
 }
 
 /** A token that the remote has not seen yet. */
 export async function mintOnControlPlane(
-  { session, signal }: Access,
+  { session, signal }: Cluster,
   link: LinkSpec,
-  consumer: Consumer,
+  name: string,
   seconds: number,
 ): Promise<BoundToken> {
-  const name = accountOf(link, consumer);
   const spec = { namespace: link.namespace, name, duration: seconds * 1000, audiences: [audienceOf(link)] };
   const minted = await mintToken(session, spec, { signal }).catch((error: unknown) => {
-    if (hasCode(error, 'forbidden')) throw notAllowedError(link, consumer);
+    if (hasCode(error, 'forbidden')) throw notAllowedError(name);
     if (!hasCode(error, 'not-found')) throw error;
     const summary = `the service account ${quote(name)} does not exist on the control plane`;
     throw new KubecredError('link-account-gone', summary, { fix: manifestsAdvice('hub') });
   });
   const token = parseBoundToken(minted.token);
   if (token) return token;
-  throw new KubecredError(
-    'api-response-invalid',
-    'the control plane gave something other than a service-account token',
-    {
-      fix: 'Look at any proxy in front of its API server.',
-    },
-  );
+  const fix = 'Look at any proxy in front of its API server.';
+  throw new KubecredError('api-response-invalid', 'the control plane gave no service-account token', { fix });
 }
 
 /** It names the signing key. */
@@ -78,14 +76,14 @@ function headerOf({ secret }: BoundToken): string | undefined {
   return secret.reveal().split('.')[0];
 }
 
-export function createFederatedRenewer(controlPlane: Access, remote: Remote, link: LinkSpec): Renewer {
+export function createFederatedRenewer(controlPlane: Cluster, remote: Remote, link: LinkSpec): Renewer {
   const proved = new Map<Consumer, Promise<BoundToken>>();
   const expectedUser = (token: BoundToken): string => usernamePrefix(token.issuer) + token.subject;
   const accepts: Renewer['accepts'] = async (token) =>
     (await identify(remote, token.secret))?.username === expectedUser(token);
 
   const mint: Renewer['mint'] = async (consumer, seconds) => {
-    const token = await mintOnControlPlane(controlPlane, link, consumer, seconds);
+    const token = await mintOnControlPlane(controlPlane, link, accountOf(link, consumer), seconds);
     const identity = await identify(remote, token.secret);
     if (!identity) throw await explainDistrust(controlPlane, remote, link, token);
     if (identity.username === expectedUser(token)) return token;

@@ -7,7 +7,7 @@ import { canI } from '../../kube/reviews.js';
 import { mintToken } from '../../kube/token-request.js';
 import { jwtTime, parseJwt } from '../../pki/jwt.js';
 import { linkCommand, RENEWER_NAMESPACE, repairAdvice } from '../names.js';
-import { invalidRecordError, type Link, type Pinned, type StoredConsumer } from '../record.js';
+import { invalidRecordError, type LinkRecord, type Pinned, type StoredConsumer } from '../record.js';
 import { identify, type Remote, untrustworthyError } from '../remote.js';
 import { type BoundToken, parseBoundToken } from '../token.js';
 import type { Renewer } from './renewer.js';
@@ -23,13 +23,13 @@ interface Mint {
   readonly duration: number;
 }
 
-function forbiddenError(link: Link): KubecredError {
+function forbiddenError(link: LinkRecord): KubecredError {
   const summary = `the renewer ${quote(link.renewer.name)} is not allowed to create tokens: its Role or RoleBinding is gone`;
   return new KubecredError('link-renewer-forbidden', summary, { fix: repairAdvice(link) });
 }
 
 /** An expired token, a revoked one and a forged one all get the same bare 401. */
-function refusedError(link: Link, remoteNow: number): KubecredError {
+function refusedError(link: LinkRecord, remoteNow: number): KubecredError {
   const token = link.token.reveal();
   if (parseJwt(token)?.sub !== serviceAccountUser(link.renewer.namespace, link.renewer.name)) {
     return invalidRecordError(
@@ -50,7 +50,11 @@ function refusedError(link: Link, remoteNow: number): KubecredError {
 }
 
 /** A status counts as a revocation only if it names the object: a proxy may answer 403 or 404 to anything. */
-function revocationOf(link: Link, { details }: KubecredError, { account, handle }: Mint): KubecredError | undefined {
+function revocationOf(
+  link: LinkRecord,
+  { details }: KubecredError,
+  { account, handle }: Mint,
+): KubecredError | undefined {
   const { status, kind = '', name } = details;
   if (status === 403 && kind === 'serviceaccounts' && name === account.name) return forbiddenError(link);
   if (status !== 404 && status !== 409) return undefined;
@@ -63,7 +67,7 @@ function revocationOf(link: Link, { details }: KubecredError, { account, handle 
   return new KubecredError('link-account-gone', `the service account ${quote(account.name)} ${what}`, { fix });
 }
 
-function explainRefusal(remote: Remote, link: Link, mint?: Mint): (error: unknown) => never {
+function explainRefusal(remote: Remote, link: LinkRecord, mint?: Mint): (error: unknown) => never {
   return (error) => {
     if (!(error instanceof KubecredError)) throw error;
     if (error.status === 401) throw refusedError(link, remote.now());
@@ -75,7 +79,7 @@ async function accepts(remote: Remote, token: BoundToken): Promise<boolean> {
   return (await identify(remote, token.secret))?.uid === token.accountUid;
 }
 
-export async function mintWithRenewer(remote: Remote, link: Link, mint: Mint): Promise<BoundToken> {
+export async function mintWithRenewer(remote: Remote, link: LinkRecord, mint: Mint): Promise<BoundToken> {
   const { account, handle, duration } = mint;
   const spec = { namespace: account.namespace, name: account.name, uid: account.uid, boundTo: handle, duration };
   const minted = await remote
@@ -95,7 +99,7 @@ export function isTokenOf({ worker, handle }: StoredConsumer, token: BoundToken)
   return token.accountUid === worker.uid && token.handleUid === handle.uid;
 }
 
-export function createStoredRenewer(remote: Remote, link: Link): Renewer<StoredConsumer> {
+export function createStoredRenewer(remote: Remote, link: LinkRecord): Renewer<StoredConsumer> {
   return {
     mint: ({ worker, remoteNamespace: namespace, handle }, seconds) =>
       mintWithRenewer(remote, link, { account: { ...worker, namespace }, handle, duration: seconds * 1000 }),

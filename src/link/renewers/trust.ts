@@ -5,10 +5,10 @@ import { formatDuration } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { askApi, callApi } from '../../kube/api.js';
+import type { Cluster } from '../../kube/objects.js';
 import { type LinkRef, linkCommand } from '../names.js';
 import { type Bounds, createBareSession, type Remote } from '../remote.js';
 import { CLOCK_TOLERANCE } from '../schedule.js';
-import type { Access } from '../secrets.js';
 import type { BoundToken } from '../token.js';
 
 export const DISCOVERY_PATH = '/.well-known/openid-configuration';
@@ -64,7 +64,7 @@ export function staleKeysError(): KubecredError {
 }
 
 /** The remote fetches the keys without a login. */
-async function isDiscoveryPrivate({ session, signal }: Access): Promise<boolean> {
+async function isDiscoveryPrivate({ session, signal }: Cluster): Promise<boolean> {
   const anonymous = createBareSession(session.target.endpoint, session.host);
   try {
     return [401, 403].includes((await askApi(anonymous, { path: DISCOVERY_PATH, signal, timeout: 10_000 })).status);
@@ -75,7 +75,7 @@ async function isDiscoveryPrivate({ session, signal }: Access): Promise<boolean>
 
 /** What can be found out with no login to the remote. Its administrator can ask for more. */
 export async function explainDistrust(
-  controlPlane: Access,
+  controlPlane: Cluster,
   remote: Remote,
   link: LinkRef,
   { issuer }: BoundToken,

@@ -179,15 +179,10 @@ export function addCases(pair: Pair) {
     const { text } = await pair.secret('kubecred-system', 'east');
     const { consumers, renewer } = JSON.parse(text['link.json']);
     const worker = { ...consumers[0].worker, namespace: 'apps' };
+    const spec = { boundObjectRef: { apiVersion: 'v1', kind: 'Secret', name: renewer.name } };
     const mint = async ({ namespace, name }) =>
-      (
-        await pair.east.request(
-          'POST',
-          `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`,
-          { spec: {} },
-          text,
-        )
-      ).status;
+      (await pair.east.request('POST', `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`, { spec }, text))
+        .status;
     expect([await mint(worker), await mint(renewer), await mint({ ...worker, name: 'default' })]).toEqual([
       201, 403, 403,
     ]);

@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
 import { parse } from 'yaml';
-import { bodyOf, stdoutOf, until } from '../../../lab/index.js';
+import { bodyOf, startRelay, stdoutOf, until } from '../../../lab/index.js';
 import { findOrphans, loadInventory } from '../../../src/link/admin/orphans.js';
 import { hasChanges } from '../../../src/link/admin/plan.js';
 import { reconcileLinks } from '../../../src/link/reconcile.js';
@@ -19,10 +19,10 @@ const consumer = (name: string, rights = reader('apps'), more = {}) => ({
   ...more,
 });
 
-/** A login whose cluster gives another answer for one path. */
+/** A login whose cluster gives another answer for the paths that start so. */
 export function answering(access, path: string, status: number, body: object) {
   const request = async (given) =>
-    given.path === path
+    new URL(given.path, access.session.route.origin).pathname.startsWith(path)
       ? { status, headers: {}, body: Readable.from([Buffer.from(JSON.stringify(body))]) }
       : access.session.request(given);
   return { session: { ...access.session, request } };
@@ -115,7 +115,7 @@ export function declaredCases(pair: Pair) {
     const { link } = await pair.add('planted', 'real');
     const fields = JSON.parse((await pair.secret('planted', 'real')).text['link.json']);
     const plant = (name: string, change: object, token: string) => {
-      const stringData = { token, 'link.json': JSON.stringify({ ...fields, ...change }) };
+      const stringData = { token, 'link.json': JSON.stringify({ ...fields, version: 2, ...change }) };
       return bodyOf(
         pair.hub.request('POST', secretPath('planted'), { metadata: { name }, type: 'kubecred/link', stringData }),
       );
@@ -230,8 +230,7 @@ export function declaredCases(pair: Pair) {
 
   it('reports a lost record, finds its orphans, and restores it without its old bindings', async () => {
     const { link } = await pair.apply(pair.manifest('lost', 'lost', [consumer('token', reader('apps', 'default'))]));
-    await pair.pass('lost');
-    for (const path of [secretPath('lost'), linkPath('lost')]) await remove(pair.hub, path);
+    await remove(pair.hub, secretPath('lost'));
     expect((await pair.pass('lost')).lost).toMatchObject({ health: 'failing', code: 'link-record-missing' });
     const orphans = async () =>
       JSON.parse(await stdoutOf(pair.cli(['link', 'list', '--orphans', '-o', 'json']))).orphans;
@@ -353,7 +352,7 @@ export function declaredCases(pair: Pair) {
     const gone = before
       .filter((line) => !after.includes(line))
       .map((line) => line.replace(/^(\w+) \S+\/(\S+) .*/, '$1 $2'));
-    const shown = [...asked.stdout.matchAll(/delete (?!Link)(\w+) "(\S+)"/g)].map(
+    const shown = [...asked.stdout.matchAll(/delete (?!Link|ValidatingAdmissionPolicyBinding)(\w+) "(\S+)"/g)].map(
       ([, kind, name]) => `${kind} ${name}`,
     );
     expect([gone.length > 10, new Set(gone)]).toEqual([true, new Set(shown)]);
@@ -366,7 +365,7 @@ export function declaredCases(pair: Pair) {
     for (const [change, code] of [
       [spec, 'link-not-applied'],
       [{ renewer: 'federated' }, 'link-not-applied'],
-      [{ consumers: [consumer('token', [{}])] }, 'link-invalid'],
+      [{ consumers: [consumer('token', [], { duration: 'soon' })] }, 'link-invalid'],
     ]) {
       await bodyOf(pair.hub.request('PATCH', linkPath('edited', 'edited'), { spec: change }));
       await pair.age('apps', 'edited-token', 2 * DAY);
@@ -374,7 +373,9 @@ export function declaredCases(pair: Pair) {
       const { text } = await pair.secret('apps', 'edited-token');
       expect([text.server, await pair.statusOf(text.token)]).toEqual([pair.east.server, 200]);
     }
-    const file = await pair.file('edited.yaml', { ...link, spec: { ...link.spec, ...spec } });
+    const relay = await startRelay(pair.east.server);
+    onTestFinished(() => relay.close());
+    const file = await pair.file('edited.yaml', { ...link, spec: { ...link.spec, server: relay.url } });
     expect(await pair.cli(['link', 'apply', '-f', file, '--remote-context', 'east'])).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('The link moves'),

@@ -17,7 +17,8 @@ export function documentCases(pair: Pair) {
         .replace('LS0t...', btoa(pair.east.ca.cert));
       await scratch.write(/^# (.*)/.exec(text)[1], link);
     }
-    for (const code of PAGES.flatMap((page) => examples(page, 'sh'))) {
+    const [deploying, ...operating] = examples(PAGES[1], 'sh');
+    for (const code of [deploying, ...examples(PAGES[0], 'sh'), ...operating, ...examples(PAGES[2], 'sh')]) {
       const { stderr, ...result } = await runShellExample(scratch, code, { env: { KUBECONFIG: pair.kubeconfig } });
       expect(result.code, `${code}\n${stderr}`).toBe(0);
     }

@@ -4,6 +4,10 @@ import { beforeAll, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { bodyOf, startRelay, stdoutOf, until } from '../../../lab/index.js';
 import { systemClock } from '../../../src/core/host.js';
+import { inspectorOf } from '../../../src/link/renewers/federated.js';
+import { loadReported } from '../../../src/link/reported.js';
+import { parseLinkResource } from '../../../src/link/resource.js';
+import { describeRight } from '../../../src/link/spec.js';
 import { claimsOf, HUB_ISSUER, inventory, linkPath, type Pair, secretPath } from '../pair.js';
 import { answering } from './declared.js';
 
@@ -57,6 +61,7 @@ export function federatedCases(pair: Pair) {
   }) => {
     const [fed, renamed] = [link('trusted', 'fed'), link('renamed', 'renamed')];
     const config = parse(await side('trust', fed, renamed));
+    expect(config.apiVersion).toBe('apiserver.config.k8s.io/v1beta1');
     // For a later test, one namespace's accounts get other names.
     config.jwt[0].claimMappings.username = {
       expression: `(claims.sub.contains(':renamed:') ? 'other:' : '${HUB_ISSUER}#') + claims.sub`,
@@ -145,6 +150,54 @@ export function federatedCases(pair: Pair) {
     await pair.apply(link('trusted', 'fed'));
   });
 
+  it('shows the rights that the remote grants, and is not Ready while they differ from the Link', async () => {
+    const withRights = (...rights: object[]) =>
+      link('trusted', 'measured', { consumers: [{ for: 'token', namespace: 'apps', rights }] });
+    const apply = async (declared: object, ...sides: string[]) => {
+      for (const name of sides)
+        await (name === 'hub' ? pair.hub : pair.east).apply(objectsOf(await side(name, declared)));
+    };
+    const expectReport = async (code: string | undefined, ...rights: string[]) => {
+      const summary = ({ code, targets }) => [code, targets[0].rights?.map(describeRight).sort()];
+      await expect
+        .poll(async () => summary((await pair.pass('trusted')).measured), { timeout: 15_000 })
+        .toEqual([code, rights]);
+      const reported = (await loadReported(pair.admins.controlPlane, 'trusted')).find(
+        ({ name }) => name === 'measured',
+      );
+      expect(summary(reported)).toEqual([code, rights]);
+      return reported;
+    };
+    await apply(withRights({ clusterRole: 'admin', namespaces: ['apps', 'default'] }), 'hub', 'remote');
+    await expectReport(undefined, 'ClusterRole/admin in apps', 'ClusterRole/admin in default');
+
+    const viewer = withRights({ clusterRole: 'view' });
+    await apply(viewer, 'hub', 'remote');
+    const rights = ['ClusterRole/admin in apps', 'ClusterRole/admin in default', 'ClusterRole/view in apps'];
+    const { fix } = await expectReport('link-rights-excess', ...rights);
+    for (const command of fix.split('\n').slice(1))
+      await stdoutOf(pair.east.kubectl(command.trim().split(' ').slice(1, -2)));
+    await expectReport(undefined, 'ClusterRole/view in apps');
+    const { token } = await pair.secret('apps', 'measured-token');
+    expect((await pair.east.request('POST', secretPath('apps'), { metadata: { name: 'a' } }, { token })).status).toBe(
+      403,
+    );
+
+    await apply(withRights({ clusterRole: 'admin' }), 'hub');
+    await expectReport('link-binding-gone', 'ClusterRole/view in apps');
+    await pair.apply(withRights({ clusterRole: 'edit' }));
+    await expectReport(undefined, 'ClusterRole/edit in apps');
+
+    // As an earlier release made it.
+    const inspector = inspectorOf(parseLinkResource(viewer, 'trusted'));
+    await bodyOf(pair.hub.request('DELETE', `/api/v1/namespaces/trusted/serviceaccounts/${inspector}`));
+    expect((await pair.pass('trusted')).measured).toMatchObject({
+      health: 'healthy',
+      warnings: [expect.stringContaining('cannot be read')],
+      targets: [{ rights: undefined }],
+    });
+  });
+
   it('turns an anchor link into a federated one and back, and removes it', async () => {
     const kinds = async () =>
       (await inventory(pair.east)).filter((line) => line.includes('switched')).map((line) => line.split(' ')[0]);
@@ -156,7 +209,7 @@ export function federatedCases(pair: Pair) {
       await works(),
       await kinds(),
       (await pair.hub.request('GET', secretPath('trusted', 'switched'))).status,
-    ]).toEqual([200, ['Role', 'RoleBinding', 'RoleBinding'], 404]);
+    ]).toEqual([200, ['Role', 'RoleBinding', 'RoleBinding', 'ClusterRole', 'ClusterRoleBinding'], 404]);
     await stdoutOf(
       pair.cli(['link', 'rotate', 'switched', '--controller-namespace', 'trusted', '--renewer', 'anchor']),
     );

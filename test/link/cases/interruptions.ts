@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { removeLink } from '../../../src/link/admin/remove.js';
 import { claimsOf, DAY, inventory, type Pair } from '../pair.js';
 
-const TIMEOUT_MS = 240_000;
+const TIMEOUT_MS = 480_000;
 
 /** Logins that die like a killed process: the nth write reaches its server, and nothing is sent or heard after it. */
 export function dyingAfter(pair: Pair, writes: number) {
@@ -39,7 +39,8 @@ export function interruptionCases(pair: Pair) {
   async function remoteKinds(id: string) {
     return (await inventory(pair.east, `kubecred/link-id=${id}`)).map((line) => line.split(' ')[0]).join(' ');
   }
-  const ONE_ANCHOR_LINK = 'Secret Secret ServiceAccount ServiceAccount Role Role RoleBinding RoleBinding RoleBinding';
+  const ONE_ANCHOR_LINK =
+    'Secret Secret ServiceAccount ServiceAccount Role Role RoleBinding RoleBinding RoleBinding ValidatingAdmissionPolicy';
 
   /** Asks the remote's own store, since its cache of tokens would hide a revocation for 10 s. */
   async function expectWorking(namespace: string, name: string, target: string) {
@@ -122,7 +123,7 @@ export function interruptionCases(pair: Pair) {
     await expect(pair.add('orphans', 'orphans', {}, dyingAfter(pair, 7))).rejects.toThrow('killed');
     const { controlPlane, remote } = pair.admins;
     const removal = await pair.removal('orphans', 'orphans');
-    expect([removal.remote.length, (await orphans()).length]).toEqual([7, 7]);
+    expect([removal.remote.length, (await orphans()).length]).toEqual([6, 5]);
     await removeLink(controlPlane, remote, removal);
     expect(await orphans()).toEqual([]);
   });

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { bodyOf, CLI, freePort, stdoutOf, until } from '../../../lab/index.js';
 import { removeLink } from '../../../src/link/admin/remove.js';
-import type { Link } from '../../../src/link/record.js';
+import type { LinkRecord } from '../../../src/link/record.js';
 import { DAY, inventory, type Pair, secretPath } from '../pair.js';
 
 const accountPath = ({ namespace, name = '' }) => `/api/v1/namespaces/${namespace}/serviceaccounts/${name}`;
@@ -29,7 +29,7 @@ export function lifeCases(pair: Pair) {
     expect(renewer.expiresAt - renewer.receivedAt).toBe(30 * DAY * 1000);
   });
 
-  const REVOCATIONS: [name: string, code: string, revoke: (link: Link) => Promise<unknown>][] = [
+  const REVOCATIONS: [name: string, code: string, revoke: (link: LinkRecord) => Promise<unknown>][] = [
     ['handle-deleted', 'link-handle-gone', ({ handle }) => remove(secretPath('apps', handle.name))],
     ['handle-recreated', 'link-handle-gone', ({ handle }) => recreate(secretPath('apps'), handle.name)],
     ['worker-deleted', 'link-account-gone', ({ worker }) => remove(accountPath(worker))],
@@ -184,8 +184,8 @@ export function lifeCases(pair: Pair) {
     expect(await inventory(pair.east, `kubecred/link-id=${link.id}`)).toEqual([]);
   });
 
-  it('the admission policy holds a renewer to bound tokens for the API server', async () => {
-    const { link } = await pair.add('policed', 'policed', { renewer: 'rolling', admissionPolicy: true });
+  it('holds a renewer to bound tokens for the API server, by default', async () => {
+    const { link } = await pair.add('policed', 'policed', { renewer: 'rolling' });
     const boundObjectRef = { apiVersion: 'v1', kind: 'Secret', name: link.handle.name };
     const mint = async (account, spec) =>
       (await pair.east.request('POST', `${accountPath(account)}/token`, { spec }, { token: link.token.reveal() }))

@@ -3,7 +3,6 @@ import { parse, stringify } from 'yaml';
 import { bodyOf, startSilentListener, stdoutOf } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/open.js';
 import { systemClock } from '../../../src/core/host.js';
-import { createFleet } from '../../../src/link/controller/fleet.js';
 import { reconcileLink } from '../../../src/link/reconcile.js';
 import { loadSource } from '../../../src/link/store.js';
 import { owned } from '../../support/fixtures.js';
@@ -25,8 +24,7 @@ export function passCases(pair: Pair) {
     await pair.add(SYSTEM, 'near');
   });
   afterAll(async () => {
-    for (const path of [secretPath(SYSTEM), linkPath(SYSTEM), `/api/v1/namespaces/${SYSTEM}/configmaps`])
-      await bodyOf(pair.hub.request('DELETE', path));
+    for (const path of [secretPath(SYSTEM), linkPath(SYSTEM)]) await bodyOf(pair.hub.request('DELETE', path));
   });
 
   it('recovers a link whose token expired a month ago, with only the rights in its manifests', async () => {
@@ -107,20 +105,6 @@ export function passCases(pair: Pair) {
     expect(tokens.map((token) => tokens.indexOf(token))).toEqual([0, 1, 1, 3, 3]);
   });
 
-  it('waits no longer to write or to check a link after the clock is set back', async () => {
-    let offset = 0;
-    const clock = { ...systemClock, now: () => Date.now() + offset };
-    const access = { session: await owned(openSession({ kubeconfig, host: { env: {}, clock } })) };
-    const options = { namespace: SYSTEM, checkInterval: 60_000, onReconciled: async () => {}, onRemoved: () => {} };
-    const fleet = createFleet(access, options);
-    fleet.update('near', await loadSource(access, { namespace: SYSTEM, name: 'near' }));
-    await pair.patch('apps', 'near-kubeconfig', { data: null });
-    await fleet.reconcile('near');
-    offset = -HOUR * 1000;
-    expect.soft(fleet.pauseOf('near')).toBeLessThanOrEqual(1000);
-    expect((await fleet.reconcile('near')).requeueAfter).toBeLessThanOrEqual(options.checkInterval);
-  });
-
   it.each([
     ['wiped', () => ({ data: null })],
     ['garbled', () => ({ stringData: { kubeconfig: '\0{[' } })],
@@ -168,14 +152,10 @@ export function passCases(pair: Pair) {
   });
 
   it('does not undo a rotation that its copy of the record knows nothing of', async () => {
-    const { text: _text, token: _token, ...stale } = await pair.secret(SYSTEM, 'near');
+    const stale = await loadSource(pair.admins.controlPlane, { namespace: SYSTEM, name: 'near' });
     await pair.rekey(SYSTEM, 'near', false);
     const rotated = await target();
-    const { problem } = await reconcileLink(
-      pair.admins.controlPlane,
-      { namespace: SYSTEM, name: 'near', record: stale },
-      { verify: false },
-    );
+    const { problem } = await reconcileLink(pair.admins.controlPlane, stale, { verify: false });
     expect([problem.code, await target()]).toEqual(['conflict', rotated]);
   });
 
