@@ -14,6 +14,8 @@ export interface Stage {
   /** Commands run in its folder, with the built `kubecred` and the lab's `kubectl` on its PATH. */
   readonly scratch: Scratch;
   say(text: string): void;
+  /** Prints a command that has run in the background, and what it printed. */
+  print(line: string, output: string): void;
   /** Prints a command, runs it for real, and prints what it printed. */
   show(command: readonly [string, ...string[]], options?: ShowOptions): Promise<RunResult>;
 }
@@ -30,6 +32,7 @@ export function createStage(cluster: Cluster, scratch: Scratch): Stage {
     cluster,
     scratch,
     say: (text) => console.log(`\n${dim(text.replace(/^/gm, '# '))}`),
+    print: (line, output) => console.log(`${bold(`$ ${line}`)}\n${output.trim()}`),
     async show([program, ...args], { fails = false, ...options } = {}) {
       const line = shellCommand(basename(program), ...args).replaceAll(`${scratch.dir}/`, '');
       console.log(bold(`$ ${line}`));

@@ -46,13 +46,14 @@ export const measure: Suite = () =>
       plain: await start(),
       readOnly: await start('--read-only', '--only-namespace', 'default', '--audit', 'first.jsonl'),
       rules: await start('--rules', 'rules.json', '--audit', 'second.jsonl'),
+      ask: await start('--ask'),
     };
     await interleave(WARM_UP, contenders);
     const ms = await interleave(ROUNDS, contenders);
     await teardown.run();
-    const names = { readOnly: '--read-only, --only-namespace and --audit', rules: `${RULES} rules and --audit` };
-    return (['readOnly', 'rules'] as const).map((key) => ({
-      name: `a request with ${names[key]}, over the plain gateway`,
+    const names = { ask: '--ask', readOnly: '--read-only, --only-namespace and --audit', rules: `${RULES} rules and --audit` };
+    return (['readOnly', 'rules', 'ask'] as const).map((key) => ({
+      name: `a read with ${names[key]}, over the plain gateway`,
       value: ms[key] / ms.plain,
       atMost: 1.1,
       detail: `${formatMs(ms[key])} against ${formatMs(ms.plain)}, medians of ${ROUNDS}`,

@@ -13,26 +13,27 @@ async function play(stage: Stage): Promise<void> {
   );
   await scratch.write('job/app.yaml', 'apiVersion: v1\nkind: ConfigMap\nmetadata: { name: app, namespace: store }\n');
 
+  const probe = ['--unshare-all', '--ro-bind', '/', '/', process.execPath, '-v'];
+  const hasSandbox = findProgram('bwrap') && (await scratch.run('bwrap', probe)).code === 0;
+  if (!hasSandbox) stage.say('bubblewrap cannot run here, so the logins are not hidden.');
+  const run = `kubecred run${hasSandbox ? '' : ' --no-isolate'}`;
+
   stage.say("A script gets an administrator's login, limited to reading one namespace. The cluster needs no setup.");
-  const limited = 'kubecred run --read-only --only-namespace store --audit audit.jsonl -- kubectl';
+  const limited = `${run} --read-only --only-namespace store -- kubectl`;
   await show(`${limited} get namespace store`);
   await show(`${limited} get secrets -n store`, true);
-  await show(`${limited} get pods -n billing`, true);
-  stage.say('Each request is in the audit file, allowed or refused. This is the last one.');
-  await show('tail -n 1 audit.jsonl');
-
-  const bubblewrap = findProgram('bwrap');
-  if (
-    bubblewrap &&
-    (await scratch.run(bubblewrap, ['--unshare-all', '--ro-bind', '/', '/', process.execPath, '-v'])).code === 0
-  ) {
-    // Another chapter may have linked it.
-    await scratch.link('bwrap', bubblewrap).catch(() => undefined);
-    stage.say('With --isolate, the script cannot read the real kubeconfig to avoid the gateway.');
-    await show(`kubecred run --read-only --isolate -- kubectl --kubeconfig ${cluster.kubeconfig} get secrets`, true);
-  } else {
-    stage.say('bubblewrap cannot run here, so --isolate is left out.');
+  if (hasSandbox) {
+    stage.say('Naming the real kubeconfig does not avoid the limit.');
+    await show(`${limited} --kubeconfig ${cluster.kubeconfig} delete namespace billing`, true);
   }
+
+  stage.say('With --ask, a write waits for a person, who runs kubecred approve in another terminal and answers y.');
+  const approve = scratch.startCli(['approve'], { ...options, input: 'y\n' });
+  await approve.waitFor(/Waiting for requests/);
+  await show(`${run} --ask --audit audit.jsonl -- kubectl label namespace store tier=gold`);
+  stage.print('kubecred approve', (await approve.result).stdout);
+  stage.say('Each request is in the audit file, with its approval. This is the last one.');
+  await show('tail -n 1 audit.jsonl');
 
   stage.say('One run of a job shows which rights it needs, and an account gets exactly those.');
   await show('kubecred run --learn roles.yaml -- kubectl apply -f app.yaml');
@@ -44,4 +45,4 @@ async function play(stage: Stage): Promise<void> {
   await show('kubecred issue revoke job -n store');
 }
 
-export const chapter: Chapter = { title: 'Limit a program, audit it, and learn its role', play };
+export const chapter: Chapter = { title: 'Limit a program, approve its writes, and learn its role', play };
