@@ -34,6 +34,12 @@ async function withPlugin(lifeMs = 3_600_000) {
   return { server, scratch, plugin, context };
 }
 
+const fixture = (name, { home }, { url, cluster }) =>
+  readFileSync(new URL(`fixtures/${name}`, import.meta.url), 'utf8')
+    .replaceAll('$HOME', home)
+    .replaceAll('$SERVER', url)
+    .replaceAll('$CA', cluster['certificate-authority-data']);
+
 describe('starting and stopping', () => {
   test('several starts at once give one agent, and stop ends it', async () => {
     const { scratch } = await withPlugin();
@@ -87,11 +93,7 @@ describe('starting and stopping', () => {
   test('the files of format 1 keep their address, secrets and choices, and a later format is left alone', async () => {
     const { scratch, server, context } = await withPlugin();
     await setContexts(scratch, { ...context, name: 'other', namespace: 'new' }, context);
-    const fixture = (name) =>
-      readFileSync(new URL(`fixtures/${name}`, import.meta.url), 'utf8')
-        .replaceAll('$HOME', scratch.home)
-        .replaceAll('$SERVER', server.url);
-    const file = await scratch.write(`${STATE}/agent/config`, fixture('kubeconfig-v1.yaml'));
+    const file = await scratch.write(`${STATE}/agent/config`, fixture('kubeconfig-v1.yaml', scratch, server));
     const { target } = await owned(openSession({ kubeconfig: file, host: { env: scratch.env } }));
     expect(await loadUpstream(target)).toMatchObject({ server: server.url, tlsServerName: 'localhost' });
 
@@ -99,7 +101,7 @@ describe('starting and stopping', () => {
     expect((await scratch.cli(['agent', 'start'])).stderr).toContain('[agent-version-mismatch]');
     expect(readFileSync(state, 'utf8')).toBe('{"version":4}');
 
-    await scratch.write(state, fixture('state-v1.json'));
+    await scratch.write(state, fixture('state-v1.json', scratch, server));
     await startAgent(scratch);
     const hmac = createHmac('sha256', 'fixture-seed-fixture-seed-fixture-seed-0001').update(`["lab","${server.url}"]`);
     expect(grantIn(file).port).toBe(29871);
@@ -112,10 +114,9 @@ describe('starting and stopping', () => {
   test('the state of format 2 keeps its secrets, its limits and the identity of an app', async () => {
     const { scratch, server, context } = await withPlugin();
     await setContexts(scratch, { ...context, user: await shellPlugin(scratch, '"$AWS_PROFILE"') });
-    const fixture = readFileSync(new URL('fixtures/state-v2.json', import.meta.url), 'utf8');
     await scratch.write(
       `${STATE}/agent/state.json`,
-      fixture.replaceAll('$HOME', scratch.home).replaceAll('$SERVER', server.url),
+      fixture('state-v2.json', scratch, server),
     );
     const file = await scratch.write('home/app/kubecred/config', '');
     await startAgent(scratch, { env: { AWS_PROFILE: 'admin' } });
@@ -123,6 +124,28 @@ describe('starting and stopping', () => {
     expect(grantIn(file)).toMatchObject({ port: 29872, token: `kubecred_${hmac.digest('base64url')}` });
     expect((await call(grantIn(file), '/api/v1/namespaces/shop/pods')).body.user).toBe('readonly');
     expect((await call(grantIn(file), '/api/v1/namespaces/other/pods')).status).toBe(403);
+  });
+
+  test("what a tool left in the shells' kubeconfig of 0.2 reaches the source, with the choices", async () => {
+    const { scratch, server, context } = await withPlugin();
+    const source = await setContexts(scratch, { ...context, name: 'prod' }, context);
+    await scratch.write(`${STATE}/agent/config`, fixture('kubeconfig-v2.yaml', scratch, server));
+    const file = await startAgent(scratch);
+    expect([(await agentStatus(scratch)).warnings, (await call(grantIn(file, 'added'))).body.user]).toEqual([[], 'only-copy']);
+    expect(readYaml(source)).toMatchObject({ 'current-context': 'lab', contexts: [{}, { context: { namespace: 'chosen' } }, {}] });
+  });
+
+  test('the state of format 3 keeps its contexts, its limits and those of a revoked app', async () => {
+    const { scratch, server, context } = await withPlugin();
+    await setContexts(scratch, { ...context, name: 'other' }, { ...context, user: { token: 'static' } });
+    await scratch.write(`${STATE}/agent/state.json`, fixture('state-v3.json', scratch, server));
+    const file = await scratch.write('home/app/kubecred/config', '');
+    await startAgent(scratch);
+    const { token, port } = grantIn(file);
+    const hmac = createHmac('sha256', 'fixture-seed-fixture-seed-fixture-seed-0003').update(`["lab","${server.url}"]`);
+    expect([port, token, readYaml(file).contexts.length]).toEqual([29873, `kubecred_${hmac.digest('base64url')}`, 1]);
+    expect((await call(grantIn(file), '/api/v1/secrets')).body.message).toContain('[approval-unavailable]');
+    expect((await scratch.cli(['agent', 'env', '--dir', 'home/gone'])).stderr).toContain('has the limits --read-only.');
   });
 
   test('restart keeps the flags and the address, and leaves the agent running if it could not start again', async () => {

@@ -1,6 +1,6 @@
 import { readdirSync, renameSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { createExecPlugin, stdoutOf, until } from '../../lab/index.js';
+import { certificateUser, createExecPlugin, stdoutOf, until } from '../../lab/index.js';
 import { examples, readerScratch, runShellExample } from '../support/examples.js';
 import { owned, useCluster } from '../support/fixtures.js';
 import { agentStatus, furnish, startAgent, startRun, stopAgentAfterwards } from './support.js';
@@ -86,5 +86,24 @@ test.each(['docs/sandboxes.md', 'docs/agent.md'])('the examples of %s work', asy
   for (const code of examples(page, 'sh')) {
     const { code: exitCode, stderr } = await runShellExample(scratch, code);
     expect(exitCode, `${code}\n${stderr}`).toBe(0);
+  }
+});
+
+test('a certificate near its end is named once a day by kubectl, and after its end by every command', async () => {
+  const scratch = await readerScratch();
+  const inDays = (days) => new Date(Date.now() + days * 86_400_000);
+  const contextFor = async (name, days) => {
+    const life = { groups: ['system:masters'], notBefore: inDays(-300), notAfter: inDays(days) };
+    return { name, cluster: cluster.cluster, user: certificateUser(await cluster.issueCertificate('root', life)) };
+  };
+  await furnish(scratch, await contextFor('ending', 3), await contextFor('ended', -1));
+  const env = { KUBECONFIG: await startAgent(scratch) };
+  const said = async (line) => (await scratch.run('sh', ['-c', line], { env })).stderr;
+  const warning = /the client certificate of "ending" expires .*kubecred renew ending/s;
+  for (const line of ['kubecred agent status', 'kubectl get ns', 'kubecred whoami']) expect(await said(line), line).toMatch(warning);
+  expect(await said('KUBECONFIG= kubecred run -- kubectl get ns')).toBe('');
+  const commands = ['kubecred agent status', 'kubectl get ns', 'kubecred whoami', 'kubecred login', 'KUBECONFIG= kubecred whoami'];
+  for (const line of commands) {
+    expect(await said(`${line} --context ended`), line).toMatch(/has expired: it was valid until \d{4}-.*\[client-certificate-expired\]/);
   }
 });

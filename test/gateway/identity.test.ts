@@ -1,7 +1,7 @@
 // In each of these, plain kubectl would be one user or on one cluster, and a careless gateway another.
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { CLI, kubeconfigText, stdoutOf, until } from '../../lab/index.js';
+import { CLI, kubeconfigText, stdoutOf, unsignedJwt, until } from '../../lab/index.js';
 import { signCertificate } from '../../src/pki/create.js';
 import { agentFor, namespaces } from './agent-support.js';
 import { agentStatus, call, exportFor, grantIn, STATE, shellPlugin } from './support.js';
@@ -45,6 +45,16 @@ describe('what chooses the account', () => {
     // Such a program can read anything.
     await scratch.write('home/.aws/config', '[default]\ncredential_process = corp-login\n');
     expect([await userOf({ CORP_ROLE: '-a' }), await userOf({ CORP_ROLE: '-b' })]).toEqual(['second-a', 'second-b']);
+  });
+
+  test('the variable of --job-token-env is that of the caller', async () => {
+    const { scratch, file, named, edit } = await agentFor(['a']);
+    const args = ['get-token', '--grant-type=job-token', '--job-token-env=JOB_JWT'];
+    await edit(named('a', { user: { exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'kubecred', args } } }));
+    const [admin, viewer] = ['admin', 'viewer'].map((sub) => unsignedJwt({ sub }, 600));
+    await stdoutOf(scratch.cli(['agent', 'restart'], { env: { JOB_JWT: admin } }));
+    for (const JOB_JWT of [viewer, admin]) expect((await call(grantIn(file, 'a', { JOB_JWT }))).body.user).toBe(JOB_JWT);
+    expect((await call(grantIn(file))).status).toBe(502);
   });
 
   test('a token file is followed at once, and its removal too', async () => {

@@ -54,9 +54,9 @@ export function readYaml(file) {
   return parse(readFileSync(file, 'utf8'));
 }
 
-function tokenFrom({ command, args, env }, variables) {
-  const all = { ...variables, ...Object.fromEntries(env.map(({ name, value }) => [name, value])) };
-  return JSON.parse(execFileSync(command, args, { env: all, encoding: 'utf8' })).status.token;
+function tokenFrom({ command, args, env }, scratch, variables) {
+  const all = { ...scratch?.env, ...variables, ...Object.fromEntries(env.map(({ name, value }) => [name, value])) };
+  return JSON.parse(execFileSync(command, args, { env: all, cwd: scratch?.dir, encoding: 'utf8' })).status.token;
 }
 
 /** What a kubeconfig gives a client for one context. The client has its machine's variables, and these. */
@@ -71,7 +71,7 @@ export function grantIn(file, name, variables = {}) {
     port: Number(new URL(server).port),
     ca: atob(cluster['certificate-authority-data']),
     token:
-      user.token ?? tokenFrom(user.exec, { ...machines.find(({ dir }) => file.startsWith(dir))?.env, ...variables }),
+      user.token ?? tokenFrom(user.exec, machines.find(({ dir }) => file.startsWith(dir)), variables),
   };
 }
 

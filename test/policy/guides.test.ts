@@ -13,8 +13,9 @@ async function follow(page, prepare) {
   const scratch = await readerScratch();
   const user = certificateUser(await cluster.issueCertificate('root', { groups: ['system:masters'], notAfter: new Date(Date.now() + 3e10) }));
   await furnish(scratch, ...['staging', 'prod'].map((name) => ({ name, cluster: cluster.cluster, user })));
+  await scratch.write('work/.keep', '');
   await prepare(scratch);
-  const result = await runShellExample(scratch, examples(page, 'sh').join('\n'));
+  const result = await runShellExample(scratch, examples(page, 'sh').join('\n'), { cwd: 'work' });
   expect(result.code, result.stderr).toBe(0);
   return { scratch, ...result };
 }

@@ -15,7 +15,7 @@ import { sandboxCodes } from './sandbox.js';
 import { networkCodes, tlsCodes } from './network.js';
 import { apiCodes } from './api.js';
 
-/** Every code with its meaning, by area. A code names one cause and is never reused or removed. */
+/** Every code with its meaning, by area. A code names one cause and is never reused. */
 export const catalogue = {
   general: generalCodes,
   kubeconfig: kubeconfigCodes,
@@ -38,4 +38,10 @@ export const catalogue = {
 
 type Catalogue = typeof catalogue;
 
+/**
+ * The stable name of the cause of a failure.
+ *
+ * @example
+ * const retried: ErrorCode[] = ['connection-lost', 'conflict'];
+ */
 export type ErrorCode = { [Area in keyof Catalogue]: keyof Catalogue[Area] }[keyof Catalogue];

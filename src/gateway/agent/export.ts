@@ -1,6 +1,6 @@
 // An export is one kubeconfig that leads to the agent, for shells or for an app. Its secrets, its limits and an app's
 // identity are kept in the agent's own folder, so nothing that is written to the kubeconfig can change them.
-import { realpathSync, statSync } from 'node:fs';
+import { existsSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { hasCode, KubecredError, toKubecredError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
@@ -220,6 +220,8 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
       if (now || isMain) await files.settle(file);
       else if (files.isBeingWritten(file)) return true;
     }
+    // Deleting the agent's folder ends the agent, which must not make it again.
+    if (!existsSync(paths.folder)) return true;
     const folder = isMain ? openPrivateFolder(paths.folder) : reopenFolder(stored);
     try {
       const isGone = !folder?.has(basename(file));
