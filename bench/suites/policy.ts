@@ -51,7 +51,11 @@ export const measure: Suite = () =>
     await interleave(WARM_UP, contenders);
     const ms = await interleave(ROUNDS, contenders);
     await teardown.run();
-    const names = { ask: '--ask', readOnly: '--read-only, --only-namespace and --audit', rules: `${RULES} rules and --audit` };
+    const names = {
+      ask: '--ask',
+      readOnly: '--read-only, --only-namespace and --audit',
+      rules: `${RULES} rules and --audit`,
+    };
     return (['readOnly', 'rules', 'ask'] as const).map((key) => ({
       name: `a read with ${names[key]}, over the plain gateway`,
       value: ms[key] / ms.plain,

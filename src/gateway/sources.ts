@@ -94,7 +94,8 @@ export async function resolveOriginal(
   const gateway = findGateway(config, options);
   if (!gateway) return { config, target: resolveTarget(config, options, shell), host: shell };
   const { marker, context } = gateway;
-  if (marker.overridden && !allowsLimited) throw noOriginalError(gateway, 'its flags changed or limited the login');
+  if (marker.overridden && !allowsLimited)
+    throw noOriginalError(gateway, 'flags of the outer run changed its login, or it has limits');
   const originals = await load(marker.sources);
   if (!originals.contexts.has(context)) throw noOriginalError(gateway, 'its original is gone');
   const host = { ...shell, env: pluginEnv(shell, config, marker.sources) };

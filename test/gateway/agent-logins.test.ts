@@ -150,7 +150,7 @@ describe('a login that waits for a person', () => {
     if test -e "$HOME/pid" && kill -0 "$(cat "$HOME/pid")"; then echo 'address already in use' >&2; exit 1; fi 2>/dev/null
     echo $$ > "$HOME/pid"; echo >> "$HOME/runs"
     printf '\\033[2JOpen https://sso.example/device and enter ABCD-EFGH\\nclient_secret=sample-secret\\n' >&2
-    test -n "$PERSON" || exec sleep 600
+    test -t 0 || exec sleep 600
     read answer`;
 
   test('gives callers an error that names kubecred login, shows its prompt, and gives way to a login', async () => {
@@ -166,7 +166,7 @@ describe('a login that waits for a person', () => {
 
     const waiting = Number(readFileSync(`${scratch.home}/pid`));
     const args = ['-qec', `${CLI} agent login`, '/dev/null'];
-    const terminal = await owned(scratch.start(findProgram('script'), args, { env: { ...env, PERSON: 'yes' } }));
+    const terminal = await owned(scratch.start(findProgram('script'), args, { env }));
     await terminal.waitFor(/ABCD-EFGH/);
     // A poller such as k9s starts no rival meanwhile.
     expect([isAlive(waiting), (await call(grantIn(file))).status, runs()]).toEqual([false, 502, 2]);

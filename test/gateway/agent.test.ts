@@ -114,10 +114,7 @@ describe('starting and stopping', () => {
   test('the state of format 2 keeps its secrets, its limits and the identity of an app', async () => {
     const { scratch, server, context } = await withPlugin();
     await setContexts(scratch, { ...context, user: await shellPlugin(scratch, '"$AWS_PROFILE"') });
-    await scratch.write(
-      `${STATE}/agent/state.json`,
-      fixture('state-v2.json', scratch, server),
-    );
+    await scratch.write(`${STATE}/agent/state.json`, fixture('state-v2.json', scratch, server));
     const file = await scratch.write('home/app/kubecred/config', '');
     await startAgent(scratch, { env: { AWS_PROFILE: 'admin' } });
     const hmac = createHmac('sha256', 'fixture-seed-fixture-seed-fixture-seed-0002').update(`["lab","${server.url}"]`);
@@ -131,8 +128,14 @@ describe('starting and stopping', () => {
     const source = await setContexts(scratch, { ...context, name: 'prod' }, context);
     await scratch.write(`${STATE}/agent/config`, fixture('kubeconfig-v2.yaml', scratch, server));
     const file = await startAgent(scratch);
-    expect([(await agentStatus(scratch)).warnings, (await call(grantIn(file, 'added'))).body.user]).toEqual([[], 'only-copy']);
-    expect(readYaml(source)).toMatchObject({ 'current-context': 'lab', contexts: [{}, { context: { namespace: 'chosen' } }, {}] });
+    expect([(await agentStatus(scratch)).warnings, (await call(grantIn(file, 'added'))).body.user]).toEqual([
+      [],
+      'only-copy',
+    ]);
+    expect(readYaml(source)).toMatchObject({
+      'current-context': 'lab',
+      contexts: [{}, { context: { namespace: 'chosen' } }, {}],
+    });
   });
 
   test('the state of format 3 keeps its contexts, its limits and those of a revoked app', async () => {

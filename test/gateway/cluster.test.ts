@@ -100,10 +100,19 @@ test('a certificate near its end is named once a day by kubectl, and after its e
   const env = { KUBECONFIG: await startAgent(scratch) };
   const said = async (line) => (await scratch.run('sh', ['-c', line], { env })).stderr;
   const warning = /the client certificate of "ending" expires .*kubecred renew ending/s;
-  for (const line of ['kubecred agent status', 'kubectl get ns', 'kubecred whoami']) expect(await said(line), line).toMatch(warning);
+  for (const line of ['kubecred agent status', 'kubectl get ns', 'kubecred whoami'])
+    expect(await said(line), line).toMatch(warning);
   expect(await said('KUBECONFIG= kubecred run -- kubectl get ns')).toBe('');
-  const commands = ['kubecred agent status', 'kubectl get ns', 'kubecred whoami', 'kubecred login', 'KUBECONFIG= kubecred whoami'];
+  const commands = [
+    'kubecred agent status',
+    'kubectl get ns',
+    'kubecred whoami',
+    'kubecred login',
+    'KUBECONFIG= kubecred whoami',
+  ];
   for (const line of commands) {
-    expect(await said(`${line} --context ended`), line).toMatch(/has expired: it was valid until \d{4}-.*\[client-certificate-expired\]/);
+    expect(await said(`${line} --context ended`), line).toMatch(
+      /has expired: it was valid until \d{4}-.*\[client-certificate-expired\]/,
+    );
   }
 });

@@ -49,11 +49,14 @@ describe('what chooses the account', () => {
 
   test('the variable of --job-token-env is that of the caller', async () => {
     const { scratch, file, named, edit } = await agentFor(['a']);
-    const args = ['get-token', '--grant-type=job-token', '--job-token-env=JOB_JWT'];
-    await edit(named('a', { user: { exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'kubecred', args } } }));
+    const args = ['get-token', '--job-token-env=JOB_JWT'];
+    await edit(
+      named('a', { user: { exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'kubecred', args } } }),
+    );
     const [admin, viewer] = ['admin', 'viewer'].map((sub) => unsignedJwt({ sub }, 600));
     await stdoutOf(scratch.cli(['agent', 'restart'], { env: { JOB_JWT: admin } }));
-    for (const JOB_JWT of [viewer, admin]) expect((await call(grantIn(file, 'a', { JOB_JWT }))).body.user).toBe(JOB_JWT);
+    for (const JOB_JWT of [viewer, admin])
+      expect((await call(grantIn(file, 'a', { JOB_JWT }))).body.user).toBe(JOB_JWT);
     expect((await call(grantIn(file))).status).toBe(502);
   });
 

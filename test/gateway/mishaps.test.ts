@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { createExecPlugin } from '../../lab/index.js';
 import { owned } from '../support/fixtures.js';
-import { echoServer, machine, setContexts, startAgent, startRun } from './support.js';
+import { agentStatus, echoServer, machine, setContexts, startAgent, startRun } from './support.js';
 
 const failing = (code) => ({ code: 1, stderr: expect.stringContaining(`[${code}]`) });
 
@@ -11,8 +11,8 @@ test('a context that is edited during agent login does not get that credential',
   const { user } = await owned(createExecPlugin(scratch, editMeanwhile));
   await setContexts(scratch, { cluster: first.cluster, user });
   await startAgent(scratch);
-  expect(await scratch.cli(['agent', 'login'])).toMatchObject(failing('agent-context-changed'));
-  expect(second.connections()).toBe(0);
+  expect((await scratch.cli(['agent', 'login'])).code).toBe(0);
+  expect([second.connections(), (await agentStatus(scratch)).contexts[0].state]).toEqual([0, 'unused']);
 });
 
 test('an agent that dies as it starts is reported, with its log', async () => {

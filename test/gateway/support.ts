@@ -71,7 +71,12 @@ export function grantIn(file, name, variables = {}) {
     port: Number(new URL(server).port),
     ca: atob(cluster['certificate-authority-data']),
     token:
-      user.token ?? tokenFrom(user.exec, machines.find(({ dir }) => file.startsWith(dir)), variables),
+      user.token ??
+      tokenFrom(
+        user.exec,
+        machines.find(({ dir }) => file.startsWith(dir)),
+        variables,
+      ),
   };
 }
 

@@ -11,7 +11,9 @@ const cluster = useCluster();
 /** Runs a page in one shell, from top to bottom. */
 async function follow(page, prepare) {
   const scratch = await readerScratch();
-  const user = certificateUser(await cluster.issueCertificate('root', { groups: ['system:masters'], notAfter: new Date(Date.now() + 3e10) }));
+  const user = certificateUser(
+    await cluster.issueCertificate('root', { groups: ['system:masters'], notAfter: new Date(Date.now() + 3e10) }),
+  );
   await furnish(scratch, ...['staging', 'prod'].map((name) => ({ name, cluster: cluster.cluster, user })));
   await scratch.write('work/.keep', '');
   await prepare(scratch);
@@ -35,7 +37,9 @@ describeNeeding(['bubblewrap'], 'the guide for an AI agent', () => {
       approve.child.stdin.write('y\n');
       await approve.waitFor(/Waiting/);
     });
-    const shown = examples('docs/ai-agent.md', 'text')[0].split('\n').filter((line) => /^(?:Wants|The server|Allow| {2}\+)/.test(line));
+    const shown = examples('docs/ai-agent.md', 'text')[0]
+      .split('\n')
+      .filter((line) => /^(?:Wants|The server|Allow| {2}\+)/.test(line));
     for (const line of shown) expect(approve.output().stdout).toContain(line);
     expect(stderr).toContain('created configmaps "theme" in "shop"');
     expect(readLines(scratch.path('work/audit.jsonl')).at(-1).annotations['kubecred/approval']).toBe('yes');

@@ -8,7 +8,6 @@ import { isMapping, parseJson } from '../../core/encoding.js';
 import { ifPossible } from '../../core/files.js';
 import { ensurePrivateFolder, readPrivate, writePrivate } from '../../core/private-folder.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
-import { SECRET_PREFIX } from '../grants.js';
 import type { Fields } from './entries.js';
 import type { Entries } from './mirror.js';
 import type { AgentPaths } from './state.js';
@@ -19,6 +18,7 @@ import type { AgentPaths } from './state.js';
  */
 export const BASELINE_USER = '~kubecred';
 
+const PREFIX = 'baseline-';
 const KEPT = 32;
 const entries = v.custom<Entries>(isMapping);
 
@@ -40,12 +40,12 @@ export function digestOf(text: unknown, length = 16): string {
 }
 
 export function baselineNameIn({ users }: KubeconfigFile): string | undefined {
-  return new RegExp(`^${SECRET_PREFIX}([\\da-f]{16})$`).exec(users.get(BASELINE_USER)?.fields.token ?? '')?.[1];
+  return new RegExp(`^${PREFIX}([\\da-f]{16})$`).exec(users.get(BASELINE_USER)?.fields.token ?? '')?.[1];
 }
 
 /** Then its writer has finished, as kubectl has once its lock is gone. */
 export function endsWithBaseline(bytes: Buffer | undefined): boolean {
-  return new RegExp(`token: ${SECRET_PREFIX}[\\da-f]{16}\\n$`).test(bytes?.subarray(-64).toString() ?? '');
+  return new RegExp(`token: ${PREFIX}[\\da-f]{16}\\n$`).test(bytes?.subarray(-64).toString() ?? '');
 }
 
 export function loadBaseline({ baselines }: AgentPaths, name: string): Baseline | undefined {
@@ -66,5 +66,5 @@ export function saveBaseline({ baselines }: AgentPaths, name: string, baseline: 
 export function addBaseline(paths: AgentPaths, baseline: Baseline): Fields {
   const name = digestOf(JSON.stringify(baseline));
   saveBaseline(paths, name, baseline);
-  return { name: BASELINE_USER, user: { token: SECRET_PREFIX + name } };
+  return { name: BASELINE_USER, user: { token: PREFIX + name } };
 }
