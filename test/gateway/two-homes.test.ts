@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { CLI, stdoutOf } from '../../lab/index.js';
+import { findLogin } from '../../src/cli/login/find-login.js';
 import { createHost } from '../../src/core/host.js';
 import { findAgent } from '../../src/gateway/agent/control-client.js';
 import { locateAgent } from '../../src/gateway/agent/state.js';
@@ -12,6 +13,9 @@ import { exportFor, machine, readYaml, setContexts, shellPlugin, startAgent } fr
 
 const clusters = { one: useCluster(), two: useCluster() };
 const SEQUENCES = Math.ceil(fc.readConfigureGlobal().numRuns / 10);
+
+// Given a kubeconfig with no server, kubectl would try localhost:8080. It needs no garbage collector for one request.
+const QUIET = { KUBERNETES_MASTER: 'http://127.0.0.1:0', GOGC: 'off', GOMAXPROCS: '1' };
 
 const PEOPLE = ['admin', 'viewer', 'carol'];
 const [person, context] = [fc.constantFrom(...PEOPLE), fc.constantFrom('prod', 'staging', 'cloud', 'new')];
@@ -65,7 +69,7 @@ const action = fc.oneof(
 );
 const STARTUP = ['bash', '-c', `eval "$(${CLI} agent env 2>/dev/null)"; exec "$@"`, 'bash'];
 const wrapper = fc.oneof(
-  { weight: 12, arbitrary: fc.constant([]) },
+  { weight: 24, arbitrary: fc.constant([]) },
   { weight: 1, arbitrary: fc.constant([CLI, 'run', '--', CLI, 'run', '--']) },
   { weight: 1, arbitrary: fc.constant([CLI, 'run', '--files', '--']) },
   { weight: 2, arbitrary: name.map((each) => [CLI, 'run', '--context', each, '--', ...STARTUP]) },
@@ -89,9 +93,8 @@ async function createHome() {
     scratch,
     source: scratch.path('home/.kube/config'),
     env: {},
-    // Given a kubeconfig with no server, kubectl would try localhost:8080.
     run: ([command, ...args], more) =>
-      scratch.run(command, args, { input: '', env: { KUBERNETES_MASTER: 'http://127.0.0.1:0', ...home.env, ...more } }),
+      scratch.run(command, args, { input: '', env: { ...QUIET, ...home.env, ...more } }),
     async reset(env) {
       home.env = env;
       await scratch.write('home/.aws/credentials', 'admin');
@@ -125,6 +128,18 @@ async function whereIs(home, wrapper) {
   const { stderr } = await home.run([...wrapper, 'kubectl', 'get', 'configmap', 'x']);
   const [, user, namespace] = /User "(\S+)" cannot get .* namespace "(\w+)"/.exec(stderr) ?? [];
   return { place: user && `${user} in ${namespace}`, user, code: /\[([a-z]+(?:-[a-z]+)*)\]/.exec(stderr)?.[1], stderr };
+}
+
+/** Outside a run it is called in this process, which halves the time of a sequence. */
+async function whoami(home, wrapper) {
+  if (wrapper.length > 0)
+    return JSON.parse((await home.run([...wrapper, CLI, 'whoami', '-o', 'json'])).stdout || '{}').username;
+  const host = createHost({
+    env: { ...home.scratch.env, ...QUIET, ...home.env },
+    cwd: home.scratch.dir,
+    interactive: false,
+  });
+  return (await findLogin({}, host, new AbortController().signal).catch(() => undefined))?.identity.username;
 }
 
 test('every request has the cluster, user and namespace that it has with no agent', {
@@ -199,9 +214,7 @@ test('every request has the cluster, user and namespace that it has with no agen
     else {
       expect(found.place, `${story}\n${found.stderr}\n${expected.stderr}`).toBe(expected.place);
       counts[isEarly ? 'refusedOnce' : expected.place ? 'same' : 'bothFail'] += 1;
-      const { stdout } = await served.run([...wrapper, CLI, 'whoami', '-o', 'json']);
-      const user = stdout ? JSON.parse(stdout).username : undefined;
-      expect(user, story).toBe(expected.user);
+      expect(await whoami(served, wrapper), story).toBe(expected.user);
     }
   }
   console.log(counts);

@@ -1,35 +1,12 @@
 import type { Command } from 'commander';
 import { formatMoment } from '../../core/duration.js';
-import { createHost, type Host } from '../../core/host.js';
+import { createHost } from '../../core/host.js';
 import { printable } from '../../core/text.js';
-import { resolveMethod } from '../../credentials/methods.js';
-import { flagForOneContext } from '../../gateway/contexts.js';
-import type { GatewayLogin } from '../../gateway/control/caller.js';
-import { resolveOriginal } from '../../gateway/sources.js';
-import { loadKubeconfig } from '../../kubeconfig/load.js';
-import { findGateway } from '../../kubeconfig/marker.js';
-import { resolveTarget } from '../../kubeconfig/resolve.js';
-import { addExamples, type CliOptions, connectOptions, formatOption } from '../flags.js';
+import { addExamples, connectOptions, formatOption } from '../flags.js';
 import { interruptible } from '../interrupt.js';
-import { type Proof, prove, proveThroughGateway } from '../login/identity.js';
+import { findLogin } from '../login/find-login.js';
 import type { WhoamiReport } from '../login/whoami-report.js';
 import { formatTable, print, printJson, printWarning } from '../output.js';
-
-async function findLogin(
-  options: CliOptions,
-  shell: Host,
-  signal: AbortSignal,
-): Promise<Proof & { context: string; login: GatewayLogin }> {
-  const config = await loadKubeconfig(options, shell);
-  if (findGateway(config, options) && !flagForOneContext(options)) {
-    const target = resolveTarget(config, options, shell);
-    return { context: target.context, ...(await proveThroughGateway(target, shell, options, signal)) };
-  }
-  const { target, host } = await resolveOriginal(config, options, shell);
-  const method = resolveMethod(target, host, options);
-  const login = { server: target.endpoint.server, method: method.name, source: method.describe(), limits: [] };
-  return { context: target.context, login, ...(await prove(target, host, options, signal)) };
-}
 
 async function whoami(command: Command, output: string | undefined, signal: AbortSignal): Promise<void> {
   const options = connectOptions(command);
