@@ -55,6 +55,12 @@ const ROWS: readonly Row[] = [
       cause: 'admission control refuses the object',
       fix: 'Change the object, or the rule that the message names. No role changes this.',
     },
+  ({ status, message }) =>
+    status === 403 &&
+    message.includes('is attempting to grant RBAC permissions not currently held') && {
+      cause: 'nobody may grant a right that they do not hold',
+      fix: 'Have an administrator apply this role or binding, or give you the rights that the message lists.',
+    },
   ({ status, message }, _target, doctor) =>
     status === 400 &&
     message.includes('Upgrade request required') && {

@@ -11,6 +11,8 @@ import type { Target } from '../kubeconfig/target.js';
 import type { TlsSettings } from '../transport/handshake.js';
 import type { Route } from '../transport/route.js';
 import type { Trust } from '../transport/trust.js';
+import type { Extension } from './aggregation/discovery.js';
+import type { CommandOutcome } from './command/outcome.js';
 import type { DiagnoseOptions } from './options.js';
 import type { Result } from './result.js';
 
@@ -35,6 +37,8 @@ export interface Run {
   readonly pruning: boolean;
   /** The path of the running command, if doctor was started as one. */
   readonly program?: string;
+  /** A command will be watched, so doctor asks no question of its own about rights. */
+  readonly isWatching?: boolean;
   readonly onProgress: (progress: Progress) => void;
   /** Set when the caller's kubeconfig leads to a gateway, and its source is examined: the caller's own choices. */
   readonly gateway?: { readonly context: string; readonly isLimited?: boolean } & Pick<
@@ -70,6 +74,11 @@ export interface Facts {
   session: Session;
   username: string;
   groups: readonly string[];
+  extensions: readonly Extension[];
+  /** What the watched command did. */
+  command: CommandOutcome;
+  /** `username` is someone whom a command has impersonated, so the session cannot ask about them. */
+  isSomeoneElse: boolean;
   /** Runs the hops up to the identity again, from another start. With `logsIn`, it gets a credential first. */
   rerun: (start: CheckState<never>, logsIn: boolean) => Promise<CheckState<never>>;
   /** This examination tries a fix, so it explains nothing. */

@@ -1,5 +1,7 @@
 import { KubecredError } from '../core/error.js';
+import { checkAggregation } from './aggregation/check.js';
 import type { Check, CheckState, Facts } from './check.js';
+import { checkCommand } from './command/check.js';
 import { checkCredential } from './credential/check.js';
 import { type ContextReport, HOPS, type Hop, toReport } from './finding.js';
 import { checkThroughGateway } from './gateway/check.js';
@@ -52,13 +54,17 @@ function allowTrials(state: CheckState): Result[] {
   return [];
 }
 
+export const COMMAND_STEP = step('command', ['command'], checkCommand);
+
 const ACCESS_STEPS = [
   IDENTITY_STEP,
+  step('aggregation', [...CONTEXT, 'session'], checkAggregation),
   step('permission', [...CONTEXT, 'session'], checkPermission),
   step('identity', [...CONTEXT, 'credential'], checkClaims),
   step('permission', [...CONTEXT, 'session'], checkNamespace),
   step('kubelet', [...CONTEXT, 'session'], checkKubelet),
   step('kubelet', [...CONTEXT, 'session'], checkUpgrade),
+  COMMAND_STEP,
 ];
 
 /** The steps that `connect` takes, in order. A failure stops only the checks that need what it would have learned. */
@@ -92,11 +98,12 @@ export async function runSteps(steps: readonly Step[], start: CheckState<never>)
   }
 }
 
-function whyUnchecked({ target, options, isConnected, credential, session }: CheckState<never>): string {
+function whyUnchecked({ target, options, isConnected, credential, session, isWatching }: CheckState<never>): string {
   if (!target) return 'not checked, since the kubeconfig cannot be used';
   if (options.offline) return 'not checked offline';
   if (!isConnected) return 'not checked, since there is no usable connection';
   if (!credential) return 'not checked, since there is no credential';
+  if (session && isWatching) return "not checked, beyond the command's own requests";
   return session ? 'not checked' : 'not checked, since you are not logged in';
 }
 

@@ -5,14 +5,20 @@ import type { KubecredError } from '../core/error.js';
 import { createHost } from '../core/host.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import type { CheckState, Progress, Run } from './check.js';
-import { FILE_STEPS, reportContext, runSteps } from './checks.js';
+import { COMMAND_STEP, FILE_STEPS, reportContext, runSteps } from './checks.js';
+import { type CommandOutcome, findCause } from './command/outcome.js';
 import { examineContext, type Sources } from './gateway/examine.js';
 import { type ContextReport, type Finding, toReport } from './finding.js';
 import type { Repair } from './repair/change.js';
 import { checkDiagnoseOptions, type DiagnoseOptions } from './options.js';
 import { fail, hasFailed, pass, type Result, warn } from './result.js';
 
-/** What `kubecred doctor -o json` prints. It holds no secret. */
+/**
+ * What `kubecred doctor -o json` prints. It holds no secret.
+ *
+ * @example
+ * const { ok, findings }: Report = await diagnose();
+ */
 export interface Report {
   readonly version: 1;
   /** No finding is a `fail`. */
@@ -44,6 +50,8 @@ export interface ExamineHooks {
   readonly repairing?: boolean;
   readonly pruning?: boolean;
   readonly program?: string;
+  /** Runs a command once the hops are checked. */
+  readonly watch?: () => Promise<CommandOutcome>;
   readonly onProgress?: (progress: Progress) => void;
 }
 
@@ -92,12 +100,30 @@ async function examineEvery(
   return Promise.all(results);
 }
 
-async function examineAll(run: Run, agent: AgentReport | undefined): Promise<ContextReport[]> {
+/** The request that failed is explained with an open session, in its own context. A login is not made twice. */
+async function examineWithCommand(
+  start: CheckState<never>,
+  examineHops: (start: CheckState<never>) => Promise<CheckState<never>>,
+  watch: () => Promise<CommandOutcome>,
+): Promise<CheckState<never>> {
+  const before = await examineHops(start);
+  const command = await watch();
+  const examined = start.options.context || start.config?.currentContext;
+  const context = findCause(command)?.request.context ?? '';
+  const isElsewhere = context !== examined && start.config?.contexts.has(context);
+  if (isElsewhere) return examineHops({ ...start, command, options: { ...start.options, context } });
+  if (command.failure && before.session) return examineHops({ ...start, command });
+  return { ...before, results: [...before.results, ...(await COMMAND_STEP({ ...before, command }))] };
+}
+
+async function examineAll(run: Run, { agent, watch }: ExamineHooks): Promise<ContextReport[]> {
   const files = await runSteps(FILE_STEPS, { ...run, results: [] });
   const results = [...files.results, ...(agent ? describeAgent(agent) : [])];
   const sources: Sources = new Map();
+  const examineHops = (start: CheckState<never>): Promise<CheckState<never>> =>
+    examineContext(start, sources, Boolean(agent?.summary));
   const examineOne = async (start: CheckState<never>): Promise<ContextReport> => {
-    const state = await examineContext(start, sources, Boolean(agent?.summary));
+    const state = await (watch ? examineWithCommand(start, examineHops, watch) : examineHops(start));
     // The agent's own account of why it does not answer is the better one.
     const isRepeat = (result: Result): boolean =>
       result.code === 'agent-not-running' &&
@@ -127,11 +153,12 @@ export async function examine(options: DiagnoseOptions, hooks: ExamineHooks = {}
       repairing: hooks.repairing ?? false,
       pruning: hooks.pruning ?? false,
       program: hooks.program,
+      isWatching: hooks.watch !== undefined,
       onProgress: hooks.onProgress ?? ((): void => {}),
       logins: new Map(),
       serialize: pLimit(1),
     },
-    hooks.agent,
+    hooks,
   );
   options.signal?.throwIfAborted();
   const findings = contexts.flatMap((context) => context.findings);

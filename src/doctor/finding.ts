@@ -8,9 +8,23 @@ import type { Result } from './result.js';
 
 export const HOPS = ['kubeconfig', 'credential', 'network', 'tls', 'identity', 'permission', 'kubelet'] as const;
 
-export type Hop = (typeof HOPS)[number];
+/** These have a finding only in a cluster with extension servers, and only with a command. */
+const FURTHER_HOPS = ['aggregation', 'command'] as const;
 
-/** One statement about one hop of one context. Its text is safe to print and to share. */
+/**
+ * One step on the way of a request.
+ *
+ * @example
+ * const isLocal = (hop: Hop) => hop === 'kubeconfig' || hop === 'credential';
+ */
+export type Hop = (typeof HOPS)[number] | (typeof FURTHER_HOPS)[number];
+
+/**
+ * One statement about one hop of one context. Its text is safe to print and to share.
+ *
+ * @example
+ * if (finding.fixVerified) console.log(finding.fix);
+ */
 export interface Finding {
   readonly context: string;
   readonly hop: Hop;
@@ -41,8 +55,28 @@ function possibleRepair({ repair }: Result): Repair | undefined {
   return repair && isFile(repair.file) ? repair : undefined;
 }
 
+/** One fault is one finding, whether a check or the command has met it, or both. */
+function mergeRestatements(all: readonly Result[]): Result[] {
+  const results = [...all];
+  for (const result of all) {
+    const { restates = [], topic, occasion } = result;
+    const isSame = (other: Result): boolean =>
+      other !== result &&
+      other.topic === topic &&
+      restates.some((hop) => hop === other.hop) &&
+      (other.status === 'fail' || (other.status === 'warn' && topic !== undefined));
+    const index = results.findIndex(isSame);
+    const same = results[index];
+    if (!same) continue;
+    results[index] = { ...same, status: 'fail', occasion };
+    results.splice(results.indexOf(result), 1);
+  }
+  return results;
+}
+
 /** Settles each status that depends on a later hop, sorts by hop, and masks `secrets` wherever they were repeated. */
-export function toReport(name: string, results: readonly Result[], secrets: readonly string[] = []): ContextReport {
+export function toReport(name: string, all: readonly Result[], secrets: readonly string[] = []): ContextReport {
+  const results = mergeRestatements(all);
   const context = printable(redact(name));
   const safe = (text: string): string => redact(text, secrets);
   const has = (hop: Hop, status: Finding['status']): boolean =>
@@ -58,15 +92,20 @@ export function toReport(name: string, results: readonly Result[], secrets: read
       status: isRefuted ? 'warn' : isCause(result) ? 'fail' : result.status,
       ...(code && { code }),
       summary: safe(summary),
-      evidence: [...evidence.map(safe), ...(isRefuted ? ['The server accepted you anyway'] : [])],
+      evidence: [
+        ...[...(result.occasion ?? []), ...evidence].map(safe),
+        ...(isRefuted ? ['The server accepted you anyway'] : []),
+      ],
       ...(fix && { fix: safe(possibleRepair(result) && !fix.includes('--fix') ? `${fix}\n${OR_FIX}` : fix) }),
       ...(fixVerified && { fixVerified }),
       ...(origin && { origin: { file: printable(safe(origin.file)), ...(origin.line && { line: origin.line }) } }),
     };
   };
-  const findings = HOPS.flatMap((hop) => {
+  const findings = [...HOPS, ...FURTHER_HOPS].flatMap((hop) => {
     const own = results.filter((result) => result.hop === hop);
-    return own.filter(({ status }) => status !== 'pass' || !own.some(isCause)).map((result) => toFinding(hop, result));
+    return own
+      .filter(({ status }) => status !== 'pass' || !own.some((other) => isCause(other) || other.occasion))
+      .map((result) => toFinding(hop, result));
   });
   const repairs = results.flatMap((result) =>
     [result.repairs ?? possibleRepair(result) ?? []].flat().map((one) => ({ ...one, reason: safe(result.summary) })),

@@ -4,6 +4,12 @@ import { checkTypes, FLAG, TEXT, TEXTS } from '../core/options.js';
 import { parseName } from './kubelet/choose.js';
 import { parseRight } from './permission/right.js';
 
+/**
+ * Those of `connect`, and what to examine.
+ *
+ * @example
+ * await diagnose({ canI: ['list:pods'], allNamespaces: true });
+ */
 export interface DiagnoseOptions extends ConnectOptions {
   /** Examines every context, and not only the selected one. */
   readonly all?: boolean;
@@ -11,6 +17,8 @@ export interface DiagnoseOptions extends ConnectOptions {
   readonly offline?: boolean;
   /** Rights that must be held, each as `VERB:RESOURCE`: `list:pods`, `create:pods/exec`, `get:/healthz`. */
   readonly canI?: readonly string[];
+  /** Asks for the rights across the cluster, and not in one namespace. */
+  readonly allNamespaces?: boolean;
   /** The node whose kubelet is examined. */
   readonly node?: string;
   /** A pod through whose log the kubelet is examined. */
@@ -34,7 +42,7 @@ export function passesCredential({ tokenFile, credentials, clientCertificate }: 
 
 export function checkDiagnoseOptions(options: DiagnoseOptions): void {
   checkOptions(options);
-  checkTypes(options, FLAG, 'all', 'offline');
+  checkTypes(options, FLAG, 'all', 'offline', 'allNamespaces');
   checkTypes(options, TEXT, 'node', 'pod', 'apiserverFlags', 'kubeletConfig');
   checkTypes(options, TEXTS, 'canI');
   options.canI?.forEach(parseRight);

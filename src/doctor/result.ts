@@ -17,12 +17,20 @@ export interface Result extends Omit<Finding, 'context' | 'hop'> {
   readonly unlessAccepted?: boolean;
   /** A warning that becomes a failure when one of these hops fails, since it is then what stops kubectl. */
   readonly explains?: readonly Hop[];
+  /** Evidence about the command's request that met this fault. It comes first. */
+  readonly occasion?: readonly string[];
+  /** If one of these hops has a problem with the same `topic`, this is that fault again, and adds only its `occasion`. */
+  readonly restates?: readonly Hop[];
+  readonly topic?: string;
+}
+
+export function safeText(text: string): string {
+  return printable(redact(text));
 }
 
 /** Only for what was really tried. */
 export function pass(summary: string, evidence: readonly string[] = []): Result {
-  const safe = (text: string): string => printable(redact(text));
-  return { status: 'pass', summary: safe(summary), evidence: evidence.map(safe) };
+  return { status: 'pass', summary: safeText(summary), evidence: evidence.map(safeText) };
 }
 
 /** For what could not be checked. */

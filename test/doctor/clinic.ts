@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import { request as forward } from 'node:https';
 import { expect } from 'vitest';
 import {
@@ -14,6 +15,9 @@ import { owned } from '../support/fixtures.js';
 export const GROUP = 'client.authentication.k8s.io';
 /** For kubeconfigs that are only ever examined offline. */
 export const NOWHERE = { server: 'https://127.0.0.1:1' };
+
+/** A loopback address that nothing else uses, so that its well-known ports are the test's own. */
+export const ownAddress = () => `127.${randomInt(64, 255)}.${randomInt(255)}.${randomInt(1, 255)}`;
 
 export const inDays = (days: number) => new Date(Date.now() + days * 86_400_000);
 

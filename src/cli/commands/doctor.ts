@@ -60,6 +60,7 @@ export function define(command: Command): void {
     .option('--all', 'examine every context')
     .option('--offline', 'run no plugin and open no connection')
     .option('--can-i <verb:resource>', 'a right that you must hold (repeatable)', repeated)
+    .option('-A, --all-namespaces', 'ask for the rights across the cluster')
     .option('--node <name>', 'the node whose kubelet to examine')
     .option('--pod <name>', 'examine the kubelet through the log of this pod')
     .option('--apiserver-flags <file>', "the API server's manifest or systemd unit")

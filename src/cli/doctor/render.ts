@@ -20,6 +20,7 @@ const MARKS = {
 } as const;
 const SUMMARY_COLUMN = 14;
 const DETAIL_COLUMN = 4;
+const NEXT_STEP = 'To see why one command fails, have doctor run it: kubecred doctor -- COMMAND';
 
 const isProblem = ({ status }: Finding): boolean => status === 'warn' || status === 'fail';
 const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? '' : 's'}`;
@@ -128,7 +129,7 @@ function renderVerdict({ report: { findings }, repairs }: Examination, offersFix
 export function renderExamination(
   examination: Examination,
   style: Style,
-  { all = false, fix = false }: { readonly all?: boolean; readonly fix?: boolean },
+  { all, fix, hasCommand }: { readonly all?: boolean; readonly fix?: boolean; readonly hasCommand?: boolean },
 ): string {
   const hasTable = all && examination.contexts.some(({ context }) => context);
   const sections =
@@ -136,5 +137,6 @@ export function renderExamination(
       ? renderGroups(examination.contexts, style)
       : examination.contexts.map(({ context, findings }) => renderContext(context, findings, style));
   const table = hasTable ? [renderTable(examination.contexts, style)] : [];
-  return [...sections, ...table, wrap(renderVerdict(examination, !fix), style.width).join('\n')].join('\n\n');
+  const verdict = `${renderVerdict(examination, !fix)}${hasCommand ? '' : `\n${NEXT_STEP}`}`;
+  return [...sections, ...table, wrap(verdict, style.width).join('\n')].join('\n\n');
 }

@@ -70,6 +70,9 @@ export const doctorCodes = {
   'no-permissions': 'The identity is accepted, but shows no rights in its namespace.',
   'resource-unknown': 'The server has no resource of the name given to --can-i.',
   'verb-unknown': 'The verb given to --can-i is a typing error, or a kubectl command.',
+  'apiservice-unavailable': 'The extension server of an API group is absent, not ready or out of reach.',
+  'aggregation-unauthorized':
+    "An extension server refuses the API server's proxy certificate. The caller's login is fine.",
   'upgrade-dropped': 'A reverse proxy drops the Upgrade header that exec, attach and port-forward need.',
   'gateway-not-running':
     'The kubeconfig was written by a kubecred run that has ended, or that cannot be reached from here.',

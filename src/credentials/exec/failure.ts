@@ -1,14 +1,20 @@
 // Why an exec plugin failed, from its own words. Its name chooses only the commands of a fix, never the cause.
+import type { Host } from '../../core/host.js';
 import { maskForReport } from '../../core/redact.js';
 import { printable, quote, unsetVariables } from '../../core/text.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
-import { awsProfile, type Call, type CallHost, callOf, inheritedAwsKeys, withFlag } from './call.js';
+import { awsProfile, type Call, callOf, inheritedAwsKeys, withFlag } from './call.js';
+import { findCommand } from './find-command.js';
 import { adviceFor, type PluginAdvice } from './known-plugins.js';
 
 export interface PluginFailure {
   /** Follows "the exec plugin failed:". Absent if its words name no known cause. */
   readonly cause?: string;
   readonly fix: string;
+  /** After the fix, it no longer runs its second program. */
+  readonly needsNoHelper?: boolean;
+  /** The arguments that the fix gives the plugin, if they leave its account as it is. */
+  readonly args?: readonly string[];
 }
 
 interface Evidence extends Call {
@@ -16,6 +22,8 @@ interface Evidence extends Call {
   readonly said: string;
   readonly plugin?: PluginAdvice;
   readonly logIn: string;
+  /** Where its program was found. */
+  readonly file?: string;
 }
 
 type Row = readonly [sign: RegExp, explain: (evidence: Evidence, match: RegExpExecArray) => PluginFailure | undefined];
@@ -107,8 +115,47 @@ function noLogin(call: Evidence): PluginFailure {
   };
 }
 
+/** AWS refuses a role that tries to assume itself, and says who asked for which. */
+function ownRole({ said, args }: Evidence): PluginFailure | undefined {
+  const caller = /arn:[\w-]+:sts::(\d+):assumed-role\/([\w+=,.@-]+)\//.exec(said);
+  const at = args.findIndex((arg) => /^(?:--role(?:-arn)?|-r)(?:=|$)/.test(arg));
+  const [flag = '', inline] = args[at]?.split(/=(.*)/s) ?? [];
+  const role = /^arn:[\w-]+:iam::(\d+):role\/(?:.*\/)?(.+)$/.exec(inline ?? args[at + 1] ?? '');
+  if (at < 0 || !caller || !role || caller[1] !== role[1] || caller[2] !== role[2]) return undefined;
+  return {
+    cause: `you already are the role ${quote(role[2] ?? '')}, which cannot assume itself`,
+    fix: `Remove ${flag} and its value from exec.args.`,
+    args: args.toSpliced(at, inline === undefined ? 2 : 1),
+  };
+}
+
+const DEFAULT_CREDENTIALS = '--use_application_default_credentials';
+
+function ignoredKeyFile({ program, args, variable }: Evidence): PluginFailure | undefined {
+  const isIgnored = program === 'gke-gcloud-auth-plugin' && !args.includes(DEFAULT_CREDENTIALS);
+  if (!isIgnored || !variable('GOOGLE_APPLICATION_CREDENTIALS')) return undefined;
+  return {
+    cause: 'it asks gcloud for its login, and so ignores GOOGLE_APPLICATION_CREDENTIALS',
+    fix: `To use the file in that variable, add this to exec.args:\n  - ${DEFAULT_CREDENTIALS}`,
+    needsNoHelper: true,
+  };
+}
+
+/** A strict snap has a PATH and a home folder of its own. */
+function confinedPlugin({ file, program }: Evidence): PluginFailure | undefined {
+  if (!file || !/(?:^|\/)(?:snap|flatpak\/exports)\/bin\/[^/]+$/.test(file)) return undefined;
+  const kind = file.includes('flatpak') ? 'Flatpak' : 'snap';
+  return {
+    cause: `it is a ${kind}, which sees neither the programs nor the hidden files of this machine`,
+    fix: `Install ${printable(program)} in another way, and remove the ${kind} or write the new path in exec.command.`,
+  };
+}
+
 /** In order. Plugins advise a new login after almost any failure, so every other cause comes before their advice. */
 const ROWS: readonly Row[] = [
+  [/not found (?:on|in) \$?path|command not found|permission denied/i, confinedPlugin],
+  [/not authorized to perform:? sts:AssumeRole/, ownRole],
+  [/(?:have an|no) active account|"gcloud": executable file not found/, ignoredKeyFile],
   [
     /config profile \((.+?)\) could not be found|shared config profile, ([^\s,]+)|[Pp]rofile ['"](.+?)['"] (?:not found|does not exist)/,
     missingProfile,
@@ -179,6 +226,13 @@ const ROWS: readonly Row[] = [
     }),
   ],
   [
+    /Azure CLI not found on path|AzureCLICredential: executable not found/,
+    () => ({
+      cause: 'it runs "az", which is not on its PATH',
+      fix: 'Install the Azure CLI, or add its folder to PATH.',
+    }),
+  ],
+  [
     /([\w.-]+): (?:command )?not found(?= |$)|exec: "([\w.-]+)": executable file not found|env: ['\u2018]?([\w.-]+)['\u2019]?: No such file/,
     (call, [, ...names]) => {
       const name = names.find(Boolean) ?? '';
@@ -214,10 +268,21 @@ const ROWS: readonly Row[] = [
 ];
 
 /** `stderr` has its secrets masked already. */
-export function explainFailure(stderr: string, spec: ExecSpec, host: CallHost): PluginFailure {
+export function explainFailure(
+  stderr: string,
+  spec: ExecSpec,
+  host: Pick<Host, 'env' | 'platform' | 'cwd'>,
+): PluginFailure {
+  const file = findCommand(spec.command, host)?.file;
   const plugin = adviceFor(spec, host);
   const said = stderr.replace(/\s+/g, ' ').trim();
-  const evidence = { ...callOf(spec, host), said, plugin, logIn: plugin?.logIn ?? 'Log in with that tool again.' };
+  const evidence = {
+    ...callOf(spec, host),
+    said,
+    file,
+    plugin,
+    logIn: plugin?.logIn ?? 'Log in with that tool again.',
+  };
   for (const [sign, explain] of ROWS) {
     const match = sign.exec(said);
     const failure = match && explain(evidence, match);

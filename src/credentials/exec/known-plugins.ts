@@ -27,6 +27,8 @@ export interface KnownPlugin extends Program {
   readonly when?: (call: Call) => boolean;
   readonly logIn: (call: Call) => string;
   readonly account: Account;
+  /** How to log in where nobody can answer. */
+  readonly unattended?: (call: Call) => string;
   /** A second program that it runs. */
   readonly needs?: (call: Call) => Program | undefined;
   /** `never` opens no browser and asks nothing; `terminal` may ask there. Any other may do both. */
@@ -61,6 +63,8 @@ const OIDC_PLUGIN = {
 const OIDC = {
   title: 'OIDC kubelogin (int128/kubelogin)',
   account: kubeloginAccount,
+  unattended: (): string =>
+    "A job needs another grant: put --grant-type=client-credentials in exec.args, or use the job's own token with kubecred get-token.",
   logIn: (): string => oidcLogIn('kubectl oidc-login'),
 };
 
@@ -87,6 +91,19 @@ function azureLogIn(call: Call): string {
   return /^(?:spn|msi|workloadidentity|azurepipelines)$/.test(mode)
     ? `In the mode ${mode} nobody logs in: check the identity that it is given, and whether its secret has expired.`
     : 'Drop its cached login, so that the next run asks you to log in (in older versions, remove-tokens):\n  kubelogin remove-cache-dir';
+}
+
+function azureUnattended({ variable, command }: Call): string {
+  const signs = [
+    ['workloadidentity', 'AZURE_FEDERATED_TOKEN_FILE'],
+    ['spn', 'AAD_SERVICE_PRINCIPAL_CLIENT_SECRET'],
+    ['spn', 'AZURE_CLIENT_SECRET'],
+  ] as const;
+  const [mode = 'azurecli', sign] = signs.find(([, name]) => variable(name)) ?? [];
+  const which = sign
+    ? `Since ${sign} is set, choose ${mode}`
+    : 'After az login, choose azurecli (others are spn, msi and workloadidentity)';
+  return `A job needs another login mode. ${which}:\n${command('kubelogin', 'convert-kubeconfig', `--login=${mode}`)}`;
 }
 
 const KNOWN_PLUGINS: readonly KnownPlugin[] = [
@@ -144,6 +161,7 @@ const KNOWN_PLUGINS: readonly KnownPlugin[] = [
     install: "Install Azure's kubelogin:\n  az aks install-cli",
     account: azureAccount,
     logIn: azureLogIn,
+    unattended: azureUnattended,
     needs: (call) => AZURE_TOOLS.get(azureMode(call)),
   },
   {
@@ -189,7 +207,8 @@ export function accountOf(spec: ExecSpec, host: Host): AccountFacts {
   return account ?? { variables: 'all', settings: [], stores: [] };
 }
 
-export type PluginAdvice = Omit<KnownPlugin, 'when' | 'account' | 'logIn' | 'needs'> & {
+export type PluginAdvice = Omit<KnownPlugin, 'when' | 'account' | 'logIn' | 'needs' | 'unattended'> & {
+  readonly unattended?: string;
   readonly logIn: string;
   readonly needs?: Program;
 };
@@ -206,6 +225,7 @@ export function adviceFor(spec: ExecSpec, host: CallHost): PluginAdvice | undefi
       ...plugin,
       install: here(plugin.install),
       logIn: plugin.logIn(call),
+      unattended: plugin.unattended?.(call),
       needs: needs && { name: needs.name, install: here(needs.install) },
     }
   );

@@ -14,6 +14,7 @@ import { locatePlugin, notExecutableError, planLaunch } from './launch.js';
 import { parseExecOutput } from './output.js';
 import { DEFAULT_TIMEOUT_MS, type ProcessResult, runProcess } from './process.js';
 import { explainFailure } from './failure.js';
+import { adviceFor } from './known-plugins.js';
 import { checkPluginPolicy } from './policy.js';
 import { createStderrRelay } from './stderr.js';
 
@@ -54,9 +55,14 @@ function readResult(result: ProcessResult, spec: ExecSpec, host: Host, timeout: 
   const plugin = `the exec plugin ${quote(spec.command)}`;
   const { origin } = spec;
   if (result.end === 'timeout') {
+    const unattended =
+      !host.interactive &&
+      /enter the code|open the page|visit/i.test(result.stderr) &&
+      adviceFor(spec, host)?.unattended;
     throw new KubecredError('exec-timeout', `${plugin} ran past its time limit of ${formatDuration(timeout)}`, {
       origin,
-      fix: 'Run it by hand to see what it waits for. To allow more time, set --exec-timeout or execTimeout.',
+      fix:
+        unattended || 'Run it by hand to see what it waits for. To allow more time, set --exec-timeout or execTimeout.',
     });
   }
   if (result.end === 'too-large') {

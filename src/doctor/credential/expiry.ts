@@ -1,4 +1,5 @@
 import { formatMoment } from '../../core/duration.js';
+import { commandFor } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
 import { isExpiring, type Lifetime, lifetimeOf } from '../../credentials/expiry.js';
@@ -47,7 +48,12 @@ function judge({ kind, evidence, fix, ...life }: DatedCredential, { host, target
   const share = kind === 'token' && auth.tokenFile ? 0.1 : 0.2;
   const isLastMinutes = expiresAt && expiresAt.getTime() - now < LAST_MINUTES_MS && !auth.tokenFile;
   if (isRenewed || !expiresAt || !(isLastMinutes || isExpiring(life, now, share))) return [];
-  return [warning(`${kind}-expiring`, `${noun} expires ${formatMoment(expiresAt, now)}`, { origin, evidence, fix })];
+  const renew =
+    kind === 'client-certificate' && target.context && commandFor(host, 'kubecred', 'renew', target.context);
+  const advice = renew ? `Renew it while it still works:\n  ${renew}\nIf the cluster does not allow that: ${fix}` : fix;
+  return [
+    warning(`${kind}-expiring`, `${noun} expires ${formatMoment(expiresAt, now)}`, { origin, evidence, fix: advice }),
+  ];
 }
 
 export function examineExpiry({ token, certificate, expiresAt }: Credential, state: CheckState): Result[] {

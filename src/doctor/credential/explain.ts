@@ -21,6 +21,7 @@ import type { CheckState } from '../check.js';
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
 import { placeOf, sudoCaller } from '../evidence/environment.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
+import { editRepair, userPath } from '../repair/change.js';
 import { fail, type Result } from '../result.js';
 import { copiesAnywhere, copiesOnPath } from './copies.js';
 import { explainForeignProgram, explainMissingPlugin } from './missing-plugin.js';
@@ -154,12 +155,17 @@ function unansweredPrompt(evidence: PluginEvidence): Explanation | undefined {
   const forward = remote?.kind === 'ssh' ? `ssh -L ${port}:127.0.0.1:${port}` : '--network host';
   const isMuted = spec.interactiveMode === 'Never' && error.code === 'exec-failed';
   const isOwnLogin = /expired|re-?auth/i.test(said);
+  const forJobs =
+    advice?.unattended ?? 'Use a login that needs no person, such as a service account or a workload identity.';
+  const fromTerminal = 'Run kubectl once from a terminal, and answer it. A desktop program, cron and CI cannot.';
   const fix = unattended
-    ? 'Nobody can answer it here. Use a login that needs no person, such as a service account or a workload identity.'
+    ? `Nobody can answer it here. ${forJobs}`
     : port
       ? `Your browser cannot reach its port on this machine. Forward that port, with ${forward}. ${deviceCodeFix(call) ?? ''}`.trim()
       : (isOwnLogin && advice?.logIn) ||
-        'Run kubectl once from a terminal, and answer it. A desktop program, cron and CI cannot.';
+        (state.host.interactive || !advice?.unattended
+          ? fromTerminal
+          : `There is no terminal here. ${forJobs}\nOn your own machine, run kubectl once from a terminal instead.`);
   return {
     code: 'exec-prompt-unanswered',
     summary: `${plugin} asked for a login, and got no answer`,
@@ -169,9 +175,30 @@ function unansweredPrompt(evidence: PluginEvidence): Explanation | undefined {
   };
 }
 
-function ownWords({ error, state: { host }, spec, said }: PluginEvidence): Explanation {
+/** The fix that gives the plugin other arguments, which hold no secret. */
+function changeArguments(state: CheckState, args: readonly string[], advice: string): Partial<Explanation> {
+  const adjustment = { what: 'the plugin without that argument', args };
+  const { user } = state.selection;
+  if (!user || !isEditable(state)) return { adjustment };
+  const command = kubectlConfig(
+    state,
+    user.file,
+    'set-credentials',
+    user.name,
+    ...args.map((arg) => `--exec-arg=${arg}`),
+  );
+  const repair = editRepair(user.file, 'remove that argument', [
+    { path: userPath(user.name, 'exec', 'args'), rename: 'args', to: args },
+  ]);
+  // kubectl splits the value of --exec-arg at commas.
+  const isPlain = args.every((arg) => /^[\w=:/.@-]+$/.test(arg) && !/secret|external/i.test(arg));
+  return { adjustment, repair, fix: isPlain ? `${advice.replace(/\.$/, ':')}\n${command}` : advice };
+}
+
+function ownWords({ error, state, spec, said }: PluginEvidence): Explanation {
+  const { host } = state;
   if (error.code !== 'exec-failed') return { fix: error.fix };
-  const { cause, fix } = explainFailure(said, spec, host);
+  const { cause, fix, args } = explainFailure(said, spec, host);
   const caller = sudoCaller(host);
   const place = placeOf(host, 'ci', 'pod');
   return {
@@ -181,6 +208,8 @@ function ownWords({ error, state: { host }, spec, said }: PluginEvidence): Expla
       ...(place ? [`${place.evidence}. The logins of your own machine are not there`] : []),
     ],
     fix: caller ? `${fix}\nIf it works without sudo, leave sudo out, or keep your environment with sudo -E.` : fix,
+    ...(args && { ...changeArguments(state, args, fix), otherwise: `${fix} That alone is not enough.` }),
+    isGuess: !cause && !fix.startsWith('Follow'),
   };
 }
 
@@ -198,7 +227,9 @@ export async function explainPluginError(plain: KubecredError, spec: ExecSpec, s
   if (plain.code === 'exec-denied' || plain.code === 'kuberc-invalid') return fail(plain);
   const foreign = explainForeignProgram(plain, spec, host);
   if (foreign) return foreign;
-  const dependency = plain.code === 'exec-failed' && missingDependency(spec, host, plain.evidence);
+  // Its own words can show that the second program is not what was meant.
+  const needsNoHelper = explainFailure(plain.details.stderr ?? '', spec, host).needsNoHelper;
+  const dependency = plain.code === 'exec-failed' && !needsNoHelper && missingDependency(spec, host, plain.evidence);
   if (dependency) return fail(dependency);
 
   const call = callOf(spec, host);

@@ -8,6 +8,8 @@ import { adviseAdministratorRenewal, isAdministrator } from '../../pki/distribut
 import { providerOf } from '../evidence/provider.js';
 import { readToken } from './token.js';
 
+const RANCHER_TOKEN = /^(?:ext\/)?(?:kubeconfig|token)-[\w.-]+:/;
+
 /** Tokens that people paste, known by how they start. The command is used when the kubeconfig shows no better one. */
 const VENDORS: readonly (readonly [start: RegExp, advice: string, command?: string])[] = [
   [
@@ -21,11 +23,12 @@ const VENDORS: readonly (readonly [start: RegExp, advice: string, command?: stri
     'gcloud container clusters get-credentials CLUSTER',
   ],
   [/^sha256~/, 'An OpenShift token lasts a day by default. Log in again', 'oc login --web'],
-  [/^do[op]_v1_/, 'Have doctl write the entry again', 'doctl kubernetes cluster kubeconfig save CLUSTER'],
   [
-    /^(?:kubeconfig|token)-[\w-]+:/,
-    'A Rancher token lasts 30 days by default. Download the kubeconfig again from Rancher.',
+    /^do[op]_v1_/,
+    'A DigitalOcean token for a cluster lasts a week by default. Have doctl write the entry again',
+    'doctl kubernetes cluster kubeconfig save CLUSTER',
   ],
+  [RANCHER_TOKEN, 'A Rancher token lasts 30 days by default. Download the kubeconfig again from Rancher.'],
   [
     /^[a-z\d]{6}\.[a-z\d]{16}$/,
     "This is a bootstrap token, which lasts a day by default and is only for joining nodes. Use a user's credential.",
@@ -78,6 +81,16 @@ export function renewCertificate(certificate: X509Certificate, state: CheckState
       ? known
       : `${general}${known ? `\nIf this is the kubeconfig that the cluster made for its administrator, renew it instead. ${known}` : ''}`;
   return (!state.target.auth.certificate && state.method.advise()?.fix) || advice;
+}
+
+export function isRancherToken(token: string): boolean {
+  return RANCHER_TOKEN.test(token);
+}
+
+/** Whose token it is, and how long such a token lasts. */
+export function describeVendor(token: string): string | undefined {
+  const advice = VENDORS.find(([start]) => start.test(token))?.[1];
+  return advice && `Its form shows what it is. ${advice.split('. ')[0]}`;
 }
 
 function fromVendor(token: string, state: CheckState): string | undefined {

@@ -18,7 +18,7 @@ function decideTls({ host }: CheckState, route: Route): string {
 /** The one command that tells the causes of a failure apart, by how far the request came. */
 export function adviseDecision(state: CheckState): string {
   const { route, socket, isConnected, session } = state;
-  if (!route) return 'To decide, see all that the plugin prints:\n  kubecred whoami -v';
+  if (!route) return 'To decide, see all that the plugin prints:\n  kubectl version';
   if (!socket) return decideNetwork(state, route);
   if (!isConnected) return decideTls(state, route);
   if (session) return 'To decide, see who you are:\n  kubectl auth whoami';

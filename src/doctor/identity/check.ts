@@ -4,7 +4,7 @@ import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
-import { grantCommands } from '../permission/binding.js';
+import { grantAll } from '../permission/binding.js';
 import { examineClock } from '../tls/clock.js';
 import { attempt, fail, failure, hopOf, pass, type Result, skip, warn } from '../result.js';
 import { createFixedSession } from '../evidence/session.js';
@@ -39,7 +39,7 @@ function refuseImpersonation(username: string, said: string, { host }: CheckStat
     `${quote(username)} is not allowed to impersonate ${name ? quote(name) : 'that identity'}`,
     {
       evidence: [`The server said: ${said}`],
-      fix: `Leave out --as, or "as:" in the kubeconfig. Or an administrator can allow it, which gives you all the rights of that identity:\n${grantCommands(host, username, right, namespace, name)}`,
+      fix: `Leave out --as, or "as:" in the kubeconfig. Or an administrator can allow it:\n${grantAll(host, username, [{ right, namespace, name }])}`,
     },
   );
 }

@@ -19,7 +19,7 @@ import type { Result } from '../result.js';
 import { clockError, dateOf } from '../tls/clock.js';
 import { refusedCertificate } from './certificate.js';
 import type { IdentityState, Refusal } from './refusal.js';
-import { refusedAccountToken, refusedJwt, refusedOpaqueToken } from './token.js';
+import { otherAccount, refusedAccountToken, refusedByRancher, refusedJwt, refusedOpaqueToken } from './token.js';
 import { refusedEksToken } from './eks.js';
 
 export function damagedTokenError(
@@ -95,9 +95,11 @@ const EXPLANATIONS: readonly Explainer<Refusal>[] = [
   damagedToken,
   wrongClock,
   ({ state }) => overriddenProfile(state),
+  refusedByRancher,
   refusedEksToken,
   refusedAccountToken,
   refusedJwt,
+  otherAccount,
   refusedOpaqueToken,
   refusedCertificate,
   password,

@@ -2,8 +2,9 @@ import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { commandFor, listNames, printable, quote } from '../../core/text.js';
 import { parseJwt } from '../../pki/jwt.js';
-import { renewToken } from '../credential/renewal.js';
+import { describeVendor, isRancherToken, renewToken } from '../credential/renewal.js';
 import type { TokenFacts } from '../credential/token.js';
+import { findOtherAccounts } from '../evidence/accounts.js';
 import type { Explanation } from '../evidence/explanation.js';
 import { askAnonymously } from '../evidence/session.js';
 import type { Refusal } from './refusal.js';
@@ -150,6 +151,37 @@ export function refusedJwt(refusal: Refusal): Explanation | undefined {
   };
 }
 
+/** Rancher has logins of its own, and passes a request on to the cluster only after it has accepted one. */
+export function refusedByRancher({ state, token, route }: Refusal): Explanation | undefined {
+  const isRancher = /^\/k8s\/clusters\/[\w-]+/.test(route.prefix);
+  if (!token || !isRancher) return undefined;
+  return {
+    summary: 'Rancher refuses the token',
+    evidence: [
+      `The path ${route.prefix} leads through Rancher, which checks tokens itself`,
+      isRancherToken(token.text)
+        ? "It is one of Rancher's. Those expire, can be deleted, and can be limited to one cluster"
+        : "It is not one of Rancher's, and Rancher passes no other on by default",
+    ],
+    fix:
+      state.method.advise()?.fix ??
+      `Get a new kubeconfig from Rancher: open this cluster at ${route.origin}, and choose Download KubeConfig.`,
+  };
+}
+
+/** The plugin has just made this credential, so it is more likely someone else's than out of date. */
+export function otherAccount({ state }: Refusal): Explanation | undefined {
+  const accounts = findOtherAccounts(state);
+  if (!accounts) return undefined;
+  return {
+    summary: `the server refuses the credential that the plugin made with ${accounts.used}`,
+    evidence: [accounts.evidence],
+    fix: `${accounts.fix}\nIf that one is right, check that it has access to this cluster.`,
+    isGuess: true,
+    decision: `To decide, see whether the server accepts the other one:\n${accounts.trial}`,
+  };
+}
+
 export function refusedOpaqueToken({ state, token }: Refusal): Explanation | undefined {
   if (!token) return undefined;
   const { config, target } = state;
@@ -159,7 +191,7 @@ export function refusedOpaqueToken({ state, token }: Refusal): Explanation | und
   return {
     summary: 'the server refuses the token, and does not say why',
     evidence: [
-      'The token itself shows nothing',
+      describeVendor(token.text) ?? 'The token itself shows nothing',
       "Most likely it has expired, was revoked, or is for another cluster. The API server's log says which",
       ...(other && target.user
         ? [

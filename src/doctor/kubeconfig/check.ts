@@ -7,6 +7,7 @@ import { emptyUser } from '../../kubeconfig/schema.js';
 import { type Selection, selectEntries } from '../../kubeconfig/select.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { attempt, fail, failure, hasFailed, hopOf, pass, type Result } from '../result.js';
+import { MOST_ENTRIES } from '../evidence/certificates.js';
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
 import { nearestName } from '../../core/nearest.js';
 import type { CheckState, Run } from '../check.js';
@@ -30,6 +31,17 @@ function explainNoContext(error: KubecredError, state: CheckState<'config'>): Ku
   return amend(error, { fix: `Join its cluster and its user in a context:\n${commands.join('\n')}` });
 }
 
+/** Why a context names no server or no user. Nothing is sent, since it may be another cluster's. */
+function findFault({ config, host }: CheckState<'config'>, context: string): KubecredError | undefined {
+  try {
+    resolveTarget(config, { context }, host);
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof KubecredError)) throw error;
+    return hopOf(error, 'kubeconfig') === 'kubeconfig' ? error : undefined;
+  }
+}
+
 function explainName(error: KubecredError, state: CheckState<'config'>): KubecredError {
   const { config, options } = state;
   const kind = (['context', 'cluster', 'user'] as const).find((name) => error.code === `${name}-not-found`);
@@ -44,8 +56,19 @@ function explainName(error: KubecredError, state: CheckState<'config'>): Kubecre
     });
   }
   const wanted = kind && (options[kind] || (kind === 'context' ? context : config.contexts.get(context)?.fields[kind]));
-  const nearest = wanted ? nearestName(wanted, names) : undefined;
-  const meant = nearest ?? (names.length === 1 ? names[0] : undefined);
+  const faultOf = (name: string): KubecredError | undefined =>
+    kind === 'cluster' || kind === 'user' ? undefined : findFault(state, name);
+  const usable = names.slice(0, MOST_ENTRIES).filter((name) => !faultOf(name));
+  if (usable.length === 0 && (kind || error.code === 'no-current-context')) {
+    return amend(error, {
+      evidence: names
+        .slice(0, 5)
+        .map((name) => `The context ${quote(name)} cannot be used either: ${faultOf(name)?.message}`),
+      fix: 'No context here would work. Get the kubeconfig again from where it came, or add the file with the missing entries to KUBECONFIG.',
+    });
+  }
+  const nearest = wanted ? nearestName(wanted, usable) : undefined;
+  const meant = nearest ?? (usable.length === 1 ? usable[0] : undefined);
   if (!meant || !(kind || error.code === 'no-current-context')) return error;
   const command = !kind || kind === 'context' ? ['use-context', meant] : ['set-context', context, `--${kind}=${meant}`];
   return amend(error, {

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import type { Session } from '../../client/session.js';
 import { KubecredError } from '../../core/error.js';
+import type { Access } from '../../kube/rbac.js';
 import { fail, type Result } from '../result.js';
 import type { CheckState } from '../check.js';
 import { describeExposure, exposureOf, judgeExposure, loadExposure } from './exposure.js';
@@ -9,7 +10,7 @@ import { createProbeClient, type ProbeClient } from './client.js';
 import { probeLog, probeNode } from './probe.js';
 import type { Program, ProgramSettings } from './settings/settings.js';
 import { chooseKubelet, type ChosenKubelet } from './choose.js';
-import type { Symptom } from './symptom.js';
+import { parseSymptom, type Symptom } from './symptom.js';
 import { judge } from './verdict.js';
 
 export interface KubeletOptions {
@@ -89,6 +90,30 @@ export async function examineKubelet(session: Session, options: KubeletOptions =
   const client = createProbeClient(session, options.timeout || DEFAULT_TIMEOUT_MS, options.signal);
   const { files, problems } = await loadFiles(client, options);
   return [...problems, ...(await examine(client, options, files).catch((error: unknown) => [toResult(error)]))];
+}
+
+/** For a request of a command. Returns nothing unless the fault lies between the API server and a kubelet. */
+export async function explainKubeletAnswer(
+  { session, options }: CheckState<'session'>,
+  access: Access,
+  status: number,
+  body: string,
+): Promise<Result | undefined> {
+  if ('path' in access || access.group) return undefined;
+  const { resource, subresource, name, namespace } = access;
+  const isPod = resource === 'pods' && /^(?:log|exec|attach|portforward)$/.test(subresource);
+  if (!isPod && !(resource === 'nodes' && subresource === 'proxy')) return undefined;
+  // The kubelet's refusal of a stream is passed on bare, as one through the node's proxy is.
+  const symptom = parseSymptom(status, body, subresource === 'log' ? name : undefined);
+  const isOwn = /^(?:works|unscheduled|untried|not-found|caller-.*)$/.test(symptom.kind);
+  if (isOwn || (symptom.kind === 'other' && status < 500)) return undefined;
+  const client = createProbeClient(session, options.requestTimeout || DEFAULT_TIMEOUT_MS, options.signal);
+  const chosen = isPod
+    ? await chooseKubelet(client, { pod: `${namespace}/${name}` })
+    : { node: name.replace(/:.*/, '') };
+  const subject = 'summary' in chosen ? { pod: { namespace, name } } : chosen;
+  const [result] = await judge({ client, subject, symptom, ...(await loadFiles(client, options)).files }, true, []);
+  return result && { ...result, hop: 'kubelet', restates: ['kubelet'] };
 }
 
 export function checkKubelet({ session, options, onProgress }: CheckState<'session'>): Promise<Result[]> {

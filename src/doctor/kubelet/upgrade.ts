@@ -8,7 +8,7 @@ import { formatAddress } from '../../transport/address.js';
 import type { Reply } from '../../transport/exchange.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { proxyNameOf } from '../identity/foreign.js';
-import { attempt, failure, pass, type Result, skip, warning } from '../result.js';
+import { attempt, fail, pass, type Result, skip, warn } from '../result.js';
 import { parseName } from './choose.js';
 
 type State = CheckState<ContextFacts | 'session'>;
@@ -80,6 +80,25 @@ async function throughWatch(state: State): Promise<Outcome | undefined> {
   };
 }
 
+export function upgradeDroppedError(state: State, answer: Pick<Reply, 'headers'>, evidence: string): KubecredError {
+  const name = proxyNameOf(answer);
+  const proxy = `the reverse proxy${name ? ` ${name}` : ''} at ${formatAddress(state.session.route)}`;
+  return new KubecredError(
+    'upgrade-dropped',
+    `${proxy} drops the Upgrade header, so exec, attach, cp and port-forward fail`,
+    {
+      origin: state.target.endpoint.origin,
+      evidence: [evidence, 'Your login is fine, and other requests get through'],
+      fix: [
+        "Use the API server's own address, or have the proxy pass TCP through, or have it pass upgrades on. In nginx:",
+        '  proxy_http_version 1.1;',
+        '  proxy_set_header Upgrade $http_upgrade;',
+        '  proxy_set_header Connection "upgrade";',
+      ].join('\n'),
+    },
+  );
+}
+
 /** exec, attach, cp and port-forward switch protocols, which a reverse proxy has to pass on. Logs do not. */
 export async function checkUpgrade(state: State): Promise<Result[]> {
   const { options, session, results } = state;
@@ -97,22 +116,5 @@ export async function checkUpgrade(state: State): Promise<Result[]> {
     return isAsked
       ? [pass('the upgrade that exec and port-forward need reaches the API server', [outcome.evidence])]
       : [];
-  const name = proxyNameOf(outcome.answer);
-  const proxy = `the reverse proxy${name ? ` ${name}` : ''} at ${formatAddress(session.route)}`;
-  return [
-    (isAsked ? failure : warning)(
-      'upgrade-dropped',
-      `${proxy} drops the Upgrade header, so exec, attach, cp and port-forward fail`,
-      {
-        origin: state.target.endpoint.origin,
-        evidence: [outcome.evidence, 'Your login is fine, and other requests get through'],
-        fix: [
-          "Use the API server's own address, or have the proxy pass TCP through, or have it pass upgrades on. In nginx:",
-          '  proxy_http_version 1.1;',
-          '  proxy_set_header Upgrade $http_upgrade;',
-          '  proxy_set_header Connection "upgrade";',
-        ].join('\n'),
-      },
-    ),
-  ];
+  return [(isAsked ? fail : warn)(upgradeDroppedError(state, outcome.answer, outcome.evidence))];
 }

@@ -7,7 +7,7 @@ import { findCommand } from '../../credentials/plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
 import { type Change, editRepair, userPath } from '../repair/change.js';
-import { attempt, fail, failure, type Result, skip, warning } from '../result.js';
+import { attempt, fail, failure, hasFailed, type Result, skip, warning } from '../result.js';
 
 /** How kubectl can start kubecred. The name is used only if it is on PATH: no package of that name is ours. */
 function ownCommand({ host, program }: CheckState): string | undefined {
@@ -50,6 +50,18 @@ function examineOwnCommand({ command, origin }: ExecSpec, state: CheckState): Re
   ];
 }
 
+/** The stanza uses a CLI's own login. kubecred's would be another identity, so it is neither tried nor a repair. */
+function offerOtherLogin(state: CheckState, reason: KubecredError, args: readonly string[]): Result[] {
+  if (!hasFailed(state.results.filter(({ hop }) => hop === 'credential'))) return [];
+  return [
+    warning('exec-stand-in', 'kubecred can log in without this plugin, but perhaps as another identity', {
+      origin: state.target.auth.origin,
+      evidence: [`It does not do so by itself: ${reason.message}`],
+      fix: `For a program or a job, with the credentials of its environment: ${runKubecred(state, args).fix.replace('Let', 'let')}`,
+    }),
+  ];
+}
+
 /** Tries the built-in login in place of a plugin that is missing. Learns `credential`. */
 export async function checkStandIn(state: CheckState): Promise<Result[]> {
   const { method, options, results } = state;
@@ -57,9 +69,11 @@ export async function checkStandIn(state: CheckState): Promise<Result[]> {
   if (!exec) return [];
   if (!program) return examineOwnCommand(exec, state);
   const standIn = method.checks?.standIn?.();
-  if (!standIn?.missing) return [];
+  if (!standIn || results.some(({ code }) => code === 'exec-denied')) return [];
+  if (standIn.login instanceof KubecredError && standIn.args)
+    return offerOtherLogin(state, standIn.login, standIn.args);
+  if (!standIn.missing) return [];
   const { login, missing } = standIn;
-  if (results.some(({ code }) => code === 'exec-denied')) return [];
   const declined = ({ message }: KubecredError): Result =>
     skip(`kubecred cannot stand in for ${quote(missing)}: ${message}`);
   if (login instanceof KubecredError) return [declined(login)];

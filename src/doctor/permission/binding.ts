@@ -1,5 +1,14 @@
 import { commandFor, type Machine } from '../../core/text.js';
+import { describeDangers } from './danger.js';
 import { formatResource, type Right } from './right.js';
+
+export interface Need {
+  readonly right: Right;
+  /** Absent for a right across the cluster. */
+  readonly namespace?: string;
+  /** Limits the right to one object. */
+  readonly name?: string;
+}
 
 function subjectFlag(username: string): string {
   const account = /^system:serviceaccount:([^:]+:[^:]+)$/.exec(username)?.[1];
@@ -31,4 +40,18 @@ export function grantCommands(
     `  ${commandFor(host, 'kubectl', 'create', kind, name, ...scope, ...rule)}`,
     `  ${commandFor(host, 'kubectl', 'create', `${kind}binding`, name, ...scope, `--${kind}=${name}`, subjectFlag(username))}`,
   ].join('\n');
+}
+
+/** The commands that grant exactly these rights, each at its own scope, and a sentence for each danger in that. */
+export function grantAll(host: Machine, username: string, needs: readonly Need[]): string {
+  // One command gives each of its verbs on each of its resources, so it has only one resource.
+  const roles = new Map<string, Need & { verbs: Set<string> }>();
+  for (const need of needs) {
+    const key = JSON.stringify([need.namespace, formatResource(need.right), need.name]);
+    roles.set(key, { ...need, verbs: (roles.get(key)?.verbs ?? new Set<string>()).add(need.right.verb) });
+  }
+  const commands = Array.from(roles.values(), ({ right, verbs, namespace, name }) =>
+    grantCommands(host, username, { ...right, verb: [...verbs].sort().join(',') }, namespace, name),
+  );
+  return [...commands, ...describeDangers(needs.map(({ right }) => right))].join('\n');
 }

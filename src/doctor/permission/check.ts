@@ -4,8 +4,10 @@ import { canI } from '../../kube/reviews.js';
 import { KubecredError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
 import { explainDenial, type PermissionState } from './explain.js';
+import { grantAll } from './binding.js';
+import { listHeld } from './held.js';
 import { findResource } from './discovery.js';
-import { attempt, fail, pass, type Result, skip } from '../result.js';
+import { attempt, fail, pass, type Result, skip, warning } from '../result.js';
 import { setNamespace } from '../evidence/commands.js';
 import { formatResource, parseRight, type Right } from './right.js';
 import { isStandardVerb, misspelledVerb, unknownResource, unknownSubresource } from './spelling.js';
@@ -17,12 +19,6 @@ const LIST_PODS = { verb: 'list', resource: 'pods' };
 const UNSERVED = new Set(['*', 'users', 'groups', 'uids', 'userextras', 'signers']);
 
 const accessSchema = v.object({ status: v.object({ allowed: v.boolean(), reason: v.optional(v.string()) }) });
-const rulesSchema = v.object({
-  status: v.object({
-    resourceRules: v.nullish(v.array(v.object({ resources: v.nullish(v.array(v.string()), []) })), []),
-    incomplete: v.optional(v.boolean()),
-  }),
-});
 
 /** The server answers for the identity, and knows nothing of a gateway's policy. */
 function allowedTo(action: string, { marker, gateway }: PermissionState, evidence: readonly string[] = []): Result {
@@ -38,62 +34,87 @@ async function examineRight(state: PermissionState, asked: Right): Promise<Resul
   const isPath = asked.resource.startsWith('/');
   const isServed = !isPath && !UNSERVED.has(asked.resource);
   const served = isServed ? await findResource(state, session, asked) : undefined;
-  if (Array.isArray(served)) return unknownResource(asked, served, state.host);
+  if (Array.isArray(served)) return unservedResource(state, asked, served);
   const unknown = served && unknownSubresource(asked, served, state.host);
   if (unknown) return unknown;
   const namespaced = served?.namespaced ?? asked.resource === '*';
   const right = served ? { ...asked, resource: served.resource, group: served.group } : asked;
-  const namespace = namespaced ? state.target.namespace : undefined;
+  const namespace = namespaced && !state.options.allNamespaces ? state.target.namespace : undefined;
   const spec = isPath
     ? { nonResourceAttributes: { verb: right.verb, path: right.resource } }
     : { resourceAttributes: { ...right, group: right.group ?? (right.resource === '*' ? '*' : ''), namespace } };
   const call = { ...boundsOf(state), path: `${REVIEWS}/selfsubjectaccessreviews`, body: { spec } };
   const { allowed, reason } = (await callApi(session, call, accessSchema)).status;
-  const action = `${right.verb} ${formatResource(right)}${namespace ? ` in the namespace ${quote(namespace)}` : ''}`;
+  const action = `${right.verb} ${formatResource(right)}${namespace ? ` in the namespace ${quote(namespace)}` : namespaced ? ' across the cluster' : ''}`;
   const evidence = [
     ...(reason ? [`The authorizer said: ${reason}`] : []),
     ...(isStandardVerb(right)
       ? []
       : [`${quote(right.verb)} is not a standard verb, so it counts only if some program asks for it`]),
   ];
-  if (allowed) return allowedTo(action, state, evidence);
+  const opensStream = right.verb === 'create' && /^(?:exec|attach|portforward)$/.test(right.subresource ?? '');
+  if (allowed)
+    return (opensStream && (await examineWebSocket(state, right, namespace))) || allowedTo(action, state, evidence);
   const error = new KubecredError('forbidden', `${quote(username)} is not allowed to ${action}`, {
     evidence,
-    fix: 'Your login is fine. An administrator can grant this one right:',
+    fix: 'The server accepts your login. An administrator can grant this:',
   });
-  return explainDenial({ error, state, right, namespace, reason });
+  // A WebSocket is opened with GET.
+  const others = opensStream ? [{ right: { ...right, verb: 'get' }, namespace }] : [];
+  return explainDenial({ error, state, right, namespace, reason, others });
 }
 
-/** With no right named, few rights are no fault. None at all is worth a warning. */
+/** With no right named, few rights are no fault. With none at all, nothing can be done in this context. */
 async function examineAnyRight(state: PermissionState): Promise<Result> {
   const { session, username = 'USER' } = state;
   const { namespace } = state.target;
   const where = `in the namespace ${quote(namespace)}`;
   const { allowed, reason } = await canI(session, { ...LIST_PODS, namespace }, boundsOf(state));
   if (allowed) return allowedTo(`list pods ${where}`, state);
-  const call = { ...boundsOf(state), path: `${REVIEWS}/selfsubjectrulesreviews`, body: { spec: { namespace } } };
-  const { resourceRules, incomplete } = (await callApi(session, call, rulesSchema)).status;
-  const held = resourceRules.flatMap(({ resources }) => resources).filter((name) => !name.startsWith('selfsubject'));
+  const held = await listHeld(state, namespace);
   if (held.length > 0)
-    return pass(`you are not allowed to list pods ${where}, but have other rights on ${listNames(new Set(held), 4)}`);
-  const error = new KubecredError(
-    'no-permissions',
-    `${quote(username)} is not allowed to list pods ${where}, and no other right shows there`,
-    {
-      evidence: incomplete ? ['The server cannot list the rights that its other authorizers give'] : [],
-      fix: [
-        'Your login is fine. If your rights are in another namespace, choose it:',
-        setNamespace(state, 'NAME'),
-        'Otherwise an administrator can grant what you need, for example:',
-      ].join('\n'),
-    },
-  );
-  return { ...(await explainDenial({ error, state, right: LIST_PODS, namespace, reason })), status: 'warn' };
+    return pass(`you are not allowed to list pods ${where}, but have other rights on ${listNames(held, 4)}`);
+  const summary = `${quote(username)} is not allowed to list pods ${where}, and no other right shows there`;
+  const error = new KubecredError('no-permissions', summary, {
+    fix: [
+      'If your rights are in another namespace, choose it:',
+      setNamespace(state, 'NAME'),
+      'Otherwise an administrator can grant what you need. "kubecred doctor -- COMMAND" finds the rights and the scope that a command needs. For example:',
+    ].join('\n'),
+  });
+  return explainDenial({ error, state, right: LIST_PODS, namespace, reason });
+}
+
+/** kubectl falls back to SPDY, which asks for create alone. Most libraries have only WebSockets. */
+async function examineWebSocket(
+  state: PermissionState,
+  right: Right,
+  namespace: string | undefined,
+): Promise<Result | undefined> {
+  const opening = { ...right, verb: 'get' };
+  if ((await canI(state.session, { ...opening, namespace }, boundsOf(state))).allowed) return undefined;
+  const summary = `you are allowed to create ${formatResource(right)} but not to get it, so only clients with SPDY can use it`;
+  return warning('forbidden', summary, {
+    evidence: ['A WebSocket is opened with GET, so it needs get as well as create'],
+    fix: `An administrator can grant that too:\n${grantAll(state.host, state.username ?? 'USER', [{ right: opening, namespace }])}`,
+  });
+}
+
+function unservedResource(state: PermissionState, asked: Right, served: readonly string[]): Result {
+  const broken = (state.extensions ?? []).filter(({ isUnavailable }) => isUnavailable).map(({ group }) => group);
+  if (asked.group && broken.some((group) => `${group}.`.startsWith(`${asked.group}.`)))
+    return skip(`${formatResource(asked)} cannot be looked up while its extension server fails`);
+  const result = unknownResource(asked, served, state.host);
+  const doubt =
+    asked.group || broken.length === 0 ? [] : [`It may belong to ${listNames(broken)}, whose extension server fails`];
+  return { ...result, evidence: doubt };
 }
 
 export async function checkPermission(state: PermissionState): Promise<Result[]> {
   state.onProgress({ message: 'asking the server about your permissions' });
-  const rights = (state.options.canI ?? []).map(parseRight);
+  const { canI: asked = [], allNamespaces } = state.options;
+  const rights = asked.length === 0 && allNamespaces ? [LIST_PODS] : asked.map(parseRight);
+  if (rights.length === 0 && state.isWatching) return [];
   const checks = rights.map((right) => () => examineRight(state, right));
   if (checks.length === 0) checks.push(() => examineAnyRight(state));
   return (await Promise.all(checks.map(attempt))).map((result) => {

@@ -3,33 +3,145 @@
 import { KubecredError } from '../../core/error.js';
 import { isFile } from '../../core/files.js';
 import { pathsOf } from '../../core/host.js';
-import { commandFor, quote, usesPowerShell } from '../../core/text.js';
+import { commandFor, listNames, quote, usesPowerShell } from '../../core/text.js';
 import { canI } from '../../kube/reviews.js';
 import { homeOf } from '../../kubeconfig/locate.js';
-import { pluginCall } from '../evidence/call.js';
+import { parseJwt } from '../../pki/jwt.js';
 import type { CheckState, ContextFacts } from '../check.js';
+import { readToken } from '../credential/token.js';
 import { describeVariables, overriddenProfile } from '../credential/variables.js';
+import { findOtherAccounts } from '../evidence/accounts.js';
+import { pluginCall } from '../evidence/call.js';
 import { setNamespace } from '../evidence/commands.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
 import { boundsOf } from '../evidence/session.js';
 import { attempt, type Result } from '../result.js';
-import { grantCommands } from './binding.js';
-import type { Right } from './right.js';
+import { grantAll, type Need } from './binding.js';
+import { listHeld } from './held.js';
 
 export type PermissionState = CheckState<ContextFacts | 'session'>;
 
-export interface Denial {
+export interface Denial extends Need {
   readonly error: KubecredError;
   readonly state: PermissionState;
-  readonly right: Right;
-  /** Absent for a right across the cluster. */
-  readonly namespace?: string;
+  /** What else the same fix has to grant. */
+  readonly others?: readonly Need[];
   /** The authorizer's. */
   readonly reason?: string;
 }
 
-function grant({ state: { host, username = 'USER' }, right, namespace }: Denial): string {
-  return grantCommands(host, username, right, namespace);
+interface DenialEvidence extends Denial {
+  /** The identity has nothing there but what everyone has. */
+  readonly holdsNothing: boolean;
+}
+
+const LIST_BINDINGS = 'kubectl get clusterrolebindings,rolebindings --all-namespaces --output=wide';
+
+function grant(denial: Denial): string {
+  const { host, username = 'USER' } = denial.state;
+  return grantAll(host, username, [denial, ...(denial.others ?? [])]);
+}
+
+async function isAllowed({ state, right }: Denial, namespace: string): Promise<boolean> {
+  if (state.isSomeoneElse) return false;
+  const answer = await attempt(() => canI(state.session, { ...right, namespace }, boundsOf(state)));
+  return !(answer instanceof KubecredError) && answer.allowed;
+}
+
+function componentIdentity({ state: { username = '', target } }: Denial): Explanation | undefined {
+  if (
+    !/^system:(?:kube-(?:controller-manager|scheduler|proxy)$|bootstrap:)/.test(username) ||
+    target.auth.impersonation
+  )
+    return undefined;
+  return {
+    cause: `that is the identity of ${username.includes('bootstrap') ? 'a joining node' : 'a part of Kubernetes'}`,
+    fix: 'Use the kubeconfig of a user or an administrator, such as admin.conf. Do not grant more to this identity.',
+  };
+}
+
+/** Since 1.29, admin.conf has its rights from a binding that kubeadm makes late in `kubeadm init`. */
+function unboundAdministrators({ state: { groups, isSomeoneElse } }: Denial): Explanation | undefined {
+  const group = 'kubeadm:cluster-admins';
+  if (isSomeoneElse || !groups?.includes(group)) return undefined;
+  return {
+    cause: `its group ${group} is not bound to cluster-admin`,
+    evidence: ['kubeadm init makes that binding only once the API server is up, and super-admin.conf needs none'],
+    fix: `While kubeadm init runs, use /etc/kubernetes/super-admin.conf. After it, make the binding as root on the first control plane node:\n  kubectl --kubeconfig=/etc/kubernetes/super-admin.conf create clusterrolebinding ${group} --clusterrole=cluster-admin --group=${group}`,
+  };
+}
+
+async function oneNamespaceOnly(denial: Denial): Promise<Explanation | undefined> {
+  const own = denial.state.target.namespace;
+  if (denial.namespace || denial.right.resource.startsWith('/') || !(await isAllowed(denial, own))) return undefined;
+  return {
+    cause: `it has that right in the namespace ${quote(own)}, but not across the cluster`,
+    evidence: ['A RoleBinding gives rights in its own namespace only, even one to a ClusterRole'],
+    fix: `Ask for that namespace alone, if the resource has namespaces. Otherwise an administrator can grant it across the cluster:\n${grant(denial)}`,
+  };
+}
+
+/** Rights are usually bound to groups, which an issuer leaves out unless they are asked for. */
+function missingGroups(denial: DenialEvidence): Explanation | undefined {
+  const { state, holdsNothing } = denial;
+  const token = state.credential?.token?.reveal() ?? '';
+  const hasGroups = state.groups?.some((group) => group !== 'system:authenticated');
+  if (!holdsNothing || hasGroups || readToken(token).kind !== 'jwt') return undefined;
+  const claims = parseJwt(token) ?? {};
+  const claim = Object.keys(claims).find((name) => /groups|roles/.test(name));
+  const call = pluginCall(state);
+  const lacksScope = call?.flag('--oidc-issuer-url') && !call.args.some((arg) => /groups/.test(arg));
+  const [cause, remedy] = claim
+    ? [
+        `the server does not read the token's ${claim} claim`,
+        `have the API server's --oidc-groups-claim set to ${quote(claim)}`,
+      ]
+    : '_claim_names' in claims
+      ? [
+          'you are in too many groups for the token to list them',
+          'have the issuer list only the groups that are assigned to this application',
+        ]
+      : lacksScope
+        ? [
+            'the token has no groups claim, since the scope groups is missing',
+            'add --oidc-extra-scope=groups to exec.args, and log in again',
+          ]
+        : [
+            'the token has no groups claim',
+            'ask for the scope groups, or have the issuer add that claim, and log in again',
+          ];
+  return {
+    cause,
+    evidence: ['The server puts you in no group but system:authenticated'],
+    fix: `If your rights are bound to a group, ${remedy}. Otherwise an administrator can grant them to you:\n${grant(denial)}`,
+    isGuess: true,
+    decision: `To decide, an administrator can see who is bound:\n  ${LIST_BINDINGS}`,
+  };
+}
+
+/** No cause shows, so the right is simply missing. What might have been meant is named, and not claimed. */
+function missingRight(denial: DenialEvidence): Explanation {
+  const { error, state, holdsNothing } = denial;
+  const [, own, account] = /^system:serviceaccount:([^:]+):(.+)/.exec(state.username ?? '') ?? [];
+  const groups = state.isSomeoneElse ? [] : (state.groups ?? []).filter((group) => !group.startsWith('system:'));
+  const accounts = findOtherAccounts(state);
+  const subject = account
+    ? `check that its subject has the name ${quote(account)} and the namespace ${quote(own ?? '')}`
+    : 'check that its subject is spelled as here, with any prefix';
+  return {
+    evidence: [
+      ...(groups.length > 0 ? [`Your groups: ${listNames(groups, 20)}`] : []),
+      ...describeVariables(state),
+      ...(accounts ? [accounts.evidence] : []),
+    ],
+    fix: [
+      `${error.fix}\n${grant(denial)}`,
+      ...(holdsNothing || (account && !denial.namespace)
+        ? [`If a binding should give it already, ${subject}. "${LIST_BINDINGS}" shows the subjects.`]
+        : []),
+      ...(accounts ? [accounts.fix] : []),
+    ].join('\n'),
+  };
 }
 
 function nodeIdentity({ state: { username, target, method } }: Denial): Explanation | undefined {
@@ -42,14 +154,13 @@ function nodeIdentity({ state: { username, target, method } }: Denial): Explanat
   };
 }
 
-async function ownNamespace({ state, right, namespace }: Denial): Promise<Explanation | undefined> {
+async function ownNamespace(denial: Denial): Promise<Explanation | undefined> {
+  const { state, namespace } = denial;
   const own = /^system:serviceaccount:([^:]+):/.exec(state.username ?? '')?.[1];
-  if (!own || !namespace || own === namespace) return undefined;
-  const answer = await attempt(() => canI(state.session, { ...right, namespace: own }, boundsOf(state)));
-  if (answer instanceof KubecredError || !answer.allowed) return undefined;
+  if (!own || !namespace || own === namespace || !(await isAllowed(denial, own))) return undefined;
   return {
     cause: `it has that right in its own namespace ${quote(own)}`,
-    fix: `If you mean that namespace:\n${setNamespace(state, own)}\nOtherwise an administrator has to bind the account to a role in ${quote(namespace)} too.`,
+    fix: `If you mean that namespace:\n${setNamespace(state, own)}\nOtherwise an administrator has to bind the account to a role in ${quote(namespace)} too${state.command ? `:\n${grant(denial)}` : '.'}`,
   };
 }
 
@@ -65,9 +176,8 @@ function missingRole(denial: Denial): Explanation | undefined {
 
 function defaultAccount(denial: Denial): Explanation | undefined {
   const { username, config, target } = denial.state;
-  if (!config.pod || target.auth.tokenFile !== config.pod.tokenFile) return undefined;
-  if (!username?.endsWith(':default'))
-    return { fix: `This is the pod's service account. An administrator can grant it this right:\n${grant(denial)}` };
+  if (!config.pod || target.auth.tokenFile !== config.pod.tokenFile || !username?.endsWith(':default'))
+    return undefined;
   return {
     cause: 'this pod runs as the default service account of its namespace',
     evidence: ['No kubeconfig names a cluster or a user, so the account of the pod is used'],
@@ -84,24 +194,27 @@ function cachedGoogleAccount(denial: Denial): Explanation | undefined {
   if (!cache) return undefined;
   return {
     evidence: ['The plugin keeps its token for up to an hour, also after gcloud changes to another account'],
-    fix: `If that is not the account that you chose, remove the cache:\n  ${commandFor(host, usesPowerShell(host) ? 'Remove-Item' : 'rm', cache)}\nOtherwise an administrator has to grant the right, with RBAC or an IAM role such as roles/container.developer.`,
+    fix: `If that is not the account that you chose, remove the cache:\n  ${commandFor(host, usesPowerShell(host) ? 'Remove-Item' : 'rm', cache)}\nOtherwise an administrator has to grant the right, with RBAC or an IAM role such as roles/container.developer:\n${grant(denial)}`,
     isGuess: true,
   };
 }
 
-const EXPLANATIONS: readonly Explainer<Denial>[] = [
+const EXPLANATIONS: readonly Explainer<DenialEvidence>[] = [
   ({ state }) => overriddenProfile(state),
   nodeIdentity,
+  componentIdentity,
+  unboundAdministrators,
   ownNamespace,
+  oneNamespaceOnly,
   missingRole,
   defaultAccount,
+  missingGroups,
   cachedGoogleAccount,
-  (denial) => ({
-    evidence: describeVariables(denial.state),
-    fix: `${denial.error.fix}\n${grant(denial)}`,
-  }),
+  missingRight,
 ];
 
-export function explainDenial(denial: Denial): Promise<Result> {
-  return explain(EXPLANATIONS, denial);
+export async function explainDenial(denial: Denial): Promise<Result> {
+  const { state, namespace = state.target.namespace } = denial;
+  const held = state.isSomeoneElse ? undefined : await attempt(() => listHeld(state, namespace));
+  return explain(EXPLANATIONS, { ...denial, holdsNothing: Array.isArray(held) && held.length === 0 });
 }

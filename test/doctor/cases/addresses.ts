@@ -1,4 +1,3 @@
-import { randomInt } from 'node:crypto';
 import { expect, test } from 'vitest';
 import {
   type Cluster,
@@ -11,10 +10,7 @@ import {
 } from '../../../lab/index.js';
 import { createAuthority, signCertificate } from '../../../src/pki/create.js';
 import { owned } from '../../support/fixtures.js';
-import { commandsOf, createClinic, inDays, resolver, startReverseProxy, told } from '../clinic.js';
-
-/** A loopback address that nothing else uses, so that its well-known ports are the test's own. */
-const ownAddress = () => `127.${randomInt(64, 255)}.${randomInt(255)}.${randomInt(1, 255)}`;
+import { commandsOf, createClinic, inDays, ownAddress, resolver, startReverseProxy, told } from '../clinic.js';
 
 const serverOf = async (authorityName, certificate = {}, options = {}) => {
   const authority = await createAuthority({ commonName: authorityName, notBefore: inDays(-1000) });

@@ -181,7 +181,7 @@ export function loginCases(cluster: Cluster) {
     const clinic = await createClinic(cluster);
     await clinic.write({ user: { token: cluster.staticTokens[name] } });
     const report = await clinic.diagnose(options);
-    expect(problems(report)).toEqual([`${code === 'no-permissions' ? 'warn' : 'fail'} permission ${code}`]);
+    expect(problems(report)).toEqual([`fail permission ${code}`]);
     expect(told(report, code)).toContain(`"${name}" is not allowed to`);
     await clinic.paste(commandsOf(report, code).slice(-2), { KUBECONFIG: cluster.kubeconfig });
     await expect.poll(async () => problems(await clinic.diagnose(options)), { timeout: 20_000 }).toEqual([]);

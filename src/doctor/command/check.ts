@@ -1,0 +1,141 @@
+import { isAdmissionRefusal } from '../../client/answers.js';
+import { statusError } from '../../client/status.js';
+import { amend, KubecredError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
+import { programName } from '../../credentials/plugins.js';
+import { describeAccess } from '../../kube/rbac.js';
+import { explainExtensionAnswer } from '../aggregation/check.js';
+import type { CheckState } from '../check.js';
+import type { Hop } from '../finding.js';
+import { explainKubeletAnswer } from '../kubelet/check.js';
+import { upgradeDroppedError } from '../kubelet/upgrade.js';
+import { explainDenial, type PermissionState } from '../permission/explain.js';
+import { fail, hasFailed, hopOf, pass, type Result, safeText, skip } from '../result.js';
+import { bodyOf, type CommandOutcome, findCause, listOpenFailures, messageOf, type WatchedRequest } from './outcome.js';
+import { listOtherNeeds, readRefusal } from './rights.js';
+
+const BEFORE_RIGHTS: readonly Hop[] = ['kubeconfig', 'credential', 'network', 'tls', 'identity'];
+const WENT_ON = 'The command printed this failure and sent further requests, so that this ended it is a guess';
+
+function describeRequest({ access, method, path, upgrade }: WatchedRequest): string {
+  const protocol = upgrade ? (/^websocket$/i.test(upgrade) ? 'a WebSocket' : upgrade) : 'HTTP';
+  return `${access ? describeAccess(access) : `${method} ${quote(path.replace(/\?.*/s, ''))}`}, over ${protocol}`;
+}
+
+async function explainRights(
+  state: PermissionState,
+  outcome: CommandOutcome,
+  request: WatchedRequest,
+  error: KubecredError,
+): Promise<Result | undefined> {
+  const refusal = readRefusal(request);
+  if (!refusal) return undefined;
+  const { username, right, namespace, name, reason } = refusal;
+  const { verb, resource, group = '', subresource = '' } = right;
+  const access = resource.startsWith('/')
+    ? { verb, path: resource }
+    : { verb, resource, group, subresource, name: name ?? '', namespace: namespace ?? '' };
+  const others = await listOtherNeeds(state, outcome, refusal, request.context);
+  const opensWebSocket = verb === 'get' && /^(?:exec|attach|portforward)$/.test(subresource);
+  const denied = new KubecredError(
+    verb === 'impersonate' ? 'impersonation-forbidden' : error.code,
+    `${quote(username)} is not allowed to ${describeAccess(access)}`,
+    {
+      evidence: [
+        ...(reason ? [`The authorizer said: ${reason}`] : []),
+        ...(opensWebSocket ? ['A WebSocket is opened with GET, so it needs get as well as create'] : []),
+      ],
+      fix: 'An administrator can grant what the command needs:',
+    },
+  );
+  // With --as, the refusal is about someone else than the examination is.
+  const about = username === state.username ? state : { ...state, username, isSomeoneElse: true };
+  return { ...(await explainDenial({ error: denied, state: about, ...refusal, others })), hop: 'permission' };
+}
+
+/** An answer that is about the object, or that no hop explains. */
+function explainOther(request: WatchedRequest, error: KubecredError): Result {
+  const { status = 500 } = request;
+  if (isAdmissionRefusal(messageOf(request)))
+    return fail(amend(error, { evidence: ['Your login and your rights let the request through'] }));
+  if (status === 401) return { ...fail(error), hop: 'identity' };
+  if (status === 403) return { ...fail(error), hop: error.details.reason ? 'permission' : 'network' };
+  const isAboutObject = status < 500 && error.details.reason;
+  return fail(
+    amend(error, { evidence: isAboutObject ? ['The API server accepted your login, so the cause is not access'] : [] }),
+  );
+}
+
+async function explainRequest(
+  state: PermissionState,
+  outcome: CommandOutcome,
+  request: WatchedRequest,
+): Promise<Result> {
+  const { status = 500, access, upgrade, headers = {} } = request;
+  const body = bodyOf(request);
+  const error = statusError(state.session, status, body, request.path);
+  // That of an outer gateway's policy, which has its own fix.
+  if (/^policy-/.test(error.details.causes?.[0]?.reason ?? '')) return { ...fail(error), hop: 'permission' };
+  if (upgrade && messageOf(request).includes('Upgrade request required')) {
+    const dropped = upgradeDroppedError(state, { headers }, 'The API server said: Upgrade request required');
+    return { ...fail(dropped), hop: 'kubelet', restates: ['kubelet'] };
+  }
+  return (
+    (await explainExtensionAnswer(state, request.path, status, messageOf(request))) ??
+    (await explainRights(state, outcome, request, error)) ??
+    (access && (await explainKubeletAnswer(state, access, status, body.toString()))) ??
+    explainOther(request, error)
+  );
+}
+
+function describeNoCause(outcome: CommandOutcome, ending: string, { results }: CheckState<never>): Result {
+  const { requests, words } = outcome;
+  if (requests.length === 0 && words.some((word) => /^(?:--kubeconfig|--server|--kube-apiserver)(?:=|$)/.test(word)))
+    return skip(`${ending}, and could not be watched: give its kubeconfig or server to doctor, before the --`);
+  if (hasFailed(results))
+    return skip(`${ending}, and none of its requests was refused. A failure above can still be the cause`);
+  if (requests.at(-1)?.path.includes('/selfsubjectaccessreviews'))
+    return skip(`${ending} after it asked whether it has a right. To see why it lacks one, use --can-i`);
+  if (requests.length === 0) {
+    const evidence = ['A program that does not read KUBECONFIG cannot be watched'];
+    return pass(`${ending} and sent no request through KUBECONFIG, so the cause is not access`, evidence);
+  }
+  const survived = listOpenFailures(outcome).slice(-5);
+  const evidence = survived.map(
+    (request) => `It went on after ${describeRequest(request)} (${request.status ?? request.error?.code})`,
+  );
+  const seen = survived.length > 0 ? 'no failed request ended it' : 'no request failed';
+  return pass(`${ending}, but ${seen}, so the cause is not access: read its own output`, evidence);
+}
+
+/** Explains the request that made the command fail, at the hop that answered it. */
+export async function checkCommand(state: CheckState<'command'>): Promise<Result[]> {
+  const { command: outcome, config, selection, target, method, session } = state;
+  const { words, failure, requests } = outcome;
+  const name = quote(programName(words[0] ?? ''));
+  if (outcome.error) {
+    const restates = outcome.error.code.startsWith('command-') ? [] : BEFORE_RIGHTS;
+    return [{ ...fail(outcome.error), restates }, skip(`${name} was not started`)];
+  }
+  if (!failure) return [pass(`${name} succeeded, with ${requests.length} request${requests.length === 1 ? '' : 's'}`)];
+  const ending = `${name} failed with ${failure}`;
+  const cause = findCause(outcome);
+  if (!cause) return [describeNoCause(outcome, ending, state)];
+  const { request, isGuess } = cause;
+  const answer = request.error ? 'got no answer' : `was answered ${request.status}`;
+  const restatement = [
+    `${ending} at this request, which ${answer}: ${describeRequest(request)}`,
+    ...(isGuess ? [WENT_ON] : []),
+  ];
+  const occasion = restatement.map(safeText);
+  if (request.error)
+    return [{ ...fail(request.error), hop: hopOf(request.error, 'network'), restates: BEFORE_RIGHTS, occasion }];
+  if (config && selection && target && method && session) {
+    const result = await explainRequest({ ...state, config, selection, target, method, session }, outcome, request);
+    return [{ ...result, occasion }];
+  }
+  const error = new KubecredError('api-error', `the server answered ${request.status}`, {
+    fix: 'Correct the failure above.',
+  });
+  return [{ ...fail(error), restates: [...BEFORE_RIGHTS, 'permission'], occasion }];
+}
