@@ -76,8 +76,6 @@ export interface LoginMethod {
   /** What it runs, reads and contacts. Asking runs and opens nothing. */
   facts(): LoginFacts;
   readonly checks?: LoginChecks;
-  /** @deprecated Use `facts().stanza`. */
-  call?(): { readonly spec: ExecSpec };
   /** Ends the login at its issuer and forgets it, where the method keeps one. Resolves with whether there was one. */
   logOut?(signal: AbortSignal): Promise<boolean | undefined>;
   /** Why the API server may have answered 401 to this credential, where the method can tell. */

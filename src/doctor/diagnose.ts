@@ -40,7 +40,6 @@ export interface AgentReport {
   readonly problems: readonly {
     readonly error: KubecredError;
     readonly fatal: boolean;
-    readonly edits?: readonly { file: string; summary: string; edit: (text: string) => Promise<string> }[];
   }[];
 }
 
@@ -61,10 +60,9 @@ const CONTEXTS_AT_ONCE = 12;
 
 function describeAgent({ summary, problems }: AgentReport): Result[] {
   const results = problems.map(
-    ({ error, fatal, edits = [] }): Result => ({
+    ({ error, fatal }): Result => ({
       ...(fatal ? fail : warn)(error),
       hop: error.code === 'agent-login-waiting' ? 'credential' : 'kubeconfig',
-      repairs: edits.map((edit) => ({ ...edit, kind: 'edit' })),
     }),
   );
   return summary ? [{ ...pass(summary), hop: 'kubeconfig' }, ...results] : results;

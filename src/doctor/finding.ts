@@ -108,7 +108,7 @@ export function toReport(name: string, all: readonly Result[], secrets: readonly
       .map((result) => toFinding(hop, result));
   });
   const repairs = results.flatMap((result) =>
-    [result.repairs ?? possibleRepair(result) ?? []].flat().map((one) => ({ ...one, reason: safe(result.summary) })),
+    [possibleRepair(result) ?? []].flat().map((one) => ({ ...one, reason: safe(result.summary) })),
   );
   return { context, findings, repairs };
 }

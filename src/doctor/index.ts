@@ -9,6 +9,6 @@ import type { DiagnoseOptions } from './options.js';
  * const { ok, findings } = await diagnose({ context: 'prod', canI: ['list:pods'] });
  */
 export async function diagnose(options: DiagnoseOptions = {}): Promise<Report> {
-  const { examine } = await import('./diagnose.js');
-  return (await examine(options)).report;
+  const [{ examine }, { acceptDiagnoseOptions }] = await Promise.all([import('./diagnose.js'), import('./options.js')]);
+  return (await examine(acceptDiagnoseOptions(options))).report;
 }

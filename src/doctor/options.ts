@@ -1,6 +1,6 @@
-import { type ConnectOptions, checkOptions } from '../client/options.js';
+import { acceptOptions, CONNECT_OPTIONS, type ConnectOptions, checkOptions } from '../client/options.js';
 import { usageError } from '../core/error.js';
-import { checkTypes, FLAG, TEXT, TEXTS } from '../core/options.js';
+import { checkTypes, FLAG, type OptionNames, TEXT, TEXTS } from '../core/options.js';
 import { parseName } from './kubelet/choose.js';
 import { parseRight } from './permission/right.js';
 
@@ -33,6 +33,24 @@ export interface DiagnoseOptions extends ConnectOptions {
   readonly execTimeout?: number;
   /** Ends the examination, which then rejects with the signal's reason. */
   readonly signal?: AbortSignal;
+}
+
+const DIAGNOSE_OPTIONS: OptionNames<DiagnoseOptions> = {
+  ...CONNECT_OPTIONS,
+  all: true,
+  offline: true,
+  canI: true,
+  allNamespaces: true,
+  node: true,
+  pod: true,
+  apiserverFlags: true,
+  kubeletConfig: true,
+  signal: true,
+};
+
+/** For a program's options. The command's flags follow kubectl's rules instead. */
+export function acceptDiagnoseOptions(options: DiagnoseOptions): DiagnoseOptions {
+  return acceptOptions(options, DIAGNOSE_OPTIONS, 'diagnose');
 }
 
 /** Whether an option gives a credential, which then wins over the kubeconfig's. */

@@ -11,8 +11,6 @@ export interface Result extends Omit<Finding, 'context' | 'hop'> {
   readonly hop?: Hop;
   /** The finding offers `--fix` for it, so `fix` need not. */
   readonly repair?: Repair;
-  /** For a repair that changes several files, and that `fix` offers in its own words. */
-  readonly repairs?: readonly Repair[];
   /** A predicted failure. It is only a warning if the server accepts the caller anyway. */
   readonly unlessAccepted?: boolean;
   /** A warning that becomes a failure when one of these hops fails, since it is then what stops kubectl. */

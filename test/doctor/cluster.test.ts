@@ -1,6 +1,7 @@
 import { describe } from 'vitest';
 import { useCluster } from '../support/fixtures.js';
 import { addressCases } from './cases/addresses.js';
+import { commandCases } from './cases/commands.js';
 import { extensionCases } from './cases/extensions.js';
 import { gatewayCases } from './cases/gateways.js';
 import { layoutCases } from './cases/layouts.js';
@@ -21,6 +22,7 @@ describe('explanations of a refusal', () => refusalCases(cluster));
 describe('telling signs', () => signCases(cluster));
 describe('trying a fix', () => trialCases(cluster));
 describe('extension servers', () => extensionCases(cluster));
+describe('watching a command', () => commandCases(cluster));
 describe('layouts of kubeconfigs', () => layoutCases(cluster));
 describe('behind a gateway', () => gatewayCases(cluster));
 describe('docs/doctor.md', () => manualCases(cluster));

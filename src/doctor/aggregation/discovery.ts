@@ -26,7 +26,9 @@ const AGGREGATED = ['v2', 'v2beta1'].map(
 const MOST_EXTENSIONS = 20;
 
 const text = v.optional(v.string(), '');
-const listOf = <Schema extends v.GenericSchema>(item: Schema) => v.nullish(v.array(item), []);
+const listOf = <Item extends v.GenericSchema>(
+  item: Item,
+): v.NullishSchema<v.ArraySchema<Item, undefined>, readonly []> => v.nullish(v.array(item), []);
 const versionSchema = v.object({
   version: v.string(),
   freshness: text,

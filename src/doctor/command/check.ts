@@ -3,6 +3,7 @@ import { statusError } from '../../client/status.js';
 import { amend, KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { programName } from '../../credentials/plugins.js';
+import { relayedError } from '../../kube/gateway-error.js';
 import { describeAccess } from '../../kube/rbac.js';
 import { explainExtensionAnswer } from '../aggregation/check.js';
 import type { CheckState } from '../check.js';
@@ -74,8 +75,9 @@ async function explainRequest(
   const { status = 500, access, upgrade, headers = {} } = request;
   const body = bodyOf(request);
   const error = statusError(state.session, status, body, request.path);
-  // That of an outer gateway's policy, which has its own fix.
-  if (/^policy-/.test(error.details.causes?.[0]?.reason ?? '')) return { ...fail(error), hop: 'permission' };
+  // This shell's own gateway, such as the agent under a limit.
+  const relayed = relayedError(error);
+  if (relayed) return { ...fail(relayed), hop: status === 403 ? 'permission' : hopOf(relayed, 'network') };
   if (upgrade && messageOf(request).includes('Upgrade request required')) {
     const dropped = upgradeDroppedError(state, { headers }, 'The API server said: Upgrade request required');
     return { ...fail(dropped), hop: 'kubelet', restates: ['kubelet'] };

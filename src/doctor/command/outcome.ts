@@ -1,10 +1,10 @@
 // What a watched command did, and which of its requests made it fail.
-import type { IncomingHttpHeaders } from 'node:http';
 import * as v from 'valibot';
 import { statusSchema } from '../../client/status.js';
 import { parseJson } from '../../core/encoding.js';
 import type { KubecredError } from '../../core/error.js';
 import type { Access } from '../../kube/rbac.js';
+import type { Reply } from '../../transport/exchange.js';
 
 export interface WatchedRequest {
   readonly context: string;
@@ -15,7 +15,7 @@ export interface WatchedRequest {
   /** The protocol that it asked to switch to. */
   readonly upgrade?: string;
   readonly status?: number;
-  readonly headers?: IncomingHttpHeaders;
+  readonly headers?: Reply['headers'];
   /** The start of an answer that is no success. */
   readonly body?: Buffer;
   /** Why there was no answer. */

@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
-import * as v from 'valibot';
 import { commandFor, printable } from '../../core/text.js';
+import { adviseReissue } from '../../kube/issued-mark.js';
 import { serviceAccountUser } from '../../kube/manifests.js';
 import type { CheckState } from '../check.js';
 import { holderOf } from '../../pki/certificates.js';
@@ -39,34 +39,16 @@ const VENDORS: readonly (readonly [start: RegExp, advice: string, command?: stri
   ],
 ];
 
-const issuedSchema = v.object({ version: v.literal(1), subject: v.string(), args: v.optional(v.array(v.string())) });
-
-/** For a context that `kubecred issue` wrote. A token from kubectl in its place could not be revoked. */
-function reissue(
-  { selection: { context }, target, config, host }: CheckState,
-  subject: string,
-  args: readonly string[],
-): string | undefined {
-  const mark = v.safeParse(
-    issuedSchema,
-    context?.fields.extensions.find((item) => item?.name === 'kubecred/issued')?.extension,
-  );
-  if (!context || !mark.success || mark.output.subject !== subject) return undefined;
-  const isShared = (config.files.find(({ file }) => file === context.file)?.contexts.size ?? 0) > 1;
-  const { tokenFile } = target.auth;
-  const recorded = mark.output.args ?? [...args, ...(tokenFile ? ['--token-out', tokenFile] : [])];
-  const out = config.location.source === 'none' ? [] : ['--out', context.file, ...(isShared ? ['--merge'] : [])];
-  const which = mark.output.args
-    ? 'with the arguments that the kubeconfig records'
-    : 'with the same roles as before, if its bindings are gone too';
-  return `kubecred issue made it. Have an administrator run that again, ${which}:\n  ${commandFor(host, 'kubecred', 'issue', ...recorded, ...out)}`;
-}
-
 export function renewCertificate(certificate: X509Certificate, state: CheckState): string {
   const { user: name = 'NAME', groups } = holderOf(certificate);
   // The cluster's signer refuses this one group.
   const flags = groups.filter((group) => group !== 'system:masters').map((group) => `--group=${group}`);
-  const issued = reissue(state, name, ['user', name, ...flags]);
+  const issued = adviseReissue(
+    state.config,
+    state.target,
+    { subject: name, args: ['user', name, ...flags] },
+    state.host,
+  );
   if (issued) return issued;
   const command = commandFor(state.host, 'kubecred', 'issue', 'user', name, ...flags);
   const general = `Get a fresh kubeconfig from where this one came. An administrator can make one:\n  ${command}`;
@@ -112,7 +94,12 @@ export function renewToken(token: string, state: CheckState): string {
     return 'The kubelet writes and renews this token. Check that the kubelet is running, or delete this pod so that it is recreated.';
   }
   const args = ['serviceaccount', name, `--namespace=${namespace}`];
-  const issued = reissue(state, serviceAccountUser(namespace, name), args);
+  const issued = adviseReissue(
+    state.config,
+    state.target,
+    { subject: serviceAccountUser(namespace, name), args },
+    state.host,
+  );
   if (issued) return issued;
   // A replacement has to be revocable too.
   const mint = boundTo?.startsWith('secret ')

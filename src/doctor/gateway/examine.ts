@@ -41,6 +41,12 @@ export async function examineContext(start: State, sources: Sources, isAgentInRe
 
   const front = await runSteps(SELECTION_STEPS, { ...start, marker, results: [] });
   const compare = step('network', [...CONTEXT, 'marker'], (state) => compareGateway(state, behind));
-  const all = [...behind.results, ...(front.target ? await compare(front) : front.results)];
+  // Only the gateway knows its own policy.
+  const limited = marker.overridden && behind.session ? await throughGateway() : undefined;
+  const isRight = ({ hop, occasion }: Result): boolean => hop === 'permission' && !occasion;
+  const own = limited?.session
+    ? [...behind.results.filter((result) => !isRight(result)), ...limited.results.filter(isRight)]
+    : behind.results;
+  const all = [...own, ...(front.target ? await compare(front) : front.results)];
   return { ...behind, options: { ...behind.options, context: source.gateway?.context }, results: all };
 }

@@ -3,6 +3,7 @@ import { formatDuration } from '../../core/duration.js';
 import type { Host } from '../../core/host.js';
 import { commandFor, usesPowerShell } from '../../core/text.js';
 import { sleep } from '../../core/wait.js';
+import { holdsSecret } from '../../credentials/stored-secret.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { statOf } from '../evidence/disk.js';
 import { type Result, warning } from '../result.js';
@@ -33,13 +34,7 @@ export async function examineLock(file: string, host: Host, signal?: AbortSignal
 }
 
 function holdsSecrets({ users }: KubeconfigFile): boolean {
-  const isSecret = (name: string): boolean => /secret|passw|token$/i.test(name);
-  return [...users.values()].some(
-    ({ fields: { token, password, 'client-key-data': key, 'auth-provider': provider, exec } }) =>
-      Boolean(token || password || key) ||
-      [...(provider?.config.keys() ?? []), ...(exec?.env.map(({ name }) => name) ?? [])].some(isSecret) ||
-      exec?.args.some((arg) => /^--[\w-]*(?:secret|password)/.test(arg)),
-  );
+  return [...users.values()].some(({ fields }) => holdsSecret(fields));
 }
 
 export function examineMode(kubeconfig: KubeconfigFile, host: Host): Result[] {

@@ -101,7 +101,7 @@ export function upgradeDroppedError(state: State, answer: Pick<Reply, 'headers'>
 
 /** exec, attach, cp and port-forward switch protocols, which a reverse proxy has to pass on. Logs do not. */
 export async function checkUpgrade(state: State): Promise<Result[]> {
-  const { options, session, results } = state;
+  const { options, results } = state;
   const wantsStream = options.canI?.some((right) => /\/(?:exec|attach|portforward)$/i.test(right.trim()));
   const isAsked = wantsStream || options.pod !== undefined;
   if (!isAsked && !results.some(({ hop, status }) => hop === 'kubelet' && status === 'pass')) return [];

@@ -7,7 +7,7 @@ import { explainDenial, type PermissionState } from './explain.js';
 import { grantAll } from './binding.js';
 import { listHeld } from './held.js';
 import { findResource } from './discovery.js';
-import { attempt, fail, pass, type Result, skip, warning } from '../result.js';
+import { attempt, fail, failure, pass, type Result, skip, warning } from '../result.js';
 import { setNamespace } from '../evidence/commands.js';
 import { formatResource, parseRight, type Right } from './right.js';
 import { isStandardVerb, misspelledVerb, unknownResource, unknownSubresource } from './spelling.js';
@@ -20,11 +20,17 @@ const UNSERVED = new Set(['*', 'users', 'groups', 'uids', 'userextras', 'signers
 
 const accessSchema = v.object({ status: v.object({ allowed: v.boolean(), reason: v.optional(v.string()) }) });
 
-/** The server answers for the identity, and knows nothing of a gateway's policy. */
-function allowedTo(action: string, { marker, gateway }: PermissionState, evidence: readonly string[] = []): Result {
-  return marker?.overridden || gateway?.isLimited
-    ? skip(`your identity is allowed to ${action}, and the gateway's policy is not checked`, evidence)
-    : pass(`you are allowed to ${action}`, evidence);
+function allowedTo(action: string, evidence: readonly string[] = []): Result {
+  return pass(`you are allowed to ${action}`, evidence);
+}
+
+/** A gateway answers for its own policy too, and then no role helps. */
+function deniedByPolicy(action: string, reason: string | undefined): Result | undefined {
+  if (!reason?.startsWith('kubecred: ')) return undefined;
+  return failure('policy-denied', `the gateway's policy does not allow you to ${action}`, {
+    evidence: [`It said: ${reason}`],
+    fix: 'Whoever started this shell or command chose that limit. Do this outside it, or ask them for a wider one.',
+  });
 }
 
 async function examineRight(state: PermissionState, asked: Right): Promise<Result> {
@@ -53,8 +59,9 @@ async function examineRight(state: PermissionState, asked: Right): Promise<Resul
       : [`${quote(right.verb)} is not a standard verb, so it counts only if some program asks for it`]),
   ];
   const opensStream = right.verb === 'create' && /^(?:exec|attach|portforward)$/.test(right.subresource ?? '');
-  if (allowed)
-    return (opensStream && (await examineWebSocket(state, right, namespace))) || allowedTo(action, state, evidence);
+  if (allowed) return (opensStream && (await examineWebSocket(state, right, namespace))) || allowedTo(action, evidence);
+  const byPolicy = deniedByPolicy(action, reason);
+  if (byPolicy) return byPolicy;
   const error = new KubecredError('forbidden', `${quote(username)} is not allowed to ${action}`, {
     evidence,
     fix: 'The server accepts your login. An administrator can grant this:',
@@ -70,7 +77,8 @@ async function examineAnyRight(state: PermissionState): Promise<Result> {
   const { namespace } = state.target;
   const where = `in the namespace ${quote(namespace)}`;
   const { allowed, reason } = await canI(session, { ...LIST_PODS, namespace }, boundsOf(state));
-  if (allowed) return allowedTo(`list pods ${where}`, state);
+  if (allowed) return allowedTo(`list pods ${where}`);
+  if (reason?.startsWith('kubecred: ')) return skip(`the gateway's policy does not allow you to list pods ${where}`);
   const held = await listHeld(state, namespace);
   if (held.length > 0)
     return pass(`you are not allowed to list pods ${where}, but have other rights on ${listNames(held, 4)}`);

@@ -161,7 +161,7 @@ export function gatewayCases(cluster: Cluster) {
     });
   });
 
-  test("under a policy, a right of the identity is not called a right of the caller's", async () => {
+  test('under a policy, the policy is named as the cause', async () => {
     const clinic = await setUp('healthy');
     const { stdout } = await clinic.scratch.cli([
       'run',
@@ -173,7 +173,7 @@ export function gatewayCases(cluster: Cluster) {
       'delete:pods',
     ]);
     expect(stdout).toContain(
-      `- permission  your identity is allowed to delete pods in the namespace "default", and the gateway's policy is not checked`,
+      `✗ permission  the gateway's policy does not allow you to delete pods in the namespace "default"`,
     );
   });
 
