@@ -55,6 +55,28 @@ const ROWS: readonly Row[] = [
       cause: 'admission control refuses the object',
       fix: 'Change the object, or the rule that the message names. No role changes this.',
     },
+  ({ status, message }) => {
+    const webhook = status >= 500 && /failed calling webhook "([\w.-]+)"|conversion webhook for (\S+)/.exec(message);
+    if (!webhook) return false;
+    const remedy = message.includes('x509: ')
+      ? "Renew the webhook's certificate, or correct the caBundle of its configuration"
+      : 'Wait until the pod behind its Service is ready, and allow the control plane to reach it';
+    return {
+      cause: 'the API server accepts you, but cannot use a webhook',
+      fix: `${remedy}. If its add-on was removed, delete its configuration too. To list them:\n  kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`,
+    };
+  },
+  ({ status, message }) =>
+    status >= 500 &&
+    message.includes('etcdserver: ') && {
+      cause: 'the API server accepts you, but its etcd fails',
+      fix: 'Try again. If that does not help, have an administrator check the health, the disk and the size of etcd.',
+    },
+  ({ status }) =>
+    status === 429 && {
+      cause: 'the server limits how many requests it takes',
+      fix: 'Wait, and send fewer requests at a time.',
+    },
   ({ status, message }) =>
     status === 403 &&
     message.includes('is attempting to grant RBAC permissions not currently held') && {

@@ -71,7 +71,7 @@ export function statusError(
     ? undefined
     : explainStatus({ status, message, isStatus: parsed.success, kind, path }, session.target, doctor);
   const summary = `the server answered ${status} ${name}${inSummary ? `: ${said}` : ''}`;
-  return new KubecredError(known?.code ?? code, known ? `${summary}: ${known.cause}` : summary, {
+  return new KubecredError(known?.code ?? code, known ? `${summary.replace(/:$/, '')}: ${known.cause}` : summary, {
     status,
     details: { ...(parsed.success && { reason: parsed.output.reason, ...parsed.output.details }), message },
     origin: known ? known.origin : status === 401 ? auth.origin : undefined,

@@ -11,6 +11,8 @@ export interface PluginFailure {
   /** Follows "the exec plugin failed:". Absent if its words name no known cause. */
   readonly cause?: string;
   readonly fix: string;
+  /** Another profile might not have this fault. */
+  readonly isAboutAccount?: boolean;
   /** After the fix, it no longer runs its second program. */
   readonly needsNoHelper?: boolean;
   /** The arguments that the fix gives the plugin, if they leave its account as it is. */
@@ -111,6 +113,7 @@ function noLogin(call: Evidence): PluginFailure {
   const setUp = call.command('aws', 'configure', withFlag('--profile', awsProfile(call)));
   return {
     cause,
+    isAboutAccount: true,
     fix: `Name a profile that has credentials in AWS_PROFILE, or set one up (for SSO, with aws configure sso):\n${setUp}`,
   };
 }
@@ -194,7 +197,8 @@ const ROWS: readonly Row[] = [
     /AccessDenied.*AssumeRole|not authorized to perform:? sts:|could not get token: AccessDenied/,
     (call) => ({
       cause: 'your AWS identity is not allowed to assume the role',
-      fix: `Use an identity that the role trusts, or have this one added to the role's trust policy. To see who you are:\n${call.command('aws', 'sts', 'get-caller-identity', withFlag('--profile', awsProfile(call)))}`,
+      isAboutAccount: true,
+      fix: `Use an identity that the role trusts, or have this one added to the role's trust policy. If that policy asks for MFA, use a profile with role_arn and mfa_serial in place of the flag. To see who you are:\n${call.command('aws', 'sts', 'get-caller-identity', withFlag('--profile', awsProfile(call)))}`,
     }),
   ],
   [
@@ -263,6 +267,13 @@ const ROWS: readonly Row[] = [
           },
   ],
   [OWN_ADVICE, ownAdvice],
+  [
+    /\b((?:tenant|client|server|cluster|project|subscription)[ _-]?(?:id|name|secret)) (?:cannot be empty|is (?:required|empty|missing|not set)|must be (?:set|specified))/i,
+    ({ plugin }, [, setting = '']) => ({
+      cause: `it has no ${setting}`,
+      fix: `Give it the ${setting} in exec.args or exec.env. If it is there, this version does not read it: try another. ${plugin?.install ?? ''}`.trim(),
+    }),
+  ],
   [NO_LOGIN, noLogin],
   [LOGIN_ENDED, ({ logIn }) => ({ cause: 'its login has expired or was revoked', fix: logIn })],
 ];

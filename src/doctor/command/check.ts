@@ -1,17 +1,18 @@
 import { isAdmissionRefusal } from '../../client/answers.js';
 import { statusError } from '../../client/status.js';
 import { amend, KubecredError } from '../../core/error.js';
-import { quote } from '../../core/text.js';
+import { printable, quote } from '../../core/text.js';
 import { programName } from '../../credentials/plugins.js';
 import { relayedError } from '../../kube/gateway-error.js';
 import { describeAccess } from '../../kube/rbac.js';
 import { explainExtensionAnswer } from '../aggregation/check.js';
 import type { CheckState } from '../check.js';
 import type { Hop } from '../finding.js';
+import { proxyNameOf } from '../identity/foreign.js';
 import { explainKubeletAnswer } from '../kubelet/check.js';
 import { upgradeDroppedError } from '../kubelet/upgrade.js';
 import { explainDenial, type PermissionState } from '../permission/explain.js';
-import { fail, hasFailed, hopOf, pass, type Result, safeText, skip } from '../result.js';
+import { fail, failure, hasFailed, hopOf, pass, type Result, safeText, skip } from '../result.js';
 import { bodyOf, type CommandOutcome, findCause, listOpenFailures, messageOf, type WatchedRequest } from './outcome.js';
 import { listOtherNeeds, readRefusal } from './rights.js';
 
@@ -44,6 +45,11 @@ async function explainRights(
     {
       evidence: [
         ...(reason ? [`The authorizer said: ${reason}`] : []),
+        ...(namespace && namespace !== state.target.namespace
+          ? [
+              `The context's namespace is ${quote(state.target.namespace)}. The command, or an object that it sends, names ${quote(namespace)}`,
+            ]
+          : []),
         ...(opensWebSocket ? ['A WebSocket is opened with GET, so it needs get as well as create'] : []),
       ],
       fix: 'An administrator can grant what the command needs:',
@@ -52,6 +58,43 @@ async function explainRights(
   // With --as, the refusal is about someone else than the examination is.
   const about = username === state.username ? state : { ...state, username, isSomeoneElse: true };
   return { ...(await explainDenial({ error: denied, state: about, ...refusal, others })), hop: 'permission' };
+}
+
+/** The API server has just answered doctor at this address, and its own errors are a Status or plain text. */
+function explainIntermediary(
+  state: PermissionState,
+  request: WatchedRequest,
+  error: KubecredError,
+): Result | undefined {
+  const { headers = {}, status, upgrade, access } = request;
+  const isProxied = access && 'subresource' in access && access.subresource === 'proxy';
+  const name = proxyNameOf({ headers });
+  const isForeign =
+    messageOf(request).startsWith('<') || (name !== undefined && !error.details.reason && status !== 404);
+  if (isProxied || !isForeign) return undefined;
+  if (upgrade) {
+    const dropped = upgradeDroppedError(
+      state,
+      { headers },
+      `It answered ${status} itself: ${printable(error.details.message ?? '', 200)}`,
+    );
+    return { ...fail(dropped), hop: 'kubelet', restates: ['kubelet'] };
+  }
+  const remedy =
+    status === 413
+      ? 'Raise its limit for a body (nginx: client_max_body_size)'
+      : status === 504 || status === 524
+        ? 'Raise its time limit (nginx: proxy_read_timeout)'
+        : 'Have it pass this path and method on to the API server';
+  const result = failure(
+    'not-api-server',
+    `a proxy or firewall${name ? ` (${name})` : ''} in front of the API server answered ${status}`,
+    {
+      evidence: [...error.evidence, 'Other requests reach the API server, which accepts your login'],
+      fix: `${remedy}, or use the API server's own address.`,
+    },
+  );
+  return { ...result, hop: 'network' };
 }
 
 /** An answer that is about the object, or that no hop explains. */
@@ -86,6 +129,7 @@ async function explainRequest(
     (await explainExtensionAnswer(state, request.path, status, messageOf(request))) ??
     (await explainRights(state, outcome, request, error)) ??
     (access && (await explainKubeletAnswer(state, access, status, body.toString()))) ??
+    explainIntermediary(state, request, error) ??
     explainOther(request, error)
   );
 }
@@ -113,14 +157,15 @@ function describeNoCause(outcome: CommandOutcome, ending: string, { results }: C
 /** Explains the request that made the command fail, at the hop that answered it. */
 export async function checkCommand(state: CheckState<'command'>): Promise<Result[]> {
   const { command: outcome, config, selection, target, method, session } = state;
-  const { words, failure, requests } = outcome;
+  const { words, requests } = outcome;
   const name = quote(programName(words[0] ?? ''));
   if (outcome.error) {
     const restates = outcome.error.code.startsWith('command-') ? [] : BEFORE_RIGHTS;
     return [{ ...fail(outcome.error), restates }, skip(`${name} was not started`)];
   }
-  if (!failure) return [pass(`${name} succeeded, with ${requests.length} request${requests.length === 1 ? '' : 's'}`)];
-  const ending = `${name} failed with ${failure}`;
+  if (!outcome.failure)
+    return [pass(`${name} succeeded, with ${requests.length} request${requests.length === 1 ? '' : 's'}`)];
+  const ending = `${name} failed with ${outcome.failure}`;
   const cause = findCause(outcome);
   if (!cause) return [describeNoCause(outcome, ending, state)];
   const { request, isGuess } = cause;

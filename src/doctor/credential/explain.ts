@@ -18,6 +18,7 @@ import {
 } from '../../credentials/plugins.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
+import { findOtherAccounts } from '../evidence/accounts.js';
 import { isEditable, kubectlConfig } from '../evidence/commands.js';
 import { placeOf, sudoCaller } from '../evidence/environment.js';
 import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
@@ -198,12 +199,15 @@ function changeArguments(state: CheckState, args: readonly string[], advice: str
 function ownWords({ error, state, spec, said }: PluginEvidence): Explanation {
   const { host } = state;
   if (error.code !== 'exec-failed') return { fix: error.fix };
-  const { cause, fix, args } = explainFailure(said, spec, host);
+  const { cause, fix: own, args, isAboutAccount } = explainFailure(said, spec, host);
   const caller = sudoCaller(host);
   const place = placeOf(host, 'ci', 'pod');
+  const accounts = isAboutAccount ? findOtherAccounts(state) : undefined;
+  const fix = accounts ? `${own}\n${accounts.fix}` : own;
   return {
     cause,
     evidence: [
+      ...(accounts ? [accounts.evidence] : []),
       ...(caller ? [`Under sudo it sees neither the logins nor the variables of ${quote(caller.name)}`] : []),
       ...(place ? [`${place.evidence}. The logins of your own machine are not there`] : []),
     ],

@@ -93,6 +93,16 @@ function faultOf({ state: { method } }: Refusal, text: string, facts: TokenFacts
       fix: 'Verify your email address at the issuer, or have its administrator mark it as verified. Then log in again.',
     };
   }
+  if ('_claim_names' in claims && !('groups' in claims)) {
+    return {
+      cause: 'the identity is in too many groups for the token to list them',
+      evidence: [
+        'In their place it has _claim_names, which the server has to look up at the issuer. AKS does that for users only',
+      ],
+      fix: 'Use an identity that is in fewer than 200 groups, or have the issuer list only the groups of this application.',
+      isGuess: true,
+    };
+  }
   const isAccessToken =
     claims.typ === 'Bearer' ||
     claims.token_use === 'access' ||

@@ -120,6 +120,22 @@ async function trustedByNode({ state }: TlsEvidence): Promise<Explanation | unde
   };
 }
 
+/** An API server sends no Server header. */
+async function terminatingProxy({ state }: TlsEvidence): Promise<Explanation | undefined> {
+  const answer = state.trust?.source ? await askAnonymously(state, '/version', { insecure: true }) : undefined;
+  const name = answer?.headers.server;
+  if (!name || !/"gitVersion"|"kind": ?"Status"/.test(answer.body.toString())) return undefined;
+  return {
+    cause: `a proxy or load balancer (${quote(String(name))}) ends TLS in front of the API server`,
+    evidence: ['Asked without a credential, Kubernetes answers behind it'],
+    fix: `Have it pass TCP through, or use the API server's own address. ${
+      state.credential?.certificate
+        ? 'Trusting its CA is not enough, since your client certificate would not get through it.'
+        : 'Or get its CA from a source that you trust, and set that as certificate-authority.'
+    }`,
+  };
+}
+
 function otherAuthority({ error, state, chain: [leaf], provider }: TlsEvidence): Explanation | undefined {
   if (!leaf) return undefined;
   if (!state.trust?.source)
@@ -206,6 +222,14 @@ function noHandshake({ error, state, provider }: TlsEvidence): Explanation | und
       isGuess: true,
     };
   }
+  if (error.code === 'tls-handshake-failed' && error.details.systemCode === 'ECONNRESET') {
+    return {
+      cause: 'a load balancer or a tunnel has no working API server behind it',
+      evidence: ['The port accepts connections, and closes them before any TLS'],
+      fix: "Check the health of its targets, and that the API server is running. A firewall that does not admit this machine's address can look the same.",
+      isGuess: true,
+    };
+  }
   if (error.code !== 'tls-timeout') return undefined;
   const place = placeOf(state.host, 'wsl', 'container');
   return {
@@ -224,6 +248,7 @@ const TABLES: Readonly<Record<string, readonly Explainer<TlsEvidence>[]>> = {
     inspectingProxy,
     trustedBySystem,
     trustedByNode,
+    terminatingProxy,
     otherAuthority,
   ],
   'tls-name-mismatch': [needlessProxy, wrongPort, ingressDefault, wrongName],

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { type Cluster, clusterRoleBinding, grant, kubeconfigText } from '../../../lab/index.js';
-import { commandsOf, createClinic, problems, told } from '../clinic.js';
+import { commandsOf, createClinic, problems, startReverseProxy, told } from '../clinic.js';
 import { addExtension, startMetricsServer } from './extensions.js';
 
 const pod = (name, spec = {}) => ({
@@ -27,7 +27,9 @@ export function commandCases(cluster: Cluster) {
         .poll(async () => (await clinic.scratch.run(command[0], command.slice(1))).code, { timeout: 20_000 })
         .toBe(0);
     };
-    return { ...clinic, watch, grants };
+    const { scratch, token } = clinic;
+    const [write, diagnose, doctor] = [clinic.write, clinic.diagnose.bind(clinic), clinic.doctor.bind(clinic)];
+    return { scratch, token, write, diagnose, doctor, watch, grants };
   };
 
   test('the 404 before an apply is no finding, and the output goes to stderr', async () => {
@@ -109,6 +111,23 @@ export function commandCases(cluster: Cluster) {
       expect.stringContaining('admission control'),
       [],
     ]);
+  });
+
+  test('a web page for one request is from something in between, since the API server answers the others', async () => {
+    const { watch, write } = await setUp();
+    const proxy = await startReverseProxy(cluster);
+    const page = '<html><h1>Resource not found</h1></html>';
+    proxy.server.on('upgrade', (_request, socket) =>
+      socket.end(`HTTP/1.1 404 Not Found\r\ncontent-length: ${page.length}\r\n\r\n${page}`),
+    );
+    await cluster.apply([
+      { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace: 'default' } },
+      pod('paged', { automountServiceAccountToken: false }),
+    ]);
+    await write({ cluster: proxy.cluster });
+    const report = await watch('kubectl', 'exec', 'paged', '--', 'ls');
+    await cluster.request('DELETE', '/api/v1/namespaces/default/pods/paged');
+    expect(told(report, 'upgrade-dropped')).toContain('Resource not found');
   });
 
   test("a fault of a hop is one finding, also in the command's own context", async () => {

@@ -102,6 +102,13 @@ export function signCases(cluster: Cluster) {
     expect(told(report, 'kubeconfig-not-found')).toContain('automountServiceAccountToken');
   });
 
+  test('a load balancer that ends TLS is named, and its CA is not advised for a client certificate', async () => {
+    const clinic = await createClinic(cluster);
+    const user = certificateUser(await cluster.issueCertificate('someone'));
+    await clinic.write({ cluster: { server: (await startReverseProxy(cluster)).url }, user });
+    expect(told(await clinic.diagnose(), 'tls-unknown-authority')).toMatch(/"nginx\/1.27"\) ends TLS[^]*not enough/);
+  });
+
   test('brackets are for IPv6 only', async () => {
     const clinic = await createClinic();
     await clinic.write({ cluster: { server: 'https://[127.0.0.1]:1' } });
