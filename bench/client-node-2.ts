@@ -1,4 +1,4 @@
-import { cp } from 'node:fs/promises';
+import { cp, readFile } from 'node:fs/promises';
 import { delimiter, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { installCondaPackages, run, type Scratch, stdoutOf } from '../lab/index.js';
@@ -12,7 +12,9 @@ const ROOT = fileURLToPath(new URL('..', import.meta.url));
 export async function installBesideClientNode2(scratch: Scratch): Promise<string> {
   const isNewEnough = Number.parseInt(process.versions.node, 10) >= 24;
   const node = isNewEnough ? process.execPath : join(await installCondaPackages('node', ['nodejs=24']), 'node');
-  await scratch.write('package.json', JSON.stringify({ dependencies: { '@kubernetes/client-node': '2' } }));
+  const own: { dependencies: object } = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
+  const dependencies = { ...own.dependencies, '@kubernetes/client-node': '2' };
+  await scratch.write('package.json', JSON.stringify({ dependencies }));
   const env = { ...process.env, PATH: dirname(node) + delimiter + process.env.PATH };
   await stdoutOf(run('npm', ['install', '--no-audit', '--no-fund', '--prefer-offline'], { cwd: scratch.dir, env }));
   for (const part of ['package.json', 'dist']) {

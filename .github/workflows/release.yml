@@ -1,5 +1,4 @@
-# Pushing a tag such as v0.2.0 makes a draft release. Started by hand, it only builds.
-# This workflow has never run: see docs/install.md.
+# Pushing a tag such as v1.2.3 makes a draft release. Started by hand, it only builds.
 name: Release
 
 on:
@@ -15,6 +14,19 @@ defaults:
     shell: bash
 
 jobs:
+  # Dev dependencies count, since the command line bundles some of them and the rest build it.
+  audit:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+      - run: npm audit --package-lock-only --audit-level=moderate
+
   build:
     strategy:
       fail-fast: false
@@ -27,6 +39,8 @@ jobs:
           - { platform: darwin-arm64, runner: macos-15 }
           - { platform: windows-amd64, runner: windows-2025 }
     runs-on: ${{ matrix.runner }}
+    # Node does not support single executables on macOS on Intel. If that build fails, the release goes without it.
+    continue-on-error: ${{ matrix.platform == 'darwin-amd64' }}
     timeout-minutes: 20
     env:
       PLATFORM: ${{ matrix.platform }}
@@ -59,7 +73,7 @@ jobs:
 
   # Apart from `publish`, so that no package runs with a token that can write.
   index:
-    needs: build
+    needs: [audit, build]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     steps:
@@ -77,6 +91,7 @@ jobs:
       - run: npm pack --pack-destination assets
       - name: Index
         run: |
+          cp dist/kubecred.cdx.json assets
           helm package deploy/chart --destination chart
           mv chart/*.tgz assets/kubecred-chart.tgz
           node_modules/.bin/tsx scripts/package/index-release.ts assets "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"

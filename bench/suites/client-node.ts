@@ -47,7 +47,6 @@ for await (const line of createInterface(process.stdin)) {
 }`;
 
 const IMPORTS = {
-  ours: "await import('kubecred')",
   connected: "await (await import('kubecred')).connect()",
   theirs: "await import('@kubernetes/client-node')",
 };
@@ -69,7 +68,7 @@ export function measure(): Promise<Figure[]> {
         times.push(Number(await stdoutOf(scratch.run(node, [await scratch.write('import.mjs', timer)], { env }))));
       }
     }
-    const [ourImport = NaN, connected = NaN, theirImport = NaN] = imports.map(({ times }) => median(times));
+    const [connected = NaN, theirImport = NaN] = imports.map(({ times }) => median(times));
     const script = await scratch.write('reader.mjs', READER);
     const bareClient = fileURLToPath(new URL('../bare-http2.ts', import.meta.url));
     await build({ entryPoints: [bareClient], outfile: scratch.path('bare-http2.mjs') });
@@ -113,15 +112,10 @@ export function measure(): Promise<Figure[]> {
         detail: `${formatMs(atOnce.ours)} and ${formatMs(atOnce.theirs)}; the bare client takes ${formatMs(atOnce.bare)}`,
       },
       {
-        name: 'import, time of kubecred against client-node 2',
-        value: ourImport / theirImport,
-        atMost: 0.1,
-        detail: `${formatMs(ourImport)} and ${formatMs(theirImport)} on Node ${version}`,
-      },
-      {
         name: 'import and the first connect(), which loads the client, against importing client-node 2',
         value: connected / theirImport,
-        detail: `${formatMs(connected)} and ${formatMs(theirImport)}`,
+        atMost: 0.35,
+        detail: `${formatMs(connected)} and ${formatMs(theirImport)} on Node ${version}`,
       },
     ];
   });

@@ -42,7 +42,7 @@ const manifest = {
     shortDescription: 'Log in to clusters, and learn why it fails',
     description: [
       'Finds out why access to a cluster fails, and repairs the kubeconfig.',
-      'Logs in with OIDC or to EKS, confines programs to some of your rights,',
+      'Logs in with OIDC or to a cloud, confines programs to some of your rights,',
       'and gives operators self-renewing logins to remote clusters.',
     ].join('\n'),
     caveats: 'Where a message suggests "kubecred ...", run "kubectl cred ...".',

@@ -32,6 +32,12 @@ function find(file: string, name: string): { file: string; text: string } | unde
   return sources.map((each) => find(each, name)).find(Boolean);
 }
 
+/** The doc comment of a name that `file` exports. */
+export function commentOf(file: string, name: string): string | undefined {
+  const source = readFileSync(find(file, name)?.file ?? file, 'utf8');
+  return new RegExp(`(/\\*\\*(?:(?!\\*/)[^])*\\*/)\\nexport (?:declare )?\\w+ ${name}\\b`).exec(source)?.[1];
+}
+
 /** The names that an entry point exports, types included. */
 export function exportedNames(file: string): string[] {
   const source = read(file);

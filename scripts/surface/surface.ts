@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
+import { planSchema } from '../../src/cli/link/plan-json.js';
 import { whoamiSchema } from '../../src/cli/login/whoami-report.js';
 import { loadWholeProgram } from '../../src/cli/program.js';
 import { catalogue } from '../../src/core/codes/index.js';
@@ -9,14 +10,17 @@ import { issuedListSchema } from '../../src/issue/list.js';
 import { orphanSchema } from '../../src/link/admin/orphans.js';
 import { CONSUMER_NAMES } from '../../src/link/consumers/index.js';
 import { listingSchema } from '../../src/link/report.js';
+import { contextListSchema } from '../../src/renew/list.js';
 import { describeDeclarations, exportedNames } from './declarations.js';
 import { describeSchema } from './schemas.js';
 
-const LIB = fileURLToPath(new URL('../../dist/types/', import.meta.url));
-const ENTRY_POINTS = {
+export const LIB = fileURLToPath(new URL('../../dist/types/', import.meta.url));
+export const ENTRY_POINTS = {
   kubecred: 'index.d.ts',
   'kubecred/client-node': 'client-node/index.d.ts',
   'kubecred/eks': 'eks/index.d.ts',
+  'kubecred/gke': 'gke/index.d.ts',
+  'kubecred/aks': 'aks/index.d.ts',
 };
 
 /** What commands print for `-o json`. */
@@ -25,6 +29,8 @@ function describeJson(): string[] {
     doctor: describeDeclarations(LIB + ENTRY_POINTS.kubecred, ['Report']),
     'agent status': describeSchema(statusReportSchema),
     'link list --orphans': describeSchema(orphanSchema),
+    list: describeSchema(contextListSchema),
+    'link apply --dry-run': describeSchema(planSchema),
     whoami: describeSchema(whoamiSchema),
     'issue list': describeSchema(issuedListSchema),
     'link list': describeSchema(listingSchema),

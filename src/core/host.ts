@@ -1,6 +1,12 @@
 import type { LookupFunction } from 'node:net';
 import path from 'node:path';
 
+/**
+ * The time and the timers by which credentials are renewed. A test can replace them.
+ *
+ * @example
+ * await connect({ host: { clock: { now: () => time, after: (ms, callback) => schedule(ms, callback) } } });
+ */
 export interface Clock {
   /** Milliseconds since the epoch. */
   now(): number;
@@ -8,19 +14,34 @@ export interface Clock {
   after(ms: number, callback: () => void): () => void;
 }
 
-/** A step that kubecred takes. The message never holds a secret. */
+/**
+ * A step that kubecred takes. The message never holds a secret.
+ *
+ * @example
+ * await connect({ host: { onEvent: ({ step, message }) => console.error(step, message) } });
+ */
 export interface TraceEvent {
   readonly step: 'kubeconfig' | 'credential' | 'network' | 'tls' | 'request';
   readonly message: string;
 }
 
-/** What a person needs to finish a single sign-on login. Only the device code grant has a `code`. */
+/**
+ * What a person needs to finish a single sign-on login. Only the device code grant has a `code`.
+ *
+ * @example
+ * await connect({ host: { showCode: ({ url, code }) => console.error(`Enter ${code} at ${url}`) } });
+ */
 export interface LoginPrompt {
   readonly url: string;
   readonly code?: string;
 }
 
-/** Everything that kubecred takes from its surroundings. */
+/**
+ * Everything that kubecred takes from its surroundings.
+ *
+ * @example
+ * await connect({ host: { env: { KUBECONFIG: 'test.yaml' }, interactive: false } });
+ */
 export interface Host {
   readonly env: Readonly<Record<string, string | undefined>>;
   readonly cwd: string;

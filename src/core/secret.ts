@@ -3,6 +3,9 @@ const MASK = '[secret]';
 /**
  * A token, password or private key. It prints as `[secret]` in strings, JSON and `console.log`, so a value reaches
  * a log only through an explicit {@link Secret.reveal}.
+ *
+ * @example
+ * const text = (await issueServiceAccount({ name: 'ci' })).kubeconfig?.reveal();
  */
 export class Secret {
   readonly #value: string;

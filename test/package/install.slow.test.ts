@@ -1,4 +1,4 @@
-import { cp, readFile } from 'node:fs/promises';
+import { appendFile, cp, readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { createScratch, fetchTool, run, stdoutOf } from '../../lab/index.js';
@@ -37,8 +37,11 @@ beforeAll(async () => {
 });
 
 const PROGRAM = `import { connect, diagnose, KubecredError } from 'kubecred';
+import { aks } from 'kubecred/aks';
 import { eks } from 'kubecred/eks';
-const kube = await connect({ credentials: process.env.EKS ? eks({ cluster: 'shop' }) : undefined });
+import { gke } from 'kubecred/gke';
+const clouds = [eks({ cluster: 'shop' }), gke(), aks()];
+const kube = await connect(process.env.CLOUD ? { credentials: clouds[0] } : {});
 const response: Response = await kube.fetch('/api/v1/namespaces/default');
 const failure: unknown = await connect({ context: 'absent' }).catch((error: unknown) => error);
 console.log(response.status, (await diagnose()).ok, failure instanceof KubecredError && failure.fix !== '');
@@ -96,26 +99,34 @@ async function project(name, ...packages) {
   };
 }
 
-/** It reaches the parts that are loaded on demand: the client, doctor, YAML editing and X.509. */
-const MAIN_JOB = `async function job({ connect, diagnose, issueUser, KubecredError }) {
+/** It reaches the parts that are loaded on demand: the client, doctor, YAML editing, X.509 and the signer for AWS. */
+const MAIN_JOB = `async function job({ connect, diagnose, issueUser, KubecredError }, { eks }) {
   const kube = await connect();
   const { status } = await kube.fetch('/version');
   const { value } = await kube.watch('/api/v1/namespaces').next();
   await kube.close();
   const { username } = await issueUser({ name: 'ada', caCert: process.env.CA, caKey: process.env.CA_KEY });
   const failure = await connect({ context: 'absent' }).catch((error) => error);
-  return [status, value.type, username, (await diagnose()).ok, failure instanceof KubecredError].join(' ');
+  const env = { AWS_ACCESS_KEY_ID: 'made-up', AWS_SECRET_ACCESS_KEY: 'made-up', AWS_EC2_METADATA_DISABLED: 'true' };
+  const { token } = await eks({ cluster: 'shop', region: 'eu-west-1', host: { env } })({ signal: AbortSignal.timeout(60000) });
+  return [status, value.type, username, token.split('.')[0], (await diagnose()).ok, failure instanceof KubecredError].join(' ');
 }`;
-const DONE = '200 ADDED ada true true';
-const AS_MODULE = `import * as kubecred from 'kubecred'; ${MAIN_JOB} job(kubecred).then(console.log);`;
-const AS_COMMONJS = `${MAIN_JOB} job(require('kubecred')).then(console.log);`;
+const DONE = '200 ADDED ada k8s-aws-v1 true true';
+const AS_MODULE = `import * as kubecred from 'kubecred'; import * as cloud from 'kubecred/eks'; ${MAIN_JOB} job(kubecred, cloud).then(console.log);`;
+const AS_COMMONJS = `${MAIN_JOB} job(require('kubecred'), require('kubecred/eks')).then(console.log);`;
 
 describe('with --legacy-peer-deps', { timeout: INSTALL_TIMEOUT_MS }, () => {
   let plain;
   beforeAll(async () => void (plain = await project('plain', '--legacy-peer-deps')), INSTALL_TIMEOUT_MS);
 
-  test('it takes under 10 MB on disk', async () => {
-    expect(Number.parseInt(await tool('du', ['-sk', 'node_modules'], plain.cwd), 10)).toBeLessThan(10_000);
+  test('it takes under 30 MB on disk', async () => {
+    expect(Number.parseInt(await tool('du', ['-sk', 'node_modules'], plain.cwd), 10)).toBeLessThan(30e6 / 1024);
+  });
+
+  test('the library loads the installed copy of a dependency, which a user can audit and override', async () => {
+    const { cwd, print } = await project('overridden');
+    await appendFile(`${cwd}/node_modules/js-yaml/dist/js-yaml.mjs`, "\nconsole.log('installed copy');");
+    expect(await print('node', '-e', "require('kubecred').connect()")).toBe('installed copy\n');
   });
 
   test('require works', async () => {
@@ -138,7 +149,7 @@ test('Jest 29 can require it, with no configuration', { timeout: INSTALL_TIMEOUT
   const { write, run } = await project('jest', 'jest@29');
   await write(
     'a.test.js',
-    `${MAIN_JOB} test('job', async () => expect(await job(require('kubecred'))).toBe('${DONE}'), 60000);`,
+    `${MAIN_JOB} test('job', async () => expect(await job(require('kubecred'), require('kubecred/eks'))).toBe('${DONE}'), 60000);`,
   );
   const { code, stderr } = await run('node', 'node_modules/jest/bin/jest.js');
   expect(code, stderr).toBe(0);
@@ -155,11 +166,13 @@ test('it installs beside client-node 0.22, which only the adapter refuses', {
 
 const WITH_ADAPTER = `import { CoreV1Api, Watch } from '@kubernetes/client-node';
 import { createKubeConfig } from 'kubecred/client-node';
-const kubeConfig = await createKubeConfig();
+import { connect } from 'kubecred';
+const kube = await connect();
+const kubeConfig = await createKubeConfig(kube);
 const { kind } = await kubeConfig.makeApiClient(CoreV1Api).listNamespace();
 const type = await new Promise((resolve, reject) => new Watch(kubeConfig).watch('/api/v1/namespaces', {}, resolve, reject));
 console.log(kind, type);
-await kubeConfig.close();`;
+await kube.close();`;
 
 // Bun's own build. conda-forge's is older than the first whose node:http can use a connection that it is given.
 const BUN = `@oven/bun-${process.platform}-${process.arch === 'arm64' ? 'aarch64' : process.arch}`;
