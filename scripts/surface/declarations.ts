@@ -22,7 +22,8 @@ function passedOn(file: string): string[] {
 /** Where a name that `file` uses is declared, and how. Nothing for a name of Node or of another package. */
 function find(file: string, name: string): { file: string; text: string } | undefined {
   const source = read(file);
-  const text = [...source.matchAll(DECLARATION)].find((match) => match[1] === name)?.[0];
+  // A type and a constant may share a name.
+  const text = [...source.matchAll(DECLARATION)].flatMap(([whole, own]) => (own === name ? whole : [])).join('\n');
   if (text) return { file, text };
   const from = new RegExp(
     `^(?:import|export) (?:type )?\\{[^}]*\\b${name}\\b[^}]*\\} from '(\\.[^']*)\\.js'`,

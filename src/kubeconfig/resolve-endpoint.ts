@@ -26,6 +26,9 @@ export function parseServer(written: string, origin: Origin | undefined): { serv
   // kubectl settles the scheme before it looks at the CA, so no scheme always means http.
   const full = hasScheme ? written : `http://${written}`;
   if (/[\p{Cc}\p{Cf}]|^[^/]*\/\/[^/]*[\s\\]/u.test(full)) throw invalid('holds white space or a stray character');
+  if (/^[^/]*\/\/(?::\d*\/?)?$/.test(full)) {
+    throw invalid('has no host', 'Write it as https://HOST:PORT. A variable was probably empty when it was written.');
+  }
   if (/^[^/]*\/\/\[[^\]:]*\]/.test(full)) {
     throw invalid(
       'has brackets around a host that is not IPv6',

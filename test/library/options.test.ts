@@ -4,6 +4,7 @@ import { kubeconfigText, startFakeServer } from '../../lab/index.js';
 import { createKubeConfig } from '../../src/client-node/index.js';
 import {
   connect,
+  diagnose,
   issueKubeletClient,
   issueServiceAccount,
   issueUser,
@@ -28,6 +29,7 @@ const loginSentBy = async (options) => (await (await owned(connect(options))).fe
 describe.each([
   ['connect', connect],
   ['createKubeConfig', createKubeConfig],
+  ['diagnose', diagnose],
 ])('%s', (_name, open) => {
   test.each([
     [{ credential: { token: 'a' } }, 'the nearest is credentials'],
@@ -84,4 +86,19 @@ test('watch and watchClusters refuse an unknown option', async () => {
   const kube = await owned(connect({ host: (await setUp()).host }));
   expect((await failureOf(kube.watch('/api/v1/pods', { onSynced() {} }).next())).message).toContain('is onSync');
   expect((await failureOf(watchClusters(kube, { selector: 'a=b' }).next())).message).toContain('is labelSelector');
+});
+
+test.each([
+  ['https://:6443', 'has no host'],
+  ['https://[cluster.test]:6443', 'brackets around a host'],
+  ['https://fd00::1:6443', 'IPv6 address without brackets'],
+])('the server %s is refused by its cause', async (server, words) => {
+  const error = await failureOf(connect({ server, host: hostOf(await testScratch()) }));
+  expect(error).toMatchObject({ code: 'server-invalid', message: expect.stringContaining(words) });
+});
+
+test('diagnose too keeps the current login from another server', async () => {
+  const { elsewhere, host } = await setUp();
+  const { findings } = await diagnose({ ...elsewhere, host, offline: true });
+  expect(findings.map(({ code }) => code)).toContain('credential-missing');
 });

@@ -55,7 +55,10 @@ test('a strict program compiles, with details that the code narrows', async () =
   await symlink(`${ROOT}node_modules/@types`, scratch.path('node_modules/@types'));
   const flags = '--noEmit --strict --exactOptionalPropertyTypes --skipLibCheck --module nodenext --types node';
   const file = await scratch.write('main.mts', PROGRAM);
-  const result = await run(`${ROOT}node_modules/.bin/tsc`, [...flags.split(' '), file], { cwd: scratch.dir, env: process.env });
+  const result = await run(`${ROOT}node_modules/.bin/tsc`, [...flags.split(' '), file], {
+    cwd: scratch.dir,
+    env: process.env,
+  });
   expect(result).toMatchObject({ code: 0, stdout: '' });
 });
 
