@@ -22,7 +22,10 @@ const PROGRAM = `
   const timed = async (work) => { const start = performance.now(); await work(); return performance.now() - start; };
   const ours = async () => (await import(library + name + '.js'))[name]()({ signal: new AbortController().signal });
   const env = { ...process.env, HOME: mkdtempSync(process.env.HOME + '/') };
-  const [first, next] = [await timed(ours), await timed(ours)];
+  const first = await timed(ours);
+  // The next one is due an hour later, when a short-lived cache no longer helps.
+  Date.now = ((now) => () => now() + 3_600_000)(Date.now);
+  const next = await timed(ours);
   console.log(JSON.stringify({ first, next, plugin: await timed(() => execFileSync(plugin, args, { env })) }));`;
 
 export function measure(): Promise<Figure[]> {

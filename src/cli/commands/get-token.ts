@@ -37,6 +37,6 @@ export function define(command: Command): void {
     'kubecred get-token --oidc-issuer-url https://login.example.com --oidc-client-id kubernetes',
     'kubecred get-token --eks-cluster shop --region eu-west-1',
     'kubecred get-token --gke',
-    `kubecred get-token --aks-server-id ${AKS_SERVER_ID} --login workloadidentity`,
+    `kubecred get-token --aks-server-id ${AKS_SERVER_ID}`,
   );
 }

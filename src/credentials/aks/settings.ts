@@ -40,7 +40,7 @@ export interface AksSettings {
 export const AKS_SERVER_ID = '6dae42f8-4368-4678-94ff-3960e28e3630';
 
 export const AKS_FLAGS = {
-  'aks-server-id': ['id', `make a token for AKS, whose id is usually ${AKS_SERVER_ID}`],
+  'aks-server-id': ['id', 'make a token for AKS; see the example for the usual id'],
   login: ['method', 'spn, workloadidentity or msi (default: by the AZURE_ variables that are set)'],
   'tenant-id': ['id', 'the Entra tenant'],
   'client-id': ['id', 'the application or the managed identity'],
