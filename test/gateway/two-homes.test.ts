@@ -126,7 +126,8 @@ function updateKubeconfig(file, { update: name, cluster, token }) {
 /** Nobody has any right, so the refusal names the user, whose name holds the cluster, and the namespace. */
 async function whereIs(home, wrapper) {
   const { stderr } = await home.run([...wrapper, 'kubectl', 'get', 'configmap', 'x']);
-  const [, user, namespace] = /User "(\S+)" cannot get .* namespace "(\w+)"/.exec(stderr) ?? [];
+  // With no credential, kubectl asks for a user name, and kubecred never asks. Neither is logged in.
+  const [, user, namespace] = /User "(\w+@\w+)" cannot get .* namespace "(\w+)"/.exec(stderr) ?? [];
   return { place: user && `${user} in ${namespace}`, user, code: /\[([a-z]+(?:-[a-z]+)*)\]/.exec(stderr)?.[1], stderr };
 }
 
@@ -139,12 +140,12 @@ async function whoami(home, wrapper) {
     cwd: home.scratch.dir,
     interactive: false,
   });
-  return (await findLogin({}, host, new AbortController().signal).catch(() => undefined))?.identity.username;
+  return (await findLogin({}, host, new AbortController().signal).catch(() => undefined))?.identity?.username;
 }
 
 test('every request has the cluster, user and namespace that it has with no agent', {
   timeout: 60_000 + SEQUENCES * 15_000,
-}, async () => {
+}, async ({ task }) => {
   for (const [suffix, { tokens }] of Object.entries(clusters)) {
     for (const token of PEOPLE) tokens.mint({ token, user: `${token}@${suffix}`, groups: [] });
   }
@@ -187,7 +188,7 @@ test('every request has the cluster, user and namespace that it has with no agen
     const [expected, result] = await both((home) =>
       home.run(['kubectl', 'config', ...args], home === served && { KUBECONFIG: file }),
     );
-    expect(result.code, result.stderr).toBe(expected.code);
+    expect.soft(result.code, `${JSON.stringify(step)}\n${result.stderr}`).toBe(expected.code);
     return undefined;
   };
 
@@ -205,18 +206,21 @@ test('every request has the cluster, user and namespace that it has with no agen
     const isEarly = !first.place && expected.place && first.code !== 'gateway-marker-invalid';
     const found = isEarly ? await catchUp().then(() => whereIs(served, wrapper)) : first;
     if (isEarly)
-      expect(
-        first.code ?? (/does not exist|not found|refused/.test(first.stderr) && 'no such context yet'),
-        `${story}\n${first.stderr}`,
-      ).toBeTruthy();
+      expect
+        .soft(
+          first.code ?? (/does not exist|not found|refused/.test(first.stderr) && 'no such context yet'),
+          `${story}\n${first.stderr}`,
+        )
+        .toBeTruthy();
     // --files would give a limited shell the real credential.
     if (isLimited() && wrapper.includes('--files') && found.code === 'gateway-marker-invalid') counts.refused += 1;
     else {
-      expect(found.place, `${story}\n${found.stderr}\n${expected.stderr}`).toBe(expected.place);
+      expect.soft(found.place, `${story}\n${found.stderr}\n${expected.stderr}`).toBe(expected.place);
       counts[isEarly ? 'refusedOnce' : expected.place ? 'same' : 'bothFail'] += 1;
-      expect(await whoami(served, wrapper), story).toBe(expected.user);
+      expect.soft(await whoami(served, wrapper), story).toBe(expected.user);
     }
+    if ((index + 1) % 100 === 0) console.log(JSON.stringify({ ...counts, failed: task.result.errors?.length ?? 0 }));
   }
-  console.log(counts);
+  console.log(JSON.stringify(counts));
   expect(counts.same).toBeGreaterThan(SEQUENCES / 2);
 });

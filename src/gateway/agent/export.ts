@@ -60,7 +60,7 @@ const RETRY_MS = 2000;
 // The time between kubectl's reading of a kubeconfig and its writing it back.
 const OVERLAP_MS = 100;
 // The time between kubectl's reading of its kubeconfig and its connecting, and then to its last request.
-const CONNECT_MS = 500;
+const CONNECT_MS = 1000;
 const COMMAND_MS = 10_000;
 
 /** No context has an empty name. */
