@@ -13,7 +13,7 @@ const EVERY_LOGIN = [
   'inline',
   'key',
   'script',
-  'stored',
+  'stored', 'terraform', 'text',
   'variable',
 ];
 

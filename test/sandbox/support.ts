@@ -35,6 +35,8 @@ export async function workstation() {
   mkdirSync(scratch.path('home/work'));
   const env = {
     AWS_SECRET_ACCESS_KEY: `${planted}-variable`,
+    KUBECONFIG_YAML: `${planted}-text`,
+    KUBE_CONFIG_PATH: await scratch.write('home/terraform', `${planted}-terraform`),
     COLOUR: 'blue',
     PATH: `${scratch.bin}:/usr/bin:/bin`,
   };

@@ -9,6 +9,7 @@ import type { CheckState } from '../check.js';
 import { createFixedSession, tryHandshake } from '../evidence/session.js';
 import { type Review, reviewSelf } from '../identity/review.js';
 import { attempt } from '../result.js';
+import { adviseSandboxRuntime } from './sandbox-runtime.js';
 
 // The gateway logs in and connects before it answers, and gives up on a connection after 30 s.
 const GATEWAY_TIMEOUT_MS = 45_000;
@@ -18,23 +19,25 @@ export function nameGateway({ by }: Marker): string {
 }
 
 function stoppedError({ target: { endpoint }, host }: CheckState, marker: Marker): KubecredError {
+  const route = resolveRoute(endpoint, host);
+  const inSandbox = adviseSandboxRuntime(route, host);
   const details = {
     origin: endpoint.origin,
     evidence: [
-      `This kubeconfig leads to ${nameGateway(marker)}, and nothing answers at ${formatAddress(resolveRoute(endpoint, host))}`,
+      `This kubeconfig leads to ${nameGateway(marker)}, and nothing answers at ${formatAddress(route)}`,
     ],
   };
   return marker.by === 'agent'
     ? new KubecredError('agent-not-running', 'the kubecred agent is not running, or cannot be reached from here', {
         ...details,
-        fix: 'Start it. A sandbox has to share the network of the machine where it runs:\n  kubecred agent start',
+        fix: inSandbox ?? 'Start it. A sandbox has to share the network of the machine where it runs:\n  kubecred agent start',
       })
     : new KubecredError(
         'gateway-not-running',
         'the kubecred run that wrote this kubeconfig has ended, or cannot be reached from here',
         {
           ...details,
-          fix: 'This kubeconfig works only while that command runs. Start the program under kubecred run again, or use the original kubeconfig. A container needs --network host, or run --listen.',
+          fix: inSandbox ?? 'This kubeconfig works only while that command runs. Start the program under kubecred run again, or use the original kubeconfig. A container needs --network host, or run --listen.',
         },
       );
 }

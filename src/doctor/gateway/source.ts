@@ -8,6 +8,7 @@ import type { CheckState, Run } from '../check.js';
 import { statOf } from '../evidence/disk.js';
 import { passesCredential } from '../options.js';
 import { attempt } from '../result.js';
+import { isInSandboxRuntime } from './sandbox-runtime.js';
 
 export interface Gateway {
   readonly marker: Marker;
@@ -43,6 +44,8 @@ export async function planGateway(
     !context ||
     !isFromFiles ||
     isOverridden ||
+    // The source is visible there, and its cluster is out of reach.
+    isInSandboxRuntime(host) ||
     (marker.overridden && marker.by === 'run') ||
     !canSee(marker, isAgentInReach)
   )

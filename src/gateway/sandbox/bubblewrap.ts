@@ -6,6 +6,7 @@ import { ifPossible, realPath } from '../../core/files.js';
 import { envOf, type Host } from '../../core/host.js';
 import { printable, shellCommand } from '../../core/text.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
+import { RUN_VARIABLE } from '../run/inside.js';
 import type { SandboxKind } from './flags.js';
 
 const APPARMOR_SETTING = '/proc/sys/kernel/apparmor_restrict_unprivileged_userns';
@@ -66,7 +67,7 @@ export function explainFailure(
     return unavailableError(kind, reason, advice, ['Its own message is above']);
   }
   const evidence = [printable(stderr.trim().slice(0, 300))];
-  if (envOf(host, 'KUBECRED_RUN')) {
+  if (envOf(host, RUN_VARIABLE)) {
     return unavailableError(
       kind,
       `${reason} inside another run`,

@@ -2,10 +2,11 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { ifPossible, isFile, MIB } from '../../core/files.js';
-import type { Host } from '../../core/host.js';
+import { envOf, type Host } from '../../core/host.js';
+import { expandPath } from '../../credentials/plugin-flags.js';
 import { userHome } from '../../credentials/state-folder.js';
 import { type Kubeconfig, loadKubeconfigFile } from '../../kubeconfig/load.js';
-import { locateKubeconfig } from '../../kubeconfig/locate.js';
+import { splitPathList } from '../../kubeconfig/locate.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 
 export interface Kubeconfigs {
@@ -21,6 +22,9 @@ const SYSTEM_KUBECONFIGS = [
   '/etc/rancher/k3s/k3s.yaml',
   '/etc/rancher/rke2/rke2.yaml',
 ];
+
+// Terraform's providers and mcp-server-kubernetes read these in place of KUBECONFIG.
+const PATH_VARIABLES = ['KUBE_CONFIG_PATH', 'KUBE_CONFIG_PATHS', 'KUBECONFIG_PATH'];
 
 function entriesOf(folder: string): string[] {
   return (ifPossible(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
@@ -38,11 +42,14 @@ export function locateKubeFolder(host: Host): string {
 /** `named` are further paths that are known to be kubeconfigs. One that cannot be parsed is still listed. */
 export async function loadKubeconfigs(config: Kubeconfig, named: readonly string[], host: Host): Promise<Kubeconfigs> {
   const folder = locateKubeFolder(host);
+  const inVariables = ['KUBECONFIG', ...PATH_VARIABLES]
+    .flatMap((name) => splitPathList(envOf(host, name) ?? '', host))
+    .map((path) => expandPath(path, host));
   const known = [
     ...new Set([
       ...config.location.paths,
       ...named,
-      ...locateKubeconfig(undefined, host).paths,
+      ...inVariables,
       join(folder, 'config'),
     ]),
   ];

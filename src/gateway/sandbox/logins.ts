@@ -39,6 +39,8 @@ const VENDORS: readonly accounts.Account[] = [
 const SYSTEM_FOLDERS = ['/etc/kubernetes', '/etc/rancher', '/var/lib/kubelet'];
 /** A job needs these for other work, and they give no access. */
 const HARMLESS_VARIABLE = /_(?:REGION|DISABLED|CA_BUNDLE)$|^KUBECACHEDIR$/;
+/** CI jobs and MCP servers keep a whole kubeconfig in these. */
+const KUBECONFIG_VARIABLE = /^KUBE_CONFIG$|KUBE_?CONFIG_(?:YAML|JSON|DATA|CONTENTS?|B64|BASE64)$/;
 const MIN_SECRET_LENGTH = 8;
 
 /** The method's own facts. A plugin that is not known may start one that is, as aws-vault or a shell does. */
@@ -135,7 +137,7 @@ export function listLogins({ paths, files }: Kubeconfigs, options: TargetOptions
       ...loginPaths('secret', "the pod's service account", '/', host.serviceAccountDir),
     ],
     holdsLogin(name, value) {
-      if (secrets.some((secret) => value.includes(secret))) return true;
+      if (KUBECONFIG_VARIABLE.test(name) || secrets.some((secret) => value.includes(secret))) return true;
       // With these, a client would look for the pod's token in place of the kubeconfig.
       if (isInPod && name.startsWith('KUBERNETES_SERVICE_')) return true;
       if (accounts.isHomeVariable(name) || HARMLESS_VARIABLE.test(name)) return false;
