@@ -70,7 +70,10 @@ describeNeeding(['bubblewrap'], '--isolate', () => {
 
     const env = { PATH: [`${prefix}/bin`, scratch.path('home/app/node_modules/.bin'), options.env.PATH].join(':') };
     const output = (...words) => stdoutOf(scratch.cli(['run', '--isolate', '--', ...words], { ...options, env }));
-    for (const name of ['global', 'local']) expect(await output(name)).toBe(`${prefix}/bin/node\n`);
+    const script = scratch.path('home/app/node_modules/local/cli.js');
+    for (const words of [['global'], ['local'], ['sh', '-c', 'env local|cat'], ['node', script]]) {
+      expect(await output(...words)).toBe(`${prefix}/bin/node\n`);
+    }
     expect(await output(`${venv}/bin/tool`)).toBe('from its library\n');
     expect(await output('sh', '-c', `kubecred --version; cat ${others.join(' ')} 2>/dev/null; :`)).toMatch(
       /^[\d.]+\n$/,

@@ -10,9 +10,8 @@ describeNeeding(['bubblewrap', 'socat', 'rg'], "inside Anthropic's sandbox-runti
   const cluster = useCluster();
 
   test.each([
-    ['run', 'kubecred run --'],
     ['a limited run', 'kubecred run --read-only --'],
-    ['the agent', 'eval "$(kubecred agent env --shell bash)";'],
+    ['the agent', 'kubecred agent start >&2; eval "$(kubecred agent env --shell bash)";'],
   ])("doctor gives the manual's line, and kubectl then reaches %s", { timeout: 600_000 }, async (_name, start) => {
     const scratch = await readerScratch();
     await furnish(scratch, { cluster: cluster.cluster, user: { token: cluster.staticTokens.admin } });

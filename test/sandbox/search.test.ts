@@ -13,7 +13,9 @@ const EVERY_LOGIN = [
   'inline',
   'key',
   'script',
-  'stored', 'terraform', 'text',
+  'stored',
+  'terraform',
+  'text',
   'variable',
 ];
 

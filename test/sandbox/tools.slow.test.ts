@@ -9,7 +9,12 @@ import { readerScratch } from '../support/examples.js';
 import { owned, useCluster } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 
-const configMap = (name, colour, rest) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, ...rest }, data: { colour } });
+const configMap = (name, colour, rest) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name, ...rest },
+  data: { colour },
+});
 
 /** Speaks the Model Context Protocol to a server, one line of JSON at a time. Returns a function that calls a tool. */
 async function connectMcp(running) {
@@ -20,7 +25,11 @@ async function connectMcp(running) {
     const lines = () => running.output().stdout.split('\n').slice(0, -1);
     return until(() => lines().find((line) => line.startsWith('{') && JSON.parse(line).id === id));
   };
-  await ask('initialize', { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'test', version: '1' } });
+  await ask('initialize', {
+    protocolVersion: '2025-06-18',
+    capabilities: {},
+    clientInfo: { name: 'test', version: '1' },
+  });
   send({ method: 'notifications/initialized' });
   return ([name, input]) => ask('tools/call', { name, arguments: input });
 }
@@ -75,7 +84,10 @@ describeNeeding(['bubblewrap'], 'real tools', () => {
       const approve = await startApprove(scratch);
       const [shown, refused] = await Promise.all([approve.answer('n'), call([remove, object])]);
       expect(shown).toContain('delete configmaps "keep"');
-      expect([refused, (await stored('configmaps/keep')).kind]).toEqual([expect.stringContaining('approval-refused'), 'ConfigMap']);
+      expect([refused, (await stored('configmaps/keep')).kind]).toEqual([
+        expect.stringContaining('approval-refused'),
+        'ConfigMap',
+      ]);
       await Promise.all([approve.answer('y'), call([remove, object])]);
       expect((await stored('configmaps/keep')).code).toBe(404);
     });

@@ -23,21 +23,23 @@ function stoppedError({ target: { endpoint }, host }: CheckState, marker: Marker
   const inSandbox = adviseSandboxRuntime(route, host);
   const details = {
     origin: endpoint.origin,
-    evidence: [
-      `This kubeconfig leads to ${nameGateway(marker)}, and nothing answers at ${formatAddress(route)}`,
-    ],
+    evidence: [`This kubeconfig leads to ${nameGateway(marker)}, and nothing answers at ${formatAddress(route)}`],
   };
   return marker.by === 'agent'
     ? new KubecredError('agent-not-running', 'the kubecred agent is not running, or cannot be reached from here', {
         ...details,
-        fix: inSandbox ?? 'Start it. A sandbox has to share the network of the machine where it runs:\n  kubecred agent start',
+        fix:
+          inSandbox ??
+          'Start it. A sandbox has to share the network of the machine where it runs:\n  kubecred agent start',
       })
     : new KubecredError(
         'gateway-not-running',
         'the kubecred run that wrote this kubeconfig has ended, or cannot be reached from here',
         {
           ...details,
-          fix: inSandbox ?? 'This kubeconfig works only while that command runs. Start the program under kubecred run again, or use the original kubeconfig. A container needs --network host, or run --listen.',
+          fix:
+            inSandbox ??
+            'This kubeconfig works only while that command runs. Start the program under kubecred run again, or use the original kubeconfig. A container needs --network host, or run --listen.',
         },
       );
 }

@@ -55,7 +55,7 @@ export async function planGateway(
     options: { ...options, kubeconfig: undefined, context: name, namespace: namespace || context.fields.namespace },
     // A plugin that calls kubectl must not be led back into the gateway.
     host: { ...host, env: { ...host.env, KUBECONFIG: marker.sources.join(pathsOf(host).delimiter) } },
-    gateway: { context: context.name, kubeconfig, namespace, isLimited: marker.overridden },
+    gateway: { context: context.name, kubeconfig, namespace },
   };
   return { marker, source };
 }

@@ -1,6 +1,6 @@
 // The sandbox of a limit: the machine as usual, without the logins.
 import { accessSync, constants, mkdirSync, readFileSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
+import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubecredError } from '../../core/error.js';
 import { ifPossible, isFile, realPath } from '../../core/files.js';
 import { envOf, type Host } from '../../core/host.js';
@@ -67,12 +67,21 @@ function kubeFolderMounts(folder: string, kubeconfig: string): Mount[] {
   ];
 }
 
-/** Through these, a program could type an answer into the terminal of `kubecred approve`. */
+function locateTmux(host: Host): string {
+  return resolve(host.cwd, envOf(host, 'TMUX_TMPDIR') ?? '/tmp', `tmux-${process.getuid?.()}`);
+}
+
+/** A new window of these runs outside the sandbox, with your logins. Keys can be sent to `kubecred approve` too. */
 function terminalSockets(host: Host): LoginPath[] {
-  const tmux = join(envOf(host, 'TMUX_TMPDIR') ?? '/tmp', `tmux-${process.getuid?.()}`);
   const screen = envOf(host, 'SCREENDIR') ?? `/run/screen/S-${envOf(host, 'USER')}`;
-  ifPossible(() => mkdirSync(tmux, { mode: 0o700 }));
-  return loginPaths('private', 'your terminals', host.cwd, tmux, envOf(host, 'TMUX')?.split(',')[0], screen);
+  return loginPaths(
+    'private',
+    'your terminals',
+    host.cwd,
+    locateTmux(host),
+    envOf(host, 'TMUX')?.split(',')[0],
+    screen,
+  );
 }
 
 function checkCanStart({ command, host }: LayoutInput, logins: readonly LoginPath[]): void {
@@ -96,7 +105,7 @@ function checkCanStart({ command, host }: LayoutInput, logins: readonly LoginPat
 
 export function planHiding(input: LayoutInput): (files: RunFiles) => Layout {
   const { host, options, config } = input;
-  const logins = [...input.logins.paths, ...(options.ask ? terminalSockets(host) : [])];
+  const logins = [...input.logins.paths, ...terminalSockets(host)];
   checkCanStart(input, logins);
   const isKept = ([name, value = '']: [string, string | undefined]): boolean =>
     options.allowEnv?.includes(name) || !input.logins.holdsLogin(name, value);
@@ -107,6 +116,9 @@ export function planHiding(input: LayoutInput): (files: RunFiles) => Layout {
     for (const { path, kind } of logins) {
       if (kind === 'cache') ifPossible(() => mkdirSync(path, { recursive: true, mode: 0o700 }));
     }
+    // A person may start tmux later, for the terminal in which to answer.
+    if (options.ask) ifPossible(() => mkdirSync(locateTmux(host), { mode: 0o700 }));
+    const ownTmux = kindOfFile(locateTmux(host)) && { TMUX: undefined, TMUX_TMPDIR: dirname(kubeconfig) };
     const masks = planMasks(logins, [WHOLE_MACHINE], [realPath(host.cwd), realPath(userHome(host))]);
     const masked = [WHOLE_MACHINE, ...masks.mounts];
     const unchangeable = [...locked, ...logins.flatMap(({ path, kind }) => (kind === 'trusted' ? path : []))]
@@ -140,7 +152,7 @@ export function planHiding(input: LayoutInput): (files: RunFiles) => Layout {
     return {
       namespaces: namespaceOptions(),
       mounts: formatMounts(mounts),
-      env: { ...variables, ...given },
+      env: { ...variables, ...ownTmux, ...given },
       watched: masks.watched,
       // From a folder that was opened outside, every path leads around the mounts.
       mayInherit: (path) =>

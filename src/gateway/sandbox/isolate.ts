@@ -11,7 +11,7 @@ import { planMasks } from './masks.js';
 import { bind, emptyFolder, formatMounts, type Mount, symlink, visibilityOf } from './mounts.js';
 import { foldersAbove, isInside, linksTo, stepsTo } from './paths.js';
 import { checkShares, resolveShares, type Share } from './shares.js';
-import { findToolFiles } from './tools.js';
+import { findToolFiles, listPrograms } from './tools.js';
 
 export interface Isolation {
   /** For exec plugins, which run outside and must not find anything that the command wrote. */
@@ -70,7 +70,7 @@ function ownFiles(): string[] {
 function addTools(base: readonly Mount[], { command, host }: LayoutInput, logins: readonly LoginPath[]): Mount[] {
   const mounts = [...base];
   const canChange = (path: string): boolean => visibilityOf(path, base) === 'writable';
-  const { paths, links } = findToolFiles([command[0] ?? '', process.execPath, ...TOOLS], canChange, host);
+  const { paths, links } = findToolFiles([...listPrograms(command, host), process.execPath, ...TOOLS], canChange, host);
   const closed = logins.filter((login) => isSecret(login) || login.kind === 'parent');
   const realPaths = closed.map(({ path }) => realPath(path));
   // A login inside a package is masked later.

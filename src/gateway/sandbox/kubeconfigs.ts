@@ -45,14 +45,7 @@ export async function loadKubeconfigs(config: Kubeconfig, named: readonly string
   const inVariables = ['KUBECONFIG', ...PATH_VARIABLES]
     .flatMap((name) => splitPathList(envOf(host, name) ?? '', host))
     .map((path) => expandPath(path, host));
-  const known = [
-    ...new Set([
-      ...config.location.paths,
-      ...named,
-      ...inVariables,
-      join(folder, 'config'),
-    ]),
-  ];
+  const known = [...new Set([...config.location.paths, ...named, ...inVariables, join(folder, 'config')])];
   // People keep more of them in ~/.kube, beside programs and archives.
   const others = entriesOf(folder).filter(
     (path) => !known.includes(path) && basename(path) !== 'kuberc' && isFile(path) && statSync(path).size < MIB,

@@ -7,6 +7,7 @@ import { accountOf } from '../../credentials/exec/known-plugins.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import { expandPath } from '../../credentials/plugin-flags.js';
 import { locateStateFolder, userHome } from '../../credentials/state-folder.js';
+import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
@@ -24,6 +25,12 @@ export interface Logins {
   readonly paths: readonly LoginPath[];
   /** Whether a variable holds a login, or chooses one. */
   holdsLogin(name: string, value: string): boolean;
+}
+
+interface Plugin {
+  readonly exec: ExecFields;
+  readonly folder: string;
+  readonly accounts: readonly AccountFacts[];
 }
 
 /** The first store of each is its folder. */
@@ -44,8 +51,7 @@ const KUBECONFIG_VARIABLE = /^KUBE_CONFIG$|KUBE_?CONFIG_(?:YAML|JSON|DATA|CONTEN
 const MIN_SECRET_LENGTH = 8;
 
 /** The method's own facts. A plugin that is not known may start one that is, as aws-vault or a shell does. */
-function accountsOfUser(file: KubeconfigFile, user: string, host: Host): AccountFacts[] {
-  const config = { ...mergeKubeconfigs([file]), currentContext: '', location: { source: 'none', paths: [] } } as const;
+function accountsOfUser(config: Kubeconfig, user: string, host: Host): AccountFacts[] {
   const facts = ifPossible(() =>
     resolveMethod(resolveTarget(config, { user, server: 'https://cluster' }, host), host).facts(),
   );
@@ -55,24 +61,31 @@ function accountsOfUser(file: KubeconfigFile, user: string, host: Host): Account
   return [facts, ...wordsOf(args, host).map((command) => accountOf({ ...stanza, command }, host))];
 }
 
-/** By stanza. Many users of one kubeconfig have the same. */
+/** The stanzas of a fleet differ only in names that lead to no file. Each is slow to examine, so one stands for all. */
+function shapeOf({ command, args, env }: Pick<ExecFields, 'command' | 'args' | 'env'>): string {
+  const kept = args.filter(
+    (_, index) => !/^--(?:cluster-name|cluster-id|region|profile|role|role-arn)$/.test(args[index - 1] ?? ''),
+  );
+  return JSON.stringify([command, kept, env.filter(({ name }) => !/^AWS_(?:PROFILE|REGION)$/.test(name))]);
+}
+
 function listPlugins(files: readonly KubeconfigFile[], host: Host): Plugin[] {
   const plugins = new Map<string, Plugin>();
   for (const file of files) {
     const folder = dirname(file.file);
+    const config: Kubeconfig = {
+      ...mergeKubeconfigs([file]),
+      currentContext: '',
+      location: { source: 'none', paths: [] },
+    };
     for (const [name, { fields }] of file.users) {
       const { exec } = fields;
-      const key = JSON.stringify([folder, exec]);
-      if (exec && !plugins.has(key)) plugins.set(key, { exec, folder, accounts: accountsOfUser(file, name, host) });
+      if (!exec) continue;
+      const key = folder + shapeOf(exec);
+      if (!plugins.has(key)) plugins.set(key, { exec, folder, accounts: accountsOfUser(config, name, host) });
     }
   }
   return [...plugins.values()];
-}
-
-interface Plugin {
-  readonly exec: ExecFields;
-  readonly folder: string;
-  readonly accounts: readonly AccountFacts[];
 }
 
 function pathsOfAccounts(all: readonly AccountFacts[], host: Host): LoginPath[] {
@@ -149,7 +162,7 @@ export function listLogins({ paths, files }: Kubeconfigs, options: TargetOptions
 /** What `--isolate` keeps out too, whether or not a kubeconfig leads to it. */
 export function listOtherLogins({ files }: Kubeconfigs, host: Host): LoginPath[] {
   const stanzas = files.flatMap(({ users }) => [...users.values()].flatMap(({ fields }) => fields.exec ?? []));
-  const environments = new Map(stanzas.map(({ env }) => [JSON.stringify(env), env]));
+  const environments = new Map(stanzas.map(({ env }) => [shapeOf({ command: '', args: [], env }), env]));
   // A stanza's variables may choose other files.
   const hosts = [[], ...environments.values()].map((env) => ({
     ...host,

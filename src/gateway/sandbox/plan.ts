@@ -45,14 +45,16 @@ export interface Sandbox {
 
 /** Fails, before anything is started or written, if there can be no such sandbox. */
 export async function planSandbox(kind: SandboxKind, request: SandboxRequest): Promise<Sandbox> {
-  const { command, config, options, host, onProblem } = request;
+  const { command, config, options, onProblem } = request;
+  // Each read of process.env is a call into the system's library, and there are thousands here.
+  const host = { ...request.host, env: { ...request.host.env } };
   // Any other system gets its refusal before its paths are read as Linux's.
   if (host.platform !== 'linux') locateBubblewrap(kind, host);
   const rules = (options.allowHost ?? []).flatMap((list) => list.split(',')).map(parseHostRule);
   const gateways = listGatewayFolders(host);
   const kubeconfigs = await loadKubeconfigs(config, [...request.sources, ...gateways.sources], host);
   const logins = listLogins(kubeconfigs, options, host);
-  const input = { ...request, kubeconfigs, logins: { ...logins, paths: [...logins.paths, ...gateways.folders] } };
+  const input = { ...request, host, kubeconfigs, logins: { ...logins, paths: [...logins.paths, ...gateways.folders] } };
   const { pluginHost, layOut } =
     kind === 'isolate' ? planIsolation(input) : { pluginHost: undefined, layOut: planHiding(input) };
   const file = locateBubblewrap(kind, { ...host, ...pluginHost });

@@ -1,11 +1,12 @@
 // What an isolated command needs in order to start: its file, its package, its interpreter, and the links to them.
 import { existsSync, readFileSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { isMapping, parseJson } from '../../core/encoding.js';
-import { ifPossible, realPath } from '../../core/files.js';
+import { ifPossible, isFile, realPath } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import { userHome } from '../../credentials/state-folder.js';
+import { wordsOf } from './plugin-paths.js';
 import { foldersAbove, isInside, type Link, linksTo } from './paths.js';
 import { interpretersOf } from './scripts.js';
 
@@ -16,6 +17,8 @@ export interface ToolFiles {
 }
 
 const INTERPRETER = /^(?:node|bun|deno|python|pypy|ruby|perl|java)[\d.]*$/;
+const SHELL = /^(?:ba|da|z)?sh$/;
+const LAUNCHER = /^(?:env|nice|nohup|stdbuf|time|timeout|watch|xargs)$/;
 /** The parts of an installation that hold code. Its etc may hold a registry's token. */
 const INSTALLED = ['bin', 'lib', 'lib64', 'libexec', 'share', 'ssl', 'conf', 'pyvenv.cfg'];
 
@@ -29,7 +32,8 @@ function nodePackageOf(file: string): string[] {
   const above = foldersAbove(file);
   const installed = above.findLast((folder) => basename(folder) === 'node_modules');
   if (installed) return [installed];
-  if (!interpretersOf(file).some((program) => /^(?:node|bun)$/.test(basename(program)))) return [];
+  const isScript = interpretersOf(file).some((program) => /^(?:node|bun)$/.test(basename(program)));
+  if (!isScript && !/\.[cm]?[jt]s$/.test(file)) return [];
   const root = above.find(isPackage);
   return [...(root ? [root] : []), ...above.map((folder) => join(folder, 'node_modules'))];
 }
@@ -44,6 +48,15 @@ function installationOf(file: string, home: string): string[] {
   // pip installs there for one user, and the rest of it is that user's data.
   if (prefix === join(home, '.local')) return [join(prefix, 'lib')];
   return existsSync(join(prefix, 'lib')) ? INSTALLED.map((name) => join(prefix, name)) : [];
+}
+
+/** The command, the script of an interpreter, and each word that `sh -c`, `env` or `timeout` may look for on PATH. */
+export function listPrograms([command = '', ...args]: readonly string[], host: Host): string[] {
+  const name = basename(command);
+  const script = (INTERPRETER.test(name) || SHELL.test(name)) && args.find((arg) => !arg.startsWith('-'));
+  const words = SHELL.test(name) || LAUNCHER.test(name) ? wordsOf(args, host) : [];
+  const names = words.filter((word) => /^\w[\w.+-]*$/.test(word));
+  return [...new Set([command, ...(script ? [resolve(host.cwd, script)] : []), ...names])];
 }
 
 /** `canChange` says where an earlier command may have left a link, which must not bring in a file from outside. */
@@ -68,7 +81,7 @@ export function findToolFiles(
   };
   const add = (command: string, isWanted: (file: string) => boolean): void => {
     const found = findCommand(command, host);
-    if (!found || found.state === 'not-runnable' || started.has(found.file) || !isWanted(found.file)) return;
+    if (!found || !isFile(found.file) || started.has(found.file) || !isWanted(found.file)) return;
     started.add(found.file);
     if (!show(found.file)) return;
     const real = realPath(found.file);
