@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { kubeconfigText, stdoutOf } from '../../lab/index.js';
+import { findProgram, kubeconfigText, stdoutOf } from '../../lab/index.js';
+import { owned } from '../support/fixtures.js';
 import { laptop } from './single-sign-on.js';
 import { ANY_PORT, SCOPES } from './support.js';
 
@@ -34,7 +35,8 @@ export function importCases(lab) {
     const me = await laptop(lab);
     const args = ['-c', `${' '.repeat(5000)}touch ran\x1b[2K`, '--client-secret', 'hunter22'];
     const user = exec('sh', args, [{ name: 'LD_PRELOAD', value: '/tmp/x.so' }]);
-    await me.scratch.write('team.yaml', kubeconfigText({ cluster: lab.cluster.cluster, user }));
+    // A token beside a plugin keeps it from running, but only until the token is removed.
+    await me.scratch.write('team.yaml', kubeconfigText({ cluster: lab.cluster.cluster, user: { ...user, token: 'x' } }));
     const { code, stderr } = await me.run('kubecred', 'login', '--from', 'team.yaml');
     expect(stderr).toMatch(
       /runs: LD_PRELOAD=\/tmp\/x.so sh -c \$' +touch ran\\033\[2K' --client-secret \[secret\].*--yes/s,
@@ -44,6 +46,17 @@ export function importCases(lab) {
       false,
       false,
     ]);
+  });
+
+  test('at a terminal it asks, and only a yes adds the file', async () => {
+    const me = await laptop(lab);
+    const command = `kubecred login --from ${lab.cluster.kubeconfig}`;
+    for (const answer of ['', 'y']) {
+      const terminal = await owned(me.scratch.start(findProgram('script'), ['-qec', command, '/dev/null']));
+      await terminal.waitFor(/\[y\/N\]/);
+      terminal.child.stdin.write(`${answer}\n`);
+      expect([(await terminal.result).code, existsSync(me.scratch.path('home/.kube'))]).toEqual(answer ? [0, true] : [1, false]);
+    }
   });
 
   test('an entry whose name is taken gets another, and no context borrows a user', async () => {

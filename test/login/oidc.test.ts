@@ -1,7 +1,7 @@
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { kubeconfigText, sendJson, startHttpServer, unsignedJwt, until } from '../../lab/index.js';
+import { CLI, findProgram, kubeconfigText, sendJson, startHttpServer, unsignedJwt, until } from '../../lab/index.js';
 import { ROBOT_SECRET } from '../../lab/oidc-provider.js';
 import { splitCommand } from '../../src/credentials/plugin-flags.js';
 import { prepareRun } from '../../src/gateway/run/prepare.js';
@@ -9,7 +9,8 @@ import { parseJwt } from '../../src/pki/jwt.js';
 import { call, echoServer, grantIn } from '../gateway/support.js';
 import { failureOf } from '../support/client.js';
 import { owned } from '../support/fixtures.js';
-import { ANY_PORT, claimsOf, HOUR, machine, SCOPES, storeOf, useProvider } from './support.js';
+import { describeNeeding } from '../support/needs.js';
+import { ANY_PORT, claimsOf, editLogins, ended, HOUR, machine, SCOPES, storeOf, useProvider } from './support.js';
 
 const provider = useProvider();
 const answering = (path, status, body) => (request, response, next) =>
@@ -287,6 +288,37 @@ describe('refresh', () => {
   });
 });
 
+test('a login of the first release keeps its account, and logout --all revokes it with no context', async () => {
+  const [me, issued] = [await machine(provider), provider.watchRefreshTokens()];
+  await me.fetch();
+  const asReleased = ({ version, issuer, clientId, token: { uptime: _uptime, ...token }, refreshToken }) => ({ version, issuer, clientId, token, refreshToken });
+  editLogins(me.scratch, asReleased);
+  const { file } = storeOf(me.scratch);
+  const released = readFileSync(file);
+  editLogins(me.scratch, ended);
+  me.user = 'grace';
+  expect((await failureOf(me.fetch())).code).toBe('login-account-changed');
+  writeFileSync(file, released);
+  const env = { SSL_CERT_FILE: await me.scratch.write('issuer.crt', provider.authority.cert) };
+  expect((await me.scratch.cli(['logout', '--all'], { env })).code).toBe(0);
+  expect(await issued.live()).toEqual([false, false]);
+});
+
+describeNeeding(['mounts'], 'a token in its last minute is still given', () => {
+  test.each([
+    ['on a full disk', 'cat /dev/zero > logins/filler 2> /dev/null'],
+    ['on a read-only disk', `${findProgram('mount')} -o remount,ro logins`],
+  ])('%s', async (_name, fault) => {
+    const { scratch, args, fetch } = await machine(provider);
+    const { token } = await fetch();
+    editLogins(scratch, (login) => ({ ...login, token: { ...login.token, uptime: undefined, receivedAt: Date.now() - HOUR, expiresAt: Date.now() + 55_000 } }));
+    const script = `cd home/.local/state/kubecred; cp -r logins copy; ${findProgram('mount')} -t tmpfs -o size=64k,mode=700 none logins; cp copy/* logins; ${fault}; "$@"`;
+    const { stdout, stderr } = await scratch.run(findProgram('unshare'), ['--mount', 'sh', '-c', script, 'sh', CLI, 'get-token', '-v', ...args]);
+    expect([stdout, stderr]).toEqual([expect.stringContaining(token.reveal()), expect.stringContaining('since cannot write')]);
+    expect(provider.refreshTokens).toEqual([]);
+  });
+});
+
 describe('one login, one tab', () => {
   test('callers at once share one tab', async () => {
     const me = await machine(provider);
@@ -486,7 +518,7 @@ describe('bad input', () => {
   );
 });
 
-test('a store of format 1 opens under its name, and a newer one is left alone', async () => {
+test.each(['login-v1', 'login-v1-account'])('%s opens under its name, and a newer one is left alone', async (name) => {
   const args = [
     '--oidc-issuer-url=https://localhost:1/staff',
     '--oidc-client-id=kubernetes',
@@ -496,7 +528,7 @@ test('a store of format 1 opens under its name, and a newer one is left alone', 
   const folder = me.scratch.path('home/.local/state/kubecred/logins');
   const file = `${folder}/034a0427fc8d828828e68423b76bca4c.json`;
   mkdirSync(folder, { recursive: true });
-  copyFileSync(new URL('fixtures/login-v1.json', import.meta.url), file);
+  copyFileSync(new URL(`fixtures/${name}.json`, import.meta.url), file);
   expect((await me.fetch()).token.reveal()).toBe('header.payload.signature');
   expect((await me.scratch.cli(['get-token', ...args])).stdout).toContain(
     '"expirationTimestamp":"2100-01-01T00:00:00Z"',

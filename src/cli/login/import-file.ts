@@ -2,53 +2,19 @@
 import type { ConnectOptions } from '../../client/options.js';
 import { KubecredError } from '../../core/error.js';
 import { type Host, resolveFromCwd } from '../../core/host.js';
-import { listNames, printable, quote, shellCommand } from '../../core/text.js';
+import { listNames, printable, quote } from '../../core/text.js';
 import { resolveDestination } from '../../issue/destination.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
-import { resolveTarget } from '../../kubeconfig/resolve.js';
-import type { Target } from '../../kubeconfig/target.js';
 import { confirm } from '../confirm.js';
 import { note } from '../output.js';
 import { editKubeconfigFile } from './edit-file.js';
+import { describeImport } from './import-description.js';
 import { addEntries, planImport } from './import-plan.js';
 import { loadOwnKubeconfig } from './single-sign-on.js';
 
 export interface Import {
   readonly from: string;
   readonly yes?: boolean;
-}
-
-/** Only values that can be no code are hidden, so that nothing that would run escapes the reader. */
-function showWord(word: string, previous = ''): string {
-  const [, name = previous, value = word] = /^(-*[\w-]+=)(.*)$/s.exec(word) ?? [];
-  const prefix = word.slice(0, word.length - value.length);
-  if (/^--certificate-authority-data=?$/.test(name) && /^[\w+/=]+$/.test(value)) return `${prefix}...`;
-  const isSecret = /(?:secret|password|token|key)=?$/i.test(name) && /^[\w+=.~-][\w+/=.~-]*$/.test(value);
-  return isSecret ? `${prefix}[secret]` : shellCommand(word);
-}
-
-/** What using the context does on this machine, beyond talking to its server. */
-function localEffects({ auth }: Target): string[] {
-  const { exec, tokenFile, certificate } = auth;
-  const files = [certificate?.cert, certificate?.key].flatMap((pem) => (pem && 'file' in pem ? pem.file : []));
-  const sent = [...(tokenFile ? [tokenFile] : []), ...new Set(files)];
-  const reads = sent.map((file) => `  logs in with your file ${printable(file, Infinity)}`);
-  if (!exec) return reads;
-  const variables = exec.env.map(({ name, value }) => showWord(`${name}=${value.reveal()}`));
-  const args = exec.args.map((arg) => arg.reveal()).map((arg, index, all) => showWord(arg, all[index - 1]));
-  return [...reads, `  runs: ${[...variables, shellCommand(exec.command), ...args].join(' ')}`];
-}
-
-function describeContext(target: Target, name: string): string[] {
-  const { server, insecure, proxyUrl } = target.endpoint;
-  const renamed =
-    name === target.context ? '' : ` (${quote(target.context)} in the file; you have another of that name)`;
-  return [
-    `${quote(name)}${renamed}, for ${printable(server)}`,
-    ...(insecure ? ['  does not verify the server'] : []),
-    ...(proxyUrl ? [`  connects through the proxy ${new URL(proxyUrl.reveal()).host}`] : []),
-    ...localEffects(target),
-  ];
 }
 
 /**
@@ -79,13 +45,10 @@ export async function importFile(
     return chosen.name;
   }
   const { file = '' } = (await resolveDestination({ merge: true, kubeconfig: options.kubeconfig }, host)) ?? {};
-  const targets = contexts.map(({ original, name }) => ({
-    name,
-    target: resolveTarget(source, { context: original }, host),
-  }));
+  const descriptions = contexts.map(({ original, name }) => describeImport(source, original, name, host));
   note(`${printable(from)} adds these contexts to ${printable(file)}:`);
-  note(targets.flatMap(({ target, name }) => describeContext(target, name)).join('\n'));
-  const needsConsent = process.stdin.isTTY || targets.some(({ target }) => localEffects(target).length > 0);
+  note(descriptions.flatMap(({ lines }) => lines).join('\n'));
+  const needsConsent = process.stdin.isTTY || descriptions.some(({ actsLocally }) => actsLocally);
   if (!yes && needsConsent && !(await confirm('Add them, and log in?', signal))) return undefined;
   const current = own.contexts.size === 0 && !own.currentContext ? chosen.name : undefined;
   await editKubeconfigFile(file, (text) => addEntries(text, file, added, current), signal);
