@@ -1,6 +1,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { CLI, stdoutOf, until } from '../../lab/index.js';
+import { owned } from '../support/fixtures.js';
 import { laptop } from './single-sign-on.js';
 import { editLogins, ended } from './support.js';
 
@@ -34,6 +35,21 @@ export function accountCases(lab) {
     expect(await me.whoIs('daily')).toBe('dana-admin');
     await stdoutOf(me.run('kubecred', 'logout'));
     expect((await me.as('dana', () => me.kubectl('daily'))).stderr).toContain('login-account-changed');
+  });
+
+  test('in a shell of the agent, contexts are added and logged out as without it, and under run too', async () => {
+    const me = await setUp();
+    await me.add('daily', 'dana');
+    await stdoutOf(me.run('kubecred', 'agent', 'start'));
+    await owned({ stop: () => me.run('kubecred', 'agent', 'stop') });
+    me.env.KUBECONFIG = await stdoutOf(me.run('sh', '-c', 'eval "$(kubecred agent env --shell bash)"; printf %s "$KUBECONFIG"'));
+    await me.add('admin', 'dana-admin');
+    await stdoutOf(me.run('kubecred', 'login', '--from', lab.cluster.kubeconfig, '--yes'));
+    expect([await me.whoIs('daily'), await me.whoIs('admin')]).toEqual(['dana', 'dana-admin']);
+    expect((await me.run('kubecred', 'logout', '--all')).stderr).toBe('Logged out of "daily".\nLogged out of "admin".\n');
+    expect((await me.kubectl('daily')).stderr).toContain('belongs to "dana@example.com"');
+    const { stderr } = await me.run('kubecred', 'run', '--context=admin', '--', 'sh', '-c', 'kubecred logout && kubecred login');
+    expect(stderr).toContain('as "dana-admin@example.com"');
   });
 
   test("login can take another account where kubecred is a package manager's shim", async () => {

@@ -200,7 +200,7 @@ test('login, whoami and logout take any other method', async () => {
   }
 });
 
-test('the examples of the manual run', async () => {
+test('the guide runs from top to bottom', async () => {
   const me = await laptop(lab);
   const env = {
     ...me.env,
@@ -210,7 +210,7 @@ test('the examples of the manual run', async () => {
     SSL_CERT_FILE: me.scratch.path('issuer.crt'),
     CI_ID_TOKEN: lab.provider.sign({ sub: 'job', email: 'job@example.com' }),
   };
-  for (const code of examples('docs/login.md', 'sh')) {
+  for (const code of examples('docs/single-sign-on.md', 'sh')) {
     expect(await runShellExample(me.scratch, code, { env }), code).toMatchObject({ code: 0 });
   }
 });

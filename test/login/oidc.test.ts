@@ -297,7 +297,7 @@ test('a login of the first release keeps its account, and logout --all revokes i
   const released = readFileSync(file);
   editLogins(me.scratch, ended);
   me.user = 'grace';
-  expect((await failureOf(me.fetch())).code).toBe('login-account-changed');
+  expect((await failureOf(me.fetch({ context: { requested: true } }))).code).toBe('login-account-changed');
   writeFileSync(file, released);
   const env = { SSL_CERT_FILE: await me.scratch.write('issuer.crt', provider.authority.cert) };
   expect((await me.scratch.cli(['logout', '--all'], { env })).code).toBe(0);

@@ -9,6 +9,7 @@ import { resolveMethod } from '../../credentials/methods.js';
 import { type Account, describeAccount, isAnother } from '../../credentials/oidc/accounts.js';
 import { logInOnRequest, storedAccount } from '../../credentials/oidc/requested.js';
 import { needsPerson } from '../../credentials/oidc/settings.js';
+import { locateLogin } from '../../credentials/oidc/store-path.js';
 import { shareLogin } from '../../gateway/agent/login.js';
 import { editYaml } from '../../kubeconfig/edit.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
@@ -74,9 +75,8 @@ export async function logIn(
   signal: AbortSignal,
   flags: readonly string[] = [],
 ): Promise<Proof> {
-  const usual = findSingleSignOn(target, host);
-  const login = usual && findSingleSignOn(target, host, flags);
-  if (login?.file && login.file === usual?.file && needsPerson(login.settings)) {
+  const login = findSingleSignOn(target, host, flags);
+  if (login?.file && login.file === locateLogin(login.settings, login.host) && needsPerson(login.settings)) {
     return logInAsPerson(login, host, options, signal);
   }
   if (flags.length > 0) {

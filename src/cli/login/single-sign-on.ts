@@ -24,7 +24,7 @@ export interface SingleSignOn {
   readonly settings: OidcSettings;
   /** With the stanza's variables. */
   readonly host: Host;
-  /** The file of its login, if that is stored. */
+  /** The file of the stanza's login, if that is stored. */
   readonly file?: string;
   /** The stanza's `kubecred` is another program than this one. */
   readonly isWrapped: boolean;
@@ -40,9 +40,9 @@ export function findSingleSignOn(target: Target, shell: Host, flags: readonly st
   if (!usual) return undefined;
   const host = stanzaHost(shell, exec);
   // A stored login shows that the program, such as a package manager's shim, passes the arguments on to kubecred.
-  if (isWrapped && !existsSync(locateLogin(usual, host) ?? '')) return undefined;
+  if (isWrapped && flags.length === 0 && !existsSync(locateLogin(usual, host) ?? '')) return undefined;
   const settings = flags.length > 0 ? parseOidcArgs([...args, ...flags]) : usual;
-  return { target, exec, settings, host, file: locateLogin(settings, host), isWrapped };
+  return { target, exec, settings, host, file: locateLogin(usual, host), isWrapped };
 }
 
 /** Every context that is not broken. */

@@ -45,7 +45,7 @@ export function otherAccountError(settings: OidcSettings, known: Account, found:
     settings,
     'login-account-changed',
     `this login belongs to ${mine}, but the issuer has logged in ${mine === theirs ? 'another account of that name' : theirs}`,
-    'Log in from a terminal, and choose the account there. For another context, add its name:\n  kubecred login',
+    'Log in from a terminal, outside kubecred run, and choose the account there. For another context, add its name:\n  kubecred login',
     'Nothing was sent to the cluster as that account',
   );
 }

@@ -10,7 +10,6 @@ import { abortable, onAbort } from '../../core/wait.js';
 import type { RefreshContext } from '../credential.js';
 import {
   accountOf,
-  describeAccount,
   isAnother,
   type NewLogin,
   otherAccountError,
@@ -46,7 +45,7 @@ export interface LoginRequest extends RefreshContext {
   readonly timeout?: number;
   /** The person is asked for an account, also where the stored login could be refreshed. */
   readonly choosesAccount?: boolean;
-  /** Stores a new login, in place of the usual way. */
+  /** Stores a new login, whatever its account. Without this, one of another account is refused. */
   readonly keep?: (login: NewLogin) => Promise<void>;
 }
 
@@ -136,17 +135,13 @@ function chooseAccount(record: LoginRecord, request: LoginRequest): AccountChoic
   const account = accountOf(record);
   if (!account) return {};
   const wasOther = record.attempt?.wasOtherAccount;
-  if (!request.requested) return { hint: account.name, asks: wasOther };
+  if (!request.keep) return { hint: account.name, asks: wasOther };
   return { asks: request.choosesAccount || wasOther || !record.token };
 }
 
-/** Only a login that a person has asked for can change the account. */
-async function keepLogin(issuer: Issuer, store: LoginStore, login: NewLogin, request: LoginRequest): Promise<void> {
+async function keepSameAccount({ settings }: Issuer, store: LoginStore, login: NewLogin): Promise<void> {
   const [known, found] = [accountOf(store.read()), login.account];
-  if (known && found && isAnother(known, found)) {
-    if (!request.requested) throw otherAccountError(issuer.settings, known, found);
-    tell(issuer.host, `The account has changed from ${describeAccount(known)} to ${describeAccount(found)}.`);
-  }
+  if (known && found && isAnother(known, found)) throw otherAccountError(settings, known, found);
   await saveLogin(store, login);
 }
 
@@ -186,7 +181,7 @@ async function runAttempt(
   const accept = async (answer: TokenAnswer): Promise<StoredToken> => {
     const token = await acceptTokens(issuer, answer, signal);
     const login = { token, refreshToken: answer.refresh_token, account: parseAccount(answer.id_token ?? token.value) };
-    await (request.keep?.(login) ?? keepLogin(issuer, store, login, request)).catch(async (error: unknown) => {
+    await (request.keep?.(login) ?? keepSameAccount(issuer, store, login)).catch(async (error: unknown) => {
       await discardLogin(issuer, store, login).catch(ignoring('file-unwritable'));
       throw error;
     });
