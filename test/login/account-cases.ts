@@ -42,13 +42,25 @@ export function accountCases(lab) {
     await me.add('daily', 'dana');
     await stdoutOf(me.run('kubecred', 'agent', 'start'));
     await owned({ stop: () => me.run('kubecred', 'agent', 'stop') });
-    me.env.KUBECONFIG = await stdoutOf(me.run('sh', '-c', 'eval "$(kubecred agent env --shell bash)"; printf %s "$KUBECONFIG"'));
+    me.env.KUBECONFIG = await stdoutOf(
+      me.run('sh', '-c', 'eval "$(kubecred agent env --shell bash)"; printf %s "$KUBECONFIG"'),
+    );
     await me.add('admin', 'dana-admin');
     await stdoutOf(me.run('kubecred', 'login', '--from', lab.cluster.kubeconfig, '--yes'));
     expect([await me.whoIs('daily'), await me.whoIs('admin')]).toEqual(['dana', 'dana-admin']);
-    expect((await me.run('kubecred', 'logout', '--all')).stderr).toBe('Logged out of "daily".\nLogged out of "admin".\n');
+    expect((await me.run('kubecred', 'logout', '--all')).stderr).toBe(
+      'Logged out of "daily".\nLogged out of "admin".\n',
+    );
     expect((await me.kubectl('daily')).stderr).toContain('belongs to "dana@example.com"');
-    const { stderr } = await me.run('kubecred', 'run', '--context=admin', '--', 'sh', '-c', 'kubecred logout && kubecred login');
+    const { stderr } = await me.run(
+      'kubecred',
+      'run',
+      '--context=admin',
+      '--',
+      'sh',
+      '-c',
+      'kubecred logout && kubecred login',
+    );
     expect(stderr).toContain('as "dana-admin@example.com"');
   });
 

@@ -36,7 +36,10 @@ export function importCases(lab) {
     const args = ['-c', `${' '.repeat(5000)}touch ran\x1b[2K`, '--client-secret', 'hunter22'];
     const user = exec('sh', args, [{ name: 'LD_PRELOAD', value: '/tmp/x.so' }]);
     // A token beside a plugin keeps it from running, but only until the token is removed.
-    await me.scratch.write('team.yaml', kubeconfigText({ cluster: lab.cluster.cluster, user: { ...user, token: 'x' } }));
+    await me.scratch.write(
+      'team.yaml',
+      kubeconfigText({ cluster: lab.cluster.cluster, user: { ...user, token: 'x' } }),
+    );
     const { code, stderr } = await me.run('kubecred', 'login', '--from', 'team.yaml');
     expect(stderr).toMatch(
       /runs: LD_PRELOAD=\/tmp\/x.so sh -c \$' +touch ran\\033\[2K' --client-secret \[secret\].*--yes/s,
@@ -55,7 +58,9 @@ export function importCases(lab) {
       const terminal = await owned(me.scratch.start(findProgram('script'), ['-qec', command, '/dev/null']));
       await terminal.waitFor(/\[y\/N\]/);
       terminal.child.stdin.write(`${answer}\n`);
-      expect([(await terminal.result).code, existsSync(me.scratch.path('home/.kube'))]).toEqual(answer ? [0, true] : [1, false]);
+      expect([(await terminal.result).code, existsSync(me.scratch.path('home/.kube'))]).toEqual(
+        answer ? [0, true] : [1, false],
+      );
     }
   });
 

@@ -291,7 +291,13 @@ describe('refresh', () => {
 test('a login of the first release keeps its account, and logout --all revokes it with no context', async () => {
   const [me, issued] = [await machine(provider), provider.watchRefreshTokens()];
   await me.fetch();
-  const asReleased = ({ version, issuer, clientId, token: { uptime: _uptime, ...token }, refreshToken }) => ({ version, issuer, clientId, token, refreshToken });
+  const asReleased = ({ version, issuer, clientId, token: { uptime: _uptime, ...token }, refreshToken }) => ({
+    version,
+    issuer,
+    clientId,
+    token,
+    refreshToken,
+  });
   editLogins(me.scratch, asReleased);
   const { file } = storeOf(me.scratch);
   const released = readFileSync(file);
@@ -311,10 +317,26 @@ describeNeeding(['mounts'], 'a token in its last minute is still given', () => {
   ])('%s', async (_name, fault) => {
     const { scratch, args, fetch } = await machine(provider);
     const { token } = await fetch();
-    editLogins(scratch, (login) => ({ ...login, token: { ...login.token, uptime: undefined, receivedAt: Date.now() - HOUR, expiresAt: Date.now() + 55_000 } }));
+    editLogins(scratch, (login) => ({
+      ...login,
+      token: { ...login.token, uptime: undefined, receivedAt: Date.now() - HOUR, expiresAt: Date.now() + 55_000 },
+    }));
     const script = `cd home/.local/state/kubecred; cp -r logins copy; ${findProgram('mount')} -t tmpfs -o size=64k,mode=700 none logins; cp copy/* logins; ${fault}; "$@"`;
-    const { stdout, stderr } = await scratch.run(findProgram('unshare'), ['--mount', 'sh', '-c', script, 'sh', CLI, 'get-token', '-v', ...args]);
-    expect([stdout, stderr]).toEqual([expect.stringContaining(token.reveal()), expect.stringContaining('since cannot write')]);
+    const { stdout, stderr } = await scratch.run(findProgram('unshare'), [
+      '--mount',
+      'sh',
+      '-c',
+      script,
+      'sh',
+      CLI,
+      'get-token',
+      '-v',
+      ...args,
+    ]);
+    expect([stdout, stderr]).toEqual([
+      expect.stringContaining(token.reveal()),
+      expect.stringContaining('since cannot write'),
+    ]);
     expect(provider.refreshTokens).toEqual([]);
   });
 });

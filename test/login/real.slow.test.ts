@@ -77,7 +77,6 @@ async function loggedIn() {
     bundle: true,
     platform: 'node',
     outfile: me.scratch.path('login.cjs'),
-    external: ['@aws-sdk/*'],
   });
   await me.scratch.write('poller.cjs', POLLER);
   await stdoutOf(me.run('kubecred', 'get-token', ...args));

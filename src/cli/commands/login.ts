@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { amend, hasCode, usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
+import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { addExamples, type CliOptions, single } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { addContext, noteIfNotCurrent } from '../login/add-context.js';
@@ -9,6 +10,7 @@ import { chooseLogin, logInViaGateway } from '../login/gateway.js';
 import { reportLogin } from '../login/identity.js';
 import { importFile } from '../login/import-file.js';
 import { logIn } from '../login/log-in.js';
+import { loadOwnKubeconfig } from '../login/single-sign-on.js';
 import { addOidcFlags, givenOidcArgs, loadOidcStanza } from '../login/stanza.js';
 import { note } from '../output.js';
 
@@ -55,7 +57,9 @@ async function run(command: Command, { from, yes, force }: Flags, signal: AbortS
       process.exitCode = 1;
       return note('Nothing was changed.');
     }
-    await logInToContext({ ...options, context }, given, signal);
+    // A gateway's kubeconfig may not have the context yet.
+    const target = resolveTarget(await loadOwnKubeconfig(options, shell), { ...options, context }, shell);
+    reportLogin(context, await logIn(target, shell, options, signal, given), shell);
     return noteIfNotCurrent(context, options, shell);
   }
   if (!options.server && !namesIssuer) return logInToContext(options, given, signal);

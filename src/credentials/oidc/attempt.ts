@@ -8,14 +8,7 @@ import { envOf, type Host } from '../../core/host.js';
 import { isRunning, processSpace } from '../../core/processes.js';
 import { abortable, onAbort } from '../../core/wait.js';
 import type { RefreshContext } from '../credential.js';
-import {
-  accountOf,
-  isAnother,
-  type NewLogin,
-  otherAccountError,
-  parseAccount,
-  saveLogin,
-} from './accounts.js';
+import { accountOf, isAnother, type NewLogin, otherAccountError, parseAccount, saveLogin } from './accounts.js';
 import { LOG_IN, oidcError, timeoutError } from './errors.js';
 import { logInWithBrowser, logInWithKeyboard } from './grants/authcode.js';
 import { logInWithDeviceCode } from './grants/device-code.js';

@@ -4,9 +4,6 @@ import type { Secret } from '../../core/secret.js';
 import type { PemSource } from '../../kubeconfig/target.js';
 import type { GRANT_TYPES } from './flags.js';
 
-/** @deprecated Import it from flags.js. */
-export { argsOfGetToken } from './flags.js';
-
 export type GrantType = (typeof GRANT_TYPES)[number];
 
 /** What every request to an issuer needs. Paths are as they were written, and can start with `~`. */
