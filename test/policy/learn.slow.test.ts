@@ -79,7 +79,7 @@ test.each([
   }
   const created = 'configmaps deployments rolebindings roles serviceaccounts services'.split(' ');
   const expected = {
-    helm: ['create secrets', 'list secrets'],
+    helm: ['create secrets', 'list secrets', 'update secrets'],
     apply: created.map((resource) => `create ${resource}`),
     'server-side': [],
     create: ['create roles'],
