@@ -15,8 +15,8 @@ export interface Relay extends Listener {
    * New connections work.
    */
   stall(): void;
-  /** Ends the open connections with a TCP reset, or only the one from this port. */
-  reset(clientPort?: number): void;
+  /** Ends the connection from this port with a TCP reset. */
+  reset(clientPort: number): void;
 }
 
 /** A URL on loopback, or a function that says where each new connection goes. */
@@ -51,8 +51,8 @@ export async function startRelay(target: RelayTarget, options: RelayOptions = {}
     for (const each of stalls) each();
     stalls.clear();
   };
-  const reset = (clientPort?: number): void => {
-    for (const client of clients) if (!clientPort || client.remotePort === clientPort) client.resetAndDestroy();
+  const reset = (clientPort: number): void => {
+    for (const client of clients) if (client.remotePort === clientPort) client.resetAndDestroy();
   };
   return { ...(await listen(server, 'https', options)), stall, reset };
 }

@@ -104,6 +104,7 @@ export function handshakeError(route: Route, cause: unknown): KubecredError {
     clientRejectedError(route, cause) ??
     new KubecredError('tls-handshake-failed', `the TLS handshake with ${formatAddress(route)} failed (${code})`, {
       origin,
+      details: { systemCode: code },
       evidence: code === 'ECONNRESET' || code === 'EPIPE' ? ['The other side closed the connection'] : [],
       fix: 'Check that an API server is running behind this address, and that it offers TLS 1.2 or later.',
     })

@@ -93,7 +93,11 @@ function loadSystemTrust(host: Host): Promise<Trust> {
   const minute = Math.floor(Date.now() / 60_000);
   const key = JSON.stringify([host.platform, file, directories, paths, changedAt, minute]);
   if (lastSystemTrust?.key !== key) {
-    lastSystemTrust = { key, trust: loadSystemAnchors(host).then((anchors) => ({ anchors })) };
+    // The same roots stay the same object, so that they are not parsed again.
+    const trust = Promise.all([lastSystemTrust?.trust, loadSystemAnchors(host)]).then(([previous, anchors]) =>
+      previous?.anchors.join() === anchors.join() ? previous : { anchors },
+    );
+    lastSystemTrust = { key, trust };
   }
   return lastSystemTrust.trust;
 }

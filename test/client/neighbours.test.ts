@@ -1,8 +1,17 @@
 // What one request does must not harm the others that go to the same server.
 import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { fetchBinaries, startFakeServer, startHaproxy, startNginx, startRelay, until } from '../../lab/index.js';
+import {
+  fetchBinaries,
+  listen,
+  startFakeServer,
+  startHaproxy,
+  startNginx,
+  startRelay,
+  until,
+} from '../../lab/index.js';
 import { readAll } from '../../src/client/reply.js';
 import { createSession } from '../../src/client/session.js';
 import { machine, startAgent } from '../gateway/support.js';
@@ -84,20 +93,27 @@ test('over a thousand writes that are given up before their answers end nothing 
 
 test('a connection that is reset under a write is noticed, even with the health check off', async () => {
   const server = await startBusyServer(1);
-  const relay = await owned(startRelay(server.url));
-  const { read } = await sessionTo(server, relay, {}, { HTTP2_READ_IDLE_TIMEOUT_SECONDS: '0' });
-  const write = () => read('/small', { method: 'POST', body: Buffer.alloc(20_000) }).catch(({ code }) => code);
-  let count = 0;
-  const writeInTurn = async () => {
-    const outcomes = [];
-    while (count < 200) {
-      if (++count % 50 === 0) relay.reset();
-      outcomes.push(await write());
-    }
-    return outcomes;
+  // Unlike the lab's relay, this one joins small packets, so that a write can fail while answers are still being read.
+  const sockets = [];
+  const pass = (client) => {
+    const upstream = connect(server.port, server.host).on('error', () => {});
+    sockets.push(client.pipe(upstream), upstream.pipe(client));
   };
-  const outcomes = await Promise.all(Array.from({ length: 10 }, writeInTurn));
-  expect(new Set(outcomes.flat())).toEqual(new Set(['ok', 'connection-lost']));
+  const relay = await owned(listen(createServer(pass), 'https'));
+  const { read } = await sessionTo(server, relay, {}, { HTTP2_READ_IDLE_TIMEOUT_SECONDS: '0' });
+  const outcomes = [];
+  let [cuts, answers] = [0, 0];
+  const writeInTurn = async () => {
+    while (cuts < 8) {
+      const outcome = await read('/small', { method: 'POST', body: Buffer.alloc(20_000) }).catch(({ code }) => code);
+      outcomes.push(outcome);
+      if (outcome !== 'ok' || ++answers <= cuts) continue;
+      [cuts, answers] = [cuts + 1, 0];
+      for (const socket of sockets.splice(0)) socket.resetAndDestroy();
+    }
+  };
+  await Promise.all(Array.from({ length: 10 }, writeInTurn));
+  expect(new Set(outcomes)).toEqual(new Set(['ok', 'connection-lost']));
 });
 
 test('kubectl through run fails on a log that ends in a reset with no error', async () => {
@@ -109,7 +125,7 @@ test('kubectl through run fails on a log that ends in a reset with no error', as
 });
 
 describeNeeding(['haproxy', 'nginx'], 'behind a proxy', () => {
-  const untilHeldBack = (server) => until(() => server.lastWrite > 0 && performance.now() - server.lastWrite > 300);
+  const untilHeldBack = (server) => until(() => server.lastWrite > 0 && performance.now() - server.lastWrite > 500);
 
   test.each([
     ['haproxy', (server) => startHaproxy(server, 'h2')],
@@ -125,6 +141,8 @@ describeNeeding(['haproxy', 'nginx'], 'behind a proxy', () => {
     const { open, read } = await sessionTo(server, await owned(startHaproxy(server, 'h2')), {
       servesManyPrograms: true,
     });
+    // haproxy shares its connection to the server once that has carried a whole answer.
+    await read('/small');
     const watch = read(QUIET_WATCH);
     await until(() => server.quiet);
     await open(path);
@@ -138,6 +156,7 @@ describeNeeding(['haproxy', 'nginx'], 'behind a proxy', () => {
     const front = await owned(startHaproxy(server, 'h2'));
     const scratch = await machine({ cluster: { ...server.cluster, server: front.url }, user: { token: 't' } });
     const options = { env: { KUBECONFIG: await startAgent(scratch) } };
+    await scratch.run(kubectl, ['get', '--raw', '/small'], options);
     const paged = scratch.start(kubectl, ['get', '--raw', LOG], options);
     paged.child.stdout.pause();
     await untilHeldBack(server);
