@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import { shellQuote } from '../../core/text.js';
-import { issueKubeletClient, issueServiceAccount, issueUser } from '../../issue/index.js';
+import { issueKubeletClient } from '../../issue/kubelet-client.js';
+import { issueServiceAccount } from '../../issue/service-account.js';
+import { issueUser } from '../../issue/user.js';
 import type {
   IssuedKubeconfig,
   IssuedKubeletClient,
