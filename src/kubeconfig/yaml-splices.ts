@@ -115,7 +115,9 @@ export function createSplicer(text: string): Splicer {
     }
     for (const entry of entries.filter(({ value }) => removed.has(value))) {
       const start = startOf(entry);
-      const from = startsLine(start) ? Math.max(lineStart(start) - newline.length, 0) : start;
+      // The line ends of one file may be mixed.
+      const lineBreakLength = text[lineStart(start) - 2] === '\r' ? 2 : 1;
+      const from = startsLine(start) ? Math.max(lineStart(start) - lineBreakLength, 0) : start;
       splice(from, lineEnd(entry.value.end), '');
     }
     const lineBreak = breakAt(entries[0] ? startOf(entries[0]) : 0);

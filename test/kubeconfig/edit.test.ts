@@ -124,3 +124,7 @@ test('any changes to a file in any layout give exactly the changed value', () =>
     { numRuns: fc.readConfigureGlobal().numRuns * 5 },
   );
 });
+
+test('a removal leaves the line before it whole, where line ends are mixed', () => {
+  expect(editYaml('a: xy\nb: 1\r\n', 'config', [{ path: ['b'], remove: true }])).toBe('a: xy\r\n');
+});
