@@ -1,9 +1,9 @@
 // Finds links on the control plane. A link is a Link and, unless it is federated, a record of the same name.
 import * as v from 'valibot';
-import { hasCode, ignoring, KubecredError } from '../core/error.js';
+import { hasCode, KubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
-import { apiPath, callApi } from '../kube/api.js';
-import { type Cluster, collectionPath, listObjects, objectPath } from '../kube/objects.js';
+import { apiPath } from '../kube/api.js';
+import { type Cluster, collectionPath, listObjects, loadObject } from '../kube/objects.js';
 import type { KubeObject } from '../kube/watch.js';
 import { APPLY_ADVICE, DEFAULT_NAMESPACE, installAdvice, LINK_TYPE, linkCommand, type LinkRef } from './names.js';
 import { parseRecord, unlessInvalid } from './record.js';
@@ -64,15 +64,13 @@ export async function listSources(access: Cluster, namespace?: string, selector 
   return [...sources.keys()].sort().flatMap((key) => sources.get(key) ?? []);
 }
 
-export function loadResource({ session, signal }: Cluster, link: LinkRef): Promise<KubeObject | undefined> {
-  const schema = v.looseObject({ metadata: v.looseObject({ name: v.string() }) });
-  return callApi(session, { path: objectPath(resourceRef(link)), signal }, schema).catch(ignoring('not-found'));
-}
-
 /** It has neither part if there is no such link. */
 export async function loadSource(access: Cluster, { name, namespace }: LinkRef): Promise<LinkSource> {
   const link = { name, namespace };
-  const [secret, resource] = await Promise.all([loadSecret(access, secretRef(link)), loadResource(access, link)]);
+  const [secret, resource] = await Promise.all([
+    loadSecret(access, secretRef(link)),
+    loadObject(access.session, resourceRef(link), access.signal),
+  ]);
   return { ...link, record: secret?.type === LINK_TYPE ? secret : undefined, resource };
 }
 

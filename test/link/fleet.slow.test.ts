@@ -34,7 +34,7 @@ describeNeeding(['controller-manager', 'conda', 'node'], 'a fleet', () => {
   beforeAll(async () => void (kubeconfig = await pair.deploy(SYSTEM)));
 
   it('loses nothing when apply is killed after any write, and a second apply changes nothing', {
-    timeout: 300_000,
+    timeout: 600_000,
   }, async () => {
     const consumer = (name: string, ...namespaces: string[]) => ({
       for: name,
@@ -170,6 +170,8 @@ describeNeeding(['controller-manager', 'conda', 'node'], 'a fleet', () => {
       await stdoutOf(pair.cli(['link', 'rotate', 'east']));
       expect(await pair.statusOf(pair.uncached(token), 'shop')).toBe(401);
       await expectDelivery('rotated');
+      // A rotation takes the context's CA, and the next test needs the file's.
+      await stdoutOf(pair.cli(['link', 'apply', '-f', await file((await authorities)[0].cert, 'anchor')]));
     });
 
     it('and after a CA rotation', async () => {

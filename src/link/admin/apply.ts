@@ -131,7 +131,7 @@ export async function applyPlan(admins: Admins, plan: Plan): Promise<Applied> {
     await handOver(admins.remote, plan.handovers, 'drop');
     if (plan.kept && generation) await applyAll(writers.remote, generation.rights);
     await deleteObjects(admins.controlPlane, plan.controlPlane.stale);
-    if (hasChanges(plan)) await saveStatus(admins.controlPlane, state).catch(ignoring('forbidden'));
+    if (hasChanges(plan) && verifyAddress) await saveStatus(admins.controlPlane, state).catch(ignoring('forbidden'));
 
     const { skew = 0, problem } = state;
     const warnings = [

@@ -2,10 +2,17 @@
 import * as v from 'valibot';
 import { callApi } from '../../kube/api.js';
 import { RBAC_API, RBAC_GROUP, type RbacSubject } from '../../kube/manifests.js';
-import { type Cluster, describeObject, listEverywhere, objectPath, type ObjectRef } from '../../kube/objects.js';
+import {
+  type Cluster,
+  describeObject,
+  type ListedObject,
+  listEverywhere,
+  objectPath,
+  type ObjectRef,
+} from '../../kube/objects.js';
 import { CONSUMERS } from '../consumers/index.js';
-import { ID_LABEL } from '../names.js';
-import { bindingSchema, bindsSubject, rightOf, usernameOf } from '../rbac.js';
+import { ID_LABEL, RENEWER_NAMESPACE } from '../names.js';
+import { accountSubject, bindingSchema, bindsSubject, rightOf, usernameOf } from '../rbac.js';
 import { isRecord } from '../record.js';
 import { loadSecret, secretRef, textOf } from '../secrets.js';
 import { describeRight, findConsumer, type LinkSpec } from '../spec.js';
@@ -39,11 +46,23 @@ export async function reviewOthers(
   { controlPlane, remote }: Admins,
   draft: Draft,
   applied: LinkSpec | undefined,
+  found: readonly ListedObject[],
 ): Promise<{ handovers: Handover[]; questions: string[]; warnings: string[] }> {
   const identities = (applied?.consumers ?? []).map((old) => {
     const [from, to] = [subjectOf(applied ?? draft, old, draft.issuer), findConsumer(draft.consumers, old)?.subject];
     return { from, to, ends: !old.serviceAccount && (!to || usernameOf(to) !== usernameOf(from)) };
   });
+  // A worker can also be left from a record that was lost.
+  const known = [...identities.map(({ from }) => from), ...draft.consumers.map(({ subject }) => subject)];
+  for (const {
+    kind,
+    metadata: { name, namespace = '' },
+  } of found) {
+    if (kind !== 'ServiceAccount' || namespace === RENEWER_NAMESPACE) continue;
+    const from = accountSubject({ name, namespace });
+    if (!known.some((one) => usernameOf(one) === usernameOf(from)))
+      identities.push({ from, to: undefined, ends: true });
+  }
   const isFormat1 = isRecord(applied) && applied.version === 1;
   if (!isFormat1 && !identities.some(({ ends }) => ends)) return { handovers: [], questions: [], warnings: [] };
   const lists = await Promise.all([

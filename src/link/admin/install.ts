@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { callApi } from '../../kube/api.js';
-import { createObject, deleteObjects, objectPath, type Writer } from '../../kube/objects.js';
+import { createObject, deleteObjects, loadObject, objectPath, type Writer } from '../../kube/objects.js';
 import type { Labels } from '../../kube/manifests.js';
 import type { KubeObject } from '../../kube/watch.js';
 import { authorityRef, loadAuthorityStore } from '../authority.js';
@@ -13,7 +13,6 @@ import { formatRecord, type LinkRecord, parseRecord } from '../record.js';
 import { stampOf } from '../schedule.js';
 import { loadSecret, secretRef, updateSecret, withoutKeys } from '../secrets.js';
 import { consumerKey, inheritedLabels } from '../spec.js';
-import { loadResource } from '../store.js';
 import { parseBoundToken } from '../token.js';
 import { applyAll } from './objects.js';
 import type { Plan } from './plan.js';
@@ -89,7 +88,7 @@ export function mergeMetadata(found: KubeObject, { draft, options }: Pick<Plan, 
 export async function saveResource(writer: Writer, plan: Plan): Promise<void> {
   const object = plan.controlPlane.changes.find((change) => change.object.kind === 'Link')?.object;
   if (!object) return;
-  const found = await loadResource(writer, plan.draft);
+  const found = await loadObject(writer.session, object, writer.signal);
   if (!found) {
     await createObject(writer, object);
     return;

@@ -172,7 +172,7 @@ export async function planApply(admins: Admins, spec: LinkSpec, options: PlanOpt
   if (claimed && !isAttested(claimed, found)) questions.push(UNATTESTED);
   if (stored) warnings.push(...warnOfUnrevoked(admins, stored, draft, isCopy));
 
-  const others = await reviewOthers(admins, draft, isCopy ? undefined : applied);
+  const others = await reviewOthers(admins, draft, isCopy ? undefined : applied, found);
   // Only a file takes the policy away.
   const keepsPolicy = basis !== undefined && found.some(({ apiVersion }) => apiVersion === ADMISSION_API);
   const isFederated = draft.mode === 'federated';

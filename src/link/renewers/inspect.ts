@@ -17,6 +17,7 @@ import { manifestsAdvice } from './trust.js';
 
 export const BINDINGS = ['rolebindings', 'clusterrolebindings'];
 const MAX_PAGES = 200;
+const MAX_BINDINGS = 5000;
 
 const pageSchema = v.object({
   metadata: v.object({ continue: v.optional(v.string(), '') }),
@@ -34,7 +35,7 @@ async function listBindings(remote: Remote, token: BoundToken, keep: (one: Bindi
   const kept: Binding[] = [];
   for (const resource of BINDINGS) {
     for (let next = '', pages = 0; pages === 0 || next; pages++) {
-      if (pages === MAX_PAGES) throw untrustworthyError('lists bindings without end');
+      if (pages === MAX_PAGES || kept.length > MAX_BINDINGS) throw untrustworthyError('lists too many bindings');
       const path = `/apis/${RBAC_API}/${resource}${apiPath`?limit=500&continue=${next}`}`;
       const { metadata, items } = await remote.call(token.secret, (session, bounds) =>
         callApi(session, { ...bounds, path, limit: 4 * MIB }, pageSchema),

@@ -6,7 +6,7 @@ import { findOrphans, loadInventory } from '../../../src/link/admin/orphans.js';
 import { hasChanges } from '../../../src/link/admin/plan.js';
 import { loadReported } from '../../../src/link/reported.js';
 import { owned } from '../../support/fixtures.js';
-import { DAY, inventory, linkPath, type Pair } from '../pair.js';
+import { DAY, inventory, linkPath, type Pair, secretPath } from '../pair.js';
 import { answering, listed } from './declared.js';
 
 const RBAC = 'rbac.authorization.k8s.io/v1';
@@ -61,6 +61,14 @@ export function accessCases(pair: Pair) {
     expect(subjects.map(({ name }) => name)).toEqual(['colleague', expect.stringContaining(`${link.worker.name}-`)]);
   });
 
+  it("asks before it deletes a worker that has a user's own binding, also if the record is lost", async () => {
+    const { link } = await pair.apply(pair.manifest('dropped', 'dropped', consumers));
+    await bindOwnRole(pair, 'dropped', link.worker.name);
+    await bodyOf(pair.hub.request('DELETE', secretPath('dropped', 'dropped')));
+    const { plan } = await pair.apply(pair.manifest('dropped', 'dropped', [{ ...consumers[0], for: 'kubeconfig' }]));
+    expect(plan.questions).toEqual([expect.stringMatching(/RoleBinding "dropped".*lose its effect/)]);
+  });
+
   it('lets Argo CD list and watch every kind, says so, and gives it no nodes/proxy', async () => {
     const flags =
       '--remote-context east --for argocd -n apps --clusterrole edit --cluster-wide --controller-namespace least';
@@ -76,6 +84,27 @@ export function accessCases(pair: Pair) {
       { name: 'edit' },
       { allows: 'list and watch every kind' },
     ]);
+  });
+
+  it("asks before a format 1 link's conversion narrows Argo CD to the namespaces of its rights", async () => {
+    const { link } = await pair.add('scoped', 'scoped', { consumers: ['argocd'] });
+    const { id, server, certificateAuthority, renewer, worker, handle } = link;
+    const grants = { roles: [], clusterRoles: ['pod-reader'], clusterWideRoles: [] };
+    const targets = [{ consumer: 'argocd', namespace: 'apps', name: 'cluster-scoped', seconds: DAY }];
+    const fields = {
+      id,
+      server,
+      certificateAuthority,
+      renewer,
+      worker: { ...worker, dedicated: true },
+      handle,
+      grants,
+      targets,
+    };
+    await pair.patch('scoped', 'scoped', { stringData: { 'link.json': JSON.stringify({ version: 1, ...fields }) } });
+    await pair.patch('apps', 'cluster-scoped', { stringData: { namespaces: 'apps,shop' } });
+    const { plan } = await pair.apply(pair.manifest('scoped', 'scoped', [{ ...consumers[0], for: 'argocd' }]));
+    expect(plan.questions).toEqual([expect.stringContaining('limited to apps, in place of apps,shop')]);
   });
 
   it.each(['k8ssandra', 'k8ssandra-mounted'])('is not healthy without the ClientConfig of %s', async (name) => {
