@@ -118,25 +118,35 @@ export async function* listPages(
       throw usageError(`${collection.url.pathname} is one object, and not a collection`, fix);
     }
     // The items of a built-in list lack the type that its events have.
-    const type = { kind: list.kind?.replace(/List$/, ''), apiVersion: list.apiVersion };
-    const items = (list.items ?? []).map((item) => ({ ...type, ...item }) as KubeObject);
+    const kind = list.kind?.replace(/List$/, '');
+    const items = (list.items ?? []) as KubeObject[];
+    for (const item of items) {
+      item.kind ??= kind;
+      item.apiVersion ??= list.apiVersion;
+    }
     yield { items, resourceVersion: list.metadata.resourceVersion ?? '', isFirst: !token };
     token = list.metadata.continue || undefined;
     if (!token) return;
   }
 }
 
-/** Whole lines only: what a broken connection has cut short is asked for again. */
-async function* linesOf(body: Readable, tooLong: () => Error): AsyncGenerator<string> {
+/** The lines that each chunk completes. Whole lines only: what a broken connection has cut short is asked for again. */
+async function* linesOf(body: Readable, tooLong: () => Error): AsyncGenerator<string[]> {
   let parts: Buffer[] = [];
   let size = 0;
   for await (const chunk of body as AsyncIterable<Buffer>) {
+    const lines: string[] = [];
     let start = 0;
     for (let end = chunk.indexOf(10); end >= 0; start = end + 1, end = chunk.indexOf(10, start)) {
-      yield Buffer.concat([...parts, chunk.subarray(start, end)]).toString();
-      [parts, size] = [[], 0];
+      if (size === 0) {
+        lines.push(chunk.toString('utf8', start, end));
+      } else {
+        lines.push(Buffer.concat([...parts, chunk.subarray(start, end)]).toString());
+        [parts, size] = [[], 0];
+      }
     }
-    parts.push(chunk.subarray(start));
+    yield lines;
+    if (start < chunk.length) parts.push(chunk.subarray(start));
     if ((size += chunk.length - start) > LONGEST_EVENT_BYTES) throw tooLong();
   }
 }
@@ -155,14 +165,15 @@ export async function openWatch(collection: Collection, resourceVersion: string)
   return eventsOf(collection, reply.body);
 }
 
+function parseEvent(collection: Collection, line: string): StreamEvent {
+  const event = parseJson(line);
+  if (v.is(eventSchema, event)) return event as StreamEvent;
+  if (!v.is(errorSchema, event)) throw invalidAnswer(collection, 'is not a stream of watch events');
+  throw statusError(collection.session, event.object.code, Buffer.from(JSON.stringify(event.object)));
+}
+
 async function* eventsOf(collection: Collection, body: Readable): AsyncGenerator<StreamEvent> {
-  for await (const line of linesOf(body, () => invalidAnswer(collection, 'has an event over the limit of 64 MiB'))) {
-    if (!line.trim()) continue;
-    const event = parseJson(line);
-    if (v.is(errorSchema, event)) {
-      throw statusError(collection.session, event.object.code, Buffer.from(JSON.stringify(event.object)));
-    }
-    if (!v.is(eventSchema, event)) throw invalidAnswer(collection, 'is not a stream of watch events');
-    yield event as StreamEvent;
+  for await (const lines of linesOf(body, () => invalidAnswer(collection, 'has an event over the limit of 64 MiB'))) {
+    for (const line of lines) if (line.trim()) yield parseEvent(collection, line);
   }
 }
