@@ -21,6 +21,19 @@ describeNeeding(['conda', 'mounts'], "with Azure's kubelogin, in a network that 
       if (request.url.endsWith('/devicecode'))
         sendJson(response, 200, { user_code: 'ABC', device_code: 'd', expires_in: 900, interval: 1, message });
       else if (request.url.endsWith('/token')) sendJson(response, 400, { error: 'authorization_pending' });
+      else {
+        const tenant = `https://${request.headers.host}/shop`;
+        const [authorization_endpoint, token_endpoint] = ['authorize', 'token'].map(
+          (name) => `${tenant}/oauth2/v2.0/${name}`,
+        );
+        const tenant_discovery_endpoint = `${tenant}/v2.0/.well-known/openid-configuration`;
+        sendJson(response, 200, {
+          authorization_endpoint,
+          token_endpoint,
+          tenant_discovery_endpoint,
+          issuer: `${tenant}/v2.0`,
+        });
+      }
     };
     const args = ['get-token', '--login=devicecode', '--server-id=aks', '--client-id=cli', '--tenant-id=shop'];
     await clinic.write(exec('kubelogin', { args }));
@@ -30,7 +43,8 @@ describeNeeding(['conda', 'mounts'], "with Azure's kubelogin, in a network that 
 
     Object.assign(clouds.controls, { intercept: undefined, token: clinic.token });
     const script = [...commandsOf(report, 'exec-prompt-unanswered'), 'kubectl get pods'].join('\n');
-    expect(await network.run('bash', ['-ec', script], { env })).toMatchObject({ code: 0 });
+    const { code, stderr } = await network.run('bash', ['-ec', script], { env });
+    expect(code, stderr).toBe(0);
     expect(await readFile(clinic.file, 'utf8')).toContain('spn');
   });
 });

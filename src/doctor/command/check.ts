@@ -76,7 +76,7 @@ function explainIntermediary(
     const dropped = upgradeDroppedError(
       state,
       { headers },
-      `It answered ${status} itself: ${printable(error.details.message ?? '', 200)}`,
+      `It answered ${status} itself${error.details.message ? `: ${printable(error.details.message, 200)}` : ''}`,
     );
     return { ...fail(dropped), hop: 'kubelet', restates: ['kubelet'] };
   }
@@ -145,6 +145,12 @@ function describeNoCause(outcome: CommandOutcome, ending: string, { results }: C
   if (requests.length === 0) {
     const evidence = ['A program that does not read KUBECONFIG cannot be watched'];
     return pass(`${ending} and sent no request through KUBECONFIG, so the cause is not access`, evidence);
+  }
+  if (/Metrics API not available|doesn't have a resource type|no matches for kind/.test(outcome.output)) {
+    const cause = 'the cluster does not serve the API that it wants';
+    return pass(
+      `${ending}, since ${cause}, so the cause is not access. Check the name, and that its CRD or add-on, such as metrics-server, is installed`,
+    );
   }
   const survived = listOpenFailures(outcome).slice(-5);
   const evidence = survived.map(

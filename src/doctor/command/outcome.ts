@@ -93,6 +93,14 @@ export function listOpenFailures({ requests }: CommandOutcome): WatchedRequest[]
   return open;
 }
 
+/** The context that the command's own flag chooses. kubectl and helm send nothing if that cannot be used. */
+export function findNamedContext({ words }: CommandOutcome): string | undefined {
+  const own = words.includes('--') ? words.slice(0, words.indexOf('--')) : words;
+  if (!/(?:^|[\\/])(?:kubectl|oc|helm|flux|k9s)(?:\.exe)?$/.test(own[0] ?? '')) return undefined;
+  const at = own.findLastIndex((word) => /^--(?:kube-)?context(?:=|$)/.test(word));
+  return at < 0 ? undefined : (/=(.*)/s.exec(own[at] ?? '')?.[1] ?? own[at + 1]);
+}
+
 export function findCause(outcome: CommandOutcome): Cause | undefined {
   const { failure, requests, output, words } = outcome;
   if (!failure) return undefined;

@@ -144,7 +144,8 @@ function wasAsking({ error: { code }, said }: PluginEvidence): boolean {
   const lines = said.split('\n');
   if (code === 'exec-timeout') return lines.some((line) => QUESTION.test(line) || LOGIN_PAGE.test(line));
   const text = lines.join(' ');
-  const gotNoInput = /\bEOF|Abort|not a (?:tty|terminal)/.test(text) && /\benter\b|password:|\[y\/n\]|\? /i.test(text);
+  const gotNoInput =
+    /\bEOF|Abort|not a (?:tty|terminal)/.test(text) && /\benter\b|(?:password|code|pin):|\[y\/n\]|\? /i.test(text);
   return code === 'exec-failed' && (gotNoInput || QUESTION.test(lines.at(-1) ?? ''));
 }
 

@@ -90,6 +90,19 @@ export function explainUnparsable(error: KubecredError, bytes: Buffer, file: str
   if (header) return header;
   const mangling = explainMangling(bytes, file);
   if (mangling && !persistsAfterRepair(error, mangling, file)) return mangling;
+  // In any encoding of text, a kubeconfig's own keys can be read.
+  if (
+    error.code === 'kubeconfig-encoding' &&
+    !/cluster|context|user/.test(bytes.toString('latin1').replaceAll('\0', ''))
+  ) {
+    return failure(error.code, 'the file is binary data, and no kubeconfig', {
+      origin: { file },
+      evidence: [
+        'base64 -d gives such data for a text that was never encoded. So does compressing or encrypting a file',
+      ],
+      fix: 'Write it again from the original. If a job decodes a secret into it, store that secret as base64.',
+    });
+  }
   if (isAboutValue && !('problem' in document)) {
     const explained = explainTypes(error, document, file);
     if (explained.repair) return explained;

@@ -90,7 +90,7 @@ export function upgradeDroppedError(state: State, answer: Pick<Reply, 'headers'>
       origin: state.target.endpoint.origin,
       evidence: [evidence, 'Your login is fine, and other requests get through'],
       fix: [
-        "Use the API server's own address, or have the proxy pass TCP through, or have it pass upgrades on. In nginx:",
+        "Use the API server's own address, or have the proxy pass TCP through, or have it pass upgrades on. In Envoy, list websocket and spdy/3.1 in upgrade_configs. In nginx:",
         '  proxy_http_version 1.1;',
         '  proxy_set_header Upgrade $http_upgrade;',
         '  proxy_set_header Connection "upgrade";',

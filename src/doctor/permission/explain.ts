@@ -113,7 +113,7 @@ function missingGroups(denial: DenialEvidence): Explanation | undefined {
   return {
     cause,
     evidence: ['The server puts you in no group but system:authenticated'],
-    fix: `If your rights are bound to a group, ${remedy}. Otherwise an administrator can grant them to you:\n${grant(denial)}`,
+    fix: `If your rights are bound to a group, ${remedy}. If they are bound to you, the binding must spell your name as here. Otherwise an administrator can grant them:\n${grant(denial)}`,
     isGuess: true,
     decision: `To decide, an administrator can see who is bound:\n  ${LIST_BINDINGS}`,
   };

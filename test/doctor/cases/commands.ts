@@ -142,6 +142,9 @@ export function commandCases(cluster: Cluster) {
     );
     const report = await watch('kubectl', '--context=bad', 'get', '--raw', '/api/v1/pods');
     expect([problems(report), report.findings[0].context]).toEqual([['fail identity unauthorized'], 'bad']);
+    expect(problems(await watch('kubectl', '--context', 'undefined', 'get', 'pods'))).toEqual([
+      'fail kubeconfig context-not-found',
+    ]);
     expect(told(report, 'unauthorized')).toContain('"kubectl" failed with exit code 1 at this request');
   });
 

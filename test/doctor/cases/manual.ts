@@ -12,9 +12,10 @@ export function manualCases(cluster: Cluster) {
     return clinic.scratch;
   };
 
-  test.each(examples('docs/doctor.md', 'sh'))('shell example %# runs', async (code) => {
-    const result = await runShellExample(await setUp(), code);
-    expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('No problem found') });
+  test('the guide runs from top to bottom', async () => {
+    const { code, stdout } = await runShellExample(await setUp(), examples('docs/troubleshooting.md', 'sh').join(''));
+    expect([code, stdout.match(/No problem found/g).length]).toEqual([0, 7]);
+    expect(stdout).toContain('"kubectl" succeeded');
   });
 
   test('the library example prints what failed', async () => {

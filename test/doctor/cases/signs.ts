@@ -109,6 +109,12 @@ export function signCases(cluster: Cluster) {
     expect(told(await clinic.diagnose(), 'tls-unknown-authority')).toMatch(/"nginx\/1.27"\) ends TLS[^]*not enough/);
   });
 
+  test('a kubeconfig that was decoded without being encoded is not called text in another encoding', async () => {
+    const clinic = await createClinic();
+    await clinic.write(Buffer.from('apiVersion', 'base64'));
+    expect(told(await clinic.diagnose(), 'kubeconfig-encoding')).toContain('never encoded');
+  });
+
   test('brackets are for IPv6 only', async () => {
     const clinic = await createClinic();
     await clinic.write({ cluster: { server: 'https://[127.0.0.1]:1' } });

@@ -42,9 +42,27 @@ export const IDENTITY_CASES = {
   ],
   'kubelet-unauthorized': [
     "a kubelet's 401 is not blamed on the caller, and its look-alikes are listed",
-    async ({ node, files, diagnose, expectCure }) => {
+    async ({ node, files, scratch, diagnose, expectCure }) => {
       await node.setFault('no-client-ca');
       expect((await node.kubectl(['logs', 'demo'])).stderr).toContain('You must be logged in');
+      for (const words of [
+        ['logs', 'demo'],
+        ['exec', 'demo', '--', 'true'],
+      ]) {
+        const { stdout } = await scratch.cli([
+          'doctor',
+          '-o',
+          'json',
+          '--kubeconfig',
+          node.kubeconfig,
+          '--',
+          'kubectl',
+          ...words,
+        ]);
+        const failures = JSON.parse(stdout).findings.filter(({ status }) => status === 'fail');
+        expect(failures).toMatchObject([{ code: 'kubelet-unauthorized' }]);
+        expect(failures[0].evidence[0]).toContain('at this request');
+      }
       await diagnose('fail kubelet-unauthorized', { node: 'node1' }, node.users.proxy);
       await diagnose('fail kubelet-client-ca-missing', files);
       const claim = await diagnose('fail kubelet-unauthorized', { pod: 'demo' }, node.users.logs);
