@@ -93,7 +93,7 @@ function azureLogIn(call: Call): string {
     : 'Drop its cached login, so that the next run asks you to log in (in older versions, remove-tokens):\n  kubelogin remove-cache-dir';
 }
 
-function azureUnattended({ variable, command }: Call): string {
+function azureUnattended({ args, variable, command }: Call): string {
   const signs = [
     ['workloadidentity', 'AZURE_FEDERATED_TOKEN_FILE'],
     ['spn', 'AAD_SERVICE_PRINCIPAL_CLIENT_SECRET'],
@@ -103,7 +103,9 @@ function azureUnattended({ variable, command }: Call): string {
   const which = sign
     ? `Since ${sign} is set, choose ${mode}`
     : 'After az login, choose azurecli (others are spn, msi and workloadidentity)';
-  return `A job needs another login mode. ${which}:\n${command('kubelogin', 'convert-kubeconfig', `--login=${mode}`)}`;
+  // convert-kubeconfig reads a flag of the stanza only if its value is an argument of its own.
+  const joined = args.filter((arg) => /^--(?:server-id|tenant-id|environment)=/.test(arg));
+  return `A job needs another login mode. ${which}:\n${command('kubelogin', 'convert-kubeconfig', `--login=${mode}`, ...joined)}`;
 }
 
 const KNOWN_PLUGINS: readonly KnownPlugin[] = [

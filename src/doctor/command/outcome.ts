@@ -28,7 +28,7 @@ export interface CommandOutcome {
   readonly failure?: string;
   /** Why it was not started. */
   readonly error?: KubecredError;
-  /** The end of what it printed. It is only searched, and never shown. */
+  /** The end of what it printed. Only an error that it relays from a stream is ever shown. */
   readonly output: string;
   /** In the order of their answers. */
   readonly requests: readonly WatchedRequest[];
@@ -101,11 +101,23 @@ export function findNamedContext({ words }: CommandOutcome): string | undefined 
   return at < 0 ? undefined : (/=(.*)/s.exec(own[at] ?? '')?.[1] ?? own[at + 1]);
 }
 
+/** The API server accepts a WebSocket before it calls the kubelet, so that call fails inside the stream, and not with a status. */
+function findStreamFailure({ requests }: CommandOutcome, lastLine: string): Cause | undefined {
+  const request = requests.findLast((each) => !isDiscovery(each));
+  const said = /unable to upgrade connection: (.*)|(error (?:dialing backend|sending request).*)/.exec(lastLine);
+  if (request?.status !== 101 || !said) return undefined;
+  const message = said[1] ?? said[2] ?? '';
+  const status = message.startsWith('Unauthorized') ? 401 : message.startsWith('Forbidden') ? 403 : 500;
+  return { request: { ...request, status, body: Buffer.from(message) }, isGuess: false };
+}
+
 export function findCause(outcome: CommandOutcome): Cause | undefined {
   const { failure, requests, output, words } = outcome;
   if (!failure) return undefined;
   const lastSuccess = requests.findLastIndex((request) => !hasFailed(request) && !isDiscovery(request));
   const lastLine = output.trimEnd().split('\n').at(-1) ?? '';
+  const inStream = findStreamFailure(outcome, lastLine);
+  if (inStream) return inStream;
   const causes = listOpenFailures(outcome).flatMap((request): Cause[] => {
     const wentOn = requests.indexOf(request) < lastSuccess;
     // Clients expect these answers in ordinary use, and pass over a group whose discovery fails.

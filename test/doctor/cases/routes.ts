@@ -147,7 +147,7 @@ export function routeCases(cluster: Cluster) {
     const report = await clinic.diagnose();
     expect(told(report, 'not-api-server')).toContain(`The path ${path}`);
     await clinic.paste(commandsOf(report, 'not-api-server'));
-    expect(problems(await clinic.diagnose()).join()).not.toContain('fail');
+    expect(problems(await clinic.diagnose()).filter((problem) => !problem.includes('no-permissions'))).toEqual([]);
   });
 
   test.each([
