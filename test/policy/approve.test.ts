@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { CLI, findProgram, stdoutOf, until } from '../../lab/index.js';
+import { CLI, findProgram, stdoutOf } from '../../lab/index.js';
 import { parseAnswer } from '../../src/cli/approve/answers.js';
 import { prepareRun } from '../../src/gateway/run/prepare.js';
 import {
@@ -15,6 +15,7 @@ import {
   startRun,
 } from '../gateway/support.js';
 import { owned, useCluster } from '../support/fixtures.js';
+import { startApprove } from './approver.js';
 import { codeOf, namespace, readLines } from './support.js';
 
 const cluster = useCluster();
@@ -38,19 +39,6 @@ async function setUp(...others) {
   const kubectl = (file, line, input) => scratch.run('kubectl', line.split(' '), { env: { KUBECONFIG: file }, input });
   const stored = async (path = 'configmaps/web') => (await cluster.request('GET', `${base}/${path}`)).body;
   return { scratch, name, base, kubectl, stored };
-}
-
-/** `answer` waits for the next question, answers it, and returns what was shown. */
-async function startApprove(scratch, env) {
-  const running = await owned(scratch.startCli(['approve'], { env }));
-  await running.waitFor(/Waiting for requests/);
-  let read = 0;
-  const question = async () => {
-    const end = await until(() => running.output().stdout.indexOf('[y/n/k/a] ', read) + 1);
-    return running.output().stdout.slice(read, (read = end));
-  };
-  const say = (line) => running.child.stdin.write(`${line}\n`);
-  return { ...running, question, say, answer: (line) => question().finally(() => say(line)) };
 }
 
 const patch = (grant, path, body) =>

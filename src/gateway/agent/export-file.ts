@@ -71,14 +71,18 @@ export function formatExport(
  * Replaces the file if it still holds `before`. The agent takes no lock, since kubectl fails when it meets one. A
  * kubectl that locks the file from here on reads the new text, and writes back only entries.
  */
-export function replaceExport(folder: PrivateFolder, file: string, before: Buffer | undefined, text: string): void {
+export function replaceExport(
+  folder: PrivateFolder,
+  file: string,
+  { before, isDamaged }: { readonly before?: Buffer; readonly isDamaged: boolean },
+  text: string,
+): void {
   const name = basename(file);
   if (text.length > MAX_BYTES) {
     throw new KubecredError('agent-too-many-contexts', `${file} would be over the limit of 64 MiB`, {
       fix: 'Give the agent a kubeconfig with the contexts that you use, with --kubeconfig.',
     });
   }
-  const isDamaged = before?.length && !parseExport(before, file);
   folder.write(`${name}.new`, text);
   const isLocked = folder.has(`${name}.lock`);
   if (isLocked || !isDeepStrictEqual(folder.read(name), before)) {

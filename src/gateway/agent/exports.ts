@@ -20,6 +20,7 @@ import {
   servedFor,
   sourcePosition,
 } from './export.js';
+import { splitEdition } from './editions.js';
 import { describeLimits, isLimited, keepLimits, type Limits, limitsOf } from './limits.js';
 import type { Input, Output } from './protocol.js';
 import type { ServiceOptions } from './service.js';
@@ -31,7 +32,7 @@ export interface Proof {
   readonly file: Export;
   /** That of a context's address. */
   readonly id: string;
-  readonly edition: string;
+  readonly edition: number;
   /** Those of a shell, or else the identity of an app. */
   readonly variables?: Variables;
   readonly identity?: AppIdentity;
@@ -64,7 +65,7 @@ interface Entry {
 
 const MAX_LIMITED_SHELLS = 64;
 
-export function createExports(service: ServiceOptions, sources: Pick<ExportOptions, 'catalog' | 'refresh'>): Exports {
+export function createExports(service: ServiceOptions, sources: Pick<ExportOptions, 'catalog' | 'follower'>): Exports {
   const { host, paths, state } = service;
   const options = { ...service, ...sources, ca: service.certificate.ca, script: chooseCallerScript(host) };
   const revokedApps = new Map(state.revoked.map(({ file, ...limits }) => [file, limits]));
@@ -157,7 +158,7 @@ export function createExports(service: ServiceOptions, sources: Pick<ExportOptio
       ]),
     check(token) {
       const caller = parseCallerToken(token);
-      const [name = '', edition = '0'] = (caller?.id ?? token).split('~');
+      const [name, edition] = splitEdition(caller?.id ?? token);
       const digest = caller ? '' : digestOf(name, 64);
       for (const entry of all.values()) {
         const { holder, file, identity } = entry;

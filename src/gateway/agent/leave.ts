@@ -1,10 +1,9 @@
 // A shell that leaves the agent's kubeconfig stays on its context and namespace, so its choices go to the sources.
-import { statSync } from 'node:fs';
-import { ifPossible } from '../../core/files.js';
 import { readPrivate } from '../../core/private-folder.js';
 import { fromProblem } from '../control/protocol.js';
 import { loadOriginals } from '../sources.js';
 import { keepChoices, parseRecord, positionOf } from './choices.js';
+import { sourcesChangedAt } from './content.js';
 import { findAgent } from './control-client.js';
 import { withoutEmpty } from './entries.js';
 import { changedAt, parseExport, settle } from './export-file.js';
@@ -31,7 +30,7 @@ export async function leaveExport(file: string, paths: AgentPaths): Promise<stri
   const source = await loadOriginals(sources).catch(() => undefined);
   if (!existing || !source?.contexts.size) return undefined;
   const now = positionOf(source);
-  const isSourceLater = sources.some((each) => (ifPossible(() => statSync(each).ctimeMs) ?? 0) > changedAt(file));
+  const isSourceLater = sourcesChangedAt(sources) > changedAt(file);
   const { position } = keepChoices(now, positionOf(existing), parseRecord(existing), { isApp: false, isSourceLater });
   const entries = [...position.namespaces]
     .filter(([name, namespace]) => namespace !== now.namespaces.get(name))

@@ -71,7 +71,10 @@ export async function createService(options: ServiceOptions): Promise<Service> {
   let saved: { readonly catalog: Catalog; readonly exports: readonly StoredExport[] } | undefined;
   let saveProblem: KubecredError | undefined;
   const refresh = async (): Promise<void> => follower?.refresh();
-  const exports = createExports(options, { catalog: () => catalog, refresh });
+  const exports = createExports(options, {
+    catalog: () => catalog,
+    follower: { refresh, problem: () => follower?.problem() },
+  });
   const turns = pLimit(1);
 
   const save = (): void => {

@@ -32,6 +32,8 @@ interface Places {
   readonly paths: AgentPaths;
   readonly sources: readonly string[];
   readonly seed: string;
+  /** Why the sources must not be written at present, as when a command has emptied one in order to fill it. */
+  readonly obstacle?: KubecredError;
 }
 
 function modifiedAt(file: string): number {
@@ -118,7 +120,10 @@ function saveConflict(file: KubeconfigFile, source: Kubeconfig, { folder }: Agen
 }
 
 /** Carries the edits that `file`, the shells' kubeconfig, has to the sources. */
-export async function writeThrough(file: KubeconfigFile, { paths, sources, seed }: Places): Promise<WriteThrough> {
+export async function writeThrough(
+  file: KubeconfigFile,
+  { paths, sources, seed, obstacle }: Places,
+): Promise<WriteThrough> {
   const name = baselineNameIn(file);
   const stored = name === undefined ? undefined : loadBaseline(paths, name);
   const isToolLater = sources.every((each) => modifiedAt(each) <= modifiedAt(file.file));
@@ -133,6 +138,7 @@ export async function writeThrough(file: KubeconfigFile, { paths, sources, seed 
     contexts = affectedContexts(base, tool, edits);
     if (contexts.size === 0 && KINDS.every((kind) => isDeepStrictEqual(base[kind], tool[kind]))) return {};
 
+    if (obstacle) throw obstacle;
     const source = await load();
     const before = mirrorOf(source, seed);
     const merge = mergeEdits({ base, tool, source: before }, edits, source, isToolLater);

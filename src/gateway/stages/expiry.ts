@@ -21,9 +21,9 @@ export function expiryOf(session: Session): Expiry | undefined {
 }
 
 /** The time is kept in a file, since each `run` is a new gateway. */
-function claimWarning(host: Host, context: string, { expiresAt }: Expiry): boolean {
+function claimWarning(host: Host, key: string): boolean {
   const folder = join(locateStateFolder(host), 'warned');
-  const file = join(folder, keyOf(context, expiresAt.getTime()).slice(0, 32));
+  const file = join(folder, key.slice(0, 32));
   if (Math.abs(Date.now() - (ifPossible(() => statSync(file).mtimeMs) ?? 0)) < DAY_MS) return false;
   ifPossible(
     () => ensurePrivateFolder(folder) && writeFileSync(file, `${new Date().toISOString()}\n`, { mode: 0o600 }),
@@ -33,7 +33,7 @@ function claimWarning(host: Host, context: string, { expiresAt }: Expiry): boole
 
 /** Warns of a credential that is about to expire, once a day, and names an expired one in place of the server's 401. */
 export function createExpiryStage(host: Host): Stage {
-  const lookedAt = new WeakMap<Session, number>();
+  const lookedAt = { kubectl: new WeakMap<Session, number>(), other: new WeakMap<Session, number>() };
   return async (exchange, next) => {
     const reply = await next(exchange);
     const { session } = exchange.upstream();
@@ -43,12 +43,13 @@ export function createExpiryStage(host: Host): Stage {
       reply.body.destroy();
       throw expiry.error;
     }
-    // Other clients may drop a warning, and this is the day's only one.
-    const showsWarnings = /^(?:kubectl|oc|helm)\b/i.test(exchange.request.headers['user-agent'] ?? '');
-    if (!showsWarnings || reply.socket || Date.now() - (lookedAt.get(session) ?? 0) < LOOK_EVERY_MS) return reply;
-    lookedAt.set(session, Date.now());
+    // Another client may drop the day's only warning, so kubectl gets one of its own.
+    const audience = /^kubectl\b/.test(exchange.request.headers['user-agent'] ?? '') ? 'kubectl' : 'other';
+    if (reply.socket || Date.now() - (lookedAt[audience].get(session) ?? 0) < LOOK_EVERY_MS) return reply;
+    lookedAt[audience].set(session, Date.now());
     const expiry = expiryOf(session);
-    if (!expiry || !claimWarning(host, exchange.grant.context, expiry)) return reply;
+    if (!expiry || !claimWarning(host, keyOf(exchange.grant.context, expiry.expiresAt.getTime(), audience)))
+      return reply;
     return { ...reply, rawHeaders: [...reply.rawHeaders, 'Warning', formatWarning(`kubecred: ${expiry.line}`)] };
   };
 }
