@@ -123,10 +123,19 @@ describe("what a tool writes to the shells' kubeconfig", () => {
     await until(() => readYaml(source)['current-context'] === 'b');
     expect(namespaces(source)).toEqual({ a: undefined, b: undefined, c: undefined, d: undefined });
 
+    // Two edits in a row, where the second was made before the agent wrote the file again.
+    await agentStatus(scratch);
+    const renamed = readYaml(file);
+    renamed.contexts.find(({ name }) => name === 'd').name = 'e';
+    for (const current of ['e', 'b']) {
+      writeFileSync(file, stringify({ ...renamed, 'current-context': current }));
+      expect([(await agentStatus(scratch)).warnings, readYaml(source)['current-context']]).toEqual([[], current]);
+    }
+
     await stdoutOf(scratch.cli(['agent', 'stop']));
     await config('delete-context', 'c');
     await startAgent(scratch);
-    expect(Object.keys(namespaces(source))).toEqual(['a', 'b', 'd']);
+    expect(Object.keys(namespaces(source))).toEqual(['a', 'b', 'e']);
   });
 
   test('of two changes to one value the later is used, and both are kept', async () => {

@@ -28,12 +28,25 @@ const baselineSchema = v.object({
   cluster: entries,
   user: entries,
   context: entries,
-  /** The address of each context at the agent, and a digest of the agent's CA. */
-  offered: v.array(v.object({ context: v.string(), server: v.string() })),
+  /** For each context: its address at the agent, and the sources' cluster and user that the agent's entries stand for. */
+  offered: v.array(
+    v.object({ context: v.string(), server: v.optional(v.string()), cluster: v.string(), user: v.string() }),
+  ),
+  /** A digest of the agent's CA. */
   authority: v.optional(v.string()),
 });
 
 export type Baseline = v.InferOutput<typeof baselineSchema>;
+
+export function listOffered(contexts: Entries, servers: ReadonlyMap<string, string>): Baseline['offered'] {
+  const nameOf = (value: unknown): string => (typeof value === 'string' ? value : '');
+  return Object.entries(contexts).map(([context, { cluster, user }]) => ({
+    context,
+    server: servers.get(context),
+    cluster: nameOf(cluster),
+    user: nameOf(user),
+  }));
+}
 
 export function digestOf(text: unknown, length = 16): string {
   return createHash('sha256').update(String(text)).digest('hex').slice(0, length);

@@ -7,7 +7,7 @@ import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { PLACEHOLDER } from '../../kubeconfig/marker.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
-import { addBaseline, digestOf } from './baselines.js';
+import { addBaseline, digestOf, listOffered } from './baselines.js';
 import { keepChoices, parseRecord, type Position, positionOf, RECORD_EXTENSION } from './choices.js';
 import { changedAt, digestEntries, discardedWarning, formatExport, parseExport } from './export-file.js';
 import type { SourceFollower } from './follow-sources.js';
@@ -61,7 +61,10 @@ export function createMirroredContent({ seed }: StoredExport, options: ContentOp
 
   const format = (specs: readonly ContextSpec[], source: Kubeconfig, position: Position): string => {
     const mirror = mirrorOf(source, seed);
-    const offered = specs.map(({ name, cluster }) => ({ context: name, server: String(cluster.server) }));
+    const offered = listOffered(
+      mirror.context,
+      new Map(specs.map(({ name, cluster }) => [name, String(cluster.server)])),
+    );
     const authority = digestOf(specs[0]?.cluster['certificate-authority-data']);
     const baseline = addBaseline(paths, { version: 1, ...mirror, offered, authority });
     return formatExport(specs, position, {

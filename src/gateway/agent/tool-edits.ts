@@ -51,21 +51,21 @@ function userPatch(fields: Fields): Fields {
 }
 
 function listPatches(file: KubeconfigFile, baseline: Baseline): Patch[] {
-  return baseline.offered.flatMap(({ context, server }) =>
+  return baseline.offered.flatMap(({ context, server, ...names }) =>
     (['cluster', 'user'] as const).flatMap((kind) => {
-      const [written, name] = [
-        entriesOf(file, kind).get(ENTRY_PREFIX + context),
-        entryIn(baseline.context, context)?.[kind],
-      ];
-      if (!written || typeof name !== 'string') return [];
+      const written = entriesOf(file, kind).get(ENTRY_PREFIX + context);
+      if (!written || !server || !names[kind]) return [];
       const set = withoutEmpty(kind === 'cluster' ? clusterPatch(written, server, baseline) : userPatch(written));
-      return Object.keys(set).length > 0 ? [{ kind, name, fields: withAbsolutePaths(set, file.file) }] : [];
+      return Object.keys(set).length > 0
+        ? [{ kind, name: names[kind], fields: withAbsolutePaths(set, file.file) }]
+        : [];
     }),
   );
 }
 
 export function readToolEdits(file: KubeconfigFile, baseline: Baseline, placeholderFile: string): ToolEdits {
   const servers = new Set(baseline.offered.map(({ server }) => server));
+  const offered = new Map(baseline.offered.map((each) => [ENTRY_PREFIX + each.context, each]));
   const isGatewayEntry = (kind: 'cluster' | 'user', name: string): boolean => {
     const [fields, cluster] = [entriesOf(file, kind).get(name) ?? {}, file.clusters.get(name)];
     if (name === BASELINE_USER || contextBehind(name) !== undefined) return true;
@@ -87,11 +87,11 @@ export function readToolEdits(file: KubeconfigFile, baseline: Baseline, placehol
   const contexts = [...entriesOf(file, 'context')].flatMap(([name, written]) => {
     const given = file.contexts.get(name)?.fields;
     const origin = contextBehind(given?.cluster ?? '');
-    if (!given || (origin === name && !entryIn(baseline.context, name))) return [];
+    if (!given || (origin === name && !offered.has(given.cluster))) return [];
     if (origin !== undefined && origin !== name) origins.set(name, origin);
     // No gateway entry may reach a source, and neither may a placeholder.
     const inSource = (kind: 'cluster' | 'user'): unknown => {
-      const behind = entryIn(baseline.context, contextBehind(given[kind]));
+      const behind = offered.get(given[kind]);
       return behind ? behind[kind] : isGatewayEntry(kind, given[kind]) ? PLACEHOLDER : given[kind];
     };
     return [[name, withoutEmpty({ ...written, cluster: inSource('cluster'), user: inSource('user') })]];

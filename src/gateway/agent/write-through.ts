@@ -10,7 +10,7 @@ import { quote, shellCommand } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { loadOriginals } from '../sources.js';
-import { type Baseline, baselineNameIn, loadBaseline, saveBaseline } from './baselines.js';
+import { type Baseline, baselineNameIn, listOffered, loadBaseline, saveBaseline } from './baselines.js';
 import { parseRecord } from './choices.js';
 import { KINDS, withoutEmpty } from './entries.js';
 import { type Merge, mergeEdits } from './merge.js';
@@ -65,7 +65,7 @@ function assumeBaseline(file: KubeconfigFile, now: Mirror, isToolLater: boolean)
     cluster: {},
     user: {},
     context: Object.fromEntries(contexts),
-    offered: record?.offered ?? [],
+    offered: listOffered(now.context, new Map(record?.offered?.map(({ context, server }) => [context, server]))),
     authority: record?.authority,
   };
 }
