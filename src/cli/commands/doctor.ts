@@ -4,6 +4,7 @@ import { createHost } from '../../core/host.js';
 import type { CommandOutcome } from '../../doctor/command/outcome.js';
 import { type Examination, examine } from '../../doctor/diagnose.js';
 import type { DiagnoseOptions } from '../../doctor/options.js';
+import { isInSandboxRuntime } from '../../doctor/gateway/sandbox-runtime.js';
 import { examineAgent } from '../../gateway/agent/examine.js';
 import { createIndicator, type Indicator } from '../doctor/progress.js';
 import { renderExamination } from '../doctor/render.js';
@@ -37,7 +38,11 @@ async function examineVisibly(
     });
   try {
     const { kubeconfig, host, signal, context, offline } = options;
-    const agent = offline ? undefined : await examineAgent(kubeconfig || undefined, createHost(host), signal, context);
+    // The agent's control port is out of reach there, which would look like a stopped agent.
+    const asksAgent = !offline && !isInSandboxRuntime(createHost(host));
+    const agent = asksAgent
+      ? await examineAgent(kubeconfig || undefined, createHost(host), signal, context)
+      : undefined;
     const hooks = { repairing: fix, pruning: prune, program: process.argv[1], onProgress, agent, watch };
     return await examine({ ...options, host: { ...host, onHelperStderr } }, hooks);
   } finally {
