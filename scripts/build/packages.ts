@@ -10,6 +10,7 @@ export interface Manifest {
   readonly type?: string;
   readonly dependencies?: Readonly<Record<string, string>>;
   readonly peerDependencies?: Readonly<Record<string, string>>;
+  readonly peerDependenciesMeta?: Readonly<Record<string, { readonly optional?: boolean }>>;
 }
 
 export function readManifest(folder: string): Manifest {
@@ -33,11 +34,15 @@ export function checkDependencies({ outputs }: Metafile): void {
   const { dependencies = {}, peerDependencies = {} } = readManifest('.');
   const ids = Object.values(outputs).flatMap(({ imports }) => imports.filter(({ external }) => external));
   const loaded = new Set(ids.flatMap(({ path }) => (isBuiltin(path) || path.startsWith('.') ? [] : packageOf(path))));
+  // With --legacy-peer-deps, npm installs the peer of a dependency only if it is listed here too.
+  for (const name of loaded) {
+    if (name in peerDependencies) continue;
+    const { peerDependencies: peers = {}, peerDependenciesMeta: meta } = readManifest(`node_modules/${name}`);
+    for (const peer of Object.keys(peers)) if (!meta?.[peer]?.optional) loaded.add(peer);
+  }
   const missing = [...loaded].filter((name) => !(name in dependencies || name in peerDependencies));
   if (missing.length > 0) throw new Error(`The library loads ${missing.join(', ')}: add that to dependencies`);
-  // With --legacy-peer-deps, npm installs the peer of a dependency only if it is listed too.
-  const peers = [...loaded].flatMap((name) => Object.keys(readManifest(`node_modules/${name}`).peerDependencies ?? {}));
-  const unused = Object.keys(dependencies).filter((name) => !loaded.has(name) && !peers.includes(name));
+  const unused = Object.keys(dependencies).filter((name) => !loaded.has(name));
   if (unused.length > 0)
     throw new Error(`The library does not load ${unused.join(', ')}: take that out of dependencies`);
 }
