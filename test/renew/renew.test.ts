@@ -203,7 +203,8 @@ describeNeeding(['controller-manager'], 'renew', () => {
     const listed = JSON.parse(succeeded(await run('run -- kubecred list -o json')).stdout);
     expect(listed.contexts).toMatchObject([{ name: 'lab', method: 'certificate', expiry: 'expiring' }]);
     const limited = await run('run --read-only --no-isolate -- kubecred renew');
-    expect([limited.code, limited.stderr, daysLeft(certificate())]).toEqual([1, expect.stringContaining('limited'), 3]);
+    failed(limited, 'gateway-marker-invalid');
+    expect(daysLeft(certificate())).toBe(3);
     succeeded(await run('run -- kubecred renew'));
     expect(daysLeft(certificate())).toBe(30);
   });
