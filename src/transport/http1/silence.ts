@@ -9,7 +9,7 @@ const ANSWER_SILENCE_MS = 300_000;
 // A read is then sent again on a new connection, where it may take any time.
 const REUSED_READ_MS = 12_000;
 // An API server gives a write 34 s (k8s.io/apiserver, pkg/endpoints/handlers/rest.go, requestTimeoutUpperBound).
-const REUSED_WRITE_MS = 43_000;
+const REUSED_WRITE_MS = 41_000;
 const RESUMABLE_WATCH_S = 40;
 const WATCH_GRACE_S = 5;
 const TIMEOUT_SECONDS = /([?&]timeoutSeconds=)(\d+)(?=&|$)/;

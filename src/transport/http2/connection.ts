@@ -171,7 +171,6 @@ export function createHttp2Connection(
 
   const ready = new Promise<void>((resolve, reject) => {
     session.on('remoteSettings', ({ maxConcurrentStreams = Infinity }) => {
-      if (!isReady) ping();
       [maxStreams, isReady] = [Math.max(1, maxConcurrentStreams), true];
       // A stream beyond the limit could wait inside Node, perhaps behind endless watches.
       for (const withdraw of [...early.values()].slice(maxStreams)) withdraw();
@@ -189,6 +188,8 @@ export function createHttp2Connection(
     retire();
   });
   session.on('error', close);
+  // Ahead of the first request, so that whoever has an answer also knows whether the server answers PINGs.
+  ping();
   socket.prependListener('error', close).prependListener('close', () => close({ code: 'ECONNRESET' }));
 
   const refused = (code: string, servedOthers: boolean): Unanswered => ({

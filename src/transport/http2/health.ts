@@ -33,7 +33,7 @@ export interface HealthCheck {
 const URGENT: HealthLimits = { readIdle: 3, pingTimeout: 8 };
 const SUSPECT_AFTER_S = 2;
 // The first tick comes up to a second after the last byte, and ticks run late. The limits are to hold all the same.
-const EARLY_S = 2;
+const EARLY_SHARE = 0.15;
 
 /** client-go's variables and defaults (apimachinery, pkg/util/net/http.go). A `readIdle` of 0 turns the check off. */
 export function resolveHealthLimits(host: Host): HealthLimits {
@@ -49,6 +49,7 @@ export function resolveHealthLimits(host: Host): HealthLimits {
  * download. It counts ticks and not time, so that a process that was busy or suspended does not blame the server.
  */
 export function startHealthCheck(connection: Checked, { readIdle, pingTimeout }: HealthLimits): HealthCheck {
+  const pingAfter = readIdle - Math.floor(readIdle * EARLY_SHARE);
   let bytesRead = connection.bytesRead();
   let silent = 0;
   let sincePing: number | undefined;
@@ -74,10 +75,10 @@ export function startHealthCheck(connection: Checked, { readIdle, pingTimeout }:
     if (sincePing !== undefined) {
       sincePing += 1;
       const isOverdue = urgent && sincePing >= URGENT.pingTimeout && connection.answersPromptly();
-      const isSilent = sincePing >= pingTimeout && silent >= readIdle + pingTimeout - EARLY_S;
+      const isSilent = sincePing >= pingTimeout && silent >= pingAfter + pingTimeout;
       if (isOverdue || isSilent) connection.onDead(silent * 1000);
     } else if (silent > 0 && (urgent || open > 0)) {
-      if (silent >= readIdle - EARLY_S || (urgent && silent >= URGENT.readIdle)) ping();
+      if (silent >= pingAfter || (urgent && silent >= URGENT.readIdle)) ping();
     }
   };
   const timer = setInterval(tick, 1000);
