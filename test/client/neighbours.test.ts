@@ -107,6 +107,7 @@ test('a connection that is reset under a write is noticed, even with the health 
     while (cuts < 8) {
       const outcome = await read('/small', { method: 'POST', body: Buffer.alloc(20_000) }).catch(({ code }) => code);
       outcomes.push(outcome);
+      if (outcome === 'connection-closed') return;
       if (outcome !== 'ok' || ++answers <= cuts) continue;
       [cuts, answers] = [cuts + 1, 0];
       for (const socket of sockets.splice(0)) socket.resetAndDestroy();
