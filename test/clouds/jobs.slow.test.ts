@@ -58,6 +58,18 @@ describeNeeding(['mounts'], 'a job', () => {
     }
   });
 
+  test("logs in through the agent, with its shell's variables", { timeout: 300_000 }, async () => {
+    const { scratch, network } = await setUpJob();
+    await scratch.write('home/.kube/config', kubeconfigText({ cluster: cluster.cluster, user: stanza(GKE) }));
+    const script = `
+      kubecred agent start >&2
+      trap 'kubecred agent stop >&2' EXIT
+      export GOOGLE_APPLICATION_CREDENTIALS=$PWD/key.json
+      eval "$(kubecred agent env)"
+      kubectl auth whoami -o jsonpath={.status.userInfo.username}`;
+    expect(await stdoutOf(network.run('bash', ['-ec', script]))).toBe('alice');
+  });
+
   test('can follow the manual', { timeout: 300_000 }, async () => {
     const { scratch, network } = await setUpJob();
     const env = {
