@@ -70,8 +70,10 @@ export function createLease(session: Session, namespace: string, identity: strin
       return save(found, { ...spec, ...acquired }, signal);
     },
     async release(signal) {
-      const found = await load(signal);
-      if (found?.spec.holderIdentity === identity) await save(found, { holderIdentity: '' }, signal);
+      // A claim that was cut short can still arrive between the read and the write.
+      for (let found = await load(signal); found?.spec.holderIdentity === identity; found = await load(signal)) {
+        if (await save(found, { holderIdentity: '' }, signal)) return;
+      }
     },
   };
 }
