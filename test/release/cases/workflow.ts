@@ -22,7 +22,7 @@ export function workflowCases(release: Release) {
     for (const name of ['gzip', 'sha256sum']) await scratch.link(name, findProgram(name));
     await scratch.link('helm', await fetchTool('helm'));
     await symlink(release.folder, scratch.path('release'));
-    for (const name of ['deploy', 'scripts', 'node_modules']) await symlink(ROOT + name, scratch.path(name));
+    for (const name of ['deploy', 'dist', 'scripts', 'node_modules']) await symlink(ROOT + name, scratch.path(name));
     const env = {
       PLATFORM: 'linux-amd64',
       GITHUB_REF_TYPE: 'tag',
@@ -45,6 +45,7 @@ export function workflowCases(release: Release) {
       'kubecred-image-linux-amd64.tar',
       'kubecred-linux-amd64.tar.gz',
       'kubecred-windows-amd64.tar.gz',
+      'kubecred.cdx.json',
     ]);
     const { metadata, spec } = parse(await readFile(scratch.path('assets/cred.yaml'), 'utf8'));
     const [linux, windows] = spec.platforms;
