@@ -41,10 +41,7 @@ export interface Run {
   readonly isWatching?: boolean;
   readonly onProgress: (progress: Progress) => void;
   /** Set when the caller's kubeconfig leads to a gateway, and its source is examined: the caller's own choices. */
-  readonly gateway?: { readonly context: string; readonly isLimited?: boolean } & Pick<
-    DiagnoseOptions,
-    'kubeconfig' | 'namespace'
-  >;
+  readonly gateway?: { readonly context: string } & Pick<DiagnoseOptions, 'kubeconfig' | 'namespace'>;
   /** Logins by what selects their identity, so that contexts with one user log in once. */
   readonly logins: Map<string, Login>;
   /** Runs work that might prompt the user, after all such work before it. */

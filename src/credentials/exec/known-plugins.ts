@@ -104,7 +104,7 @@ function azureUnattended({ args, variable, command }: Call): string {
     ? `Since ${sign} is set, choose ${mode}`
     : 'After az login, choose azurecli (others are spn, msi and workloadidentity)';
   // convert-kubeconfig reads a flag of the stanza only if its value is an argument of its own.
-  const joined = args.filter((arg) => /^--(?:server-id|tenant-id|environment)=/.test(arg));
+  const joined = args.filter((arg) => /^--(?:(?:server|client|tenant)-id|environment)=/.test(arg));
   return `A job needs another login mode. ${which}:\n${command('kubelogin', 'convert-kubeconfig', `--login=${mode}`, ...joined)}`;
 }
 

@@ -1,3 +1,4 @@
+import { isFile } from '../../core/files.js';
 import { listNames, quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { isDerived } from '../../kubeconfig/marker.js';
@@ -68,7 +69,8 @@ function findLeftovers({ config, options, repairing, results }: CheckState<'conf
   const dangling = new Set(missing.map(({ context }) => context));
   for (const { context } of toCorrect) dangling.delete(context);
   const kept = contexts.filter((context) => !dangling.has(context));
-  const fix = 'If no flag and no other kubeconfig file names them, remove them with --fix --prune.';
+  const how = config.files.some(({ file }) => isFile(file)) ? ' with --fix --prune' : '';
+  const fix = `If no flag and no other kubeconfig file names them, remove them${how}.`;
   const evidence = missing
     .filter(({ context }) => dangling.has(context))
     .slice(0, 8)
