@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import tls from 'node:tls';
 import { decodeText } from '../core/encoding.js';
-import { KubecredError } from '../core/error.js';
+import { KubecredError, systemCode } from '../core/error.js';
 import { ifPossible, MIB, readLimited } from '../core/files.js';
 import { envOf, type Host } from '../core/host.js';
 import { splitPathList } from '../kubeconfig/locate.js';
@@ -33,11 +33,23 @@ const SYSTEM_FILES = [
 const SYSTEM_DIRECTORIES = ['/etc/ssl/certs', '/etc/pki/tls/certs'];
 const TRUST_VARIABLES = ['SSL_CERT_FILE', 'SSL_CERT_DIR', 'NODE_EXTRA_CA_CERTS'];
 
+/** Counts the reads that failed only for the moment, as when file descriptors ran out. */
+let passingFailures = 0;
+
+function noteFailure(error: unknown): undefined {
+  if (!/^(?:ENOENT|ENOTDIR|EISDIR|EACCES|ELOOP|EFBIG)$/.test(systemCode(error) ?? '')) passingFailures += 1;
+  return undefined;
+}
+
+function hasStore({ platform }: Host): boolean {
+  return platform === 'darwin' || platform === 'win32';
+}
+
 /** Has no value if the file cannot be read. */
 function readBundle(file: string): Promise<string[] | undefined> {
   return readLimited(file, 16 * MIB).then(
     (bytes) => pemBlocks(decodeText(bytes), /^CERTIFICATE$/),
-    () => undefined,
+    noteFailure,
   );
 }
 
@@ -50,7 +62,7 @@ async function readFirstBundle(files: readonly string[]): Promise<string[]> {
 }
 
 async function readDirectory(directory: string): Promise<string[]> {
-  const entries = await fs.promises.readdir(directory, { withFileTypes: true }).catch(() => []);
+  const entries = (await fs.promises.readdir(directory, { withFileTypes: true }).catch(noteFailure)) ?? [];
   const files = entries.filter((entry) => entry.isFile() || entry.isSymbolicLink());
   const bundles = await Promise.all(files.map(({ name }) => readBundle(join(directory, name))));
   return bundles.flatMap((bundle) => bundle ?? []);
@@ -66,13 +78,12 @@ async function loadSystemAnchors(host: Host): Promise<string[]> {
     readFirstBundle(file ? [file] : SYSTEM_FILES),
     ...(directories ? splitPathList(directories, host) : SYSTEM_DIRECTORIES).map(readDirectory),
   ]);
-  const hasStore = host.platform === 'darwin' || host.platform === 'win32';
   // Node reads the stores of macOS and Windows from 22.15 on.
   const { getCACertificates } = tls as { getCACertificates?: (kind: 'system') => string[] };
-  const store = hasStore ? (getCACertificates?.('system') ?? []) : [];
+  const store = hasStore(host) ? (getCACertificates?.('system') ?? []) : [];
   const found = [...bundles.flat(), ...store];
   // Node's own roots stand in for a store that cannot be read, and serve an image that has no roots at all.
-  const hasNone = hasStore ? store.length === 0 : found.length === 0 && !file && !directories;
+  const hasNone = hasStore(host) ? store.length === 0 : found.length === 0 && !file && !directories;
   // Windows fetches a public root only when its own verifier first needs it, so a new machine's store has few.
   const usesBuiltIn = hasNone || host.platform === 'win32';
   const added = await readFirstBundle(extra ? [extra] : []);
@@ -81,7 +92,7 @@ async function loadSystemAnchors(host: Host): Promise<string[]> {
 
 let lastSystemTrust: { readonly key: string; readonly trust: Promise<Trust> } | undefined;
 
-/** Reading and parsing the roots takes longer than a request, so they are kept for up to a minute, unless their files change. */
+/** Reading and parsing the roots takes longer than a request, so they are kept until their files change. */
 function loadSystemTrust(host: Host): Promise<Trust> {
   const [file, directories, extra] = TRUST_VARIABLES.map((name) => envOf(host, name));
   const filesOf = (directory: string): string[] =>
@@ -89,9 +100,9 @@ function loadSystemTrust(host: Host): Promise<Trust> {
   const listed = (directories ? splitPathList(directories, host) : SYSTEM_DIRECTORIES).flatMap(filesOf);
   const paths = [...(file ? [file] : SYSTEM_FILES), ...listed, ...(extra ? [extra] : [])];
   const changedAt = paths.map((path) => ifPossible(() => fs.statSync(path, { throwIfNoEntry: false })?.ctimeMs));
-  // A system's store has no time of change, and a read may have failed only for the moment.
-  const minute = Math.floor(Date.now() / 60_000);
-  const key = JSON.stringify([host.platform, file, directories, paths, changedAt, minute]);
+  // A system's store has no time of change, so it is read again each minute.
+  const minute = hasStore(host) && Math.floor(Date.now() / 60_000);
+  const key = JSON.stringify([host.platform, file, directories, paths, changedAt, minute, passingFailures]);
   if (lastSystemTrust?.key !== key) {
     // The same roots stay the same object, so that they are not parsed again.
     const trust = Promise.all([lastSystemTrust?.trust, loadSystemAnchors(host)]).then(([previous, anchors]) =>
