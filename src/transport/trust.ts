@@ -47,10 +47,7 @@ function hasStore({ platform }: Host): boolean {
 
 /** Has no value if the file cannot be read. */
 function readBundle(file: string): Promise<string[] | undefined> {
-  return readLimited(file, 16 * MIB).then(
-    (bytes) => pemBlocks(decodeText(bytes), /^CERTIFICATE$/),
-    noteFailure,
-  );
+  return readLimited(file, 16 * MIB).then((bytes) => pemBlocks(decodeText(bytes), /^CERTIFICATE$/), noteFailure);
 }
 
 async function readFirstBundle(files: readonly string[]): Promise<string[]> {
