@@ -6,6 +6,7 @@ import { connect } from '../../src/index.js';
 import { connectTo, createTestClock, failureOf, hostOf, userOf } from '../support/client.js';
 import { examples, readerScratch, runModuleExample, runShellExample } from '../support/examples.js';
 import { owned, testScratch, useCluster } from '../support/fixtures.js';
+import { whyMissing } from '../support/needs.js';
 
 const cluster = useCluster();
 const PATH = '/api/v1/namespaces/default';
@@ -222,8 +223,9 @@ describe.each(['README.md', 'docs/library.md'])('the examples of %s', (page) => 
     expect(await runModuleExample(scratch, code, { env })).toMatchObject({ code: 0, stderr: '' });
   });
 
-  // CI itself runs the blocks that call npm.
-  const commands = examples(page, 'sh').filter((code) => !code.startsWith('npm '));
+  // CI itself runs the blocks that call npm, and has the sandbox that --ask needs.
+  const canRun = (code) => !code.startsWith('npm ') && !(code.includes('--ask') && whyMissing('bubblewrap'));
+  const commands = examples(page, 'sh').filter(canRun);
   test.each(commands.map((code, index) => [index + 1, code]))('sh block %i runs', async (_, code) => {
     const { scratch, env } = await reader();
     const result = await runShellExample(scratch, code, { env });

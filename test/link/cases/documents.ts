@@ -9,6 +9,15 @@ export function documentCases(pair: Pair) {
     for (const name of ['east', 'west']) await pair.cli(['link', 'remove', name, '--yes']);
   });
 
+  it('has a guide that runs from top to bottom', { timeout: 120_000 }, async () => {
+    const scratch = await readerScratch();
+    const [link] = examples('docs/fleet.md', 'yaml');
+    await scratch.write('fleet/shop-east.yaml', link.replace('https://east.example.com:6443', pair.east.server));
+    const script = examples('docs/fleet.md', 'sh').join('');
+    const { code, stdout, stderr } = await runShellExample(scratch, script, { env: { KUBECONFIG: pair.kubeconfig } });
+    expect([code, stdout], stderr).toEqual([0, expect.stringMatching(/^shop-east .*healthy/m)]);
+  });
+
   it('has examples that run, in order', { timeout: 120_000 }, async () => {
     const scratch = await readerScratch();
     for (const text of [PAGES[0], PAGES[2]].map((page) => examples(page, 'yaml')[0])) {
