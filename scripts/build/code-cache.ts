@@ -13,6 +13,8 @@ import { compile } from '../../src/cli/launcher.js';
 import { createLoopbackCertificate } from '../../src/gateway/certificate.js';
 import { formatKubeconfig, toBase64 } from '../../src/kubeconfig/write.js';
 
+const REVIEW = JSON.stringify({ status: { userInfo: { username: 'a' } } });
+
 /** Makes the launcher save the cache of each file that has one, when its command has ended. */
 const SAVE_AT_EXIT = `const vm = require('node:vm');
 vm.Script = class extends vm.Script {
@@ -31,10 +33,10 @@ export function cacheWhole(file: string): void {
   writeFileSync(`${file}.cache`, script.createCachedData());
 }
 
-/** The functions of `file` that one `request` calls, against a loopback server that this starts. */
-export async function cacheRequest(file: string): Promise<void> {
+/** The functions of `file` that one command calls, against a loopback server that this starts. */
+export async function cacheCommand(file: string, ...command: readonly string[]): Promise<void> {
   const { cert, key, ca } = await createLoopbackCertificate();
-  const server = createServer({ cert, key: key.reveal() }, (_request, response) => response.end('{}'));
+  const server = createServer({ cert, key: key.reveal() }, (_request, response) => response.end(REVIEW));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = server.address() as AddressInfo;
   const cluster = { server: `https://127.0.0.1:${port}`, 'certificate-authority-data': toBase64(ca) };
@@ -43,7 +45,7 @@ export async function cacheRequest(file: string): Promise<void> {
     writeFileSync(join(home, 'save.cjs'), SAVE_AT_EXIT);
     writeFileSync(join(home, 'config'), formatKubeconfig([{ name: 'a', cluster, user: { token: 'a' } }]));
     writeFileSync(`${file}.cache`, '');
-    const args = ['--require', './save.cjs', resolve('dist/cli/main.js'), 'request', '/', '--kubeconfig', 'config'];
+    const args = ['--require', './save.cjs', resolve('dist/cli/main.js'), ...command, '--kubeconfig', 'config'];
     await promisify(execFile)(process.execPath, args, { cwd: home, env: { HOME: home } });
   } finally {
     server.close();

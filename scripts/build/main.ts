@@ -5,7 +5,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
-import { cacheRequest, cacheWhole } from './code-cache.js';
+import { cacheCommand, cacheWhole } from './code-cache.js';
 import { copyPublicDeclarations } from './declarations.js';
 import { formatBillOfMaterials, formatNotices } from './notices.js';
 import { checkDependencies, listBundled, requireCommonJsDependencies } from './packages.js';
@@ -119,7 +119,8 @@ const bundled = listBundled([...bundles, vendor]);
 writeFileSync('dist/NOTICES.txt', formatNotices(bundled));
 writeFileSync('dist/kubecred.cdx.json', formatBillOfMaterials(bundled));
 cacheWhole('dist/cli/get-token.cjs');
-await cacheRequest('dist/cli/request.cjs');
+await cacheCommand('dist/cli/request.cjs', 'request', '/');
+await cacheCommand('dist/cli/all.cjs', 'whoami');
 
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
 copyPublicDeclarations(

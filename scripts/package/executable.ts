@@ -4,7 +4,6 @@ import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { basename, join, resolve } from 'node:path';
 import { build } from 'esbuild';
 import { inject } from 'postject';
-import { CACHED_IN_EXECUTABLE, compile } from '../../src/cli/launcher.js';
 import { VERSION } from '../../src/core/version.js';
 import { ignoreNodeOptions } from './node.js';
 
@@ -17,12 +16,10 @@ function listAssets(): Record<string, string> {
 }
 
 async function buildBlob(work: string): Promise<Buffer> {
-  const cache = join(work, 'code.cache');
-  writeFileSync(cache, compile(readFileSync(`dist/${CACHED_IN_EXECUTABLE}`), CACHED_IN_EXECUTABLE).createCachedData());
   const config = {
     main: 'kubecred.cjs',
     output: 'kubecred.blob',
-    assets: { ...listAssets(), [`${CACHED_IN_EXECUTABLE}.cache`]: cache },
+    assets: listAssets(),
     disableExperimentalSEAWarning: true,
     execArgvExtension: 'none',
   };

@@ -16,12 +16,9 @@ export function compile(source: Buffer, filename: string, cachedData?: Buffer): 
 }
 
 /** These have a V8 code cache from the build. Another version of Node rejects it, and compiles as usual. */
-export const CACHED = ['cli/request.cjs', 'cli/get-token.cjs'];
+const CACHED = ['cli/all.cjs', 'cli/request.cjs', 'cli/get-token.cjs'];
 
-/** The single executable always runs on the Node that made its caches, so one more is worth its size there. */
-export const CACHED_IN_EXECUTABLE = 'cli/all.cjs';
-
-export function launch(files: BuiltFiles, cached: readonly string[] = CACHED): void {
+export function launch(files: BuiltFiles): void {
   const ports = process.env[LISTEN_VARIABLE];
   if (ports) return listenInside(ports);
   const modules = new Map<string, { exports: unknown }>();
@@ -31,7 +28,7 @@ export function launch(files: BuiltFiles, cached: readonly string[] = CACHED): v
     const module = { exports: {} };
     modules.set(name, module);
     const require = (id: string): unknown => process.getBuiltinModule(id) ?? load(posix.join(name, '..', id));
-    const cachedData = cached.includes(name) ? files.read(`${name}.cache`) : undefined;
+    const cachedData = CACHED.includes(name) ? files.read(`${name}.cache`) : undefined;
     compile(files.read(name), files.locate(name), cachedData).runInThisContext()(module, module.exports, require);
     return module.exports;
   };
