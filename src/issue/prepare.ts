@@ -5,7 +5,7 @@ import { KubecredError } from '../core/error.js';
 import { resolveFromCwd } from '../core/host.js';
 import { shellCommand } from '../core/text.js';
 import type { Endpoint } from '../kubeconfig/target.js';
-import { clusterFields, loadAdvertisedCluster } from '../kube/advertise.js';
+import { type AdvertisedCluster, clusterFields, loadAdvertisedCluster } from '../kube/advertise.js';
 import { loadClusterName } from '../kubeconfig/marker.js';
 import { issueArguments } from './arguments.js';
 import { type Binding, bindingsOf, type Listed, reportOtherRights, usernameOf } from './bindings.js';
@@ -22,6 +22,10 @@ export interface Prepared {
   /** Still without a credential. */
   readonly login: Login;
   readonly destination?: Destination;
+  readonly cluster: AdvertisedCluster;
+}
+
+export interface Checked {
   /** Where to prove the credential. */
   readonly endpoint: Endpoint;
   readonly warnings: readonly string[];
@@ -31,8 +35,6 @@ export interface Holder {
   readonly subject: RbacSubject;
   /** A certificate's. */
   readonly groups?: readonly string[];
-  /** For the name of the context. */
-  readonly shortName: string;
   readonly objects: readonly Manifest[];
   /** The cluster's bindings, without those that this run will delete. */
   readonly existing: Listed<Binding>;
@@ -72,9 +74,12 @@ function unverifiedError({ target }: Session): KubecredError {
   });
 }
 
-/** Every check that needs no write, so that bad input leaves nothing behind. */
-export async function prepareLogin(writer: Writer, options: IssueOptions, holder: Holder): Promise<Prepared> {
-  const { session } = writer;
+/** Every check that needs no request. `shortName` is for the name of the context. */
+export async function prepareLogin(
+  { session }: Writer,
+  options: IssueOptions,
+  holder: { readonly subject: RbacSubject; readonly shortName: string },
+): Promise<Prepared> {
   const { signal, contextName } = options;
   const { namespace } = session.target;
   if (contextName !== undefined) checkName('text', 'context', contextName);
@@ -98,11 +103,22 @@ export async function prepareLogin(writer: Writer, options: IssueOptions, holder
   };
   const destination = await resolveDestination(options, session.host);
   if (destination) await checkDestination(destination, login, signal);
+  return { login, destination, cluster };
+}
+
+/** Every check that needs requests but no write, so that bad input leaves nothing behind. */
+export async function checkCluster(
+  { session, signal }: Writer,
+  options: IssueOptions,
+  { cluster }: Prepared,
+  holder: Holder,
+): Promise<Checked> {
+  const { namespace } = session.target;
   for (const used of new Set(holder.objects.flatMap(({ metadata }) => metadata.namespace ?? []))) {
     await checkNamespace(session, used, signal);
   }
   await checkRoles(session, namespace, options, signal);
   const { endpoint, warnings } = await resolveProofEndpoint(session, cluster, signal);
   const rights = checkOtherRights(holder);
-  return { login, destination, endpoint, warnings: [...cluster.warnings, ...warnings, ...rights] };
+  return { endpoint, warnings: [...cluster.warnings, ...warnings, ...rights] };
 }

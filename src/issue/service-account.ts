@@ -16,7 +16,7 @@ import { checkName } from '../kube/names.js';
 import { deleteObject, deleteObjects, ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueServiceAccountOptions } from './options.js';
 import { planServiceAccount, serviceAccountUser } from '../kube/manifests.js';
-import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
+import { asAdministrator, checkCluster, createdAmong, deletions, prepareLogin } from './prepare.js';
 import { checkReplaceable, writeOutput } from './private-file.js';
 import { type Proof, proveCredential } from './prove.js';
 import { checkDuration, mintToken } from '../kube/token-request.js';
@@ -60,22 +60,18 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const handle = planTokenHandle(name, namespace);
   const objects = [account, ...fromFile.roles, ...bindings, handle];
   const username = serviceAccountUser(namespace, name);
-  const { items, complete } = await listBindings(writer);
-  const change = await planRoleChange(writer, { account: subject, asked: bindings, existing: items, changeRoles });
-  const existing = { items: items.filter((binding) => !change.obsolete.includes(binding)), complete };
-  const prepared = await prepareLogin(writer, options, {
-    subject,
-    shortName: `${name}.${namespace}`,
-    objects,
-    existing,
-  });
-  const { login, destination, endpoint } = prepared;
-  const warnings = [...prepared.warnings, ...change.warnings];
+  const prepared = await prepareLogin(writer, options, { subject, shortName: `${name}.${namespace}` });
+  const { login, destination } = prepared;
   const tokenFile = tokenOut && absolute(tokenOut);
   if (tokenFile && tokenFile === destination?.file) {
     throw usageError('the token and the kubeconfig cannot share a file', 'Give --token-out a path of its own.');
   }
   if (tokenFile) await checkReplaceable(tokenFile, options.force, (text) => parseJwt(text.trim())?.sub === username);
+  const { items, complete } = await listBindings(writer);
+  const change = await planRoleChange(writer, { account: subject, asked: bindings, existing: items, changeRoles });
+  const existing = { items: items.filter((binding) => !change.obsolete.includes(binding)), complete };
+  const { endpoint, ...checked } = await checkCluster(writer, options, prepared, { subject, objects, existing });
+  const warnings = [...checked.warnings, ...change.warnings];
   const revoke = deletions([handle], session, options);
   const plan = { username, objects, duration, revoke, context: login.name, file: destination?.file };
   if (options.dryRun) return { ...plan, created: [], warnings };

@@ -7,7 +7,7 @@ import { saveKubeconfig } from './destination.js';
 import { checkName } from '../kube/names.js';
 import type { Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueUserOptions } from './options.js';
-import { asAdministrator, createdAmong, deletions, prepareLogin } from './prepare.js';
+import { asAdministrator, checkCluster, createdAmong, deletions, prepareLogin } from './prepare.js';
 import { checkDuration } from '../kube/token-request.js';
 
 const MONTH_MS = 30 * 86_400_000;
@@ -17,13 +17,14 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
   const { session, signal } = writer;
   const { name } = options;
   const subject = { kind: 'User', name } as const;
+  const prepared = await prepareLogin(writer, options, { subject, shortName: name });
   const existing = await listBindings(writer);
   const own = planLoginGroup(name, session.target.namespace, options, existing.items);
   const { bindings } = own;
   const groups = [...new Set([...(options.groups ?? []), ...own.groups])];
   const signing = await planCertificate(writer, { ...options, groups, duration });
   const objects = [...signing.requests, ...bindings];
-  const prepared = await prepareLogin(writer, options, { subject, groups, shortName: name, objects, existing });
+  const checked = await checkCluster(writer, options, prepared, { subject, groups, objects, existing });
   const { login, destination } = prepared;
   const plan = {
     username: name,
@@ -32,12 +33,12 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
     revoke: deletions(bindings, session, options),
     context: login.name,
     file: destination?.file,
-    warnings: [...prepared.warnings, ...(groups.includes('system:masters') ? [MASTERS] : [])],
+    warnings: [...checked.warnings, ...(groups.includes('system:masters') ? [MASTERS] : [])],
   };
   if (options.dryRun) return { ...plan, created: [] };
 
   // The certificate comes first: if signing fails, no binding is left behind.
-  const { certificate, granted } = await signing.issue(prepared.endpoint);
+  const { certificate, granted } = await signing.issue(checked.endpoint);
   await bindLoginGroup(writer, own);
   const user = {
     'client-certificate-data': toBase64(certificate.cert),

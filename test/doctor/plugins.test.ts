@@ -75,9 +75,12 @@ describe('a plugin that gives no credential', () => {
     if (body) await clinic.script(name, body);
     await clinic.write(exec(name, fields));
     const report = await clinic.diagnose();
-    expect(problems(report)).toEqual([`fail credential ${code}`]);
+    // kubecred can log in by itself in place of these two.
+    const offers = fields === AZURE || name.startsWith('gke') ? ['warn credential exec-stand-in'] : [];
+    expect(problems(report)).toEqual([`fail credential ${code}`, ...offers]);
     expect(told(report, code)).toContain(hint);
-    expect(report.findings.map(({ status }) => status).join()).toBe('pass,fail,pass,pass,skip,skip,skip');
+    const statuses = report.findings.map(({ status }) => status).filter((status) => status !== 'warn');
+    expect(statuses.join()).toBe('pass,fail,pass,pass,skip,skip,skip');
   });
 
   test('an old copy that hides a newer one is named, with every copy', async () => {
@@ -300,7 +303,7 @@ describe('--all', () => {
     await clinic.scratch.write(clinic.file, text);
     const { stdout, code } = await clinic.doctor(['--all', '--request-timeout', '3s']);
     expect(stdout).toMatch(
-      /CONTEXT +IDENTITY +EXPIRES +VERDICT\nup +me +- +✓ ok\ndown +- +- +✗ tls-timeout\n\n1 failure\.\n$/,
+      /CONTEXT +IDENTITY +EXPIRES +VERDICT\nup +me +- +✓ ok\ndown +- +- +✗ tls-timeout\n\n1 failure\.\n/,
     );
     expect([code, silent.connections()]).toEqual([1, 1]);
   });

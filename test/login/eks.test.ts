@@ -44,7 +44,7 @@ test('eks() gives connect a token that is signed for the cluster', async () => {
     'sts.eu-west-1.amazonaws.com',
     'd35382ba01998e441a5aad1dca0408883cc0f1e7b429aac03abd94ef9b233375',
   ]);
-  expect(() => eks({ cluster: 'shop', role: role('x') })).toThrow('no option role');
+  expect(() => eks({ cluster: 'shop', role: role('x') })).toThrow('no option "role"');
 });
 
 test('a token never outlives the credentials that signed it', async () => {

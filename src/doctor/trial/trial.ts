@@ -38,11 +38,9 @@ function replacesAuthority({ target }: CheckState, { endpoint = {} }: Adjustment
 function adjustTarget(state: CheckState, { endpoint, token, args }: Adjustment): Target {
   const { target, config, options, host, method } = state;
   const server = endpoint?.server;
-  // A target with an http address has no login and no CA.
-  const base =
-    server && !isHttps(target.endpoint)
-      ? resolveTarget(config, { ...options, server, tlsServerName: target.endpoint.tlsServerName }, host)
-      : target;
+  // A target with an http address has no login and no CA. The trial is of the same host, so it takes the context's.
+  const secured = { ...options, server, tlsServerName: target.endpoint.tlsServerName, loginStaysWithServer: false };
+  const base = server && !isHttps(target.endpoint) ? resolveTarget(config, secured, host) : target;
   const { stanza } = method.facts();
   const auth = {
     ...base.auth,
