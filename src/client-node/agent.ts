@@ -25,8 +25,12 @@ function openSockets(): { client: Duplex; served: Duplex } {
     Object.assign(end.on('error', ignore), { setTimeout: ignore, setNoDelay: ignore, setKeepAlive: ignore });
   }
   client.on('close', () => served.destroy());
-  // After a whole answer, the client may still be reading it.
-  served.on('close', () => served.writableFinished || client.destroy(served.errored ?? undefined));
+  // Node 24's own method would destroy the client without the error.
+  served._destroy = (error, done): void => {
+    // After a whole answer, the client may still be reading it.
+    if (!served.writableFinished) client.destroy(error ?? undefined);
+    done(error);
+  };
   return { client, served };
 }
 
