@@ -48,6 +48,7 @@ export async function runWithinHeap(text: string, command = 'doctor --offline --
   const env = { NODE_OPTIONS: '--max-old-space-size=512' };
   const { code, stdout, stderr } = await scratch.cli([...command.split(' '), await scratch.write('config', text)], {
     env,
+    timeoutMs: 240_000,
   });
   return { code, codes: (stdout + stderr).match(/(?<=\[)[a-z-]+(?=\])/g) ?? [] };
 }

@@ -1,5 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { heavyFile, runWithinHeap, SHAPES } from './heavy-files.js';
+
+// Near the limit of its heap, a process spends most of its time collecting garbage.
+vi.setConfig({ testTimeout: 240_000 });
 
 test.each(Object.keys(SHAPES))('a file of %s just within the limits is read in a 512 MB heap', async (shape) => {
   const { code, codes } = await runWithinHeap(heavyFile(shape, SHAPES[shape][0]));
