@@ -2,6 +2,8 @@
 import { generateKeyPairSync, sign } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
+// oxlint-disable-next-line import/no-unassigned-import
+import './quiet-oidc-provider.js';
 import Provider, { type Configuration, errors } from 'oidc-provider';
 import type { ClusterClient } from './cluster-client.js';
 import type { Flags } from './daemon.js';

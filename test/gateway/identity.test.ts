@@ -3,11 +3,11 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { CLI, kubeconfigText, stdoutOf, unsignedJwt, until } from '../../lab/index.js';
 import { signCertificate } from '../../src/pki/create.js';
+import { codeOf } from '../support/raised.js';
 import { agentFor, namespaces } from './agent-support.js';
 import { agentStatus, call, exportFor, grantIn, STATE, shellPlugin } from './support.js';
 
 const PODS = '/api/v1/namespaces/shop/pods';
-const codeOf = ({ body }) => body.details?.causes?.[0]?.reason;
 const bash = (scratch, script, env) => scratch.run('bash', ['-c', script], { env });
 const WHO = `{ said=$(kubectl get --raw /version); said=\${said#*'"user":"'}; echo "\${said%%'"'*}"; }`;
 

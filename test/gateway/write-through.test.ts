@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { kubeconfigText, stdoutOf, until } from '../../lab/index.js';
+import { codeOf } from '../support/raised.js';
 import { agentFor, namespaces } from './agent-support.js';
 import {
   agentPid,
@@ -16,7 +17,6 @@ import {
 } from './support.js';
 
 const userIn = (file, name) => readYaml(file).users.find((entry) => entry.name === name)?.user;
-const codeOf = ({ body }) => body.details?.causes?.[0]?.reason;
 
 /** The agent sees both edits only after both were made. */
 async function atOnce(scratch, edits) {

@@ -64,7 +64,10 @@ test('a token that the API server refuses is explained, and no context is writte
   expect(await codesOf(me)).toEqual(['fail oidc-token-rejected', 'warn oidc-claim-missing']);
 });
 
-test.each([
+// The library leaves its own stanza to a `kubecred` on PATH that is another program, as the executable is.
+const inProcess = test.skipIf(process.env.KUBECRED_BINARY);
+
+inProcess.each([
   ['oidc-client-rejected', '--oidc-client-id=misspelt'],
   ['oidc-redirect-rejected', '--oidc-redirect-url=http://localhost:8000/other'],
   ['oidc-issuer-invalid', 'ISSUER/other'],
@@ -144,7 +147,7 @@ test('login takes over from a kubectl that waits, directly and behind the agent'
   expect(await stdoutOf(me.run('kubecred', 'whoami'))).toMatch(/Method: +oidc/);
 });
 
-test('a program that keeps running follows logout and login, without waiting for its back-off', async () => {
+inProcess('a program that keeps running follows logout and login, without waiting for its back-off', async () => {
   const me = await laptop(lab);
   await stdoutOf(me.logIn());
   const clock = createTestClock();

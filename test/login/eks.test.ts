@@ -85,7 +85,8 @@ describe("a profile's credential_process", () => {
     return { scratch, host, parts, hasEnded };
   }
 
-  test('is ended with its children at the time limit of a plugin', async () => {
+  // The library leaves its own stanza to a `kubecred` on PATH that is another program, as the executable is.
+  test.skipIf(process.env.KUBECRED_BINARY)('is ended with its children at the time limit of a plugin', async () => {
     const { scratch, host, parts, hasEnded } = await stuck();
     const kube = await connectTo(scratch, parts, { host: host(), execTimeout: 1000 });
     expect(await failureOf(kube.fetch('/'))).toMatchObject({

@@ -20,4 +20,4 @@ export const readLines = (file) =>
     .filter(Boolean)
     .map((line) => JSON.parse(line));
 
-export const codeOf = ({ body }) => body.details?.causes?.[0]?.reason;
+export { codeOf } from '../support/raised.js';

@@ -1,13 +1,13 @@
 // Notes each code that the product raises under test, for scripts/check-codes.ts: errors that src/ makes in this
-// process, and codes that a child process prints.
+// process, codes that a child process prints, and those in a gateway's answers.
 import { appendFileSync } from 'node:fs';
 import { afterAll } from 'vitest';
 import { resultListeners } from '../../lab/run.js';
 import { KubecredError } from '../../src/core/error.js';
+import { raised } from './raised.js';
 
 const file = process.env.KUBECRED_RAISED_CODES;
 if (file) {
-  const raised = new Set<string>();
   class RecordedError extends Error {
     constructor(...args) {
       super(...args);

@@ -1,12 +1,12 @@
 // A tool may write back a version of the shells' kubeconfig that the agent has replaced since. So each version names its
 // baseline: what it held before any tool changed it. Only what differs from that is the tool's doing.
 import { createHash } from 'node:crypto';
-import { readdirSync, rmSync, statSync } from 'node:fs';
+import { mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { isMapping, parseJson } from '../../core/encoding.js';
-import { ifPossible } from '../../core/files.js';
-import { ensurePrivateFolder, readPrivate, writePrivate } from '../../core/private-folder.js';
+import { ifPossible, writing } from '../../core/files.js';
+import { checkPrivateFolder, readPrivate, writePrivate } from '../../core/private-folder.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import type { Fields } from './entries.js';
 import type { Entries } from './mirror.js';
@@ -67,7 +67,9 @@ export function loadBaseline({ baselines }: AgentPaths, name: string): Baseline 
 }
 
 export function saveBaseline({ baselines }: AgentPaths, name: string, baseline: Baseline): void {
-  writePrivate(join(ensurePrivateFolder(baselines), name), JSON.stringify(baseline));
+  // Its parents are not made: deleting the agent's folder ends the agent.
+  if (!checkPrivateFolder(baselines)) writing(baselines, () => mkdirSync(baselines, { mode: 0o700 }));
+  writePrivate(join(baselines, name), JSON.stringify(baseline));
   const files = readdirSync(baselines).map((each) => join(baselines, each));
   if (files.length <= KEPT) return;
   const age = new Map(files.map((file) => [file, ifPossible(() => statSync(file).mtimeMs) ?? 0]));

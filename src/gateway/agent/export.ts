@@ -1,10 +1,10 @@
 // An export is one kubeconfig that leads to the agent, for shells or for an app. Its secrets, its limits and an app's
 // identity are kept in the agent's own folder, so nothing that is written to the kubeconfig can change them.
-import { existsSync, realpathSync } from 'node:fs';
+import { realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { hasCode, type KubecredError, toKubecredError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
-import { openPrivateFolder, type PrivateFolder, readPrivate, reopenPrivateFolder } from '../../core/private-folder.js';
+import { type PrivateFolder, readPrivate, reopenPrivateFolder } from '../../core/private-folder.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { markCluster } from '../../kubeconfig/marker.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
@@ -159,8 +159,9 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
       else if (isBeingWritten(file)) return true;
     }
     // Deleting the agent's folder ends the agent, which must not make it again.
-    if (!existsSync(paths.folder)) return true;
-    const folder = isMain ? openPrivateFolder(paths.folder) : reopenFolder(stored);
+    const own = ifPossible(() => realpathSync.native(paths.folder));
+    if (own === undefined) return true;
+    const folder = isMain ? reopenPrivateFolder(own) : reopenFolder(stored);
     try {
       const isMissing = !folder?.has(name);
       missingSince = isMissing ? (missingSince ?? performance.now()) : undefined;
