@@ -151,8 +151,11 @@ async function* linesOf(body: Readable, tooLong: () => Error): AsyncGenerator<st
   }
 }
 
-/** Starts one watch. Its events end when the server ends it, and an `ERROR` event is thrown as its Status. */
-export async function openWatch(collection: Collection, resourceVersion: string): Promise<AsyncIterable<StreamEvent>> {
+/** Starts one watch. Its events come by chunk. They end when the server ends it, and an `ERROR` event is thrown as its Status. */
+export async function openWatch(
+  collection: Collection,
+  resourceVersion: string,
+): Promise<AsyncIterable<StreamEvent[]>> {
   const { session } = collection;
   const timeoutSeconds = Math.round(WATCH_SECONDS * (1 + Math.random() / 4));
   const path = withQuery(collection, { watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds });
@@ -172,8 +175,14 @@ function parseEvent(collection: Collection, line: string): StreamEvent {
   throw statusError(collection.session, event.object.code, Buffer.from(JSON.stringify(event.object)));
 }
 
-async function* eventsOf(collection: Collection, body: Readable): AsyncGenerator<StreamEvent> {
+async function* eventsOf(collection: Collection, body: Readable): AsyncGenerator<StreamEvent[]> {
   for await (const lines of linesOf(body, () => invalidAnswer(collection, 'has an event over the limit of 64 MiB'))) {
-    for (const line of lines) if (line.trim()) yield parseEvent(collection, line);
+    const events: StreamEvent[] = [];
+    try {
+      for (const line of lines) if (line.trim()) events.push(parseEvent(collection, line));
+    } finally {
+      // Those before an error come first.
+      yield events;
+    }
   }
 }

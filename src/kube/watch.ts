@@ -36,29 +36,32 @@ function keyOf({ metadata: { namespace = '', name } }: KubeObject): string {
   return `${namespace}/${name}`;
 }
 
-function remember(known: Known, object: KubeObject): void {
-  known.set(keyOf(object), { uid: object.metadata.uid, version: object.metadata.resourceVersion, object });
+function remember(known: Known, key: string, object: KubeObject): void {
+  known.set(key, { uid: object.metadata.uid, version: object.metadata.resourceVersion, object });
 }
 
-/** Yields the differences between `known` and the server's list, and returns the list's resourceVersion. */
-async function* relist(collection: Collection, known: Known): AsyncGenerator<WatchEvent, string> {
+/** Yields the differences between `known` and each page of the server's list, and returns the list's resourceVersion. */
+async function* relist(collection: Collection, known: Known): AsyncGenerator<WatchEvent[], string> {
   let missing = new Set<string>();
   let version = '';
   for await (const page of listPages(collection)) {
     if (page.isFirst) missing = new Set(known.keys());
     version = page.resourceVersion;
+    const events: WatchEvent[] = [];
     for (const object of page.items) {
-      const before = known.get(keyOf(object));
+      const key = keyOf(object);
+      const before = known.get(key);
       const { uid, resourceVersion } = object.metadata;
-      missing.delete(keyOf(object));
+      missing.delete(key);
       if (before && before.uid === uid && before.version === resourceVersion) continue;
-      remember(known, object);
-      if (before && before.uid !== uid) yield { type: 'DELETED', object: before.object };
-      yield { type: before && before.uid === uid ? 'MODIFIED' : 'ADDED', object };
+      remember(known, key, object);
+      if (before && before.uid !== uid) events.push({ type: 'DELETED', object: before.object });
+      events.push({ type: before && before.uid === uid ? 'MODIFIED' : 'ADDED', object });
     }
+    yield events;
   }
   for (const [key, { object }] of known) {
-    if (missing.has(key) && known.delete(key)) yield { type: 'DELETED', object };
+    if (missing.has(key) && known.delete(key)) yield [{ type: 'DELETED', object }];
   }
   return version;
 }
@@ -75,11 +78,12 @@ function isRefusal(error: KubecredError): boolean {
   return isStatus && status < 500 && ![408, 410, 429].includes(status);
 }
 
+/** Yields the events of a page or a chunk together, since each step of an async generator costs more than an event. */
 async function* follow(
   collection: Collection,
   onRetry: WatchOptions['onRetry'],
   upkeep: Upkeep | undefined,
-): AsyncGenerator<WatchEvent | Synced, never> {
+): AsyncGenerator<readonly (WatchEvent | Synced)[], never> {
   const { session, signal } = collection;
   const now = createSteadyTime(session.host.clock);
   const known: Known = new Map();
@@ -94,17 +98,21 @@ async function* follow(
       if (version === undefined) {
         version = yield* relist(collection, known);
         hasListed = true;
-        yield { type: 'SYNCED' };
+        yield [{ type: 'SYNCED' }];
       }
-      const events = await openWatch(collection, version);
+      const chunks = await openWatch(collection, version);
       openedAt = now();
-      for await (const { type, object } of events) {
-        trouble = undefined;
-        version = object.metadata.resourceVersion ?? version;
-        if (type === 'BOOKMARK') continue;
-        if (type === 'DELETED') known.delete(keyOf(object));
-        else remember(known, object);
-        yield { type, object };
+      for await (const chunk of chunks) {
+        const events: WatchEvent[] = [];
+        for (const { type, object } of chunk) {
+          trouble = undefined;
+          version = object.metadata.resourceVersion ?? version;
+          if (type === 'BOOKMARK') continue;
+          if (type === 'DELETED') known.delete(keyOf(object));
+          else remember(known, keyOf(object), object);
+          events.push({ type, object });
+        }
+        yield events;
       }
     } catch (error) {
       if (signal.aborted || !(error instanceof KubecredError)) throw error;
@@ -143,9 +151,11 @@ export async function* listAndWatch(
   if (session.pool.closed.aborted) throw session.pool.closed.reason;
   const { signal, release } = createDeadline(0, Error, parent, session.pool.closed);
   try {
-    for await (const event of follow({ session, signal, ...parseCollection(session, path) }, onRetry, upkeep)) {
-      if (signal.aborted) return;
-      yield event;
+    for await (const events of follow({ session, signal, ...parseCollection(session, path) }, onRetry, upkeep)) {
+      for (const event of events) {
+        if (signal.aborted) return;
+        yield event;
+      }
     }
   } catch (error) {
     if (!signal.aborted) throw error;
