@@ -17,7 +17,7 @@ async function reconcile(cluster, connection) {
 
   // A write may fail, so each namespace is tried again until the watch shows its label.
   const unlabelled = new Set();
-  const retries = setInterval(() => unlabelled.forEach(label), 5000);
+  const retries = setInterval(() => unlabelled.forEach((name) => void label(name)), 5000);
   try {
     for await (const { type, object } of connection.watch('/api/v1/namespaces', { onRetry: report })) {
       const { name, labels } = object.metadata;
