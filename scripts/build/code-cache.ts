@@ -2,14 +2,14 @@
 // has compiled. Loading a cache takes time in proportion to its size.
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { setFlagsFromString } from 'node:v8';
-import { compile } from '../../src/cli/launcher.js';
+import { CACHE_TRAILER, compile } from '../../src/cli/launcher.js';
 import { createLoopbackCertificate } from '../../src/gateway/certificate.js';
 import { formatKubeconfig, toBase64 } from '../../src/kubeconfig/write.js';
 
@@ -31,6 +31,7 @@ export function cacheWhole(file: string): void {
   const script = compile(readFileSync(file), file);
   setFlagsFromString('--lazy');
   writeFileSync(`${file}.cache`, script.createCachedData());
+  appendFileSync(`${file}.cache`, CACHE_TRAILER);
 }
 
 /** The functions of `file` that one command calls, against a loopback server that this starts. */
@@ -44,9 +45,10 @@ export async function cacheCommand(file: string, ...command: readonly string[]):
   try {
     writeFileSync(join(home, 'save.cjs'), SAVE_AT_EXIT);
     writeFileSync(join(home, 'config'), formatKubeconfig([{ name: 'a', cluster, user: { token: 'a' } }]));
-    writeFileSync(`${file}.cache`, '');
+    writeFileSync(`${file}.cache`, CACHE_TRAILER);
     const args = ['--require', './save.cjs', resolve('dist/cli/main.js'), ...command, '--kubeconfig', 'config'];
     await promisify(execFile)(process.execPath, args, { cwd: home, env: { HOME: home } });
+    appendFileSync(`${file}.cache`, CACHE_TRAILER);
   } finally {
     server.close();
     rmSync(home, { recursive: true });

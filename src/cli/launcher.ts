@@ -15,8 +15,19 @@ export function compile(source: Buffer, filename: string, cachedData?: Buffer): 
   return new Script(`(function (module, exports, require) {${source.toString()}\n})`, { filename, cachedData });
 }
 
-/** These have a V8 code cache from the build. Another version of Node rejects it, and compiles as usual. */
+/** These have a V8 code cache from the build. */
 const CACHED = ['cli/all.cjs', 'cli/request.cjs', 'cli/get-token.cjs'];
+
+/**
+ * A cache file ends with this description of the Node that made it. V8's own check leaves out Node's patches to V8:
+ * Node 20.20.1 accepts a cache from 20.20.2, and crashes.
+ */
+export const CACHE_TRAILER = JSON.stringify([process.platform, process.arch, process.versions]);
+
+function cacheForThisNode(file: Buffer): Buffer | undefined {
+  const end = file.length - CACHE_TRAILER.length;
+  return file.toString('latin1', end) === CACHE_TRAILER ? file.subarray(0, end) : undefined;
+}
 
 export function launch(files: BuiltFiles): void {
   const ports = process.env[LISTEN_VARIABLE];
@@ -28,7 +39,7 @@ export function launch(files: BuiltFiles): void {
     const module = { exports: {} };
     modules.set(name, module);
     const require = (id: string): unknown => process.getBuiltinModule(id) ?? load(posix.join(name, '..', id));
-    const cachedData = CACHED.includes(name) ? files.read(`${name}.cache`) : undefined;
+    const cachedData = CACHED.includes(name) ? cacheForThisNode(files.read(`${name}.cache`)) : undefined;
     compile(files.read(name), files.locate(name), cachedData).runInThisContext()(module, module.exports, require);
     return module.exports;
   };
