@@ -7,14 +7,19 @@ import { readUpTo } from '../core/streams.js';
 import { onAbort } from '../core/wait.js';
 import type { PemSource } from '../kubeconfig/target.js';
 import type { Outgoing } from '../transport/exchange.js';
-import { createPool } from '../transport/pool.js';
+import { createPool, type Pool } from '../transport/pool.js';
 import { resolveRoute } from '../transport/route.js';
 
 export interface ServiceRequest extends Omit<Outgoing, 'path'> {
   /** Absent, the system's roots apply. It is never the cluster's CA. */
   readonly certificateAuthority?: PemSource;
   readonly insecure?: boolean;
+  /** From {@link withSharedPools}. Without it, the request has a connection of its own. */
+  readonly pools?: SharedPools;
 }
+
+/** By origin. */
+export type SharedPools = Map<string, Pool>;
 
 export interface ServiceReply {
   readonly status: number;
@@ -36,11 +41,18 @@ function afterRunning(ms: number, callback: () => void): () => void {
   return () => clearInterval(timer);
 }
 
+/** For requests in quick succession, with the same CA and proxy, so that a host costs them one handshake. */
+export function withSharedPools<T>(work: (pools: SharedPools) => Promise<T>): Promise<T> {
+  const pools: SharedPools = new Map();
+  return work(pools).finally(() => pools.forEach((pool) => pool.close()));
+}
+
 /** One request to an identity service, through the environment's proxy. It fails with the transport's own errors. */
 export async function callService(url: URL, request: ServiceRequest, host: Host): Promise<ServiceReply> {
-  const { certificateAuthority, insecure = false, ...outgoing } = request;
+  const { certificateAuthority, insecure = false, pools, ...outgoing } = request;
   const endpoint = { server: url.origin, certificateAuthority, insecure, disableCompression: true };
-  const pool = createPool(resolveRoute(endpoint, host), host);
+  const pool = pools?.get(url.origin) ?? createPool(resolveRoute(endpoint, host), host);
+  pools?.set(url.origin, pool);
   const fix = 'Try again later.';
   const timedOut = (): Error =>
     new KubecredError('request-timeout', `${url.host} did not answer within ${formatDuration(TIMEOUT_MS)}`, { fix });
@@ -58,6 +70,6 @@ export async function callService(url: URL, request: ServiceRequest, host: Host)
     throw new KubecredError('connection-lost', `${url.host} sent more than the limit of 1 MiB`, { fix });
   } finally {
     for (const release of releases) release();
-    pool.close();
+    if (!pools) pool.close();
   }
 }

@@ -113,3 +113,17 @@ test("a stanza of kubelogin is served for a program's login, and never for a per
   expect(await sent(stanza(`${line} -l spn`), env)).toBe(clouds.tokens.at(-1));
   expect(clouds.calls.at(-1).fields.client_id).toBe('app');
 });
+
+test('the discovery and the request for a token share one connection, which is then closed', async () => {
+  const { clouds, host, usual } = await setUpEntra();
+  const sockets = new Set();
+  let requests = 0;
+  clouds.controls.intercept = (request, response) => {
+    sockets.add(request.socket);
+    requests++;
+    sendJson(response, 200, { token_endpoint: `${clouds.url}/token`, access_token: 'given' });
+  };
+  expect(await aks({ clientSecret: 'made-up', host: host(usual) })(SIGNAL)).toMatchObject({ token: 'given' });
+  expect([requests, sockets.size]).toEqual([2, 1]);
+  await expect.poll(() => [...sockets][0].destroyed).toBe(true);
+});

@@ -7,6 +7,7 @@ import { addressOf, isLoopback } from '../../transport/address.js';
 import { type CloudContext, invalidError, readCredentialFile } from '../cloud/context.js';
 import { type CloudToken, requestAccessToken, signJwt } from '../cloud/oauth.js';
 import { askCloudFor } from '../cloud/service.js';
+import { type SharedPools, withSharedPools } from '../http.js';
 import { loadAzureCertificate } from './certificate.js';
 import { type AzureIdentity, isInGitHubActions, resolveAzureIdentity } from './identity.js';
 import { fromManagedIdentity } from './managed-identity.js';
@@ -93,7 +94,12 @@ function isPrivate(written: string): boolean {
   return url !== null && (url.protocol === 'https:' || isLoopback(addressOf(url).hostname));
 }
 
-async function findTokenEndpoint(identity: AzureIdentity, tenant: string, context: CloudContext): Promise<string> {
+async function findTokenEndpoint(
+  identity: AzureIdentity,
+  tenant: string,
+  pools: SharedPools,
+  context: CloudContext,
+): Promise<string> {
   const usual = AUTHORITIES[identity.environment?.toUpperCase() ?? ''] ?? 'https://login.microsoftonline.com/';
   const authority = identity.authorityHost || usual;
   if (!isPrivate(authority)) throw invalidError('the authority host is not an https URL', `Write it like ${usual}.`);
@@ -103,7 +109,7 @@ async function findTokenEndpoint(identity: AzureIdentity, tenant: string, contex
   const url = `${authority.replace(/\/$/, '')}/${tenant}/v2.0/.well-known/openid-configuration`;
   const schema = v.object({ token_endpoint: v.pipe(v.string(), v.check(isPrivate)) });
   const fix = `Check that the tenant ${quote(tenant)} exists in this Azure cloud.`;
-  return (await askCloudFor(schema, { service, url, fix }, context)).token_endpoint;
+  return (await askCloudFor(schema, { service, url, fix, pools }, context)).token_endpoint;
 }
 
 /** The client credentials grant, with the requests that MSAL makes for kubelogin. */
@@ -117,15 +123,17 @@ export async function createAksToken(settings: AksSettings, context: CloudContex
   const prove = await (login === 'spn'
     ? loadPrincipalProof(identity, context)
     : loadWorkloadProof(identity, settings, context));
-  const url = await findTokenEndpoint(identity, tenantId, context);
-  const form = {
-    grant_type: 'client_credentials',
-    client_id: clientId,
-    scope: `${resource}/.default openid offline_access profile`,
-    ...(await prove(url)),
-  };
   const credential =
     login === 'spn' ? 'a secret or certificate that has not expired' : 'a federated credential for this token';
   const fix = `Check that the application ${quote(clientId)} is in this tenant, and has ${credential}.`;
-  return requestAccessToken({ service, url, form, fix }, context);
+  return withSharedPools(async (pools) => {
+    const url = await findTokenEndpoint(identity, tenantId, pools, context);
+    const form = {
+      grant_type: 'client_credentials',
+      client_id: clientId,
+      scope: `${resource}/.default openid offline_access profile`,
+      ...(await prove(url)),
+    };
+    return requestAccessToken({ service, url, form, fix, pools }, context);
+  });
 }

@@ -8,7 +8,7 @@ import { printable } from '../../core/text.js';
 import { sleep, withDeadline } from '../../core/wait.js';
 import type { PemSource } from '../../kubeconfig/target.js';
 import { secretValues } from '../exec/call.js';
-import { callService, type ServiceReply } from '../http.js';
+import { callService, type ServiceReply, type SharedPools } from '../http.js';
 import { type CloudContext, invalidError } from './context.js';
 
 type Fields = Readonly<Record<string, string | undefined>>;
@@ -28,6 +28,7 @@ export interface CloudRequest {
   /** Milliseconds, for an address at which there may be nothing. */
   readonly timeout?: number;
   readonly certificateAuthority?: PemSource;
+  readonly pools?: SharedPools;
   /** What to do about a refusal. */
   readonly fix: string;
 }
@@ -92,7 +93,7 @@ function refusedError(request: CloudRequest, { status, text }: ServiceReply): Ku
 }
 
 async function send(request: CloudRequest, { host, signal }: CloudContext): Promise<ServiceReply> {
-  const { form, json, timeout = 0, certificateAuthority } = request;
+  const { form, json, timeout = 0, certificateAuthority, pools } = request;
   const body = form ? String(new URLSearchParams(given(form))) : json && JSON.stringify(json);
   const type = form ? 'application/x-www-form-urlencoded' : json && 'application/json';
   const headers = given({ 'content-type': type, ...request.headers });
@@ -106,6 +107,7 @@ async function send(request: CloudRequest, { host, signal }: CloudContext): Prom
     headers: Object.fromEntries(headers.map(([name, value]) => [name.toLowerCase(), value])),
     body: body ? Buffer.from(body) : undefined,
     certificateAuthority,
+    pools,
   };
   const caller = request.isDirect ? { ...host, env: { ...host.env, NO_PROXY: '*' } } : host;
   const timedOut = (): Error =>
