@@ -83,7 +83,7 @@ function printProblem(
 /** Columns padded to their widest cell, as kubectl prints them. Cells must be printable, and may be coloured. */
 export function formatTable(rows: readonly (readonly string[])[]): string {
   const { stripVTControlCharacters } = process.getBuiltinModule('node:util');
-  const size = (cell = ''): number => stripVTControlCharacters(cell).length;
+  const size = (cell = ''): number => (cell.includes('\x1b') ? stripVTControlCharacters(cell) : cell).length;
   const widths = (rows[0] ?? []).map((_, column) => rows.reduce((most, row) => Math.max(most, size(row[column])), 0));
   const pad = (cell: string, column: number): string => cell + ' '.repeat((widths[column] ?? 0) - size(cell));
   return rows.map((row) => row.map(pad).join('   ').trimEnd()).join('\n');

@@ -50,8 +50,8 @@ function userOverrides(options: TargetOptions, pod: PodAccount | undefined): Par
 
 /** Text has no file in which to save a rotated refresh token, so none is spent: its id-token is used as it is. */
 function withoutRefresh(auth: AuthSpec): AuthSpec {
+  if (!auth.oidc?.origin.file.endsWith(TEXT_FILE)) return auth;
   const { oidc, ...others } = auth;
-  if (!oidc?.origin.file.endsWith(TEXT_FILE)) return auth;
   return oidc.idToken ? { ...others, token: oidc.idToken } : { ...others, oidc: { ...oidc, refreshToken: undefined } };
 }
 
@@ -88,15 +88,16 @@ export function resolveTarget(config: Kubeconfig, options: TargetOptions, host: 
     }
     const { certificateAuthority, ...plain } = endpoint;
     const auth = { basic: login, impersonation, origin: user.originOf() };
-    return { ...common, endpoint: plain, auth, unsentFiles: { certificateAuthority, certificate } };
+    return { endpoint: plain, auth, unsentFiles: { certificateAuthority, certificate }, ...common };
   }
   if (typeof options.credentials === 'function') {
-    return { ...common, endpoint, auth: { credentials: options.credentials, impersonation } };
+    return { endpoint, auth: { credentials: options.credentials, impersonation }, ...common };
   }
   const oidc = selection.user && resolveProvider(selection.user, host);
   const credential =
     login && !options.credentials
       ? { basic: login, certificate, origin: endpoint.origin }
       : chooseCredential(user, { certificate, exec, oidc });
-  return { ...common, endpoint, auth: { ...withoutRefresh(credential), impersonation } };
+  // In Node 20, an object that starts with a spread and then gains fields costs as much as the rest of this function.
+  return { endpoint, auth: { impersonation, ...withoutRefresh(credential) }, ...common };
 }

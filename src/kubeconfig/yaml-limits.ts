@@ -21,18 +21,24 @@ const INDICATORS = /#(?<!\S#)[^"'\r\n]*|: "[^\s,\]}:#"'][^"'\r\n]*|\[\]|\{\}|[[{
 
 export class TooManyValues extends Error {}
 
-function weigh(text: string): number {
-  let weight = text.length / CHARACTERS_PER_VALUE;
-  for (const mark of MARKS) {
-    for (let at = text.indexOf(mark); at >= 0 && weight <= MAX_VALUES; at = text.indexOf(mark, at + mark.length))
-      weight += 0.5;
+/** How often the marks occur. Counting stops above `most`. */
+function count(text: string, marks: Iterable<string>, most: number): number {
+  let found = 0;
+  for (const mark of marks) {
+    for (let at = text.indexOf(mark); at >= 0 && found <= most; at = text.indexOf(mark, at + mark.length)) found += 1;
   }
-  return weight;
+  return found;
+}
+
+function weigh(text: string): number {
+  return text.length / CHARACTERS_PER_VALUE + count(text, MARKS, 2 * MAX_VALUES) / 2;
 }
 
 /** An indicator gives at most four events: the start and the end of a collection, a key and a value. */
 function mayFillHeap(text: string): boolean {
   let events = text.length / CHARACTERS_PER_EVENT;
+  // Most text is far below the limit even if each such character is an indicator, which is much quicker to count.
+  if (events + 4 * count(text, '[{,?-:', MAX_POSSIBLE_EVENTS / 4) <= MAX_POSSIBLE_EVENTS) return false;
   for (const [found] of text.matchAll(INDICATORS)) {
     if (found.startsWith('#')) continue;
     events += found === ',' || found === '[]' || found === '{}' ? 2 : 4;

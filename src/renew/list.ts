@@ -81,9 +81,10 @@ function methodOf(target: Target, host: Host): Pick<LoginMethod, 'name' | 'renew
 }
 
 async function describeLogin(
+  { name, current, storedSecret }: Pick<ListedContext, 'name' | 'current' | 'storedSecret'>,
   target: Target,
   host: Host,
-): Promise<Omit<ListedContext, 'name' | 'current' | 'storedSecret'>> {
+): Promise<ListedContext> {
   const { auth } = target;
   const method = methodOf(target, host);
   const isRenewed = method !== undefined && renewsToken({ target, method });
@@ -97,14 +98,17 @@ async function describeLogin(
   const now = host.clock.now();
   const isNear = life && needsRenewal(life, target, now);
   return {
+    name,
+    current,
     method: method?.name ?? staticMethodName(auth),
     program: auth.exec && programName(auth.exec.command),
-    identity: names.find((name) => typeof name === 'string'),
+    identity: names.find((each) => typeof each === 'string'),
     groups: certificate && [...certificate.groups],
     impersonates: auth.impersonation?.user,
     expiresAt: life ? formatTime(life.expiresAt) : null,
     expiry: life && isNear ? (life.expiresAt.getTime() <= now ? 'expired' : 'expiring') : undefined,
     renews: isRenewed && !auth.certificate,
+    storedSecret,
   };
 }
 
@@ -113,20 +117,21 @@ export async function describeContext(config: Kubeconfig, name: string, host: Ho
   const [user, cluster] = [config.users.get(userName)?.fields, config.clusters.get(clusterName)?.fields];
   const inAddress = [cluster?.server, cluster?.['proxy-url']].some((url = '') => /\/\/[^/:]*:[^/]+@/.test(url));
   const storedSecret = inAddress || (user !== undefined && holdsSecret(user));
-  const common = { name, current: name === config.currentContext };
+  const current = name === config.currentContext;
   try {
-    return { ...common, ...(await describeLogin(resolveTarget(config, { context: name }, host), host)), storedSecret };
+    return await describeLogin({ name, current, storedSecret }, resolveTarget(config, { context: name }, host), host);
   } catch (error) {
     if (!(error instanceof KubecredError)) throw error;
     const problem = { code: error.code, message: error.message };
-    return { ...common, method: 'unknown', expiresAt: null, renews: false, storedSecret, problem };
+    return { name, current, method: 'unknown', expiresAt: null, renews: false, storedSecret, problem };
   }
 }
 
+const compare = (first: string, second: string): number => Number(first > second) - Number(first < second);
+const stageOf = ({ expiresAt, problem }: ListedContext): string => expiresAt ?? (problem ? 'broken' : 'none');
+
 /** What ends first comes first: by expiry, then those that are broken, then by name. */
 function compareUrgency(a: ListedContext, b: ListedContext): number {
-  const compare = (first: string, second: string): number => Number(first > second) - Number(first < second);
-  const stageOf = ({ expiresAt, problem }: ListedContext): string => expiresAt ?? (problem ? 'broken' : 'none');
   return compare(stageOf(a), stageOf(b)) || compare(a.name, b.name);
 }
 
