@@ -2,7 +2,7 @@
 import { generateKeyPairSync, sign } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
-// oxlint-disable-next-line import/no-unassigned-import
+// oxlint-disable-next-line import/no-unassigned-import -- it must run before oidc-provider loads
 import './quiet-oidc-provider.js';
 import Provider, { type Configuration, errors } from 'oidc-provider';
 import type { ClusterClient } from './cluster-client.js';

@@ -11,7 +11,7 @@ import type { Target } from '../kubeconfig/target.js';
 import type { TlsSettings } from '../transport/handshake.js';
 import type { Route } from '../transport/route.js';
 import type { Trust } from '../transport/trust.js';
-import type { Extension } from './aggregation/discovery.js';
+import type { Extension } from './aggregation/extension.js';
 import type { CommandOutcome } from './command/outcome.js';
 import type { DiagnoseOptions } from './options.js';
 import type { Result } from './result.js';
@@ -22,8 +22,6 @@ export interface Progress {
   /** A plugin is running, and might be using the terminal. */
   readonly mayPrompt?: boolean;
 }
-
-export type Login = Promise<Credential | KubecredError>;
 
 /** What the contexts of one examination share. */
 export interface Run {
@@ -43,7 +41,7 @@ export interface Run {
   /** Set when the caller's kubeconfig leads to a gateway, and its source is examined: the caller's own choices. */
   readonly gateway?: { readonly context: string } & Pick<DiagnoseOptions, 'kubeconfig' | 'namespace'>;
   /** Logins by what selects their identity, so that contexts with one user log in once. */
-  readonly logins: Map<string, Login>;
+  readonly logins: Map<string, Promise<Credential | KubecredError>>;
   /** Runs work that might prompt the user, after all such work before it. */
   readonly serialize: <T>(work: () => Promise<T>) => Promise<T>;
 }

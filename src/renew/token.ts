@@ -23,7 +23,7 @@ const claimsSchema = v.object({
 });
 
 /** How to ask for the same token again. Nothing unless `issue` made it. */
-export function parseIssuedToken(token: Secret): { spec: TokenSpec; expiresAt: Date } | undefined {
+function parseIssuedToken(token: Secret): { spec: TokenSpec; expiresAt: Date } | undefined {
   const claims = v.safeParse(claimsSchema, parseJwt(token.reveal()));
   if (!claims.success) return undefined;
   const { aud: audiences, iat, exp, 'kubernetes.io': bound } = claims.output;

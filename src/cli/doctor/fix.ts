@@ -1,8 +1,8 @@
 import { createHost } from '../../core/host.js';
 import { printable } from '../../core/text.js';
 import type { Examination } from '../../doctor/diagnose.js';
-import { applyPlan } from '../../doctor/repair/apply.js';
-import { type Plan, planRepairs } from '../../doctor/repair/plan.js';
+import { applyRepairPlan } from '../../doctor/repair/apply.js';
+import { type RepairPlan, planRepairs } from '../../doctor/repair/plan.js';
 import { confirm } from '../confirm.js';
 import { colorsFor, note, widthOf, wrap } from '../output.js';
 
@@ -17,7 +17,7 @@ export interface FixOptions {
 // One repair can reveal the next fault, as when a decoded file has a misspelled key.
 const MOST_ROUNDS = 6;
 
-function showPlan({ file, repairs, diff }: Plan, stream: NodeJS.WriteStream): void {
+function showPlan({ file, repairs, diff }: RepairPlan, stream: NodeJS.WriteStream): void {
   const { bold, dim, red, green } = colorsFor(stream);
   const inks: Readonly<Record<string, typeof red>> = { '-': red, '+': green, '@': dim };
   const paint = (line: string): string => inks[line.charAt(0)]?.(line) ?? line;
@@ -48,7 +48,7 @@ export async function repairInRounds(examine: () => Promise<Examination>, option
     for (const plan of plans) {
       // What an earlier round wrote is not worth a backup of its own.
       const needsBackup = !(plan.rewrite && written.get(plan.file)?.equals(plan.rewrite.before));
-      const backup = await applyPlan(plan, { host: createHost(), signal, needsBackup });
+      const backup = await applyRepairPlan(plan, { host: createHost(), signal, needsBackup });
       if (plan.rewrite) written.set(plan.file, plan.rewrite.after);
       note(`Repaired ${printable(plan.file)}${backup ? `\nThe old file is kept as ${printable(backup)}` : ''}\n`);
     }

@@ -2,7 +2,8 @@ import { formatDuration } from '../../core/duration.js';
 import { formatOrigin } from '../../core/error.js';
 import { listNames, printable, quote } from '../../core/text.js';
 import type { Examination } from '../../doctor/diagnose.js';
-import type { ContextReport, Finding } from '../../doctor/finding.js';
+import type { Finding } from '../../doctor/finding.js';
+import type { ContextReport } from '../../doctor/report.js';
 import { type Colors, formatTable, wrap } from '../output.js';
 
 export interface Style {

@@ -4,7 +4,7 @@ import { writing } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { removeTree } from '../../core/private-folder.js';
 import { listNames, printable, quote } from '../../core/text.js';
-import { locateDoksTokens } from '../../credentials/doks/method.js';
+import { locateDoksTokens } from '../../credentials/doks/folder.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import { logOut as logOutOfIssuer } from '../../credentials/oidc/logout.js';
 import type { ClientSettings } from '../../credentials/oidc/settings.js';

@@ -73,7 +73,7 @@ const ALIASES = {
   '-v': 'verbose',
 } as const;
 
-export const AKS_FIELDS = {
+const AKS_FIELDS = {
   serverId: 'aks-server-id',
   login: 'login',
   tenantId: 'tenant-id',

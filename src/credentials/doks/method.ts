@@ -1,15 +1,9 @@
-import { join } from 'node:path';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import { digitalOceanAccount } from '../accounts.js';
 import { keyOf, type LoginFacts, type LoginMethod } from '../method.js';
-import { locateStateFolder } from '../state-folder.js';
+import { locateDoksTokens } from './folder.js';
 import type { DoksSettings } from './settings.js';
-
-/** The folder of stored tokens. It may not exist yet. */
-export function locateDoksTokens(host: Host): string {
-  return join(locateStateFolder(host), 'doks');
-}
 
 export function doksMethod(settings: DoksSettings, host: Host): LoginMethod {
   return {

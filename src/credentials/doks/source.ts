@@ -19,7 +19,7 @@ import type { RefreshContext } from '../credential.js';
 import { keyOf } from '../method.js';
 import { scheduleLogin } from '../schedule.js';
 import { type DoAccount, loadDoAccount } from './account.js';
-import { locateDoksTokens } from './method.js';
+import { locateDoksTokens } from './folder.js';
 import type { DoksSettings } from './settings.js';
 
 const VERSION = 1;

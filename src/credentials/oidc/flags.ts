@@ -4,18 +4,14 @@ import { Secret } from '../../core/secret.js';
 import { quote } from '../../core/text.js';
 import type { PemSource } from '../../kubeconfig/target.js';
 import { type Flags, parseFlags } from '../plugin-flags.js';
-import type { BrowserSettings, ClientSettings, GrantType, ListenAddress, OidcSettings } from './settings.js';
-
-export const GRANT_TYPES = [
-  'auto',
-  'authcode',
-  'device-code',
-  'authcode-keyboard',
-  'password',
-  'client-credentials',
-  'job-token',
-  'token-exchange',
-] as const;
+import {
+  type BrowserSettings,
+  type ClientSettings,
+  GRANT_TYPES,
+  type GrantType,
+  type ListenAddress,
+  type OidcSettings,
+} from './settings.js';
 
 /** Those of int128/kubelogin, and a few more. */
 export const OIDC_FLAGS = {

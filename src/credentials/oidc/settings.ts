@@ -2,7 +2,17 @@
 // in. source.ts decides between the stored token, a refresh and a new login. grants/ holds the ways to log in.
 import type { Secret } from '../../core/secret.js';
 import type { PemSource } from '../../kubeconfig/target.js';
-import type { GRANT_TYPES } from './flags.js';
+
+export const GRANT_TYPES = [
+  'auto',
+  'authcode',
+  'device-code',
+  'authcode-keyboard',
+  'password',
+  'client-credentials',
+  'job-token',
+  'token-exchange',
+] as const;
 
 export type GrantType = (typeof GRANT_TYPES)[number];
 

@@ -7,7 +7,8 @@ import { apiPath, askApi } from '../../kube/api.js';
 import { findCause } from '../command/outcome.js';
 import { boundsOf, PROBE_TIMEOUT_MS } from '../evidence/session.js';
 import { attempt, pass, type Result, skip } from '../result.js';
-import { type Extension, isBuiltIn, listExtensions, type SessionState } from './discovery.js';
+import { isBuiltIn, listExtensions, type SessionState } from './discovery.js';
+import type { Extension } from './extension.js';
 import { explainExtension } from './explain.js';
 
 /** A 403 counts if the extension server took the request for an anonymous one, or for the proxy's own. */

@@ -5,20 +5,9 @@ import { callApi } from '../../kube/api.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { boundsOf } from '../evidence/session.js';
 import { attempt } from '../result.js';
+import type { Extension } from './extension.js';
 
 export type SessionState = CheckState<ContextFacts | 'session'>;
-
-export interface Extension {
-  readonly group: string;
-  readonly version: string;
-  /** By discovery, or by its APIService. */
-  readonly isUnavailable: boolean;
-  /** The first resource that discovery lists. */
-  readonly resource?: string;
-  /** This and the next are known only to a caller who may list APIServices. */
-  readonly service?: { readonly namespace: string; readonly name: string };
-  readonly condition?: { readonly reason: string; readonly message: string };
-}
 
 const AGGREGATED = ['v2', 'v2beta1'].map(
   (version) => `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList`,

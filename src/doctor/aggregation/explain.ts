@@ -2,11 +2,13 @@ import * as v from 'valibot';
 import { KubecredError } from '../../core/error.js';
 import { commandFor, printable, quote } from '../../core/text.js';
 import { callApi } from '../../kube/api.js';
-import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
+import type { Explainer, Explanation } from '../evidence/explanation.js';
+import { explain } from '../evidence/explain.js';
 import { boundsOf } from '../evidence/session.js';
 import { contextFlags } from '../kubelet/client.js';
 import { attempt, type Result } from '../result.js';
-import type { Extension, SessionState } from './discovery.js';
+import type { SessionState } from './discovery.js';
+import type { Extension } from './extension.js';
 
 interface Fault {
   readonly error: KubecredError;

@@ -5,7 +5,7 @@ import { describeCertificate, parseCertificates } from '../../pki/certificates.j
 import { isExpiring, type Lifetime, lifetimeOf } from '../../credentials/expiry.js';
 import { failure, type Result, warning } from '../result.js';
 import type { CheckState } from '../check.js';
-import { renewCertificate, renewToken } from './renewal.js';
+import { adviseOnCertificate, adviseOnToken } from './renewal.js';
 import { readToken } from './token.js';
 
 // What the API server allows a JWT, and what any two clocks may differ by.
@@ -64,7 +64,7 @@ export function examineExpiry({ token, certificate, expiresAt }: Credential, sta
       kind: 'client-certificate',
       ...lifetimeOf(leaf),
       evidence: [`It is ${describeCertificate(leaf)}`],
-      fix: renewCertificate(leaf, state),
+      fix: adviseOnCertificate(leaf, state),
     });
   }
   if (token) {
@@ -77,7 +77,7 @@ export function examineExpiry({ token, certificate, expiresAt }: Credential, sta
       startsAt: facts.startsAt,
       expiresAt: facts.expiresAt ?? (leaf ? undefined : expiresAt),
       evidence: source ? [`It is for ${source}`] : [],
-      fix: renewToken(token.reveal(), state),
+      fix: adviseOnToken(token.reveal(), state),
     });
   }
   return parts.flatMap((part) => judge(part, state));

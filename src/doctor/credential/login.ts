@@ -1,17 +1,22 @@
 import { KubecredError } from '../../core/error.js';
 import { maskForReport } from '../../core/redact.js';
 import { printable } from '../../core/text.js';
+import type { Credential } from '../../credentials/credential.js';
 import { adviceFor, createExecSource, programName, secretsOf } from '../../credentials/plugins.js';
 import { keyOf } from '../../credentials/method.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { attempt } from '../result.js';
-import type { Login, CheckState } from '../check.js';
+import type { CheckState } from '../check.js';
 import { createStderrFilter } from './plugin-stderr.js';
 
 // Without a terminal, a plugin that takes longer is nearly always waiting for someone who is not there.
 const UNATTENDED_TIMEOUT_MS = 20_000;
 
-async function runPlugin(spec: ExecSpec, { host, options, target, onProgress }: CheckState, mayPrompt: boolean): Login {
+async function runPlugin(
+  spec: ExecSpec,
+  { host, options, target, onProgress }: CheckState,
+  mayPrompt: boolean,
+): Promise<Credential | KubecredError> {
   const filter = createStderrFilter(secretsOf(spec, host), host.onHelperStderr);
   const timeout = options.execTimeout ?? (host.interactive ? undefined : UNATTENDED_TIMEOUT_MS);
   const onHelperStderr = (chunk: Uint8Array): void => filter.write(chunk);
@@ -35,7 +40,7 @@ async function runPlugin(spec: ExecSpec, { host, options, target, onProgress }: 
 }
 
 /** Runs a plugin once for all the contexts that share it, and never beside another that might ask for a login. */
-export function logIn(spec: ExecSpec, state: CheckState): Login {
+export function logIn(spec: ExecSpec, state: CheckState): Promise<Credential | KubecredError> {
   const { host, target, logins, serialize } = state;
   // A name alone is not enough: the source of a gateway may use it for someone else.
   const { clusterConfig, ...stanza } = spec;

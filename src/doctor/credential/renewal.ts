@@ -39,7 +39,7 @@ const VENDORS: readonly (readonly [start: RegExp, advice: string, command?: stri
   ],
 ];
 
-export function renewCertificate(certificate: X509Certificate, state: CheckState): string {
+export function adviseOnCertificate(certificate: X509Certificate, state: CheckState): string {
   const { user: name = 'NAME', groups } = holderOf(certificate);
   // The cluster's signer refuses this one group.
   const flags = groups.filter((group) => group !== 'system:masters').map((group) => `--group=${group}`);
@@ -83,7 +83,7 @@ function fromVendor(token: string, state: CheckState): string | undefined {
   return `${advice}:\n${isSameTool ? refresh : `  ${command}`}`;
 }
 
-export function renewToken(token: string, state: CheckState): string {
+export function adviseOnToken(token: string, state: CheckState): string {
   const { account } = readToken(token);
   const { tokenFile } = state.target.auth;
   const where = tokenFile ? `in ${printable(tokenFile)}` : 'in its place';

@@ -1,6 +1,6 @@
 import { listNames, quote } from '../../core/text.js';
 import { describeCertificate, formatName, isForClients } from '../../pki/certificates.js';
-import { renewCertificate } from '../credential/renewal.js';
+import { adviseOnCertificate } from '../credential/renewal.js';
 import {
   certificatesIn,
   clusterThatSigned,
@@ -16,7 +16,7 @@ export function refusedCertificate({ state, chain }: Refusal): Explanation | und
   const [leaf] = chain;
   if (!leaf) return undefined;
   const { config, selection } = state;
-  const fix = renewCertificate(leaf, state);
+  const fix = adviseOnCertificate(leaf, state);
   const whose = `It is ${describeCertificate(leaf)}`;
   if (!isForClients(leaf)) {
     return {

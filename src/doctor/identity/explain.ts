@@ -8,11 +8,12 @@ import type { ApiAnswer } from '../../kube/api.js';
 import { parseCertificates } from '../../pki/certificates.js';
 import type { CheckState } from '../check.js';
 import { damageOf } from '../credential/damage.js';
-import { renewToken } from '../credential/renewal.js';
+import { adviseOnToken } from '../credential/renewal.js';
 import { restoreToken } from '../credential/restore.js';
 import { readToken } from '../credential/token.js';
 import { describeVariables, overriddenProfile } from '../credential/variables.js';
-import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
+import type { Explainer, Explanation } from '../evidence/explanation.js';
+import { explain } from '../evidence/explain.js';
 import { lifetimeOf } from '../../credentials/expiry.js';
 import { gather, wrongPort } from '../network/address.js';
 import type { Result } from '../result.js';
@@ -44,7 +45,7 @@ function damagedToken({ state }: Refusal): Explanation | undefined {
   const error = damagedTokenError(state.credential, state);
   if (!error) return undefined;
   const restored = restoreToken(state);
-  const otherwise = restored && renewToken(restored.adjustment.token ?? '', state);
+  const otherwise = restored && adviseOnToken(restored.adjustment.token ?? '', state);
   return { code: error.code, summary: error.message, evidence: error.evidence, fix: error.fix, ...restored, otherwise };
 }
 

@@ -2,7 +2,8 @@
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import type { ApiAnswer } from '../../kube/api.js';
-import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
+import type { Explainer, Explanation } from '../evidence/explanation.js';
+import { explain } from '../evidence/explain.js';
 import { askAnonymously } from '../evidence/session.js';
 import { gather, type RouteEvidence, type RouteState, wrongPort } from '../network/address.js';
 import type { Result } from '../result.js';

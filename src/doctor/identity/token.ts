@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { commandFor, listNames, printable, quote } from '../../core/text.js';
 import { parseJwt } from '../../pki/jwt.js';
-import { describeVendor, isRancherToken, renewToken } from '../credential/renewal.js';
+import { describeVendor, isRancherToken, adviseOnToken } from '../credential/renewal.js';
 import type { TokenFacts } from '../credential/token.js';
 import { findOtherAccounts } from '../evidence/accounts.js';
 import type { Explanation } from '../evidence/explanation.js';
@@ -28,7 +28,7 @@ export async function refusedAccountToken(refusal: Refusal): Promise<Explanation
   const account = token?.facts.account;
   if (!account) return undefined;
   const { issuer, audiences } = token.facts;
-  const fix = renewToken(token.text, state);
+  const fix = adviseOnToken(token.text, state);
   const whose = `It is for the service account ${account.namespace}/${account.name}, and was issued by ${issuer ?? 'an unnamed issuer'}`;
   const isSigner = await isSignedHere(token.facts, refusal);
   if (isSigner === false) {
@@ -147,7 +147,7 @@ export function refusedJwt(refusal: Refusal): Explanation | undefined {
     evidence: [
       'Most likely the server expects another issuer, audience or user name claim, or cannot reach the issuer. Its log says which',
     ],
-    fix: `Have an administrator compare them with the server's --oidc-issuer-url, --oidc-client-id and --oidc-username-claim. If they agree: ${renewToken(token.text, state)}`,
+    fix: `Have an administrator compare them with the server's --oidc-issuer-url, --oidc-client-id and --oidc-username-claim. If they agree: ${adviseOnToken(token.text, state)}`,
     isGuess: true,
   };
   const claims = [
@@ -209,7 +209,7 @@ export function refusedOpaqueToken({ state, token }: Refusal): Explanation | und
           ]
         : []),
     ],
-    fix: renewToken(token.text, state),
+    fix: adviseOnToken(token.text, state),
     isGuess: true,
   };
 }

@@ -13,7 +13,8 @@ import { describeVariables, overriddenProfile } from '../credential/variables.js
 import { findOtherAccounts } from '../evidence/accounts.js';
 import { pluginCall } from '../evidence/call.js';
 import { setNamespace } from '../evidence/commands.js';
-import { type Explainer, type Explanation, explain } from '../evidence/explanation.js';
+import type { Explainer, Explanation } from '../evidence/explanation.js';
+import { explain } from '../evidence/explain.js';
 import { boundsOf } from '../evidence/session.js';
 import { attempt, type Result } from '../result.js';
 import { grantAll, type Need } from './binding.js';

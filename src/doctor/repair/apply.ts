@@ -7,7 +7,7 @@ import { checkWritable, writeAtomic } from '../../core/write.js';
 import { readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { withLock } from '../../core/lock.js';
 import { lockAge, STALE_AFTER_MS } from '../kubeconfig/hygiene.js';
-import type { Plan } from './plan.js';
+import type { RepairPlan } from './plan.js';
 
 const LOCK_TIMEOUT_MS = 10_000;
 
@@ -19,7 +19,7 @@ interface ApplyOptions {
 
 async function rewriteFile(
   file: string,
-  { before, after }: NonNullable<Plan['rewrite']>,
+  { before, after }: NonNullable<RepairPlan['rewrite']>,
   { host, needsBackup = true }: ApplyOptions,
 ): Promise<string | undefined> {
   if (!(await readKubeconfigBytes(file))?.equals(before)) {
@@ -36,7 +36,10 @@ async function rewriteFile(
 }
 
 /** Returns the backup, if one was made. Once the lock is held, the signal no longer interrupts it. */
-export async function applyPlan({ file, repairs, rewrite }: Plan, options: ApplyOptions): Promise<string | undefined> {
+export async function applyRepairPlan(
+  { file, repairs, rewrite }: RepairPlan,
+  options: ApplyOptions,
+): Promise<string | undefined> {
   const { signal } = options;
   const kinds = new Set(repairs.map(({ kind }) => kind));
   const refuse = (error: unknown): Promise<never> => Promise.reject(unwritable(file, error));

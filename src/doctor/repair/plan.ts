@@ -7,7 +7,7 @@ import type { Repair } from './change.js';
 import { linesAround, maskLine } from './mask.js';
 
 /** All that one round of repairs does to one file. Making it changes nothing. */
-export interface Plan {
+export interface RepairPlan {
   readonly file: string;
   readonly repairs: readonly Repair[];
   readonly rewrite?: { readonly before: Buffer; readonly after: Buffer };
@@ -40,7 +40,7 @@ async function maskedDiff(before: string, after: string): Promise<string[]> {
   return lines.length > MOST_DIFF_LINES ? [...lines.slice(0, MOST_DIFF_LINES), '@@ and more @@'] : lines;
 }
 
-type ContentPlan = Omit<Plan, 'file'>;
+type ContentPlan = Omit<RepairPlan, 'file'>;
 
 async function planUnwrap(repair: Repair & { kind: 'unwrap' }): Promise<ContentPlan> {
   const { from, text } = repair;
@@ -75,8 +75,8 @@ async function planEdits(file: string, repairs: readonly (Repair & { kind: 'edit
   };
 }
 
-export async function planRepairs(repairs: readonly Repair[]): Promise<Plan[]> {
-  const plans: Plan[] = [];
+export async function planRepairs(repairs: readonly Repair[]): Promise<RepairPlan[]> {
+  const plans: RepairPlan[] = [];
   for (const file of new Set(repairs.map((repair) => repair.file))) {
     const own = repairs.filter((repair) => repair.file === file);
     const unwrap = own.find((repair) => repair.kind === 'unwrap');

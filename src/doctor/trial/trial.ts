@@ -21,7 +21,8 @@ function hostOf({ server }: Endpoint): string {
   return new URL(server).hostname.replace(/^\[|\]$/g, '');
 }
 
-function isSameServer(before: Endpoint, after: Endpoint): boolean {
+/** Whether a credential for `before` may go to `after`: the same host, verified under a name of its own. */
+function isSameVerifiedHost(before: Endpoint, after: Endpoint): boolean {
   const name = after.tlsServerName;
   const isOwnName =
     !name ||
@@ -38,7 +39,7 @@ function replacesAuthority({ target }: CheckState, { endpoint = {} }: Adjustment
 function adjustTarget(state: CheckState, { endpoint, token, args }: Adjustment): Target {
   const { target, config, options, host, method } = state;
   const server = endpoint?.server;
-  // A target with an http address has no login and no CA. The trial is of the same host, so it takes the context's.
+  // A target with an http address has no login and no CA. Its https form takes them from the context.
   const secured = { ...options, server, tlsServerName: target.endpoint.tlsServerName, loginStaysWithServer: false };
   const base = server && !isHttps(target.endpoint) ? resolveTarget(config, secured, host) : target;
   const { stanza } = method.facts();
@@ -89,7 +90,7 @@ export async function tryAdjustment(
   if (target instanceof KubecredError) return undefined;
   const host = { ...state.host, env: { ...state.host.env, ...adjustment.env }, interactive: false };
   const method = resolveMethod(target, host, options);
-  const isSafe = isSameServer(state.target.endpoint, target.endpoint) && !replacesAuthority(state, adjustment);
+  const isSafe = isSameVerifiedHost(state.target.endpoint, target.endpoint) && !replacesAuthority(state, adjustment);
   const changesLogin = Boolean(adjustment.token || adjustment.args);
   const needsLogin = changesLogin || !isHttps(state.target.endpoint);
   const logsIn = isSafe && needsLogin && logsInQuietly({ method, host });

@@ -4,7 +4,7 @@ import { parse } from 'yaml';
 import { CLI, type Cluster } from '../../../lab/index.js';
 import { createHost } from '../../../src/core/host.js';
 import { examine } from '../../../src/doctor/diagnose.js';
-import { applyPlan } from '../../../src/doctor/repair/apply.js';
+import { applyRepairPlan } from '../../../src/doctor/repair/apply.js';
 import { planRepairs } from '../../../src/doctor/repair/plan.js';
 import { createClinic, exec, GROUP, problems, told } from '../clinic.js';
 
@@ -213,9 +213,9 @@ export function repairCases(cluster: Cluster) {
     const lock = await clinic.scratch.write(`${clinic.file}.lock`, '');
     const { report, repairs } = await examine({ offline: true, host: { env: clinic.scratch.env } });
     expect(problems(report)).toContain('warn kubeconfig kubeconfig-locked');
-    const applied = applyPlan((await planRepairs(repairs))[0], { host: createHost({ env: clinic.scratch.env }) }).catch(
-      (error) => error,
-    );
+    const applied = applyRepairPlan((await planRepairs(repairs))[0], {
+      host: createHost({ env: clinic.scratch.env }),
+    }).catch((error) => error);
     await clinic.paste([`echo '# theirs' > ${clinic.file}`, `rm ${lock}`]);
     expect(await applied).toMatchObject({ code: 'kubeconfig-changed' });
     expect(await readFile(clinic.file, 'utf8')).toBe('# theirs\n');
