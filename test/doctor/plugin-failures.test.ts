@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { expect, test } from 'vitest';
 import { listen } from '../../lab/listen.js';
@@ -23,6 +24,13 @@ async function setUp(program, args, said, ending = 'exit 1') {
 
 // Where a row names a public report, the message has the significant words of that report.
 test.each([
+  [
+    'an empty setting',
+    'kubelogin',
+    ['-l', 'spn'],
+    'Error: tenantID cannot be empty',
+    /it has no tenantID[^]*exec.args/,
+  ],
   [
     'gravitational/teleport#13367',
     'tsh',
@@ -194,4 +202,32 @@ test('on Windows no fix is for a POSIX shell, except in Git Bash', async () => {
   const missing = kubeconfigText.replace(/current-context: .*/, 'current-context: its');
   expect(told(await diagnose(missing), 'context-not-found')).toContain("--context 'it''s'");
   expect(told(await diagnose(missing, { MSYSTEM: 'MINGW64' }), 'context-not-found')).toContain("--context 'it'\\''s'");
+});
+
+test('where the default profile has no login, the others are named and not tried', async () => {
+  const clinic = await setUp(
+    'aws',
+    ['eks', 'get-token', '--cluster-name=a'],
+    'Unable to locate credentials',
+    'echo >>runs; exit 1',
+  );
+  await clinic.scratch.write('home/.aws/config', '[default]\n[profile shop]\nregion = eu-west-1\n');
+  expect(told(await clinic.diagnose({ offline: false }), 'exec-failed')).toMatch(
+    /not tried the others: "shop"[^]*--exec-env=AWS_PROFILE=shop/,
+  );
+  expect(await readFile(clinic.scratch.path('runs'), 'utf8')).toBe('\n');
+});
+
+test('a port that resets each connection before TLS may be a load balancer with no target', async () => {
+  const clinic = await createClinic();
+  const balancer = await owned(
+    listen(
+      createServer((socket) => socket.once('data', () => socket.resetAndDestroy())),
+      'https',
+    ),
+  );
+  await clinic.write({ cluster: { server: balancer.url } });
+  expect(told(await clinic.diagnose({ offline: false }), 'tls-handshake-failed')).toMatch(
+    /possibly a load balancer[^]*a guess/,
+  );
 });

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { type Cluster, clusterRoleBinding, grant, kubeconfigText } from '../../../lab/index.js';
+import { type Cluster, clusterRoleBinding, freePort, grant, kubeconfigText, until } from '../../../lab/index.js';
 import { commandsOf, createClinic, problems, startReverseProxy, told } from '../clinic.js';
 import { addExtension, startMetricsServer } from './extensions.js';
 
@@ -128,6 +128,56 @@ export function commandCases(cluster: Cluster) {
     const report = await watch('kubectl', 'exec', 'paged', '--', 'ls');
     await cluster.request('DELETE', '/api/v1/namespaces/default/pods/paged');
     expect(told(report, 'upgrade-dropped')).toContain('Resource not found');
+  });
+
+  test("a refusal in another namespace than the context's says so", async () => {
+    const { watch } = await setUp('stray', [{ verbs: ['list'], resources: ['pods'] }]);
+    expect(told(await watch('kubectl', 'get', '--raw', '/api/v1/namespaces/kube-system/secrets'), 'forbidden')).toMatch(
+      /context's namespace is "default".* names "kube-system"/,
+    );
+  });
+
+  test('a webhook that is down is no fault of the caller', async () => {
+    const { watch } = await setUp();
+    const webhook = {
+      name: 'down.example.com',
+      clientConfig: { url: `https://127.0.0.1:${await freePort()}` },
+      rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['configmaps'] }],
+      matchConditions: [{ name: 'one', expression: "object.metadata.name == 'hooked'" }],
+      sideEffects: 'None',
+      admissionReviewVersions: ['v1'],
+    };
+    const kind = { apiVersion: 'admissionregistration.k8s.io/v1', kind: 'ValidatingWebhookConfiguration' };
+    await cluster.apply([{ ...kind, metadata: { name: 'down' }, webhooks: [webhook] }]);
+    const create = () =>
+      cluster.request('POST', '/api/v1/namespaces/default/configmaps?dryRun=All', { metadata: { name: 'hooked' } });
+    await until(async () => (await create()).status === 500);
+    const report = await watch('kubectl', 'create', 'configmap', 'hooked');
+    await cluster.request('DELETE', '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/down');
+    expect(told(report, 'api-error')).toMatch(/accepts you, but cannot use a webhook[^]*Wait until the pod/);
+  });
+
+  test.each([
+    [
+      500,
+      '{"kind":"Status","message":"etcdserver: request timed out"}',
+      'api-error',
+      /accepts you, but its etcd fails/,
+    ],
+    [429, '{"kind":"Status","reason":"TooManyRequests"}', 'api-error', /limits how many requests/],
+    [413, '<html>Request Entity Too Large</html>', 'not-api-server', /answered 413[^]*client_max_body_size/],
+    [504, '<html>Gateway Time-out</html>', 'not-api-server', /answered 504[^]*proxy_read_timeout/],
+  ])('one request that is answered %i is explained', async (status, body, code, explanation) => {
+    const { watch, write } = await setUp();
+    const proxy = await startReverseProxy(cluster);
+    const [forward] = proxy.server.listeners('request');
+    proxy.server.removeAllListeners('request').on('request', (request, response) => {
+      if (request.url.endsWith('/chosen')) response.writeHead(status).end(body);
+      else forward(request, response);
+    });
+    await write({ cluster: proxy.cluster });
+    const report = await watch('kubectl', 'get', '--raw', '/api/v1/namespaces/default/configmaps/chosen');
+    expect(told(report, code)).toMatch(explanation);
   });
 
   test("a fault of a hop is one finding, also in the command's own context", async () => {

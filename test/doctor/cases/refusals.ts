@@ -124,6 +124,7 @@ export function refusalCases(cluster: Cluster) {
   test.each([
     [{ email: 'a@b.example', email_verified: false }, 'email_verified claim is false'],
     [{ typ: 'Bearer', aud: 'account', azp: 'kubernetes' }, 'an access token for another service'],
+    [{ _claim_names: { groups: 'src1' } }, /possibly the identity is in too many groups[^]*a guess/],
     [{ iss: 'http://id.example' }, 'its issuer is not https'],
     [{}, /claims are .*"iss", "aud"[^]*a guess/],
   ])('a JWT with %j shows why it is refused', async (claims, cause) => {
