@@ -23,7 +23,7 @@ export const COMMAND_GROUPS: Readonly<Record<string, readonly Listing[]>> = {
   ],
   'Commands for administrators:': [
     ['issue', 'give a service account, a user or the API server a login', () => import('./commands/issue.js')],
-    ['new', 'write a kubeconfig from an address and files', () => import('./commands/new.js')],
+    ['new', 'write a kubeconfig from files, or for single sign-on', () => import('./commands/new.js')],
     ['link', 'give an operator a self-renewing login to a remote cluster', () => import('./commands/link.js')],
   ],
   'Commands that programs call:': [

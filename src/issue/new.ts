@@ -127,7 +127,7 @@ async function loadLogin(
       "With no CA, the server's certificate must be signed by one of the system's roots.",
     !exec &&
       Object.keys(user.fields).length === 0 &&
-      'There is no credential. Add --token-file or --client-certificate.',
+      'There is no credential. Add --token-file, --client-certificate or --oidc-issuer-url. For a cloud, see "kubecred get-token --help".',
     ...[legacy, trust, user].flatMap((part) => part?.warnings ?? []),
   ];
   return { login, warnings: warnings.filter((text) => typeof text === 'string') };

@@ -46,7 +46,7 @@ export function define(agent: Command): void {
     addExamples(agent.command(name).description(description), ...examples);
 
   agent.description(
-    'Keep logins and connections warm in the background, for every context. Exec plugins run once, not for each kubectl.',
+    'Keep logins and connections warm in the background, for every context. Exec plugins run once, not for each kubectl. A shell uses the agent only after this:\n  eval "$(kubecred agent env)"',
   );
   add(
     'start',
@@ -110,8 +110,10 @@ export function define(agent: Command): void {
     .action((context, _flags, command) => actions.flush(forContext(command, context)));
   add(
     'guard',
-    'make each write or exec on a cluster wait for kubecred approve',
+    'make each write or exec on a cluster need kubecred approve, if it goes through the agent or kubecred run',
     'kubecred agent guard prod',
+    'eval "$(kubecred agent env)"  # without this, kubectl is not guarded',
+    'kubecred approve              # in another terminal',
     'kubecred agent guard prod --off',
   )
     .argument('<context>', 'a context of the cluster')

@@ -22,7 +22,8 @@ export function define(command: Command): void {
   command
     .description(
       'Show each request that --ask or a guard holds, with what it would change, and read one answer a line: ' +
-        'y (yes), n (no), k (this kind of request for 15 minutes) or a (all writes for 15 minutes). "a 5m" gives another time.',
+        'y (yes), n (no), k (this kind of request for 15 minutes) or a (all writes for 15 minutes). "a 5m" gives another time. ' +
+        'Start it first, in another terminal: while it is not running, such a request fails.',
     )
     .option(
       '--for <duration>',

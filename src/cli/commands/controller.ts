@@ -53,7 +53,11 @@ async function serve(command: Command, options: ControllerOptions): Promise<void
 function defineManifests(command: Command, controller: Command): void {
   command
     .description('print the Link CRD, the RBAC and the Deployment that run the controller')
-    .option('--image <image>', 'where you have pushed the image', DEFAULT_IMAGE)
+    .option(
+      '--image <image>',
+      'where you have pushed the image, which no public registry has: see docs/install.md',
+      DEFAULT_IMAGE,
+    )
     .action(({ image }: { readonly image: string }) => {
       const { namespace, allowedHosts = [], checkInterval } = optionsOf(controller);
       const { once, listen } = controller.opts<Flags>();
@@ -68,6 +72,7 @@ function defineManifests(command: Command, controller: Command): void {
     });
   addExamples(
     command,
+    'kubectl create namespace kubecred-system',
     'kubecred controller manifests --image IMAGE | kubectl apply -f -',
     "kubecred controller manifests --image IMAGE --allow-host '*.clusters.example.com'",
   );

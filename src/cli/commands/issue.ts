@@ -114,6 +114,8 @@ export function define(command: Command): void {
   addExamples(
     addLoginFlags(account, '24h'),
     'kubecred issue serviceaccount ci -n shop --clusterrole edit --duration 8h --out ci.yaml',
+    'kubectl create role watcher -n shop --verb list,watch --resource configmaps',
+    'kubecred issue serviceaccount operator -n shop --role watcher --out operator.yaml',
     'kubecred issue serviceaccount kube-proxy -n kube-system --clusterrole system:node-proxier --cluster-wide \\',
     '  --token-out /var/lib/kube-proxy/token --out /var/lib/kube-proxy/kubeconfig',
   );

@@ -121,13 +121,16 @@ function defineRemove(command: Command): void {
 export function define(command: Command): void {
   command
     .description(
-      'Give operators logins to remote clusters that expire, renew themselves and survive any outage. The usual flags choose the control plane.',
+      'Give operators logins to remote clusters that expire, renew themselves and survive any outage. ' +
+        'The control plane is the cluster where the operators run, and --context chooses it. ' +
+        'Install the controller there first: see "kubecred controller manifests --help".',
     )
     .helpCommand(false);
   addExamples(
     command,
-    'kubecred link apply -f links/',
     'kubecred link add east --remote-context east --for flux -n flux-system --clusterrole admin --remote-namespace shop',
+    'kubecred link export east > links/east.yaml  # a file for git',
+    'kubecred link apply -f links/',
     'kubecred link list',
   );
   defineApply(command.command('apply'));

@@ -51,7 +51,9 @@ function printAdvice(contexts: readonly ListedContext[], kubeconfig: string | un
 
 export function define(command: Command): void {
   command
-    .description('Show how each context logs in, and until when. It runs no plugin and opens no connection.')
+    .description(
+      'Show how each context logs in, and until when, with the earliest expiry first. It runs no plugin and opens no connection.',
+    )
     .addOption(formatOption())
     .action(async ({ output }: { output?: string }) => {
       const options = connectOptions(command);

@@ -11,7 +11,7 @@ import { note } from '../output.js';
 export function define(command: Command): void {
   addOidcFlags(addOutputFlags(command))
     .description(
-      'Write a complete kubeconfig from --server, --certificate-authority and --token-file, --client-certificate or --oidc-issuer-url, without contacting the server. --context, --cluster and --user name its entries.',
+      'Write a complete kubeconfig from --server, --certificate-authority and --token-file, --client-certificate or --oidc-issuer-url, without contacting the server. --context, --cluster and --user name its entries. For EKS, GKE or AKS, see "kubecred get-token --help".',
     )
     .option('--embed', 'copy the files into the kubeconfig, instead of referring to them')
     .option('--from-auth-file <file>', 'convert a legacy kubernetes_auth file')
@@ -31,7 +31,10 @@ export function define(command: Command): void {
     command,
     'kubecred new --server https://10.0.0.1:6443 --certificate-authority ca.crt --token-file token --out proxy.yaml',
     'kubecred new --server URL --certificate-authority ca.crt --client-certificate me.crt --client-key me.key --embed',
-    'kubecred new --server URL --certificate-authority ca.crt --oidc-issuer-url URL --oidc-client-id ID --out team.yaml',
     'kubecred new --server URL --from-auth-file ~/.kubernetes_auth --context prod --merge',
+    '# Single sign-on: write a file with no secret, which each team member adds.',
+    'kubecred new --context prod --server URL --certificate-authority ca.crt --out team.yaml \\',
+    '  --oidc-issuer-url URL --oidc-client-id ID --oidc-extra-scope email',
+    'kubecred login --from team.yaml',
   );
 }

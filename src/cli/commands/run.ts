@@ -67,8 +67,9 @@ async function run(words: readonly string[], options: RunOptions): Promise<Endin
 export function define(command: Command): void {
   command
     .description(
-      'Run a command with a kubeconfig that needs no exec plugin, so that it can log in from a snap, a Flatpak or a container. ' +
-        'Plugins run outside. A policy can limit and record what the command does. It exits as the command does.',
+      'Run a program or an AI agent with your login, and limit or record what it does in the cluster. ' +
+        'Its kubeconfig needs no exec plugin, so it also works in a snap, a Flatpak or a container. It exits as the command does.\n\n' +
+        'A limit (--read-only, --only-namespace, --rules or --ask) also hides your own logins from the command, which needs Linux and bubblewrap.',
     )
     .usage('[options] -- <command...>')
     .argument('[command...]', 'the command and its arguments')
@@ -77,7 +78,10 @@ export function define(command: Command): void {
     .option('--all-contexts', 'offer every context, not only the current one');
   addPolicyFlags(command)
     .option('--learn <file>', 'write the least Roles that allow what the command did', single('--learn'))
-    .option('--isolate', 'also hide your home, variables and the network from the command (Linux, bubblewrap)')
+    .option(
+      '--isolate',
+      'also hide your home, variables and the network, but not the cluster or the current folder (Linux, bubblewrap)',
+    )
     .option('--no-isolate', 'leave your logins visible to a limited command, which can then avoid the limit')
     .option('--allow-read <path>', 'with --isolate: show this file or folder read-only (repeatable)', repeated)
     .option('--allow-write <path>', 'with --isolate: share this file or folder (repeatable)', repeated)
@@ -95,7 +99,7 @@ export function define(command: Command): void {
   addExamples(
     command,
     'kubecred run -- fluxctl sync',
-    'kubecred run --read-only --only-namespace shop --audit audit.jsonl --isolate -- ./triage.sh',
+    'kubecred run --read-only -n shop --only-namespace shop --audit audit.jsonl --isolate -- ./triage.sh',
     'kubecred run --ask -- helm upgrade web ./chart',
     'kubecred run --learn roles.yaml -- helm install web ./chart',
     'kubecred run --all-contexts -- flatpak run io.kinvolk.Headlamp',

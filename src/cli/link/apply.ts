@@ -144,6 +144,7 @@ export function defineApply(command: Command): void {
     });
   addExamples(
     command,
+    'kubecred link export east > links/east.yaml  # after kubecred link add east',
     'kubecred link apply -f links/ --dry-run --exit-code',
     'kubecred link apply -f links/ --prune -l env=prod',
   );

@@ -17,7 +17,10 @@ export function addRightsFlag(command: Command): Command {
 }
 
 export function renewerOption(usual: string): Option {
-  return new Option('--renewer <mode>', `how the controller gets tokens (default: ${usual})`).choices(RENEWER_MODES);
+  return new Option(
+    '--renewer <mode>',
+    `how the controller logs in to the remote: anchor, with a token that never expires; rolling, with one that renews itself; federated, with no stored secret (default: ${usual})`,
+  ).choices(RENEWER_MODES);
 }
 
 /** A no sets the exit code. */
