@@ -44,7 +44,8 @@ export function restoreToken(state: CheckState): RestoredToken | undefined {
   if (tokenFile || !user || !isEditable(state))
     return { adjustment, fix: `${advice}${tokenFile ? `, in ${printable(tokenFile)}` : ''}.` };
   // A command of kubectl would have the token in an argument.
-  const given = { kubeconfig: state.gateway?.kubeconfig ?? options.kubeconfig, context: options.context };
+  const { kubeconfig, context } = state.gateway ?? options;
+  const given = { kubeconfig, context, cluster: options.cluster, user: options.user };
   const flags = Object.entries(given).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
   return {
     adjustment,

@@ -22,9 +22,13 @@ export function configuredAuthorities({ trust }: CheckState): X509Certificate[] 
   return trust?.source ? parseCertificates(trust.anchors.join('')) : [];
 }
 
-/** The name of a cluster in the kubeconfig whose CA signed the chain. */
-export function clusterThatSigned(chain: readonly X509Certificate[], { config }: CheckState): string | undefined {
+/** The name of another cluster in the kubeconfig whose CA signed the chain. */
+export function clusterThatSigned(
+  chain: readonly X509Certificate[],
+  { config, target }: CheckState,
+): string | undefined {
   return [...config.clusters.values()]
+    .filter(({ name }) => name !== target.cluster)
     .slice(0, MOST_ENTRIES)
     .find(({ fields }) => isSignedBy(chain, certificatesIn(fields['certificate-authority-data'])))?.name;
 }

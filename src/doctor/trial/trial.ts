@@ -37,10 +37,12 @@ function replacesAuthority({ target }: CheckState, { endpoint = {} }: Adjustment
 }
 
 function adjustTarget(state: CheckState, { endpoint, token, args }: Adjustment): Target {
-  const { target, config, options, host, method } = state;
+  const { target, config, selection, options, host, method } = state;
   const server = endpoint?.server;
   // A target with an http address has no login and no CA. Its https form takes them from the context.
-  const secured = { ...options, server, tlsServerName: target.endpoint.tlsServerName, loginStaysWithServer: false };
+  // A login that was kept from this server must not come back with the new address.
+  const loginStaysWithServer = !selection.user;
+  const secured = { ...options, server, tlsServerName: target.endpoint.tlsServerName, loginStaysWithServer };
   const base = server && !isHttps(target.endpoint) ? resolveTarget(config, secured, host) : target;
   const { stanza } = method.facts();
   const auth = {

@@ -50,6 +50,24 @@ export function trialCases(cluster: Cluster) {
     expect([commandsOf(report, 'credential-withheld'), failureOf(report).fixVerified]).toEqual([[], undefined]);
   });
 
+  test("https is tried without the current login at a server that is not its context's", async () => {
+    const clinic = await createClinic(cluster);
+    const other = await startWitness();
+    await clinic.write({ cluster: { ...other.cluster, server: `https://127.0.0.1:${await freePort()}` } });
+    const host = ownAddress();
+    await owned(startRelay(other.url, { host, port: 6443 }));
+    await clinic.diagnose({ server: `http://${host}:6433`, tlsServerName: 'localhost' });
+    expect([other.connections() > 0, other.credentials()]).toEqual([true, []]);
+  });
+
+  test("a CA that is passed in place of the entry's own does not make the address another cluster's", async () => {
+    const clinic = await createClinic(cluster);
+    await clinic.write();
+    const wrong = await clinic.scratch.write('wrong.crt', (await createAuthority({ commonName: 'wrong' })).cert);
+    const report = await clinic.diagnose({ certificateAuthority: wrong });
+    expect(told(report, 'tls-unknown-authority')).not.toContain('leads to that cluster');
+  });
+
   test('a server name is tried', async () => {
     const clinic = await createClinic(cluster);
     const relay = await owned(startRelay(cluster.server, { host: ownAddress() }));
@@ -84,6 +102,14 @@ export function trialCases(cluster: Cluster) {
     const clinic = await createClinic(cluster);
     await clinic.write({ user: { token: damage(clinic.token) } });
     await isTried(clinic, code, 'the server then accepts you');
+  });
+
+  test('the command that restores a token is for the user that was examined', async () => {
+    const clinic = await createClinic(cluster);
+    const entry = (name, token) => ({ name, cluster: cluster.cluster, user: { token } });
+    await clinic.write(kubeconfigText(entry('lab', clinic.token), entry('spare', btoa(clinic.token))));
+    const report = await clinic.diagnose({ user: 'spare' });
+    await clinic.paste([...commandsOf(report, 'token-damaged'), 'kubectl --user=spare auth whoami']);
   });
 
   test('decoding is not advised for a token that is refused either way', async () => {
