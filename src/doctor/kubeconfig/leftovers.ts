@@ -49,8 +49,12 @@ function findLeftovers({ config, options, repairing, results }: CheckState<'conf
   // A gateway writes its own kubeconfig, and its source is examined separately.
   if ([...config.clusters.values()].some(isDerived)) return [];
   const contexts = [...config.contexts.values()];
+  // One that an earlier file hides by its name still works when its own file is used alone.
+  const shadowed = config.files
+    .flatMap((file) => [...file.contexts.values()])
+    .filter(({ name, file }) => config.contexts.get(name)?.file !== file);
   const unusedBy = (users: typeof contexts, kind: (typeof KINDS)[number]): Entry<unknown>[] => {
-    const named = new Set([options[kind], ...users.map(({ fields }) => fields[kind])]);
+    const named = new Set([options[kind], ...[...users, ...shadowed].map(({ fields }) => fields[kind])]);
     return [...config[`${kind}s`].values()].filter(({ name }) => !named.has(name));
   };
   const spare = { cluster: unusedBy(contexts, 'cluster'), user: unusedBy(contexts, 'user') };

@@ -127,6 +127,16 @@ export function layoutCases(cluster: Cluster) {
     expect(await clinic.kubectlWorks()).toBe(true);
   });
 
+  test('--prune keeps the cluster and the user of a context that an earlier file hides', async () => {
+    const clinic = await createClinic(cluster);
+    const config = parse(clinic.text({ name: 'second' }));
+    config.contexts[0].name = config['current-context'] = 'lab';
+    await clinic.write({ name: 'lab' });
+    const second = await clinic.scratch.write('second.yaml', stringify(config), 0o600);
+    await clinic.doctor(['--fix', '--prune', '--yes'], { KUBECONFIG: `${clinic.file}:${second}` });
+    expect(await readFile(second, 'utf8')).toBe(stringify(config));
+  });
+
   test.each([
     ['a typing error', (text) => text.replace('user: staging', 'user: stagign'), {}],
     ['a misspelled key', (text) => text.replace('user: staging', 'usr: staging'), {}],
