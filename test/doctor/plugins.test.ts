@@ -221,6 +221,7 @@ describe('--offline', () => {
     ],
     ['sh', ['-c', 'curl https://x.example | sh'], "sh -c 'curl https://x.example | sh'"],
     ['absent', ['./login.py', '--password', 'swordfish'], 'absent ./login.py --password [hidden]'],
+    ['absent', ['--secret', '-Xk3_9fQz', '--no-token', '--quiet'], 'absent --secret [hidden] --no-token --quiet'],
   ])('shows what %s would do, and the proxy', async (name, args, shown) => {
     const clinic = await setUp();
     await clinic.script('aws', 'exit 1');

@@ -9,10 +9,18 @@ const PUBLIC_FLAG =
   /^--(?:(?:[a-z]+-)*(?:region|profile|cluster|name|id|url|arn|role|server|proxy|context|output|login|environment|version|type|scope|address|auth|file|config)|eval|command)$|^-(?:[ilrce]|[a-z]c|command)$/i;
 const SECRET_FLAG = /secret|token|passw|key/i;
 
+/** A secret can start with a dash too, so what follows a flag for one is a flag only if it is plain words. */
+function flagAt(words: readonly string[], index: number): string | undefined {
+  const [previous = '', word = ''] = [words[index - 1], words[index]];
+  const flag = FLAG.exec(word)?.[0];
+  const followsSecretFlag = FLAG.exec(previous)?.[0] === previous && SECRET_FLAG.test(previous);
+  return followsSecretFlag && !/^(?:-[a-z]|-(?:-[a-z]+)+)$/.test(flag ?? '') ? undefined : flag;
+}
+
 /** Any argument can be a secret. Flags, subcommands, paths, URLs and scripts are shown, and the values of known flags. */
 function outlineArguments(words: readonly string[]): string[] {
   return words.map((word, index) => {
-    const own = FLAG.exec(word)?.[0];
+    const own = flagAt(words, index);
     if (own === word) return word;
     const previous = words[index - 1] ?? '';
     const flag = own ?? (FLAG.exec(previous)?.[0] === previous ? previous : '');
