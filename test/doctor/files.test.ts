@@ -1,7 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { chmod, chown, readdir, readFile, stat, symlink } from 'node:fs/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { kubeconfigText } from '../../lab/index.js';
+import { KubecredError } from '../../src/core/error.js';
+import { createHost } from '../../src/core/host.js';
+import { explainDenied } from '../../src/doctor/evidence/named-files.js';
 import { diagnose } from '../../src/index.js';
 import { commandsOf, createClinic, exec, NOWHERE, problems, told } from './clinic.js';
 
@@ -234,6 +237,16 @@ describe('faults in a file', () => {
     await clinic.paste(commandsOf(await clinic.diagnose(), 'no-current-context'));
     expect((await clinic.paste(['kubectl config current-context'])).stdout).toBe(`${name}\n`);
   });
+});
+
+test("a private copy of another user's file does not replace a file in the home", async () => {
+  const { scratch } = await createClinic();
+  const [theirs, own] = await Promise.all(['etc', 'home'].map((dir) => scratch.write(`${dir}/admin.conf`, dir)));
+  const getuid = vi.spyOn(process, 'getuid').mockReturnValue((await stat(theirs)).uid + 1);
+  onTestFinished(() => getuid.mockRestore());
+  const error = new KubecredError('kubeconfig-unreadable', 'not allowed', { fix: '' });
+  const { fix } = explainDenied(error, theirs, createHost({ env: scratch.env }));
+  expect(fix.split(' ').slice(-2)).toEqual([theirs, `${own}.copy`]);
 });
 
 describe('usage', () => {

@@ -40,17 +40,10 @@ export function explainDenied(error: KubecredError, file: string, host: Host): K
       fix: `A command that ran with sudo leaves such files in your home. Make it yours again:\n  ${commandFor(host, 'sudo', 'chown', String(uid), file)}${mounted}`,
     });
   }
-  const copy = commandFor(
-    host,
-    'sudo',
-    'install',
-    '-m',
-    '600',
-    '-o',
-    String(uid),
-    file,
-    `${home ?? host.cwd}/${basename(file)}`,
-  );
+  // install replaces a file without asking.
+  let destination = `${home ?? host.cwd}/${basename(file)}`;
+  while (statOf(destination)) destination += '.copy';
+  const copy = commandFor(host, 'sudo', 'install', '-m', '600', '-o', String(uid), file, destination);
   return amend(error, {
     evidence,
     fix: `Do not open it to every user. Make a private copy, and name that in its place:\n  ${copy}`,
