@@ -72,8 +72,6 @@ export interface Facts {
   extensions: readonly Extension[];
   /** What the watched command did. */
   command: CommandOutcome;
-  /** `username` is someone whom a command has impersonated, so the session cannot ask about them. */
-  isSomeoneElse: boolean;
   /** Runs the hops up to the identity again, from another start. With `logsIn`, it gets a credential first. */
   rerun: (start: CheckState<never>, logsIn: boolean) => Promise<CheckState<never>>;
   /** This examination tries a fix, so it explains nothing. */

@@ -10,8 +10,8 @@ import type { CheckState } from '../check.js';
 import type { Hop } from '../finding.js';
 import { proxyNameOf } from '../identity/foreign.js';
 import { explainKubeletAnswer } from '../kubelet/check.js';
-import { upgradeDroppedError } from '../kubelet/upgrade.js';
-import { explainDenial, type PermissionState } from '../permission/explain.js';
+import { explainDroppedUpgrade } from '../kubelet/upgrade.js';
+import { explainDenial, explainImpersonatedDenial, type PermissionState } from '../permission/explain.js';
 import { fail, failure, hasFailed, hopOf, pass, type Result, safeText, skip } from '../result.js';
 import { bodyOf, type CommandOutcome, findCause, listOpenFailures, messageOf, type WatchedRequest } from './outcome.js';
 import { listOtherNeeds, readRefusal } from './rights.js';
@@ -56,8 +56,11 @@ async function explainRights(
     },
   );
   // With --as, the refusal is about someone else than the examination is.
-  const about = username === state.username ? state : { ...state, username, isSomeoneElse: true };
-  return { ...(await explainDenial({ error: denied, state: about, ...refusal, others })), hop: 'permission' };
+  const explain = username === state.username ? explainDenial : explainImpersonatedDenial;
+  return {
+    ...(await explain({ error: denied, state: { ...state, username }, ...refusal, others })),
+    hop: 'permission',
+  };
 }
 
 /** The API server has just answered doctor at this address, and its own errors are a Status or plain text. */
@@ -73,12 +76,8 @@ function explainIntermediary(
     messageOf(request).startsWith('<') || (name !== undefined && !error.details.reason && status !== 404);
   if (isProxied || !isForeign) return undefined;
   if (upgrade) {
-    const dropped = upgradeDroppedError(
-      state,
-      { headers },
-      `It answered ${status} itself${error.details.message ? `: ${printable(error.details.message, 200)}` : ''}`,
-    );
-    return { ...fail(dropped), hop: 'kubelet', restates: ['kubelet'] };
+    const said = error.details.message ? `: ${printable(error.details.message, 200)}` : '';
+    return explainDroppedUpgrade(state, { headers }, `It answered ${status} itself${said}`);
   }
   const remedy =
     status === 413
@@ -122,8 +121,7 @@ async function explainRequest(
   const relayed = relayedError(error);
   if (relayed) return { ...fail(relayed), hop: status === 403 ? 'permission' : hopOf(relayed, 'network') };
   if (upgrade && messageOf(request).includes('Upgrade request required')) {
-    const dropped = upgradeDroppedError(state, { headers }, 'The API server said: Upgrade request required');
-    return { ...fail(dropped), hop: 'kubelet', restates: ['kubelet'] };
+    return explainDroppedUpgrade(state, { headers }, 'The API server said: Upgrade request required');
   }
   return (
     (await explainExtensionAnswer(state, request.path, status, messageOf(request))) ??
@@ -181,8 +179,11 @@ export async function checkCommand(state: CheckState<'command'>): Promise<Result
     ...(isGuess ? [WENT_ON] : []),
   ];
   const occasion = restatement.map(safeText);
-  if (request.error)
-    return [{ ...fail(request.error), hop: hopOf(request.error, 'network'), restates: BEFORE_RIGHTS, occasion }];
+  if (request.error) {
+    // A failure that did not keep doctor from logging in is another fault than this one.
+    const restates = session ? [] : BEFORE_RIGHTS;
+    return [{ ...fail(request.error), hop: hopOf(request.error, 'network'), restates, occasion }];
+  }
   if (config && selection && target && method && session) {
     const result = await explainRequest({ ...state, config, selection, target, method, session }, outcome, request);
     return [{ ...result, occasion }];

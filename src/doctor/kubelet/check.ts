@@ -92,6 +92,11 @@ export async function examineKubelet(session: Session, options: KubeletOptions =
   return [...problems, ...(await examine(client, options, files).catch((error: unknown) => [toResult(error)]))];
 }
 
+/** A command may meet another kubelet than doctor did, or another fault. The summary names both. */
+function withTopic(result: Result): Result {
+  return { ...result, topic: result.summary };
+}
+
 /** For a request of a command. Returns nothing unless the fault lies between the API server and a kubelet. */
 export async function explainKubeletAnswer(
   { session, options }: CheckState<'session'>,
@@ -113,10 +118,10 @@ export async function explainKubeletAnswer(
     : { node: name.replace(/:.*/, '') };
   const subject = 'summary' in chosen ? { pod: { namespace, name } } : chosen;
   const [result] = await judge({ client, subject, symptom, ...(await loadFiles(client, options)).files }, true, []);
-  return result && { ...result, hop: 'kubelet', restates: ['kubelet'] };
+  return result && { ...withTopic(result), hop: 'kubelet', restates: ['kubelet'] };
 }
 
-export function checkKubelet({ session, options, onProgress }: CheckState<'session'>): Promise<Result[]> {
+export async function checkKubelet({ session, options, onProgress }: CheckState<'session'>): Promise<Result[]> {
   onProgress({ message: 'asking the API server to call a kubelet' });
-  return examineKubelet(session, { ...options, timeout: options.requestTimeout });
+  return (await examineKubelet(session, { ...options, timeout: options.requestTimeout })).map(withTopic);
 }

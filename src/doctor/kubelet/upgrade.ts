@@ -13,6 +13,8 @@ import { parseName } from './choose.js';
 
 type State = CheckState<ContextFacts | 'session'>;
 
+const TOPIC = 'upgrade';
+
 interface Attempt extends Pick<Reply, 'status' | 'headers'> {
   readonly text: string;
 }
@@ -80,7 +82,7 @@ async function throughWatch(state: State): Promise<Outcome | undefined> {
   };
 }
 
-export function upgradeDroppedError(state: State, answer: Pick<Reply, 'headers'>, evidence: string): KubecredError {
+function upgradeDroppedError(state: State, answer: Pick<Reply, 'headers'>, evidence: string): KubecredError {
   const name = proxyNameOf(answer);
   const proxy = `the reverse proxy${name ? ` ${name}` : ''} at ${formatAddress(state.session.route)}`;
   return new KubecredError(
@@ -97,6 +99,11 @@ export function upgradeDroppedError(state: State, answer: Pick<Reply, 'headers'>
       ].join('\n'),
     },
   );
+}
+
+/** For a request of a command. */
+export function explainDroppedUpgrade(state: State, answer: Pick<Reply, 'headers'>, evidence: string): Result {
+  return { ...fail(upgradeDroppedError(state, answer, evidence)), hop: 'kubelet', restates: ['kubelet'], topic: TOPIC };
 }
 
 /** exec, attach, cp and port-forward switch protocols, which a reverse proxy has to pass on. Logs do not. */
@@ -116,5 +123,5 @@ export async function checkUpgrade(state: State): Promise<Result[]> {
     return isAsked
       ? [pass('the upgrade that exec and port-forward need reaches the API server', [outcome.evidence])]
       : [];
-  return [(isAsked ? fail : warn)(upgradeDroppedError(state, outcome.answer, outcome.evidence))];
+  return [{ ...(isAsked ? fail : warn)(upgradeDroppedError(state, outcome.answer, outcome.evidence)), topic: TOPIC }];
 }

@@ -44,7 +44,6 @@ function grant(denial: Denial): string {
 }
 
 async function isAllowed({ state, right }: Denial, namespace: string): Promise<boolean> {
-  if (state.isSomeoneElse) return false;
   const answer = await attempt(() => canI(state.session, { ...right, namespace }, boundsOf(state)));
   return !(answer instanceof KubecredError) && answer.allowed;
 }
@@ -62,9 +61,9 @@ function componentIdentity({ state: { username = '', target } }: Denial): Explan
 }
 
 /** Since 1.29, admin.conf has its rights from a binding that kubeadm makes late in `kubeadm init`. */
-function unboundAdministrators({ state: { groups, isSomeoneElse } }: Denial): Explanation | undefined {
+function unboundAdministrators({ state: { groups } }: Denial): Explanation | undefined {
   const group = 'kubeadm:cluster-admins';
-  if (isSomeoneElse || !groups?.includes(group)) return undefined;
+  if (!groups?.includes(group)) return undefined;
   return {
     cause: `its group ${group} is not bound to cluster-admin`,
     evidence: ['kubeadm init makes that binding only once the API server is up, and super-admin.conf needs none'],
@@ -120,28 +119,28 @@ function missingGroups(denial: DenialEvidence): Explanation | undefined {
   };
 }
 
-/** No cause shows, so the right is simply missing. What might have been meant is named, and not claimed. */
-function missingRight(denial: DenialEvidence): Explanation {
-  const { error, state, holdsNothing } = denial;
-  const [, own, account] = /^system:serviceaccount:([^:]+):(.+)/.exec(state.username ?? '') ?? [];
-  const groups = state.isSomeoneElse ? [] : (state.groups ?? []).filter((group) => !group.startsWith('system:'));
-  const accounts = findOtherAccounts(state);
+function adviseGrant(denial: Denial, holdsNothing: boolean): string {
+  const [, own, account] = /^system:serviceaccount:([^:]+):(.+)/.exec(denial.state.username ?? '') ?? [];
+  const advice = `${denial.error.fix}\n${grant(denial)}`;
+  if (!holdsNothing && (!account || denial.namespace)) return advice;
   const subject = account
     ? `check that its subject has the name ${quote(account)} and the namespace ${quote(own ?? '')}`
     : 'check that its subject is spelled as here, with any prefix';
+  return `${advice}\nIf a binding should give it already, ${subject}. "${LIST_BINDINGS}" shows the subjects.`;
+}
+
+/** No cause shows, so the right is simply missing. What might have been meant is named, and not claimed. */
+function missingRight(denial: DenialEvidence): Explanation {
+  const { state, holdsNothing } = denial;
+  const groups = (state.groups ?? []).filter((group) => !group.startsWith('system:'));
+  const accounts = findOtherAccounts(state);
   return {
     evidence: [
       ...(groups.length > 0 ? [`Your groups: ${listNames(groups, 20)}`] : []),
       ...describeVariables(state),
       ...(accounts ? [accounts.evidence] : []),
     ],
-    fix: [
-      `${error.fix}\n${grant(denial)}`,
-      ...(holdsNothing || (account && !denial.namespace)
-        ? [`If a binding should give it already, ${subject}. "${LIST_BINDINGS}" shows the subjects.`]
-        : []),
-      ...(accounts ? [accounts.fix] : []),
-    ].join('\n'),
+    fix: [adviseGrant(denial, holdsNothing), ...(accounts ? [accounts.fix] : [])].join('\n'),
   };
 }
 
@@ -214,8 +213,13 @@ const EXPLANATIONS: readonly Explainer<DenialEvidence>[] = [
   missingRight,
 ];
 
+/** For an identity that a command has impersonated. The caller's own login and rights say nothing about it. */
+export function explainImpersonatedDenial(denial: Denial): Promise<Result> {
+  return explain([missingRole, (): Explanation => ({ fix: adviseGrant(denial, false) })], denial);
+}
+
 export async function explainDenial(denial: Denial): Promise<Result> {
   const { state, namespace = state.target.namespace } = denial;
-  const held = state.isSomeoneElse ? undefined : await attempt(() => listHeld(state, namespace));
+  const held = await attempt(() => listHeld(state, namespace));
   return explain(EXPLANATIONS, { ...denial, holdsNothing: Array.isArray(held) && held.length === 0 });
 }

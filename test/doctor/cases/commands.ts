@@ -169,15 +169,53 @@ export function commandCases(cluster: Cluster) {
     [504, '<html>Gateway Time-out</html>', 'not-api-server', /answered 504[^]*proxy_read_timeout/],
   ])('one request that is answered %i is explained', async (status, body, code, explanation) => {
     const { watch, write } = await setUp();
-    const proxy = await startReverseProxy(cluster);
-    const [forward] = proxy.server.listeners('request');
-    proxy.server.removeAllListeners('request').on('request', (request, response) => {
-      if (request.url.endsWith('/chosen')) response.writeHead(status).end(body);
-      else forward(request, response);
-    });
+    const proxy = await startIntercepting('/chosen', (_request, response) => response.writeHead(status).end(body));
     await write({ cluster: proxy.cluster });
     const report = await watch('kubectl', 'get', '--raw', '/api/v1/namespaces/default/configmaps/chosen');
     expect(told(report, code)).toMatch(explanation);
+  });
+
+  /** A proxy that answers one path itself. */
+  const startIntercepting = async (path, answer) => {
+    const proxy = await startReverseProxy(cluster);
+    const [forward] = proxy.server.listeners('request');
+    proxy.server
+      .removeAllListeners('request')
+      .on('request', (request, response) => (request.url.includes(path) ? answer : forward)(request, response));
+    return proxy;
+  };
+
+  test("a kubelet's fault is one finding if doctor met it too, and its own finding if doctor met another", async () => {
+    const { doctor, write } = await setUp();
+    const message = 'Get "https://127.0.0.1:10250/containerLogs/default/down/app": dial tcp: connection refused';
+    const proxy = await startIntercepting('/pods/down/log', (_request, response) =>
+      response.writeHead(500).end(JSON.stringify({ kind: 'Status', message })),
+    );
+    await write({ cluster: proxy.cluster });
+    const failures = async (pod) => {
+      const command = ['kubectl', 'get', '--raw', '/api/v1/namespaces/default/pods/down/log'];
+      const report = JSON.parse((await doctor(['-o', 'json', '--pod', pod, '--', ...command])).stdout);
+      expect(told(report, 'kubelet-connection-refused')).toContain('at this request');
+      return problems(report).filter((problem) => !problem.includes('upgrade-dropped'));
+    };
+    expect(await failures('down')).toEqual(['fail kubelet kubelet-connection-refused']);
+    expect(await failures('nosuch')).toEqual(['fail kubelet not-found', 'fail kubelet kubelet-connection-refused']);
+  });
+
+  test('a request with no answer is not put down to a fault that did not stop doctor', async () => {
+    const { watch, write, token } = await setUp();
+    const proxy = await startIntercepting('/chosen', (request) => request.socket.destroy());
+    await write(`${kubeconfigText({ cluster: proxy.cluster, user: { token } })}x-note: "a\\/b"\n`);
+    const report = await watch('kubectl', 'get', '--raw', '/api/v1/namespaces/default/configmaps/chosen');
+    expect(told(report, 'kubeconfig-escaped-slash')).not.toContain('at this request');
+    expect(problems(report)).toContainEqual(expect.stringMatching(/^fail network /));
+  });
+
+  test("an identity that the command impersonates is not taken for the kubeconfig's own", async () => {
+    const { watch } = await setUp();
+    const report = await watch('kubectl', '--as=system:node:one', 'get', '--raw', '/api/v1/secrets');
+    expect(told(report, 'forbidden')).toContain('"system:node:one" is not allowed to list secrets');
+    expect(told(report, 'forbidden')).not.toContain("kubelet's kubeconfig");
   });
 
   test("a fault of a hop is one finding, also in the command's own context", async () => {
