@@ -47,7 +47,7 @@ function redirected(route: Route, request: FollowedRequest, { status, headers }:
       path,
       method: 'GET',
       body: undefined,
-      headers: { ...request.headers, 'content-type': undefined },
+      headers: { ...request.headers, 'content-type': undefined, 'content-length': undefined },
     };
   }
   if (!canResend(request)) throw redirectError('the body is a stream that cannot be sent again');

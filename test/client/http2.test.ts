@@ -426,3 +426,11 @@ test('the gateway forwards between HTTP/1.1 and HTTP/2, with repeated headers an
   ]);
   expect(response.headersDistinct.warning).toEqual(['299 - "a"', '299 - "b"']);
 });
+
+test('a redirect that drops the body drops the length that the caller gave too', async () => {
+  const { kube } = await serve((request, response) =>
+    request.url === '/see' ? response.writeHead(303, { location: '/end' }).end() : echo(request, response),
+  );
+  const init = { method: 'POST', body: 'x', headers: { 'content-length': '1' } };
+  expect(await jsonOf(kube.fetch('/see', init))).toMatchObject({ httpVersion: '2.0', size: 0 });
+});
