@@ -1,7 +1,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { startFakeAws } from '../../lab/aws.js';
-import { kubeconfigText, startFakeServer, startHttpProxy, stdoutOf, until } from '../../lab/index.js';
+import { kubeconfigText, sendJson, startFakeServer, startHttpProxy, stdoutOf, until } from '../../lab/index.js';
 import { eks } from '../../src/eks/index.js';
 import { connect } from '../../src/index.js';
 import { createAuthority, signCertificate } from '../../src/pki/create.js';
@@ -109,6 +109,13 @@ describe("a profile's credential_process", () => {
     expect((await runModuleExample(scratch, program)).code).toBe(0);
   });
 
+  test('has the secrets among its arguments masked in what it says', async () => {
+    const { scratch, sign } = await setUp();
+    const program = await scratch.write('refusing', '#!/bin/sh\necho "cannot use $2" >&2\nexit 1\n', 0o700);
+    await scratch.write('home/.aws/config', `[profile p]\ncredential_process = ${program} --password open-sesame\n`);
+    expect((await failureOf(sign({ profile: 'p' }))).evidence).toEqual(['It said: cannot use [secret]']);
+  });
+
   test('runs after the working directory has been removed', async () => {
     const { scratch, sent } = await setUp();
     expect(keyOf(await sent(user(`${AWS} --profile process`), {}, { cwd: scratch.path('removed') }))).toBe(
@@ -177,6 +184,52 @@ test.each(['sso', 'console'])(
     expect((await failureOf(signIn())).code).toBe('cloud-unreachable');
   },
 );
+
+test.each([
+  ['sso', 'next'],
+  ['console', { accessKeyId: 'ASIANEXT', secretAccessKey: 's', sessionToken: 't' }],
+])(
+  'the profile %s keeps its new refresh token although the caller leaves during the refresh',
+  async (profile, accessToken) => {
+    const { scratch, host } = await setUp();
+    const leaving = new AbortController();
+    const service = await owned(
+      startFakeServer((_request, response) => {
+        leaving.abort();
+        sendJson(response, 200, { accessToken, expiresIn: 3600, refreshToken: 'second' });
+      }),
+    );
+    const file = (await writeAwsSessions(scratch, '2020-01-01T00:00:00Z'))[profile];
+    const env = { AWS_ENDPOINT_URL: service.url, AWS_CA_BUNDLE: await scratch.write('ca.crt', service.authority.cert) };
+    await Promise.allSettled([eks({ cluster: 'shop', profile, host: host(env) })({ signal: leaving.signal })]);
+    expect(JSON.parse(readFileSync(file, 'utf8')).refreshToken).toBe('second');
+  },
+);
+
+test('a credential_source is the only source that is asked', async () => {
+  const { scratch, sign } = await setUp();
+  const asked = [];
+  const platform = await owned(
+    startFakeServer((request, response) => {
+      asked.push(request.url);
+      sendJson(response, 404, {});
+    }),
+  );
+  const profiles = ['EcsContainer', 'Ec2InstanceMetadata'].map(
+    (source) => `[profile ${source}]\nrole_arn = ${role('x')}\ncredential_source = ${source}\n`,
+  );
+  await scratch.write('home/.aws/config', profiles.join(''));
+  const instance = {
+    SSL_CERT_FILE: await scratch.write('ca.crt', platform.authority.cert),
+    AWS_EC2_METADATA_DISABLED: 'false',
+    AWS_EC2_METADATA_SERVICE_ENDPOINT: `${platform.url}/instance`,
+  };
+  expect((await failureOf(sign({ profile: 'EcsContainer' }, instance))).code).toBe('eks-credentials-missing');
+  expect(asked).toEqual([]);
+  const both = { ...instance, AWS_CONTAINER_CREDENTIALS_FULL_URI: `${platform.url}/container` };
+  expect((await failureOf(sign({ profile: 'Ec2InstanceMetadata' }, both))).code).toBe('eks-credentials-missing');
+  expect(new Set(asked.map((url) => url.split('/')[1]))).toEqual(new Set(['instance']));
+});
 
 test('a kubeconfig that was written for aws works with no aws on PATH, as the identity that aws would choose', async () => {
   const { sent } = await setUp();

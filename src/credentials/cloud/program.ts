@@ -1,7 +1,7 @@
 import { formatDuration } from '../../core/duration.js';
 import { type KubecredError, systemCode } from '../../core/error.js';
 import { redact } from '../../core/redact.js';
-import { secretValues } from '../exec/call.js';
+import { secretArguments, secretValues } from '../exec/call.js';
 import type { CloudContext } from './context.js';
 
 /**
@@ -22,7 +22,7 @@ export async function runCredentialProgram<T>(
     throw failed(`failed (${systemCode(error)})`);
   });
   signal.throwIfAborted();
-  const stderr = redact(result.stderr, secretValues(Object.entries(host.env)));
+  const stderr = redact(result.stderr, [...secretArguments(args), ...secretValues(Object.entries(host.env))]);
   const said = stderr.trim().split('\n').at(-1);
   if (result.end === 'timeout') throw failed(`ran past its time limit of ${formatDuration(timeout)}`, said);
   if (result.code !== 0) throw failed(`failed (${result.code ?? result.signal})`, said);

@@ -8,7 +8,7 @@ import { envOf } from '../../core/host.js';
 import { quote } from '../../core/text.js';
 import { runCredentialProgram } from '../cloud/program.js';
 import { expandPath, splitCommand } from '../plugin-flags.js';
-import { fromPlatform } from './platform.js';
+import { fromContainer, fromInstance } from './platform.js';
 import { type AwsContext, awsConfigError, credentialsError, type Profile, type Section } from './profiles.js';
 import { fromLogin, fromSso } from './sessions.js';
 import type { AwsCredentials } from './signature.js';
@@ -123,7 +123,8 @@ async function callerOf(aws: AwsContext, { name, values }: Profile, visited: rea
   const { source_profile: sourceName = '', credential_source: kind = '' } = values;
   if (Boolean(sourceName) === Boolean(kind)) throw invalid('needs exactly one source for its role');
   if (/^Environment$/i.test(kind)) return fromEnvironment(aws);
-  if (/^(?:EcsContainer|Ec2InstanceMetadata)$/i.test(kind)) return fromPlatform(aws);
+  if (/^EcsContainer$/i.test(kind)) return fromContainer(aws);
+  if (/^Ec2InstanceMetadata$/i.test(kind)) return fromInstance(aws);
   const source = aws.profileNamed(sourceName);
   if (!source.exists) throw invalid(`has the source ${quote(sourceName || kind)}, which does not exist`);
   const hasKeys = source.values.aws_access_key_id !== undefined;
@@ -159,7 +160,8 @@ export async function resolveIdentity(aws: AwsContext): Promise<AwsCredentials> 
   const own =
     keys ??
     (await (assumesRole(profile) ? fromRole(aws, profile) : fromProfile(aws, profile, readsEnv))) ??
-    (await fromPlatform(aws));
+    (await fromContainer(aws)) ??
+    (await fromInstance(aws));
   if (!own)
     throw missingError(
       `None are in the environment, in the profile ${quote(profile.name)}, or from a container or an instance`,

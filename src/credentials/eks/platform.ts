@@ -35,8 +35,14 @@ async function requestRole(request: CloudRequest, context: CloudContext): Promis
   };
 }
 
-async function fromContainer(written: string, context: CloudContext): Promise<AwsCredentials> {
+/** Nothing outside a container that is given credentials. */
+export async function fromContainer(context: CloudContext): Promise<AwsCredentials | undefined> {
   const { host } = context;
+  const relative = envOf(host, 'AWS_CONTAINER_CREDENTIALS_RELATIVE_URI');
+  const written = relative
+    ? `http://${CONTAINER_HOSTS[0]}${relative}`
+    : envOf(host, 'AWS_CONTAINER_CREDENTIALS_FULL_URI');
+  if (!written) return undefined;
   const url = URL.parse(written);
   const hostname = url ? addressOf(url).hostname : '';
   if (!url || !(url.protocol === 'https:' || isLoopback(hostname) || CONTAINER_HOSTS.includes(hostname))) {
@@ -78,7 +84,9 @@ export async function fromInstanceRole(
   return requestRole({ ...INSTANCE_METADATA, url: `${url.replace(/\/$/, '')}/${role.trim()}`, headers }, context);
 }
 
-async function fromInstance(aws: AwsContext): Promise<AwsCredentials | undefined> {
+/** Nothing if this machine has no role. */
+export async function fromInstance(aws: AwsContext): Promise<AwsCredentials | undefined> {
+  if (envOf(aws.host, 'AWS_EC2_METADATA_DISABLED')?.toLowerCase() === 'true') return undefined;
   const isIpv6 = awsSetting(aws, 'ec2_metadata_service_endpoint_mode')?.toLowerCase() === 'ipv6';
   const usual = isIpv6 ? 'http://[fd00:ec2::254]' : 'http://169.254.169.254';
   const base = `${(awsSetting(aws, 'ec2_metadata_service_endpoint') ?? usual).replace(/\/$/, '')}/latest`;
@@ -87,14 +95,4 @@ async function fromInstance(aws: AwsContext): Promise<AwsCredentials | undefined
   const headers = await openMetadataSession(`${base}/api/token`, aws).catch(unavailable);
   if (!headers && awsSetting(aws, 'ec2_metadata_v1_disabled')?.toLowerCase() === 'true') return undefined;
   return fromInstanceRole(`${base}/meta-data/iam/security-credentials/`, headers, aws).catch(unavailable);
-}
-
-/** Nothing if this machine has no role. */
-export async function fromPlatform(aws: AwsContext): Promise<AwsCredentials | undefined> {
-  const relative = envOf(aws.host, 'AWS_CONTAINER_CREDENTIALS_RELATIVE_URI');
-  const url = relative
-    ? `http://${CONTAINER_HOSTS[0]}${relative}`
-    : envOf(aws.host, 'AWS_CONTAINER_CREDENTIALS_FULL_URI');
-  if (url) return fromContainer(url, aws);
-  return envOf(aws.host, 'AWS_EC2_METADATA_DISABLED')?.toLowerCase() === 'true' ? undefined : fromInstance(aws);
 }

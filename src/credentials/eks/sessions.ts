@@ -11,13 +11,13 @@ import { withLock } from '../../core/lock.js';
 import { quote, shellCommand } from '../../core/text.js';
 import { reserveWrite } from '../../core/write.js';
 import { signJwt } from '../cloud/oauth.js';
-import { askCloudFor, tokenSchema } from '../cloud/service.js';
+import { askCloudFor, type CloudRequest, tokenSchema } from '../cloud/service.js';
 import { expandPath } from '../plugin-flags.js';
 import { atPath, locateService } from './endpoints.js';
 import { type AwsContext, awsConfigError, credentialsError, type Profile } from './profiles.js';
 import type { AwsCredentials } from './signature.js';
 
-interface Session<Stored> {
+interface AwsSession<Stored> {
   readonly file: string;
   readonly schema: v.GenericSchema<unknown, Stored>;
   /** Milliseconds before its end at which it is refreshed. */
@@ -57,7 +57,7 @@ function endedError(profile: string, words: readonly string[], evidence: string)
 }
 
 /** A session that is still valid stays in use, whatever becomes of its refresh. */
-async function loadSession<Stored>(session: Session<Stored>, { host, signal }: AwsContext): Promise<Stored> {
+async function loadSession<Stored>(session: AwsSession<Stored>, { host, signal }: AwsContext): Promise<Stored> {
   const { file } = session;
   const read = async (): Promise<Stored> => {
     const bytes = await readLimited(file, MIB).catch(() => undefined);
@@ -95,8 +95,18 @@ async function loadSession<Stored>(session: Session<Stored>, { host, signal }: A
   throw session.ended(`It expired ${formatMoment(new Date(endOf(stored)), host.clock.now())}`);
 }
 
+/** A refresh token may work only once. So once it is sent, the answer is waited for even if the caller has left. */
+function spendRefreshToken<Schema extends v.GenericSchema>(
+  schema: Schema,
+  request: CloudRequest,
+  { host, signal }: AwsContext,
+): Promise<v.InferOutput<Schema>> {
+  signal.throwIfAborted();
+  return askCloudFor(schema, request, { host, signal: new AbortController().signal });
+}
+
 function endAfter({ host }: AwsContext, seconds: number): string {
-  return formatTime(new Date(host.clock.now() + seconds * 1000));
+  return formatTime(host.clock.now() + seconds * 1000);
 }
 
 async function refreshSso(
@@ -112,7 +122,7 @@ async function refreshSso(
     fix: 'Log in to AWS again.',
   };
   const schema = v.object({ accessToken: tokenSchema, expiresIn: life, refreshToken: v.nullish(v.string()) });
-  const answer = await askCloudFor(schema, request, aws);
+  const answer = await spendRefreshToken(schema, request, aws);
   return {
     ...stored,
     accessToken: answer.accessToken,
@@ -181,7 +191,7 @@ async function refreshLogin(
     fix: 'Log in to AWS again.',
   };
   const schema = v.object({ accessToken: v.object(keys), expiresIn: life, refreshToken: v.string() });
-  const { accessToken, expiresIn, refreshToken } = await askCloudFor(schema, request, aws);
+  const { accessToken, expiresIn, refreshToken } = await spendRefreshToken(schema, request, aws);
   const expiresAt = endAfter(aws, expiresIn);
   return { ...stored, accessToken: { ...stored.accessToken, ...accessToken, expiresAt }, refreshToken };
 }

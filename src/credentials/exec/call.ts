@@ -35,6 +35,15 @@ export function secretValues(entries: readonly (readonly (string | undefined)[])
   return entries.flatMap(([name = '', value]) => (/secret|token|passw|key|credential/i.test(name) && value) || []);
 }
 
+/** The values of the flags whose names suggest a secret. */
+export function secretArguments(args: readonly string[]): string[] {
+  const flags = args.map((arg, index) => {
+    const [, name, value = args[index + 1]] = /^(-[^=]*)(?:=(.*))?$/s.exec(arg) ?? [];
+    return [name, value];
+  });
+  return secretValues(flags);
+}
+
 /** `--name=value`, if there is a value. */
 export function withFlag(name: string, value: string | undefined): string | undefined {
   return value ? `${name}=${value}` : undefined;

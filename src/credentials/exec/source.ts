@@ -9,7 +9,7 @@ import type { Endpoint, ExecSpec } from '../../kubeconfig/target.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import type { Credential, CredentialSource } from '../credential.js';
 import type { MethodOptions } from '../method.js';
-import { secretValues, stanzaEnv } from './call.js';
+import { secretArguments, secretValues, stanzaEnv } from './call.js';
 import { locatePlugin, notExecutableError, planLaunch } from './launch.js';
 import { parseExecOutput } from './output.js';
 import { DEFAULT_TIMEOUT_MS, type ProcessResult, runProcess } from './process.js';
@@ -36,12 +36,8 @@ async function execInfo(spec: ExecSpec, endpoint: Endpoint, interactive: boolean
 /** The values given to a plugin that it may repeat in an error message. */
 export function secretsOf(spec: ExecSpec, host: Pick<Host, 'env'>): string[] {
   const args = spec.args.map((arg) => arg.reveal());
-  const flags = args.map((arg, index) => {
-    const [, name, value = args[index + 1]] = /^(-[^=]*)(?:=(.*))?$/s.exec(arg) ?? [];
-    return [name, value];
-  });
   const own = spec.env.map(({ name, value }) => [name, value.reveal()]);
-  return secretValues([...flags, ...Object.entries(host.env), ...own]);
+  return [...secretArguments(args), ...secretValues([...Object.entries(host.env), ...own])];
 }
 
 function lastLines({ stderr, stdout }: ProcessResult, spec: ExecSpec, host: Host): string[] {
