@@ -133,9 +133,9 @@ export function resolveFromCwd(host: Pick<Host, 'cwd' | 'platform'>, ...parts: r
   return pathsOf(host).resolve(host.cwd, ...parts);
 }
 
-/** A non-empty variable. On Windows its name matches in any case. */
+/** A non-empty variable. On Windows its name matches in any case, and one that was laid over the others wins. */
 export function envOf(host: Pick<Host, 'env' | 'platform'>, name: string): string | undefined {
   const sameName = (key: string): boolean => key.toUpperCase() === name.toUpperCase();
-  const key = host.platform === 'win32' ? Object.keys(host.env).find(sameName) : name;
+  const key = host.platform === 'win32' ? Object.keys(host.env).findLast(sameName) : name;
   return (key && host.env[key]) || undefined;
 }

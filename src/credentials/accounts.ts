@@ -60,9 +60,19 @@ export const awsAccount: Account = (host) => {
   };
 };
 
+function usualGcloudFolder(host: Host): string {
+  return `${(host.platform === 'win32' && envOf(host, 'APPDATA')) || '~/.config'}/gcloud`;
+}
+
+/** Where GKE's plugin and the built-in login look for Google's default credentials. CLOUDSDK_CONFIG does not move it. */
+export function locateDefaultCredentials(host: Host): string {
+  return expandPath(`${usualGcloudFolder(host)}/application_default_credentials.json`, host);
+}
+
 export const googleAccount: Account = (host) => {
-  const roaming = host.platform === 'win32' ? envOf(host, 'APPDATA') : undefined;
-  const folder = envOf(host, 'CLOUDSDK_CONFIG') ?? `${roaming ?? '~/.config'}/gcloud`;
+  const moved = envOf(host, 'CLOUDSDK_CONFIG');
+  const folder = moved ?? usualGcloudFolder(host);
+  const unmoved = moved ? [locateDefaultCredentials(host)] : [];
   const named = pathsInVariables(
     host,
     'GOOGLE_APPLICATION_CREDENTIALS',
@@ -73,9 +83,10 @@ export const googleAccount: Account = (host) => {
     variables: variablesLike(/^(?:CLOUDSDK|GOOGLE|GCLOUD|GCE)_/),
     settings: [
       ...inside(host, folder, 'active_config', 'configurations', 'application_default_credentials.json'),
+      ...unmoved,
       ...named,
     ],
-    stores: [...pathsGiven(host, folder, '~/.kube/gke_gcloud_auth_plugin_cache'), ...named],
+    stores: [...pathsGiven(host, folder, '~/.kube/gke_gcloud_auth_plugin_cache'), ...unmoved, ...named],
   };
 };
 
@@ -87,6 +98,7 @@ export const azureAccount: Account = (host, flag) => {
     'AZURE_FEDERATED_TOKEN_FILE',
     'AZURE_CLIENT_CERTIFICATE_PATH',
     'AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE',
+    'ARM_CLIENT_CERTIFICATE_PATH',
   ];
   return {
     variables: variablesLike(

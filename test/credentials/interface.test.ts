@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
 import { kubeconfigText } from '../../lab/index.js';
-import { createHost } from '../../src/core/host.js';
+import { createHost, envOf } from '../../src/core/host.js';
+import { Secret } from '../../src/core/secret.js';
+import { stanzaEnv } from '../../src/credentials/exec/call.js';
 import { resolveMethod } from '../../src/credentials/methods.js';
 import { loadKubeconfig } from '../../src/kubeconfig/load.js';
 import { resolveTarget } from '../../src/kubeconfig/resolve.js';
@@ -43,4 +45,24 @@ test.each([
 test('a built-in login starts no program, and reads the variable that its stanza names', async () => {
   const facts = await factsOf(stanza('kubecred', ['get-token', '--job-token-env=MY_JOB']));
   expect([facts.program, facts.stanza.command, facts.variables('MY_JOB')]).toEqual([undefined, 'kubecred', true]);
+});
+
+test("Google's default credentials count where they are read, also when gcloud's folder is moved", async () => {
+  const file = '/home/me/.config/gcloud/application_default_credentials.json';
+  const { settings, stores } = await factsOf(stanza('kubecred', ['get-token', '--gke']), { CLOUDSDK_CONFIG: '/own' });
+  expect(settings).toContain(file);
+  expect(stores).toContain(file);
+});
+
+test("the certificate in Terraform's variable is a store of an Azure login", async () => {
+  const user = stanza('kubecred', ['get-token', '--aks-server-id=a', '--use-azurerm-env-vars']);
+  expect((await factsOf(user, { ARM_CLIENT_CERTIFICATE_PATH: '/own.pfx' })).stores).toContain('/own.pfx');
+});
+
+test("on Windows, a stanza's variable replaces the shell's in whatever case that is written", () => {
+  const env = stanzaEnv(
+    { env: [{ name: 'AWS_PROFILE', value: new Secret('stanza') }] },
+    { env: { aws_profile: 'shell' } },
+  );
+  expect(envOf({ env, platform: 'win32' }, 'AWS_PROFILE')).toBe('stanza');
 });

@@ -3,12 +3,12 @@
 import * as v from 'valibot';
 import { ignoring, KubecredError } from '../../core/error.js';
 import { isFile } from '../../core/files.js';
-import { envOf, type Host } from '../../core/host.js';
+import { envOf } from '../../core/host.js';
 import { Secret } from '../../core/secret.js';
+import { locateDefaultCredentials } from '../accounts.js';
 import { type CloudContext, invalidError } from '../cloud/context.js';
 import { type CloudToken, requestAccessToken } from '../cloud/oauth.js';
 import { askCloud, tokenSchema } from '../cloud/service.js';
-import { expandPath } from '../plugin-flags.js';
 import { loadCredentialsFile } from './file.js';
 import { fromCredentials, SCOPES } from './grants.js';
 import { type GkeSettings, needsGcloudError, TOKEN_VARIABLE } from './settings.js';
@@ -21,11 +21,6 @@ const METADATA = {
   fix: 'Give the instance a service account, or check the Workload Identity of the pod.',
 } as const;
 
-function usualFile(host: Host): string {
-  const folder = (host.platform === 'win32' && envOf(host, 'APPDATA')) || '~/.config';
-  return expandPath(`${folder}/gcloud/application_default_credentials.json`, host);
-}
-
 /** Other clouds have a server at the same address, and other networks never answer there. */
 async function findMetadataServer(context: CloudContext): Promise<string | undefined> {
   const named = envOf(context.host, 'GCE_METADATA_HOST');
@@ -37,7 +32,7 @@ async function findMetadataServer(context: CloudContext): Promise<string | undef
 
 async function fromDefaultCredentials({ credentialsFile }: GkeSettings, context: CloudContext): Promise<CloudToken> {
   const { host } = context;
-  const usual = usualFile(host);
+  const usual = locateDefaultCredentials(host);
   const file = credentialsFile ?? envOf(host, 'GOOGLE_APPLICATION_CREDENTIALS') ?? (isFile(usual) ? usual : undefined);
   if (file) return fromCredentials(await loadCredentialsFile(file, host), context);
   const server = await findMetadataServer(context);
