@@ -8,12 +8,12 @@ import type { MethodOptions } from '../credentials/method.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
 import { closedError } from '../transport/pool.js';
-import { type Entries, listUser } from './entries.js';
+import { type ClientNodeEntries, listUser } from './entries.js';
 
 /** The contexts of one loaded kubeconfig, each with a session of its own. */
 export interface Contexts {
   /** As client-node lists them. */
-  readonly entries: Entries;
+  readonly entries: ClientNodeEntries;
   sessionOf(name: string): Session;
   /** Has every session log in again. */
   forgetLogins(): void;
@@ -23,7 +23,7 @@ export interface Contexts {
 /** In a pod, or with no kubeconfig at all, client-node still wants a context. */
 const UNNAMED = 'default';
 
-export function describeCluster({ target, route }: Session): Cluster {
+export function toClientNodeCluster({ target, route }: Session): Cluster {
   const { certificateAuthority: ca, insecure, tlsServerName } = target.endpoint;
   return {
     name: target.cluster || UNNAMED,
@@ -39,7 +39,7 @@ export function forOtherContexts({ as, asGroups, asUid, requestTimeout, execTime
   return { as, asGroups, asUid, requestTimeout, execTimeout };
 }
 
-function listEntries(config: Kubeconfig, currentContext: string): Entries {
+function listEntries(config: Kubeconfig, currentContext: string): ClientNodeEntries {
   return {
     clusters: Array.from(config.clusters.values(), ({ name, fields }) => ({
       name,
@@ -58,14 +58,14 @@ function listEntries(config: Kubeconfig, currentContext: string): Entries {
 }
 
 /** The same entries, with the current ones as the options or the pod have made them. */
-function withSession(entries: Entries, session: Session): Entries {
+function withSession(entries: ClientNodeEntries, session: Session): ClientNodeEntries {
   const withOwn = <Entry extends { name: string }>(listed: Entry[], own: Entry): Entry[] =>
     listed.some(({ name }) => name === own.name)
       ? listed.map((entry) => (entry.name === own.name ? own : entry))
       : [...listed, own];
   const { currentContext } = entries;
   const { namespace } = session.target;
-  const [cluster, user] = [describeCluster(session), session.target.user || UNNAMED];
+  const [cluster, user] = [toClientNodeCluster(session), session.target.user || UNNAMED];
   return {
     clusters: withOwn(entries.clusters, cluster),
     users: withOwn(entries.users, listUser(user)),

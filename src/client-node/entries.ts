@@ -4,7 +4,7 @@ import { isMapping } from '../core/encoding.js';
 import { usageError } from '../core/error.js';
 import { EXEC_GROUP } from '../kubeconfig/resolve-exec.js';
 
-export interface Entries {
+export interface ClientNodeEntries {
   clusters: Cluster[];
   users: User[];
   contexts: Context[];
@@ -61,7 +61,7 @@ function listOf<Entry>(entries: Entry[] | undefined, name: string): Entry[] {
   throw usageError(`${name} must be a list of objects`, 'Pass { clusters, users, contexts, currentContext }.');
 }
 
-export function formatEntries({ clusters, users, contexts, currentContext }: Partial<Entries> = {}): string {
+export function formatEntries({ clusters, users, contexts, currentContext }: Partial<ClientNodeEntries> = {}): string {
   return JSON.stringify({
     clusters: listOf(clusters, 'clusters').map((cluster) => ({ name: cluster.name, cluster: clusterFields(cluster) })),
     users: listOf(users, 'users').map((user) => ({ name: user.name, user: userFields(user) })),

@@ -8,11 +8,11 @@ import { type PluginPolicy, parsePolicy } from '../credentials/exec/policy.js';
 import { loadPodAccount } from '../kubeconfig/in-cluster.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import { mergeKubeconfigs } from '../kubeconfig/merge.js';
-import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
+import { type KubeconfigFile, parseKubeconfigBytes } from '../kubeconfig/parse.js';
 import { parseKubeconfigText, TEXT_FILE } from '../kubeconfig/supplied.js';
 import type { Relay } from './bun-relay.js';
-import { borrowContext, type Contexts, createContexts, describeCluster, forOtherContexts } from './contexts.js';
-import { type Entries, formatEntries } from './entries.js';
+import { borrowContext, type Contexts, createContexts, toClientNodeCluster, forOtherContexts } from './contexts.js';
+import { type ClientNodeEntries, formatEntries } from './entries.js';
 import { createHttpApi } from './http-api.js';
 import { applyLogin, chooseAgent, routeRequest } from './login.js';
 import type { Peer } from './peer.js';
@@ -78,7 +78,7 @@ export function buildKubeConfig(
     load([parseKubeconfigText(text, true)]);
     looseText = text;
   };
-  const loadEntries = (entries: Partial<Entries>): void => loadText(formatEntries(entries));
+  const loadEntries = (entries: Partial<ClientNodeEntries>): void => loadText(formatEntries(entries));
   // Callers ask for the cluster and then for the login in one go, so both are of the same context.
   const current = (): Session => contexts.sessionOf(kubeConfig.currentContext);
   const absolute = (file: string): string => resolveFromCwd(host, file);
@@ -88,7 +88,7 @@ export function buildKubeConfig(
   };
 
   const overrides: Partial<ConnectedKubeConfig> = {
-    getCurrentCluster: () => ({ ...describeCluster(current()), ...(relay && { server: relay.urlOf(current()) }) }),
+    getCurrentCluster: () => ({ ...toClientNodeCluster(current()), ...(relay && { server: relay.urlOf(current()) }) }),
     makeApiClient(Client) {
       const session = current();
       const configuration = peer.createConfiguration({
@@ -120,8 +120,7 @@ export function buildKubeConfig(
     loadFromCluster: (pathPrefix = '') =>
       load([], loadPodAccount({ ...host, serviceAccountDir: absolute(pathPrefix + host.serviceAccountDir) })),
     loadFromString: loadText,
-    loadFromFile: (file) =>
-      load([parseKubeconfig(decodeKubeconfig(readFileSync(absolute(file)), file).text, absolute(file))]),
+    loadFromFile: (file) => load([parseKubeconfigBytes(readFileSync(absolute(file)), absolute(file))]),
     loadFromOptions: loadEntries,
     loadFromClusterAndUser(cluster, user) {
       const context = { name: 'loaded-context', cluster: cluster.name, user: user.name };
@@ -145,7 +144,7 @@ export function buildKubeConfig(
     }),
   };
   const validatePolicy: unknown = Reflect.get(kubeConfig, 'setExecCredentialPluginPolicy');
-  // Its kuberc twin reads the file and then calls this.
+  // The method for kuberc reads the file and then calls this.
   const release2 = typeof validatePolicy === 'function' && {
     setExecCredentialPluginPolicy(given: object | undefined): void {
       // Its login is shared with the connection, which would go on running a plugin that the policy denies.

@@ -15,8 +15,8 @@ function asStatus({ code, message, fix, evidence, origin }: KubecredError): Repl
 }
 
 /**
- * An informer stops for good at an error, but watches again after an end. So, as in client-go, a watch whose connection
- * breaks simply ends.
+ * An informer never resumes after an error, but watches again after an end. So, as in client-go, a watch whose
+ * connection breaks simply ends.
  */
 function keepWatching(events: Readable, session: Session): Readable {
   const output = new PassThrough();

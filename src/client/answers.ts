@@ -3,7 +3,7 @@ import type { ErrorCode } from '../core/codes/index.js';
 import type { Origin } from '../core/error.js';
 import type { Target } from '../kubeconfig/target.js';
 
-export interface Answer {
+export interface StatusAnswer {
   readonly status: number;
   /** That of a Status, or else the start of the body. */
   readonly message: string;
@@ -22,7 +22,7 @@ export interface AnswerCause {
   readonly origin?: Origin;
 }
 
-type Row = (answer: Answer, target: Target, doctor: string) => AnswerCause | false;
+type Row = (answer: StatusAnswer, target: Target, doctor: string) => AnswerCause | false;
 
 const ADMISSION =
   /admission webhook .* denied|violates PodSecurity|exceeded quota|failed quota|ValidatingAdmissionPolicy|because it is being terminated|security context constraint|usage per (?:Container|Pod) is|error looking up service account/;
@@ -115,7 +115,7 @@ const ROWS: readonly Row[] = [
 ];
 
 /** `doctor` is the command that examines this context. */
-export function explainStatus(answer: Answer, target: Target, doctor: string): AnswerCause | undefined {
+export function explainStatus(answer: StatusAnswer, target: Target, doctor: string): AnswerCause | undefined {
   for (const row of ROWS) {
     const found = row(answer, target, doctor);
     if (found) return found;

@@ -2,10 +2,9 @@ import { formatDuration } from '../core/duration.js';
 import { KubecredError } from '../core/error.js';
 import { sleep } from '../core/wait.js';
 import { formatAddress } from '../transport/address.js';
-import { canResend, type Outgoing, type Reply } from '../transport/exchange.js';
+import { canResend, type Outgoing, type Reply, type Send } from '../transport/exchange.js';
 import type { Route } from '../transport/route.js';
 import { decompress, discard } from './reply.js';
-import type { Send } from './send.js';
 
 export interface FollowedRequest extends Outgoing {
   /** As in `fetch`. Only a redirect within the same origin is ever followed. */

@@ -4,8 +4,6 @@ import type { Impersonation } from '../kubeconfig/target.js';
 import type { Send } from '../transport/exchange.js';
 import { impersonationHeaders, USER_AGENT } from './headers.js';
 
-export type { Send };
-
 /** One step that a request passes on its way out, and its reply on the way back. */
 export type Middleware = (next: Send) => Send;
 
@@ -15,7 +13,7 @@ export function applyMiddleware(send: Send, middleware: readonly Middleware[]): 
 }
 
 /** Adds the User-Agent and any impersonation. A request with its own User-Agent or Impersonate-User keeps it. */
-export function identify(impersonation: Impersonation | undefined): Middleware {
+export function addClientHeaders(impersonation: Impersonation | undefined): Middleware {
   const impersonating = impersonationHeaders(impersonation);
   return (next) => (request) => {
     const own = request.headers;

@@ -7,6 +7,7 @@ import type { LoginMethod, MethodOptions } from '../credentials/method.js';
 import { createCredentials, resolveMethod } from '../credentials/methods.js';
 import { readPem } from '../kubeconfig/named-files.js';
 import type { Target } from '../kubeconfig/target.js';
+import type { Send } from '../transport/exchange.js';
 import { createPool, type Pool, type PoolOptions } from '../transport/pool.js';
 import { type Route, resolveRoute } from '../transport/route.js';
 import { authenticate } from './authenticate.js';
@@ -14,7 +15,7 @@ import { releaseBody } from './body.js';
 import { type FollowedReply, type FollowedRequest, follow, requestTimeoutError } from './follow.js';
 import type { ConnectOptions } from './options.js';
 import { resolvePath } from './paths.js';
-import { applyMiddleware, identify, type Send, trace } from './send.js';
+import { applyMiddleware, addClientHeaders, trace } from './send.js';
 
 /** A logged-in client on Node's own streams. The public `Connection`, the CLI and the gateway are all built on it. */
 export interface Session {
@@ -43,7 +44,7 @@ export function createSession(target: Target, host: Host, options: SessionOption
   const route = resolveRoute(target.endpoint, host);
   const pool = createPool(route, host, options);
   const send = applyMiddleware(pool.send, [
-    identify(target.auth.impersonation),
+    addClientHeaders(target.auth.impersonation),
     authenticate(credentials),
     trace(host),
   ]);

@@ -26,7 +26,7 @@ export function fileProblem(error: unknown): string {
   return REASONS[code] ?? code;
 }
 
-// A second read of a pipe would find it empty, or wait for ever, so what the first one gave is kept.
+// A second read of a pipe would find it empty, or never end, so what the first one gave is kept.
 const pipes = new Map<string, ReturnType<typeof readUpTo>>();
 
 /**

@@ -50,7 +50,7 @@ export function sleep(ms: number, ...signals: readonly (AbortSignal | undefined)
 
 export interface Deadline {
   readonly signal: AbortSignal;
-  /** Stops the timer and lets go of the parent signals. */
+  /** Stops the timer and stops following the parent signals. */
   readonly release: () => void;
 }
 

@@ -5,7 +5,7 @@ import { abortable } from '../core/wait.js';
 import { closedError } from '../transport/pool.js';
 import { type Credential, sameCredential } from './credential.js';
 import type { LoginMethod } from './method.js';
-import { backOff, type Schedule, scheduleFiles, scheduleLogin, scheduleWithMargin } from './schedule.js';
+import { backOff, type CredentialSchedule, scheduleFiles, scheduleLogin, scheduleWithMargin } from './schedule.js';
 
 /** All refresh logic. Any number of callers may use it at once: the source runs once for all who wait. */
 export interface CredentialCache {
@@ -55,7 +55,7 @@ function waitFor(run: Promise<void>, signal?: AbortSignal): Promise<void> {
   return abortable(run, signal).finally(() => clearInterval(keepAlive));
 }
 
-interface Held extends Schedule {
+interface Held extends CredentialSchedule {
   readonly credential: Credential;
   used: boolean;
   rejected: boolean;

@@ -55,6 +55,11 @@ export function parseFlags<Table extends FlagTable>(
   };
 }
 
+/** `--name=value` for each flag that has a value. */
+export function formatFlags(values: Readonly<Record<string, string | undefined>>): string[] {
+  return Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${value}`] : []));
+}
+
 export function hasFlag(args: readonly string[], ...names: readonly string[]): boolean {
   return args.some((arg) => names.some((name) => arg === `--${name}` || arg.startsWith(`--${name}=`)));
 }

@@ -1,7 +1,7 @@
 import type { Credential } from './credential.js';
 
 /** When a credential stops being handed out, and when to fetch the next one ahead of that. */
-export interface Schedule {
+export interface CredentialSchedule {
   readonly usableUntil: number;
   readonly renewAt: number;
 }
@@ -15,7 +15,7 @@ const EXPIRED_GRACE_MS = 10_000;
 const LONGEST_BACK_OFF_MS = 5 * 60_000;
 
 /** A login is renewed with a third of its life left, or five minutes if that is less. */
-export function scheduleLogin({ expiresAt }: Credential, now: number, previous?: Credential): Schedule {
+export function scheduleLogin({ expiresAt }: Credential, now: number, previous?: Credential): CredentialSchedule {
   const end = expiresAt?.getTime() ?? Infinity;
   if (end <= now) return { usableUntil: now + EXPIRED_GRACE_MS, renewAt: Infinity };
   // A plugin with a cache of its own repeats itself until the end, so asking again earlier gains nothing.
@@ -30,7 +30,7 @@ const FETCH_ALLOWANCE_MS = 30_000;
 const UNDATED_MS = 5 * 60_000;
 
 /** For a reader that takes `margin` milliseconds to notice a new credential. */
-export function scheduleWithMargin({ expiresAt }: Credential, now: number, margin: number): Schedule {
+export function scheduleWithMargin({ expiresAt }: Credential, now: number, margin: number): CredentialSchedule {
   if (!expiresAt) return { usableUntil: Infinity, renewAt: now + UNDATED_MS };
   const left = expiresAt.getTime() - now;
   if (left <= 0) return { usableUntil: now + EXPIRED_GRACE_MS, renewAt: Infinity };
@@ -41,7 +41,7 @@ export function scheduleWithMargin({ expiresAt }: Credential, now: number, margi
 }
 
 /** Files are cheap to read and may be replaced at any time, whatever their expiry. */
-export function scheduleFiles(now: number): Schedule {
+export function scheduleFiles(now: number): CredentialSchedule {
   return { usableUntil: now + FILE_REREAD_MS, renewAt: Infinity };
 }
 

@@ -3,8 +3,8 @@
 import { KubecredError } from '../core/error.js';
 import { parseKubeconfigYaml } from './parse.js';
 import { MAX_VALUES } from './yaml-limits.js';
-import { readNodes, textOf, type YamlNode } from './yaml-nodes.js';
-import { applySplices, createSplicer, type Entry, entriesOf, type Splice } from './yaml-splices.js';
+import { readNodes, scalarText, type YamlNode } from './yaml-nodes.js';
+import { applySplices, createSplicer, type YamlEntry, yamlEntriesOf, type Splice } from './yaml-splices.js';
 import { parseYaml } from './yaml.js';
 
 /** A key, a position in a list, or the item of a list that has this name. */
@@ -34,22 +34,26 @@ export function notEditable(file: string, reason: string): KubecredError {
 }
 
 /** Finds what a reader sees: the last of repeated keys, through aliases and merge keys. */
-function createFinder(text: string): (parent: YamlNode | undefined, step: Step) => Entry | undefined {
-  const indexes = new Map<YamlNode, Map<string | undefined, Entry>>();
-  const indexOf = (node: YamlNode): Map<string | undefined, Entry> => {
-    const nameOf = ({ key, value }: Entry): string | undefined => textOf(key ?? find(value, 'name')?.value, text);
-    const index = indexes.get(node) ?? new Map(entriesOf(node).map((entry) => [nameOf(entry), entry]));
+function createFinder(text: string): (parent: YamlNode | undefined, step: Step) => YamlEntry | undefined {
+  const indexes = new Map<YamlNode, Map<string | undefined, YamlEntry>>();
+  const indexOf = (node: YamlNode): Map<string | undefined, YamlEntry> => {
+    const nameOf = ({ key, value }: YamlEntry): string | undefined =>
+      scalarText(key ?? find(value, 'name')?.value, text);
+    const index = indexes.get(node) ?? new Map(yamlEntriesOf(node).map((entry) => [nameOf(entry), entry]));
     indexes.set(node, index);
     return index;
   };
-  function find(parent: YamlNode | undefined, step: Step): Entry | undefined {
+  function find(parent: YamlNode | undefined, step: Step): YamlEntry | undefined {
     const node = parent?.target ?? parent;
     if (node?.kind !== (typeof step === 'string' ? 'map' : 'list')) return undefined;
     if (typeof step === 'object') return indexOf(node).get(step.name);
     if (typeof step === 'number') return node.children[step] && { parent: node, value: node.children[step] };
     const merged = indexOf(node).get('<<')?.value;
     const sources = merged?.kind === 'list' ? merged.children : [merged];
-    return sources.reduce<Entry | undefined>((found, source) => found ?? find(source, step), indexOf(node).get(step));
+    return sources.reduce<YamlEntry | undefined>(
+      (found, source) => found ?? find(source, step),
+      indexOf(node).get(step),
+    );
   }
   return find;
 }
@@ -60,7 +64,7 @@ function planSplices(text: string, root: YamlNode | undefined, changes: readonly
   const plan = (change: Change): unknown => {
     const holder = change.path
       .slice(0, -1)
-      .reduce<Entry | undefined>((entry, step) => find(entry?.value, step), root && { value: root });
+      .reduce<YamlEntry | undefined>((entry, step) => find(entry?.value, step), root && { value: root });
     const [parent, last = ''] = [holder?.value.target ?? holder?.value, change.path.at(-1)];
     const entry = find(parent, last);
     // An entry that comes from a merge key belongs to other maps too.
@@ -70,7 +74,7 @@ function planSplices(text: string, root: YamlNode | undefined, changes: readonly
       // A repeated key would show its earlier value.
       return splicer.remove(
         parent,
-        own.key ? entriesOf(parent).filter(({ key }) => textOf(key, text) === last) : [own],
+        own.key ? yamlEntriesOf(parent).filter(({ key }) => scalarText(key, text) === last) : [own],
       );
     }
     if ('rename' in change) {
@@ -78,7 +82,7 @@ function planSplices(text: string, root: YamlNode | undefined, changes: readonly
     }
     const quote = 'quote' in change;
     if (change.set === undefined) {
-      const source = textOf(entry?.value, text);
+      const source = scalarText(entry?.value, text);
       return (
         entry &&
         source !== undefined &&

@@ -53,7 +53,7 @@ export function inlinePem(base64: string, origin: Origin | undefined): PemSource
   return { data: new Secret(Buffer.from(base64, 'base64').toString()), origin };
 }
 
-/** Chooses between a field that names a file and its `-data` twin. */
+/** Chooses between a field that names a file and its `-data` form. */
 export function pemSource<Field extends string>(
   settings: EffectiveEntry<NoInfer<Record<Field | `${Field}-data`, string>>>,
   field: Field,

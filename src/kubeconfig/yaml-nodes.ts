@@ -105,7 +105,7 @@ export function readNodes({ text, events }: YamlDocument): YamlNode | undefined 
 }
 
 /** A scalar as it is written, without its quotes and whatever its type. */
-export function textOf(node: YamlNode | undefined, text: string): string | undefined {
+export function scalarText(node: YamlNode | undefined, text: string): string | undefined {
   const { scalar } = node?.target ?? node ?? {};
   return scalar && getScalarValue(text, scalar);
 }

@@ -2,7 +2,7 @@ import { formatYaml } from './write.js';
 import type { YamlNode } from './yaml-nodes.js';
 
 /** A value, with the collection and the key that hold it. The top of a document has neither. */
-export interface Entry {
+export interface YamlEntry {
   readonly parent?: YamlNode;
   readonly key?: YamlNode;
   readonly value: YamlNode;
@@ -22,10 +22,10 @@ interface Addition {
 
 /** Collects edits, and writes each in the layout of the text around it. */
 export interface Splicer {
-  replace(entry: Entry, value: unknown, quote?: boolean): true;
-  rename(entry: Entry, key: string): true;
-  add(collection: Entry, addition: Addition): true;
-  remove(collection: YamlNode, entries: readonly Entry[]): true;
+  replace(entry: YamlEntry, value: unknown, quote?: boolean): true;
+  rename(entry: YamlEntry, key: string): true;
+  add(collection: YamlEntry, addition: Addition): true;
+  remove(collection: YamlNode, entries: readonly YamlEntry[]): true;
   /** In the order of the text. */
   finish(): Splice[];
 }
@@ -46,14 +46,14 @@ export function applySplices(text: string, splices: readonly Splice[]): string {
   return pieces.join('') + text.slice(splices.at(-1)?.end);
 }
 
-export function entriesOf(parent: YamlNode): Entry[] {
+export function yamlEntriesOf(parent: YamlNode): YamlEntry[] {
   const { kind, children } = parent;
   if (kind === 'list') return children.map((value) => ({ parent, value }));
   return children.flatMap((value, index) => (index % 2 === 1 ? { parent, key: children[index - 1], value } : []));
 }
 
 /** Where its key, its dash or its value starts. */
-function startOf({ parent, key, value }: Entry): number {
+function startOf({ parent, key, value }: YamlEntry): number {
   return key?.outerStart ?? (parent?.flow ? value.outerStart : value.lead - 1);
 }
 
@@ -61,7 +61,7 @@ export function createSplicer(text: string): Splicer {
   const newline = text.includes('\r\n') ? '\r\n' : '\n';
   // By content, since several paths may lead through aliases to one place.
   const splices = new Map<string, Splice>();
-  const edited = new Map<YamlNode, { holder?: Entry; added: Map<string, Addition>; removed: Set<YamlNode> }>();
+  const edited = new Map<YamlNode, { holder?: YamlEntry; added: Map<string, Addition>; removed: Set<YamlNode> }>();
 
   const splice = (start: number, end: number, replacement: string): true => {
     splices.set(`${start} ${end} ${replacement}`, { start, end, replacement });
@@ -109,7 +109,7 @@ export function createSplicer(text: string): Splicer {
   };
 
   const editBlock = (collection: YamlNode, added: readonly Addition[], removed: ReadonlySet<YamlNode>): void => {
-    const entries = entriesOf(collection);
+    const entries = yamlEntriesOf(collection);
     if (removed.size === entries.length && added.length === 0) {
       splice(collection.lead, collection.lead, collection.kind === 'map' ? ' {}' : ' []');
     }
@@ -131,7 +131,7 @@ export function createSplicer(text: string): Splicer {
   };
 
   const editFlow = (collection: YamlNode, added: readonly Addition[], removed: ReadonlySet<YamlNode>): void => {
-    const entries = entriesOf(collection);
+    const entries = yamlEntriesOf(collection);
     const lastKept = entries.findLastIndex(({ value }) => !removed.has(value));
     // An entry goes with the comma after it. Those at the end go with the comma before them.
     entries.slice(0, Math.max(lastKept, 0)).forEach((entry, index) => {

@@ -7,7 +7,7 @@ import { onAbort } from '../core/wait.js';
 export interface DialQueue {
   /** Calls `start` as soon as a connection is idle or may be opened. It must take one or begin to dial at once. */
   admit<T>(start: () => Promise<T>, signal?: AbortSignal): Promise<T>;
-  /** Counts a dial. Once a whole round of them has failed, those waiting would fare no better, and get the error. */
+  /** Counts a dial. Once a whole round of them has failed, those waiting would fail too, and get the error. */
   track<T>(dialing: Promise<T>, signal?: AbortSignal): Promise<T>;
   /** To be called when a connection becomes idle. */
   readonly advance: () => void;

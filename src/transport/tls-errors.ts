@@ -73,7 +73,7 @@ export function chainError(
     return new KubecredError('tls-certificate-not-yet-valid', summary, {
       origin,
       evidence: [clock],
-      fix: 'Set the clock right, here or on the machine that made the certificate.',
+      fix: 'Correct the clock, here or on the machine that made the certificate.',
     });
   }
   return new KubecredError('tls-certificate-invalid', `the server's certificate cannot be used (${reason})`, {

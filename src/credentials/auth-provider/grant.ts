@@ -49,7 +49,7 @@ function clientOf({ issuer, clientId, clientSecret, certificateAuthority }: Oidc
 
 /**
  * Finds the token endpoint, and returns the function that spends a refresh token there. That takes no signal: an
- * answer that is not waited for would be lost for good.
+ * answer that is not waited for would be lost.
  */
 export async function prepareRefresh(
   spec: OidcSpec,

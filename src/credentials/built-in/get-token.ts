@@ -4,69 +4,14 @@ import { amend, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { NO_ACCOUNT } from '../accounts.js';
-import { programName, stanzaEnv } from '../exec/call.js';
+import { programName } from '../exec/call.js';
 import { findCommand } from '../exec/find-command.js';
 import { execMethod } from '../exec/method.js';
-import { keyOf, type LoginFacts, type LoginMethod, type MethodOptions, type MethodResolver } from '../method.js';
+import { keyOf, type MethodResolver } from '../method.js';
 import { argsOfGetToken } from '../oidc/flags.js';
-import { type BuiltIn, builtInMethod, parseBuiltIn } from './logins.js';
+import { parseBuiltIn } from './logins.js';
+import { joinFacts, orError, stanzaHost, stanzaMethod } from './stanza.js';
 import { isThisProgram } from './this-program.js';
-
-/** The host as the stanza's program would see it. */
-export function stanzaHost(host: Host, exec: ExecSpec): Host {
-  return {
-    ...host,
-    get env(): Host['env'] {
-      return stanzaEnv(exec, host);
-    },
-    // Asked at each login: under `run`, the terminal passes to the command.
-    get interactive(): boolean {
-      return exec.interactiveMode !== 'Never' && host.interactive;
-    },
-  };
-}
-
-/** A built-in login in the place of a stanza's program: with its environment, its policy and its line in errors. */
-export function stanzaMethod(login: BuiltIn, exec: ExecSpec, host: Host, options: MethodOptions): LoginMethod {
-  const method = builtInMethod(login, stanzaHost(host, exec), options);
-  const guarded = async <T>(work: () => Promise<T>): Promise<T> => {
-    await (await import('../exec/policy.js')).checkPluginPolicy(exec.command, host, options.pluginPolicy?.());
-    return work().catch((error: unknown) => {
-      throw error instanceof KubecredError && !error.origin ? amend(error, { origin: exec.origin }) : error;
-    });
-  };
-  const { source } = method;
-  const logOut = method.logOut?.bind(method);
-  return {
-    ...method,
-    key: keyOf(method.key, exec.env),
-    facts: () => ({ ...method.facts(), stanza: exec }),
-    source: (signal, context) => guarded(() => source(signal, context)),
-    logOut: logOut && ((signal) => guarded(() => logOut(signal))),
-  };
-}
-
-export function orError<T>(parse: () => T): T | KubecredError {
-  try {
-    return parse();
-  } catch (error) {
-    if (error instanceof KubecredError) return error;
-    throw error;
-  }
-}
-
-/** Either may make the next fetch, so what one of them reads counts. */
-export function joinFacts(real: LoginFacts, own: LoginFacts): LoginFacts {
-  const reads = ({ variables }: LoginFacts, name: string): boolean =>
-    typeof variables === 'function' ? variables(name) : variables === 'all';
-  return {
-    ...real,
-    variables: real.variables === 'all' ? 'all' : (name) => reads(real, name) || reads(own, name),
-    settings: [...new Set([...real.settings, ...own.settings])],
-    stores: [...new Set([...real.stores, ...own.stores])],
-    audience: own.audience,
-  };
-}
 
 /** The arguments after `get-token`, if the stanza is written as a call of kubecred. */
 export function ownArgs({ command, args }: ExecSpec): readonly string[] | undefined {

@@ -10,10 +10,10 @@ import { programName } from '../exec/call.js';
 import { formatGkeArgs, parseGkePluginArgs } from '../gke/settings.js';
 import { argsOfGetToken } from '../oidc/flags.js';
 import { hasFlag } from '../plugin-flags.js';
-import { orError } from './get-token.js';
 import { type BuiltIn, formatBuiltIn, parseBuiltIn } from './logins.js';
+import { orError } from './stanza.js';
 
-export interface Replacement {
+export interface PluginReplacement {
   /** The built-in login that does the plugin's work, or why there is none. */
   readonly login: BuiltIn | KubecredError;
   /**
@@ -23,13 +23,13 @@ export interface Replacement {
   readonly flags?: readonly string[];
 }
 
-function replaceWith(parse: () => BuiltIn, forPrograms?: () => readonly string[] | undefined): Replacement {
+function replaceWith(parse: () => BuiltIn, forPrograms?: () => readonly string[] | undefined): PluginReplacement {
   const login = orError(parse);
   if (!(login instanceof KubecredError)) return { login, flags: formatBuiltIn(login) };
   return { login, flags: login.code === 'cloud-unsupported' ? forPrograms?.() : undefined };
 }
 
-function replaceAzureKubelogin(args: readonly string[], host: Host): Replacement {
+function replaceAzureKubelogin(args: readonly string[], host: Host): PluginReplacement {
   const parse = (): BuiltIn => {
     const settings = parseAksArgs(args);
     resolveAzureIdentity(settings, host);
@@ -42,7 +42,7 @@ function replaceAzureKubelogin(args: readonly string[], host: Host): Replacement
 }
 
 /** `host` has the stanza's variables. */
-export function findReplacement(exec: ExecSpec, host: Host): Replacement | undefined {
+export function findReplacement(exec: ExecSpec, host: Host): PluginReplacement | undefined {
   const args = exec.args.map((arg) => arg.reveal());
   const name = programName(exec.command);
   if (name === 'aws' && args.includes('eks') && args.includes('get-token')) {

@@ -6,8 +6,8 @@ import { programName } from '../exec/call.js';
 import { findCommand } from '../exec/find-command.js';
 import { execMethod } from '../exec/method.js';
 import type { LoginMethod, MethodResolver } from '../method.js';
-import { joinFacts, stanzaHost, stanzaMethod } from './get-token.js';
 import { findReplacement } from './plugins.js';
+import { joinFacts, stanzaHost, stanzaMethod } from './stanza.js';
 
 /** Whether there is no identity that the real program is sure to choose, so that it has to be installed after all. */
 function cannotStandIn(error: unknown): error is KubecredError {

@@ -1,7 +1,7 @@
 // Tokens for DigitalOcean Kubernetes. This file reads the command lines that ask for one, account.ts finds the account
 // as doctl does, and source.ts gets and stores the token.
 import { usageError } from '../../core/error.js';
-import { expectWords, type Flags, parseFlags } from '../plugin-flags.js';
+import { expectWords, type Flags, formatFlags, parseFlags } from '../plugin-flags.js';
 
 export interface DoksSettings {
   /** The cluster's id. */
@@ -41,8 +41,7 @@ export function parseDoksArgs(args: readonly string[]): DoksSettings {
 }
 
 export function formatDoksArgs({ cluster, context, config, apiUrl }: DoksSettings): string[] {
-  const values = { 'doks-cluster': cluster, context, config, 'api-url': apiUrl };
-  return Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${value}`] : []));
+  return formatFlags({ 'doks-cluster': cluster, context, config, 'api-url': apiUrl });
 }
 
 /** The stanza that `doctl kubernetes cluster kubeconfig save` writes. One for single sign-on has other flags. */

@@ -2,7 +2,7 @@
 // ways in are `eksMethod` (method.ts) and `createEksToken`. This file reads the command lines that ask for a token.
 import { usageError } from '../../core/error.js';
 import { envOf, type Host } from '../../core/host.js';
-import { expectWords, parseFlags } from '../plugin-flags.js';
+import { expectWords, formatFlags, parseFlags } from '../plugin-flags.js';
 
 export interface EksIdentity {
   /** The cluster's name. On AWS Outposts, its id. */
@@ -64,15 +64,14 @@ export function formatEksArgs({
   externalId,
   roleSessionName,
 }: EksSettings): string[] {
-  const values = {
+  return formatFlags({
     'eks-cluster': cluster,
     region,
     profile,
     'role-arn': roleArn,
     'external-id': externalId,
     'role-session-name': roleSessionName,
-  };
-  return Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${value}`] : []));
+  });
 }
 
 /** The arguments of `aws eks get-token`. `aws eks update-kubeconfig` itself writes `--role` for `--role-arn`. */

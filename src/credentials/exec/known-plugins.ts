@@ -14,13 +14,13 @@ import {
 } from '../accounts.js';
 import { awsProfile, type Call, type CallHost, callOf, stanzaEnv, withFlag } from './call.js';
 
-export interface Program {
+export interface InstallableProgram {
   readonly name: string;
   /** A sentence, and commands on lines that start with two spaces. */
   readonly install: string;
 }
 
-export interface KnownPlugin extends Program {
+export interface KnownPlugin extends InstallableProgram {
   /** Which product's plugin it is. */
   readonly title: string;
   /** Tells programs of one name apart. */
@@ -30,7 +30,7 @@ export interface KnownPlugin extends Program {
   /** How to log in where nobody can answer. */
   readonly unattended?: (call: Call) => string;
   /** A second program that it runs. */
-  readonly needs?: (call: Call) => Program | undefined;
+  readonly needs?: (call: Call) => InstallableProgram | undefined;
   /** `never` opens no browser and asks nothing; `terminal` may ask there. Any other may do both. */
   readonly prompts?: 'never' | 'terminal';
 }
@@ -212,7 +212,7 @@ export function accountOf(spec: ExecSpec, host: Host): AccountFacts {
 export type PluginAdvice = Omit<KnownPlugin, 'when' | 'account' | 'logIn' | 'needs' | 'unattended'> & {
   readonly unattended?: string;
   readonly logIn: string;
-  readonly needs?: Program;
+  readonly needs?: InstallableProgram;
 };
 
 /** What is known of the plugin that a kubeconfig calls, if it is a common one. */

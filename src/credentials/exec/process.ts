@@ -33,7 +33,7 @@ export interface ProcessResult {
 export const DEFAULT_TIMEOUT_MS = 3 * 60_000;
 const MAX_OUTPUT_BYTES = MIB;
 const STDERR_TAIL_BYTES = 16 * 1024;
-// A browser or daemon that the plugin started may hold its pipes for ever.
+// A browser or daemon that the plugin started may hold its pipes indefinitely.
 const PIPE_GRACE_MS = 200;
 
 function hasTerminal(): boolean {

@@ -45,7 +45,7 @@ function fromKey(account: ServiceAccountKey, context: CloudContext): Promise<Clo
   return requestAccessToken({ service, url, form, fix }, context);
 }
 
-interface Impersonation {
+interface ServiceAccountImpersonation {
   readonly url: string;
   readonly seconds?: number | null;
   readonly delegates?: readonly string[] | null;
@@ -53,7 +53,7 @@ interface Impersonation {
 
 async function impersonate(
   caller: CloudToken,
-  { url, seconds, delegates }: Impersonation,
+  { url, seconds, delegates }: ServiceAccountImpersonation,
   context: CloudContext,
 ): Promise<CloudToken> {
   const request = {

@@ -27,7 +27,7 @@ export function parseAccount(token: string | undefined): Account | undefined {
 }
 
 /** Older records name their account only in the token. */
-export function accountOf(record: LoginRecord): Account | undefined {
+export function accountOfRecord(record: LoginRecord): Account | undefined {
   return record.account ?? parseAccount(record.token?.value);
 }
 

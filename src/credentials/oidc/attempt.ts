@@ -8,7 +8,7 @@ import { envOf, type Host } from '../../core/host.js';
 import { isRunning, processSpace } from '../../core/processes.js';
 import { abortable, onAbort } from '../../core/wait.js';
 import type { RefreshContext } from '../credential.js';
-import { accountOf, isAnother, type NewLogin, otherAccountError, parseAccount, saveLogin } from './accounts.js';
+import { accountOfRecord, isAnother, type NewLogin, otherAccountError, parseAccount, saveLogin } from './accounts.js';
 import { LOG_IN, oidcError, timeoutError } from './errors.js';
 import { logInWithBrowser, logInWithKeyboard } from './grants/authcode.js';
 import { logInWithDeviceCode } from './grants/device-code.js';
@@ -125,7 +125,7 @@ async function runGrant(
 
 /** After a logout or a login as the wrong account, the browser's session may not be the one that the person wants. */
 function chooseAccount(record: LoginRecord, request: LoginRequest): AccountChoice {
-  const account = accountOf(record);
+  const account = accountOfRecord(record);
   if (!account) return {};
   const wasOther = record.attempt?.wasOtherAccount;
   if (!request.keep) return { hint: account.name, asks: wasOther };
@@ -133,7 +133,7 @@ function chooseAccount(record: LoginRecord, request: LoginRequest): AccountChoic
 }
 
 async function keepSameAccount({ settings }: Issuer, store: LoginStore, login: NewLogin): Promise<void> {
-  const [known, found] = [accountOf(store.read()), login.account];
+  const [known, found] = [accountOfRecord(store.read()), login.account];
   if (known && found && isAnother(known, found)) throw otherAccountError(settings, known, found);
   await saveLogin(store, login);
 }

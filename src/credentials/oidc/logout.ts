@@ -1,6 +1,6 @@
 import { KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { accountOf, type NewLogin, withRetired } from './accounts.js';
+import { accountOfRecord, type NewLogin, withRetired } from './accounts.js';
 import { oidcError, outageError } from './errors.js';
 import { discover, type Issuer } from './issuer.js';
 import { tell } from './person.js';
@@ -40,7 +40,7 @@ export async function discardLogin(
   );
   const inUse = [own, ...related.map(({ store }) => store)].find((store) => {
     const record = store.read();
-    return record.refreshToken && account && accountOf(record)?.subject === account.subject;
+    return record.refreshToken && account && accountOfRecord(record)?.subject === account.subject;
   });
   if (inUse) return retire(inUse);
   await revoke(issuer, refreshToken).catch(async (error: unknown) => {
@@ -54,7 +54,7 @@ async function removeTokens(store: LoginStore, signal: AbortSignal): Promise<str
   if (Object.keys(store.read()).every((key) => key === 'account' || key === 'kubeconfigs')) return undefined;
   return store.locked(() => {
     const record = store.read();
-    const account = accountOf(record);
+    const account = accountOfRecord(record);
     if (account) store.write({ account, kubeconfigs: record.kubeconfigs });
     else store.remove();
     const refreshTokens = withRetired(record, record.refreshToken).retired?.toReversed() ?? [];

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { hasCode, KubecredError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
-import { accountOf, isAnother, parseAccount, withRetired } from './accounts.js';
+import { accountOfRecord, isAnother, parseAccount, withRetired } from './accounts.js';
 import { discover, type Issuer } from './issuer.js';
 import { refreshParameters } from './parameters.js';
 import type { OidcSettings } from './settings.js';
@@ -18,7 +18,7 @@ const UNANSWERED = 'An earlier refresh got no answer, and may have used up the t
 /** The part of a record that a refresh does not change, whatever its outcome. */
 function lastingPart(record: LoginRecord): LoginRecord {
   const { token, attempt, retired, kubeconfigs } = record;
-  return { token, attempt, retired, kubeconfigs, account: accountOf(record) };
+  return { token, attempt, retired, kubeconfigs, account: accountOfRecord(record) };
 }
 
 /** Sends the refresh token, and saves the outcome before anything else can fail. Nothing if the issuer refuses it. */
@@ -33,7 +33,7 @@ function spend(issuer: Issuer, store: LoginStore, record: LoginRecord, sent: str
     } catch (error) {
       if (hasCode(error, 'oidc-login-denied', 'oidc-grant-unsupported')) {
         const why = ['The issuer refused the refresh token', ...error.evidence, record.refresh && UNANSWERED];
-        // Dex's 500 can be for good or for a moment. So a person may log in, and until then the token is tried again.
+        // Dex's 500 can be permanent or temporary. So a person may log in, and until then the token is tried again.
         const refreshToken = error.status === 500 ? sent : undefined;
         save({ ...lastingPart(record), refreshToken, ended: why.filter(Boolean).join('. ') });
         return undefined;

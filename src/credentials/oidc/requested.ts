@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import type { Host } from '../../core/host.js';
 import type { Credential } from '../credential.js';
-import { type Account, accountOf, isAnother, saveLogin } from './accounts.js';
+import { type Account, accountOfRecord, isAnother, saveLogin } from './accounts.js';
 import type { LoginRequest } from './attempt.js';
 import type { OidcSettings } from './settings.js';
 import { renewAsPerson, toCredential } from './source.js';
@@ -25,7 +25,7 @@ export interface RequestedLogin {
 }
 
 export function storedAccount(settings: OidcSettings, host: Host): Account | undefined {
-  return accountOf(openStore(settings, host).read());
+  return accountOfRecord(openStore(settings, host).read());
 }
 
 export function withLoginHint(settings: OidcSettings, loginHint: string | undefined): OidcSettings {
@@ -60,7 +60,7 @@ export async function logInOnRequest(
   let kept: LoginStore | undefined;
   const keep: LoginRequest['keep'] = async (login) => {
     const { account } = login;
-    const isApart = account && wanted.isShared && isAnother(accountOf(store.read()), account);
+    const isApart = account && wanted.isShared && isAnother(accountOfRecord(store.read()), account);
     const loginHint = isApart ? chooseLoginHint(settings, host, account) : undefined;
     await wanted.confirm(toCredential(login.token, host), loginHint);
     kept = openStore(withLoginHint(settings, loginHint), host);
@@ -70,5 +70,5 @@ export async function logInOnRequest(
   const credential = toCredential(await renewAsPerson(settings, host, store, store.read(), request), host);
   if (!kept) await wanted.confirm(credential);
   await recordKubeconfig(kept ?? store, wanted.kubeconfig);
-  return { credential, account: accountOf((kept ?? store).read()) };
+  return { credential, account: accountOfRecord((kept ?? store).read()) };
 }

@@ -32,7 +32,7 @@ interface TokenEndpoint extends Client {
   readonly metadata: { readonly token_endpoint: string };
 }
 
-/** A refresh passes no signal: an answer that is not waited for would be lost for good. */
+/** A refresh passes no signal: an answer that is not waited for would be lost. */
 export async function requestTokens(issuer: TokenEndpoint, form: Form, signal?: AbortSignal): Promise<TokenAnswer> {
   const answer = v.parse(answerSchema, parseJson(await issuer.post(issuer.metadata.token_endpoint, form, signal)));
   if (answer.id_token ?? answer.access_token ?? answer.refresh_token) return answer;

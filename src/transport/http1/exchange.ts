@@ -15,7 +15,7 @@ export interface DialingOptions extends http.RequestOptions {
 
 function startRequest(agent: http.Agent, route: Route, outgoing: Outgoing): http.ClientRequest {
   const { method, body, signal } = outgoing;
-  // Node would hang up on the answer, and tell nobody.
+  // Node would close the connection at the answer, and report nothing.
   if (method.toUpperCase() === 'CONNECT') {
     throw usageError(
       'the method CONNECT cannot be sent',
@@ -66,7 +66,7 @@ export function exchange(agent: http.Agent, route: Route, outgoing: Outgoing): P
     };
     const release = onAbort(signal, () => fail(signal?.reason));
     request.on('close', release).on('error', (error) => {
-      // A server may answer and hang up before it has read all of the body.
+      // A server may answer and close before it has read all of the body.
       if (!response?.complete && !signal?.aborted) fail(exchangeError(route, error));
     });
     request.on('response', (incoming) => {

@@ -7,7 +7,7 @@ export interface HealthLimits {
 }
 
 /** What the check reads from a connection, and does to it. */
-export interface Checked {
+export interface CheckedConnection {
   bytesRead(): number;
   /** How many requests are open, and how many of those expect more of their answer soon. */
   load(): { readonly open: number; readonly waiting: number };
@@ -48,7 +48,7 @@ export function resolveHealthLimits(host: Host): HealthLimits {
  * Finds a connection that has died unnoticed. Any byte counts as an answer, since the PING's own can be behind a
  * download. It counts ticks and not time, so that a process that was busy or suspended does not blame the server.
  */
-export function startHealthCheck(connection: Checked, { readIdle, pingTimeout }: HealthLimits): HealthCheck {
+export function startHealthCheck(connection: CheckedConnection, { readIdle, pingTimeout }: HealthLimits): HealthCheck {
   const pingAfter = readIdle - Math.floor(readIdle * EARLY_SHARE);
   let bytesRead = connection.bytesRead();
   let silent = 0;

@@ -41,7 +41,7 @@ function prepare(issuer: Issuer, redirectUri: string, account: AccountChoice): A
 
 /**
  * An issuer never redirects to report a wrong client or redirect URL (RFC 6749, section 4.1.2.1). It shows a page, and
- * the terminal would wait in vain. So the request is first tried here, in a form that asks nobody anything. Resolves
+ * the terminal would keep waiting. So the request is first tried here, in a form that asks nobody anything. Resolves
  * with whether the issuer accepted both, since many answers say nothing either way.
  */
 export async function checkRegistration(issuer: Issuer, redirectUri: string, signal: AbortSignal): Promise<boolean> {
