@@ -25,9 +25,15 @@ export function programName(command: string): string {
   return command.replace(/^.*[\\/]/s, '').replace(/\.(?:exe|cmd|bat)$/i, '');
 }
 
-/** The variables that a stanza's program gets. */
-export function stanzaEnv({ env }: ExecSpec, host: Pick<Host, 'env'>): Host['env'] {
-  return { ...host.env, ...Object.fromEntries(env.map(({ name, value }) => [name, value.reveal()])) };
+/** Windows matches the names of variables in any case. */
+function variableKey(name: string, host: CallHost): string {
+  return host.platform === 'win32' ? name.toUpperCase() : name;
+}
+
+/** The variables that a stanza's program gets. Of two with one name the last wins, as in Go's os/exec. */
+export function stanzaEnv({ env }: ExecSpec, host: CallHost): Host['env'] {
+  const entries = [...Object.entries(host.env), ...env.map(({ name, value }) => [name, value.reveal()] as const)];
+  return Object.fromEntries(new Map(entries.map((entry) => [variableKey(entry[0], host), entry])).values());
 }
 
 /** The values of the variables or flags whose names suggest a secret. */
@@ -51,7 +57,8 @@ export function withFlag(name: string, value: string | undefined): string | unde
 
 export function callOf(spec: ExecSpec, host: CallHost): Call {
   const args = spec.args.map((arg) => arg.reveal());
-  const own = (name: string): string | undefined => spec.env.findLast((entry) => entry.name === name)?.value.reveal();
+  const own = (name: string): string | undefined =>
+    spec.env.findLast((entry) => variableKey(entry.name, host) === variableKey(name, host))?.value.reveal();
   const valueOf = (name: string): string | undefined =>
     args.find((arg) => arg.startsWith(`${name}=`))?.slice(name.length + 1) ??
     (args.includes(name) ? args[args.indexOf(name) + 1] : undefined);

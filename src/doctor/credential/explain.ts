@@ -2,7 +2,7 @@
 // are put together with what only doctor looks at: its other copies, its port, the shell, and where doctor runs.
 import { createServer } from 'node:net';
 import { amend, KubecredError, systemCode } from '../../core/error.js';
-import { type Host, pathsOf } from '../../core/host.js';
+import { envOf, type Host, pathsOf } from '../../core/host.js';
 import { appendToVariable, quote } from '../../core/text.js';
 import {
   adviceFor,
@@ -65,7 +65,11 @@ export function missingDependency(spec: ExecSpec, host: Host, said: readonly str
     `the exec plugin ${quote(spec.command)} needs ${needs.name}, which is not on PATH`,
     {
       origin: spec.origin,
-      evidence: [...said, `PATH is ${own.env.PATH ?? 'not set'}`, ...(copy ? [`It is installed as ${copy}`] : [])],
+      evidence: [
+        ...said,
+        `PATH is ${envOf(own, 'PATH') ?? 'not set'}`,
+        ...(copy ? [`It is installed as ${copy}`] : []),
+      ],
       fix: `${remedy}\nIf it still fails: ${logIn}`,
     },
   );
