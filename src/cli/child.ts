@@ -5,7 +5,7 @@ import { isatty } from 'node:tty';
 import { KubecredError, systemCode } from '../core/error.js';
 import { createHost } from '../core/host.js';
 import { quote } from '../core/text.js';
-import { planLaunch } from '../credentials/exec/launch.js';
+import { planCommand } from '../credentials/exec/launch.js';
 import { findCommand } from '../credentials/exec/find-command.js';
 import { interpretersOf } from '../gateway/sandbox/scripts.js';
 
@@ -62,9 +62,7 @@ export async function runChild(
   env: NodeJS.ProcessEnv,
   onOutput?: (chunk: Buffer) => void,
 ): Promise<Ending> {
-  const host = createHost();
-  const found = host.platform === 'win32' ? findCommand(command, host)?.file : undefined;
-  const { file, args: words, ...launch } = await planLaunch(found ?? command, command, args, host);
+  const { file, args: words, ...launch } = await planCommand(command, args, createHost());
   let child: ChildProcess | undefined;
   for (const signal of FORWARDED.filter((name) => name in constants.signals)) {
     process.on(signal, () => (FROM_KEYBOARD.includes(signal) && isInForeground()) || child?.kill(signal));

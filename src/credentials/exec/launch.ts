@@ -52,6 +52,19 @@ function isScriptWithoutInterpreter(file: string): boolean {
   return head !== undefined && !head.includes(0) && head.toString('latin1', 0, 2) !== '#!';
 }
 
+function isBatchFile(file: string, { platform }: Pick<Host, 'platform'>): boolean {
+  return platform === 'win32' && /\.(?:cmd|bat)$/i.test(file);
+}
+
+/** cmd.exe ends a command at a line break, and has no way to escape one. */
+function checkBatchArguments(args: readonly string[], toError: (reason: string, fix: string) => Error): void {
+  if (!args.some((arg) => /[\r\n]/.test(arg))) return;
+  throw toError(
+    'a batch file cannot take an argument with a line break',
+    'Remove the line break, or name the program that the batch file runs.',
+  );
+}
+
 /** The plugin's file, or the reason why it cannot run. Nothing is started. */
 export function locatePlugin(spec: ExecSpec, host: Host): string {
   const found = findCommand(spec.command, host);
@@ -78,6 +91,10 @@ export function locatePlugin(spec: ExecSpec, host: Host): string {
   if (host.platform !== 'win32' && isScriptWithoutInterpreter(file)) {
     throw notExecutableError(spec, 'it does not start with #!', 'Make this its very first line:\n  #!/bin/sh');
   }
+  if (isBatchFile(file, host)) {
+    const args = spec.args.map((arg) => arg.reveal());
+    checkBatchArguments(args, (reason, fix) => notExecutableError(spec, reason, fix));
+  }
   return file;
 }
 
@@ -88,9 +105,20 @@ export async function planLaunch(
   args: readonly string[],
   host: Pick<Host, 'env' | 'platform'>,
 ): Promise<Launch> {
-  if (host.platform !== 'win32' || !/\.(?:cmd|bat)$/i.test(file)) return { file, args, argv0: command };
+  if (!isBatchFile(file, host)) return { file, args, argv0: command };
+  checkBatchArguments(
+    args,
+    (reason, fix) =>
+      new KubecredError('command-not-executable', `${quote(command)} cannot be started: ${reason}`, { fix }),
+  );
   const { default: escape } = await import('cross-spawn/lib/util/escape.js');
   const line = [escape.batchCommand(file), ...args.map((arg) => escape.batchArgument(arg))].join(' ');
   const shell = envOf(host, 'ComSpec') ?? 'cmd.exe';
   return { file: shell, args: ['/d', '/e:on', '/v:off', '/s', '/c', `"${line}"`], windowsVerbatimArguments: true };
+}
+
+/** For a command of the user's. On Windows, `spawn` by itself finds no batch file. */
+export function planCommand(command: string, args: readonly string[], host: Host): Promise<Launch> {
+  const found = host.platform === 'win32' ? findCommand(command, host)?.file : undefined;
+  return planLaunch(found ?? command, command, args, host);
 }

@@ -5,6 +5,7 @@ import { systemCode } from '../../core/error.js';
 import { envOf, type Host, type LoginPrompt } from '../../core/host.js';
 import { printable } from '../../core/text.js';
 import { findCommand } from '../exec/find-command.js';
+import { planCommand } from '../exec/launch.js';
 import { splitCommand } from '../plugin-flags.js';
 import type { AccountChoice } from './parameters.js';
 import type { OidcSettings } from './settings.js';
@@ -45,8 +46,9 @@ async function startBrowser(settings: OidcSettings, host: Host, url: string): Pr
   const [command, ...args] = namedBrowser(settings, host);
   if (!command) return (await import('open')).default(url);
   const words = args.includes('%s') ? args.map((arg) => (arg === '%s' ? url : arg)) : [...args, url];
+  const { file, args: planned, ...launch } = await planCommand(command, words, host);
   // It must not inherit the pipes: kubectl reads them until every holder has closed them.
-  const child = spawn(command, words, { env: host.env, stdio: 'ignore', detached: true, windowsHide: true });
+  const child = spawn(file, planned, { ...launch, env: host.env, stdio: 'ignore', detached: true, windowsHide: true });
   child.unref();
   return once(child, 'spawn');
 }
