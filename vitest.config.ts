@@ -2,7 +2,8 @@ import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 // Started last, one of these would run on alone while the other core idles.
-const SLOW = /kubelet-node|link\.test|cluster\.test|conformance|confined|fleet|stall|(?:install|release|limits)\.slow/;
+const SLOW =
+  /kubelet-node|link\.test|cluster\.test|conformance|confined|fleet|stall|windows|(?:install|release|limits)\.slow/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -1,6 +1,7 @@
 import { fetchBinaries, findProgram, run, startHttpServer } from '../../lab/index.js';
 import { findConda } from '../../lab/install.js';
 import { whyNoNode } from '../../lab/node/needs.js';
+import { whyNoWine } from '../../lab/wine.js';
 
 const PROGRAMS = ['chromium', 'haproxy', 'nginx', 'socat', 'rg'];
 
@@ -33,5 +34,6 @@ export default async function setup(project) {
     conda: findConda() ? undefined : 'there is no micromamba, mamba or conda on PATH',
     ...Object.fromEntries(PROGRAMS.map((name) => [name, findProgram(name) ? undefined : `${name} is not installed`])),
     ipv6: await whyNoIpv6(),
+    wine: whyNoWine(),
   });
 }

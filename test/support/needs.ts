@@ -11,7 +11,8 @@ export type Need =
   | 'haproxy'
   | 'nginx'
   | 'socat'
-  | 'rg';
+  | 'rg'
+  | 'wine';
 
 declare module 'vitest' {
   interface ProvidedContext {
