@@ -89,6 +89,9 @@ export type CheckState<Needs extends keyof Facts = ContextFacts> = Run &
     readonly results: readonly Result[];
   };
 
+/** The server has accepted the credential. */
+export type SessionState = CheckState<ContextFacts | 'session'>;
+
 /** Examines one thing. It sets on `state` the facts that it learns. */
 export type Check<Needs extends keyof Facts = ContextFacts> = (
   state: CheckState<Needs>,

@@ -12,7 +12,7 @@ import type { Finding } from './finding.js';
 import { type ContextReport, toReport } from './report.js';
 import type { Repair } from './repair/change.js';
 import { checkDiagnoseOptions, type DiagnoseOptions } from './options.js';
-import { fail, hasFailed, pass, type Result, warn } from './result.js';
+import { fail, hasFailed, hasFound, pass, type Result, warn } from './result.js';
 
 /**
  * What `kubecred doctor -o json` prints. It holds no secret.
@@ -129,7 +129,7 @@ async function examineAll(run: Run, { agent, watch }: ExamineHooks): Promise<Con
     const isRepeat = (result: Result): boolean =>
       result.code === 'agent-not-running' &&
       result.hop === 'network' &&
-      start.results.some(({ code }) => /^agent-(?:not-running|unresponsive)$/.test(code ?? ''));
+      hasFound(start.results, 'agent-not-running', 'agent-unresponsive');
     return reportContext({ ...state, results: state.results.filter((result) => !isRepeat(result)) });
   };
   const { config } = files;

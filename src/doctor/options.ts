@@ -21,7 +21,7 @@ export interface DiagnoseOptions extends ConnectOptions {
   readonly allNamespaces?: boolean;
   /** The node whose kubelet is examined. */
   readonly node?: string;
-  /** A pod through whose log the kubelet is examined. */
+  /** A pod through whose log the kubelet is examined: `NAME` or `NAMESPACE/NAME`. */
   readonly pod?: string;
   /** The path of the API server's manifest or systemd unit, to narrow down a kubelet fault. */
   readonly apiserverFlags?: string;

@@ -56,6 +56,10 @@ export function hasFailed(results: readonly Pick<Result, 'status'>[]): boolean {
   return results.some(({ status }) => status === 'fail');
 }
 
+export function hasFound(results: readonly Result[], ...codes: readonly ErrorCode[]): boolean {
+  return results.some(({ code }) => code && codes.includes(code));
+}
+
 /** Awaits one of the core's steps. Its coded error is a result; anything else, such as an abort, is thrown on. */
 export async function attempt<T>(step: () => T | Promise<T>): Promise<T | KubecredError> {
   try {

@@ -4,10 +4,11 @@ import { statusError } from '../../client/status.js';
 import { KubecredError } from '../../core/error.js';
 import { listNames } from '../../core/text.js';
 import { apiPath, askApi } from '../../kube/api.js';
+import type { SessionState } from '../check.js';
 import { findCause } from '../command/outcome.js';
 import { boundsOf, PROBE_TIMEOUT_MS } from '../evidence/session.js';
 import { attempt, pass, type Result, skip } from '../result.js';
-import { isBuiltIn, listExtensions, type SessionState } from './discovery.js';
+import { isBuiltIn, listExtensions } from './discovery.js';
 import type { Extension } from './extension.js';
 import { explainExtension } from './explain.js';
 

@@ -2,12 +2,10 @@
 import * as v from 'valibot';
 import { KubecredError } from '../../core/error.js';
 import { callApi } from '../../kube/api.js';
-import type { CheckState, ContextFacts } from '../check.js';
+import type { SessionState } from '../check.js';
 import { boundsOf } from '../evidence/session.js';
 import { attempt } from '../result.js';
 import type { Extension } from './extension.js';
-
-export type SessionState = CheckState<ContextFacts | 'session'>;
 
 const AGGREGATED = ['v2', 'v2beta1'].map(
   (version) => `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList`,

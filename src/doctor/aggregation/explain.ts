@@ -1,13 +1,13 @@
 import * as v from 'valibot';
 import { KubecredError } from '../../core/error.js';
-import { commandFor, printable, quote } from '../../core/text.js';
+import { printable, quote } from '../../core/text.js';
 import { callApi } from '../../kube/api.js';
+import type { SessionState } from '../check.js';
+import { commandInContext } from '../evidence/commands.js';
 import type { Explainer, Explanation } from '../evidence/explanation.js';
 import { explain } from '../evidence/explain.js';
 import { boundsOf } from '../evidence/session.js';
-import { contextFlags } from '../kubelet/client.js';
 import { attempt, type Result } from '../result.js';
-import type { SessionState } from './discovery.js';
 import type { Extension } from './extension.js';
 
 interface Fault {
@@ -115,7 +115,6 @@ export function explainExtension(
   });
   const refusesProxy =
     answer?.status === 401 || answer?.status === 403 || /bad status from \S+ 40[13]\b/.test(condition?.message ?? '');
-  const kubectl = (...words: readonly string[]): string =>
-    `  ${commandFor(state.host, 'kubectl', ...words, ...contextFlags(state.session))}`;
+  const kubectl = (...words: readonly string[]): string => commandInContext(state.session, 'kubectl', ...words);
   return explain(EXPLANATIONS, { error, state, extension, refusesProxy, kubectl });
 }

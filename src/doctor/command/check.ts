@@ -6,12 +6,12 @@ import { programName } from '../../credentials/plugins.js';
 import { relayedError } from '../../kube/gateway-error.js';
 import { describeAccess } from '../../kube/rbac.js';
 import { explainExtensionAnswer } from '../aggregation/check.js';
-import type { CheckState } from '../check.js';
+import type { CheckState, SessionState } from '../check.js';
 import type { Hop } from '../finding.js';
 import { proxyNameOf } from '../identity/foreign.js';
 import { explainKubeletAnswer } from '../kubelet/check.js';
 import { explainDroppedUpgrade } from '../kubelet/upgrade.js';
-import { explainDenial, explainImpersonatedDenial, type PermissionState } from '../permission/explain.js';
+import { explainDenial, explainImpersonatedDenial } from '../permission/explain.js';
 import { fail, failure, hasFailed, hopOf, pass, type Result, safeText, skip } from '../result.js';
 import { bodyOf, type CommandOutcome, findCause, listOpenFailures, messageOf, type WatchedRequest } from './outcome.js';
 import { listOtherNeeds, readRefusal } from './rights.js';
@@ -25,7 +25,7 @@ function describeRequest({ access, method, path, upgrade }: WatchedRequest): str
 }
 
 async function explainRights(
-  state: PermissionState,
+  state: SessionState,
   outcome: CommandOutcome,
   request: WatchedRequest,
   error: KubecredError,
@@ -64,11 +64,7 @@ async function explainRights(
 }
 
 /** The API server has just answered doctor at this address, and its own errors are a Status or plain text. */
-function explainIntermediary(
-  state: PermissionState,
-  request: WatchedRequest,
-  error: KubecredError,
-): Result | undefined {
+function explainIntermediary(state: SessionState, request: WatchedRequest, error: KubecredError): Result | undefined {
   const { headers = {}, status, upgrade, access } = request;
   const isProxied = access && 'subresource' in access && access.subresource === 'proxy';
   const name = proxyNameOf({ headers });
@@ -109,11 +105,7 @@ function explainOther(request: WatchedRequest, error: KubecredError): Result {
   );
 }
 
-async function explainRequest(
-  state: PermissionState,
-  outcome: CommandOutcome,
-  request: WatchedRequest,
-): Promise<Result> {
+async function explainRequest(state: SessionState, outcome: CommandOutcome, request: WatchedRequest): Promise<Result> {
   const { status = 500, access, upgrade, headers = {} } = request;
   const body = bodyOf(request);
   const error = statusError(state.session, status, body, request.path);

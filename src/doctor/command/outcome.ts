@@ -78,7 +78,7 @@ function isQuoted(request: WatchedRequest, output: string): boolean {
   return message !== '' && letters(output).includes(message);
 }
 
-/** The failures that no later request made good: by a retry, in another protocol, or by creating what was absent. */
+/** The failures that no later request corrected: by a retry, in another protocol, or by creating what was absent. */
 export function listOpenFailures({ requests }: CommandOutcome): WatchedRequest[] {
   const succeeded = new Set<string>();
   const open: WatchedRequest[] = [];
@@ -86,9 +86,9 @@ export function listOpenFailures({ requests }: CommandOutcome): WatchedRequest[]
     const path = pathOf(request);
     const key = `${request.upgrade ? 'UPGRADE' : request.method} ${path}`;
     const creations = [`POST ${path.replace(/\/[^/]*$/, '')}`, `PATCH ${path}`, `PUT ${path}`];
-    const isMadeGood = [key, ...(request.status === 404 ? creations : [])].some((each) => succeeded.has(each));
+    const isCorrected = [key, ...(request.status === 404 ? creations : [])].some((each) => succeeded.has(each));
     if (!hasFailed(request)) succeeded.add(key);
-    else if (!isMadeGood) open.unshift(request);
+    else if (!isCorrected) open.unshift(request);
   }
   return open;
 }

@@ -1,11 +1,10 @@
 // The rights that a command lacks: those that it was refused, and those that its next request would be.
-import * as v from 'valibot';
-import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { canI } from '../../kube/reviews.js';
+import type { SessionState } from '../check.js';
 import { boundsOf } from '../evidence/session.js';
+import { unquoteUsername } from '../evidence/username.js';
 import type { Need } from '../permission/binding.js';
-import type { PermissionState } from '../permission/explain.js';
 import { attempt } from '../result.js';
 import { type CommandOutcome, listOpenFailures, messageOf, type WatchedRequest } from './outcome.js';
 
@@ -25,7 +24,7 @@ export function readRefusal(request: WatchedRequest): Refusal | undefined {
   const match = request.status === 403 ? FORBIDDEN.exec(message) : null;
   if (!match) return undefined;
   const [, quoted = '', verb = '', path, resource = '', subresource, group, namespace, reason] = match;
-  const username = v.parse(v.fallback(v.string(), quoted.slice(1, -1)), parseJson(quoted));
+  const username = unquoteUsername(quoted);
   // Without a name, it would allow impersonating anyone.
   const name = verb === 'impersonate' ? /^\S+ "(.*?)" is forbidden/.exec(message)?.[1] : undefined;
   return { username, right: { verb, resource: path ?? resource, group, subresource }, namespace, name, reason };
@@ -56,7 +55,7 @@ function listNextNeeds({ words }: CommandOutcome, { right, namespace }: Need): N
 }
 
 export async function listOtherNeeds(
-  state: PermissionState,
+  state: SessionState,
   outcome: CommandOutcome,
   first: Refusal,
   context: string,

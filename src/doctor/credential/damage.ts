@@ -1,5 +1,9 @@
+import { KubecredError } from '../../core/error.js';
+import type { Credential } from '../../credentials/credential.js';
 import { MISCOPIED, type Slip } from '../../credentials/miscopied.js';
 import { parseJwt } from '../../pki/jwt.js';
+import type { CheckState } from '../check.js';
+import { describeIssuer, readToken } from './token.js';
 
 const DAMAGES: readonly Slip[] = [
   [
@@ -30,7 +34,7 @@ function isSignatureCut(token: string): boolean {
 }
 
 /** What copying and pasting has visibly done to a token. */
-export function damageOf(token: string): { what: string; remedy: string } | undefined {
+function damageOf(token: string): { what: string; remedy: string } | undefined {
   const [, what, remedy] = DAMAGES.find(([test]) => test.test(token.trimEnd())) ?? [];
   if (what && remedy) return { what, remedy };
   const isCut =
@@ -38,4 +42,22 @@ export function damageOf(token: string): { what: string; remedy: string } | unde
       ? isSignatureCut(token.trimEnd())
       : /^eyJ[\w-]*(?:\.[\w-]*){0,2}$|^[\w-]+\.eyJ/.test(token);
   return isCut ? { what: 'is a JWT with a part missing', remedy: 'Copy it again, whole.' } : undefined;
+}
+
+export function damagedTokenError(
+  { token }: Credential,
+  { target }: CheckState,
+  evidence: readonly string[] = [],
+): KubecredError | undefined {
+  const damage = token && damageOf(token.reveal());
+  const facts = readToken(token?.reveal() ?? '');
+  const claims = facts.issuer ? [describeIssuer(facts)] : [];
+  return (
+    damage &&
+    new KubecredError('token-damaged', `the token ${damage.what}`, {
+      origin: target.auth.origin,
+      evidence: [...evidence, ...claims],
+      fix: damage.remedy,
+    })
+  );
 }

@@ -1,9 +1,10 @@
 import { KubecredError } from '../../core/error.js';
+import type { Change } from '../../kubeconfig/edit.js';
 import { EXEC_GROUP, resolveExec } from '../../kubeconfig/resolve-exec.js';
 import { type ExecFields, emptyCluster, emptyUser, type UserFields } from '../../kubeconfig/schema.js';
 import { overlay } from '../../kubeconfig/settings.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
-import { type Change, userPath } from '../repair/change.js';
+import { userPath } from '../repair/change.js';
 import type { CheckState } from '../check.js';
 
 export const V1BETA1 = `${EXEC_GROUP}/v1beta1`;

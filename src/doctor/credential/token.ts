@@ -1,6 +1,8 @@
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
+import { listNames, quote } from '../../core/text.js';
 import { jwtTime, parseJwt } from '../../pki/jwt.js';
+import { accountNamed } from '../evidence/username.js';
 
 export interface ServiceAccount {
   readonly namespace: string;
@@ -57,7 +59,7 @@ export function readToken(token: string): TokenFacts {
   const parsed = v.safeParse(claimsSchema, parseJwt(token));
   if (!parsed.success) return { kind: 'opaque', audiences: [] };
   const claims = parsed.output;
-  const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(claims.sub ?? '') ?? [];
+  const account = accountNamed(claims.sub);
   const { serviceaccount, pod, secret, node } = claims['kubernetes.io'] ?? {};
   const owners = {
     pod: pod?.name,
@@ -72,11 +74,15 @@ export function readToken(token: string): TokenFacts {
   return {
     algorithm: header.alg,
     keyId: header.kid,
-    kind: name ? 'service-account' : 'jwt',
+    kind: account ? 'service-account' : 'jwt',
     startsAt: jwtTime(token, 'nbf') ?? jwtTime(token, 'iat'),
     expiresAt: jwtTime(token, 'exp'),
     issuer: claims.iss,
     audiences: [claims.aud ?? []].flat(),
-    account: namespace && name ? { namespace, name, uid, boundTo } : undefined,
+    account: account && { ...account, uid, boundTo },
   };
+}
+
+export function describeIssuer({ issuer = '', audiences }: TokenFacts): string {
+  return `Its issuer is ${quote(issuer)}, and its audience ${listNames(audiences)}`;
 }

@@ -1,6 +1,8 @@
-// Lines of a fix that change the kubeconfig. Each is built for where the setting really comes from.
+// Lines of a fix that use or change the kubeconfig. Each is built for where the setting really comes from.
+import type { Session } from '../../client/session.js';
 import { isFile } from '../../core/files.js';
 import { commandFor } from '../../core/text.js';
+import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import type { CheckState } from '../check.js';
 
 type State = CheckState<'config'>;
@@ -42,4 +44,11 @@ export function setNamespace(state: CheckState, namespace: string): string {
   return context && isEditable(state) && !(state.gateway ?? state.options).namespace
     ? kubectlConfig(state, undefined, 'set-context', state.gateway?.context ?? context, `--namespace=${namespace}`)
     : `  ${commandFor(state.host, `--namespace=${namespace}`)}`;
+}
+
+/** Runs a program against the session's context. A file that kubectl would not find by itself is named. */
+export function commandInContext({ target: { context, origin }, host }: Session, ...words: readonly string[]): string {
+  const isFound = locateKubeconfig(undefined, host).paths.includes(origin.file);
+  const flags = context ? [...(isFound ? [] : ['--kubeconfig', origin.file]), '--context', context] : [];
+  return `  ${commandFor(host, ...words, ...flags)}`;
 }

@@ -115,7 +115,7 @@ export function fileOf(source: PemSource | undefined): string | undefined {
   return source && 'file' in source ? source.file : undefined;
 }
 
-/** A file that the target names and that could block for ever, or swallow someone's input, if it were read. */
+/** A file that the target names and that could block for ever, or consume someone's input, if it were read. */
 export function streamNamedBy({ endpoint, auth, unsentFiles }: Target): string | undefined {
   const { cert, key } = auth.certificate ?? unsentFiles?.certificate ?? {};
   const files = [endpoint.certificateAuthority, unsentFiles?.certificateAuthority, cert, key].map(fileOf);

@@ -5,7 +5,7 @@ import { resolveRoute } from '../../transport/route.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { outlinePlugin } from '../credential/outline.js';
 import type { Hop } from '../finding.js';
-import { fail, hopOf, pass, type Result, skip, warning } from '../result.js';
+import { fail, hasFound, hopOf, pass, type Result, skip, warning } from '../result.js';
 import { askGateway, findStopped, nameGateway } from './probe.js';
 
 type State = CheckState<ContextFacts | 'marker'>;
@@ -64,7 +64,7 @@ export async function compareGateway(state: State, source: CheckState<never>): P
   if (!source.session) return [];
   const review = await askGateway(state, marker);
   if (review instanceof KubecredError) {
-    if (source.results.some(({ code }) => code === review.code)) return [];
+    if (hasFound(source.results, review.code)) return [];
     const fix =
       marker.by === 'agent'
         ? 'Have the agent log in again. If that does not help, restart it with kubecred agent restart:\n  kubecred login'

@@ -14,7 +14,7 @@ export function isInSandboxRuntime(host: Host): boolean {
   return Boolean(envOf(host, 'SANDBOX_RUNTIME'));
 }
 
-/** How to reach a gateway from inside that sandbox. Nothing anywhere else. */
+/** How to reach a gateway from inside that sandbox. Returns nothing outside it. */
 export function adviseSandboxRuntime({ proxy }: Route, host: Host): string | undefined {
   if (!isInSandboxRuntime(host)) return undefined;
   if (host.platform !== 'linux') return 'This is sandbox-runtime. Set network.allowLocalBinding in its settings.';

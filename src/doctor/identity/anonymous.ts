@@ -2,9 +2,8 @@ import { KubecredError } from '../../core/error.js';
 import type { Credential } from '../../credentials/credential.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { CheckState } from '../check.js';
-import { damagedTokenError } from './explain.js';
-
-export const ANONYMOUS = 'system:anonymous';
+import { damagedTokenError } from '../credential/damage.js';
+import { ANONYMOUS } from '../evidence/username.js';
 
 function reasonFor(
   { token, basic, certificate }: Credential,

@@ -2,12 +2,10 @@
 // stanza and shell that produced it, and the answer's headers.
 import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
-import { listNames, quote } from '../../core/text.js';
-import type { Credential } from '../../credentials/credential.js';
+import { quote } from '../../core/text.js';
 import type { ApiAnswer } from '../../kube/api.js';
 import { parseCertificates } from '../../pki/certificates.js';
-import type { CheckState } from '../check.js';
-import { damageOf } from '../credential/damage.js';
+import { damagedTokenError } from '../credential/damage.js';
 import { adviseOnToken } from '../credential/renewal.js';
 import { restoreToken } from '../credential/restore.js';
 import { readToken } from '../credential/token.js';
@@ -22,24 +20,6 @@ import { refusedCertificate } from './certificate.js';
 import type { IdentityState, Refusal } from './refusal.js';
 import { otherAccount, refusedAccountToken, refusedByRancher, refusedJwt, refusedOpaqueToken } from './token.js';
 import { refusedEksToken } from './eks.js';
-
-export function damagedTokenError(
-  { token }: Credential,
-  { target }: CheckState,
-  evidence: readonly string[] = [],
-): KubecredError | undefined {
-  const damage = token && damageOf(token.reveal());
-  const { issuer, audiences } = readToken(token?.reveal() ?? '');
-  const claims = issuer ? [`Its issuer is ${quote(issuer)}, and its audience ${listNames(audiences)}`] : [];
-  return (
-    damage &&
-    new KubecredError('token-damaged', `the token ${damage.what}`, {
-      origin: target.auth.origin,
-      evidence: [...evidence, ...claims],
-      fix: damage.remedy,
-    })
-  );
-}
 
 function damagedToken({ state }: Refusal): Explanation | undefined {
   const error = damagedTokenError(state.credential, state);

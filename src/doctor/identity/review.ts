@@ -4,6 +4,7 @@ import type { Session } from '../../client/session.js';
 import { statusSchema } from '../../client/status.js';
 import { parseJson } from '../../core/encoding.js';
 import { boundsOf } from '../evidence/session.js';
+import { unquoteUsername } from '../evidence/username.js';
 import type { CheckState } from '../check.js';
 
 /** What the server says when it is asked who the caller is. */
@@ -38,7 +39,7 @@ function read(answer: ApiAnswer, prefix: string): Review {
   const said = v.is(statusSchema, body) ? body.message : '';
   // A refusal names the caller too.
   const [, quoted, verb] = (answer.status === 403 && /User (".{1,1000}?") cannot (\w+)/.exec(said)) || [];
-  const username = quoted && v.parse(v.fallback(v.string(), quoted.slice(1, -1)), parseJson(quoted));
+  const username = quoted && unquoteUsername(quoted);
   if (username && verb === 'impersonate') return { answer, kind: 'not-impersonated', username, said };
   if (username && ABOUT_REVIEW.test(said)) return { answer, kind: 'named', username, groups: [], isAllowed: false };
   if (username === 'system:unauthenticated') return { answer, kind: 'unauthenticated' };

@@ -3,7 +3,7 @@ import { parseJson } from '../../core/encoding.js';
 import { commandFor, listNames, printable, quote } from '../../core/text.js';
 import { parseJwt } from '../../pki/jwt.js';
 import { describeVendor, isRancherToken, adviseOnToken } from '../credential/renewal.js';
-import type { TokenFacts } from '../credential/token.js';
+import { describeIssuer, type TokenFacts } from '../credential/token.js';
 import { findOtherAccounts } from '../evidence/accounts.js';
 import type { Explanation } from '../evidence/explanation.js';
 import { askAnonymously } from '../evidence/session.js';
@@ -151,7 +151,7 @@ export function refusedJwt(refusal: Refusal): Explanation | undefined {
     isGuess: true,
   };
   const claims = [
-    `Its issuer is ${quote(token.facts.issuer ?? '')}, and its audience ${listNames(token.facts.audiences)}`,
+    describeIssuer(token.facts),
     `Its claims are ${listNames(Object.keys(parseJwt(token.text) ?? {}), 20)}`,
   ];
   return {

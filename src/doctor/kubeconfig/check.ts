@@ -45,21 +45,21 @@ function findFault({ config, host }: CheckState<'config'>, context: string): Kub
 function explainName(error: KubecredError, state: CheckState<'config'>): KubecredError {
   const { config, options } = state;
   const kind = (['context', 'cluster', 'user'] as const).find((name) => error.code === `${name}-not-found`);
+  if (!kind && error.code !== 'no-current-context') return error;
+  const isAboutContext = !kind || kind === 'context';
   const context = options.context || config.currentContext;
   const names = [...config[`${kind ?? 'context'}s`].keys()];
-  if (names.length === 0 && (kind === 'context' || error.code === 'no-current-context'))
-    return explainNoContext(error, state);
-  if (names.length === 0 && kind) {
+  if (names.length === 0) {
+    if (isAboutContext) return explainNoContext(error, state);
     const lacking = kind === 'user' ? 'credential' : 'cluster';
     return amend(error, {
       fix: `The kubeconfig holds no ${lacking} at all. Export it again with one, or add the file that defines it to KUBECONFIG.`,
     });
   }
   const wanted = kind && (options[kind] || (kind === 'context' ? context : config.contexts.get(context)?.fields[kind]));
-  const faultOf = (name: string): KubecredError | undefined =>
-    kind === 'cluster' || kind === 'user' ? undefined : findFault(state, name);
+  const faultOf = (name: string): KubecredError | undefined => (isAboutContext ? findFault(state, name) : undefined);
   const usable = names.slice(0, MOST_ENTRIES).filter((name) => !faultOf(name));
-  if (usable.length === 0 && (kind || error.code === 'no-current-context')) {
+  if (usable.length === 0) {
     return amend(error, {
       evidence: names
         .slice(0, 5)
@@ -69,8 +69,8 @@ function explainName(error: KubecredError, state: CheckState<'config'>): Kubecre
   }
   const nearest = wanted ? nearestName(wanted, usable) : undefined;
   const meant = nearest ?? (usable.length === 1 ? usable[0] : undefined);
-  if (!meant || !(kind || error.code === 'no-current-context')) return error;
-  const command = !kind || kind === 'context' ? ['use-context', meant] : ['set-context', context, `--${kind}=${meant}`];
+  if (!meant) return error;
+  const command = isAboutContext ? ['use-context', meant] : ['set-context', context, `--${kind}=${meant}`];
   return amend(error, {
     evidence: nearest ? [`The nearest name is ${quote(nearest)}`] : [],
     fix:

@@ -1,13 +1,14 @@
 import * as v from 'valibot';
 import { decodeEditable, isMapping } from '../../core/encoding.js';
 import { amend, KubecredError } from '../../core/error.js';
+import type { Change } from '../../kubeconfig/edit.js';
 import { parseKubeconfig } from '../../kubeconfig/parse.js';
 import { isBase64, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
 import { parseYaml, type YamlDocument } from '../../kubeconfig/yaml.js';
 import { fail, failure, type Result } from '../result.js';
-import { type Change, editRepair } from '../repair/change.js';
+import { editRepair } from '../repair/change.js';
 import { linesAround, maskLine } from '../repair/mask.js';
 import { explainConcatenation } from './concatenation.js';
 import { TABS } from './manglings.js';

@@ -4,6 +4,7 @@ import { KubecredError } from '../../core/error.js';
 import type { Access } from '../../kube/rbac.js';
 import { fail, type Result } from '../result.js';
 import type { CheckState } from '../check.js';
+import type { DiagnoseOptions } from '../options.js';
 import { describeExposure, exposureOf, judgeExposure, loadExposure } from './exposure.js';
 import { type Fault, nameKubelet } from './fault.js';
 import { createProbeClient, type ProbeClient } from './client.js';
@@ -13,15 +14,8 @@ import { chooseKubelet, type ChosenKubelet } from './choose.js';
 import { parseSymptom, type Symptom } from './symptom.js';
 import { judge } from './verdict.js';
 
-export interface KubeletOptions {
-  readonly node?: string;
-  /** `NAME` in the context's namespace, or `NAMESPACE/NAME`. */
-  readonly pod?: string;
-  /** The path of a manifest, a systemd unit or another file with the API server's flags. */
-  readonly apiserverFlags?: string;
-  /** The path of the kubelet's configuration file, or of a file with its flags. */
-  readonly kubeletConfig?: string;
-  readonly signal?: AbortSignal;
+export interface KubeletOptions
+  extends Pick<DiagnoseOptions, 'node' | 'pod' | 'apiserverFlags' | 'kubeletConfig' | 'signal'> {
   /** Milliseconds for each answer. Only one such wait is ever spent. */
   readonly timeout?: number;
 }

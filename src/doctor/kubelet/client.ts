@@ -4,8 +4,7 @@ import type { Session } from '../../client/session.js';
 import { parseJson } from '../../core/encoding.js';
 import { hasCode, KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
-import { commandFor } from '../../core/text.js';
-import { locateKubeconfig } from '../../kubeconfig/locate.js';
+import { commandInContext } from '../evidence/commands.js';
 
 export interface Answer {
   readonly status: number;
@@ -46,13 +45,6 @@ export function unanswered(error: unknown): undefined {
   return undefined;
 }
 
-/** The flags that lead another command to the same context. A file that kubectl would not find by itself is named. */
-export function contextFlags({ target: { context, origin }, host }: Session): string[] {
-  if (!context) return [];
-  const isFound = locateKubeconfig(undefined, host).paths.includes(origin.file);
-  return [...(isFound ? [] : ['--kubeconfig', origin.file]), '--context', context];
-}
-
 export function createProbeClient(session: Session, timeout: number, signal: AbortSignal | undefined): ProbeClient {
   let hang: { readonly error: Error; readonly graceEnds: number } | undefined;
   const ask = async (question: ProbeRequest): Promise<Answer> => {
@@ -71,6 +63,6 @@ export function createProbeClient(session: Session, timeout: number, signal: Abo
     timeout,
     ask,
     tryGet: (question, schema) => ask(question).then((answer) => parseAnswer(answer, schema), unanswered),
-    command: (program, ...words) => `  ${commandFor(session.host, program, ...words, ...contextFlags(session))}`,
+    command: (program, ...words) => commandInContext(session, program, ...words),
   };
 }

@@ -1,18 +1,17 @@
 import type { X509Certificate } from 'node:crypto';
 import { formatMoment } from '../../core/duration.js';
 import type { KubecredError } from '../../core/error.js';
+import { isFile } from '../../core/files.js';
 import { quote } from '../../core/text.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
 import { readPem } from '../../kubeconfig/named-files.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
-import { notAfter, parseCertificates } from '../../pki/certificates.js';
-import { holderOf } from '../../pki/certificates.js';
+import { holderOf, notAfter, parseCertificates } from '../../pki/certificates.js';
 import { bindCommand, KUBELET_LOG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import { unanswered } from './client.js';
 import { readiness } from './reach.js';
 import { reviewAccess, type User } from './reviews.js';
-import { isOrdinaryFile } from './settings/beside.js';
 
 const CREATE_REVIEWS = { verb: 'create', group: 'authorization.k8s.io', resource: 'subjectaccessreviews' };
 const RENEW = 'give the kubelet a new credential for its node (with kubeadm: kubeadm kubeconfig user) and restart it';
@@ -20,10 +19,10 @@ const RENEW = 'give the kubelet a new credential for its node (with kubeadm: kub
 /** The certificate in the kubelet's kubeconfig, if that is on this machine. It is only read, and never used. */
 async function loadOwnCertificate({ client, kubelet }: Fault): Promise<X509Certificate | undefined> {
   const kubeconfig = kubelet?.get('kubeconfig')?.value;
-  if (!kubeconfig || !(await isOrdinaryFile(kubeconfig))) return undefined;
+  if (!kubeconfig || !isFile(kubeconfig)) return undefined;
   const { host } = client.session;
   const source = resolveTarget(await loadKubeconfig({ kubeconfig }, host), { kubeconfig }, host).auth.certificate?.cert;
-  if (!source || ('file' in source && !(await isOrdinaryFile(source.file)))) return undefined;
+  if (!source || ('file' in source && !isFile(source.file))) return undefined;
   return parseCertificates(await readPem('client-certificate', source))[0];
 }
 

@@ -1,5 +1,5 @@
 import { amend, type KubecredError } from '../../core/error.js';
-import { ANONYMOUS } from '../identity/anonymous.js';
+import { ANONYMOUS } from '../evidence/username.js';
 import { explainForbidden, explainReviewFailed } from './delegation.js';
 import type { Explain, Fault } from './fault.js';
 import { explainIdentity } from './identity.js';

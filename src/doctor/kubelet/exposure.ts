@@ -3,7 +3,7 @@ import { apiPath } from '../../kube/api.js';
 import { KubecredError } from '../../core/error.js';
 import { printable } from '../../core/text.js';
 import { type Result, warn } from '../result.js';
-import { ANONYMOUS } from '../identity/anonymous.js';
+import { ANONYMOUS } from '../evidence/username.js';
 import { wholeIdentity } from './advice.js';
 import type { ProbeClient } from './client.js';
 import { reviewAccess } from './reviews.js';
@@ -50,7 +50,7 @@ async function findGrants(
   return reviews.every((review) => review !== undefined) ? reviews.filter(({ allowed }) => allowed) : undefined;
 }
 
-/** What the running kubelet reports wins over the user's file. Its /flagz is no use: it ignores the config file. */
+/** What the running kubelet reports wins over the user's file. Its /flagz ignores the config file, so it is not read. */
 export async function loadExposure(
   client: ProbeClient,
   node: string | undefined,

@@ -9,7 +9,7 @@ const ADDRESS_TYPES = '--kubelet-preferred-address-types';
 /** kubeadm's choice. */
 const USUAL_TYPES = ['InternalIP', 'ExternalIP', 'Hostname'];
 
-/** Evidence, if the node is known to be out of order. Ready proves nothing: it lags, and needs a node controller. */
+/** Evidence, if the node is known not to be Ready. Ready proves nothing: it lags, and needs a node controller. */
 export async function readiness({ client, subject: { node } }: Fault): Promise<string[]> {
   const found =
     node === undefined ? undefined : await client.tryGet({ path: apiPath`/api/v1/nodes/${node}` }, nodeSchema);

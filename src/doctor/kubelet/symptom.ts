@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
-import { ANONYMOUS } from '../identity/anonymous.js';
+import { ANONYMOUS } from '../evidence/username.js';
 
 /** Failures of the API server's own connection to the kubelet, in the words of Go 1.8 to 1.24. The first match wins. */
 const TRANSPORT = [

@@ -6,12 +6,10 @@ import { withDeadline } from '../../core/wait.js';
 import { apiPath } from '../../kube/api.js';
 import { formatAddress } from '../../transport/address.js';
 import type { Reply } from '../../transport/exchange.js';
-import type { CheckState, ContextFacts } from '../check.js';
+import type { SessionState } from '../check.js';
 import { proxyNameOf } from '../identity/foreign.js';
 import { attempt, fail, pass, type Result, skip, warn } from '../result.js';
 import { parseName } from './choose.js';
-
-type State = CheckState<ContextFacts | 'session'>;
 
 const TOPIC = 'upgrade';
 
@@ -26,7 +24,7 @@ interface Outcome {
 }
 
 async function tryUpgrade(
-  { session, timeout, options }: State,
+  { session, timeout, options }: SessionState,
   path: string,
   protocol?: string,
 ): Promise<Attempt | undefined> {
@@ -56,7 +54,7 @@ async function tryUpgrade(
 }
 
 /** An exec with no command, in a protocol that nothing speaks. The API server looks for the upgrade before either. */
-async function throughExec(state: State, pod: string): Promise<Outcome | undefined> {
+async function throughExec(state: SessionState, pod: string): Promise<Outcome | undefined> {
   const [name = '', namespace = state.target.namespace] = parseName(pod, 'pod').reverse();
   const path = `${apiPath`/api/v1/namespaces/${namespace}/pods/${name}/exec`}?stdout=true`;
   const answer = await tryUpgrade(state, path, 'none.kubecred');
@@ -69,7 +67,7 @@ async function throughExec(state: State, pod: string): Promise<Outcome | undefin
 }
 
 /** A watch that matches nothing. The API server turns it into a WebSocket, with no kubelet involved. */
-async function throughWatch(state: State): Promise<Outcome | undefined> {
+async function throughWatch(state: SessionState): Promise<Outcome | undefined> {
   const query = 'watch=true&timeoutSeconds=1&fieldSelector=metadata.name%3Dkubecred-doctor-no-such-pod';
   const answer = await tryUpgrade(state, `${apiPath`/api/v1/namespaces/${state.target.namespace}/pods`}?${query}`);
   const isRefusedOnTheWay = answer && [400, 403, 426, 501].includes(answer.status) && !answer.text.includes('"Status"');
@@ -82,7 +80,7 @@ async function throughWatch(state: State): Promise<Outcome | undefined> {
   };
 }
 
-function upgradeDroppedError(state: State, answer: Pick<Reply, 'headers'>, evidence: string): KubecredError {
+function upgradeDroppedError(state: SessionState, answer: Pick<Reply, 'headers'>, evidence: string): KubecredError {
   const name = proxyNameOf(answer);
   const proxy = `the reverse proxy${name ? ` ${name}` : ''} at ${formatAddress(state.session.route)}`;
   return new KubecredError(
@@ -102,12 +100,12 @@ function upgradeDroppedError(state: State, answer: Pick<Reply, 'headers'>, evide
 }
 
 /** For a request of a command. */
-export function explainDroppedUpgrade(state: State, answer: Pick<Reply, 'headers'>, evidence: string): Result {
+export function explainDroppedUpgrade(state: SessionState, answer: Pick<Reply, 'headers'>, evidence: string): Result {
   return { ...fail(upgradeDroppedError(state, answer, evidence)), hop: 'kubelet', restates: ['kubelet'], topic: TOPIC };
 }
 
 /** exec, attach, cp and port-forward switch protocols, which a reverse proxy has to pass on. Logs do not. */
-export async function checkUpgrade(state: State): Promise<Result[]> {
+export async function checkUpgrade(state: SessionState): Promise<Result[]> {
   const { options, results } = state;
   const wantsStream = options.canI?.some((right) => /\/(?:exec|attach|portforward)$/i.test(right.trim()));
   const isAsked = wantsStream || options.pod !== undefined;

@@ -2,7 +2,7 @@ import { KubecredError } from '../../core/error.js';
 import { printable, quote } from '../../core/text.js';
 import { grantCommands } from '../permission/binding.js';
 import { fail, failure, pass, type Result, skip } from '../result.js';
-import { ANONYMOUS } from '../identity/anonymous.js';
+import { ANONYMOUS } from '../evidence/username.js';
 import { type Fault, nameKubelet, nameProbe } from './fault.js';
 
 function ownRights({ client, subject: { node, pod }, symptom: { said } }: Fault, isPodNamed: boolean): Result {

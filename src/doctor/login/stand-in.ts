@@ -4,10 +4,11 @@ import { KubecredError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
 import { quote } from '../../core/text.js';
 import { findCommand } from '../../credentials/plugins.js';
+import type { Change } from '../../kubeconfig/edit.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
-import { type Change, editRepair, userPath } from '../repair/change.js';
-import { attempt, fail, failure, hasFailed, type Result, skip, warning } from '../result.js';
+import { editRepair, userPath } from '../repair/change.js';
+import { attempt, fail, failure, hasFailed, hasFound, type Result, skip, warning } from '../result.js';
 
 /** How kubectl can start kubecred. The name is used only if it is on PATH: no package of that name is ours. */
 function ownCommand({ host, program }: CheckState): string | undefined {
@@ -69,7 +70,7 @@ export async function checkStandIn(state: CheckState): Promise<Result[]> {
   if (!exec) return [];
   if (!program) return examineOwnCommand(exec, state);
   const standIn = method.checks?.standIn?.();
-  if (!standIn || results.some(({ code }) => code === 'exec-denied')) return [];
+  if (!standIn || hasFound(results, 'exec-denied')) return [];
   if (standIn.login instanceof KubecredError && standIn.args)
     return offerOtherLogin(state, standIn.login, standIn.args);
   if (!standIn.missing) return [];

@@ -1,4 +1,5 @@
 import { commandFor, type Machine } from '../../core/text.js';
+import { accountNamed } from '../evidence/username.js';
 import { describeDangers } from './danger.js';
 import { formatResource, type Right } from './right.js';
 
@@ -11,8 +12,8 @@ export interface Need {
 }
 
 function subjectFlag(username: string): string {
-  const account = /^system:serviceaccount:([^:]+:[^:]+)$/.exec(username)?.[1];
-  return account ? `--serviceaccount=${account}` : `--user=${username}`;
+  const account = accountNamed(username);
+  return account ? `--serviceaccount=${account.namespace}:${account.name}` : `--user=${username}`;
 }
 
 function objectName(...words: readonly string[]): string {

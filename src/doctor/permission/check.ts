@@ -3,7 +3,8 @@ import { callApi } from '../../kube/api.js';
 import { canI } from '../../kube/reviews.js';
 import { KubecredError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
-import { explainDenial, type PermissionState } from './explain.js';
+import type { SessionState } from '../check.js';
+import { explainDenial } from './explain.js';
 import { grantAll } from './binding.js';
 import { listHeld } from './held.js';
 import { findResource } from './discovery.js';
@@ -33,7 +34,7 @@ function deniedByPolicy(action: string, reason: string | undefined): Result | un
   });
 }
 
-async function examineRight(state: PermissionState, asked: Right): Promise<Result> {
+async function examineRight(state: SessionState, asked: Right): Promise<Result> {
   const { session, username = 'USER' } = state;
   const misspelled = misspelledVerb(asked, state.host);
   if (misspelled) return misspelled;
@@ -72,7 +73,7 @@ async function examineRight(state: PermissionState, asked: Right): Promise<Resul
 }
 
 /** With no right named, few rights are no fault. With none at all, nothing can be done in this context. */
-async function examineAnyRight(state: PermissionState): Promise<Result> {
+async function examineAnyRight(state: SessionState): Promise<Result> {
   const { session, username = 'USER' } = state;
   const { namespace } = state.target;
   const where = `in the namespace ${quote(namespace)}`;
@@ -95,7 +96,7 @@ async function examineAnyRight(state: PermissionState): Promise<Result> {
 
 /** kubectl falls back to SPDY, which asks for create alone. Most libraries have only WebSockets. */
 async function examineWebSocket(
-  state: PermissionState,
+  state: SessionState,
   right: Right,
   namespace: string | undefined,
 ): Promise<Result | undefined> {
@@ -108,7 +109,7 @@ async function examineWebSocket(
   });
 }
 
-function unservedResource(state: PermissionState, asked: Right, served: readonly string[]): Result {
+function unservedResource(state: SessionState, asked: Right, served: readonly string[]): Result {
   const broken = (state.extensions ?? []).filter(({ isUnavailable }) => isUnavailable).map(({ group }) => group);
   if (asked.group && broken.some((group) => `${group}.`.startsWith(`${asked.group}.`)))
     return skip(`${formatResource(asked)} cannot be looked up while its extension server fails`);
@@ -118,7 +119,7 @@ function unservedResource(state: PermissionState, asked: Right, served: readonly
   return { ...result, evidence: doubt };
 }
 
-export async function checkPermission(state: PermissionState): Promise<Result[]> {
+export async function checkPermission(state: SessionState): Promise<Result[]> {
   state.onProgress({ message: 'asking the server about your permissions' });
   const { canI: asked = [], allNamespaces } = state.options;
   const rights = asked.length === 0 && allNamespaces ? [LIST_PODS] : asked.map(parseRight);

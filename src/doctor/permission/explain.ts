@@ -7,7 +7,7 @@ import { commandFor, listNames, quote, usesPowerShell } from '../../core/text.js
 import { canI } from '../../kube/reviews.js';
 import { homeOf } from '../../kubeconfig/locate.js';
 import { parseJwt } from '../../pki/jwt.js';
-import type { CheckState, ContextFacts } from '../check.js';
+import type { SessionState } from '../check.js';
 import { readToken } from '../credential/token.js';
 import { describeVariables, overriddenProfile } from '../credential/variables.js';
 import { findOtherAccounts } from '../evidence/accounts.js';
@@ -16,15 +16,14 @@ import { setNamespace } from '../evidence/commands.js';
 import type { Explainer, Explanation } from '../evidence/explanation.js';
 import { explain } from '../evidence/explain.js';
 import { boundsOf } from '../evidence/session.js';
+import { accountNamed } from '../evidence/username.js';
 import { attempt, type Result } from '../result.js';
 import { grantAll, type Need } from './binding.js';
 import { listHeld } from './held.js';
 
-export type PermissionState = CheckState<ContextFacts | 'session'>;
-
 export interface Denial extends Need {
   readonly error: KubecredError;
-  readonly state: PermissionState;
+  readonly state: SessionState;
   /** What else the same fix has to grant. */
   readonly others?: readonly Need[];
   /** The authorizer's. */
@@ -120,11 +119,11 @@ function missingGroups(denial: DenialEvidence): Explanation | undefined {
 }
 
 function adviseGrant(denial: Denial, holdsNothing: boolean): string {
-  const [, own, account] = /^system:serviceaccount:([^:]+):(.+)/.exec(denial.state.username ?? '') ?? [];
+  const account = accountNamed(denial.state.username);
   const advice = `${denial.error.fix}\n${grant(denial)}`;
   if (!holdsNothing && (!account || denial.namespace)) return advice;
   const subject = account
-    ? `check that its subject has the name ${quote(account)} and the namespace ${quote(own ?? '')}`
+    ? `check that its subject has the name ${quote(account.name)} and the namespace ${quote(account.namespace)}`
     : 'check that its subject is spelled as here, with any prefix';
   return `${advice}\nIf a binding should give it already, ${subject}. "${LIST_BINDINGS}" shows the subjects.`;
 }
@@ -156,7 +155,7 @@ function nodeIdentity({ state: { username, target, method } }: Denial): Explanat
 
 async function ownNamespace(denial: Denial): Promise<Explanation | undefined> {
   const { state, namespace } = denial;
-  const own = /^system:serviceaccount:([^:]+):/.exec(state.username ?? '')?.[1];
+  const own = accountNamed(state.username)?.namespace;
   if (!own || !namespace || own === namespace || !(await isAllowed(denial, own))) return undefined;
   return {
     cause: `it has that right in its own namespace ${quote(own)}`,

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { callApi } from '../../kube/api.js';
 import { canI } from '../../kube/reviews.js';
-import type { CheckState, ContextFacts } from '../check.js';
+import type { SessionState } from '../check.js';
 import { boundsOf } from '../evidence/session.js';
 
 const names = v.nullish(v.array(v.string()), []);
@@ -26,7 +26,7 @@ const USUAL_RIGHTS = [
 ];
 
 /** The resources and paths on which the caller has some right of its own, in a namespace or across the cluster. */
-export async function listHeld(state: CheckState<ContextFacts | 'session'>, namespace: string): Promise<string[]> {
+export async function listHeld(state: SessionState, namespace: string): Promise<string[]> {
   const { session } = state;
   const call = {
     ...boundsOf(state),

@@ -1,20 +1,19 @@
 import * as v from 'valibot';
 import { hasCode, KubecredError } from '../../core/error.js';
-import { commandFor, listNames, quote } from '../../core/text.js';
+import { listNames, quote } from '../../core/text.js';
 import { apiPath, callApi } from '../../kube/api.js';
-import type { CheckState, ContextFacts } from '../check.js';
-import { setNamespace } from '../evidence/commands.js';
+import type { SessionState } from '../check.js';
+import { commandInContext, setNamespace } from '../evidence/commands.js';
 import { nearestName } from '../../core/nearest.js';
 import { boundsOf } from '../evidence/session.js';
-import { contextFlags } from '../kubelet/client.js';
 import { attempt, type Result, skip, warning } from '../result.js';
 
 const listSchema = v.object({ items: v.array(v.object({ metadata: v.object({ name: v.string() }) })) });
 const ONLY_NAMES = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json' };
 
 /** kubectl finds nothing in a namespace that does not exist, and reports no error. */
-export async function checkNamespace(state: CheckState<ContextFacts | 'session'>): Promise<Result[]> {
-  const { session, target, selection, host } = state;
+export async function checkNamespace(state: SessionState): Promise<Result[]> {
+  const { session, target, selection } = state;
   const { namespace } = target;
   if (namespace === 'default' || namespace === state.config.pod?.namespace) return [];
   const error = await attempt(() =>
@@ -41,7 +40,7 @@ export async function checkNamespace(state: CheckState<ContextFacts | 'session'>
       ],
       fix: nearest
         ? `If you mean ${quote(nearest)}:\n${setNamespace(state, nearest)}`
-        : `Choose another namespace, or create this one:\n  ${commandFor(host, 'kubectl', 'create', 'namespace', namespace, ...contextFlags(session))}`,
+        : `Choose another namespace, or create this one:\n${commandInContext(session, 'kubectl', 'create', 'namespace', namespace)}`,
     }),
   ];
 }

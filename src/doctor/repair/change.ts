@@ -1,7 +1,5 @@
 import { type Change, editYaml, type Step } from '../../kubeconfig/edit.js';
 
-export type { Change };
-
 /** A change that `--fix` can make. `summary` is an imperative that never holds a secret. */
 export type Repair = {
   readonly file: string;

@@ -11,6 +11,7 @@ import { resolveTarget } from '../../kubeconfig/resolve.js';
 import type { Endpoint, Target } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
 import { PROBE_TIMEOUT_MS } from '../evidence/session.js';
+import { ANONYMOUS } from '../evidence/username.js';
 import { attempt, type Result } from '../result.js';
 import type { Adjustment, Trial } from './adjustment.js';
 
@@ -61,7 +62,7 @@ function logsInQuietly({ method, host }: Pick<CheckState, 'method' | 'host'>): b
 
 function judge(end: CheckState<never>, state: CheckState, adjustment: Adjustment, code: ErrorCode | undefined): Trial {
   const tried = `Tried ${adjustment.what}`;
-  if (end.session && end.username !== 'system:anonymous') {
+  if (end.session && end.username !== ANONYMOUS) {
     const as = end.username ? ` as ${quote(end.username)}` : '';
     return { outcome: 'works', evidence: `${tried}: the server then accepts you${as}` };
   }

@@ -1,13 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { MIB, readLimited } from '../../../core/files.js';
 
-export function isOrdinaryFile(file: string): Promise<boolean> {
-  return stat(file).then(
-    (stats) => stats.isFile(),
-    () => false,
-  );
-}
-
 /** Reads a file that the user's settings name. A pipe or a device is refused, since reading one may never end. */
 export async function readBeside(file: string): Promise<Buffer> {
   if (!(await stat(file)).isFile())

@@ -21,7 +21,7 @@ function invalid(reason: string, origin: Origin): KubecredError {
 }
 
 function syntaxError({ reason, line }: YamlProblem, text: string, file: string, linesBefore: number): KubecredError {
-  // The parser stumbles some way after what a web page or a chat left behind, and cannot name it.
+  // The parser fails some lines after a character that a web page or a chat added, and cannot name it.
   const rows = text.split('\n', line);
   const suspect = rows.findIndex((row) => /^[^#\u00a0]*\u00a0|^\s*\/\//.test(row));
   if (suspect < 0) return invalid(reason, { file, line: line && line + linesBefore });

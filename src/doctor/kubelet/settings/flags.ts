@@ -2,7 +2,7 @@ import type { Origin } from '../../../core/error.js';
 import type { Program, Setting } from './settings.js';
 import type { Command } from './words.js';
 
-/** ProgramSettings by the names of their flags, from one command line or one configuration file. */
+/** Settings by the names of their flags, from one command line or one configuration file. */
 export interface Flags {
   readonly values: ReadonlyMap<string, Setting>;
   /** Whether a flag that is not here is sure to be unset. */
@@ -19,8 +19,8 @@ const NAMES: Readonly<Record<Program, RegExp>> = {
   kubelet: /(?:^|[/\\])kubelet(?:-wrapper|\.exe|:v\d\S*)?$/,
 };
 
-/** Flags that give a program away where the file does not name it. */
-const TELLTALES: Readonly<Record<Program, RegExp>> = {
+/** Flags that identify a program where the file does not name it. */
+const OWN_FLAGS: Readonly<Record<Program, RegExp>> = {
   'kube-apiserver':
     /^(?:etcd-servers|kubelet-(?:client-(?:certificate|key)|certificate-authority|preferred-address-types))$/,
   kubelet:
@@ -60,7 +60,7 @@ function parseSwitch(value: string): string {
 }
 
 export function looksLike(program: Program, { values }: Flags): boolean {
-  const has = (one: Program): boolean => [...values.keys()].some((name) => TELLTALES[one].test(name));
+  const has = (one: Program): boolean => [...values.keys()].some((name) => OWN_FLAGS[one].test(name));
   return has(program) && (program === 'kube-apiserver' || !has('kube-apiserver'));
 }
 
