@@ -1,14 +1,14 @@
 import { KubecredError } from '../core/error.js';
 import { checkAggregation } from './aggregation/check.js';
 import type { Check, CheckState, Facts } from './check.js';
-import { checkCommand } from './command/check.js';
+import { checkWatchedCommand } from './command/check.js';
 import { checkCredential } from './credential/check.js';
 import { HOPS, type Hop } from './finding.js';
 import { type ContextReport, toReport } from './report.js';
 import { checkThroughGateway } from './gateway/check.js';
 import { checkIdentity } from './identity/check.js';
 import { checkSelection } from './kubeconfig/check.js';
-import { checkFiles } from './kubeconfig/files.js';
+import { checkKubeconfigFiles } from './kubeconfig/files.js';
 import { checkLeftovers } from './kubeconfig/leftovers.js';
 import { checkKubelet } from './kubelet/check.js';
 import { checkUpgrade } from './kubelet/upgrade.js';
@@ -16,7 +16,7 @@ import { checkClaims, checkService } from './login/service.js';
 import { checkStandIn } from './login/stand-in.js';
 import { checkNetwork, checkRoute } from './network/check.js';
 import { checkPermission } from './permission/check.js';
-import { checkNamespace } from './permission/namespace.js';
+import { checkNamespaceExists } from './permission/namespace.js';
 import { attempt, fail, type Result, skip } from './result.js';
 import { checkHandshake, checkTrust } from './tls/check.js';
 import { checkClock } from './tls/clock.js';
@@ -34,7 +34,10 @@ export function step<Needs extends keyof Facts>(hop: Hop, needs: readonly Needs[
 
 export const CONTEXT = ['config', 'selection', 'target', 'method'] as const;
 
-export const FILE_STEPS = [step('kubeconfig', [], checkFiles), step('kubeconfig', ['config'], checkLeftovers)];
+export const FILE_STEPS = [
+  step('kubeconfig', [], checkKubeconfigFiles),
+  step('kubeconfig', ['config'], checkLeftovers),
+];
 
 export const SELECTION_STEPS = [step('kubeconfig', ['config'], checkSelection)];
 
@@ -55,14 +58,14 @@ function allowTrials(state: CheckState): Result[] {
   return [];
 }
 
-export const COMMAND_STEP = step('command', ['command'], checkCommand);
+export const COMMAND_STEP = step('command', ['command'], checkWatchedCommand);
 
 const ACCESS_STEPS = [
   IDENTITY_STEP,
   step('aggregation', [...CONTEXT, 'session'], checkAggregation),
   step('permission', [...CONTEXT, 'session'], checkPermission),
   step('identity', [...CONTEXT, 'credential'], checkClaims),
-  step('permission', [...CONTEXT, 'session'], checkNamespace),
+  step('permission', [...CONTEXT, 'session'], checkNamespaceExists),
   step('kubelet', [...CONTEXT, 'session'], checkKubelet),
   step('kubelet', [...CONTEXT, 'session'], checkUpgrade),
   COMMAND_STEP,

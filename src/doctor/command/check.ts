@@ -151,7 +151,7 @@ function describeNoCause(outcome: CommandOutcome, ending: string, { results }: C
 }
 
 /** Explains the request that made the command fail, at the hop that answered it. */
-export async function checkCommand(state: CheckState<'command'>): Promise<Result[]> {
+export async function checkWatchedCommand(state: CheckState<'command'>): Promise<Result[]> {
   const { command: outcome, config, selection, target, method, session } = state;
   const { words, requests } = outcome;
   const name = quote(programName(words[0] ?? ''));

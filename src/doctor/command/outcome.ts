@@ -34,7 +34,7 @@ export interface CommandOutcome {
   readonly requests: readonly WatchedRequest[];
 }
 
-export interface Cause {
+export interface CommandCause {
   readonly request: WatchedRequest;
   /** The command printed this failure, but went on after it. */
   readonly isGuess: boolean;
@@ -46,7 +46,7 @@ const SHELL = /(?:^|[\\/])(?:(?:ba|da|z|k)?sh|pwsh|powershell|cmd|make)(?:\.exe)
 const pathOf = ({ path }: WatchedRequest): string => path.replace(/\?.*/s, '');
 const isDiscovery = (request: WatchedRequest): boolean => DISCOVERY.test(pathOf(request));
 
-export function hasFailed({ status = 500 }: WatchedRequest): boolean {
+function isFailure({ status = 500 }: WatchedRequest): boolean {
   return status >= 400;
 }
 
@@ -87,7 +87,7 @@ export function listOpenFailures({ requests }: CommandOutcome): WatchedRequest[]
     const key = `${request.upgrade ? 'UPGRADE' : request.method} ${path}`;
     const creations = [`POST ${path.replace(/\/[^/]*$/, '')}`, `PATCH ${path}`, `PUT ${path}`];
     const isCorrected = [key, ...(request.status === 404 ? creations : [])].some((each) => succeeded.has(each));
-    if (!hasFailed(request)) succeeded.add(key);
+    if (!isFailure(request)) succeeded.add(key);
     else if (!isCorrected) open.unshift(request);
   }
   return open;
@@ -102,7 +102,7 @@ export function findNamedContext({ words }: CommandOutcome): string | undefined 
 }
 
 /** The API server accepts a WebSocket before it calls the kubelet, so that call fails inside the stream, and not with a status. */
-function findStreamFailure({ requests }: CommandOutcome, lastLine: string): Cause | undefined {
+function findStreamFailure({ requests }: CommandOutcome, lastLine: string): CommandCause | undefined {
   const request = requests.findLast((each) => !isDiscovery(each));
   const said = /unable to upgrade connection: (.*)|(error (?:dialing backend|sending request).*)/.exec(lastLine);
   if (request?.status !== 101 || !said) return undefined;
@@ -111,14 +111,14 @@ function findStreamFailure({ requests }: CommandOutcome, lastLine: string): Caus
   return { request: { ...request, status, body: Buffer.from(message) }, isGuess: false };
 }
 
-export function findCause(outcome: CommandOutcome): Cause | undefined {
+export function findCause(outcome: CommandOutcome): CommandCause | undefined {
   const { failure, requests, output, words } = outcome;
   if (!failure) return undefined;
-  const lastSuccess = requests.findLastIndex((request) => !hasFailed(request) && !isDiscovery(request));
+  const lastSuccess = requests.findLastIndex((request) => !isFailure(request) && !isDiscovery(request));
   const lastLine = output.trimEnd().split('\n').at(-1) ?? '';
   const inStream = findStreamFailure(outcome, lastLine);
   if (inStream) return inStream;
-  const causes = listOpenFailures(outcome).flatMap((request): Cause[] => {
+  const causes = listOpenFailures(outcome).flatMap((request): CommandCause[] => {
     const wentOn = requests.indexOf(request) < lastSuccess;
     // Clients expect these answers in ordinary use, and pass over a group whose discovery fails.
     const isOrdinary = request.status === 404 || request.status === 409;
@@ -128,7 +128,7 @@ export function findCause(outcome: CommandOutcome): Cause | undefined {
     // The next command of a script is no part of the one that failed.
     return isQuoted(request, output) && !SHELL.test(words[0] ?? '') ? [{ request, isGuess: true }] : [];
   });
-  const rank = ({ request, isGuess }: Cause): number =>
+  const rank = ({ request, isGuess }: CommandCause): number =>
     (isGuess ? 4 : 0) + (isDiscovery(request) ? 2 : 0) + (request.status === 404 ? 1 : 0);
   return causes.toReversed().toSorted((a, b) => rank(a) - rank(b))[0];
 }

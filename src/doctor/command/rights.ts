@@ -8,7 +8,7 @@ import type { Need } from '../permission/binding.js';
 import { attempt } from '../result.js';
 import { type CommandOutcome, listOpenFailures, messageOf, type WatchedRequest } from './outcome.js';
 
-export interface Refusal extends Need {
+export interface RefusedRight extends Need {
   readonly username: string;
   /** The authorizer's. */
   readonly reason?: string;
@@ -19,7 +19,7 @@ const FORBIDDEN =
   /User (".{1,1000}?") cannot ([\w-]+) (?:path "([^"]+)"|resource "([^"/]+)(?:\/([^"]+))?" in API group "([^"]*)" (?:in the namespace "([^"]+)"|at the cluster scope))(?:: (.*))?/s;
 
 /** What the authorizer itself was asked, which can differ from what the request shows. */
-export function readRefusal(request: WatchedRequest): Refusal | undefined {
+export function readRefusal(request: WatchedRequest): RefusedRight | undefined {
   const message = messageOf(request);
   const match = request.status === 403 ? FORBIDDEN.exec(message) : null;
   if (!match) return undefined;
@@ -57,7 +57,7 @@ function listNextNeeds({ words }: CommandOutcome, { right, namespace }: Need): N
 export async function listOtherNeeds(
   state: SessionState,
   outcome: CommandOutcome,
-  first: Refusal,
+  first: RefusedRight,
   context: string,
 ): Promise<Need[]> {
   const refused = listOpenFailures(outcome)

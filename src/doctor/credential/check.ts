@@ -6,7 +6,7 @@ import { readPem } from '../../kubeconfig/named-files.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
 import { attempt, fail, hasFailed, pass, type Result, skip, warn } from '../result.js';
-import { examineEncoding, explainNamedFile, fileOf, streamNamedBy } from '../evidence/named-files.js';
+import { examineEncoding, explainNamedFile, pemFileOf, streamNamedBy } from '../evidence/named-files.js';
 import type { CheckState } from '../check.js';
 import { withTrial } from '../trial/trial.js';
 import { damagedTokenError } from './damage.js';
@@ -73,8 +73,8 @@ async function examineStored(state: CheckState): Promise<Result[]> {
   const { cert, key } = auth.certificate ?? {};
   const files = new Map([
     [auth.tokenFile, auth.origin],
-    [fileOf(cert), cert?.origin],
-    [fileOf(key), key?.origin],
+    [pemFileOf(cert), cert?.origin],
+    [pemFileOf(key), key?.origin],
   ]);
   return [...files].flatMap(([file, origin]) => examineEncoding(file, origin, host));
 }

@@ -40,7 +40,7 @@ async function runPlugin(
 }
 
 /** Runs a plugin once for all the contexts that share it, and never beside another that might ask for a login. */
-export function logIn(spec: ExecSpec, state: CheckState): Promise<Credential | KubecredError> {
+export function runPluginOnce(spec: ExecSpec, state: CheckState): Promise<Credential | KubecredError> {
   const { host, target, logins, serialize } = state;
   // A name alone is not enough: the source of a gateway may use it for someone else.
   const { clusterConfig, ...stanza } = spec;

@@ -7,7 +7,7 @@ import { attempt, fail, type Result, skip, warn } from '../result.js';
 import { editRepair, userPath } from '../repair/change.js';
 import type { CheckState } from '../check.js';
 import { explainPluginError, missingDependency } from './explain.js';
-import { logIn } from './login.js';
+import { runPluginOnce } from './login.js';
 import { examineConfinedClients } from './missing-plugin.js';
 import { outlinePlugin } from './outline.js';
 import { type Rewrite, V1BETA1 } from './stanza.js';
@@ -29,7 +29,7 @@ async function examineWithoutRunning(spec: ExecSpec, state: CheckState): Promise
 /** Learns `credential`. */
 export async function examinePlugin(spec: ExecSpec, state: CheckState): Promise<Result[]> {
   if (state.options.offline) return examineWithoutRunning(spec, state);
-  const login = await logIn(spec, state);
+  const login = await runPluginOnce(spec, state);
   if (!(login instanceof KubecredError)) {
     state.credential = login;
     return examineConfinedClients(spec, state.host);

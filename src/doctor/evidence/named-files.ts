@@ -111,14 +111,14 @@ export function examineEncoding(file: string | undefined, origin: Origin | undef
   ];
 }
 
-export function fileOf(source: PemSource | undefined): string | undefined {
+export function pemFileOf(source: PemSource | undefined): string | undefined {
   return source && 'file' in source ? source.file : undefined;
 }
 
 /** A file that the target names and that could block for ever, or consume someone's input, if it were read. */
 export function streamNamedBy({ endpoint, auth, unsentFiles }: Target): string | undefined {
   const { cert, key } = auth.certificate ?? unsentFiles?.certificate ?? {};
-  const files = [endpoint.certificateAuthority, unsentFiles?.certificateAuthority, cert, key].map(fileOf);
+  const files = [endpoint.certificateAuthority, unsentFiles?.certificateAuthority, cert, key].map(pemFileOf);
   return [auth.tokenFile, ...files].find((file) => {
     const stats = file ? statOf(file) : undefined;
     return stats?.isFIFO() || stats?.isCharacterDevice();

@@ -6,7 +6,7 @@ import type { CheckState, ContextFacts } from '../check.js';
 import { outlinePlugin } from '../credential/outline.js';
 import type { Hop } from '../finding.js';
 import { fail, hasFound, hopOf, pass, type Result, skip, warning } from '../result.js';
-import { askGateway, findStopped, nameGateway } from './probe.js';
+import { reviewThroughGateway, findStopped, nameGateway } from './probe.js';
 
 type State = CheckState<ContextFacts | 'marker'>;
 
@@ -34,7 +34,7 @@ function whyOnlyGateway({ overridden, sources }: Marker): string {
 export async function checkThroughGateway(state: State): Promise<Result[]> {
   const { marker, target, host } = state;
   if (state.options.offline) return [describeOffline(state)];
-  const review = (await findStopped(state, marker)) ?? (await askGateway(state, marker));
+  const review = (await findStopped(state, marker)) ?? (await reviewThroughGateway(state, marker));
   const gateway = nameGateway(marker);
   if (review instanceof KubecredError) {
     const hop = hopOfGateway(review);
@@ -62,7 +62,7 @@ export async function compareGateway(state: State, source: CheckState<never>): P
   const gateway = nameGateway(marker);
   // One cause is one failure, and a request would only start the failing login again.
   if (!source.session) return [];
-  const review = await askGateway(state, marker);
+  const review = await reviewThroughGateway(state, marker);
   if (review instanceof KubecredError) {
     if (hasFound(source.results, review.code)) return [];
     const fix =

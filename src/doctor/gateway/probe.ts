@@ -64,7 +64,7 @@ function reportedError(refusal: KubecredError, marker: Marker): KubecredError | 
 }
 
 /** Asks through the gateway who the caller is, as kubectl would. Learns `credential`, which is only the gateway's secret. */
-export async function askGateway(state: CheckState, marker: Marker): Promise<Review | KubecredError> {
+export async function reviewThroughGateway(state: CheckState, marker: Marker): Promise<Review | KubecredError> {
   const { target, host, options } = state;
   state.onProgress({ message: `asking ${nameGateway(marker)}` });
   const withLongerLimit = { ...state, timeout: options.requestTimeout || GATEWAY_TIMEOUT_MS };

@@ -10,7 +10,7 @@ import { passesCredential } from '../options.js';
 import { attempt } from '../result.js';
 import { isInSandboxRuntime } from './sandbox-runtime.js';
 
-export interface Gateway {
+export interface GatewayPlan {
   readonly marker: Marker;
   /** How to examine the same context in the source. Absent if that would not be what the gateway does. */
   readonly source?: Pick<Run, 'options' | 'host' | 'gateway'>;
@@ -32,7 +32,7 @@ function canSee({ sources, by }: Marker, isAgentInReach: boolean): boolean {
 export async function planGateway(
   state: CheckState<'config'>,
   isAgentInReach: boolean,
-): Promise<Gateway | KubecredError | undefined> {
+): Promise<GatewayPlan | KubecredError | undefined> {
   const { config, options, host } = state;
   const gateway = await attempt(() => findGateway(config, options));
   if (!gateway || gateway instanceof KubecredError) return gateway;

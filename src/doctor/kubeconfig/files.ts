@@ -59,7 +59,7 @@ async function examineFile(file: string, isOnly: boolean, host: Host): Promise<E
 }
 
 /** Finds and reads the kubeconfig files. Learns `config`. */
-export async function checkFiles(state: CheckState<never>): Promise<Result[]> {
+export async function checkKubeconfigFiles(state: CheckState<never>): Promise<Result[]> {
   const { options, host } = state;
   if (!readsKubeconfigFiles(options)) {
     state.config = await loadKubeconfig(options, host);

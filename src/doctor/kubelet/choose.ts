@@ -3,7 +3,7 @@ import { apiPath } from '../../kube/api.js';
 import { usageError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { type Result, skip } from '../result.js';
-import { type ProbeClient, parseAnswer } from './client.js';
+import { type ProbeClient, parseProbeAnswer } from './client.js';
 
 export interface PodRef {
   readonly namespace: string;
@@ -63,7 +63,7 @@ export function parseName(text: string, kind: 'pod' | 'node'): string[] {
 async function namedPod(client: ProbeClient, text: string, node: string | undefined): Promise<ChosenKubelet | Result> {
   const [name = '', namespace = client.session.target.namespace] = parseName(text, 'pod').reverse();
   const answer = await client.ask({ path: apiPath`/api/v1/namespaces/${namespace}/pods/${name}` });
-  const pod = parseAnswer(answer, podSchema);
+  const pod = parseProbeAnswer(answer, podSchema);
   // The right to read its log may be there anyway. If not, or if there is no such pod, the log says so.
   if (!pod) return { pod: { namespace, name } };
   const { nodeName } = pod.spec;
@@ -86,7 +86,7 @@ async function runningPod(
   // The server's cache has an index by node. Without it, a search of all namespaces reads every pod from etcd.
   const bound = node && !namespace ? 'resourceVersion=0' : `limit=${CANDIDATES}`;
   const path = `${collection}?${bound}&fieldSelector=${encodeURIComponent(fieldSelector)}`;
-  const pods = (parseAnswer(await client.ask({ path }), podsSchema)?.items ?? []).filter(
+  const pods = (parseProbeAnswer(await client.ask({ path }), podsSchema)?.items ?? []).filter(
     ({ metadata, spec }) => spec.nodeName && !metadata.deletionTimestamp && (!node || spec.nodeName === node),
   );
   const pod = pods.find(isReady) ?? pods[0];
@@ -110,7 +110,7 @@ export async function chooseKubelet(
   const own = await runningPod(client, client.session.target.namespace);
   if (own) return own;
   const answer = await client.ask({ path: `/api/v1/nodes?limit=${CANDIDATES}` });
-  const nodes = parseAnswer(answer, nodesSchema)?.items;
+  const nodes = parseProbeAnswer(answer, nodesSchema)?.items;
   if (!nodes) {
     const reason =
       answer.status === 403

@@ -8,7 +8,7 @@ import type { Fault } from './fault.js';
 import { loadCertificates } from './settings/certificates.js';
 
 /** One reason why a kubelet does not know the API server. */
-export interface Cause {
+export interface IdentityCause {
   readonly code: ErrorCode;
   readonly because: string;
   readonly evidence: string;
@@ -34,7 +34,7 @@ export async function inspectFiles({
   client: api,
   apiServer,
   kubelet,
-}: Fault): Promise<{ causes: Cause[]; notes: string[] }> {
+}: Fault): Promise<{ causes: IdentityCause[]; notes: string[] }> {
   const [client, ca] = await Promise.all([
     loadCertificates(apiServer, CERTIFICATE),
     loadCertificates(kubelet, CLIENT_CA),
@@ -43,7 +43,7 @@ export async function inspectFiles({
   const leaf = client?.certificates[0];
   if (!client || !leaf) return { causes: [], notes };
 
-  const causes: Cause[] = [];
+  const causes: IdentityCause[] = [];
   const now = api.session.host.clock.now();
   const { file, origin } = client;
   const fix = [

@@ -6,7 +6,7 @@ import { hasCode, KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
 import { commandInContext } from '../evidence/commands.js';
 
-export interface Answer {
+export interface ProbeAnswer {
   readonly status: number;
   readonly body: Buffer;
 }
@@ -21,7 +21,7 @@ export interface ProbeClient {
   /** Milliseconds for each answer. */
   readonly timeout: number;
   /** Any status is a result. */
-  ask(question: ProbeRequest): Promise<Answer>;
+  ask(question: ProbeRequest): Promise<ProbeAnswer>;
   /** For evidence that is good to have: nothing, unless the answer is a success of this shape. */
   tryGet<Schema extends v.GenericSchema>(
     question: ProbeRequest,
@@ -31,8 +31,8 @@ export interface ProbeClient {
   command(program: 'kubectl' | 'kubecred', ...words: readonly string[]): string;
 }
 
-export function parseAnswer<Schema extends v.GenericSchema>(
-  { status, body }: Answer,
+export function parseProbeAnswer<Schema extends v.GenericSchema>(
+  { status, body }: ProbeAnswer,
   schema: Schema,
 ): v.InferOutput<Schema> | undefined {
   const parsed = status < 300 ? v.safeParse(schema, parseJson(body.toString())) : undefined;
@@ -47,7 +47,7 @@ export function unanswered(error: unknown): undefined {
 
 export function createProbeClient(session: Session, timeout: number, signal: AbortSignal | undefined): ProbeClient {
   let hang: { readonly error: Error; readonly graceEnds: number } | undefined;
-  const ask = async (question: ProbeRequest): Promise<Answer> => {
+  const ask = async (question: ProbeRequest): Promise<ProbeAnswer> => {
     const left = hang ? Math.ceil(hang.graceEnds - performance.now()) : timeout;
     if (hang && left <= 0) throw hang.error;
     try {
@@ -62,7 +62,7 @@ export function createProbeClient(session: Session, timeout: number, signal: Abo
     session,
     timeout,
     ask,
-    tryGet: (question, schema) => ask(question).then((answer) => parseAnswer(answer, schema), unanswered),
+    tryGet: (question, schema) => ask(question).then((answer) => parseProbeAnswer(answer, schema), unanswered),
     command: (program, ...words) => commandInContext(session, program, ...words),
   };
 }

@@ -50,10 +50,10 @@ async function lookBehind({ client, subject, symptom }: Fault, kind: Kind): Prom
 }
 
 /** The fault's cause, and then those that it hides, so that one restart can fix them all. */
-export async function explain(fault: Fault, kind: Kind): Promise<KubecredError[]> {
+export async function explainFault(fault: Fault, kind: Kind): Promise<KubecredError[]> {
   const [error, symptom] = await Promise.all([EXPLANATIONS[kind](fault), lookBehind(fault, kind)]);
   if (!symptom || !isExplained(symptom.kind)) return [error];
-  const hidden = await explain({ ...fault, symptom }, symptom.kind);
+  const hidden = await explainFault({ ...fault, symptom }, symptom.kind);
   const evidence = ['The fault above hides this one, which will show once that is fixed'];
   return [error, ...hidden.map((next, index) => (index === 0 ? amend(next, { evidence }) : next))];
 }

@@ -1,13 +1,13 @@
 import type { KubecredError } from '../../core/error.js';
 import { clientCaSetting, wholeIdentity } from './advice.js';
-import { type Cause, CERTIFICATE, CLIENT_CA, inspectFiles, KEY } from './client-certificate.js';
+import { type IdentityCause, CERTIFICATE, CLIENT_CA, inspectFiles, KEY } from './client-certificate.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import { findApiServerSettings } from './settings/cluster.js';
 import type { ProgramSettings } from './settings/settings.js';
 
 const NO_CLIENT_CA = { code: 'kubelet-client-ca-missing', because: 'the kubelet has no client CA' } as const;
 
-function missingCertificate(apiServer: ProgramSettings): Cause[] {
+function missingCertificate(apiServer: ProgramSettings): IdentityCause[] {
   const lacking = [CERTIFICATE, KEY].filter((flag) => apiServer.get(flag)?.value === '');
   const [first] = lacking;
   if (!first) return [];
@@ -22,7 +22,7 @@ function missingCertificate(apiServer: ProgramSettings): Cause[] {
   ];
 }
 
-function missingClientCa(kubelet: ProgramSettings | undefined): Cause[] {
+function missingClientCa(kubelet: ProgramSettings | undefined): IdentityCause[] {
   const setting = kubelet?.get(CLIENT_CA);
   if (!kubelet || setting?.value !== '') return [];
   const evidence = `${kubelet.source} sets no clientCAFile or --${CLIENT_CA}`;

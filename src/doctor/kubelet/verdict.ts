@@ -53,8 +53,8 @@ export async function judge(fault: Fault, isPodNamed: boolean, guard: readonly s
     case 'not-found':
       return [fail(notFound(fault))];
     default: {
-      const { explain } = await import('./explain.js');
-      return (await explain(fault, symptom.kind)).map(fail);
+      const { explainFault } = await import('./explain.js');
+      return (await explainFault(fault, symptom.kind)).map(fail);
     }
   }
 }

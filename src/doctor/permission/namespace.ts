@@ -12,7 +12,7 @@ const listSchema = v.object({ items: v.array(v.object({ metadata: v.object({ nam
 const ONLY_NAMES = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json' };
 
 /** kubectl finds nothing in a namespace that does not exist, and reports no error. */
-export async function checkNamespace(state: SessionState): Promise<Result[]> {
+export async function checkNamespaceExists(state: SessionState): Promise<Result[]> {
   const { session, target, selection } = state;
   const { namespace } = target;
   if (namespace === 'default' || namespace === state.config.pod?.namespace) return [];

@@ -11,7 +11,7 @@ import { NO_TRUST } from '../../transport/trust.js';
 import type { CheckState, ContextFacts } from '../check.js';
 import { loadKubectlTrust } from '../evidence/certificates.js';
 import { isExpiring, lifetimeOf } from '../../credentials/expiry.js';
-import { examineEncoding, explainNamedFile, fileOf, streamNamedBy } from '../evidence/named-files.js';
+import { examineEncoding, explainNamedFile, pemFileOf, streamNamedBy } from '../evidence/named-files.js';
 import { attempt, fail, pass, type Result, skip, warning } from '../result.js';
 import { explainTls } from './explain.js';
 
@@ -54,7 +54,7 @@ export async function checkTrust(state: CheckState<ContextFacts | 'route'>): Pro
     trust instanceof KubecredError
       ? [explainNamedFile(trust, state)]
       : [
-          ...examineEncoding(fileOf(source), source?.origin, host),
+          ...examineEncoding(pemFileOf(source), source?.origin, host),
           ...(route.secure ? [] : [skip('the server address is plain http')]),
         ];
   if (options.offline) return insecure && route.secure ? [...results, ...describeTls(undefined, state)] : results;

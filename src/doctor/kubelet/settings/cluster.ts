@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { type ProbeClient, unanswered } from '../client.js';
-import { type Flags, parseFlagz, settingOf } from './flags.js';
+import { type ProgramFlags, parseFlagz, settingOf } from './flags.js';
 import { containerFlags } from './manifest.js';
 import type { ProgramSettings } from './settings.js';
 
@@ -9,7 +9,7 @@ const LABELS = ['component=kube-apiserver', 'k8s-app=kube-apiserver'];
 
 const podsSchema = v.object({ items: v.array(v.looseObject({ metadata: v.object({ name: v.string() }) })) });
 
-function toSettings(source: string, flags: Flags | undefined): ProgramSettings[] {
+function toSettings(source: string, flags: ProgramFlags | undefined): ProgramSettings[] {
   return flags ? [{ source, isLocal: false, get: (flag) => settingOf(flags, flag) }] : [];
 }
 

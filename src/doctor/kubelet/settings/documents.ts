@@ -1,7 +1,7 @@
 import { KubecredError, type Origin } from '../../../core/error.js';
 import { parseYaml, type YamlProblem } from '../../../kubeconfig/yaml.js';
 import { valueAt } from '../../kubeconfig/value-at.js';
-import { type Manifest, within } from './manifest.js';
+import { type LocatedObject, within } from './manifest.js';
 
 const MAX_DOCUMENTS = 100;
 
@@ -29,8 +29,8 @@ function syntaxError({ reason, line }: YamlProblem, text: string, file: string, 
   return invalid(`it holds ${what}`, { file, line: suspect + 1 + linesBefore });
 }
 
-function parseStream(text: string, file: string, firstLine: number): Manifest[] {
-  const manifests: Manifest[] = [];
+function parseStream(text: string, file: string, firstLine: number): LocatedObject[] {
+  const manifests: LocatedObject[] = [];
   for (let rest = text, offset = firstLine - 1; rest.trim() !== ''; ) {
     const before = offset;
     const parsed = parseYaml(rest.replace(/^\.\.\.(?=\s|$)/, ''));
@@ -45,7 +45,7 @@ function parseStream(text: string, file: string, firstLine: number): Manifest[] 
 }
 
 /** Every object of a YAML or JSON file: each document, each item of a list, and what kubeadm's ConfigMap holds. */
-export function parseManifests(text: string, file: string): Manifest[] {
+export function parseManifests(text: string, file: string): LocatedObject[] {
   return parseStream(text, file, 1).flatMap((manifest) => {
     const items = valueAt(manifest.value, ['items']);
     if (Array.isArray(items)) return items.map((_, index) => within(manifest, ['items', index]));

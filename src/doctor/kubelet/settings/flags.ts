@@ -3,7 +3,7 @@ import type { Program, Setting } from './settings.js';
 import type { Command } from './words.js';
 
 /** Settings by the names of their flags, from one command line or one configuration file. */
-export interface Flags {
+export interface ProgramFlags {
   readonly values: ReadonlyMap<string, Setting>;
   /** Whether a flag that is not here is sure to be unset. */
   readonly isComplete: boolean;
@@ -33,7 +33,7 @@ export function isNameOf(program: Program, text: string): boolean {
 }
 
 /** Reads flags as Kubernetes' programs do: `--a=b` or `--a b`, `_` for `-`, and the last one wins. */
-export function parseFlags(command: Command): Flags {
+export function parseProgramFlags(command: Command): ProgramFlags {
   const values = new Map<string, Setting>();
   let isComplete = true;
   for (let index = 0; index < command.length; index += 1) {
@@ -59,12 +59,12 @@ function parseSwitch(value: string): string {
   return /^(?:1|t|true)$/i.test(value) ? 'true' : /^(?:0|f|false)$/i.test(value) ? 'false' : value;
 }
 
-export function looksLike(program: Program, { values }: Flags): boolean {
+export function looksLike(program: Program, { values }: ProgramFlags): boolean {
   const has = (one: Program): boolean => [...values.keys()].some((name) => OWN_FLAGS[one].test(name));
   return has(program) && (program === 'kube-apiserver' || !has('kube-apiserver'));
 }
 
-function starts(program: Program, command: Command, flags: Flags): boolean {
+function starts(program: Program, command: Command, flags: ProgramFlags): boolean {
   if (flags.values.size === 0) return false;
   // Many programs have --kubeconfig, but only an API server has --etcd-servers.
   if (flags.values.has('etcd-servers')) return program === 'kube-apiserver';
@@ -75,15 +75,15 @@ function starts(program: Program, command: Command, flags: Flags): boolean {
 }
 
 /** The flags of the command that starts the program. Of several, such as `ps` lines, the one with the most. */
-export function findFlags(program: Program, commands: readonly Command[]): Flags | undefined {
+export function findFlags(program: Program, commands: readonly Command[]): ProgramFlags | undefined {
   const fitting = commands.flatMap((command) =>
-    [parseFlags(command)].filter((flags) => starts(program, command, flags)),
+    [parseProgramFlags(command)].filter((flags) => starts(program, command, flags)),
   );
   return fitting.sort((a, b) => b.values.size - a.values.size)[0];
 }
 
 /** The page that an API server with the feature ComponentFlagz serves. It picks its separator at random. */
-export function parseFlagz(text: string, file?: string): Flags | undefined {
+export function parseFlagz(text: string, file?: string): ProgramFlags | undefined {
   if (!/^\s{0,9}(?:kube-)?apiserver flagz?s?\b/.test(text)) return undefined;
   const entries = text.split('\n').flatMap((row, index): [string, Setting][] => {
     const [, name, value = ''] = /^([a-z][\w-]*)(?:[:= ](.*))?$/.exec(row) ?? [];
@@ -95,6 +95,6 @@ export function parseFlagz(text: string, file?: string): Flags | undefined {
 }
 
 /** A flag's value, `unset` if it is sure to be unset, or nothing. */
-export function settingOf({ values, isComplete, origin }: Flags, flag: string, unset = ''): Setting | undefined {
+export function settingOf({ values, isComplete, origin }: ProgramFlags, flag: string, unset = ''): Setting | undefined {
   return values.get(flag) ?? (isComplete ? { value: unset, origin } : undefined);
 }

@@ -4,10 +4,10 @@ import { KubecredError, systemCode } from '../../../core/error.js';
 import { fileProblem, MIB, readLimited } from '../../../core/files.js';
 import { quote } from '../../../core/text.js';
 import { abortable, withDeadline } from '../../../core/wait.js';
-import { type Flags, settingOf } from './flags.js';
+import { type ProgramFlags, settingOf } from './flags.js';
 import { KUBELET_FIELDS } from './manifest.js';
 import type { Program, Setting, ProgramSettings } from './settings.js';
-import { loadBeside, loadSource, parseYamlSource, type Source, toText } from './sources.js';
+import { loadBeside, loadProgramSource, parseYamlSource, type Source, toText } from './sources.js';
 
 const OPTIONS: Readonly<Record<Program, string>> = {
   'kube-apiserver': '--apiserver-flags',
@@ -38,13 +38,13 @@ function withFullPath(flag: string, setting: Setting | undefined): Setting | und
   return { ...setting, value: resolve(dirname(setting.origin.file), setting.value) };
 }
 
-async function loadConfiguration(file: string): Promise<Flags | undefined> {
+async function loadConfiguration(file: string): Promise<ProgramFlags | undefined> {
   const text = await loadBeside(file);
   return text === undefined ? undefined : parseYamlSource('kubelet', text, file).configuration;
 }
 
 /** What --config and --config-dir name, laid over one another. Nothing unless all of it is on this machine. */
-async function followConfiguration(command: Flags): Promise<Flags | undefined> {
+async function followConfiguration(command: ProgramFlags): Promise<ProgramFlags | undefined> {
   const [file, dir] = ['config', 'config-dir'].map((flag) => withFullPath(flag, command.values.get(flag))?.value);
   const names = dir ? await readdir(dir).catch(() => undefined) : [];
   const dropIns = names?.filter((name) => name.endsWith('.conf')).sort();
@@ -124,7 +124,7 @@ export async function loadSettings(
   if (program === 'kubelet' && /^\s{0,9}kubelet flag|\bFLAG: --/.test(text)) {
     throw invalid(["A kubelet's own list of its flags shows defaults where its configuration file decides"]);
   }
-  const source = await loadSource(program, text, file);
+  const source = await loadProgramSource(program, text, file);
   const { command, configuration } = source;
   if (program === 'kubelet' && (command ?? configuration)) return kubeletSettings(file, source);
   if (command) {
@@ -132,7 +132,7 @@ export async function loadSettings(
     return { source: file, isLocal: true, caveat, get: (flag) => withFullPath(flag, settingOf(command, flag)) };
   }
   const other = program === 'kubelet' ? 'kube-apiserver' : 'kubelet';
-  const swapped = await loadSource(other, text, file);
+  const swapped = await loadProgramSource(other, text, file);
   if (swapped.command ?? swapped.configuration)
     throw invalid([`It holds those of ${other}, which go with ${OPTIONS[other]}`]);
   throw invalid(text.trim() === '' ? ['It is empty'] : []);

@@ -2,13 +2,13 @@ import * as v from 'valibot';
 import type { Origin } from '../../../core/error.js';
 import type { YamlPath } from '../../../kubeconfig/yaml-lines.js';
 import { valueAt } from '../../kubeconfig/value-at.js';
-import { findFlags, type Flags, isNameOf } from './flags.js';
+import { findFlags, type ProgramFlags, isNameOf } from './flags.js';
 import type { Program, Setting } from './settings.js';
 import { expand, parseAssignments } from './variables.js';
 import { type Word, withScripts } from './words.js';
 
 /** A parsed object, and the way from a path in it to a line. An object from a server has no lines. */
-export interface Manifest {
+export interface LocatedObject {
   readonly value: unknown;
   readonly originOf: (path: YamlPath) => Origin | undefined;
 }
@@ -38,12 +38,12 @@ const FIELDS: Readonly<Record<string, readonly string[]>> = {
 
 export const KUBELET_FIELDS = Object.keys(FIELDS);
 
-export function within({ value, originOf }: Manifest, path: YamlPath): Manifest {
+export function within({ value, originOf }: LocatedObject, path: YamlPath): LocatedObject {
   return { value: valueAt(value, path), originOf: (rest) => originOf([...path, ...rest]) };
 }
 
 /** The flags of the container that runs the program, in a pod or in anything with a pod template. */
-export function containerFlags(program: Program, manifest: Manifest): Flags | undefined {
+export function containerFlags(program: Program, manifest: LocatedObject): ProgramFlags | undefined {
   const path = CONTAINERS.find((candidate) => valueAt(manifest.value, candidate)) ?? [];
   const parsed = v.safeParse(containersSchema, valueAt(manifest.value, path));
   const commands = (parsed.success ? parsed.output : []).flatMap((container, index) => {
@@ -66,7 +66,7 @@ export function containerFlags(program: Program, manifest: Manifest): Flags | un
 }
 
 /** A KubeletConfiguration, on its own or as /configz wraps it. */
-export function configurationFlags(outer: Manifest, isComplete: boolean): Flags | undefined {
+export function configurationFlags(outer: LocatedObject, isComplete: boolean): ProgramFlags | undefined {
   const isWrapped = valueAt(outer.value, ['kubeletconfig']) !== undefined;
   const manifest = isWrapped ? within(outer, ['kubeletconfig']) : outer;
   const kind = valueAt(manifest.value, ['kind']);

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { decodeText } from '../../../core/encoding.js';
 import { readBeside } from './beside.js';
 import { isYaml, parseManifests } from './documents.js';
-import { findFlags, type Flags, looksLike, parseFlags, parseFlagz } from './flags.js';
+import { findFlags, type ProgramFlags, looksLike, parseProgramFlags, parseFlagz } from './flags.js';
 import { configurationFlags, containerFlags } from './manifest.js';
 import type { Program } from './settings.js';
 import { isUnit, parseUnit } from './unit.js';
@@ -12,8 +12,8 @@ import { type Command, parseCommands, splitWord, type Word, withScripts } from '
 
 /** What one file holds for one program. */
 export interface Source {
-  readonly command?: Flags;
-  readonly configuration?: Flags;
+  readonly command?: ProgramFlags;
+  readonly configuration?: ProgramFlags;
 }
 
 const MAX_ENVIRONMENT_FILES = 16;
@@ -36,18 +36,18 @@ export function loadBeside(file: string): Promise<string | undefined> {
 }
 
 /** Variables alone are a part of a command line, unless they hold a flag that only the whole would have. */
-function variableFlags(program: Program, variables: Variables): Flags | undefined {
-  const flags = parseFlags([...variables.values()].flatMap(splitWord));
+function variableFlags(program: Program, variables: Variables): ProgramFlags | undefined {
+  const flags = parseProgramFlags([...variables.values()].flatMap(splitWord));
   const isNamed = program === 'kubelet' && [...variables.keys()].some((name) => name.startsWith('KUBELET_'));
   const fits = looksLike(program, flags) || (isNamed && flags.values.size > 0 && !looksLike('kube-apiserver', flags));
   return fits ? { ...flags, isComplete: flags.isComplete && flags.values.has('etcd-servers') } : undefined;
 }
 
-function commandFlags(program: Program, commands: readonly Command[], variables: Variables): Flags | undefined {
+function commandFlags(program: Program, commands: readonly Command[], variables: Variables): ProgramFlags | undefined {
   return findFlags(program, expand(commands.flatMap(withScripts), variables));
 }
 
-async function unitFlags(program: Program, text: string, file: string): Promise<Flags | undefined> {
+async function unitFlags(program: Program, text: string, file: string): Promise<ProgramFlags | undefined> {
   const { commands, environment, environmentFiles } = parseUnit(text, file);
   const fromFiles = await Promise.all(
     environmentFiles.slice(0, MAX_ENVIRONMENT_FILES).map(async (name): Promise<[string, Word][]> => {
@@ -71,7 +71,7 @@ export function parseYamlSource(program: Program, text: string, file: string): S
 }
 
 /** Finds a program's settings in a manifest, a configuration file, a unit, a script or a plain list of flags. */
-export async function loadSource(program: Program, text: string, file: string): Promise<Source> {
+export async function loadProgramSource(program: Program, text: string, file: string): Promise<Source> {
   if (isUnit(text)) return { command: await unitFlags(program, text, file) };
   if (isYaml(text)) return parseYamlSource(program, text, file);
   const flagz = parseFlagz(text, file);
