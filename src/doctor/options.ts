@@ -1,7 +1,7 @@
 import { acceptOptions, CONNECT_OPTIONS, type ConnectOptions, checkOptions } from '../client/options.js';
 import { usageError } from '../core/error.js';
 import { checkTypes, FLAG, type OptionNames, TEXT, TEXTS } from '../core/options.js';
-import { parseName } from './kubelet/choose.js';
+import { parseName } from './kubelet/name.js';
 import { parseRight } from './permission/right.js';
 
 /**

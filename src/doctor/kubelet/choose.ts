@@ -4,6 +4,7 @@ import { usageError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { type Result, skip } from '../result.js';
 import { type ProbeClient, parseProbeAnswer } from './client.js';
+import { parseName } from './name.js';
 
 export interface PodRef {
   readonly namespace: string;
@@ -46,18 +47,6 @@ function isReady({ status }: Pick<v.InferOutput<typeof nodeSchema>, 'status'>): 
 function kubeletOf({ metadata, spec }: Pod, namespace: string): ChosenKubelet {
   const pod = { namespace: metadata.namespace ?? namespace, name: metadata.name, container: spec.containers[0]?.name };
   return { node: spec.nodeName, pod };
-}
-
-/** `NAME`, `NAMESPACE/NAME`, or `pod/NAME` as `kubectl get -o name` prints it. */
-export function parseName(text: string, kind: 'pod' | 'node'): string[] {
-  const parts = text
-    .trim()
-    .replace(new RegExp(`^${kind}s?/`), '')
-    .split('/');
-  if (parts.length <= (kind === 'pod' ? 2 : 1) && parts.every((part) => /^[\w][\w.:-]{0,252}$/.test(part)))
-    return parts;
-  const forms = kind === 'pod' ? 'NAME or NAMESPACE/NAME' : 'NAME';
-  throw usageError(`${quote(text)} is not the name of a ${kind}`, `Write --${kind} ${forms}.`);
 }
 
 async function namedPod(client: ProbeClient, text: string, node: string | undefined): Promise<ChosenKubelet | Result> {

@@ -9,7 +9,7 @@ import type { Reply } from '../../transport/exchange.js';
 import type { SessionState } from '../check.js';
 import { proxyNameOf } from '../identity/foreign.js';
 import { attempt, fail, pass, type Result, skip, warn } from '../result.js';
-import { parseName } from './choose.js';
+import { parseName } from './name.js';
 
 const TOPIC = 'upgrade';
 
