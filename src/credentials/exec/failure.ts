@@ -11,6 +11,8 @@ export interface PluginFailure {
   /** Follows "the exec plugin failed:". Absent if its words name no known cause. */
   readonly cause?: string;
   readonly fix: string;
+  /** The fix is the plugin's own, so it is no guess although no cause is known. */
+  readonly isOwnAdvice?: boolean;
   /** Another profile might not have this fault. */
   readonly isAboutAccount?: boolean;
   /** After the fix, it no longer runs its second program. */
@@ -97,7 +99,7 @@ function untrustedIssuer({ program, flag }: Evidence): PluginFailure {
 function ownAdvice({ said, plugin, logIn }: Evidence, [advice]: RegExpExecArray): PluginFailure {
   const theirs = `Follow the plugin's own advice. It says: "${printable(maskForReport(advice.trim()), 260)}"`;
   const isAboutLogin = plugin && /\b(?:login|auth init|authenticate)\b/.test(advice) && !/--\s*scope/.test(advice);
-  if (!isAboutLogin) return { fix: theirs };
+  if (!isAboutLogin) return { fix: theirs, isOwnAdvice: true };
   return { cause: LOGIN_ENDED.test(said) ? 'its login has expired or was revoked' : 'it is not logged in', fix: logIn };
 }
 

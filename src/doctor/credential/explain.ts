@@ -205,7 +205,7 @@ function changeArguments(state: CheckState, args: readonly string[], advice: str
 function ownWords({ error, state, spec, said }: PluginEvidence): Explanation {
   const { host } = state;
   if (error.code !== 'exec-failed') return { fix: error.fix };
-  const { cause, fix: own, args, isAboutAccount } = explainFailure(said, spec, host);
+  const { cause, fix: own, args, isAboutAccount, isOwnAdvice } = explainFailure(said, spec, host);
   const caller = sudoCaller(host);
   const place = placeOf(host, 'ci', 'pod');
   const accounts = isAboutAccount ? findOtherAccounts(state) : undefined;
@@ -219,7 +219,7 @@ function ownWords({ error, state, spec, said }: PluginEvidence): Explanation {
     ],
     fix: caller ? `${fix}\nIf it works without sudo, leave sudo out, or keep your environment with sudo -E.` : fix,
     ...(args && { ...changeArguments(state, args, fix), otherwise: `${fix} That alone is not enough.` }),
-    isGuess: !cause && !fix.startsWith('Follow'),
+    isGuess: !cause && !isOwnAdvice,
   };
 }
 
