@@ -236,6 +236,19 @@ describe('bad input stops the run before the command starts', () => {
   });
 });
 
+test('--learn says in the file and in its output where the roles apply to every Secret', async () => {
+  const { send, scratch, run } = await limited(['--learn', 'roles']);
+  await send(`PUT ${SHOP}/secrets/sh.helm.release.v1.web.v2`);
+  await send('GET /api/v1/namespaces/billing/secrets/db');
+  const { stderr } = await run.stop();
+  for (const text of [stderr, readFileSync(scratch.path('roles'), 'utf8')]) {
+    expect(text.replace(/\s+/g, ' ').match(/These roles .*?\./g)).toEqual([
+      'These roles allow their holder to delete, read the values of, and update every Secret in the namespace "shop".',
+    ]);
+    expect(text).toContain('HELM_DRIVER=configmap');
+  }
+});
+
 test('--learn keeps an earlier file if the command sends no request, and leaves out what the server refused', async () => {
   const routes = { [`${SHOP}/secrets`]: (_, response) => response.writeHead(403).end() };
   const { send, scratch, run } = await limited(['--learn', 'roles'], { routes });

@@ -42,13 +42,20 @@ function deniedError(flags: string, access: Access, fix: string): KubecredError 
   return new KubecredError('policy-denied', summary, { fix, details });
 }
 
+/** What the rule for an access lets its holder do to every Secret, such as "delete". Nothing for a narrower rule. */
+export function effectOnAllSecrets(access: Access): string | undefined {
+  if ('path' in access || access.group || access.resource !== 'secrets' || access.name) return undefined;
+  if (access.verb === 'create') return undefined;
+  return READS.has(access.verb) ? 'read the values of' : access.verb.replace('deletecollection', 'delete');
+}
+
 /** What the rule for an access allows beyond what its caller may expect. Each is a sentence and a line break. */
 function cautions(access: Access, isDryRun: boolean): string {
   if ('path' in access) return '';
-  const { verb, group, resource, name, namespace } = access;
+  const { verb, namespace } = access;
   const lines = [];
-  if (group === '' && resource === 'secrets' && !name && verb !== 'create') {
-    const effect = READS.has(verb) ? 'read the values of' : verb.replace('deletecollection', 'delete');
+  const effect = effectOnAllSecrets(access);
+  if (effect) {
     lines.push(`The rule below lets the command ${effect} every Secret in the ${namespace ? 'namespace' : 'cluster'}.`);
   }
   if (isDryRun && !READS.has(verb)) {

@@ -5,7 +5,7 @@ import type { Access } from '../../kube/rbac.js';
 const RECORD_NAME = /^sh\.helm\.release\.v1\..+\.v(\d+)$/;
 
 export const HELM_NOTE =
-  'Helm stores each revision under a new name, so its rules apply to every Secret or ConfigMap of their namespace.';
+  'Helm stores each revision under a new name, so its rules apply to every Secret or ConfigMap of their namespace. With HELM_DRIVER=configmap it needs no Secret for that.';
 
 /** What later runs need in place of this access. There is nothing if it is not to one of Helm's records. */
 export function widenForHelm(access: Access): Access[] | undefined {

@@ -2,11 +2,12 @@
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
+import { quote } from '../../core/text.js';
 import { RBAC_GROUP } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
 import { type Access, type ResourceAccess, type Role, type Rule, ruleSchema } from '../../kube/rbac.js';
 import { PLAIN_JSON, readReply, type Stage, withHeaders } from '../exchange.js';
-import { isBaseline } from './authorize.js';
+import { effectOnAllSecrets, isBaseline } from './authorize.js';
 import { HELM_NOTE, widenForHelm } from './helm-records.js';
 import { planLeastRoles } from './least-roles.js';
 import { createRolesFile } from './roles-file.js';
@@ -56,6 +57,20 @@ function hiddenRights(stored: unknown, { namespace }: ResourceAccess): Access[] 
   return [{ verb: 'bind', group: RBAC_GROUP, resource, subresource: '', name: roleRef.name, namespace }];
 }
 
+/** A sentence for each namespace in which the roles apply to every Secret. */
+function describeSecretRights(accesses: readonly Access[]): string[] {
+  const effects = new Map<string, Set<string>>();
+  for (const access of accesses) {
+    const effect = effectOnAllSecrets(access);
+    if (!effect || 'path' in access) continue;
+    effects.set(access.namespace, (effects.get(access.namespace) ?? new Set<string>()).add(effect));
+  }
+  return [...effects].map(([namespace, all]) => {
+    const place = namespace ? `the namespace ${quote(namespace)}` : 'the cluster';
+    return `These roles allow their holder to ${new Intl.ListFormat('en').format([...all].sort())} every Secret in ${place}.`;
+  });
+}
+
 /** `namespace` is for a run that needs no right. */
 export function createLearner(file: string, namespace: string): Learner {
   const output = createRolesFile(file);
@@ -91,7 +106,7 @@ export function createLearner(file: string, namespace: string): Learner {
     const accesses = [...used.values()];
     const needed = accesses.flatMap((access) => widenForHelm(access) ?? access);
     const roles = needed.length > 0 ? planLeastRoles(name, needed) : [{ name, namespace, rules: [] }];
-    const notes = accesses.some(widenForHelm) ? [HELM_NOTE] : [];
+    const notes = [...describeSecretRights(needed), ...(accesses.some(widenForHelm) ? [HELM_NOTE] : [])];
     output.write(roles, notes);
     return { roles, notes };
   };
