@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
 import { findProgram, kubeconfigText, stdoutOf } from '../../lab/index.js';
-import { echoServer, machine, STATE } from '../gateway/support.js';
+import { echoServer, exportFor, machine, STATE, startAgent, startRun } from '../gateway/support.js';
 import { owned } from '../support/fixtures.js';
 import { describeNeeding } from '../support/needs.js';
 import { startAsUser, workstation } from './support.js';
@@ -138,6 +139,38 @@ describeNeeding(['bubblewrap'], 'a limit hides the logins', () => {
     const { stdout, stderr } = await startAsUser(scratch, script, options).result;
     expect(stdout + stderr).toContain('policy-denied');
     expect(server.seen).toEqual(['/api']);
+  });
+
+  test('no later kubeconfig is written where the command can read it', async () => {
+    const { scratch, options } = await workstation();
+    await startAgent(scratch, options);
+    const earlier = await exportFor(scratch, ['--dir', scratch.path('earlier')], options);
+    const script = 'echo ready; read file; cat "$file"';
+    const limited = scratch.startCli(['run', '--read-only', '--', 'sh', '-c', script], options);
+    await limited.waitFor(/ready/);
+    const attempt = (line) => scratch.cli(line.split(' '), { env: options.env });
+    const refused = ['agent env --dir later', 'run --dir later -- date', 'run --files --dir later -- date'];
+    for (const line of refused) expect((await attempt(line)).stderr, line).toContain('[isolate-exposes-kubeconfig]');
+    expect(readdirSync(scratch.path('later'), { recursive: true })).toEqual(['kubecred']);
+
+    // Its mount goes with a folder that is deleted.
+    await stdoutOf(attempt('agent env --dir earlier'));
+    rmSync(dirname(earlier), { recursive: true });
+    expect((await attempt('agent env --dir earlier')).stderr).toContain('[isolate-exposes-kubeconfig]');
+
+    mkdirSync(scratch.path('session'));
+    const other = await startRun(scratch, [], { env: { ...options.env, XDG_RUNTIME_DIR: scratch.path('session') } });
+    limited.child.stdin.end(`${other.file}\n`);
+    expect(await limited.result).toMatchObject({ stdout: 'ready\n', stderr: expect.stringContaining('No such file') });
+    await stdoutOf(attempt('agent env --dir later'));
+  });
+
+  test('under --isolate, that applies only to the folders that it shares', async () => {
+    const { scratch, options } = await workstation();
+    await startRun(scratch, ['--isolate'], options);
+    const attempt = (dir) => scratch.cli(['run', '--dir', dir, '--', 'date'], options);
+    expect((await attempt('inside')).stderr).toContain('[isolate-exposes-kubeconfig]');
+    await stdoutOf(attempt('../outside'));
   });
 
   test('a folder of logins is no place to run from', async () => {

@@ -23,12 +23,17 @@ function remove(path: string): void {
   ifPossible(() => isOwn(lstatSync(path)) && removeTree(path));
 }
 
-function abandonedIn(dir: string, space: string): string[] {
-  const names = (ifPossible(() => readdirSync(dir)) ?? []).filter((name) => {
+/** The entries of `dir` that are named for a process of this machine. */
+function claimsIn(dir: string): { readonly path: string; readonly pid: number }[] {
+  const space = processSpace();
+  return (ifPossible(() => readdirSync(dir)) ?? []).flatMap((name) => {
     const [, pid, itsSpace] = NAME.exec(name) ?? [];
-    return itsSpace === space && !isRunning(Number(pid));
+    return itsSpace === space ? { path: join(dir, name), pid: Number(pid) } : [];
   });
-  return names.map((name) => join(dir, name));
+}
+
+function abandonedIn(dir: string): string[] {
+  return claimsIn(dir).flatMap(({ path, pid }) => (isRunning(pid) ? [] : path));
 }
 
 /** The session's folder is in memory and goes at logout. After su, the variable may name another user's. */
@@ -47,6 +52,7 @@ export function locateRuntimeFolders(host: Host): string[] {
   return session ? [join(session, 'kubecred'), temporary] : [temporary];
 }
 
+/** It has a link to each run's folder, and a file for each sandbox: see sandbox/views.ts. */
 function locateRegister(host: Host): string {
   return join(locateStateFolder(host), 'runs');
 }
@@ -56,6 +62,25 @@ export function listRunFolders(host: Host): string[] {
   const register = locateRegister(host);
   const names = ifPossible(() => readdirSync(register)) ?? [];
   return names.flatMap((name) => ifPossible(() => readlinkSync(join(register, name))) ?? []);
+}
+
+/** The entries of processes that are running. */
+export function listRegister(host: Host): ReturnType<typeof claimsIn> {
+  return claimsIn(locateRegister(host)).filter(({ pid }) => isRunning(pid));
+}
+
+/** The path for a new entry of this process. Nothing with a read-only home. */
+export function createRegisterEntry(host: Host, name = createName()): string | undefined {
+  return ifPossible(
+    () => ensurePrivateFolder(locateStateFolder(host)) && join(ensurePrivateFolder(locateRegister(host)), name),
+  );
+}
+
+/** Has each sandbox that starts from now on hide the folder. Returns the function that ends that. */
+export function registerFolder(dir: string, host: Host): () => void {
+  const link = createRegisterEntry(host, NAME.test(basename(dir)) ? basename(dir) : undefined);
+  if (link) ifPossible(() => symlinkSync(dir, link, 'junction'));
+  return () => link && remove(link);
 }
 
 function createName(): string {
@@ -84,14 +109,13 @@ export function holdRuntimeFolders(host: Host): () => void {
 }
 
 /** Removes the folders of runs that were killed. */
-function removeAbandoned(register: string | undefined, parents: readonly string[]): void {
-  const space = processSpace();
-  for (const link of register ? abandonedIn(register, space) : []) {
+function removeAbandoned(register: string, parents: readonly string[]): void {
+  for (const link of abandonedIn(register)) {
     const target = ifPossible(() => readlinkSync(link));
     if (target && basename(target) === basename(link)) remove(target);
     remove(link);
   }
-  parents.flatMap((parent) => abandonedIn(parent, space)).forEach(remove);
+  parents.flatMap(abandonedIn).forEach(remove);
 }
 
 /** A private folder for one run, below `parent` or else in the runtime folder. */
@@ -100,16 +124,12 @@ export function createRunFolder(host: Host, parent?: string): RunFolder {
   const [runtime = ''] = runtimes;
   const place = parent ?? dirname(runtime);
   ensureParent(place);
-  const register = ifPossible(
-    () => ensurePrivateFolder(locateStateFolder(host)) && ensurePrivateFolder(locateRegister(host)),
-  );
-  removeAbandoned(register, [place, ...runtimes]);
+  removeAbandoned(locateRegister(host), [place, ...runtimes]);
 
   const claimed = parent === undefined ? claimIn(runtime) : undefined;
   const dir = claimed ?? join(place, createName());
   const folder = openPrivateFolder(dir);
-  const link = register && join(register, basename(dir));
-  if (link) ifPossible(() => symlinkSync(dir, link, 'junction'));
+  const unregister = registerFolder(dir, host);
   return {
     dir,
     write: (file, text) => folder.write(file, text),
@@ -118,7 +138,7 @@ export function createRunFolder(host: Host, parent?: string): RunFolder {
       ifPossible(() => folder.empty());
       folder.close();
       (claimed ? release : remove)(dir);
-      if (link) remove(link);
+      unregister();
     },
   };
 }

@@ -4,6 +4,7 @@ import { basename, join, resolve } from 'node:path';
 import type { ConnectOptions } from '../../client/options.js';
 import { usageError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
+import { locateStateFolder } from '../../credentials/state-folder.js';
 import { checkListable } from '../../kubeconfig/locate.js';
 import { type Kubeconfig, loadKubeconfig } from '../../kubeconfig/load.js';
 import { selectEntries } from '../../kubeconfig/select.js';
@@ -14,8 +15,9 @@ import type { Learner } from '../policy/learn.js';
 import { detectSandbox, sharedFolder } from '../sandbox.js';
 import { chooseSandbox } from '../sandbox/flags.js';
 import type { SandboxedCommand } from '../sandbox/plan.js';
+import { findExposure } from '../sandbox/views.js';
 import { pluginEnv, originalPaths } from '../sources.js';
-import { createRunFolder } from './folder.js';
+import { createRunFolder, type RunFolder } from './folder.js';
 import { RUN_VARIABLE } from './inside.js';
 import { checkLimitFlags, isLimited, type LimitFlags, type Limits, loadLimits } from './limits.js';
 import { resolveListenAddress } from './listen.js';
@@ -56,6 +58,17 @@ function chooseOffers(config: Kubeconfig, options: RunOptions, host: Host): Pick
   return { offers: offerAll(config, options, host), current };
 }
 
+/** The folder must be one that no other run's sandbox shows. */
+function createUnseenFolder(host: Host, parent?: string): RunFolder {
+  const folder = createRunFolder(host, parent);
+  const exposure = findExposure(folder.dir, host);
+  if (!exposure) return folder;
+  folder.remove();
+  if (parent !== undefined) throw exposure;
+  // That run has another TMPDIR or XDG_RUNTIME_DIR. Every sandbox hides the state folder.
+  return createUnseenFolder(host, locateStateFolder(host));
+}
+
 /** Makes a kubeconfig that needs no plugin, in a place that `command` can read. Closing it removes every trace. */
 export async function prepareRun(
   command: readonly string[],
@@ -85,7 +98,10 @@ export async function prepareRun(
   };
 
   const app = options.dir ? undefined : detectSandbox(command, base);
-  const folder = createRunFolder(base, options.dir ? resolve(base.cwd, options.dir) : app && sharedFolder(app, base));
+  const folder = createUnseenFolder(
+    base,
+    options.dir ? resolve(base.cwd, options.dir) : app && sharedFolder(app, base),
+  );
   const file = join(folder.dir, 'config');
   let limits: Limits | undefined;
   let supply: Supply | undefined;

@@ -11,7 +11,7 @@ import { locateKubeFolder } from './kubeconfigs.js';
 import type { Layout, LayoutInput, RunFiles } from './layout.js';
 import { isSecret, type LoginPath, loginPaths } from './login-path.js';
 import { planMasks } from './masks.js';
-import { bind, emptyFolder, formatMounts, type Mount, symlink, visibilityOf } from './mounts.js';
+import { bind, emptyFolder, type Mount, symlink, visibilityOf } from './mounts.js';
 import { foldersAbove, isInside, kindOfFile } from './paths.js';
 
 const WHOLE_MACHINE: Mount = { path: '/', args: ['--dev-bind', '/', '/'], shows: 'writable' };
@@ -103,7 +103,7 @@ function checkCanStart({ command, host }: LayoutInput, logins: readonly LoginPat
   });
 }
 
-export function planHiding(input: LayoutInput): (files: RunFiles) => Layout {
+export function planHiding(input: LayoutInput): (files: RunFiles, gateways: readonly LoginPath[]) => Layout {
   const { host, options, config } = input;
   const logins = [...input.logins.paths, ...terminalSockets(host)];
   checkCanStart(input, logins);
@@ -111,7 +111,7 @@ export function planHiding(input: LayoutInput): (files: RunFiles) => Layout {
     options.allowEnv?.includes(name) || !input.logins.holdsLogin(name, value);
   const variables = Object.fromEntries(Object.entries(host.env).filter(isKept));
 
-  return ({ kubeconfig, locked, variables: given }) => {
+  return ({ kubeconfig, locked, variables: given }, gateways) => {
     // A mount needs a folder to be made on, and a login may fill one later.
     for (const { path, kind } of logins) {
       if (kind === 'cache') ifPossible(() => mkdirSync(path, { recursive: true, mode: 0o700 }));
@@ -119,7 +119,7 @@ export function planHiding(input: LayoutInput): (files: RunFiles) => Layout {
     // A person may start tmux later, for the terminal in which to answer.
     if (options.ask) ifPossible(() => mkdirSync(locateTmux(host), { mode: 0o700 }));
     const ownTmux = kindOfFile(locateTmux(host)) && { TMUX: undefined, TMUX_TMPDIR: dirname(kubeconfig) };
-    const masks = planMasks(logins, [WHOLE_MACHINE], [realPath(host.cwd), realPath(userHome(host))]);
+    const masks = planMasks([...logins, ...gateways], [WHOLE_MACHINE], [realPath(host.cwd), realPath(userHome(host))]);
     const masked = [WHOLE_MACHINE, ...masks.mounts];
     const unchangeable = [...locked, ...logins.flatMap(({ path, kind }) => (kind === 'trusted' ? path : []))]
       .map(realPath)
@@ -151,7 +151,7 @@ export function planHiding(input: LayoutInput): (files: RunFiles) => Layout {
     ];
     return {
       namespaces: namespaceOptions(),
-      mounts: formatMounts(mounts),
+      mounts,
       env: { ...variables, ...ownTmux, ...given },
       watched: masks.watched,
       // From a folder that was opened outside, every path leads around the mounts.

@@ -8,7 +8,7 @@ import type { Layout, LayoutInput, RunFiles } from './layout.js';
 import { isSecret, type LoginPath, loginPaths } from './login-path.js';
 import { listOtherLogins } from './logins.js';
 import { planMasks } from './masks.js';
-import { bind, emptyFolder, formatMounts, type Mount, symlink, visibilityOf } from './mounts.js';
+import { bind, emptyFolder, type Mount, symlink, visibilityOf } from './mounts.js';
 import { foldersAbove, isInside, linksTo, stepsTo } from './paths.js';
 import { checkShares, resolveShares, type Share } from './shares.js';
 import { findToolFiles, listPrograms } from './tools.js';
@@ -16,7 +16,7 @@ import { findToolFiles, listPrograms } from './tools.js';
 export interface Isolation {
   /** For exec plugins, which run outside and must not find anything that the command wrote. */
   readonly pluginHost: Pick<Host, 'env' | 'cwd'>;
-  readonly layOut: (files: RunFiles) => Layout;
+  readonly layOut: (files: RunFiles, gateways: readonly LoginPath[]) => Layout;
 }
 
 const SYSTEM = '/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix/store'.split(' ');
@@ -111,12 +111,12 @@ export function planIsolation(input: LayoutInput): Isolation {
   const path = envOf(host, 'PATH') ?? '/usr/bin:/bin';
   const passed = Object.entries(host.env).filter(([name]) => VARIABLES.test(name) || options.allowEnv?.includes(name));
 
-  const layOut = ({ kubeconfig, variables, locked }: RunFiles): Layout => {
+  const layOut = ({ kubeconfig, variables, locked }: RunFiles, gateways: readonly LoginPath[]): Layout => {
     const folder = dirname(kubeconfig);
     const own = bind(realPath(folder), 'writable');
     const shared = shares.map((share) => bind(share.path, share.writable ? 'writable' : 'read-only'));
     const shown = addTools([...systemMounts(realPath(home)), ...shared], input, logins);
-    const hidden = [...logins, ...loginPaths('private', 'a private file', '/', ...privateEntries('/etc'))];
+    const hidden = [...logins, ...gateways, ...loginPaths('private', 'a private file', '/', ...privateEntries('/etc'))];
     const masks = planMasks(hidden, shown, [...shares.map((share) => share.path), '/etc']);
     const aliases = [home, folder, ...shares.map(({ alias }) => alias)]
       .flatMap(linksTo)
@@ -131,7 +131,7 @@ export function planIsolation(input: LayoutInput): Isolation {
     ];
     return {
       namespaces: ['--unshare-all', '--cap-drop', 'ALL'],
-      mounts: formatMounts([...mounts, { path: '/', args: [], isSealed: true }]),
+      mounts: [...mounts, { path: '/', args: [], isSealed: true }],
       env: { ...Object.fromEntries(passed), ...variables, HOME: home, PATH: path },
       watched: masks.watched,
       mayInherit: () => false,

@@ -6,6 +6,7 @@ import type { SandboxFlags } from './flags.js';
 import type { Kubeconfigs } from './kubeconfigs.js';
 import type { LoginPath } from './login-path.js';
 import type { Logins } from './logins.js';
+import type { Mount } from './mounts.js';
 
 export type Variables = Readonly<Record<string, string | undefined>>;
 
@@ -28,9 +29,9 @@ export interface RunFiles {
 }
 
 export interface Layout {
-  /** Options of bubblewrap, like `mounts`. */
+  /** Options of bubblewrap. */
   readonly namespaces: readonly string[];
-  readonly mounts: readonly string[];
+  readonly mounts: readonly Mount[];
   /** Variables are not passed as arguments, which any user could read. */
   readonly env: Variables;
   readonly watched: readonly LoginPath[];

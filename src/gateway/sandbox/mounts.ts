@@ -29,8 +29,8 @@ export function symlink(path: string, target: string): Mount {
 }
 
 /** How the real file at `path` appears among these mounts, if it does. */
-export function visibilityOf(path: string, mounts: readonly Mount[]): Mount['shows'] {
-  let nearest: Mount | undefined;
+export function visibilityOf(path: string, mounts: readonly Omit<Mount, 'args'>[]): Mount['shows'] {
+  let nearest: Omit<Mount, 'args'> | undefined;
   for (const mount of mounts) {
     if (isInside(path, mount.path) && mount.path.length >= (nearest?.path.length ?? 0)) nearest = mount;
   }

@@ -1,5 +1,6 @@
 // The sandboxes of `run`, made with bubblewrap. A limit hides the logins, and `--isolate` shows only what is asked for.
 // The way in is `planSandbox`.
+import { dirname } from 'node:path';
 import type { KubecredError } from '../../core/error.js';
 import { realPath } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
@@ -12,8 +13,11 @@ import { parseHostRule } from './hosts.js';
 import { planIsolation } from './isolate.js';
 import { loadKubeconfigs } from './kubeconfigs.js';
 import type { Layout, LayoutInput, RunFiles } from './layout.js';
+import type { LoginPath } from './login-path.js';
 import { listLogins } from './logins.js';
+import { formatMounts, visibilityOf } from './mounts.js';
 import { createNetwork, type Network } from './network.js';
+import { createViewRecord } from './views.js';
 import { type LoginWatch, watchLogins } from './watch.js';
 
 export interface SandboxRequest extends Pick<LayoutInput, 'command' | 'config' | 'options' | 'host'> {
@@ -59,6 +63,18 @@ export async function planSandbox(kind: SandboxKind, request: SandboxRequest): P
     kind === 'isolate' ? planIsolation(input) : { pluginHost: undefined, layOut: planHiding(input) };
   const file = locateBubblewrap(kind, { ...host, ...pluginHost });
 
+  const view = createViewRecord(host);
+  /** `later` are the folders that other gateways have made since the plan, as during this run's login. */
+  const layOutRecorded = (files: RunFiles, later: readonly LoginPath[] = []): Layout => {
+    const layout = layOut(files, later);
+    view.write(layout.mounts);
+    const known = new Set([dirname(files.kubeconfig), ...[...gateways.folders, ...later].map(({ path }) => path)]);
+    const missed = listGatewayFolders(host).folders.filter(
+      ({ path }) => !known.has(path) && visibilityOf(realPath(path), layout.mounts),
+    );
+    return missed.length > 0 ? layOutRecorded(files, [...later, ...missed]) : layout;
+  };
+
   let release: (() => void) | undefined;
   let watch: LoginWatch | undefined;
   let network: Network | undefined;
@@ -66,14 +82,14 @@ export async function planSandbox(kind: SandboxKind, request: SandboxRequest): P
     pluginHost,
     async wrap(files) {
       release = holdRuntimeFolders(host);
-      const { namespaces, mounts, env, watched, mayInherit } = layOut(files);
+      const { namespaces, mounts, env, watched, mayInherit } = layOutRecorded(files);
       watch = watchLogins(watched);
       if (kind === 'isolate') network = await createNetwork(files.kubeconfig, { rules, host, onProblem });
       return {
         kind,
         command,
         file,
-        options: [...namespaces, ...mounts, '--die-with-parent', '--chdir', realPath(host.cwd)],
+        options: [...namespaces, ...formatMounts(mounts), '--die-with-parent', '--chdir', realPath(host.cwd)],
         env: { ...env, ...network?.variables },
         network,
         mayInherit,
@@ -85,6 +101,7 @@ export async function planSandbox(kind: SandboxKind, request: SandboxRequest): P
       network?.close();
       watch?.close();
       release?.();
+      view.remove();
     },
   };
 }
