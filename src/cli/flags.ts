@@ -4,6 +4,7 @@ import { parseDuration } from '../core/duration.js';
 import { usageError } from '../core/error.js';
 import type { TraceEvent } from '../core/host.js';
 import { redact } from '../core/redact.js';
+import { createHostChecks } from './host-checks.js';
 import { colorsFor } from './output.js';
 
 /** On the command line, a kubeconfig is always a path. */
@@ -97,5 +98,5 @@ export const tracing = { onEvent: trace };
 export function connectOptions(command: Command): CliOptions {
   if (command.parent) return connectOptions(command.parent);
   const { asGroup, verbose, ...flags } = command.opts<ConnectionFlags>();
-  return { ...flags, asGroups: asGroup, host: verbose ? tracing : {} };
+  return { ...flags, asGroups: asGroup, host: { ...createHostChecks(flags.kubeconfig), ...(verbose && tracing) } };
 }

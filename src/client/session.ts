@@ -1,6 +1,7 @@
 // The client layer joins a login to a pool of connections. `createSession` is the way in. `fetch` and `upgrade` are built
 // on a session, and each step of sending is a middleware in its list.
 import type { Host } from '../core/host.js';
+import { CHECK_REQUEST } from '../core/host-checks.js';
 import { createDeadline } from '../core/wait.js';
 import type { CredentialCache } from '../credentials/cache.js';
 import type { LoginMethod, MethodOptions } from '../credentials/method.js';
@@ -37,8 +38,13 @@ export interface SessionOptions extends Pick<ConnectOptions, 'requestTimeout'>, 
   readonly credentials?: CredentialCache;
 }
 
+export interface ChecksRequests {
+  /** Rejects if `request` must not be sent. Its path is below the server. A gateway's `send` does not pass it. */
+  readonly [CHECK_REQUEST]?: (session: Session, request: FollowedRequest) => Promise<void> | undefined;
+}
+
 /** Reads, runs and opens nothing until the first request. */
-export function createSession(target: Target, host: Host, options: SessionOptions = {}): Session {
+export function createSession(target: Target, host: Host & ChecksRequests, options: SessionOptions = {}): Session {
   const method = resolveMethod(target, host, options);
   const { requestTimeout = 0, credentials = createCredentials(method, target, host) } = options;
   const route = resolveRoute(target.endpoint, host);
@@ -51,6 +57,8 @@ export function createSession(target: Target, host: Host, options: SessionOption
 
   const request = async (given: FollowedRequest): Promise<FollowedReply> => {
     const outgoing = { ...given, path: resolvePath(route, given.path) };
+    const checked = host[CHECK_REQUEST]?.(session, { ...given, path: outgoing.path.slice(route.prefix.length) });
+    if (checked) await checked;
     if (requestTimeout === 0) return follow(send, route, outgoing, pool.closed);
     // Logging in has a time limit of its own.
     await credentials.get(given.signal);
@@ -71,7 +79,7 @@ export function createSession(target: Target, host: Host, options: SessionOption
     pool.close();
     return credentials.close();
   };
-  return {
+  const session = {
     target,
     route,
     host,
@@ -82,6 +90,7 @@ export function createSession(target: Target, host: Host, options: SessionOption
     request: releaseBody(request),
     close,
   };
+  return session;
 }
 
 /** Reads the files that the target names, so that a bad one fails at once. No plugin runs, and nothing is dialled. */

@@ -4,7 +4,7 @@ import { delimiter } from 'node:path';
 import { KubecredError } from '../core/error.js';
 import { envOf, type Host } from '../core/host.js';
 import { quote } from '../core/text.js';
-import { type Kubeconfig, loadKubeconfig, loadKubeconfigFile } from '../kubeconfig/load.js';
+import { type Kubeconfig, loadKubeconfigFile } from '../kubeconfig/load.js';
 import { mergeKubeconfigs } from '../kubeconfig/merge.js';
 import type { KubeconfigFile } from '../kubeconfig/parse.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
@@ -106,9 +106,4 @@ export async function resolveOriginal(
     target: resolveTarget(originals, { ...options, context, cluster: undefined, namespace }, host),
     host,
   };
-}
-
-/** As {@link resolveOriginal}, for the kubeconfig that kubectl would read. */
-export async function loadOriginalTarget(options: TargetOptions, shell: Host): Promise<Original> {
-  return resolveOriginal(await loadKubeconfig(options, shell), options, shell);
 }

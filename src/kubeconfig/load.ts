@@ -1,6 +1,7 @@
 import { KubecredError, systemCode } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { envOf, type Host } from '../core/host.js';
+import { CHECK_FILE } from '../core/host-checks.js';
 import { printable, shellCommand, usesPowerShell } from '../core/text.js';
 import { loadPodAccount, type PodAccount } from './in-cluster.js';
 import { type Location, locateKubeconfig } from './locate.js';
@@ -15,6 +16,11 @@ const MAX_KUBECONFIG_BYTES = 64 * MIB;
 export interface Kubeconfig extends MergedKubeconfig {
   readonly location: Location;
   readonly pod?: PodAccount;
+}
+
+export interface ChecksFiles {
+  /** Rejects if a file that was read must not be used. */
+  readonly [CHECK_FILE]?: (file: KubeconfigFile) => Promise<void> | undefined;
 }
 
 /** For a target that options alone describe. */
@@ -99,7 +105,7 @@ export function readsKubeconfigFiles({ kubeconfig, kubeconfigText, credentials }
 }
 
 /** Reads and merges the files that kubectl would. Only a file named by the option has to exist. */
-export async function loadKubeconfig(options: SourceOptions, host: Host): Promise<Kubeconfig> {
+export async function loadKubeconfig(options: SourceOptions, host: Host & ChecksFiles): Promise<Kubeconfig> {
   const { kubeconfigText: text, trusted } = options;
   const location = locateKubeconfig(readsKubeconfigFiles(options) && options.kubeconfig, host);
   if (typeof text === 'string') {
@@ -113,6 +119,7 @@ export async function loadKubeconfig(options: SourceOptions, host: Host): Promis
     const file = await loadKubeconfigFile(path);
     if (!file) continue;
     host.onEvent?.({ step: 'kubeconfig', message: `read ${printable(path)}` });
+    await host[CHECK_FILE]?.(file);
     files.push(file);
   }
   if (location.source === 'option' && files.length === 0) throw notFoundError(location);

@@ -88,7 +88,7 @@ export function markCluster(
 }
 
 /** The path is that of a context on the agent's shared port. */
-function isLoopbackGateway(server: string): boolean {
+export function isLoopbackGateway(server: string): boolean {
   return /^https:\/\/127\.0\.0\.1:\d+(?:\/kubecred\/\w+)?\/?$/.test(server);
 }
 

@@ -17,6 +17,7 @@ import {
   readYaml,
   STATE,
   setContexts,
+  shellPlugin,
   startAgent,
   stream,
 } from './support.js';
@@ -175,6 +176,31 @@ describe('a kubeconfig for an app', () => {
     ]);
     expect((await scratch.cli(['agent', 'env', '--dir', 'app'])).stderr).toContain('The user "kubecred:b" was changed');
     expect((await agentStatus(scratch)).warnings).toEqual([]);
+  });
+
+  test("is refused by kubecred's commands while it holds a plugin, also after it was revoked", async () => {
+    const { scratch } = await agentFor(['a']);
+    const exported = await exportFor(scratch, ['--dir', 'app']);
+    const env = { KUBECONFIG: exported };
+    await stdoutOf(scratch.cli(['whoami'], { env }));
+    const user = await shellPlugin(scratch, 'token', 'echo ran > "$HOME/ran"');
+    const [withPlugin, withSource] = [readYaml(exported), readYaml(exported)];
+    withPlugin.users[0].user = user;
+    withSource.clusters[0].cluster.extensions[0].extension.sources = [scratch.path('app/other')];
+    await scratch.write('app/other', stringify({ ...withPlugin, clusters: [] }));
+    rmSync(exported);
+    await until(async () => !(await agentStatus(scratch)).kubeconfigs.includes(exported));
+    for (const [content, line] of [
+      [withPlugin, 'whoami'],
+      [withPlugin, 'doctor'],
+      [withPlugin, 'run -- date'],
+      [withSource, 'run --files -- date'],
+    ]) {
+      writeFileSync(exported, stringify(content));
+      const { stdout, stderr } = await scratch.cli(line.split(' '), { env });
+      expect(stdout + stderr, line).toContain('agent-app-kubeconfig-changed');
+    }
+    expect(readdirSync(scratch.home)).not.toContain('ran');
   });
 
   test("is not rewritten while kubectl's lock is held, and requests go on meanwhile", async () => {

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import * as net from 'node:net';
 import * as tls from 'node:tls';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { CLI, fetchBinaries, stdoutOf, until } from '../../lab/index.js';
+import { CLI, fetchBinaries, kubeconfigText, stdoutOf, until } from '../../lab/index.js';
 import { createHost } from '../../src/core/host.js';
 import { createLoopbackCertificate } from '../../src/gateway/certificate.js';
 import { createGateway } from '../../src/gateway/server.js';
@@ -193,6 +193,30 @@ describe('a policy given to agent env', () => {
     const env = { KUBECONFIG: scratch.path(STATE, 'agent/blocked') };
     await startAgent(scratch, { env });
     expect(await agentStatus(scratch, { env })).toMatchObject({ contexts: [{ name: 'lab' }], warnings: [] });
+  });
+
+  test('keeps a shell, as it does a run, from adding a context or ending every login', async () => {
+    const { scratch, server } = await agent();
+    const source = scratch.path('home/.kube/config');
+    await scratch.write('team.yaml', kubeconfigText({ name: 'team', cluster: server.cluster, user: { token: 't' } }));
+    const kept = await scratch.write(`${STATE}/doks/token`, 'stored');
+    const before = readFileSync(source, 'utf8');
+    const script = [
+      'logout --all',
+      'login --from team.yaml --yes',
+      `login --from team.yaml --yes --kubeconfig ${source}`,
+      `login new --server ${server.url} --oidc-issuer-url ${server.url} --oidc-client-id c`,
+    ]
+      .map((line) => `${CLI} ${line}`)
+      .join('; ');
+    const env = { KUBECONFIG: await exportFor(scratch, ['--read-only']) };
+    const inRun = (prefix) => scratch.cli(['run', '--read-only', '--no-isolate', '--', 'sh', '-c', prefix + script]);
+    for (const result of [scratch.run('sh', ['-c', script], { env }), inRun(''), inRun('unset KUBECONFIG; ')]) {
+      expect((await result).stderr.match(/\[policy-denied\]/g)).toHaveLength(4);
+    }
+    expect([readFileSync(source, 'utf8'), readFileSync(kept, 'utf8'), server.seen]).toEqual([before, 'stored', []]);
+    await stdoutOf(scratch.cli(['run', '--', CLI, 'login', '--from', 'team.yaml', '--yes']));
+    expect(readFileSync(source, 'utf8')).toContain('team');
   });
 
   test('limits one shell, which neither a start-up file nor run --files undoes', async () => {

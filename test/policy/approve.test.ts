@@ -283,6 +283,33 @@ test('a guard holds writes from shells, apps and run, under any name, across res
   expect((await paint(shell)).status).toBe(200);
 });
 
+test("a guard stops kubecred's own writes from an agent's shell, through the gateway or around it", async () => {
+  const { scratch, name, base, stored } = await setUp();
+  const env = { KUBECONFIG: await startAgent(scratch) };
+  await stdoutOf(scratch.cli(['agent', 'guard', 'prod']));
+  const source = scratch.path('home/.kube/config');
+  const issue = 'issue serviceaccount made --clusterrole view --out made.yaml';
+  const link = `link add east --for flux -n ${name} --clusterrole view --remote-namespace ${name} --renewer rolling --yes`;
+  const refusals = {
+    [issue]: 'approval-unavailable',
+    [`${issue} --kubeconfig ${source}`]: 'cluster-guarded',
+    [`${link} --remote-context prod`]: 'approval-unavailable',
+    [`${link} --kubeconfig ${source} --remote-kubeconfig ${source}`]: 'cluster-guarded',
+    [`request -X DELETE ${base}/configmaps/web --kubeconfig ${source}`]: 'cluster-guarded',
+  };
+  for (const [line, errorCode] of Object.entries(refusals)) {
+    const { code, stderr } = await scratch.cli(line.split(' '), { env });
+    expect([code, stderr], line).toEqual([1, expect.stringContaining(`[${errorCode}]`)]);
+    expect(stderr, line).toContain('kubecred approve --context prod --for 10m');
+  }
+  const { body: accounts } = await cluster.request('GET', '/api/v1/serviceaccounts');
+  expect(accounts.items.filter(({ metadata }) => metadata.name !== 'web')).toEqual([]);
+  expect((await stored()).data.colour).toBe('red');
+  await stdoutOf(scratch.cli(`${issue} --kubeconfig ${source} --dry-run`.split(' '), { env }));
+  await stdoutOf(scratch.cli(['approve', '--context', 'prod', '--for', '10m'], { env }));
+  await stdoutOf(scratch.cli(`${issue} --kubeconfig ${source}`.split(' '), { env }));
+});
+
 test('can-i says yes only where the server and the policy both do', async () => {
   const { scratch, name, kubectl } = await setUp();
   const { file } = await startRun(scratch, ['--read-only', '--no-isolate', '--only-namespace', name]);

@@ -10,6 +10,7 @@ import {
   until,
 } from '../../lab/index.js';
 import { signCertificate } from '../../src/pki/create.js';
+import { startAgent } from '../gateway/support.js';
 import { failed, modeOf, read, succeeded } from '../issue/support.js';
 import { pendingRequests } from '../issue/user.js';
 import { examples, runShellExample } from '../support/examples.js';
@@ -203,10 +204,26 @@ describeNeeding(['controller-manager'], 'renew', () => {
     const listed = JSON.parse(succeeded(await run('run -- kubecred list -o json')).stdout);
     expect(listed.contexts).toMatchObject([{ name: 'lab', method: 'certificate', expiry: 'expiring' }]);
     const limited = await run('run --read-only --no-isolate -- kubecred renew');
-    failed(limited, 'gateway-marker-invalid');
+    failed(limited, 'policy-denied');
     expect(daysLeft(certificate())).toBe(3);
     succeeded(await run('run -- kubecred renew'));
     expect(daysLeft(certificate())).toBe(30);
+  });
+
+  test("in an agent's shell, a guarded cluster has to be unlocked first, and a timer is not held", async () => {
+    const { run, scratch, certificate, file } = await laptop(cluster, await admin());
+    const env = { KUBECONFIG: await startAgent(scratch, { env: { KUBECONFIG: file } }) };
+    succeeded(await run('agent guard lab'));
+    const text = read(file);
+    for (const line of ['renew', `renew --kubeconfig ${file}`]) {
+      expect(failed(await run(line, env), 'cluster-guarded')).toContain('kubecred approve --context lab --for 10m');
+    }
+    expect([read(file), await pendingRequests(cluster)]).toEqual([text, []]);
+    succeeded(await run('renew'));
+    const { serialNumber } = certificate();
+    succeeded(await run('approve --context lab --for 10m', env));
+    succeeded(await run('renew', env));
+    expect(certificate().serialNumber).not.toBe(serialNumber);
   });
 
   test('the examples of docs/renewing.md run', async () => {

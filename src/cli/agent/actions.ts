@@ -92,7 +92,7 @@ export async function status(options: CliOptions, { output }: { output?: string 
       sources,
       kubeconfigs,
       limits: limits.length > 0 ? limits : undefined,
-      guards: guards?.length ? guards : undefined,
+      guards: guards.length > 0 ? guards : undefined,
       contexts,
       warnings,
     };

@@ -1,18 +1,21 @@
-import { delimiter, join, resolve, sep } from 'node:path';
+import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { usageError } from '../../core/error.js';
 import { ifPossible, realPath } from '../../core/files.js';
 import { createHost, type Host } from '../../core/host.js';
 import { ensureParent, ensurePrivateFolder, writePrivate } from '../../core/private-folder.js';
 import { quote } from '../../core/text.js';
 import { isLimited } from '../../gateway/agent/limits.js';
-import type { Description } from '../../gateway/agent/protocol.js';
+import type { Output } from '../../gateway/agent/protocol.js';
 import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
 import { compareSources } from '../../gateway/agent/warnings.js';
 import { variablesOf } from '../../gateway/environment.js';
 import { isStream } from '../../gateway/policy/audit-file.js';
 import { loadPolicy, type PolicyFlags } from '../../gateway/policy/policy.js';
+import { registerFolder } from '../../gateway/run/folder.js';
 import { findEnclosingRun } from '../../gateway/run/inside.js';
 import { sharedFolder } from '../../gateway/sandbox.js';
+import { findExposure } from '../../gateway/sandbox/views.js';
+import { findLimitedFile } from '../../gateway/shell.js';
 import { checkListable, locateKubeconfig } from '../../kubeconfig/locate.js';
 import type { CliOptions } from '../flags.js';
 import { note, print, warn } from '../output.js';
@@ -47,11 +50,11 @@ function checkAuditPlace(audit: string, folder: string | undefined): void {
   throw usageError(`the app could change the audit file, which is in ${folder}`, 'Name a file outside that folder.');
 }
 
-/** The kubeconfig of this shell that limits it, or that did until it was revoked. */
-function findLimitedFile(agent: Description, host: Host, { folder, kubeconfig }: AgentPaths): string | undefined {
-  const limits = (path: string): boolean =>
-    agent.limits.some(({ file }) => file === path) || (path.startsWith(folder + sep) && path !== kubeconfig);
-  return locateKubeconfig(undefined, host).paths.find(limits);
+/** Calls `write`, unless the sandbox of a run shows the folder. */
+async function writeUnseen<T>(folder: string, host: Host, write: () => Promise<T>): Promise<T> {
+  const unregister = registerFolder(ensurePrivateFolder(folder), host);
+  const exposure = findExposure(folder, host);
+  return (exposure ? Promise.reject(exposure) : write()).finally(unregister);
 }
 
 /** The choices of context and namespace go to the sources, so that the shell stays where it is. */
@@ -127,7 +130,9 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
   checkListable(app?.file ?? paths.kubeconfig);
   if (limits.policy?.audit) checkAuditPlace(limits.policy.audit, folder);
   const agent = await needAgent(paths);
-  const limitedFile = findLimitedFile(agent, host, paths);
+  const limitedFile =
+    findLimitedFile(host) ??
+    locateKubeconfig(undefined, host).paths.find((path) => agent.limits.some(({ file }) => file === path));
   if (limitedFile && !dropsLimits && (app ? !limits.policy : !isLimited(limits))) {
     const fix = `To leave its limits first:\n  ${envCommand(shell, '--no-limits')}`;
     if (app) throw usageError('this shell is limited, and the app would not be', `Give the app limits too. ${fix}`);
@@ -146,10 +151,12 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
     if (limitedFile) await leave(host, paths).then(() => agent.ask('sync', {}));
     return print(formatExport(shell, 'KUBECONFIG', paths.kubeconfig));
   }
-  const granted = await agent.ask('grant', { app, shell: limitedFile, limits, dropsLimits });
+  const grant = (): Promise<Output<'grant'>> => agent.ask('grant', { app, shell: limitedFile, limits, dropsLimits });
+  const granted = await (app ? writeUnseen(dirname(app.file), host, grant) : grant());
   const holder = app ? 'The app' : 'This shell';
   if (granted.hadFlags && granted.flags)
     note(`${holder} has the limits ${granted.flags}. They stay until you give --no-limits.`);
   else if (granted.hadFlags) note(`${holder} had the limits ${granted.hadFlags}. It has none from here on.`);
+  if (app) note('The app can change this kubeconfig, so do not give it to a kubectl outside the app.');
   print(formatExport(shell, 'KUBECONFIG', granted.file));
 }

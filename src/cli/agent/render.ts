@@ -31,7 +31,7 @@ export function formatStatus(agent: Description, contexts: readonly ContextStatu
     `The agent is running (process ${agent.pid}), since ${formatMoment(new Date(agent.startedAt), Date.now())}.`,
     ...agent.sources.map((file) => `Follows ${printable(file)}`),
     ...agent.exports.map((file) => `Writes  ${printable([file, ...limitsOf(file)].join(' '))}`),
-    ...(agent.guards ?? []).map(({ context, server, unlockedUntil: until }) => {
+    ...agent.guards.map(({ context, server, unlockedUntil: until }) => {
       const unlocked = until ? `, unlocked until ${formatMoment(new Date(until), Date.now())}` : '';
       return `Guards  ${printable(context)} (${printable(server)})${unlocked}`;
     }),

@@ -1,18 +1,23 @@
 // `agent guard` and `approve --for`: the commands that change which writes wait.
-import { sep } from 'node:path';
 import { createSession } from '../../client/session.js';
 import { formatMoment } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
-import { listNames, quote, shellCommand } from '../../core/text.js';
+import { listNames, quote } from '../../core/text.js';
 import { findAgent } from '../../gateway/agent/control-client.js';
 import { locateAgent } from '../../gateway/agent/state.js';
-import { addressOf, describeCluster, findGuards, loadGuards, updateGuards } from '../../gateway/approval/guards.js';
-import { versionMismatchError } from '../../gateway/control/protocol.js';
+import {
+  addressOf,
+  describeCluster,
+  findGuards,
+  loadGuards,
+  unlockCommand,
+  updateGuards,
+} from '../../gateway/approval/guards.js';
 import { findEnclosingRun } from '../../gateway/run/inside.js';
+import { findLimitedFile } from '../../gateway/shell.js';
 import { resolveOriginal } from '../../gateway/sources.js';
 import { loadKubeconfig } from '../../kubeconfig/load.js';
-import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import type { CliOptions } from '../flags.js';
 import { note } from '../output.js';
 
@@ -21,10 +26,7 @@ const LOGIN_TIMEOUT_MS = 10_000;
 
 /** A program that is held must not be able to release itself. */
 export function checkIsOwnShell(host: Host, what: string): void {
-  const { folder, kubeconfig } = locateAgent(host);
-  const isLimited = locateKubeconfig(undefined, host).paths.some(
-    (path) => path.startsWith(folder + sep) && path !== kubeconfig,
-  );
+  const isLimited = findLimitedFile(host) !== undefined;
   if (!isLimited && !findEnclosingRun(host)) return;
   throw new KubecredError(
     'approval-from-inside',
@@ -51,9 +53,8 @@ export async function guard(options: CliOptions & { readonly context: string }, 
     return note(`${quote(context)} is no longer guarded.`);
   }
   if (findEnclosingRun(shell)) checkIsOwnShell(shell, 'set a guard');
-  // An agent that does not know guards would go on forwarding writes.
-  const agent = await findAgent(locateAgent(shell));
-  if (agent && !agent.guards) throw versionMismatchError();
+  // This fails for an agent of an earlier version, which would go on forwarding writes.
+  await findAgent(locateAgent(shell));
   const { target, host } = await resolveOriginal(await loadKubeconfig(options, shell), options, shell, {
     allowsLimited: true,
   });
@@ -64,9 +65,8 @@ export async function guard(options: CliOptions & { readonly context: string }, 
     guards: [...guards.filter((each) => each.context !== cluster.context || each.server !== cluster.server), cluster],
     unlocks: unlocks.filter((each) => each.context !== cluster.context && !each.guards.includes(cluster.context)),
   }));
-  const unlock = shellCommand('kubecred', 'approve', '--context', cluster.context, '--for', '10m');
   note(
-    `Each write or exec on ${quote(cluster.context)}, through the agent or kubecred run, now waits for an answer in:\n  kubecred approve\nTo allow them for a time:\n  ${unlock}`,
+    `Each write or exec on ${quote(cluster.context)}, through the agent or kubecred run, now waits for an answer in:\n  kubecred approve\nTo allow them for a time:\n  ${unlockCommand(cluster.context)}`,
   );
 }
 

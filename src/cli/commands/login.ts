@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { amend, hasCode, usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
+import { refuseLimitedShell } from '../../gateway/shell.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { addExamples, type CliOptions, single } from '../flags.js';
 import { interruptible } from '../interrupt.js';
@@ -49,6 +50,8 @@ async function run(command: Command, { from, yes, force }: Flags, signal: AbortS
   const shell = createHost(options.host);
   const given = givenOidcArgs(command, shell);
   const namesIssuer = given.some((arg) => arg.startsWith('--oidc-issuer-url='));
+  if (from === undefined && !options.server && !namesIssuer) return logInToContext(options, given, signal);
+  await refuseLimitedShell('add a context', options.kubeconfig, shell);
   if (from !== undefined) {
     if (options.server || namesIssuer)
       throw usageError('--from takes the server and the login from its file', 'Remove the other flags.');
@@ -62,7 +65,6 @@ async function run(command: Command, { from, yes, force }: Flags, signal: AbortS
     reportLogin(context, await logIn(target, shell, options, signal, given), shell);
     return noteIfNotCurrent(context, options, shell);
   }
-  if (!options.server && !namesIssuer) return logInToContext(options, given, signal);
   const stanza = await loadOidcStanza(command, shell);
   if (stanza) return addContext({ ...stanza, force }, shell, options, signal);
   const fix =

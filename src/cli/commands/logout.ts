@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
+import { refuseLimitedShell } from '../../gateway/shell.js';
 import { addExamples } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { optionsWithContext } from '../login/context-argument.js';
@@ -11,7 +12,10 @@ async function run(command: Command, all: boolean | undefined, signal: AbortSign
   const options = optionsWithContext(command);
   const shell = createHost(options.host);
   if (all && options.context) throw usageError('--all excludes a context', 'Give one of the two.');
-  if (all) return logOutOfAll(shell, options, signal);
+  if (all) {
+    await refuseLimitedShell('end every login', options.kubeconfig, shell);
+    return logOutOfAll(shell, options, signal);
+  }
   const chosen = await chooseLogin(options, shell, signal);
   return chosen.viaGateway ? logOutViaGateway(chosen, signal) : logOut(chosen.target, chosen.host, options, signal);
 }

@@ -3,6 +3,7 @@ import { formatDuration, formatMoment } from '../../core/duration.js';
 import { KubecredError, usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
 import { printable, printableLines, quote } from '../../core/text.js';
+import { refuseLimitedShell } from '../../gateway/shell.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import { listContexts } from '../../renew/list.js';
@@ -11,7 +12,7 @@ import { confirm } from '../confirm.js';
 import { addExamples, type CliOptions, connectOptions, duration } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { note, print, printError, warn } from '../output.js';
-import { loadSourceKubeconfig, refuseLimitedShell } from '../source-kubeconfig.js';
+import { loadSourceKubeconfig } from '../source-kubeconfig.js';
 
 interface Flags {
   readonly all?: boolean;
@@ -58,9 +59,9 @@ async function renew(named: string | undefined, flags: Flags, options: CliOption
   };
   const renewOne = async (context: string): Promise<void> => {
     const { requestTimeout } = options;
-    await refuseLimitedShell(options, context, host);
     printOutcome(context, await renewContext(load, context, host, { within, consent, requestTimeout, signal }));
   };
+  await refuseLimitedShell('renew a login', options.kubeconfig, host);
   const config = await load();
   if (!all) return renewOne(resolveTarget(config, { context: named ?? options.context }, host).context);
 

@@ -22,6 +22,8 @@ export const gatewayCodes = {
   'agent-kubeconfig-outdated': "A command read the agent's kubeconfig just before its context or namespace changed.",
   'agent-changes-discarded':
     "An app's or a limited shell's kubeconfig was changed, other than in its context or namespace.",
+  'agent-app-kubeconfig-changed':
+    "An app's kubeconfig holds something that the agent did not write, so it is not used.",
   'agent-login-waiting': 'A login in the agent has not finished, and may be waiting for a person.',
   'agent-too-many-contexts': 'The kubeconfig has more contexts than the agent serves.',
 } as const;

@@ -174,9 +174,9 @@ export function createExports(service: ServiceOptions, sources: Pick<ExportOptio
       for (const [name, entry] of all) {
         if (await entry.file.sync(now)) continue;
         all.delete(name);
-        // An app can delete its own file, and must not get one without limits in its place.
+        // An app can delete its own file, and must not get one without limits in its place, or pass one off as the user's.
         const stored = entry.file.stored();
-        if (stored.kind === 'app' && isLimited(stored)) revokedApps.set(name, limitsOf(stored));
+        if (stored.kind === 'app') revokedApps.set(name, limitsOf(stored));
         void revoke(entry);
       }
     },

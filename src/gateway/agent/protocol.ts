@@ -60,9 +60,8 @@ export const OPERATIONS = {
       startedAt: v.string(),
       sources: v.array(v.string()),
       exports: v.array(v.string()),
-      limits: v.optional(flagsSchema, []),
-      /** Absent from an agent that does not apply them. */
-      guards: v.optional(guardsSchema),
+      limits: flagsSchema,
+      guards: guardsSchema,
       /** This and the next three are the flags that it was started with. */
       kubeconfig: v.optional(v.string()),
       execTimeout: v.optional(v.number()),

@@ -52,7 +52,7 @@ const stateSchema = v.object({
   addresses: v.array(addressSchema),
   /** The kubeconfigs that it keeps up to date. */
   exports: v.array(exportSchema),
-  /** The limits of apps whose kubeconfig was deleted. */
+  /** The apps whose kubeconfig was deleted, with their limits. */
   revoked: v.optional(v.array(v.object({ file: v.string(), ...limitsSchema.entries })), []),
 });
 

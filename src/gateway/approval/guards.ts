@@ -9,12 +9,16 @@ import { hasCode, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { withLock } from '../../core/lock.js';
 import { ensurePrivateFolder, readPrivate } from '../../core/private-folder.js';
+import { shellCommand } from '../../core/text.js';
 import { writeAtomic } from '../../core/write.js';
 import { locateStateFolder } from '../../credentials/state-folder.js';
 import { callApi } from '../../kube/api.js';
 import { readPem } from '../../kubeconfig/named-files.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { parseCertificates } from '../../pki/certificates.js';
+import { isDryRun, takesDryRun } from '../policy/body.js';
+import { isWrite } from '../policy/needs.js';
+import type { RequestInfo } from '../policy/request-info.js';
 
 const guardSchema = v.object({
   context: v.string(),
@@ -69,6 +73,19 @@ export async function updateGuards(host: Host, change: (before: Guards) => Guard
   ensurePrivateFolder(locateStateFolder(host));
   const file = locateGuards(host);
   await withLock(file, () => writeAtomic(file, `${JSON.stringify(change(loadGuards(host)), null, 2)}\n`, 0o600));
+}
+
+export function isLifted({ context }: Guard, unlocks: readonly Unlock[]): boolean {
+  return unlocks.some(({ guards }) => guards.includes(context));
+}
+
+export function unlockCommand(context: string): string {
+  return shellCommand('kubecred', 'approve', '--context', context, '--for', '10m');
+}
+
+/** Whether a guard applies to a request that switches no protocol. A dry run of a create or an update changes nothing. */
+export function isGuardedRequest(info: RequestInfo, request: { method: string; url: string }): boolean {
+  return isWrite(info) && !(takesDryRun(info) && isDryRun(request, undefined));
 }
 
 /** Spellings of one address give the same text. */

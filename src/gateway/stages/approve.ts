@@ -5,15 +5,22 @@ import { formatDuration } from '../../core/duration.js';
 import { KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { readUpTo } from '../../core/streams.js';
-import { quote, shellCommand } from '../../core/text.js';
+import { quote } from '../../core/text.js';
 import { abortable, onAbort } from '../../core/wait.js';
 import { type Access, describeAccess } from '../../kube/rbac.js';
-import { addressOf, findGuards, type Guard, loadGuards } from '../approval/guards.js';
+import {
+  addressOf,
+  findGuards,
+  type Guard,
+  isGuardedRequest,
+  isLifted,
+  loadGuards,
+  unlockCommand,
+} from '../approval/guards.js';
 import { ANSWER_WITHIN_MS, askApprover, type HeldRequest } from '../approval/protocol.js';
 import { isVouchedFor, vouchFor } from '../approval/voucher.js';
 import { type Classification, type Exchange, MAX_OBJECT_BYTES, type Stage, withHeaders } from '../exchange.js';
 import type { Holder } from '../grants.js';
-import { isDryRun, takesDryRun } from '../policy/body.js';
 import { isWrite } from '../policy/needs.js';
 
 /** What a holder has been granted for some minutes. Its requests take turns, so that one answer covers those behind it. */
@@ -33,7 +40,7 @@ function describeNeeds(needs: readonly Access[], withName = true): string {
 
 function absentError({ grant: { context } }: Exchange, action: string, guards: readonly Guard[]): KubecredError {
   const reason = guards[0] ? `${quote(guards[0].context)} is guarded` : 'the policy has --ask';
-  const unlock = shellCommand('kubecred', 'approve', '--context', guards[0]?.context ?? context, '--for', '10m');
+  const unlock = unlockCommand(guards[0]?.context ?? context);
   return new KubecredError(
     'approval-unavailable',
     `you need approval to ${action}, and "kubecred approve" is not running`,
@@ -55,15 +62,15 @@ async function withWholeBody(exchange: Exchange): Promise<Exchange> {
   });
 }
 
-/** The guards that hold this request. A dry run of a create or an update changes nothing. */
+/** The guards that hold this request. */
 async function guardsAgainst(exchange: Exchange, guards: readonly Guard[]): Promise<Guard[]> {
   const { request, upgrades, grant } = exchange;
   // The outer gateway has the real cluster.
   if (guards.length === 0 || grant.isNested) return [];
   const classified = exchange.classify();
   if (!(classified instanceof KubecredError)) {
-    const isHarmless = !upgrades && takesDryRun(classified.info) && isDryRun(request, undefined);
-    if (isHarmless || !isWrite(classified.needs[0])) return [];
+    const { info, needs } = classified;
+    if (!(upgrades ? isWrite(needs[0]) : isGuardedRequest({ ...info, verb: needs[0].verb }, request))) return [];
   }
   const { session } = exchange.upstream();
   return findGuards(guards, grant.target instanceof KubecredError ? session.target : grant.target, session);
@@ -167,7 +174,7 @@ export function createApproveStage(host: Host): Stage {
     const address = addressOf(grant.server);
     const isUnlocked =
       unlocks.some(({ context, server }) => context === grant.context && server === address) ||
-      (!objection && guards.every((guard) => unlocks.some((unlock) => unlock.guards.includes(guard.context))));
+      (!objection && guards.every((guard) => isLifted(guard, unlocks)));
     const standing = isUnlocked
       ? 'unlocked by approve --for'
       : isVouchedFor(given, host) && 'yes, in an inner kubecred run';

@@ -1,0 +1,26 @@
+// What every command checks, whichever part of kubecred reads the kubeconfig or sends the request. The code of each
+// check is loaded only where it can apply.
+import type { ChecksRequests } from '../client/session.js';
+import { createHost } from '../core/host.js';
+import { CHECK_FILE, CHECK_REQUEST } from '../core/host-checks.js';
+import type { ChecksFiles } from '../kubeconfig/load.js';
+
+const APP_KUBECONFIG = /[\\/]kubecred[\\/]config$/;
+
+/** `kubeconfig` is the flag. */
+export function createHostChecks(kubeconfig: string | undefined): ChecksFiles & ChecksRequests {
+  let checkWrite: Promise<NonNullable<ChecksRequests[typeof CHECK_REQUEST]>> | undefined;
+  return {
+    [CHECK_FILE](file) {
+      if (!APP_KUBECONFIG.test(file.file)) return undefined;
+      return import('../gateway/agent/app-file.js').then(({ checkAppFile }) => checkAppFile(file, createHost()));
+    },
+    [CHECK_REQUEST](session, request) {
+      if (request.method === 'GET') return undefined;
+      checkWrite ??= import('../gateway/approval/own-writes.js').then(({ createWriteCheck }) =>
+        createWriteCheck(kubeconfig, createHost()),
+      );
+      return checkWrite.then((check) => check(session, request));
+    },
+  };
+}
