@@ -44,12 +44,7 @@ export function overridesLogin(options: TargetOptions): boolean {
 }
 
 /** The target of a named context, or why it has none. */
-export function resolveOffered(
-  config: Kubeconfig,
-  context: string,
-  options: TargetOptions,
-  host: Host,
-): Offer['target'] {
+function resolveOffered(config: Kubeconfig, context: string, options: TargetOptions, host: Host): Offer['target'] {
   try {
     return resolveTarget({ ...config, pod: undefined }, { ...options, context }, host);
   } catch (error) {

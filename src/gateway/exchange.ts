@@ -1,5 +1,5 @@
 // One request to the gateway, as the stages of pipeline.ts see it.
-import { type IncomingMessage, STATUS_CODES } from 'node:http';
+import { STATUS_CODES } from 'node:http';
 import { Readable } from 'node:stream';
 import type { KubecredError } from '../core/error.js';
 import { MIB } from '../core/files.js';
@@ -7,12 +7,12 @@ import { readUpTo } from '../core/streams.js';
 import type { Access } from '../kube/rbac.js';
 import type { HeaderMap, Reply } from '../transport/exchange.js';
 import type { Grant } from './grants.js';
-import type { RequestInfo } from './policy/request-info.js';
+import type { RequestHead, RequestInfo } from './policy/request-info.js';
 import type { Upstream } from './upstreams.js';
 
 export interface Exchange {
   /** Its body is read through `body`. */
-  readonly request: Pick<IncomingMessage, 'headers' | 'headersDistinct'> & { method: string; url: string };
+  readonly request: RequestHead;
   /** Whether the caller asked to switch protocols. */
   readonly upgrades: boolean;
   /** Fires when the caller disconnects before the end. */

@@ -1,31 +1,25 @@
 // What happens to each request, in order. A stage is one file of stages/.
-import type { KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Reply } from '../transport/exchange.js';
 import type { Next, Stage } from './exchange.js';
-import type { Grant } from './grants.js';
 import { createApproveStage } from './stages/approve.js';
 import { type Arrival, authenticate } from './stages/authenticate.js';
 import { authorizeStage } from './stages/authorize.js';
 import { createControlStage } from './stages/control.js';
 import { createExpiryStage } from './stages/expiry.js';
-import { createExplainStage } from './stages/explain.js';
+import { createExplainStage, type ExplainOptions } from './stages/explain.js';
 import { forward } from './stages/forward.js';
 import { journalStage } from './stages/journal.js';
 import { reviewStage } from './stages/review.js';
 import type { Upstreams } from './upstreams.js';
 
-export interface PipelineOptions {
+export interface PipelineOptions extends ExplainOptions {
   readonly host: Host;
   readonly upstreams: Upstreams;
   /** Milliseconds for a server to begin its answer. */
   readonly requestTimeout?: number;
   /** They see each request that is allowed, just before it is forwarded. */
   readonly observers?: readonly Stage[];
-  /** Gets a failure in full where the caller gets only its summary. */
-  readonly onProblem: (error: KubecredError) => void;
-  /** What to do when a login needs a person, and it has no terminal while the gateway serves. */
-  readonly terminalFix: (grant: Grant) => string;
 }
 
 export function createPipeline(options: PipelineOptions): (arrival: Arrival) => Promise<Reply> {

@@ -4,9 +4,9 @@ import { delimiter } from 'node:path';
 import { KubecredError } from '../core/error.js';
 import { envOf, type Host } from '../core/host.js';
 import { quote } from '../core/text.js';
-import { type Kubeconfig, loadKubeconfigFile } from '../kubeconfig/load.js';
+import { type Kubeconfig, readKubeconfigBytes } from '../kubeconfig/load.js';
 import { mergeKubeconfigs } from '../kubeconfig/merge.js';
-import type { KubeconfigFile } from '../kubeconfig/parse.js';
+import { type KubeconfigFile, parseKubeconfigBytes } from '../kubeconfig/parse.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
 import type { Target, TargetOptions } from '../kubeconfig/target.js';
 import {
@@ -35,12 +35,17 @@ function without<Value>(map: ReadonlyMap<string, Value>, drops: (value: Value) =
   return new Map([...map].filter(([, value]) => !drops(value)));
 }
 
-/** Merges `paths` as if no gateway's entries had ever been copied into them. */
-export async function loadOriginals(paths: readonly string[]): Promise<Kubeconfig> {
+/** Merges `paths` as if no gateway's entries had ever been copied into them. `known` files are not parsed again. */
+export async function loadOriginals(
+  paths: readonly string[],
+  known: readonly KubeconfigFile[] = [],
+): Promise<Kubeconfig> {
   const files: KubeconfigFile[] = [];
   for (const path of paths) {
-    const file = await loadKubeconfigFile(path);
-    if (file) files.push(file);
+    const bytes = await readKubeconfigBytes(path);
+    const isSame = ({ file, document }: KubeconfigFile): boolean =>
+      file === path && document.text + document.rest === bytes?.toString();
+    if (bytes) files.push(known.find(isSame) ?? parseKubeconfigBytes(bytes, path));
   }
   const derived = new Set(
     files.flatMap(({ clusters }) => [...clusters.values()].filter(isDerived)).map(({ name }) => name),

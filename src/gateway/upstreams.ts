@@ -28,8 +28,8 @@ export interface Upstreams {
   identities(target: Target): Upstream[];
   /** The next request of every caller gets a new session. Requests under way run to their end. */
   reset(target: Target): void;
-  /** Resets every session that logs in as the target does, whatever its server. */
-  forget(target: Target): void;
+  /** Resets every session with this login key, whatever its server. */
+  forget(loginKey: string): void;
   /** Resets every session that none of these targets uses. */
   keepOnly(targets: readonly Target[]): void;
   close(): Promise<void>;
@@ -209,9 +209,9 @@ export function createUpstreams(host: Host, execTimeout?: number, openLogin = op
     select: (target, variables) => select(target, variables).variables,
     identities: (target) => [...(current.get(fingerprintOf(target))?.values() ?? [])],
     reset: (target) => retireAll(fingerprintOf(target)),
-    forget(target) {
+    forget(loginKey) {
       const others = [...open].map(({ session }) => session.target);
-      for (const other of others) if (loginKeyOf(other) === loginKeyOf(target)) retireAll(fingerprintOf(other));
+      for (const other of others) if (loginKeyOf(other) === loginKey) retireAll(fingerprintOf(other));
     },
     keepOnly(targets) {
       const wanted = new Set(targets.map(fingerprintOf));

@@ -5,7 +5,7 @@ import { CLI, createExecPlugin, findProgram, kubeconfigText, stdoutOf, until } f
 import { openSession } from '../../src/client/open.js';
 import { createHost } from '../../src/core/host.js';
 import { loadUpstream } from '../../src/kubeconfig/marker.js';
-import { detectSandbox } from '../../src/gateway/sandbox.js';
+import { detectSandbox } from '../../src/gateway/confined-app.js';
 import { owned, testScratch } from '../support/fixtures.js';
 import { call, echoServer, grantIn, machine, modeOf, readYaml, STATE, setContexts, startRun } from './support.js';
 

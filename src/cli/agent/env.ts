@@ -9,11 +9,11 @@ import type { Output } from '../../gateway/agent/protocol.js';
 import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
 import { compareSources } from '../../gateway/agent/warnings.js';
 import { variablesOf } from '../../gateway/environment.js';
-import { isStream } from '../../gateway/policy/audit-file.js';
+import { descriptorOf } from '../../gateway/policy/output-file.js';
 import { loadPolicy, type PolicyFlags } from '../../gateway/policy/policy.js';
 import { registerFolder } from '../../gateway/run/folder.js';
 import { findEnclosingRun } from '../../gateway/run/inside.js';
-import { sharedFolder } from '../../gateway/sandbox.js';
+import { sharedFolder } from '../../gateway/confined-app.js';
 import { findExposure } from '../../gateway/sandbox/views.js';
 import { findLimitedFile } from '../../gateway/shell.js';
 import { checkListable, locateKubeconfig } from '../../kubeconfig/locate.js';
@@ -41,7 +41,7 @@ function chooseAppFolder({ dir, snap, flatpak }: EnvFlags, host: Host): string |
 }
 
 function checkAuditPlace(audit: string, folder: string | undefined): void {
-  if (isStream(audit)) {
+  if (descriptorOf(audit) !== undefined) {
     throw usageError(`the agent cannot write to this shell's ${audit}`, 'Name a file, or use kubecred run.');
   }
   if (!folder) return;

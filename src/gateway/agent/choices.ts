@@ -45,6 +45,16 @@ export function positionOf({
   };
 }
 
+/** What one of the agent's kubeconfigs says of where its holder is. */
+export interface Choices {
+  readonly position: Position;
+  readonly record?: ChoiceRecord;
+}
+
+export function choicesIn(file: KubeconfigFile): Choices {
+  return { position: positionOf(file), record: parseRecord(file) };
+}
+
 /** The contexts for which a command that started from `before` is not where it would be from `after`. */
 export function movedContexts(before: Position, after: Position): Set<string> {
   const moved = [...before.namespaces].filter(
@@ -59,13 +69,11 @@ interface Following {
   readonly isSourceLater: boolean;
 }
 
-/** `found` is the file's position, and `before` its record. */
 export function keepChoices(
   source: Position,
-  found: Position | undefined,
-  before: ChoiceRecord | undefined,
+  { position: found, record: before }: Partial<Choices>,
   { isApp, isSourceLater }: Following,
-): { readonly position: Position; readonly record: ChoiceRecord } {
+): Choices {
   const isChosen = (value: string, followed: string | undefined, now: string | undefined): boolean =>
     value !== followed && (isApp || !isSourceLater || followed === undefined || followed === (now ?? followed));
   const followed = new Map(before?.namespaces.map(({ context, namespace }) => [context, namespace]));

@@ -8,7 +8,7 @@ import { PLACEHOLDER } from '../../kubeconfig/marker.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
 import { addBaseline, digestOf, listOffered } from './baselines.js';
-import { keepChoices, parseRecord, type Position, positionOf, RECORD_EXTENSION } from './choices.js';
+import { type Choices, keepChoices, type Position, RECORD_EXTENSION } from './choices.js';
 import { changedAt, digestEntries, discardedWarning, formatExport, parseExport } from './export-file.js';
 import type { SourceFollower } from './follow-sources.js';
 import { listMirrored, mirrorOf } from './mirror.js';
@@ -20,11 +20,6 @@ export interface ContentOptions {
   readonly sources: readonly string[];
   readonly follower: Pick<SourceFollower, 'refresh' | 'problem'>;
   readonly onProblem: (error: KubecredError) => void;
-}
-
-export interface Draft {
-  readonly position: Position;
-  format(specs: readonly ContextSpec[], source: Kubeconfig): string;
 }
 
 /** What has happened since the agent last looked. */
@@ -41,8 +36,9 @@ export interface Content {
   readonly companions: Readonly<Record<string, string>>;
   /** Resolves to a failure if the file must stay as it is. */
   take(news: News): Promise<WriteThrough['failure']>;
-  /** `start` is in place of the position that `existing` has. */
-  draft(source: Position, existing: KubeconfigFile | undefined, start?: Position): Draft;
+  /** `found` is what the file has now. */
+  choose(source: Position, found: Partial<Choices>): Choices;
+  format(specs: readonly ContextSpec[], choices: Choices, source: Kubeconfig): string;
   warning(): KubecredError | undefined;
 }
 
@@ -59,7 +55,7 @@ export function createMirroredContent({ seed }: StoredExport, options: ContentOp
   let last: WriteThrough & { readonly at: number } = { at: 0 };
   let warning: KubecredError | undefined;
 
-  const format = (specs: readonly ContextSpec[], source: Kubeconfig, position: Position): string => {
+  const format: Content['format'] = (specs, { position }, source) => {
     const mirror = mirrorOf(source, seed);
     const offered = listOffered(
       mirror.context,
@@ -90,7 +86,8 @@ export function createMirroredContent({ seed }: StoredExport, options: ContentOp
       await follower.refresh();
       return edited && last.failure;
     },
-    draft: (position) => ({ position, format: (specs, source) => format(specs, source, position) }),
+    choose: (position) => ({ position }),
+    format,
     warning: () => warning,
   };
 }
@@ -108,13 +105,10 @@ export function createChosenContent({ file, kind }: StoredExport, { sources, onP
       warning = discarded || warning;
       return undefined;
     },
-    draft(source, existing, start) {
-      const following = { isApp: kind === 'app', isSourceLater: sourcesChangedAt(sources) > changedAt(file) };
-      const found = start ?? (existing && positionOf(existing));
-      const { position, record } = keepChoices(source, found, start ? undefined : parseRecord(existing), following);
-      const extensions = [{ name: RECORD_EXTENSION, extension: record }];
-      return { position, format: (specs) => formatExport(specs, position, { extensions }) };
-    },
+    choose: (source, found) =>
+      keepChoices(source, found, { isApp: kind === 'app', isSourceLater: sourcesChangedAt(sources) > changedAt(file) }),
+    format: (specs, { position, record }) =>
+      formatExport(specs, position, { extensions: [{ name: RECORD_EXTENSION, extension: record }] }),
     warning: () => warning,
   };
 }

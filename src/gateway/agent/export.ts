@@ -14,7 +14,7 @@ import { LOOPBACK } from '../ports.js';
 import { readsEnvironment } from '../upstreams.js';
 import type { Served } from './addresses.js';
 import type { CallerScript } from './caller.js';
-import { movedContexts, type Position, positionOf } from './choices.js';
+import { type Choices, choicesIn, movedContexts, type Position } from './choices.js';
 import { type ContentOptions, createChosenContent, createMirroredContent, sourcesChangedAt } from './content.js';
 import { createEditions, outdatedError } from './editions.js';
 import { isBeingWritten, parseExport, replaceExport, settle, signatureOf } from './export-file.js';
@@ -90,7 +90,7 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
   const editions = createEditions();
   let stored = initial;
   let looked: { readonly catalog?: Catalog; readonly signature?: string; readonly at: number } = { at: 0 };
-  let written: string | undefined;
+  let written: { readonly text: string; readonly choices: Choices } | undefined;
   let position: Position | undefined;
   let missingSince: number | undefined;
   let unwritten: WriteThrough['failure'];
@@ -117,26 +117,25 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
     const hasSourceChanged = looked.catalog !== options.catalog();
     looked = { catalog: options.catalog(), signature: signatureOf(file), at: Date.now() };
     const before = folder.read(name);
-    const parsed = parseExport(before, file);
-    const existing = parsed?.document.value ? parsed : undefined;
+    const found = before?.toString();
+    // The agent's own text is not parsed, which for thousands of contexts takes seconds.
+    const own = written?.text === found ? written : undefined;
+    const parsed = own ? undefined : parseExport(before, file);
+    const edited = parsed?.document.value ? parsed : undefined;
+    const existing = own?.choices ?? (edited && choicesIn(edited));
     // `command > "$KUBECONFIG"` leaves it empty for a while, and a syntax error is for its author to correct.
     if (isMain && before && !existing && !now) return;
-    unwritten = await content.take({
-      edited: before?.toString() === written ? undefined : existing,
-      written,
-      hasSourceChanged,
-    });
+    unwritten = await content.take({ edited, written: written?.text, hasSourceChanged });
 
     const catalog = options.catalog();
-    const draft = content.draft(sourcePosition(stored, catalog), existing, start);
-    [position, looked] = [draft.position, { ...looked, catalog }];
+    const choices = content.choose(sourcePosition(stored, catalog), start ? { position: start } : (existing ?? {}));
+    [position, looked] = [choices.position, { ...looked, catalog }];
     if (kind === 'shell' && existing)
-      editions.outdate(movedContexts(positionOf(existing), position), sourcesChangedAt(sources));
+      editions.outdate(movedContexts(existing.position, position), sourcesChangedAt(sources));
     if (unwritten) return;
-    const text = draft.format(servedFor(stored, catalog).map(specOf), catalog.source);
-    if (text !== before?.toString())
-      replaceExport(folder, file, { before, isDamaged: Boolean(before && !parsed) }, text);
-    written = text;
+    const text = content.format(servedFor(stored, catalog).map(specOf), choices, catalog.source);
+    if (text !== found) replaceExport(folder, file, { before, isDamaged: Boolean(before && !own && !parsed) }, text);
+    written = { text, choices };
     editions.publish();
     // Another program may have written since.
     const signature = signatureOf(file);
@@ -148,7 +147,7 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
   const needsUpdate = (now: boolean): boolean => {
     if (isStale() || hasCode(failure, 'kubeconfig-locked', 'kubeconfig-changed')) return true;
     if (failure ?? unwritten) return now || Date.now() - looked.at > RETRY_MS;
-    return now && isMain && ifPossible(() => readPrivate(file))?.toString() !== written;
+    return now && isMain && ifPossible(() => readPrivate(file))?.toString() !== written?.text;
   };
 
   // Deleting a kubeconfig is how its secrets are revoked. The one for plain shells is written again.

@@ -4,12 +4,13 @@ import { basename, dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { openPrivateFolder, removeTree } from '../../core/private-folder.js';
 import { amend, type KubecredError } from '../../core/error.js';
+import type { Host } from '../../core/host.js';
 import { type Variables, variablesOf } from '../environment.js';
 import { createSeed, grantSecret, type Holder, isSameSecret } from '../grants.js';
 import { createJournal } from '../policy/journal.js';
 import { type AppIdentity, restoreIdentity, storeIdentity } from './app-identity.js';
 import { digestOf } from './baselines.js';
-import { chooseCallerScript, parseCallerToken } from './caller.js';
+import { parseCallerToken } from './caller.js';
 import type { Position } from './choices.js';
 import {
   type Catalog,
@@ -23,7 +24,6 @@ import {
 import { splitEdition } from './editions.js';
 import { describeLimits, isLimited, keepLimits, type Limits, limitsOf } from './limits.js';
 import type { Input, Output } from './protocol.js';
-import type { ServiceOptions } from './service.js';
 import type { AgentState, StoredExport } from './state.js';
 
 /** What a secret proves. */
@@ -65,9 +65,8 @@ interface Entry {
 
 const MAX_LIMITED_SHELLS = 64;
 
-export function createExports(service: ServiceOptions, sources: Pick<ExportOptions, 'catalog' | 'follower'>): Exports {
-  const { host, paths, state } = service;
-  const options = { ...service, ...sources, ca: service.certificate.ca, script: chooseCallerScript(host) };
+export function createExports(state: AgentState, options: ExportOptions, host: Host): Exports {
+  const { paths } = options;
   const revokedApps = new Map(state.revoked.map(({ file, ...limits }) => [file, limits]));
 
   const open = (stored: StoredExport, variables?: Variables, revoked = new AbortController()): Entry => {

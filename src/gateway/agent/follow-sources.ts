@@ -6,6 +6,7 @@ import type { Host } from '../../core/host.js';
 import { sleep } from '../../core/wait.js';
 import { type Kubeconfig, loadKubeconfig, notFoundError } from '../../kubeconfig/load.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
+import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { loadOriginals, originalPaths } from '../sources.js';
 
 // Editors and kubectl empty a file before they fill it.
@@ -27,7 +28,7 @@ export async function resolveSources(
   kubeconfig: string | undefined,
   host: Host,
   known: { readonly sources: readonly string[]; readonly exports: readonly string[] },
-): Promise<string[]> {
+): Promise<{ readonly sources: string[]; readonly parsed: KubeconfigFile[] }> {
   refusePipes(kubeconfig, host);
   const own = new Set(known.exports);
   const named = locateKubeconfig(kubeconfig, host).paths;
@@ -36,7 +37,7 @@ export async function resolveSources(
     ? await loadKubeconfig({}, { ...host, env: { ...host.env, KUBECONFIG } })
     : await loadKubeconfig({ kubeconfig }, host);
   if (config.files.length === 0) throw notFoundError(config.location);
-  return originalPaths(config).filter((path) => !own.has(path));
+  return { sources: originalPaths(config).filter((path) => !own.has(path)), parsed: [...config.files] };
 }
 
 function signatureOf(path: string): string {
@@ -84,24 +85,26 @@ function keepsEveryEntry(before: Kubeconfig, after: Kubeconfig): boolean {
 export async function followSources(
   sources: readonly string[],
   apply: (config: Kubeconfig) => Promise<void>,
+  parsed: KubeconfigFile[],
 ): Promise<SourceFollower> {
   const look = (): string => sources.map(signatureOf).join();
   let seen = look();
-  let applied = await loadOriginals(sources);
+  // The list is emptied, or the caller's options would keep these versions in memory.
+  let applied = await loadOriginals(sources, parsed.splice(0));
   await apply(applied);
   let failed: { readonly error: KubecredError; readonly since: number; readonly isLate: boolean } | undefined;
   let reloading: Promise<void> | undefined;
   const isLate = (): boolean => failed !== undefined && performance.now() - failed.since > GRACE_MS;
 
   const readSettled = async (): Promise<Kubeconfig> => {
-    seen = look();
+    const before = (seen = look());
     const first = await loadOriginals(sources).catch(() => undefined);
     if (first && seen === look() && keepsEveryEntry(applied, first)) return first;
     for (let round = 0; round === 0 || (round < MAX_SETTLES && seen !== look()); round++) {
       seen = look();
       await sleep(SETTLE_MS);
     }
-    return loadOriginals(sources);
+    return first && before === look() ? first : loadOriginals(sources);
   };
   const reload = async (): Promise<void> => {
     const wasLate = isLate();

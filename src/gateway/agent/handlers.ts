@@ -35,11 +35,6 @@ export function createHandlers(service: Service, options: ServiceOptions): Handl
   const startedAt = new Date(host.clock.now()).toISOString();
   const choose = (context: string | undefined): Offer[] =>
     context === undefined ? service.offers() : [findOffer(service.offers(), context)];
-  const withLogin = (key: string): Offer[] =>
-    service.offers().filter(({ target }) => !(target instanceof KubecredError) && loginKeyOf(target) === key);
-  const reset = (offers: readonly Offer[]): void => {
-    for (const target of offers.flatMap((offer) => targetOf(offer) ?? [])) upstreams.reset(target);
-  };
   return {
     async describe() {
       const exports = service.exports();
@@ -84,26 +79,26 @@ export function createHandlers(service: Service, options: ServiceOptions): Handl
     async seed({ key, fingerprint, context, variables, credential }) {
       await service.sync(true);
       let chosen: Offer | undefined;
-      for (const offer of withLogin(key)) {
+      for (const offer of service.offers()) {
         const target = targetOf(offer);
-        if (target && fingerprintOf(target) === fingerprint) {
+        if (!target || loginKeyOf(target) !== key) continue;
+        if (fingerprintOf(target) === fingerprint) {
           if (!chosen || offer.name === context) chosen = offer;
           upstreams.borrow(target, variables).release();
         }
         // Other servers that take the same login have been waiting for it too.
-        const session = target && upstreams.find(target, variables)?.session;
+        const session = upstreams.find(target, variables)?.session;
         if (session?.method.renewal === 'login') session.credentials.seed(fromSeed(credential));
       }
       return { context: chosen && (await contextStatus(chosen, variables, service, host)) };
     },
     async forget({ key }) {
-      await service.sync(true);
-      reset(withLogin(key));
+      upstreams.forget(key);
       return {};
     },
     async flush({ context }) {
       await service.sync(true);
-      reset(choose(context));
+      for (const target of choose(context).flatMap((offer) => targetOf(offer) ?? [])) upstreams.reset(target);
       return {};
     },
   };

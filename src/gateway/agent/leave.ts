@@ -2,7 +2,7 @@
 import { readPrivate } from '../../core/private-folder.js';
 import { fromProblem } from '../control/protocol.js';
 import { loadOriginals } from '../sources.js';
-import { keepChoices, parseRecord, positionOf } from './choices.js';
+import { choicesIn, keepChoices, positionOf } from './choices.js';
 import { sourcesChangedAt } from './content.js';
 import { findAgent } from './control-client.js';
 import { withoutEmpty } from './entries.js';
@@ -31,7 +31,7 @@ export async function leaveExport(file: string, paths: AgentPaths): Promise<stri
   if (!existing || !source?.contexts.size) return undefined;
   const now = positionOf(source);
   const isSourceLater = sourcesChangedAt(sources) > changedAt(file);
-  const { position } = keepChoices(now, positionOf(existing), parseRecord(existing), { isApp: false, isSourceLater });
+  const { position } = keepChoices(now, choicesIn(existing), { isApp: false, isSourceLater });
   const entries = [...position.namespaces]
     .filter(([name, namespace]) => namespace !== now.namespaces.get(name))
     .map(([name, namespace]) => {

@@ -30,7 +30,7 @@ export function hasPlaceholder(value: unknown): boolean {
   return PLACEHOLDERS.some((placeholder) => text.includes(placeholder));
 }
 
-function mapValues<From, To>(
+export function mapValues<From, To>(
   map: Readonly<Record<string, From>>,
   change: (value: From, key: string) => To,
 ): Record<string, To> {

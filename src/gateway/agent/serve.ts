@@ -53,9 +53,9 @@ async function open(
     });
   }
   const state = loadState(paths);
-  const sources = await resolveSources(options.kubeconfig, outer, loadKnownFiles(paths));
+  const { sources, parsed } = await resolveSources(options.kubeconfig, outer, loadKnownFiles(paths));
   const certificate = await loadLoopbackCertificate(paths.stateFolder, signal);
-  const settings = { ...options, host: unattended(outer, sources), paths, state, sources, certificate };
+  const settings = { ...options, host: unattended(outer, sources), paths, state, sources, parsed, certificate };
   const service = await createService(settings);
   let control: ControlServer | undefined;
   try {

@@ -4,6 +4,7 @@ import type { Host } from '../../core/host.js';
 import { setVariable, shellCommand, shellQuote, usesPowerShell } from '../../core/text.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
+import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { type Offer, offerAll, targetOf } from '../contexts.js';
 import { accountVariables, variableFilter, withVariables } from '../environment.js';
 import type { FindGrant, Grant } from '../grants.js';
@@ -11,6 +12,7 @@ import { createGateway, type GatewayOptions } from '../server.js';
 import { createUpstreams, type Upstreams } from '../upstreams.js';
 import { createAddresses } from './addresses.js';
 import { environmentDiffersError } from './app-identity.js';
+import { chooseCallerScript } from './caller.js';
 import type { Catalog } from './export.js';
 import { createExports, type Proof } from './exports.js';
 import { followSources, type SourceFollower, watchFiles } from './follow-sources.js';
@@ -23,6 +25,8 @@ export interface ServiceOptions extends Pick<GatewayOptions, 'certificate' | 're
   readonly paths: AgentPaths;
   readonly state: AgentState;
   readonly sources: readonly string[];
+  /** What was read in order to find them. */
+  readonly parsed: KubeconfigFile[];
   /** The flag, if that named the sources. */
   readonly kubeconfig?: string;
   readonly execTimeout?: number;
@@ -71,10 +75,9 @@ export async function createService(options: ServiceOptions): Promise<Service> {
   let saved: { readonly catalog: Catalog; readonly exports: readonly StoredExport[] } | undefined;
   let saveProblem: KubecredError | undefined;
   const refresh = async (): Promise<void> => follower?.refresh();
-  const exports = createExports(options, {
-    catalog: () => catalog,
-    follower: { refresh, problem: () => follower?.problem() },
-  });
+  const served = { catalog: () => catalog, follower: { refresh, problem: () => follower?.problem() } };
+  const written = { ca: options.certificate.ca, script: chooseCallerScript(host) };
+  const exports = createExports(options.state, { ...options, ...served, ...written }, host);
   const turns = pLimit(1);
 
   const save = (): void => {
@@ -126,7 +129,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     });
   };
   try {
-    follower = await followSources(sources, apply);
+    follower = await followSources(sources, apply, options.parsed);
     save();
   } catch (error) {
     await close();

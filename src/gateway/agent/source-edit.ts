@@ -29,7 +29,7 @@ export interface SourceEdits {
 const LOCK_TIMEOUT_MS = 1000;
 
 /** Where kubectl puts a new entry and the current context: client-go, tools/clientcmd/config.go. */
-export function defaultFile({ files, location }: Kubeconfig): string {
+function defaultFile({ files, location }: Kubeconfig): string {
   return files[0]?.file ?? location.paths.at(-1) ?? '';
 }
 

@@ -44,9 +44,9 @@ const exportSchema = v.object({
   identity: v.optional(identitySchema),
 });
 
-// An earlier kubecred refuses this format. It would ignore a limit, and serve those secrets without it.
+// Format 3 is written, which an earlier kubecred refuses. It would ignore a limit, and serve those secrets without it.
 const stateSchema = v.object({
-  version: v.literal(3),
+  version: v.picklist([2, 3]),
   /** The kubeconfig files that the agent last served. */
   sources: v.array(v.string()),
   addresses: v.array(addressSchema),
@@ -55,8 +55,6 @@ const stateSchema = v.object({
   /** The apps whose kubeconfig was deleted, with their limits. */
   revoked: v.optional(v.array(v.object({ file: v.string(), ...limitsSchema.entries })), []),
 });
-
-const secondStateSchema = v.object({ ...stateSchema.entries, version: v.literal(2) });
 
 const firstStateSchema = v.object({
   ...stateSchema.entries,
@@ -105,7 +103,7 @@ export function locateAgent(host: Host): AgentPaths {
 export function loadState({ state: file, kubeconfig }: AgentPaths): AgentState {
   const bytes = readPrivate(file);
   const value = parseJson(bytes?.toString() ?? '');
-  const parsed = v.safeParse(v.variant('version', [firstStateSchema, secondStateSchema, stateSchema]), value);
+  const parsed = v.safeParse(v.variant('version', [firstStateSchema, stateSchema]), value);
   if (parsed.success) {
     const exports = parsed.output.exports.map(
       (each): StoredExport => ({ kind: each.file === kubeconfig ? 'shell' : 'app', ...each }),

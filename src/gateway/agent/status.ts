@@ -11,10 +11,9 @@ import type { Offer } from '../contexts.js';
 import { toProblem } from '../control/protocol.js';
 import { differingVariables, type Variables } from '../environment.js';
 import { expiryOf } from '../stages/expiry.js';
-import type { Upstream } from '../upstreams.js';
+import type { Upstream, Upstreams } from '../upstreams.js';
 import type { Logins } from './logins.js';
 import type { ContextStatus, LoginStatus } from './protocol.js';
-import type { Service } from './service.js';
 
 const TIMEOUT_MS = 5000;
 
@@ -69,7 +68,7 @@ async function unusedStatus(target: Target, host: Host): Promise<LoginStatus> {
 export async function contextStatus(
   { name, target }: Offer,
   variables: Variables,
-  { upstreams, logins }: Pick<Service, 'upstreams' | 'logins'>,
+  { upstreams, logins }: { readonly upstreams: Upstreams; readonly logins: Logins },
   host: Host,
 ): Promise<ContextStatus> {
   if (target instanceof KubecredError) return { name, state: 'failed', problem: toProblem(target) };

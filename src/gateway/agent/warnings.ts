@@ -10,13 +10,6 @@ import { resolveSources } from './follow-sources.js';
 import type { Description } from './protocol.js';
 import { locateAgent } from './state.js';
 
-function sourcesWarning(named: readonly string[], { sources }: Description): KubecredError {
-  return new KubecredError('agent-sources-differ', `the agent does not follow this shell's ${listNames(named)}`, {
-    evidence: [`It follows ${listNames(sources)}`],
-    fix: "To serve this shell's files instead:\n  kubecred agent stop; kubecred agent start",
-  });
-}
-
 /** Returns nothing if plain kubectl would read the same files as the agent does, in the same order, or would find none. */
 export async function compareSources(
   agent: Description,
@@ -32,13 +25,13 @@ export async function compareSources(
   // A shell's start-up file comes here, so the usual case parses nothing.
   const { paths } = locateKubeconfig(kubeconfig, shell);
   if (isFollowed(paths.flatMap((path) => (known.exports.includes(path) ? agent.sources : path)))) return undefined;
-  const named = await resolveSources(kubeconfig, shell, known).catch(() => paths);
-  return isFollowed(named)
-    ? undefined
-    : sourcesWarning(
-        named.filter((path) => existsSync(path)),
-        agent,
-      );
+  const named = (await resolveSources(kubeconfig, shell, known).catch(() => undefined))?.sources ?? paths;
+  if (isFollowed(named)) return undefined;
+  const summary = `the agent does not follow this shell's ${listNames(named.filter((path) => existsSync(path)))}`;
+  return new KubecredError('agent-sources-differ', summary, {
+    evidence: [`It follows ${listNames(agent.sources)}`],
+    fix: "To serve this shell's files instead:\n  kubecred agent stop; kubecred agent start",
+  });
 }
 
 /** The ways in which the agent would not do what the user of this shell expects. */

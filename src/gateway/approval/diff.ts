@@ -3,7 +3,7 @@ import { structuredPatch } from 'diff';
 import { dump } from 'js-yaml';
 import { isMapping } from '../../core/encoding.js';
 
-type Fields = Readonly<Record<string, unknown>>;
+export type Fields = Readonly<Record<string, unknown>>;
 
 const DIFF_TIMEOUT_MS = 2000;
 

@@ -5,14 +5,13 @@ import { keyOf } from '../../credentials/method.js';
 import type { ResourceAccess } from '../../kube/rbac.js';
 import { type Exchange, PLAIN_JSON, readReply } from '../exchange.js';
 import { isDryRun, takesDryRun } from '../policy/body.js';
-import { isWrite } from '../policy/needs.js';
+import { isWrite, STREAMS } from '../policy/needs.js';
 import { type RequestInfo, splitTarget } from '../policy/request-info.js';
 import { upstreamHeaders, upstreamPath } from '../translate.js';
-import { diffObjects, formatObject, maskSecret } from './diff.js';
+import { diffObjects, type Fields, formatObject, maskSecret } from './diff.js';
 import { vouchFor } from './voucher.js';
 import type { Preview } from './protocol.js';
 
-type Fields = Readonly<Record<string, unknown>>;
 type ObjectInfo = ResourceAccess & { readonly version: string };
 
 interface Answer {
@@ -28,7 +27,6 @@ export interface Previewed {
   readonly isCurrent: () => Promise<boolean>;
 }
 
-const STREAMS = /^(?:exec|attach|portforward)$/;
 const ALWAYS = async (): Promise<boolean> => true;
 
 function isSecret({ group, resource }: ObjectInfo): boolean {

@@ -1,10 +1,9 @@
 import type { KubecredError } from '../../core/error.js';
 import { redact } from '../../core/redact.js';
-import type { Exchange } from '../exchange.js';
-import { type RequestInfo, splitTarget } from './request-info.js';
+import { type RequestHead, type RequestInfo, splitTarget } from './request-info.js';
 
 export interface AuditEvent {
-  readonly request: Exchange['request'];
+  readonly request: RequestHead;
   readonly context: string;
   readonly receivedAt: Date;
   /** The server is given it too, so that the line can be joined with the server's own audit log. */
@@ -33,7 +32,7 @@ function masked(text: string): string {
 }
 
 /** The arguments of an exec, with what looks like a secret masked. */
-export function commandOf(query: string): string[] {
+function commandOf(query: string): string[] {
   const words = new URLSearchParams(query).getAll('command');
   return words.map((word, index) => (SECRET_FLAG.test(words[index - 1] ?? '') ? '[secret]' : masked(word)));
 }

@@ -1,13 +1,6 @@
 import { constants, fstatSync } from 'node:fs';
 import { KubecredError } from '../../core/error.js';
-import {
-  descriptorOf,
-  describeOutputProblem,
-  type OutputFile,
-  openOutputFile,
-  readPart,
-  writeSome,
-} from './output-file.js';
+import { describeOutputProblem, type OutputFile, openOutputFile, readPart, writeSome } from './output-file.js';
 
 export interface AuditFile {
   /** Throws unless every earlier line is written, and the file still accepts writes. */
@@ -20,11 +13,6 @@ export interface AuditFile {
 // The start of a line that kubecred or an API server wrote.
 const AUDIT_LINE = /^\s*\{.*"apiVersion": ?"audit\.k8s\.io\//;
 const START_BYTES = 4096;
-
-/** Whether the path names an open descriptor, as /dev/stderr and a shell's >(...) do. */
-export function isStream(file: string): boolean {
-  return descriptorOf(file) !== undefined;
-}
 
 function unwritableError(file: string, problem: string, cause?: unknown): KubecredError {
   return new KubecredError('audit-unwritable', `the audit file cannot be written: ${problem}`, {

@@ -2,6 +2,7 @@
 import { KubecredError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
 import { type Access, describeAccess, type Rule, ruleAllows, ruleFor, rolesAllow } from '../../kube/rbac.js';
+import { READS } from './needs.js';
 import type { Policy } from './policy.js';
 
 /** What a cluster lets every user do: system:discovery, system:public-info-viewer and system:basic-user. */
@@ -20,7 +21,6 @@ const BASELINE: readonly Rule[] = [
   { apiGroups: ['authentication.k8s.io'], resources: ['selfsubjectreviews'], verbs: ['create'] },
 ];
 
-const READS = new Set(['get', 'list', 'watch']);
 // A list of what is safe, since a GET on a subresource such as nodes/proxy can do anything.
 const READABLE_SUBRESOURCES = new Set(['', 'log', 'status', 'scale']);
 
@@ -33,7 +33,7 @@ function isReadOnly(access: Access): boolean {
   if ('path' in access) return false;
   // There, the subresource is the name of a metric.
   const isReadable = READABLE_SUBRESOURCES.has(access.subresource) || access.group === 'custom.metrics.k8s.io';
-  return READS.has(access.verb) && access.resource !== 'secrets' && isReadable;
+  return READS.test(access.verb) && access.resource !== 'secrets' && isReadable;
 }
 
 function deniedError(flags: string, access: Access, fix: string): KubecredError {
@@ -46,7 +46,7 @@ function deniedError(flags: string, access: Access, fix: string): KubecredError 
 export function effectOnAllSecrets(access: Access): string | undefined {
   if ('path' in access || access.group || access.resource !== 'secrets' || access.name) return undefined;
   if (access.verb === 'create') return undefined;
-  return READS.has(access.verb) ? 'read the values of' : access.verb.replace('deletecollection', 'delete');
+  return READS.test(access.verb) ? 'read the values of' : access.verb.replace('deletecollection', 'delete');
 }
 
 /** What the rule for an access allows beyond what its caller may expect. Each is a sentence and a line break. */
@@ -58,7 +58,7 @@ function cautions(access: Access, isDryRun: boolean): string {
   if (effect) {
     lines.push(`The rule below lets the command ${effect} every Secret in the ${namespace ? 'namespace' : 'cluster'}.`);
   }
-  if (isDryRun && !READS.has(verb)) {
+  if (isDryRun && !READS.test(verb)) {
     lines.push(`This request is a dry run, as in kubectl diff, but the rule below also allows a real ${verb}.`);
   }
   return lines.map((line) => `${line}\n`).join('');
@@ -74,7 +74,7 @@ function ruleAdvice(access: Access): string {
 function namespaceAdvice(namespaces: readonly string[], access: Access): string | undefined {
   const allowed = (): string => `Use -n with ${listNames(namespaces)}`;
   // RBAC counts a Namespace as inside itself, but its labels control admission and deleting it affects the cluster.
-  if ('path' in access || !access.namespace || (access.resource === 'namespaces' && !READS.has(access.verb))) {
+  if ('path' in access || !access.namespace || (access.resource === 'namespaces' && !READS.test(access.verb))) {
     return `${allowed()}. What is outside any namespace, or across all of them, needs a policy without --only-namespace.`;
   }
   if (namespaces.includes(access.namespace)) return undefined;

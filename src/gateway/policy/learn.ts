@@ -5,11 +5,12 @@ import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { RBAC_GROUP } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
-import { type Access, type ResourceAccess, type Role, type Rule, ruleSchema } from '../../kube/rbac.js';
+import { type Access, type ResourceAccess, type Role, ruleSchema } from '../../kube/rbac.js';
 import { PLAIN_JSON, readReply, type Stage, withHeaders } from '../exchange.js';
 import { effectOnAllSecrets, isBaseline } from './authorize.js';
 import { HELM_NOTE, widenForHelm } from './helm-records.js';
 import { planLeastRoles } from './least-roles.js';
+import { expandRule } from './needs.js';
 import { createRolesFile } from './roles-file.js';
 
 export interface Learner {
@@ -31,19 +32,6 @@ const rbacObjectSchema = v.object({
   roleRef: v.optional(v.object({ kind: v.string(), name: v.string() })),
 });
 
-function expand(rule: Rule, namespace: string): Access[] {
-  const { verbs, apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
-  const names = resourceNames.length > 0 ? resourceNames : [''];
-  return verbs.flatMap((verb): Access[] => [
-    ...nonResourceURLs.map((path) => ({ verb, path })),
-    ...apiGroups.flatMap((group) =>
-      resources.flatMap((resource) =>
-        names.map((name) => ({ verb, group, resource, subresource: '', name, namespace })),
-      ),
-    ),
-  ]);
-}
-
 /**
  * The server's check against escalation, which no request shows. The writer of a role must hold all that it grants,
  * which is less than `escalate` would give. The writer of a binding must be allowed to bind that role.
@@ -52,7 +40,7 @@ function hiddenRights(stored: unknown, { namespace }: ResourceAccess): Access[] 
   const parsed = v.safeParse(rbacObjectSchema, stored);
   if (!parsed.success) return [];
   const { rules, roleRef } = parsed.output;
-  if (!roleRef) return rules.flatMap((rule) => expand(rule, namespace));
+  if (!roleRef) return rules.flatMap((rule) => rule.verbs.flatMap((verb) => expandRule(rule, verb, namespace)));
   const resource = `${roleRef.kind.toLowerCase()}s`;
   return [{ verb: 'bind', group: RBAC_GROUP, resource, subresource: '', name: roleRef.name, namespace }];
 }

@@ -1,13 +1,13 @@
 // The rights that a request needs at the gateway. They can be more than its request line shows.
 import type { IncomingMessage } from 'node:http';
 import { quote } from '../../core/text.js';
-import type { Access, ResourceAccess } from '../../kube/rbac.js';
+import type { Access, ResourceAccess, Rule } from '../../kube/rbac.js';
 import { type RequestInfo, unclearError } from './request-info.js';
 
 type Headers = IncomingMessage['headersDistinct'];
 
-const READS = /^(?:get|list|watch)$/;
-const STREAMS = /^(?:exec|attach|portforward)$/;
+export const READS = /^(?:get|list|watch)$/;
+export const STREAMS = /^(?:exec|attach|portforward)$/;
 // A front proxy's identity, and what some proxies use in place of the method or the path.
 const OVERRIDES = /^x-(?:remote-|(?:http-)?method|(?:original|rewrite)-ur[il]$)/;
 
@@ -57,6 +57,21 @@ export function needsOfAccess(access: Access): Access[] {
   if ('path' in access) return [access];
   if (access.resource === '*') return [access, { ...access, resource: 'secrets' }];
   return [STREAMS.test(access.subresource) ? { ...access, verb: 'create' } : access];
+}
+
+/** Each single access that a rule allows, with `verb` in place of the rule's own verbs. */
+export function expandRule(rule: Rule, verb: string, namespace: string): Access[] {
+  const { apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
+  const names = resourceNames.length > 0 ? resourceNames : [''];
+  return [
+    ...nonResourceURLs.map((path) => ({ verb, path })),
+    ...apiGroups.flatMap((group) =>
+      resources.flatMap((both) => {
+        const [resource = '', subresource = ''] = both.split(/\/(.*)/s);
+        return names.map((name) => ({ verb, group, resource, subresource, name, namespace }));
+      }),
+    ),
+  ];
 }
 
 /** Whether it can change something or run a command. A review only asks. */

@@ -1,9 +1,12 @@
 // Reads a request as k8s.io/apiserver/pkg/endpoints/request/requestinfo.go does. Where that code and the server's
 // router, or a proxy on the way, could read it differently, the request is refused.
+import type { IncomingMessage } from 'node:http';
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import type { ResourceAccess, UrlAccess } from '../../kube/rbac.js';
 import { hasParentSegment } from '../translate.js';
+
+export type RequestHead = Pick<IncomingMessage, 'headers' | 'headersDistinct'> & { method: string; url: string };
 
 export type RequestInfo = UrlAccess | (ResourceAccess & { readonly version: string });
 

@@ -12,7 +12,7 @@ import { offerAll, offerOne } from '../contexts.js';
 import type { Stage } from '../exchange.js';
 import type { Change } from '../policy/journal.js';
 import type { Learner } from '../policy/learn.js';
-import { detectSandbox, sharedFolder } from '../sandbox.js';
+import { detectSandbox, sharedFolder } from '../confined-app.js';
 import { chooseSandbox } from '../sandbox/flags.js';
 import type { SandboxedCommand } from '../sandbox/plan.js';
 import { findExposure } from '../sandbox/views.js';

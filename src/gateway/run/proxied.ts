@@ -14,10 +14,8 @@ import type { RunPlan, Supply } from './plan.js';
 
 /** An interactive login uses the terminal before the command starts. Any other waits for the first request. */
 async function prepareLogin(target: Target, upstreams: Upstreams, plan: RunPlan, signal: AbortSignal): Promise<void> {
-  const {
-    upstream: { session },
-    release,
-  } = upstreams.borrow(target);
+  const { upstream, release } = upstreams.borrow(target);
+  const { session } = upstream;
   release();
   if (plan.offers.length === 1) await checkFiles(session);
   if (session.method.interaction === 'never' || !plan.host.interactive) return;

@@ -6,7 +6,7 @@ import { ifPossible, isFile, realPath } from '../../core/files.js';
 import { envOf, type Host } from '../../core/host.js';
 import { locateStateFolder, userHome } from '../../credentials/state-folder.js';
 import { locateRuntimeFolders } from '../run/folder.js';
-import { detectSandbox } from '../sandbox.js';
+import { detectSandbox } from '../confined-app.js';
 import { locateKubeFolder } from './kubeconfigs.js';
 import type { Layout, LayoutInput, RunFiles } from './layout.js';
 import { isSecret, type LoginPath, loginPaths } from './login-path.js';

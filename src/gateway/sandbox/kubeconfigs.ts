@@ -30,7 +30,7 @@ function entriesOf(folder: string): string[] {
   return (ifPossible(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
 }
 
-/** What `doctor --fix` keeps beside a file. */
+/** Copies that are kept beside a file, as `doctor --fix` of kubecred 0.2 did. */
 function backupsOf(file: string): string[] {
   return entriesOf(dirname(file)).filter((path) => path.startsWith(`${file}.`) && path.endsWith('.bak'));
 }

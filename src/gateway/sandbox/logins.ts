@@ -2,6 +2,7 @@
 import { dirname, join, resolve } from 'node:path';
 import { ifPossible, isFile } from '../../core/files.js';
 import { envOf, type Host } from '../../core/host.js';
+import type { AccountFacts } from '../../credentials/accounts.js';
 import * as accounts from '../../credentials/accounts.js';
 import { accountOf } from '../../credentials/exec/known-plugins.js';
 import { resolveMethod } from '../../credentials/methods.js';
@@ -18,8 +19,6 @@ import { type Kubeconfigs, locateKubeFolder } from './kubeconfigs.js';
 import { type LoginPath, loginPaths } from './login-path.js';
 import { isInside } from './paths.js';
 import { pathsOfProgram, pathsOfSetting, wordsOf } from './plugin-paths.js';
-
-type AccountFacts = accounts.AccountFacts;
 
 export interface Logins {
   readonly paths: readonly LoginPath[];

@@ -4,6 +4,7 @@ import { connect, Server, type Socket } from 'node:net';
 import { realPath } from '../../core/files.js';
 import { loadKubeconfigFile } from '../../kubeconfig/load.js';
 import { type Address, addressOf, formatAddress, isLoopback } from '../../transport/address.js';
+import { LOOPBACK } from '../ports.js';
 import type { HostRule } from './hosts.js';
 import { joinSockets } from './join.js';
 import type { Variables } from './layout.js';
@@ -26,7 +27,6 @@ interface Port {
   readonly outside?: Address;
 }
 
-const LOOPBACK = '127.0.0.1';
 // Not 3128 or 8080, which the command may want for itself.
 const FIRST_PROXY_PORT = 13_128;
 

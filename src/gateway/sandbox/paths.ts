@@ -23,6 +23,12 @@ export function kindOfFile(path: string): 'file' | 'folder' | undefined {
   return stats?.isFile() || stats?.isSocket() ? 'file' : undefined;
 }
 
+/** Changes when the path is replaced. A new file often gets the inode number of one that was removed. */
+export function identityOf(path: string): string | undefined {
+  const stats = ifPossible(() => statSync(path, { bigint: true, throwIfNoEntry: false }));
+  return stats && `${stats.dev} ${stats.ino} ${stats.birthtimeNs}`;
+}
+
 /** The folders above `path`, the nearest first, without the root. */
 export function foldersAbove(path: string): string[] {
   const parent = dirname(path);

@@ -7,7 +7,6 @@ import type { Host } from '../../core/host.js';
 import { holdRuntimeFolders } from '../run/folder.js';
 import { explainFailure, locateBubblewrap } from './bubblewrap.js';
 import type { SandboxKind } from './flags.js';
-import { listGatewayFolders } from './gateway-folders.js';
 import { planHiding } from './hide.js';
 import { parseHostRule } from './hosts.js';
 import { planIsolation } from './isolate.js';
@@ -17,7 +16,7 @@ import type { LoginPath } from './login-path.js';
 import { listLogins } from './logins.js';
 import { formatMounts, visibilityOf } from './mounts.js';
 import { createNetwork, type Network } from './network.js';
-import { createViewRecord } from './views.js';
+import { createViewRecord, listGatewayFolders } from './views.js';
 import { type LoginWatch, watchLogins } from './watch.js';
 
 export interface SandboxRequest extends Pick<LayoutInput, 'command' | 'config' | 'options' | 'host'> {

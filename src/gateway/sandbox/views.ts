@@ -1,16 +1,20 @@
 // A sandbox hides the kubeconfigs that exist when it starts, and no mount can be added later. So each records what it
 // shows, and kubecred writes no kubeconfig there while it runs. A writer registers its folder and then reads the records.
 // A sandbox writes its record and then reads the register again. So of two that start together, one sees the other.
-import { rmSync, statSync } from 'node:fs';
+import { rmSync } from 'node:fs';
+import { dirname } from 'node:path';
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
-import { ifPossible, realPath } from '../../core/files.js';
+import { realPath } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { readPrivate, writePrivate } from '../../core/private-folder.js';
 import { readProcess } from '../../core/processes.js';
-import { createRegisterEntry, listRegister } from '../run/folder.js';
+import { loadKnownFiles, locateAgent } from '../agent/state.js';
+import { createRegisterEntry, listRegister, listRunFolders, locateRuntimeFolders } from '../run/folder.js';
+import { type LoginPath, loginPaths } from './login-path.js';
 import { type Mount, visibilityOf } from './mounts.js';
+import { identityOf } from './paths.js';
 
 const mountSchema = v.object({
   path: v.string(),
@@ -21,10 +25,16 @@ const mountSchema = v.object({
 /** The start time tells a run that was killed from a later process with its ID. */
 const viewSchema = v.object({ startTime: v.optional(v.string()), mounts: v.array(mountSchema) });
 
-/** A new folder often gets the inode number of one that was removed. */
-function identityOf(path: string): string | undefined {
-  const stats = ifPossible(() => statSync(path, { bigint: true, throwIfNoEntry: false }));
-  return stats && `${stats.dev} ${stats.ino} ${stats.birthtimeNs}`;
+/** The folders of other gateways, whose secrets may have no limit. `sources` are the kubeconfigs that the agent follows. */
+export function listGatewayFolders(host: Host): { folders: LoginPath[]; sources: string[] } {
+  // `agent env` keeps its link in the register until the agent's state has the app, so the register is read first.
+  const runs = [...locateRuntimeFolders(host), ...listRunFolders(host)];
+  const { sources, exports } = loadKnownFiles(locateAgent(host));
+  const folders = [
+    ...loginPaths('private', "the agent's kubeconfig for an app", '/', ...exports.map(dirname)),
+    ...loginPaths('private', 'the kubeconfigs of other runs', '/', ...runs),
+  ];
+  return { folders, sources };
 }
 
 export function createViewRecord(host: Host): { write(mounts: readonly Mount[]): void; remove(): void } {

@@ -1,8 +1,9 @@
-import { closeSync, type FSWatcher, openSync, statSync, watch } from 'node:fs';
+import { closeSync, type FSWatcher, openSync, watch } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { KubecredError } from '../../core/error.js';
 import { ifPossible, realPath } from '../../core/files.js';
 import type { LoginPath } from './login-path.js';
+import { identityOf } from './paths.js';
 
 export interface LoginWatch {
   /** Aborts, with the error to report, once the command could read a login. */
@@ -13,11 +14,6 @@ export interface LoginWatch {
 // For a change further up the path, or when the system has no more watches to give.
 const POLL_MS = 1000;
 const O_PATH = 0o10_000_000;
-
-function identityOf(path: string): string | undefined {
-  const stats = ifPossible(() => statSync(path, { throwIfNoEntry: false }));
-  return stats && `${stats.dev} ${stats.ino}`;
-}
 
 function replacedError({ path, what }: LoginPath): KubecredError {
   return new KubecredError('isolate-login-replaced', `the command was stopped, since ${what} is no longer hidden`, {

@@ -3,7 +3,7 @@ import { askGateway, CALLER_OPERATIONS, type GatewayLogin } from '../control/cal
 import { CONTROL_PATH, type HandlersOf, perform, toProblem } from '../control/protocol.js';
 import { type Exchange, jsonReply, type Stage } from '../exchange.js';
 import { describePolicy } from '../policy/policy.js';
-import type { Upstreams } from '../upstreams.js';
+import { loginKeyOf, type Upstreams } from '../upstreams.js';
 import { expiryOf } from './expiry.js';
 
 type Handlers = HandlersOf<typeof CALLER_OPERATIONS>;
@@ -36,7 +36,9 @@ function ownHandlers({ grant: { holder }, upstream }: Exchange, upstreams: Upstr
         });
       }
       // The gateway forgets last, or it would read the stored login again. It also forgets if the issuer fails.
-      return { hadLogin: await Promise.resolve(method.logOut?.(signal)).finally(() => upstreams.forget(target)) };
+      return {
+        hadLogin: await Promise.resolve(method.logOut?.(signal)).finally(() => upstreams.forget(loginKeyOf(target))),
+      };
     },
   };
 }

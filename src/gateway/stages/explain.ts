@@ -3,8 +3,10 @@ import type { Stage } from '../exchange.js';
 import type { Grant, Holder } from '../grants.js';
 import { statusOf } from '../refusal.js';
 
-interface ExplainOptions {
+export interface ExplainOptions {
+  /** Gets a failure in full where the caller gets only its summary. */
   readonly onProblem: (error: KubecredError) => void;
+  /** What to do when a login needs a person, and it has no terminal while the gateway serves. */
   readonly terminalFix: (grant: Grant) => string;
 }
 

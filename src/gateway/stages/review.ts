@@ -4,10 +4,10 @@ import type { Session } from '../../client/session.js';
 import { parseJson } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { apiPath, callApi } from '../../kube/api.js';
-import { type Access, type ResourceAccess, type Rule, ruleFor, ruleSchema } from '../../kube/rbac.js';
+import { type ResourceAccess, type Rule, ruleFor, ruleSchema } from '../../kube/rbac.js';
 import { jsonReply, PLAIN_JSON, readReply, type Stage, withHeaders } from '../exchange.js';
 import { readReviewNamespace } from '../policy/body.js';
-import { needsOfAccess } from '../policy/needs.js';
+import { expandRule, needsOfAccess } from '../policy/needs.js';
 import { findObjection, limitsRequests, type Policy } from '../policy/policy.js';
 
 const text = v.optional(v.string(), '');
@@ -60,21 +60,10 @@ async function limitAccess(policy: Policy, value: unknown, session: Session): Pr
 
 /** The parts of a rule that the policy allows whole. */
 function narrowRule(policy: Policy, rule: Rule, namespace: string): Rule[] {
-  const { apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
-  const subjects = [
-    ...nonResourceURLs.map((path) => ({ path })),
-    ...apiGroups.flatMap((group) =>
-      resources.flatMap((both) => {
-        const [resource = '', subresource = ''] = both.split('/');
-        const names = resourceNames.length > 0 ? resourceNames : [''];
-        return names.map((name) => ({ group, resource, subresource, name, namespace }));
-      }),
-    ),
-  ];
-  return subjects.flatMap((subject) => {
+  return expandRule(rule, '', namespace).flatMap((subject) => {
     const allows = (verb: string): boolean => !findObjection(policy, needsOfAccess({ ...subject, verb }));
     const verbs = rule.verbs.flatMap((verb) => (verb === '*' && !allows(verb) ? VERBS : verb)).filter(allows);
-    return verbs.length > 0 ? [{ ...ruleFor({ ...subject, verb: '' } satisfies Access), verbs }] : [];
+    return verbs.length > 0 ? [{ ...ruleFor(subject), verbs }] : [];
   });
 }
 

@@ -1,3 +1,4 @@
+// Snaps and Flatpaks, which bring a sandbox of their own.
 import { existsSync, readlinkSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { usageError } from '../core/error.js';
