@@ -1,9 +1,9 @@
-import { createHash } from 'node:crypto';
 import { KubecredError } from '../../core/error.js';
 import { type Offer, targetOf } from '../contexts.js';
 import { stablePorts } from '../ports.js';
 import type { FindGrant } from '../grants.js';
 import type { Gateway, Listener } from '../server.js';
+import { digestOf } from './baselines.js';
 import type { StoredAddress } from './state.js';
 
 /** A context, and where the agent serves it. */
@@ -65,7 +65,7 @@ export function createAddresses(
     let shared = [...served.values()].find(({ path }) => path)?.listener;
     for (const { offer, server, address } of wanted) {
       const key = [offer.name, server];
-      const id = createHash('sha256').update(JSON.stringify(key)).digest('hex').slice(0, 20);
+      const id = digestOf(JSON.stringify(key), 20);
       if (address ? address.shared : ownPorts++ >= MAX_OWN_PORTS) {
         shared ??= await listen(stored.find((each) => each.shared)?.port, []);
         next.set(id, { offer, server, id, listener: shared, path: `/kubecred/${id}` });

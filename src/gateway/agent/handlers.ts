@@ -39,20 +39,18 @@ export function createHandlers(service: Service, options: ServiceOptions): Handl
     async describe() {
       const exports = service.exports();
       const limits = exports.filter(isLimited).map((each) => ({ file: each.file, flags: describeLimits(each) }));
-      const files = { sources: [...sources], exports: exports.map(({ file }) => file), limits };
-      const flags = {
-        kubeconfig: kubeconfig && sources[0],
-        execTimeout,
-        requestTimeout,
-        verbose: Boolean(host.onEvent),
-      };
       return {
         pid: process.pid,
         version: VERSION,
         startedAt,
+        sources: [...sources],
+        exports: exports.map(({ file }) => file),
+        limits,
         guards: ifPossible(() => listGuards(host)) ?? [],
-        ...files,
-        ...flags,
+        kubeconfig: kubeconfig && sources[0],
+        execTimeout,
+        requestTimeout,
+        verbose: Boolean(host.onEvent),
       };
     },
     async sync() {

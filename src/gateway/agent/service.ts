@@ -72,7 +72,7 @@ export async function createService(options: ServiceOptions): Promise<Service> {
   const gateway = createGateway({ ...options, upstreams, terminalFix });
   let catalog: Catalog;
   let follower: SourceFollower | undefined;
-  let saved: { readonly catalog: Catalog; readonly exports: readonly StoredExport[] } | undefined;
+  let saved: readonly (Catalog | StoredExport)[] = [];
   let saveProblem: KubecredError | undefined;
   const refresh = async (): Promise<void> => follower?.refresh();
   const served = { catalog: () => catalog, follower: { refresh, problem: () => follower?.problem() } };
@@ -82,11 +82,11 @@ export async function createService(options: ServiceOptions): Promise<Service> {
 
   const save = (): void => {
     const stored = exports.stored();
-    const isSame = (each: StoredExport, index: number): boolean => each === stored.exports[index];
-    if (saved?.catalog === catalog && saved.exports.length === stored.exports.length && saved.exports.every(isSame))
-      return;
+    // It is called twice a second, and the state of thousands of contexts is large.
+    const parts = [catalog, ...stored.exports];
+    if (parts.length === saved.length && parts.every((part, index) => part === saved[index])) return;
     saveStored(paths.state, { version: 3, sources: [...sources], addresses: [...addresses.stored()], ...stored });
-    [saved, saveProblem] = [{ catalog, exports: stored.exports }, undefined];
+    [saved, saveProblem] = [parts, undefined];
   };
   const inTurn = <T>(now: boolean, work: () => Promise<T>): Promise<T> =>
     turns(async () => {

@@ -42,19 +42,12 @@ export function createAuditFile(file: string): AuditFile {
   let output: OutputFile | undefined;
   let pending = Buffer.alloc(0);
 
-  const open = (): OutputFile => {
-    const opened = openOutputFile(file, constants.O_APPEND);
-    try {
-      if (opened.isPlain) pending = Buffer.concat([Buffer.from(examine(file, fstatSync(opened.fd).size)), pending]);
-      return opened;
-    } catch (error) {
-      opened.close();
-      throw error;
-    }
+  const continueFile = (size: number): void => {
+    pending = Buffer.concat([Buffer.from(examine(file, size)), pending]);
   };
   const flush = (): OutputFile => {
     try {
-      output ??= open();
+      output ??= openOutputFile(file, continueFile, constants.O_APPEND);
       // Even an empty write reports a closed or failed device.
       do pending = pending.subarray(writeSome(output.fd, pending));
       while (pending.length > 0);

@@ -113,3 +113,20 @@ export function authorize(
   const flags = [...ruleFlags, ...namespaceFlags].join(' ');
   return deniedError(flags, access, `${outside}\n${caution}It also needs ${ruleAdvice(access)}`);
 }
+
+export interface Objection {
+  readonly error: KubecredError;
+  /** False if a person can still allow the request. */
+  readonly isFinal: boolean;
+}
+
+/** Returns nothing if the policy allows all of these. `target` is the request's path and query. */
+export function findObjection(policy: Policy, needs: readonly Access[], target?: string): Objection | undefined {
+  const refuse = (limits: Policy): KubecredError | undefined =>
+    needs.reduce<KubecredError | undefined>((found, access) => found ?? authorize(limits, access, target), undefined);
+  const error = refuse(policy.ask ? { ...policy, readOnly: true } : policy);
+  if (!error || !policy.ask) return error && { error, isFinal: true };
+  // Nobody is asked about another namespace.
+  const outside = policy.namespaces && refuse({ namespaces: policy.namespaces });
+  return { error: outside || error, isFinal: Boolean(outside) };
+}

@@ -12,8 +12,8 @@ export interface Change extends ResourceAccess {
 export interface Journal {
   /** Whether reads are recorded too. */
   readonly hasFile: boolean;
-  /** Throws unless the file accepts lines. Returns the function to call once the request has its last line. */
-  begin(): () => void;
+  /** Calls `request`, which writes its own lines, if the file accepts them. */
+  track<T>(request: () => Promise<T>): Promise<T>;
   /** Throws if the line cannot be written. */
   append(event: AuditEvent): void;
   readonly onChange?: (change: Change) => void;
@@ -23,31 +23,20 @@ export interface Journal {
 
 export function createJournal(file: string | undefined, onChange?: Journal['onChange']): Journal {
   const audit = file === undefined ? undefined : createAuditFile(file);
-  let active = 0;
-  const closers: (() => void)[] = [];
-  let isClosed = false;
-  const closeIfIdle = (): void => {
-    if (!isClosed || active > 0) return;
-    audit?.close();
-    for (const resolve of closers.splice(0)) resolve();
-  };
+  const active = new Set<Promise<unknown>>();
   return {
     hasFile: audit !== undefined,
-    begin() {
+    async track(request) {
       audit?.check();
-      active += 1;
-      return () => {
-        active -= 1;
-        closeIfIdle();
-      };
+      const answer = request();
+      active.add(answer);
+      return answer.finally(() => active.delete(answer));
     },
     append: (event) => audit?.append(formatAuditEvent(event)),
     onChange,
-    close: () =>
-      new Promise((resolve) => {
-        isClosed = true;
-        closers.push(resolve);
-        closeIfIdle();
-      }),
+    async close() {
+      while (active.size > 0) await Promise.allSettled(active);
+      audit?.close();
+    },
   };
 }

@@ -26,9 +26,10 @@ function isSameFile(first: Stats, second: Stats): boolean {
 
 /**
  * A stream is written through the descriptor that the command shares. Opened again, a file would get a position of its
- * own, so that each writer overwrote the other, and a socket cannot be opened at all.
+ * own, so that each writer overwrote the other, and a socket cannot be opened at all. `examine` gets the size of a plain
+ * file, and throws to refuse its content.
  */
-export function openOutputFile(file: string, flags = 0): OutputFile {
+export function openOutputFile(file: string, examine: (size: number) => void, flags = 0): OutputFile {
   const borrow = (fd: number): OutputFile => {
     // Even an empty write reports a descriptor that is closed, or open only for reading.
     writeSync(fd, '');
@@ -40,9 +41,17 @@ export function openOutputFile(file: string, flags = 0): OutputFile {
   const fd = openSync(file, O_WRONLY | O_CREAT | O_NOFOLLOW | flags, 0o600);
   const stats = fstatSync(fd);
   const shared = Object.values(STANDARD_STREAMS).find((each) => stats.isFile() && isSameFile(stats, fstatSync(each)));
-  if (shared === undefined) return { fd, isPlain: stats.isFile(), close: () => closeSync(fd) };
-  closeSync(fd);
-  return borrow(shared);
+  if (shared !== undefined) {
+    closeSync(fd);
+    return borrow(shared);
+  }
+  try {
+    if (stats.isFile()) examine(stats.size);
+  } catch (error) {
+    closeSync(fd);
+    throw error;
+  }
+  return { fd, isPlain: stats.isFile(), close: () => closeSync(fd) };
 }
 
 /** Returns how many bytes it wrote. Another process may have made a shared pipe non-blocking, so it waits for room. */

@@ -2,13 +2,12 @@
 // plain data, and stages/authorize.ts applies that data to each request.
 import { resolve } from 'node:path';
 import * as v from 'valibot';
-import { type KubecredError, usageError } from '../../core/error.js';
+import { usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { shellCommand } from '../../core/text.js';
 import { checkName } from '../../kube/names.js';
-import { type Access, roleSchema } from '../../kube/rbac.js';
+import { roleSchema } from '../../kube/rbac.js';
 import { checkAuditFile } from './audit-file.js';
-import { authorize } from './authorize.js';
 
 export interface PolicyFlags {
   readonly readOnly?: boolean;
@@ -72,21 +71,4 @@ export function describePolicy({ readOnly, namespaces = [], rules, ask, audit }:
 /** Whether it forbids something. Recording is not a limit. */
 export function limitsRequests({ readOnly, namespaces, rules, ask }: Policy): boolean {
   return Boolean(readOnly || namespaces || rules || ask);
-}
-
-export interface Objection {
-  readonly error: KubecredError;
-  /** False if a person can still allow the request. */
-  readonly isFinal: boolean;
-}
-
-/** Returns nothing if the policy allows all of these. `target` is the request's path and query. */
-export function findObjection(policy: Policy, needs: readonly Access[], target?: string): Objection | undefined {
-  const refuse = (limits: Policy): KubecredError | undefined =>
-    needs.reduce<KubecredError | undefined>((found, access) => found ?? authorize(limits, access, target), undefined);
-  const error = refuse(policy.ask ? { ...policy, readOnly: true } : policy);
-  if (!error || !policy.ask) return error && { error, isFinal: true };
-  // Nobody is asked about another namespace.
-  const outside = policy.namespaces && refuse({ namespaces: policy.namespaces });
-  return { error: outside || error, isFinal: Boolean(outside) };
 }

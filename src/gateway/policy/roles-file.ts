@@ -1,5 +1,5 @@
 // The file of `--learn`.
-import { fstatSync, ftruncateSync, writeSync } from 'node:fs';
+import { ftruncateSync, writeSync } from 'node:fs';
 import { decodeText } from '../../core/encoding.js';
 import { hasCode, KubecredError } from '../../core/error.js';
 import { type Role, roleManifest } from '../../kube/rbac.js';
@@ -58,15 +58,9 @@ function replaceContent(fd: number, bytes: Buffer): void {
 
 /** The file is opened at once, so the command cannot redirect the write. */
 export function createRolesFile(file: string): RolesFile {
-  const output = attempt(file, () => openOutputFile(file));
-  const { fd, isPlain } = output;
   let earlier: Buffer = Buffer.alloc(0);
-  try {
-    if (isPlain) earlier = attempt(file, () => readEarlier(file, fstatSync(fd).size));
-  } catch (error) {
-    output.close();
-    throw error;
-  }
+  const output = attempt(file, () => openOutputFile(file, (size) => (earlier = readEarlier(file, size))));
+  const { fd, isPlain } = output;
 
   const write = (bytes: Buffer): void => {
     if (!isPlain) {

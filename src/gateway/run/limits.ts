@@ -1,13 +1,15 @@
 // The flags of `run` that limit or record the command.
 import { usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
+import { quote } from '../../core/text.js';
 import { type Change, createJournal, type Journal } from '../policy/journal.js';
 import type { Learner } from '../policy/learn.js';
 import { loadPolicy, type Policy, type PolicyFlags, resolveFlagPath } from '../policy/policy.js';
-import { checkSandboxFlags, type SandboxFlags } from '../sandbox/flags.js';
+import type { SandboxFlags, SandboxKind } from '../sandbox/layout.js';
 
 export interface LimitFlags extends PolicyFlags, SandboxFlags {
   readonly learn?: string;
+  readonly listen?: string;
 }
 
 export interface Limits {
@@ -38,12 +40,22 @@ export function checkLimitFlags(flags: LimitFlags & { readonly files?: boolean }
       'Leave out --files. For a container with its own network, use --listen ADDRESS.',
     );
   }
-  checkSandboxFlags(flags);
+  const needsIsolate = !flags.isolate && firstGiven(flags, ['allowRead', 'allowWrite', 'allowHost']);
+  if (needsIsolate) throw usageError(`${needsIsolate} has no effect without --isolate`, 'Add --isolate.');
+  const name = flags.allowEnv?.find((each) => !/^(?!HOME$|KUBECONFIG$)[A-Za-z_]\w*$/.test(each));
+  if (name === undefined) return;
+  throw usageError(
+    `--allow-env cannot pass ${quote(name.replace(/=.*/s, '=...'))}`,
+    'Give only the name of a variable that is set here. HOME and KUBECONFIG are set by kubecred.',
+  );
 }
 
-/** Whether the flags forbid something. Recording is not a limit. */
-export function isLimited(flags: LimitFlags): boolean {
-  return firstGiven(flags, LIMIT_FLAGS) !== undefined;
+/** A flag that forbids something hides the logins. Recording is not a limit. */
+export function chooseSandbox(flags: LimitFlags): SandboxKind | undefined {
+  if (flags.isolate) return 'isolate';
+  if (firstGiven(flags, LIMIT_FLAGS) && flags.isolate === undefined) return 'hide';
+  if (flags.allowEnv) throw usageError('--allow-env has no effect without --isolate or a limit', 'Add --isolate.');
+  return undefined;
 }
 
 /** Returns nothing for a command that is neither limited nor recorded. `namespace` is the context's. */

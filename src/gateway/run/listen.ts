@@ -3,6 +3,7 @@ import { isIP, isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { usageError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
+import type { ExtraNames } from '../certificate.js';
 
 export interface ListenAddress {
   readonly address: string;
@@ -10,8 +11,7 @@ export interface ListenAddress {
   /** The host for the kubeconfig, as a URL spells it. */
   readonly host: string;
   readonly isWildcard: boolean;
-  /** What the gateway's certificate must be valid for. */
-  readonly names: { readonly dnsNames: string[]; readonly ipAddresses: string[] };
+  readonly names: ExtraNames;
 }
 
 // How Docker and Podman name the host inside a container.

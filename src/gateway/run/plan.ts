@@ -17,8 +17,7 @@ export interface RunPlan {
   readonly config: Kubeconfig;
   /** The original kubeconfig files. */
   readonly sources: readonly string[];
-  /** The kubeconfig to write, in a private folder. */
-  readonly file: string;
+  /** It gets the kubeconfig, as `config`. */
   readonly folder: RunFolder;
   /** It has a terminal only until the command starts. */
   readonly host: Host;

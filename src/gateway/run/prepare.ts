@@ -13,13 +13,12 @@ import type { Stage } from '../exchange.js';
 import type { Change } from '../policy/journal.js';
 import type { Learner } from '../policy/learn.js';
 import { detectSandbox, sharedFolder } from '../confined-app.js';
-import { chooseSandbox } from '../sandbox/flags.js';
 import type { SandboxedCommand } from '../sandbox/plan.js';
 import { findExposure } from '../sandbox/views.js';
 import { pluginEnv, originalPaths } from '../sources.js';
 import { createRunFolder, type RunFolder } from './folder.js';
 import { RUN_VARIABLE } from './inside.js';
-import { checkLimitFlags, isLimited, type LimitFlags, type Limits, loadLimits } from './limits.js';
+import { checkLimitFlags, chooseSandbox, type LimitFlags, type Limits, loadLimits } from './limits.js';
 import { resolveListenAddress } from './listen.js';
 import type { RunPlan, Supply } from './plan.js';
 
@@ -85,7 +84,7 @@ export async function prepareRun(
   if (listen?.port && offers.length > 1) {
     throw usageError('each context needs a port of its own', 'With --all-contexts, give --listen no port.');
   }
-  const kind = chooseSandbox(options, isLimited(options));
+  const kind = chooseSandbox(options);
   const request = { command, config, sources, options, host: base, onProblem: options.onProblem };
   const sandbox = kind && (await (await import('../sandbox/plan.js')).planSandbox(kind, request));
   let hasTerminal = true;
@@ -125,7 +124,6 @@ export async function prepareRun(
       current,
       config,
       sources,
-      file,
       folder,
       host,
       options,

@@ -7,7 +7,7 @@ import { envOf, type Host } from '../../core/host.js';
 import { printable, shellCommand } from '../../core/text.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import { RUN_VARIABLE } from '../run/inside.js';
-import type { SandboxKind } from './flags.js';
+import type { SandboxKind } from './layout.js';
 
 const APPARMOR_SETTING = '/proc/sys/kernel/apparmor_restrict_unprivileged_userns';
 /** What bubblewrap prints when AppArmor lets it make a user namespace, and gives it no capability there. */

@@ -8,7 +8,7 @@ import { locateStateFolder, userHome } from '../../credentials/state-folder.js';
 import { locateRuntimeFolders } from '../run/folder.js';
 import { detectSandbox } from '../confined-app.js';
 import { locateKubeFolder } from './kubeconfigs.js';
-import type { Layout, LayoutInput, RunFiles } from './layout.js';
+import type { LayoutInput, Planner } from './layout.js';
 import { isSecret, type LoginPath, loginPaths } from './login-path.js';
 import { planMasks } from './masks.js';
 import { bind, emptyFolder, type Mount, symlink, visibilityOf } from './mounts.js';
@@ -103,7 +103,7 @@ function checkCanStart({ command, host }: LayoutInput, logins: readonly LoginPat
   });
 }
 
-export function planHiding(input: LayoutInput): (files: RunFiles, gateways: readonly LoginPath[]) => Layout {
+export function planHiding(input: LayoutInput): Planner {
   const { host, options, config } = input;
   const logins = [...input.logins.paths, ...terminalSockets(host)];
   checkCanStart(input, logins);
@@ -111,7 +111,7 @@ export function planHiding(input: LayoutInput): (files: RunFiles, gateways: read
     options.allowEnv?.includes(name) || !input.logins.holdsLogin(name, value);
   const variables = Object.fromEntries(Object.entries(host.env).filter(isKept));
 
-  return ({ kubeconfig, locked, variables: given }, gateways) => {
+  const layOut: Planner['layOut'] = ({ kubeconfig, locked, variables: given }, gateways) => {
     // A mount needs a folder to be made on, and a login may fill one later.
     for (const { path, kind } of logins) {
       if (kind === 'cache') ifPossible(() => mkdirSync(path, { recursive: true, mode: 0o700 }));
@@ -159,4 +159,5 @@ export function planHiding(input: LayoutInput): (files: RunFiles, gateways: read
         !path.startsWith('/') || (kindOfFile(path) !== 'folder' && Boolean(visibilityOf(path, mounts))),
     };
   };
+  return { layOut };
 }

@@ -2,9 +2,9 @@
 import { lstatSync, readdirSync, readlinkSync } from 'node:fs';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { isFile, realPath } from '../../core/files.js';
-import { envOf, type Host } from '../../core/host.js';
+import { envOf } from '../../core/host.js';
 import { userHome } from '../../credentials/state-folder.js';
-import type { Layout, LayoutInput, RunFiles } from './layout.js';
+import type { LayoutInput, Planner } from './layout.js';
 import { isSecret, type LoginPath, loginPaths } from './login-path.js';
 import { listOtherLogins } from './logins.js';
 import { planMasks } from './masks.js';
@@ -12,12 +12,6 @@ import { bind, emptyFolder, type Mount, symlink, visibilityOf } from './mounts.j
 import { foldersAbove, isInside, linksTo, stepsTo } from './paths.js';
 import { checkShares, resolveShares, type Share } from './shares.js';
 import { findToolFiles, listPrograms } from './tools.js';
-
-export interface Isolation {
-  /** For exec plugins, which run outside and must not find anything that the command wrote. */
-  readonly pluginHost: Pick<Host, 'env' | 'cwd'>;
-  readonly layOut: (files: RunFiles, gateways: readonly LoginPath[]) => Layout;
-}
 
 const SYSTEM = '/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix/store'.split(' ');
 const VARIABLES = /^(?:USER|LOGNAME|SHELL|TERM|COLORTERM|NO_COLOR|TZ|LANG|LANGUAGE|LC_[A-Z]+)$/;
@@ -102,7 +96,7 @@ function withoutWritableFolders(path: string, shares: readonly Share[]): string 
 }
 
 /** Fails, before anything is started or written, if the command could reach a login. */
-export function planIsolation(input: LayoutInput): Isolation {
+export function planIsolation(input: LayoutInput): Planner {
   const { host, options } = input;
   const shares = resolveShares(options, host);
   const logins = [...input.logins.paths, ...listOtherLogins(input.kubeconfigs, host)];
@@ -111,7 +105,7 @@ export function planIsolation(input: LayoutInput): Isolation {
   const path = envOf(host, 'PATH') ?? '/usr/bin:/bin';
   const passed = Object.entries(host.env).filter(([name]) => VARIABLES.test(name) || options.allowEnv?.includes(name));
 
-  const layOut = ({ kubeconfig, variables, locked }: RunFiles, gateways: readonly LoginPath[]): Layout => {
+  const layOut: Planner['layOut'] = ({ kubeconfig, variables, locked }, gateways) => {
     const folder = dirname(kubeconfig);
     const own = bind(realPath(folder), 'writable');
     const shared = shares.map((share) => bind(share.path, share.writable ? 'writable' : 'read-only'));

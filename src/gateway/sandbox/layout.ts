@@ -2,11 +2,23 @@
 import type { Host } from '../../core/host.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { TargetOptions } from '../../kubeconfig/target.js';
-import type { SandboxFlags } from './flags.js';
 import type { Kubeconfigs } from './kubeconfigs.js';
 import type { LoginPath } from './login-path.js';
 import type { Logins } from './logins.js';
 import type { Mount } from './mounts.js';
+
+export interface SandboxFlags {
+  /** False for `--no-isolate`. */
+  readonly isolate?: boolean;
+  readonly allowRead?: readonly string[];
+  readonly allowWrite?: readonly string[];
+  readonly allowEnv?: readonly string[];
+  readonly allowHost?: readonly string[];
+  readonly ask?: boolean;
+}
+
+/** `hide`: the command sees everything but the logins. `isolate`: it sees only what it is given. */
+export type SandboxKind = 'hide' | 'isolate';
 
 export type Variables = Readonly<Record<string, string | undefined>>;
 
@@ -37,4 +49,11 @@ export interface Layout {
   readonly watched: readonly LoginPath[];
   /** Whether the command may keep an inherited descriptor, given what /proc shows as its target. */
   readonly mayInherit: (target: string) => boolean;
+}
+
+export interface Planner {
+  /** For exec plugins, which run outside and must not find anything that the command wrote. */
+  readonly pluginHost?: Pick<Host, 'env' | 'cwd'>;
+  /** `gateways` are further folders to hide. */
+  readonly layOut: (files: RunFiles, gateways: readonly LoginPath[]) => Layout;
 }

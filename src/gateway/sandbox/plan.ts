@@ -3,15 +3,13 @@
 import { dirname } from 'node:path';
 import type { KubecredError } from '../../core/error.js';
 import { realPath } from '../../core/files.js';
-import type { Host } from '../../core/host.js';
 import { holdRuntimeFolders } from '../run/folder.js';
 import { explainFailure, locateBubblewrap } from './bubblewrap.js';
-import type { SandboxKind } from './flags.js';
 import { planHiding } from './hide.js';
 import { parseHostRule } from './hosts.js';
 import { planIsolation } from './isolate.js';
 import { loadKubeconfigs } from './kubeconfigs.js';
-import type { Layout, LayoutInput, RunFiles } from './layout.js';
+import type { Layout, LayoutInput, Planner, RunFiles, SandboxKind } from './layout.js';
 import type { LoginPath } from './login-path.js';
 import { listLogins } from './logins.js';
 import { formatMounts, visibilityOf } from './mounts.js';
@@ -38,9 +36,7 @@ export interface SandboxedCommand extends Pick<Layout, 'env' | 'mayInherit'> {
   explainFailure(): KubecredError;
 }
 
-export interface Sandbox {
-  /** For exec plugins, which run outside. */
-  readonly pluginHost?: Pick<Host, 'env' | 'cwd'>;
+export interface Sandbox extends Pick<Planner, 'pluginHost'> {
   /** Call it once, when the gateway listens. */
   wrap(files: RunFiles): Promise<SandboxedCommand>;
   close(): Promise<void>;
@@ -58,8 +54,7 @@ export async function planSandbox(kind: SandboxKind, request: SandboxRequest): P
   const kubeconfigs = await loadKubeconfigs(config, [...request.sources, ...gateways.sources], host);
   const logins = listLogins(kubeconfigs, options, host);
   const input = { ...request, host, kubeconfigs, logins: { ...logins, paths: [...logins.paths, ...gateways.folders] } };
-  const { pluginHost, layOut } =
-    kind === 'isolate' ? planIsolation(input) : { pluginHost: undefined, layOut: planHiding(input) };
+  const { pluginHost, layOut } = (kind === 'isolate' ? planIsolation : planHiding)(input);
   const file = locateBubblewrap(kind, { ...host, ...pluginHost });
 
   const view = createViewRecord(host);

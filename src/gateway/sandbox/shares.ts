@@ -5,7 +5,7 @@ import { KubecredError, usageError } from '../../core/error.js';
 import { realPath } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
-import type { SandboxFlags } from './flags.js';
+import type { SandboxFlags } from './layout.js';
 import { isSecret, type LoginPath } from './login-path.js';
 import { isInside, stepsTo } from './paths.js';
 

@@ -114,7 +114,7 @@ export function createApproveStage(host: Host): Stage {
     const approver = askApprover(host, () => absentError(exchange, action, guards), waiting.signal);
     const takeTurn = async (isRepeat = false): Promise<string> => {
       const earlier = findGrant();
-      if (earlier) return `earlier: ${earlier}`;
+      if (earlier) return earlier;
       await approver('ping', {});
       const { previewRequest } = await import('../approval/preview.js');
       const body = await exchange.body();
@@ -145,14 +145,16 @@ export function createApproveStage(host: Host): Stage {
         return (await isCurrent()) ? 'yes' : takeTurn(true);
       }
       const text = `${scope === 'all' ? 'all' : 'this kind'} for ${formatDuration(duration)}`;
-      standing.grants.set(keyFor(scope), { from: host.clock.now(), until: host.clock.now() + duration, text });
+      standing.grants.set(keyFor(scope), {
+        from: host.clock.now(),
+        until: host.clock.now() + duration,
+        text: `earlier: ${text}`,
+      });
       return text;
     };
     try {
-      const earlier = findGrant();
-      if (earlier) return `earlier: ${earlier}`;
       startTimer();
-      return await abortable(standing.turns(takeTurn), waiting.signal);
+      return findGrant() ?? (await abortable(standing.turns(takeTurn), waiting.signal));
     } finally {
       stopTimer();
       release();

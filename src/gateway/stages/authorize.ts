@@ -1,6 +1,6 @@
 import { KubecredError } from '../../core/error.js';
 import type { Stage } from '../exchange.js';
-import { findObjection } from '../policy/policy.js';
+import { findObjection } from '../policy/authorize.js';
 
 /** Applies the holder's policy. For a refusal, no login and no server is involved. */
 export const authorizeStage: Stage = async (exchange, next) => {

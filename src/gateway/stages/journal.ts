@@ -81,7 +81,5 @@ async function record(exchange: Exchange, next: Next, journal: Journal): Promise
 /** Gives each request its line before the caller gets the answer, and a write another before it is forwarded. */
 export const journalStage: Stage = async (exchange, next) => {
   const { journal } = exchange.grant.holder;
-  if (!journal) return next(exchange);
-  const end = journal.begin();
-  return record(exchange, next, journal).finally(end);
+  return journal ? journal.track(() => record(exchange, next, journal)) : next(exchange);
 };

@@ -6,9 +6,10 @@ import { KubecredError } from '../../core/error.js';
 import { apiPath, callApi } from '../../kube/api.js';
 import { type ResourceAccess, type Rule, ruleFor, ruleSchema } from '../../kube/rbac.js';
 import { jsonReply, PLAIN_JSON, readReply, type Stage, withHeaders } from '../exchange.js';
+import { findObjection } from '../policy/authorize.js';
 import { readReviewNamespace } from '../policy/body.js';
 import { expandRule, needsOfAccess } from '../policy/needs.js';
-import { findObjection, limitsRequests, type Policy } from '../policy/policy.js';
+import { limitsRequests, type Policy } from '../policy/policy.js';
 
 const text = v.optional(v.string(), '');
 
