@@ -3,6 +3,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { CLI, findProgram, stdoutOf } from '../../lab/index.js';
 import { parseAnswer } from '../../src/cli/approve/answers.js';
 import { prepareRun } from '../../src/gateway/run/prepare.js';
+import { planCrd } from '../../src/link/controller/crd.js';
 import {
   agentStatus,
   call,
@@ -285,6 +286,8 @@ test('a guard holds writes from shells, apps and run, under any name, across res
 
 test("a guard stops kubecred's own writes from an agent's shell, through the gateway or around it", async () => {
   const { scratch, name, base, stored } = await setUp();
+  await cluster.apply([namespace('kubecred-system'), planCrd()]);
+  await stdoutOf(cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']));
   const env = { KUBECONFIG: await startAgent(scratch) };
   await stdoutOf(scratch.cli(['agent', 'guard', 'prod']));
   const source = scratch.path('home/.kube/config');

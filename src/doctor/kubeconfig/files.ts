@@ -1,7 +1,14 @@
 import { amend, KubecredError } from '../../core/error.js';
 import { envOf, type Host } from '../../core/host.js';
+import { CHECK_FILE } from '../../core/host-checks.js';
 import { loadPodAccount } from '../../kubeconfig/in-cluster.js';
-import { loadKubeconfig, readKubeconfigBytes, readsKubeconfigFiles, refuseContent } from '../../kubeconfig/load.js';
+import {
+  type ChecksFiles,
+  loadKubeconfig,
+  readKubeconfigBytes,
+  readsKubeconfigFiles,
+  refuseContent,
+} from '../../kubeconfig/load.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { mergeKubeconfigs } from '../../kubeconfig/merge.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
@@ -41,12 +48,14 @@ function explainUnreadable(error: KubecredError, file: string, host: Host): Resu
 }
 
 /** Nothing, for a file that does not exist. It is read once, since it may be a pipe. */
-async function examineFile(file: string, isOnly: boolean, host: Host): Promise<Examined | undefined> {
+async function examineFile(file: string, isOnly: boolean, host: Host & ChecksFiles): Promise<Examined | undefined> {
   const bytes = await attempt(() => readKubeconfigBytes(file));
   if (!bytes) return undefined;
   if (bytes instanceof KubecredError) return { results: [explainUnreadable(bytes, file, host)] };
   const parsed = await attempt(() => parseKubeconfigBytes(bytes, file));
   if (parsed instanceof KubecredError) return { results: [explainUnparsable(parsed, bytes, file)] };
+  const refusal = await attempt(async () => host[CHECK_FILE]?.(parsed));
+  if (refusal) return { results: [fail(refusal)] };
   const { value, text, rest } = parsed.document;
   const legacy = isLegacyAuthFile(value) && legacyAuthError(file, { file });
   if (legacy) return isOnly ? { results: [fail(legacy)] } : { parsed, results: [warn(legacy)] };
