@@ -50,7 +50,8 @@ interface OpenUpstream extends Upstream {
 }
 
 interface Profile {
-  readonly fingerprint: string;
+  /** Worked out at first use, since most of a large kubeconfig has none. */
+  fingerprint?: string;
   readonly loginKey: string;
   readonly readsEnvironment: boolean;
   /** By the caller's whole environment. */
@@ -66,11 +67,9 @@ const profiles = new WeakMap<Target, Profile>();
 function profileOf(target: Target): Profile {
   const known = profiles.get(target);
   if (known) return known;
-  const { endpoint, auth } = target;
   // With no environment, every process gets the same result.
   const method = resolveMethod(target, createHost({ env: {}, cwd: '/' }));
   const profile = {
-    fingerprint: keyOf(endpoint, method.key, auth.certificate, auth.impersonation),
     loginKey: method.key,
     readsEnvironment: method.facts().variables !== 'none',
     selections: new WeakMap(),
@@ -81,7 +80,9 @@ function profileOf(target: Target): Profile {
 
 /** All that a kubeconfig says of the server and the identity. It holds nothing that rotates, or that says where it was written. */
 export function fingerprintOf(target: Target): string {
-  return profileOf(target).fingerprint;
+  const { endpoint, auth } = target;
+  const profile = profileOf(target);
+  return (profile.fingerprint ??= keyOf(endpoint, profile.loginKey, auth.certificate, auth.impersonation));
 }
 
 /** The same for contexts that log in the same way, whatever their server. */
@@ -214,7 +215,8 @@ export function createUpstreams(host: Host, execTimeout?: number, openLogin = op
       for (const other of others) if (loginKeyOf(other) === loginKey) retireAll(fingerprintOf(other));
     },
     keepOnly(targets) {
-      const wanted = new Set(targets.map(fingerprintOf));
+      const servers = new Set([...open].map(({ session }) => session.target.endpoint.server));
+      const wanted = new Set(targets.filter(({ endpoint }) => servers.has(endpoint.server)).map(fingerprintOf));
       for (const fingerprint of current.keys()) if (!wanted.has(fingerprint)) retireAll(fingerprint);
     },
     async close() {

@@ -8,7 +8,8 @@ import { type PrivateFolder, readPrivate } from '../../core/private-folder.js';
 import { quote, shellCommand } from '../../core/text.js';
 import { sleep } from '../../core/wait.js';
 import { type KubeconfigFile, parseKubeconfigBytes } from '../../kubeconfig/parse.js';
-import { type ContextSpec, formatYaml } from '../../kubeconfig/write.js';
+import type { ContextSpec } from '../../kubeconfig/write.js';
+import { formatLargeYaml } from '../../kubeconfig/write-large.js';
 import { digestOf, endsWithBaseline } from './baselines.js';
 import type { Position } from './choices.js';
 import { entriesOf, type Fields, KINDS, withoutEmpty } from './entries.js';
@@ -53,7 +54,7 @@ export function formatExport(
   { current, namespaces }: Position,
   more: Partial<Record<'clusters' | 'users' | 'extensions', readonly Fields[]>>,
 ): string {
-  return formatYaml({
+  return formatLargeYaml({
     apiVersion: 'v1',
     kind: 'Config',
     'current-context': current,

@@ -54,21 +54,33 @@ export function normalize(fields: Fields, file: string): Fields {
   return withEnvAsMap(withoutEmpty(withAbsolutePaths(fields, file)));
 }
 
-/** Replaces each value with its placeholder. One that is a placeholder already stays. */
-export function hide(fields: Fields, seed: string, parent = ''): Fields {
-  return mapValues(fields, (value, key) => {
-    const path = parent + key;
-    if (isMapping(value)) return hide(value, seed, `${path}.`);
-    const items = [value].flat();
-    const isHidden = items.length === 1 && PLACEHOLDERS.some((placeholder) => String(items[0]).startsWith(placeholder));
-    if (isHidden || typeof value === 'boolean' || PLAIN_FIELDS.has(path)) return value;
-    const text = `${PLACEHOLDER} (${createHmac('sha256', seed).update(JSON.stringify(value)).digest('hex').slice(0, 8)})`;
-    if (Array.isArray(value)) return [text];
-    return !parent && key.endsWith('-data') ? toBase64(text) : text;
-  });
+/** Returns a function that replaces each value with its placeholder. One that is a placeholder already stays. */
+export function createHider(seed: string): (fields: Fields) => Fields {
+  // The entries of a fleet have most of their values in common.
+  const known = new Map<string, string>();
+  const placeholderOf = (value: unknown): string => {
+    const json = JSON.stringify(value);
+    const text =
+      known.get(json) ?? `${PLACEHOLDER} (${createHmac('sha256', seed).update(json).digest('hex').slice(0, 8)})`;
+    known.set(json, text);
+    return text;
+  };
+  const hide = (fields: Fields, parent: string): Fields =>
+    mapValues(fields, (value, key) => {
+      const path = parent + key;
+      if (isMapping(value)) return hide(value, `${path}.`);
+      const only = Array.isArray(value) && value.length === 1 ? value[0] : value;
+      const isHidden = typeof only === 'string' && PLACEHOLDERS.some((placeholder) => only.startsWith(placeholder));
+      if (isHidden || typeof value === 'boolean' || PLAIN_FIELDS.has(path)) return value;
+      const text = placeholderOf(value);
+      if (Array.isArray(value)) return [text];
+      return !parent && key.endsWith('-data') ? toBase64(text) : text;
+    });
+  return (fields) => hide(fields, '');
 }
 
 function mirrorEntries(source: Kubeconfig, kind: Kind, seed: string): Entries {
+  const hide = createHider(seed);
   const files = new Map(source.files.map((file) => [file.file, file]));
   const pairs = [...source[`${kind}s`].values()].map(({ name, file }): [string, Fields] => {
     const written = Object.entries(entriesOf(files.get(file), kind).get(name) ?? {});
@@ -79,7 +91,7 @@ function mirrorEntries(source: Kubeconfig, kind: Kind, seed: string): Entries {
     const mark = kind === 'user' ? { token: '' } : { server: '' };
     // kubectl writes this default out.
     const exec = isMapping(fields.exec) && { exec: { interactiveMode: 'IfAvailable', ...fields.exec } };
-    return [name, hide({ ...mark, ...fields, ...exec }, seed)];
+    return [name, hide({ ...mark, ...fields, ...exec })];
   });
   return Object.fromEntries(pairs);
 }

@@ -14,7 +14,7 @@ import { type Baseline, baselineNameIn, listOffered, loadBaseline, saveBaseline 
 import { parseRecord } from './choices.js';
 import { KINDS, withoutEmpty } from './entries.js';
 import { type Merge, mergeEdits } from './merge.js';
-import { type Entries, hasPlaceholder, hide, mapValues, type Mirror, mirrorOf } from './mirror.js';
+import { createHider, type Entries, hasPlaceholder, mapValues, type Mirror, mirrorOf } from './mirror.js';
 import { editSources } from './source-edit.js';
 import type { AgentPaths } from './state.js';
 import { entryIn, readToolEdits, type ToolEdits } from './tool-edits.js';
@@ -41,8 +41,8 @@ function modifiedAt(file: string): number {
 }
 
 function hideEdits({ current, context, cluster, user }: ToolEdits, seed: string): Mirror {
-  const hideAll = (entries: Entries): Entries => mapValues(entries, (fields) => hide(fields, seed));
-  return { current, context, cluster: hideAll(cluster), user: hideAll(user) };
+  const hide = createHider(seed);
+  return { current, context, cluster: mapValues(cluster, hide), user: mapValues(user, hide) };
 }
 
 /**
