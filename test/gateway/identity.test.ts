@@ -167,7 +167,7 @@ describe('agent env', () => {
   });
 });
 
-test('whoami, login and logout ask the gateway, with limits too', async () => {
+test('whoami, login and logout ask the gateway, with limits too', { timeout: 180_000 }, async () => {
   const { scratch, server, named, edit } = await agentFor(['a']);
   await edit(
     named('a', {

@@ -167,7 +167,7 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
       const isDeleted = missingSince !== undefined && performance.now() - missingSince > GONE_AFTER_MS;
       if (!folder || (isMissing && !(isMain && (now || isDeleted)))) return !isDeleted;
       await update(folder, now);
-      failure = undefined;
+      [failure, missingSince] = [undefined, undefined];
       return true;
     } finally {
       folder?.close();
