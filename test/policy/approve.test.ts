@@ -300,14 +300,14 @@ test("a guard stops kubecred's own writes from an agent's shell, through the gat
     [`${link} --kubeconfig ${source} --remote-kubeconfig ${source}`]: 'cluster-guarded',
     [`request -X DELETE ${base}/configmaps/web --kubeconfig ${source}`]: 'cluster-guarded',
   };
+  const accounts = async () => (await cluster.request('GET', '/api/v1/serviceaccounts')).body.items;
+  const before = await accounts();
   for (const [line, errorCode] of Object.entries(refusals)) {
     const { code, stderr } = await scratch.cli(line.split(' '), { env });
     expect([code, stderr], line).toEqual([1, expect.stringContaining(`[${errorCode}]`)]);
     expect(stderr, line).toContain('kubecred approve --context prod --for 10m');
   }
-  const { body: accounts } = await cluster.request('GET', '/api/v1/serviceaccounts');
-  expect(accounts.items.filter(({ metadata }) => metadata.name !== 'web')).toEqual([]);
-  expect((await stored()).data.colour).toBe('red');
+  expect([await accounts(), (await stored()).data.colour]).toEqual([before, 'red']);
   await stdoutOf(scratch.cli(`${issue} --kubeconfig ${source} --dry-run`.split(' '), { env }));
   await stdoutOf(scratch.cli(['approve', '--context', 'prod', '--for', '10m'], { env }));
   await stdoutOf(scratch.cli(`${issue} --kubeconfig ${source}`.split(' '), { env }));
