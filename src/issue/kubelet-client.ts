@@ -8,6 +8,7 @@ import { loadAdvertisedCluster } from '../kube/advertise.js';
 import { describeGrant, listBindings } from './bindings.js';
 import { planCertificate } from './certificate.js';
 import { bindLoginGroup, planLoginGroup } from './login-group.js';
+import { findNameBindings } from './name-bindings.js';
 import type { Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeletClient, type IssueKubeletClientOptions } from './options.js';
 import { asAdministrator, createdAmong, deletions } from './prepare.js';
@@ -68,12 +69,13 @@ async function issue(
   // PEM readers skip text between blocks. This line tells a rerun which files are its own.
   const mark = `# kubecred/issued version 1: ${USER} at ${cluster.server}\n`;
   for (const file of files) await checkReplaceable(file, options.force, (text) => text.endsWith(mark));
-  const own = planLoginGroup(USER, 'default', GRANTS, (await listBindings(writer)).items);
+  const existing = (await listBindings(writer)).items;
+  const own = planLoginGroup(USER, 'default', GRANTS, existing);
   const { groups, bindings } = own;
   const signing = await planCertificate(writer, { ...options, name: USER, groups, duration });
   await checkRoles(session, 'default', GRANTS, signal);
   const objects = [...signing.requests, ...bindings];
-  const revoke = deletions(bindings, session, options);
+  const revoke = deletions([...bindings, ...findNameBindings(USER, existing)], session, options);
   const plan = { username: USER, objects, duration, revoke, ...settingsFor(...files) };
   if (options.dryRun) return { ...plan, created: [], warnings: [] };
 

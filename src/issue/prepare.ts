@@ -12,7 +12,7 @@ import { type Binding, bindingsOf, type Listed, reportOtherRights, usernameOf } 
 import { checkDestination, type Destination, resolveDestination } from './destination.js';
 import type { Login } from './login.js';
 import { checkName } from '../kube/names.js';
-import { kubectlCommand, type Writer, withWriter } from '../kube/objects.js';
+import { kubectlCommand, type ObjectRef, type Writer, withWriter } from '../kube/objects.js';
 import type { IssueOptions, OutputOptions } from './options.js';
 import type { Manifest, RbacSubject } from '../kube/manifests.js';
 import { resolveProofEndpoint } from './prove.js';
@@ -50,7 +50,7 @@ export async function asAdministrator<T>(
 }
 
 /** Commands that delete the objects from the cluster that the options chose. */
-export function deletions(objects: readonly Manifest[], session: Session, { kubeconfig }: ConnectOptions): string[] {
+export function deletions(objects: readonly ObjectRef[], session: Session, { kubeconfig }: ConnectOptions): string[] {
   const chosen = kubeconfig ? ` ${shellCommand('--kubeconfig', resolveFromCwd(session.host, kubeconfig))}` : '';
   return objects.map((object) => kubectlCommand(session, 'delete', object) + chosen);
 }
@@ -75,7 +75,7 @@ function unverifiedError({ target }: Session): KubecredError {
 }
 
 /** Every check that needs no request. `shortName` is for the name of the context. */
-export async function prepareLogin(
+export async function prepareOutput(
   { session }: Writer,
   options: IssueOptions,
   holder: { readonly subject: RbacSubject; readonly shortName: string },

@@ -16,7 +16,7 @@ import { checkName } from '../kube/names.js';
 import { deleteObject, deleteObjects, ensureObject, type Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueServiceAccountOptions } from './options.js';
 import { planServiceAccount, serviceAccountUser } from '../kube/manifests.js';
-import { asAdministrator, checkCluster, createdAmong, deletions, prepareLogin } from './prepare.js';
+import { asAdministrator, checkCluster, createdAmong, deletions, prepareOutput } from './prepare.js';
 import { checkReplaceable, writeOutput } from './private-file.js';
 import { type Proof, proveCredential } from './prove.js';
 import { checkDuration, mintToken } from '../kube/token-request.js';
@@ -60,7 +60,7 @@ async function issue(writer: Writer, options: IssueServiceAccountOptions, durati
   const handle = planTokenHandle(name, namespace);
   const objects = [account, ...fromFile.roles, ...bindings, handle];
   const username = serviceAccountUser(namespace, name);
-  const prepared = await prepareLogin(writer, options, { subject, shortName: `${name}.${namespace}` });
+  const prepared = await prepareOutput(writer, options, { subject, shortName: `${name}.${namespace}` });
   const { login, destination } = prepared;
   const tokenFile = tokenOut && absolute(tokenOut);
   if (tokenFile && tokenFile === destination?.file) {

@@ -1,13 +1,14 @@
 import { toBase64 } from '../kubeconfig/write.js';
 import { describeGrant, listBindings } from './bindings.js';
 import { bindLoginGroup, planLoginGroup } from './login-group.js';
+import { checkNameBindings, findNameBindings } from './name-bindings.js';
 import { recordIssue } from './record.js';
 import { planCertificate } from './certificate.js';
 import { saveKubeconfig } from './destination.js';
 import { checkName } from '../kube/names.js';
 import type { Writer } from '../kube/objects.js';
 import { checkIssueOptions, type IssuedKubeconfig, type IssueUserOptions } from './options.js';
-import { asAdministrator, checkCluster, createdAmong, deletions, prepareLogin } from './prepare.js';
+import { asAdministrator, checkCluster, createdAmong, deletions, prepareOutput } from './prepare.js';
 import { checkDuration } from '../kube/token-request.js';
 
 const MONTH_MS = 30 * 86_400_000;
@@ -17,10 +18,12 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
   const { session, signal } = writer;
   const { name } = options;
   const subject = { kind: 'User', name } as const;
-  const prepared = await prepareLogin(writer, options, { subject, shortName: name });
+  const prepared = await prepareOutput(writer, options, { subject, shortName: name });
   const existing = await listBindings(writer);
   const own = planLoginGroup(name, session.target.namespace, options, existing.items);
   const { bindings } = own;
+  const byName = findNameBindings(name, existing.items);
+  checkNameBindings(writer, name, byName, bindings);
   const groups = [...new Set([...(options.groups ?? []), ...own.groups])];
   const signing = await planCertificate(writer, { ...options, groups, duration });
   const objects = [...signing.requests, ...bindings];
@@ -30,7 +33,7 @@ async function issue(writer: Writer, options: IssueUserOptions, duration: number
     username: name,
     objects,
     duration,
-    revoke: deletions(bindings, session, options),
+    revoke: deletions([...bindings, ...byName], session, options),
     context: login.name,
     file: destination?.file,
     warnings: [...checked.warnings, ...(groups.includes('system:masters') ? [MASTERS] : [])],

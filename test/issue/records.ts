@@ -92,6 +92,19 @@ export function recordTests(cluster: Cluster) {
     expect([await may('old', 'get secrets'), await may('new', 'get secrets')]).toEqual([false, true]);
   });
 
+  test("a new certificate gets no other role from an earlier release's binding, and is revoked with it", async () => {
+    const { cli, may } = await desk(cluster);
+    await cluster.apply(planBindings({ kind: 'User', name: 'nora' }, 'shop', { clusterRoles: ['edit'] }));
+    for (const flags of ['--clusterrole view', '--group ops']) {
+      const stderr = failed(await cli(`issue user nora -n shop ${flags}`), 'roles-differ');
+      expect(stderr).toMatch(/would get edit in shop[^]*issue revoke user\/nora/);
+    }
+    const { stderr } = succeeded(await cli('issue user nora -n shop --clusterrole edit --out new'));
+    expect(await may('new', 'get secrets')).toBe(true);
+    for (const [, line] of stderr.matchAll(/^ {2}kubectl (delete .*)/gm)) succeeded(await cluster.kubectl(words(line)));
+    await until(async () => !(await may('new', 'get secrets')));
+  });
+
   test('a context that skips TLS verification passes that on only when asked', async () => {
     const { cli, scratch } = await desk(cluster);
     const unverified = { server: cluster.server, 'insecure-skip-tls-verify': true };

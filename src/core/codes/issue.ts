@@ -4,7 +4,7 @@ export const issueCodes = {
   'object-mismatch': 'An object of the needed name exists, but is not what kubecred would have made.',
   'server-not-https': 'The address to write is plain http, over which no credential is sent.',
   'server-unverified': 'The context skips TLS verification, which an issued login does not inherit unasked.',
-  'roles-differ': 'The service account has valid tokens, whose roles this run would change.',
+  'roles-differ': 'Earlier logins of that name have other roles, and would share them with the new one.',
   'file-exists': 'The output would replace a file that the same command did not write.',
   'entry-exists': 'The kubeconfig to merge into has another entry of the same name.',
   'csr-not-signed': 'An approved certificate request was not signed in time.',
