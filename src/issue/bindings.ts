@@ -4,20 +4,23 @@ import { quote } from '../core/text.js';
 import { MANAGED_BY, type Manifest, RBAC_API, type RbacSubject, serviceAccountUser } from '../kube/manifests.js';
 import { type Cluster, describeObject, type Kind, listEverywhere } from '../kube/objects.js';
 
-const bindingSchema = v.object({
-  apiVersion: v.string(),
-  kind: v.string(),
+const subjectSchema = v.looseObject({ kind: v.string(), name: v.string(), namespace: v.optional(v.string()) });
+
+/** As an item of a list, which has no `apiVersion` and no `kind`. */
+export const bindingSchema = v.object({
   metadata: v.object({
     name: v.string(),
     namespace: v.optional(v.string()),
     labels: v.optional(v.record(v.string(), v.string()), {}),
     annotations: v.optional(v.record(v.string(), v.string()), {}),
   }),
-  roleRef: v.object({ kind: v.string(), name: v.string() }),
-  subjects: v.nullish(v.array(v.object({ kind: v.string(), name: v.string(), namespace: v.optional(v.string()) })), []),
+  roleRef: v.object({ kind: v.picklist(['Role', 'ClusterRole']), name: v.string() }),
+  subjects: v.nullish(v.array(subjectSchema), []),
 });
+const listedSchema = v.object({ apiVersion: v.string(), kind: v.string(), ...bindingSchema.entries });
 
-export type Binding = v.InferOutput<typeof bindingSchema>;
+export type BindingItem = v.InferOutput<typeof bindingSchema>;
+export type Binding = v.InferOutput<typeof listedSchema>;
 
 export interface Listed<Item> {
   readonly items: Item[];
@@ -30,29 +33,35 @@ const DEFAULT_ROLES =
   /^system:(?:basic-user|discovery|public-info-viewer|(?:service-account-issuer|cluster-trust-bundle)-discovery)$/;
 const MAX_WARNINGS = 10;
 
-/** Lists a kind in every namespace, or else in the session's own. Items that do not fit the schema are left out. */
+/** Lists a kind in every namespace, or else in `namespaces`. Items that do not fit the schema are left out. */
 export async function listWherePossible<Schema extends v.GenericSchema>(
   cluster: Cluster,
   { query, ...kind }: Kind & { readonly query?: string },
   schema: Schema,
+  namespaces: readonly string[] = [cluster.session.target.namespace],
 ): Promise<Listed<v.InferOutput<Schema>>> {
-  const fallback = kind.kind.startsWith('Cluster') ? [] : [cluster.session.target.namespace];
+  const fallback = kind.kind.startsWith('Cluster') ? [] : namespaces;
   const { items, complete } = await listEverywhere(cluster, kind, { query, fallback });
   const parsed = items.map((item) => v.safeParse(schema, item));
   return { items: parsed.flatMap((result) => (result.success ? [result.output] : [])), complete };
 }
 
-export async function listBindings(cluster: Cluster): Promise<Listed<Binding>> {
+export async function listBindings(cluster: Cluster, namespaces?: readonly string[]): Promise<Listed<Binding>> {
   const lists = await Promise.all(
     ['RoleBinding', 'ClusterRoleBinding'].map((kind) =>
-      listWherePossible(cluster, { apiVersion: RBAC_API, kind }, bindingSchema),
+      listWherePossible(cluster, { apiVersion: RBAC_API, kind }, listedSchema, namespaces),
     ),
   );
   return { items: lists.flatMap(({ items }) => items), complete: lists.every(({ complete }) => complete) };
 }
 
-export function usernameOf(holder: RbacSubject): string {
-  return holder.kind === 'User' ? holder.name : serviceAccountUser(holder.namespace, holder.name);
+/** Of a user or a service account. `home` is the namespace of its binding. */
+export function usernameOf({ kind, name, namespace }: Binding['subjects'][number], home = ''): string {
+  return kind === 'ServiceAccount' ? serviceAccountUser(namespace ?? home, name) : name;
+}
+
+export function bindsSubject({ metadata, subjects }: BindingItem, holder: RbacSubject): boolean {
+  return subjects.some((one) => one.kind !== 'Group' && usernameOf(one, metadata.namespace) === usernameOf(holder));
 }
 
 /** Those that name the holder, or one of its groups. `groups` are a certificate's. */
@@ -60,14 +69,10 @@ export function bindingsOf(bindings: readonly Binding[], holder: RbacSubject, gr
   const ofAccounts =
     holder.kind === 'User' ? [] : ['system:serviceaccounts', `system:serviceaccounts:${holder.namespace}`];
   const allGroups = ['system:authenticated', ...groups, ...ofAccounts];
+  const bindsGroup = ({ subjects }: Binding): boolean =>
+    subjects.some(({ kind, name }) => kind === 'Group' && allGroups.includes(name));
   return bindings.filter(
-    ({ metadata, roleRef, subjects }) =>
-      !DEFAULT_ROLES.test(roleRef.name) &&
-      subjects.some(({ kind, name, namespace = metadata.namespace ?? '' }) =>
-        kind === 'Group'
-          ? allGroups.includes(name)
-          : (kind === 'User' ? name : serviceAccountUser(namespace, name)) === usernameOf(holder),
-      ),
+    (binding) => !DEFAULT_ROLES.test(binding.roleRef.name) && (bindsSubject(binding, holder) || bindsGroup(binding)),
   );
 }
 

@@ -4,7 +4,7 @@ import { ignoring } from '../core/error.js';
 import { type Cluster, ensureObject } from '../kube/objects.js';
 import { FORMAT, isRecord } from './record.js';
 import type { Outcome } from './renew.js';
-import { formatLinkResource } from './resource.js';
+import { formatLinkResource } from './resource/format.js';
 import { loadSecret, secretRef, updateSecret } from './secrets.js';
 import type { Consumer, LinkSpec } from './spec.js';
 import type { LinkSource } from './store.js';

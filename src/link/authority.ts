@@ -1,13 +1,12 @@
 // Follows a planned rotation of the remote's CA. The record pins the first bundle; later ones go in a Secret beside it.
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
-import { hasCode } from '../core/error.js';
-import { apiPath, callApi } from '../kube/api.js';
+import { apiPath } from '../kube/api.js';
 import { deriveName } from '../kube/names.js';
 import type { Cluster } from '../kube/objects.js';
 import { parseCertificates } from '../pki/certificates.js';
 import type { LinkRef } from './names.js';
-import { forbiddenError } from './published.js';
+import { explainForbidden } from './published.js';
 import { isLinkError, probeAddress, type Remote } from './remote.js';
 import type { Renewer } from './renewers/renewer.js';
 import { loadSecret, type SecretObject, secretRef, textOf, updateSecret } from './secrets.js';
@@ -32,8 +31,8 @@ function fingerprintOf({ server, certificateAuthority }: RemoteAddress): string 
 }
 
 /** The certificates of a bundle, each as canonical PEM. */
-export function splitBundle(pem: string | undefined): string[] {
-  return parseCertificates(pem ?? '').map(String);
+export function authoritiesOf(address: Pick<RemoteAddress, 'certificateAuthority'> | undefined): string[] {
+  return parseCertificates(address?.certificateAuthority ?? '').map(String);
 }
 
 export function loadAuthorityStore(access: Cluster, link: LinkRef): Promise<SecretObject | undefined> {
@@ -46,22 +45,12 @@ export function withAuthority<Link extends LinkSpec>(link: Link, store: SecretOb
   return learned ? { ...link, certificateAuthority: textOf(store, BUNDLE_KEY) || link.certificateAuthority } : link;
 }
 
-function verifiesServer(access: Cluster, address: RemoteAddress): Promise<boolean> {
-  return probeAddress(access, address).then(
-    () => true,
-    () => false,
-  );
-}
-
 /** Empty if the remote refuses: it need not publish a bundle, and a refused renewer is reported by the renewal. */
 async function loadPublishedBundle(remote: Remote, renewer: Renewer): Promise<string> {
   try {
     const { token, namespace } = await renewer.authorityReader();
     const path = apiPath`/api/v1/namespaces/${namespace}/configmaps/${ROOT_CA_CONFIG_MAP}`;
-    const { data } = await remote.call(token, (session, bounds) =>
-      callApi(session, { ...bounds, path }, configMapSchema),
-    );
-    return data[BUNDLE_KEY];
+    return (await remote.ask(token, { path }, configMapSchema)).data[BUNDLE_KEY];
   } catch (error) {
     if (isLinkError(error)) return '';
     throw error;
@@ -79,18 +68,14 @@ export async function followAuthority(
   remote: Remote,
   renewer: Renewer,
 ): Promise<SecretObject | undefined> {
-  const [inUse, bundle] = [
-    withAuthority(pinned, store).certificateAuthority,
-    await loadPublishedBundle(remote, renewer),
-  ];
-  if (bundle === inUse) return undefined;
-  const [current, published] = [splitBundle(inUse), splitBundle(bundle)];
+  const inUse = withAuthority(pinned, store);
+  const bundle = await loadPublishedBundle(remote, renewer);
+  if (bundle === inUse.certificateAuthority) return undefined;
+  const [current, published] = [authoritiesOf(inUse), authoritiesOf({ certificateAuthority: bundle })];
   const shared = published.filter((certificate) => current.includes(certificate)).length;
   if (shared === 0 || (shared === current.length && shared === published.length)) return undefined;
   const certificateAuthority = published.join('');
-  if (!(await verifiesServer(access, { ...pinned, certificateAuthority }))) return undefined;
+  if (!(await probeAddress(access, { ...pinned, certificateAuthority }).catch(() => undefined))) return undefined;
   const data = { [BUNDLE_KEY]: certificateAuthority, [PINNED_KEY]: fingerprintOf(pinned) };
-  return updateSecret(access, store, { data }).catch((error: unknown) => {
-    throw hasCode(error, 'forbidden') ? forbiddenError(pinned, store.metadata) : error;
-  });
+  return updateSecret(access, store, { data }).catch(explainForbidden(pinned, store.metadata));
 }

@@ -3,15 +3,15 @@ import * as v from 'valibot';
 import { ignoring, KubecredError } from '../core/error.js';
 import type { Secret } from '../core/secret.js';
 import { MIB } from '../core/files.js';
-import { callApi } from '../kube/api.js';
 import { serviceAccountUser } from '../kube/manifests.js';
-import { type Cluster, covers, describeObject, loadObject } from '../kube/objects.js';
+import { covers, describeObject, loadObject } from '../kube/objects.js';
 import { canI, canUser, type ResourceAttributes } from '../kube/reviews.js';
 import { CONTROLLER, RENEWER_NAMESPACE, repairAdvice } from './names.js';
 import { CONSUMERS } from './consumers/index.js';
-import { forbiddenError } from './published.js';
+import { forbiddenError, missingError } from './published.js';
 import { accountOf, notAllowedError } from './renewers/federated.js';
 import type { Remote } from './remote.js';
+import type { Renewal } from './renew.js';
 import { allRightsOf, type Consumer, describeRight, hasRight, type LinkSpec, type Probe, type Right } from './spec.js';
 import { manifestsAdvice } from './renewers/trust.js';
 
@@ -29,9 +29,7 @@ const rulesSchema = v.object({
 async function hasOwnRules(remote: Remote, token: Secret, namespace: string): Promise<boolean> {
   const body = { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectRulesReview', spec: { namespace } };
   const call = { path: '/apis/authorization.k8s.io/v1/selfsubjectrulesreviews', body, limit: MIB };
-  const { status } = await remote.call(token, (session, bounds) =>
-    callApi(session, { ...bounds, ...call }, rulesSchema),
-  );
+  const { status } = await remote.ask(token, call, rulesSchema);
   return status.resourceRules.some(({ apiGroups }) => apiGroups.some((group) => !BASIC_GROUPS.includes(group)));
 }
 
@@ -69,19 +67,14 @@ export function findLost(link: LinkSpec, consumer: Consumer, granted: readonly R
 }
 
 /** Fails unless each object that the program needs beside its Secret is there. Returns what it could not read. */
-export async function checkCompanions(
-  { session, signal }: Cluster,
-  link: LinkSpec,
-  consumer: Consumer,
-): Promise<string[]> {
+export async function checkCompanions({ access, link }: Renewal, consumer: Consumer): Promise<string[]> {
+  const { session, signal } = access;
   const unchecked: string[] = [];
   for (const object of CONSUMERS[consumer.for].companions?.({ ...link, consumer }) ?? []) {
     const found = await loadObject(session, object, signal).then((stored) => ({ stored }), ignoring('forbidden'));
     if (!found) unchecked.push(`${describeObject(object)} cannot be checked until the link is applied again`);
-    else if (!found.stored || !covers(found.stored.spec, object.spec)) {
-      const summary = `${describeObject(object)} ${found.stored ? 'was changed' : 'does not exist'}`;
-      throw new KubecredError('link-target-missing', summary, { fix: repairAdvice(link) });
-    }
+    else if (!found.stored) throw missingError(link, object);
+    else if (!covers(found.stored.spec, object.spec)) throw missingError(link, object, 'was changed');
   }
   return unchecked;
 }
@@ -90,16 +83,12 @@ export async function checkCompanions(
 export type Asker = 'controller' | 'administrator';
 
 /** The controller writes each consumer's Secret and a rolling link's record, and mints a federated link's tokens. */
-export async function checkControllerRights(
-  { session, signal }: Cluster,
-  asker: Asker,
-  link: LinkSpec,
-  consumer: Consumer,
-): Promise<void> {
+export async function checkControllerRights({ access, link }: Renewal, consumer: Consumer, by: Asker): Promise<void> {
+  const { session, signal } = access;
   const user = serviceAccountUser(link.namespace, CONTROLLER);
   // An administrator may not be allowed to ask.
   const isRefused = async (permission: ResourceAttributes): Promise<boolean> => {
-    if (asker === 'controller') return !(await canI(session, permission, { signal })).allowed;
+    if (by === 'controller') return !(await canI(session, permission, { signal })).allowed;
     return (await canUser(session, user, permission, { signal }).catch(ignoring('forbidden')))?.allowed === false;
   };
   for (const { namespace, name } of link.mode === 'rolling' ? [consumer, link] : [consumer]) {

@@ -43,14 +43,10 @@ export function isLinkName(name: string): boolean {
 export function checkLinkName(name: string): void {
   if (isLinkName(name)) return;
   const last = name.toLowerCase().replace(/^.*[/:]/s, '');
-  const suggestion =
-    last
-      .slice(0, 63)
-      .match(/[a-z\d]+/g)
-      ?.join('-') ?? 'east';
+  const words = last.slice(0, 63).match(/[a-z\d]+/g) ?? ['east'];
   throw usageError(
     `${quote(name)} is not a valid link name`,
-    `Use up to 63 lower-case letters, digits, "-" and ".", such as ${quote(suggestion)}. It need not be the name of the remote context.`,
+    `Use up to 63 lower-case letters, digits, "-" and ".", such as ${quote(words.join('-'))}. It need not be the name of the remote context.`,
   );
 }
 

@@ -31,10 +31,7 @@ export interface Published {
   readonly schedule?: Schedule;
 }
 
-export function hasLinkAnnotation(
-  link: LinkRef,
-  object: { readonly metadata: { readonly annotations?: Labels } },
-): boolean {
+export function hasLinkAnnotation(link: LinkRef, object: Pick<ObjectRef, 'metadata'>): boolean {
   return object.metadata.annotations?.[LINK_ANNOTATION] === formatLinkRef(link);
 }
 
@@ -46,6 +43,10 @@ export function foreignError(link: LinkRef, object: ObjectRef): KubecredError {
   const summary = `${describeObject(object)} exists, and lacks the annotation ${annotation}`;
   const fix = `Give the link or the Secret another name, or delete that object. To let the link take it over:\n  ${command}`;
   return new KubecredError('link-target-foreign', summary, { fix });
+}
+
+export function missingError(link: LinkRef, object: ObjectRef, problem = 'does not exist'): KubecredError {
+  return new KubecredError('link-target-missing', `${describeObject(object)} ${problem}`, { fix: repairAdvice(link) });
 }
 
 /** Otherwise each attempt would mint a token, and then get a 422 that names no fix. */
@@ -61,9 +62,9 @@ export function forbiddenError(link: LinkRef, secret: LinkRef, evidence?: string
   return new KubecredError('link-target-forbidden', summary, { fix: repairAdvice(link), evidence });
 }
 
-function explainForbidden(link: LinkRef, consumer: Consumer): (error: unknown) => never {
+export function explainForbidden(link: LinkRef, secret: LinkRef): (error: unknown) => never {
   return (error) => {
-    throw hasCode(error, 'forbidden') ? forbiddenError(link, consumer, [error.message]) : error;
+    throw hasCode(error, 'forbidden') ? forbiddenError(link, secret, [error.message]) : error;
   };
 }
 
@@ -75,11 +76,7 @@ export function toPublished(link: LinkSpec, consumer: Consumer, secret: SecretOb
 export async function loadPublished(access: Cluster, link: LinkSpec, consumer: Consumer): Promise<Published> {
   const ref = secretRef(consumer);
   const secret = await loadSecret(access, ref).catch(explainForbidden(link, consumer));
-  if (!secret) {
-    throw new KubecredError('link-target-missing', `${describeObject(ref)} does not exist`, {
-      fix: repairAdvice(link),
-    });
-  }
+  if (!secret) throw missingError(link, ref);
   if (!hasLinkAnnotation(link, secret)) throw foreignError(link, ref);
   return toPublished(link, consumer, secret);
 }

@@ -1,47 +1,17 @@
-import * as v from 'valibot';
-import {
-  type Labels,
-  type Manifest,
-  planBinding,
-  planMetadata,
-  RBAC_API,
-  type RbacSubject,
-  serviceAccountUser,
-} from '../kube/manifests.js';
+import type { BindingItem } from '../issue/bindings.js';
+import { type Manifest, planBinding, planMetadata, RBAC_API, type RbacSubject } from '../kube/manifests.js';
 import { deriveName } from '../kube/names.js';
 import type { Rule } from '../kube/rbac.js';
 import { CONSUMERS } from './consumers/index.js';
 import type { LinkRef } from './names.js';
-import { textMap } from './secrets.js';
 import type { Consumer, LinkSpec, Right } from './spec.js';
 
-export const bindingSchema = v.object({
-  metadata: v.object({ name: v.string(), namespace: v.optional(v.string()), labels: textMap }),
-  roleRef: v.object({ kind: v.picklist(['Role', 'ClusterRole']), name: v.string() }),
-  subjects: v.nullish(
-    v.array(v.looseObject({ kind: v.string(), name: v.string(), namespace: v.optional(v.string()) })),
-    [],
-  ),
-});
-
-export type Binding = v.InferOutput<typeof bindingSchema>;
-
-/** `home` is the namespace of its binding. */
-export function usernameOf({ kind, name, namespace }: Binding['subjects'][number], home = ''): string | undefined {
-  if (kind === 'ServiceAccount') return serviceAccountUser(namespace ?? home, name);
-  return kind === 'User' ? name : undefined;
-}
-
-export function bindsSubject({ metadata, subjects }: Binding, subject: RbacSubject): boolean {
-  return subjects.some((one) => usernameOf(one, metadata.namespace) === usernameOf(subject));
-}
-
-export function rightOf({ metadata: { namespace }, roleRef }: Binding): Right {
+export function rightOf({ metadata: { namespace }, roleRef }: BindingItem): Right {
   return { ...roleRef, namespace };
 }
 
-export function planNamespace(name: string, labels?: Labels): Manifest {
-  return { apiVersion: 'v1', kind: 'Namespace', metadata: planMetadata(name, undefined, labels) };
+export function planNamespace(name: string): Manifest {
+  return { apiVersion: 'v1', kind: 'Namespace', metadata: planMetadata(name) };
 }
 
 export function accountSubject({ name, namespace }: LinkRef): RbacSubject {
@@ -57,18 +27,23 @@ export function planRole(metadata: Manifest['metadata'], subject: RbacSubject, r
   ];
 }
 
+/** A rule for these objects alone. */
+export function namedRule(group: string, resource: string, resourceNames: string[], verbs: string[]): Rule {
+  return { apiGroups: [group], resources: [resource], resourceNames, verbs };
+}
+
 export function mayCreateTokens(accounts: readonly string[]): Rule {
-  const resourceNames = [...new Set(accounts)].sort();
-  return { apiGroups: [''], resources: ['serviceaccounts/token'], resourceNames, verbs: ['create'] };
+  return namedRule('', 'serviceaccounts/token', [...new Set(accounts)].sort(), ['create']);
+}
+
+/** A right, with the rules of its role. */
+export interface Granted {
+  readonly right: Right;
+  readonly rules: Rule[];
 }
 
 /** The roles that the consumer's program needs beside its rights. `id` is the link's. */
-export function planExtraRoles(
-  link: LinkSpec,
-  id: string,
-  consumer: Consumer,
-  subject: RbacSubject,
-): { right: Right; rules: Rule[] }[] {
+export function planExtraRoles(link: LinkSpec, id: string, consumer: Consumer, subject: RbacSubject): Granted[] {
   const name = deriveName([link.name, consumer.for, 'read'], [id, subject.name, consumer.remoteNamespace]);
   return (CONSUMERS[consumer.for].extraRoles?.({ ...link, consumer }) ?? []).map(({ namespace, rules, allows }) => ({
     right: { kind: namespace ? 'Role' : 'ClusterRole', name, namespace, allows },

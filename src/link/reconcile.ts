@@ -7,7 +7,7 @@ import { adopt, isLinkDeleted } from './adopt.js';
 import { followAuthority, loadAuthorityStore, withAuthority } from './authority.js';
 import { type Asker, checkCompanions, checkControllerRights, findLost, probeRights } from './health.js';
 import { createServerLimiter } from './limits.js';
-import { forbiddenError, loadPublished } from './published.js';
+import { explainForbidden, loadPublished } from './published.js';
 import { checkRenewerToken, isRecord, type LinkRecord, TOKEN_KEY } from './record.js';
 import { createLinkSession, createRemote, isLinkError, type Remote } from './remote.js';
 import { type Cause, checkConsumer, type Outcome, type Renewal, renewConsumer } from './renew.js';
@@ -22,8 +22,8 @@ import {
   linkDeletedError,
   type LinkSource,
   loadSource,
-  recordMissingError,
   serverOf,
+  requireApplied,
   specOf,
 } from './store.js';
 import { parseBoundToken } from './token.js';
@@ -84,15 +84,9 @@ async function rollRenewer(
   const { clock } = access.session.host;
   const [{ renewer }, schedule] = [link, renewerSchedule(record, link)];
   if (renewer.mode !== 'rolling' || (schedule && !isDue(schedule, clock.now()) && !isRequested)) return undefined;
-  const token = await mintWithRenewer(remote, link, {
-    account: renewer,
-    handle: renewer.handle,
-    duration: ROLLING_LIFE,
-  });
+  const token = await mintWithRenewer(remote, link, { ...renewer, boundTo: renewer.handle, duration: ROLLING_LIFE });
   const content = { annotations: stampOf(token, clock.now()), data: { [TOKEN_KEY]: token.secret.reveal() } };
-  const saved = await updateSecret(access, record, content).catch((error: unknown) => {
-    throw hasCode(error, 'forbidden') ? forbiddenError(link, link) : error;
-  });
+  const saved = await updateSecret(access, record, content).catch(explainForbidden(link, link));
   return { record: saved, link: { ...link, token: token.secret } };
 }
 
@@ -122,7 +116,8 @@ async function reconcileSpec(
     if (!isRefusal(error)) throw error;
     problems.push(error);
   };
-  const found = new Map<Consumer, Outcome & { granted?: Right[] }>();
+  const found = new Map<Consumer, Outcome>();
+  const grants = new Map<Consumer, Right[]>();
   const unchecked: string[] = [];
   let [source, link, rolled, hasNewAuthority] = [first, pinned, false, false];
   let { remote } = options;
@@ -159,12 +154,12 @@ async function reconcileSpec(
         if (!verify || !outcome.published.token) continue;
         if (!outcome.cause || outcome.cause === 'edited') await renewer.check(consumer);
         const granted = await probeRights(remote, consumer, outcome.published.token.secret);
-        if (isRecord(link)) found.set(consumer, { ...outcome, granted });
+        if (isRecord(link)) grants.set(consumer, granted);
         const lost = findLost(link, consumer, granted);
         if (lost) throw lost;
         if (!asker) continue;
-        await checkControllerRights(access, asker, link, consumer);
-        unchecked.push(...(await checkCompanions(access, link, consumer)));
+        await checkControllerRights(renewal, consumer, asker);
+        unchecked.push(...(await checkCompanions(renewal, consumer)));
       } catch (error) {
         note(error);
       }
@@ -172,10 +167,9 @@ async function reconcileSpec(
     if (verify && !isRecord(link) && problems.every(({ code }) => code === 'link-binding-gone')) {
       const inspections = await inspect(access, remote, link);
       if (!inspections) unchecked.push(UNINSPECTED);
-      for (const [consumer, outcome] of found) {
-        const seen = inspections?.get(consumer);
-        if (seen) found.set(consumer, { ...outcome, granted: seen.granted });
-        if (seen?.problem) problems.push(seen.problem);
+      for (const { consumer, granted, problem } of inspections ?? []) {
+        grants.set(consumer, granted);
+        if (problem) problems.push(problem);
       }
     }
     if (source.record && problems.length === 0) checkApplied(source, pinned);
@@ -186,9 +180,9 @@ async function reconcileSpec(
   }
 
   const consumers = link.consumers.map((consumer) => {
-    const { published, cause: written, granted } = found.get(consumer) ?? {};
+    const { published, cause: written } = found.get(consumer) ?? {};
     const resourceVersion = published?.secret.metadata.resourceVersion;
-    return { ...consumer, granted, schedule: published?.schedule, resourceVersion, written };
+    return { ...consumer, granted: grants.get(consumer), schedule: published?.schedule, resourceVersion, written };
   });
   const [renewer, skew] = [renewerSchedule(source.record, link), remote?.skew()];
   return { source, link, consumers, renewer, rolled, hasNewAuthority, problem: problems[0], unchecked, skew };
@@ -201,9 +195,8 @@ export async function reconcileLink(access: Cluster, known: LinkSource, options:
     // A record and its Link are written one after the other.
     const isWhole = source.resource && (source.record || specOf(source).mode === 'federated');
     if (!isWhole) source = await loadSource(access, source);
-    const link = specOf(source);
+    const link = requireApplied(source);
     if (isRecord(link)) checkRenewerToken(link);
-    else if (link.mode !== 'federated') throw recordMissingError(source);
     return await reconcileSpec(access, source, link, options);
   } catch (error) {
     return { source, consumers: [], problem: toKubecredError(error) };

@@ -5,11 +5,10 @@ import { amend, ignoring, KubecredError } from '../core/error.js';
 import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
 import type { Labels } from '../kube/manifests.js';
-import { CONSUMER_NAMES } from './consumers/index.js';
-import { describeIssue, labelsField, named, secretLabelsField, serverField, tlsServerNameField } from './fields.js';
+import { describeIssue, labelsField, named, serverField, tlsServerNameField } from './fields.js';
 import { isLinkName, type LinkRef, linkCommand, repairAdvice } from './names.js';
 import { type SecretObject, textOf } from './secrets.js';
-import { type Consumer, consumerKey, type LinkSpec, MAX_CONSUMERS, type Right } from './spec.js';
+import { consumerKey, consumerSchema, type LinkSpec, MAX_CONSUMERS, rightsOf } from './spec.js';
 import { isTokenShaped } from './token.js';
 
 export const FORMAT = 3;
@@ -19,9 +18,6 @@ export const TOKEN_KEY = 'token';
 const uid = v.pipe(v.string(), v.regex(/^[\w-]{1,64}$/));
 const pinned = v.strictObject({ name: named('subdomain'), uid });
 const account = { namespace: named('label'), ...pinned.entries };
-const secret = { namespace: named('label'), name: named('subdomain') };
-const seconds = v.pipe(v.number(), v.integer(), v.minValue(600), v.maxValue(2 ** 31));
-const consumerName = v.picklist(CONSUMER_NAMES);
 const roleNames = v.array(named('segment'));
 const common = {
   id: v.pipe(v.string(), v.regex(/^[a-f\d]{20}$/)),
@@ -35,35 +31,10 @@ const common = {
   ]),
   admissionPolicy: v.optional(v.boolean()),
 };
-export const rightSchema = v.strictObject({
-  kind: v.picklist(['Role', 'ClusterRole']),
-  name: named('segment'),
-  namespace: v.optional(named('label')),
-  allows: v.optional(v.string()),
-});
-const probeSchema = v.strictObject({
-  right: rightSchema,
-  verb: v.string(),
-  group: v.string(),
-  resource: v.string(),
-  name: v.optional(v.string()),
-});
-const consumerSchema = v.strictObject({
-  for: consumerName,
-  ...secret,
-  labels: v.optional(secretLabelsField),
-  project: v.optional(named('subdomain')),
-  seconds,
-  remoteNamespace: named('label'),
-  serviceAccount: v.optional(named('subdomain')),
-  rights: v.array(rightSchema),
-  extraRights: v.optional(v.array(rightSchema)),
-  worker: pinned,
-  handle: pinned,
-  probes: v.optional(v.array(probeSchema)),
-  warnings: v.optional(v.array(v.string())),
-});
-const targetSchema = v.strictObject({ consumer: consumerName, ...secret, seconds });
+const { probes, warnings, ...declared } = consumerSchema.entries;
+const storedSchema = v.strictObject({ ...declared, worker: pinned, handle: pinned, probes, warnings });
+const target = v.pick(consumerSchema, ['namespace', 'name', 'seconds']);
+const targetSchema = v.strictObject({ consumer: declared.for, ...target.entries });
 
 /** Closed at every level: there is no way to name a program, a file, a proxy or another identity. */
 const fieldsSchema = v.variant('version', [
@@ -79,19 +50,15 @@ const fieldsSchema = v.variant('version', [
     version: v.picklist([2, FORMAT]),
     ...common,
     labels: v.optional(labelsField),
-    consumers: v.pipe(v.array(consumerSchema), v.minLength(1), v.maxLength(MAX_CONSUMERS)),
+    consumers: v.pipe(v.array(storedSchema), v.minLength(1), v.maxLength(MAX_CONSUMERS)),
   }),
 ]);
 
 type Fields = v.InferOutput<typeof fieldsSchema>;
 /** An object of the remote. One that was deleted and recreated has another UID, and does not count. */
 export type Pinned = v.InferOutput<typeof pinned>;
-
-export interface StoredConsumer extends Consumer {
-  /** Both are in `remoteNamespace`. */
-  readonly worker: Pinned;
-  readonly handle: Pinned;
-}
+/** Its worker and its handle are in `remoteNamespace`. */
+export type StoredConsumer = Readonly<v.InferOutput<typeof storedSchema>>;
 
 export interface LinkRecord extends LinkSpec {
   /** The format that it was read from. */
@@ -146,11 +113,8 @@ function migrate(fields: Fields): Omit<LinkRecord, 'name' | 'namespace' | 'mode'
   if (fields.version !== 1) return { ...fields, admissionPolicy, consumers: fields.consumers.map(fromFormat2) };
   const { worker, grants, handle, targets, ...rest } = fields;
   const { namespace, dedicated, ...account } = worker;
-  const rights = [
-    ...grants.roles.map((name): Right => ({ kind: 'Role', name, namespace })),
-    ...grants.clusterRoles.map((name): Right => ({ kind: 'ClusterRole', name, namespace })),
-    ...grants.clusterWideRoles.map((name): Right => ({ kind: 'ClusterRole', name })),
-  ];
+  const wide = rightsOf({ clusterRoles: grants.clusterWideRoles, clusterWide: true }, namespace);
+  const rights = [...rightsOf(grants, namespace), ...wide];
   const serviceAccount = dedicated ? undefined : account.name;
   const shared = { remoteNamespace: namespace, serviceAccount, rights, worker: account, handle };
   const consumers = targets.map(({ consumer, ...own }) => ({ for: consumer, ...own, ...shared }));

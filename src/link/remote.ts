@@ -1,9 +1,10 @@
+import type * as v from 'valibot';
 import { createSession, type Session } from '../client/session.js';
 import { amend, hasCode, KubecredError } from '../core/error.js';
 import type { Host } from '../core/host.js';
 import type { Secret } from '../core/secret.js';
 import { endpointOf } from '../kube/advertise.js';
-import { type ApiAnswer, type ApiCall, askApi } from '../kube/api.js';
+import { type ApiAnswer, type ApiCall, askApi, callApi } from '../kube/api.js';
 import { type Identity, whoAmI } from '../kube/reviews.js';
 import type { Cluster } from '../kube/objects.js';
 import type { Endpoint } from '../kubeconfig/target.js';
@@ -15,11 +16,14 @@ const TIMEOUT_MS = 10_000;
 const LARGEST_ANSWER = 64 * 1024;
 
 export type Bounds = Pick<ApiCall, 'signal' | 'timeout' | 'limit'>;
+export type Work<T> = (session: Session, bounds: Bounds) => Promise<T>;
 
 /** A link's connection to its remote. No error's prose holds text that the remote chose. */
 export interface Remote {
   /** Runs `work` as the token's owner, or anonymously. Every error status is `link-remote-error`, with that `status`. */
-  call<T>(token: Secret | undefined, work: (session: Session, bounds: Bounds) => Promise<T>): Promise<T>;
+  call<T>(token: Secret | undefined, work: Work<T>): Promise<T>;
+  /** The same, for one call. */
+  ask<T>(token: Secret | undefined, call: ApiCall, schema: v.GenericSchema<unknown, T>): Promise<T>;
   /** Milliseconds by which the remote's clock is ahead, once it has answered. */
   skew(): number | undefined;
   /** The time by the remote's clock. */
@@ -38,10 +42,8 @@ export function createLinkSession(address: RemoteAddress, host: Host, allowedHos
   const { server, certificateAuthority, tlsServerName } = address;
   checkServer(server, allowedHosts);
   const endpoint = endpointOf({ server, certificateAuthority, tlsServerName, insecure: false, warnings: [] });
-  return createBareSession(
-    { ...endpoint, disableCompression: true },
-    { ...host, env: {}, lookup: guardLookup(host.lookup) },
-  );
+  const guarded = { ...host, env: {}, lookup: guardLookup(host.lookup) };
+  return createBareSession({ ...endpoint, disableCompression: true }, guarded);
 }
 
 /** Any answer will do: it shows that the address leads to a server that its CA verifies. */
@@ -93,9 +95,11 @@ export function createRemote(bare: Session, link: LinkRef, signal?: AbortSignal)
       return reply;
     },
   });
+  const call: Remote['call'] = (token, work) =>
+    work(sessionFor(token), bounds).catch((error: unknown) => Promise.reject(explain(link, error)));
   return {
-    call: (token, work) =>
-      work(sessionFor(token), bounds).catch((error: unknown) => Promise.reject(explain(link, error))),
+    call,
+    ask: (token, asked, schema) => call(token, (session) => callApi(session, { ...bounds, ...asked }, schema)),
     skew: () => skew,
     now: () => clock.now() + (skew ?? 0),
     close: () => bare.close(),
@@ -104,9 +108,8 @@ export function createRemote(bare: Session, link: LinkRef, signal?: AbortSignal)
 
 /** The token's identity on the remote. Nothing if it answers 401. */
 export function identify(remote: Remote, token: Secret): Promise<Identity | undefined> {
-  return remote
-    .call(token, whoAmI)
-    .catch((error: unknown) =>
-      error instanceof KubecredError && error.status === 401 ? undefined : Promise.reject(error),
-    );
+  return remote.call(token, whoAmI).catch((error: unknown) => {
+    if (!hasCode(error, 'link-remote-error') || error.status !== 401) throw error;
+    return undefined;
+  });
 }

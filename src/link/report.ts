@@ -7,9 +7,9 @@ import { callApi } from '../kube/api.js';
 import { type Cluster, MERGE_PATCH, objectPath } from '../kube/objects.js';
 import type { KubeObject } from '../kube/watch.js';
 import type { LinkState } from './reconcile.js';
-import { isRecord, rightSchema } from './record.js';
-import { resourceRef } from './resource.js';
-import { allRightsOf } from './spec.js';
+import { isRecord } from './record.js';
+import { resourceRef } from './resource/format.js';
+import { allRightsOf, rightSchema } from './spec.js';
 
 const text = v.optional(v.string());
 

@@ -1,53 +1,58 @@
 // What an administrator decides about a link. A Link resource, a record and the flags of `link add` all give one.
 import { createHash } from 'node:crypto';
-import { type Labels, MANAGED_BY } from '../kube/manifests.js';
-import type { ConsumerName } from './consumers/index.js';
+import * as v from 'valibot';
+import { type Grants, type Labels, MANAGED_BY } from '../kube/manifests.js';
+import { CONSUMER_NAMES } from './consumers/index.js';
+import { named, secretLabelsField } from './fields.js';
 import type { LinkRef } from './names.js';
 
 export const RENEWER_MODES = ['anchor', 'rolling', 'federated'] as const;
 export const MAX_CONSUMERS = 32;
 
-export type RenewerMode = (typeof RENEWER_MODES)[number];
-
 /** One role, bound in one namespace of the remote or, without `namespace`, in all. */
-export interface Right {
-  readonly kind: 'Role' | 'ClusterRole';
-  readonly name: string;
-  readonly namespace?: string;
+export const rightSchema = v.strictObject({
+  kind: v.picklist(['Role', 'ClusterRole']),
+  name: named('segment'),
+  namespace: v.optional(named('label')),
   /** What the role allows, if it is one that kubecred made. */
-  readonly allows?: string;
-}
+  allows: v.optional(v.string()),
+});
 
 /** A permission that only `right` gives. Asking for it shows whether the binding still works. */
-export interface Probe {
-  readonly right: Right;
-  readonly verb: string;
-  readonly group: string;
-  readonly resource: string;
-  readonly name?: string;
-}
+const probeSchema = v.strictObject({
+  right: rightSchema,
+  verb: v.string(),
+  group: v.string(),
+  resource: v.string(),
+  name: v.optional(v.string()),
+});
 
 /** A program on the control plane. `namespace` and `name` are those of its Secret. */
-export interface Consumer {
-  readonly for: ConsumerName;
-  readonly namespace: string;
-  readonly name: string;
-  readonly labels?: Labels;
-  readonly project?: string;
+export const consumerSchema = v.strictObject({
+  for: v.picklist(CONSUMER_NAMES),
+  namespace: named('label'),
+  name: named('subdomain'),
+  labels: v.optional(secretLabelsField),
+  project: v.optional(named('subdomain')),
   /** The token lifetime to ask for. */
-  readonly seconds: number;
+  seconds: v.pipe(v.number(), v.integer(), v.minValue(600), v.maxValue(2 ** 31)),
   /** Where its worker account is, and the default namespace of its kubeconfig. */
-  readonly remoteNamespace: string;
+  remoteNamespace: named('label'),
   /** An existing account, in place of a dedicated worker. */
-  readonly serviceAccount?: string;
-  readonly rights: readonly Right[];
+  serviceAccount: v.optional(named('subdomain')),
+  rights: v.array(rightSchema),
   // `apply` works out the rest from the remote's roles.
   /** Roles that the program needs beside its rights. */
-  readonly extraRights?: readonly Right[];
-  readonly probes?: readonly Probe[];
+  extraRights: v.optional(v.array(rightSchema)),
+  probes: v.optional(v.array(probeSchema)),
   /** Needs of the program that its rights do not meet. */
-  readonly warnings?: readonly string[];
-}
+  warnings: v.optional(v.array(v.string())),
+});
+
+export type RenewerMode = (typeof RENEWER_MODES)[number];
+export type Right = Readonly<v.InferOutput<typeof rightSchema>>;
+export type Probe = Readonly<v.InferOutput<typeof probeSchema>>;
+export type Consumer = Readonly<v.InferOutput<typeof consumerSchema>>;
 
 export interface RemoteAddress {
   readonly server: string;
@@ -89,6 +94,18 @@ export function allRightsOf({ rights, extraRights = [] }: Consumer): Right[] {
 
 export function uniqueRights(rights: readonly Right[]): Right[] {
   return [...new Map(rights.map((right) => [describeRight(right), right])).values()];
+}
+
+/** Equal for two consumers that have the same rights. */
+export function rightsKey({ rights }: Consumer): string {
+  return rights.map(describeRight).sort().join();
+}
+
+export function rightsOf({ roles = [], clusterRoles = [], clusterWide }: Grants, namespace: string): Right[] {
+  return [
+    ...roles.map((name): Right => ({ kind: 'Role', name, namespace })),
+    ...clusterRoles.map((name): Right => ({ kind: 'ClusterRole', name, ...(!clusterWide && { namespace }) })),
+  ];
 }
 
 // A GitOps tool prunes an object that has its tracking labels and is not in git.

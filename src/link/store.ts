@@ -7,7 +7,8 @@ import { type Cluster, collectionPath, listObjects, loadObject } from '../kube/o
 import type { KubeObject } from '../kube/watch.js';
 import { APPLY_ADVICE, DEFAULT_NAMESPACE, installAdvice, LINK_TYPE, linkCommand, type LinkRef } from './names.js';
 import { parseRecord, unlessInvalid } from './record.js';
-import { parseLinkResource, resourceRef } from './resource.js';
+import { resourceRef } from './resource/format.js';
+import { parseLinkResource } from './resource/parse.js';
 import { loadSecret, type SecretObject, secretRef, secretSchema } from './secrets.js';
 import { canonicalFields, type LinkSpec } from './spec.js';
 
@@ -25,10 +26,6 @@ export function recordsPath(namespace?: string): string {
 
 export function resourcesPath(namespace = ''): string {
   return collectionPath(resourceRef({ name: '', namespace }));
-}
-
-export function toRecord(object: KubeObject): SecretObject {
-  return v.parse(secretSchema, object);
 }
 
 /** The API server answers 404 for the Links of a namespace only if it lacks the CRD. */
@@ -59,7 +56,7 @@ export async function listSources(access: Cluster, namespace?: string, selector 
   const sources = new Map<string, LinkSource>();
   const add = ({ metadata: { name, namespace = '' } }: KubeObject, part: Partial<LinkSource>): unknown =>
     sources.set(`${namespace}/${name}`, { name, namespace, ...sources.get(`${namespace}/${name}`), ...part });
-  for (const record of records) add(record, { record: toRecord(record) });
+  for (const record of records) add(record, { record: v.parse(secretSchema, record) });
   for (const resource of resources) add(resource, { resource });
   return [...sources.keys()].sort().flatMap((key) => sources.get(key) ?? []);
 }
@@ -132,9 +129,12 @@ export function checkApplied({ resource, namespace }: LinkSource, applied: LinkS
   throw new KubecredError('link-not-applied', summary, { details: { field: `spec.${field}` }, fix });
 }
 
-export function recordMissingError(link: LinkRef): KubecredError {
+/** As {@link specOf}, and fails for a Link that lacks its record. */
+export function requireApplied(source: LinkSource): LinkSpec {
+  const link = specOf(source);
+  if (source.record || link.mode === 'federated') return link;
   const summary = `link ${quote(link.name)} has no record, so nothing renews its tokens: it was deleted, or never applied`;
-  return new KubecredError('link-record-missing', summary, { fix: APPLY_ADVICE });
+  throw new KubecredError('link-record-missing', summary, { fix: APPLY_ADVICE });
 }
 
 export function linkDeletedError(link: LinkRef): KubecredError {

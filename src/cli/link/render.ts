@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { formatDuration, formatMoment } from '../../core/duration.js';
 import { printable } from '../../core/text.js';
+import { usernameOf } from '../../issue/bindings.js';
 import { describeObject, type ObjectRef } from '../../kube/objects.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import type { Applied } from '../../link/admin/apply.js';
@@ -8,7 +9,6 @@ import type { DraftConsumer } from '../../link/admin/draft.js';
 import type { Change } from '../../link/admin/objects.js';
 import { hasChanges, type Plan } from '../../link/admin/plan.js';
 import { CONSUMERS } from '../../link/consumers/index.js';
-import { usernameOf } from '../../link/rbac.js';
 import type { ConsumerState, LinkState } from '../../link/reconcile.js';
 import type { LinkReport } from '../../link/report.js';
 import { rollingInterval, type Schedule } from '../../link/schedule.js';

@@ -6,16 +6,9 @@ import { checkName } from '../../kube/names.js';
 import { checkDuration } from '../../kube/token-request.js';
 import { CONSUMER_NAMES, CONSUMERS, type ConsumerName, defaultSeconds } from '../consumers/index.js';
 import { checkLinkName, type LinkRef, linkCommand, RENEWER_NAMESPACE } from '../names.js';
-import { findClash, formatLinkResource, parseLinkResource } from '../resource.js';
-import {
-  type Consumer,
-  describeRight,
-  type LinkSpec,
-  MAX_CONSUMERS,
-  type RenewerMode,
-  type Right,
-  uniqueRights,
-} from '../spec.js';
+import { formatLinkResource } from '../resource/format.js';
+import { findClash, parseLinkResource } from '../resource/parse.js';
+import { type Consumer, hasRight, MAX_CONSUMERS, type RenewerMode, rightsOf, uniqueRights } from '../spec.js';
 import { appliedOf, loadSource, specOf } from '../store.js';
 import { type Admins, leadsToRemote, loadAddress } from './admins.js';
 import { type Plan, type PlanOptions, planApply } from './plan.js';
@@ -67,13 +60,6 @@ function conflictError(link: LinkRef, problem: string): KubecredError {
   });
 }
 
-function rightsOf({ roles = [], clusterRoles = [], clusterWide }: Grants, namespace: string): Right[] {
-  return [
-    ...roles.map((name): Right => ({ kind: 'Role', name, namespace })),
-    ...clusterRoles.map((name): Right => ({ kind: 'ClusterRole', name, ...(!clusterWide && { namespace }) })),
-  ];
-}
-
 function isNamed(request: AddRequest, consumer: Consumer): boolean {
   return consumer.namespace === request.consumerNamespace && request.consumers.includes(consumer.for);
 }
@@ -118,14 +104,13 @@ export async function planAdd(admins: Admins, request: AddRequest): Promise<Plan
   const mode = request.renewer ?? current?.mode ?? 'anchor';
   const admissionPolicy = request.admissionPolicy ?? current?.admissionPolicy;
   const consumers = resolveConsumers(request, mode, current?.consumers ?? []);
-  const spec: LinkSpec = { name, namespace, ...address, mode, admissionPolicy, labels: current?.labels, consumers };
+  const spec = { name, namespace, ...address, mode, admissionPolicy, labels: current?.labels, consumers };
   if (consumers.length > MAX_CONSUMERS)
     throw conflictError(request, `cannot have more than ${MAX_CONSUMERS} consumers`);
   const clash = findClash(spec);
   if (clash) throw conflictError(request, clash.problem);
-  const restoreOnly = (consumer: Consumer, right: Right): boolean =>
-    isNamed(request, consumer) &&
-    rightsOf(request, consumer.remoteNamespace).map(describeRight).includes(describeRight(right));
+  const restoreOnly: PlanOptions['restoreOnly'] = (consumer, right) =>
+    isNamed(request, consumer) && hasRight(rightsOf(request, consumer.remoteNamespace), right);
   const options = { basis: current && source, restoreOnly, verifyAddress, checkRights };
   return planApply(admins, parseLinkResource(formatLinkResource(spec), namespace), options);
 }

@@ -4,12 +4,12 @@ import { amend, ignoring, KubecredError } from '../../core/error.js';
 import { callApi } from '../../kube/api.js';
 import { type Cluster, listObjects } from '../../kube/objects.js';
 import { loadAdvertisedCluster } from '../../kube/advertise.js';
-import { configMapSchema, ROOT_CA_CONFIG_MAP, splitBundle } from '../authority.js';
+import { authoritiesOf, configMapSchema, ROOT_CA_CONFIG_MAP } from '../authority.js';
 import { checkServer } from '../guard.js';
 import { PUBLIC_NAMESPACE } from '../names.js';
 import { probeAddress } from '../remote.js';
 import { isSameServer, type LinkSpec } from '../spec.js';
-import { wrongClusterError } from './admins.js';
+import { loadServer, wrongClusterError } from './admins.js';
 
 /** An API server names the FlowSchema of each request by its UID, also to an anonymous caller. */
 async function loadFlowSchemaUid(remote: Cluster, link: LinkSpec): Promise<unknown> {
@@ -30,8 +30,8 @@ async function sharesAuthority({ session, signal }: Cluster, link: LinkSpec): Pr
   if (certificateAuthority === link.certificateAuthority) return true;
   const path = `/api/v1/namespaces/${PUBLIC_NAMESPACE}/configmaps/${ROOT_CA_CONFIG_MAP}`;
   const published = await callApi(session, { path, signal }, configMapSchema).catch(ignoring('not-found', 'forbidden'));
-  const known = [certificateAuthority, published?.data['ca.crt']].flatMap(splitBundle);
-  return splitBundle(link.certificateAuthority).some((certificate) => known.includes(certificate));
+  const known = [{ certificateAuthority }, { certificateAuthority: published?.data['ca.crt'] }].flatMap(authoritiesOf);
+  return authoritiesOf(link).some((certificate) => known.includes(certificate));
 }
 
 /** `isKnown` says that the link's record was made for the context's cluster. */
@@ -44,7 +44,7 @@ export async function checkAddress(
   const { session, signal } = remote;
   checkServer(link.server);
   const uid = canReach ? await loadFlowSchemaUid(remote, link) : undefined;
-  if (isSameServer((await loadAdvertisedCluster(session)).server, link.server)) return;
+  if (isSameServer(await loadServer(remote), link.server)) return;
   const path = '/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas';
   const schemas = uid ? await listObjects(session, path, signal).catch(ignoring('not-found', 'forbidden')) : undefined;
   if (schemas) {

@@ -37,12 +37,8 @@ export function tryLoadIssuer({ session, signal }: Cluster): Promise<string | un
   return loadIssuer(session, { signal }).catch(ignoring('not-found', 'forbidden', 'api-error'));
 }
 
-export async function loadControlPlaneNames(controlPlane: Cluster): Promise<ControlPlaneNames> {
-  const [uid, server, issuer] = await Promise.all([
-    loadClusterUid(controlPlane),
-    loadServer(controlPlane),
-    tryLoadIssuer(controlPlane),
-  ]);
+export async function loadControlPlaneNames(hub: Cluster): Promise<ControlPlaneNames> {
+  const [uid, server, issuer] = await Promise.all([loadClusterUid(hub), loadServer(hub), tryLoadIssuer(hub)]);
   return { uid, server, issuer };
 }
 

@@ -22,7 +22,7 @@ import { createConsumerSecrets, installControllerObjects, saveRecord, saveResour
 import { applyAll } from './objects.js';
 import { hasChanges, type Plan } from './plan.js';
 import { planCompanions } from './plan-local.js';
-import { type Generation, planAttestation, planNamespaces } from './plan-remote.js';
+import { type Generation, planAttestation } from './plan-remote.js';
 import { discardGeneration, prove, provisionAccess, provisionStored, retrying, type Tokens } from './provision.js';
 import { warnOfLegacyTokens } from './sweep.js';
 
@@ -32,20 +32,13 @@ export interface Applied extends LinkState {
   readonly warnings: readonly string[];
 }
 
-interface Writers extends Admins {
-  readonly controlPlane: Writer;
-  readonly remote: Writer;
-}
+type Writers = Readonly<Record<keyof Admins, Writer>>;
 
 // A remote that could not read the issuer's keys tries again every 10 s.
 const DISCOVERY_RETRY_MS = 15_000;
 
-async function establishStored(
-  { controlPlane: here, remote: there }: Writers,
-  remote: Remote,
-  plan: Plan,
-  generation: Generation,
-): Promise<void> {
+async function establishStored(writers: Writers, remote: Remote, plan: Plan, generation: Generation): Promise<void> {
+  const { controlPlane: here, remote: there } = writers;
   const { link, tokens } = await provisionStored(there, remote, plan, generation).catch(async (error: unknown) => {
     if (!plan.kept) await discardGeneration(there).catch(() => {});
     throw error;
@@ -114,14 +107,14 @@ export async function applyPlan(admins: Admins, plan: Plan): Promise<Applied> {
   const { draft, effective, generation, options } = plan;
   const { verifyAddress = true, restoreOnly } = options;
   const writers = { controlPlane: { ...admins.controlPlane, created: [] }, remote: { ...admins.remote, created: [] } };
-  const remote = await openRemote(admins, effective, verifyAddress);
+  const remote = await openRemote(admins.remote, effective, verifyAddress);
   try {
     if (hasChanges(plan)) {
       if (restoreOnly && !plan.kept) await checkNotRevoked(remote, plan);
-      await applyAll(writers.remote, planNamespaces(draft));
-      await (generation
-        ? establishStored(writers, remote, plan, generation)
-        : establishFederated(writers, remote, plan));
+      const namespaces = plan.remote.objects.filter(({ kind }) => kind === 'Namespace');
+      await applyAll(writers.remote, namespaces);
+      if (generation) await establishStored(writers, remote, plan, generation);
+      else await establishFederated(writers, remote, plan);
     }
     const state = await publishAll(admins, remote, plan);
     // A ClientConfig comes last: one that cannot be loaded stops its operator.

@@ -1,8 +1,9 @@
 // The remote is the authority on what was granted. Anyone who can create a Secret can write a record.
 import * as v from 'valibot';
+import { bindingSchema, bindsSubject } from '../../issue/bindings.js';
 import type { RbacSubject } from '../../kube/manifests.js';
 import type { ListedObject } from '../../kube/objects.js';
-import { bindingSchema, bindsSubject, rightOf } from '../rbac.js';
+import { rightOf } from '../rbac.js';
 import { isRecord, type LinkRecord } from '../record.js';
 import { digestOf, hasRight, type LinkSpec, type Right } from '../spec.js';
 import { subjectOf } from './draft.js';

@@ -1,18 +1,12 @@
 // Bindings that others have made for a link's identities. They would lose their effect when one is replaced.
 import * as v from 'valibot';
+import { type Binding, bindingSchema, bindsSubject, listBindings, usernameOf } from '../../issue/bindings.js';
 import { callApi } from '../../kube/api.js';
-import { RBAC_API, RBAC_GROUP, type RbacSubject } from '../../kube/manifests.js';
-import {
-  type Cluster,
-  describeObject,
-  type ListedObject,
-  listEverywhere,
-  objectPath,
-  type ObjectRef,
-} from '../../kube/objects.js';
+import { RBAC_GROUP, type RbacSubject } from '../../kube/manifests.js';
+import { type Cluster, describeObject, type ListedObject, objectPath } from '../../kube/objects.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { ID_LABEL, RENEWER_NAMESPACE } from '../names.js';
-import { accountSubject, bindingSchema, bindsSubject, rightOf, usernameOf } from '../rbac.js';
+import { accountSubject, rightOf } from '../rbac.js';
 import { isRecord } from '../record.js';
 import { loadSecret, secretRef, textOf } from '../secrets.js';
 import { describeRight, findConsumer, type LinkSpec } from '../spec.js';
@@ -22,7 +16,7 @@ import { remoteNamespaces } from './plan-remote.js';
 
 /** One binding of someone else's, and what becomes of the identity that it names. */
 export interface Handover {
-  readonly binding: ObjectRef;
+  readonly binding: Binding;
   readonly from: RbacSubject;
   /** Absent if the consumer is gone. */
   readonly to?: RbacSubject;
@@ -54,35 +48,26 @@ export async function reviewOthers(
   });
   // A worker can also be left from a record that was lost.
   const known = [...identities.map(({ from }) => from), ...draft.consumers.map(({ subject }) => subject)];
-  for (const {
-    kind,
-    metadata: { name, namespace = '' },
-  } of found) {
-    if (kind !== 'ServiceAccount' || namespace === RENEWER_NAMESPACE) continue;
-    const from = accountSubject({ name, namespace });
-    if (!known.some((one) => usernameOf(one) === usernameOf(from)))
+  for (const { kind, metadata } of found) {
+    if (kind !== 'ServiceAccount' || metadata.namespace === RENEWER_NAMESPACE) continue;
+    const from = accountSubject({ namespace: '', ...metadata });
+    if (known.every((one) => usernameOf(one) !== usernameOf(from)))
       identities.push({ from, to: undefined, ends: true });
   }
   const isFormat1 = isRecord(applied) && applied.version === 1;
   if (!isFormat1 && !identities.some(({ ends }) => ends)) return { handovers: [], questions: [], warnings: [] };
-  const lists = await Promise.all([
-    listEverywhere(remote, { apiVersion: RBAC_API, kind: 'RoleBinding' }, { fallback: remoteNamespaces(draft) }),
-    listEverywhere(remote, { apiVersion: RBAC_API, kind: 'ClusterRoleBinding' }),
-  ]);
-  const others = lists
-    .flatMap(({ items }) => items.filter(({ metadata }) => metadata.labels?.[ID_LABEL] === undefined))
-    .map((binding) => ({ binding, parsed: v.parse(bindingSchema, binding) }))
-    .flatMap((one) =>
-      identities.filter(({ from }) => bindsSubject(one.parsed, from)).map((who) => ({ ...one, ...who })),
-    );
+  const { items, complete } = await listBindings(remote, remoteNamespaces(draft));
+  const others = items
+    .filter(({ metadata }) => metadata.labels[ID_LABEL] === undefined)
+    .flatMap((binding) => identities.flatMap((who) => (bindsSubject(binding, who.from) ? { binding, ...who } : [])));
   const handovers = others.filter(({ ends }) => ends);
-  const questions = handovers.map(({ binding, parsed, from, to }) => {
+  const questions = handovers.map(({ binding, from, to }) => {
     const outcome = to ? `It will be changed to name ${usernameOf(to)}.` : 'It will lose its effect.';
-    return `${describeObject(binding)} is not the link's, and gives ${describeRight(rightOf(parsed))} to ${usernameOf(from)}, which ends. ${outcome}`;
+    return `${describeObject(binding)} is not the link's, and gives ${describeRight(rightOf(binding))} to ${usernameOf(from)}, which ends. ${outcome}`;
   });
   if (isFormat1) questions.push(...(await questionScope(controlPlane, draft, others.length > 0)));
   const unseen = 'You cannot list every binding. Any that you made for a replaced identity may lose its effect.';
-  return { handovers, questions, warnings: lists.every(({ complete }) => complete) ? [] : [unseen] };
+  return { handovers, questions, warnings: complete ? [] : [unseen] };
 }
 
 /** Both identities are named while consumers change over, and the old one is dropped afterwards. */
@@ -96,9 +81,8 @@ export async function handOver(
     const path = objectPath(binding);
     const stored = await callApi(session, { path, signal }, v.looseObject({}));
     const { metadata, subjects } = v.parse(bindingSchema, stored);
-    const kept = subjects.filter(
-      (one) => usernameOf(one, metadata.namespace) !== usernameOf(step === 'add' ? to : from),
-    );
+    const replaced = usernameOf(step === 'add' ? to : from);
+    const kept = subjects.filter((one) => one.kind === 'Group' || usernameOf(one, metadata.namespace) !== replaced);
     const added = step === 'add' ? [to.kind === 'User' ? { apiGroup: RBAC_GROUP, ...to } : to] : [];
     const body = { ...stored, subjects: [...kept, ...added] };
     await callApi(session, { method: 'PUT', path, body, signal }, v.object({}));

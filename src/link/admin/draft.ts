@@ -3,7 +3,7 @@ import { deriveName } from '../../kube/names.js';
 import { baseName, ID_LABEL } from '../names.js';
 import { accountSubject } from '../rbac.js';
 import { accountOf, federatedSubject } from '../renewers/federated.js';
-import { type Consumer, consumerKey, describeRight, findConsumer, type LinkSpec } from '../spec.js';
+import { type Consumer, consumerKey, findConsumer, type LinkSpec, rightsKey } from '../spec.js';
 import type { LinkRecord, StoredConsumer } from '../record.js';
 import type { ListedObject } from '../../kube/objects.js';
 
@@ -25,7 +25,9 @@ export function linkLabels({ id }: Pick<Draft, 'id'>): Labels {
   return { [ID_LABEL]: id };
 }
 
-export function workerOf({ remoteNamespace: namespace, subject }: DraftConsumer): { namespace: string; name: string } {
+export type Account = Record<'namespace' | 'name', string>;
+
+export function workerOf({ remoteNamespace: namespace, subject }: DraftConsumer): Account {
   return { namespace, name: subject.name };
 }
 
@@ -39,12 +41,10 @@ export function subjectOf(link: LinkSpec, consumer: Consumer | StoredConsumer, i
 function staysShared(spec: LinkSpec, record: LinkRecord, { worker }: StoredConsumer): boolean {
   const rights = record.consumers
     .filter((old) => old.worker.uid === worker.uid)
-    .map((old) => ({ old, now: findConsumer(spec.consumers, old) }))
-    .map(({ old, now }) =>
-      now && !now.serviceAccount && now.remoteNamespace === old.remoteNamespace
-        ? now.rights.map(describeRight).sort().join()
-        : undefined,
-    );
+    .map((old) => {
+      const now = findConsumer(spec.consumers, old);
+      return now && !now.serviceAccount && now.remoteNamespace === old.remoteNamespace ? rightsKey(now) : undefined;
+    });
   return new Set(rights).size === 1;
 }
 

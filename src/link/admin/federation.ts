@@ -7,14 +7,8 @@ import { reviewToken } from '../../kube/reviews.js';
 import type { Cluster } from '../../kube/objects.js';
 import { federatedId } from '../names.js';
 import { audienceOf, inspectorOf, mintOnControlPlane } from '../renewers/federated.js';
-import {
-  DISCOVERY_PATH,
-  invalidIssuerError,
-  KEY_CACHE_ADVICE,
-  manifestsAdvice,
-  usernamePrefix,
-} from '../renewers/trust.js';
-import { formatLinkResource } from '../resource.js';
+import { DISCOVERY_PATH, KEY_CACHE_ADVICE, manifestsAdvice, requireIssuer, usernamePrefix } from '../renewers/trust.js';
+import { formatLinkResource } from '../resource/format.js';
 import type { LinkSpec } from '../spec.js';
 import { type Admins, tryLoadIssuer } from './admins.js';
 import { chooseSubject } from './draft.js';
@@ -34,8 +28,7 @@ export async function loadControlPlaneIssuer(
   controlPlane: Cluster,
   advertiseServer?: string,
 ): Promise<{ issuer: Issuer; warnings: readonly string[] }> {
-  const url = await tryLoadIssuer(controlPlane);
-  if (!url?.startsWith('https://')) throw invalidIssuerError();
+  const url = requireIssuer(await tryLoadIssuer(controlPlane));
   const { server, certificateAuthority, warnings } = await loadAdvertisedCluster(controlPlane.session, advertiseServer);
   return { issuer: { url, discoveryURL: server.replace(/\/+$/, '') + DISCOVERY_PATH, certificateAuthority }, warnings };
 }

@@ -9,7 +9,7 @@ import { quote } from '../../core/text.js';
 import { suspectsNear } from '../../kubeconfig/yaml-suspects.js';
 import { findRepeatedKey, parseYaml } from '../../kubeconfig/yaml.js';
 import { formatLinkRef, LINK_GROUP } from '../names.js';
-import { parseLinkResource } from '../resource.js';
+import { parseLinkResource } from '../resource/parse.js';
 import type { LinkSpec } from '../spec.js';
 
 export interface LinkFiles {
@@ -97,13 +97,11 @@ export async function loadLinkFiles(
   canBeEmpty = false,
 ): Promise<LinkFiles> {
   const entries: Entry[] = [];
-  const note =
-    (file: string) =>
-    (error: unknown): undefined =>
-      void entries.push(unreadableError(file, fileProblem(error)));
-  const files = await Promise.all(paths.map((path) => findFiles(path).catch(note(path))));
+  const note = (file: string, error: unknown): undefined =>
+    void entries.push(unreadableError(file, fileProblem(error)));
+  const files = await Promise.all(paths.map((path) => findFiles(path).catch((error) => note(path, error))));
   for (const file of new Set(files.flatMap((found) => found ?? []))) {
-    const text = await readText(file).catch(note(file));
+    const text = await readText(file).catch((error) => note(file, error));
     // That is what a command leaves that has failed earlier in the pipeline.
     if (file === '-' && text?.trim() === '') entries.push(unreadableError(file, 'standard input is empty'));
     if (text !== undefined) entries.push(...parseFile(file === '-' ? '(standard input)' : file, text, namespace));

@@ -3,12 +3,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Secret } from '../../core/secret.js';
 import { endpointOf, loadAdvertisedCluster } from '../../kube/advertise.js';
 import type { Manifest } from '../../kube/manifests.js';
-import { describeObject, type ListedObject, loadObject } from '../../kube/objects.js';
+import { type Cluster, describeObject, type ListedObject, loadObject } from '../../kube/objects.js';
 import { baseName, RENEWER_NAMESPACE } from '../names.js';
 import { FORMAT, type LinkRecord, type Pinned, type StoredConsumer } from '../record.js';
 import { createBareSession, createLinkSession, createRemote, identify, type Remote } from '../remote.js';
 import { findConsumer, isSameServer } from '../spec.js';
-import type { Admins } from './admins.js';
 import { type Draft, type DraftConsumer } from './draft.js';
 import { type Generation, objectsOf, planGeneration, planWorker } from './plan-remote.js';
 import { isTokenShaped } from '../token.js';
@@ -17,7 +16,7 @@ import { isTokenShaped } from '../token.js';
 export type UidOf = (object: Manifest) => string | undefined;
 
 /** The UIDs of the link's own objects, and of the existing accounts that its consumers name. */
-export async function loadUids({ remote }: Admins, draft: Draft, found: readonly ListedObject[]): Promise<UidOf> {
+export async function loadUids(remote: Cluster, draft: Draft, found: readonly ListedObject[]): Promise<UidOf> {
   const uids = new Map(found.map((object) => [describeObject(object), object.metadata.uid]));
   for (const account of draft.consumers.filter((one) => one.serviceAccount).map((one) => planWorker(draft, one))) {
     uids.set(describeObject(account), (await loadObject(remote.session, account, remote.signal))?.metadata.uid);
@@ -26,11 +25,7 @@ export async function loadUids({ remote }: Admins, draft: Draft, found: readonly
 }
 
 /** The remote as the controller will reach it or, if its address is not to be tried, as the administrator does. */
-export async function openRemote(
-  { remote: { session, signal } }: Admins,
-  draft: Draft,
-  verifyAddress = true,
-): Promise<Remote> {
+export async function openRemote({ session, signal }: Cluster, draft: Draft, verifyAddress: boolean): Promise<Remote> {
   const bare = verifyAddress
     ? createLinkSession(draft, session.host)
     : createBareSession(endpointOf(await loadAdvertisedCluster(session)), session.host);
@@ -56,20 +51,12 @@ export function pinLink(draft: Draft, generation: Generation, token: Secret, uid
   return { ...draft, version: FORMAT, renewer, consumers, token };
 }
 
-/** The consumer that still uses this one's worker. */
-function findSuccessor(draft: Draft, old: StoredConsumer): DraftConsumer | undefined {
-  const consumer = findConsumer(draft.consumers, old);
-  return consumer?.subject.name === old.worker.name && consumer.remoteNamespace === old.remoteNamespace
-    ? consumer
-    : undefined;
-}
-
 /**
  * Whether the record's renewer can serve the draft. It cannot if any of its objects was deleted, since restoring that
  * would revive a credential that someone meant to revoke. It is never sent to a new address.
  */
 export async function isIntact(
-  admins: Admins,
+  cluster: Cluster,
   link: LinkRecord,
   draft: Draft,
   uidOf: UidOf,
@@ -78,17 +65,21 @@ export async function isIntact(
   const isSame = link.id === draft.id && link.mode === draft.mode && isTokenShaped(link.token.reveal());
   if (!isSame || !isSameServer(link.server, draft.server) || !link.renewer.name.startsWith(`${baseName(draft)}-`))
     return false;
+  const successorOf = (old: StoredConsumer): DraftConsumer[] => {
+    const now = findConsumer(draft.consumers, old);
+    return now?.subject.name === old.worker.name && now.remoteNamespace === old.remoteNamespace ? [now] : [];
+  };
+  const staying = link.consumers.filter((old) => successorOf(old).length > 0);
   // Only a new handle revokes the tokens of an account that the link does not delete.
-  if (link.consumers.some((old) => old.serviceAccount && !findSuccessor(draft, old))) return false;
+  if (link.consumers.some((old) => old.serviceAccount && !staying.includes(old))) return false;
 
-  const staying = link.consumers.filter((old) => findSuccessor(draft, old));
-  const remaining = { ...draft, consumers: staying.flatMap((old) => findSuccessor(draft, old) ?? []) };
+  const remaining = { ...draft, consumers: staying.flatMap(successorOf) };
   const generation = planGeneration(remaining, link.renewer.name);
   const now = pinLink(remaining, generation, link.token, uidOf);
   const pins = (consumers: readonly StoredConsumer[]): unknown =>
     consumers.map(({ worker, handle }) => [worker, handle]);
   if (!objectsOf(generation).every(uidOf) || !isDeepStrictEqual(now.renewer, link.renewer)) return false;
   if (!isDeepStrictEqual(pins(now.consumers), pins(staying))) return false;
-  const remote = await openRemote(admins, draft, verifyAddress);
+  const remote = await openRemote(cluster, draft, verifyAddress);
   return (await identify(remote, link.token).finally(() => remote.close()))?.uid === link.renewer.uid;
 }

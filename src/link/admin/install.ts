@@ -16,15 +16,14 @@ import { consumerKey, inheritedLabels } from '../spec.js';
 import { parseBoundToken } from '../token.js';
 import { applyAll } from './objects.js';
 import type { Plan } from './plan.js';
-import { planConsumerSecret, planControllerObjects, planLocalNamespaces, planRecord } from './plan-local.js';
+import { planConsumerSecret, planPrerequisites, planRecord } from './plan-local.js';
 import type { Tokens } from './provision.js';
 
 export async function installControllerObjects(writer: Writer, { draft, effective }: Plan): Promise<void> {
-  await applyAll(writer, planLocalNamespaces(draft));
   // The controller must not go on to use a bundle that this plan did not.
   const store = effective === draft ? await loadAuthorityStore(writer, draft) : undefined;
   if (store?.data) await deleteObjects(writer, [secretRef(authorityRef(draft))]);
-  await applyAll(writer, planControllerObjects(draft));
+  await applyAll(writer, planPrerequisites(draft));
 }
 
 /** Gives each new consumer valid data from its first moment, and before the controller looks for it. */
@@ -38,11 +37,8 @@ export async function createConsumerSecrets(writer: Writer, { effective }: Plan,
 }
 
 /** Saves the record and reads it back, since what it replaces is about to be revoked. */
-export async function saveRecord(
-  writer: Writer,
-  { draft, source, kept, applied }: Plan,
-  link: LinkRecord,
-): Promise<void> {
+export async function saveRecord(writer: Writer, plan: Plan, link: LinkRecord): Promise<void> {
+  const { draft, source, kept, applied } = plan;
   const rolling = kept ? undefined : parseBoundToken(link.token);
   const annotations = { [ID_LABEL]: link.id, ...(rolling && stampOf(rolling, writer.session.host.clock.now())) };
   const content = { data: formatRecord(link), labels: inheritedLabels(link), annotations };
@@ -58,7 +54,7 @@ export async function saveRecord(
   });
 }
 
-const ownedKeys = v.optional(v.record(v.string(), v.unknown()), {});
+const ownedKeys = v.optional(v.record(v.string(), v.unknown()));
 const managerSchema = v.object({
   manager: v.literal('kubecred'),
   fieldsV1: v.object({ 'f:metadata': v.object({ 'f:labels': ownedKeys, 'f:annotations': ownedKeys }) }),
@@ -67,20 +63,15 @@ const managerSchema = v.object({
 /** The labels and annotations that a Link is to have: those of the file, and those that others wrote. */
 export function mergeMetadata(found: KubeObject, { draft, options }: Pick<Plan, 'draft' | 'options'>): object {
   const { managedFields } = found.metadata;
-  const own = (Array.isArray(managedFields) ? managedFields : []).filter((entry) => v.is(managerSchema, entry));
+  const own = [managedFields]
+    .flat()
+    .flatMap((entry) => (v.is(managerSchema, entry) ? entry.fieldsV1['f:metadata'] : []));
   const merge = (field: 'labels' | 'annotations'): Labels | undefined => {
-    const written = own.flatMap((entry) =>
-      Object.keys(v.parse(managerSchema, entry).fieldsV1['f:metadata'][`f:${field}`]),
-    );
-    const merged = {
-      ...withoutKeys(
-        found.metadata[field],
-        written.map((key) => key.slice('f:'.length)),
-      ),
-      ...draft[field],
-    };
     // Without a file, they stay as they are.
-    return options.basis ? found.metadata[field] : Object.keys(merged).length > 0 ? merged : undefined;
+    if (options.basis) return found.metadata[field];
+    const written = own.flatMap((owned) => Object.keys(owned[`f:${field}`] ?? {})).map((key) => key.slice('f:'.length));
+    const merged = { ...withoutKeys(found.metadata[field], written), ...draft[field] };
+    return Object.keys(merged).length > 0 ? merged : undefined;
   };
   return { labels: merge('labels'), annotations: merge('annotations') };
 }
@@ -89,10 +80,7 @@ export async function saveResource(writer: Writer, plan: Plan): Promise<void> {
   const object = plan.controlPlane.changes.find((change) => change.object.kind === 'Link')?.object;
   if (!object) return;
   const found = await loadObject(writer.session, object, writer.signal);
-  if (!found) {
-    await createObject(writer, object);
-    return;
-  }
+  if (!found) return void (await createObject(writer, object));
   const body = { ...found, metadata: { ...found.metadata, ...mergeMetadata(found, plan) }, spec: object.spec };
   const call = { method: 'PUT', path: objectPath(object), body, signal: writer.signal };
   await callApi(writer.session, call, v.object({}));

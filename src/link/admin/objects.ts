@@ -38,10 +38,6 @@ export async function planChanges({ session, signal }: Cluster, objects: readonl
   return (await Promise.all(changes)).flat();
 }
 
-export function asDeletions(objects: readonly Manifest[]): Change[] {
-  return objects.map((object) => ({ action: 'delete', object }));
-}
-
 export async function applyAll(writer: Writer, objects: readonly Manifest[]): Promise<void> {
   for (const object of objects) await ensureObject(writer, object, { update: object.kind !== 'Namespace' });
 }

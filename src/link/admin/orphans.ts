@@ -47,18 +47,14 @@ export async function loadInventory(controlPlane: Cluster, namespace: string): P
 }
 
 /** The IDs that are in use on this remote. A link that has moved to another cluster no longer uses the old one's. */
-async function findUsedIds(
-  { names, sources }: Inventory,
-  remote: Cluster,
-  present: ReadonlyMap<string, unknown>,
-): Promise<Set<string>> {
-  const used = new Set<string>();
+async function findUsedIds({ names, sources }: Inventory, remote: Cluster, present: string[]): Promise<string[]> {
+  const used: string[] = [];
   for (const source of sources) {
     const link = unlessInvalid(() => specOf(source));
-    if (!link) for (const id of ownIds(names, source)) used.add(id);
-    else if (link.mode === 'federated' && !source.record) used.add(federatedId(names.issuer ?? '', link));
-    else if (isRecord(link) && present.has(link.id) && (!link.clusterUid || (await leadsToRemote(remote, link))))
-      used.add(link.id);
+    if (!link) used.push(...ownIds(names, source));
+    else if (link.mode === 'federated') used.push(federatedId(names.issuer ?? '', link));
+    else if (isRecord(link) && present.includes(link.id) && (!link.clusterUid || (await leadsToRemote(remote, link))))
+      used.push(link.id);
   }
   return used;
 }
@@ -79,13 +75,13 @@ export async function findOrphans(inventory: Inventory, remote: Cluster): Promis
     const id = object.metadata.labels?.[ID_LABEL] ?? '';
     byId.set(id, [...(byId.get(id) ?? []), object]);
   }
-  const used = await findUsedIds(inventory, remote, byId);
+  const used = await findUsedIds(inventory, remote, [...byId.keys()]);
   const { context } = remote.session.target;
   // Any other may belong to a link in a namespace that the caller cannot list.
   const isInView = (id: string, objects: readonly ListedObject[]): boolean =>
     ownIds(inventory.names, { ...refOf(objects, ''), namespace: inventory.namespace }).includes(id);
   return [...byId]
-    .filter(([id, objects]) => !used.has(id) && (inventory.complete || isInView(id, objects)))
+    .filter(([id, objects]) => !used.includes(id) && (inventory.complete || isInView(id, objects)))
     .map(([id, objects]) => {
       const link = refOf(objects, inventory.namespace);
       const ownControlPlane = ownIds(inventory.names, link).includes(id);

@@ -3,23 +3,18 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Manifest } from '../../kube/manifests.js';
 import type { ListedObject } from '../../kube/objects.js';
 import { isAsRendered, renderMetadata, toPublished } from '../published.js';
+import { planNamespace } from '../rbac.js';
 import { FORMAT, formatRecord, type LinkRecord } from '../record.js';
 import { isFederatedToken } from '../renewers/federated.js';
 import { isTokenOf } from '../renewers/stored.js';
-import { formatLinkResource } from '../resource.js';
+import { formatLinkResource } from '../resource/format.js';
 import { loadSecret, secretRef } from '../secrets.js';
 import { findConsumer } from '../spec.js';
 import { declaredOf, findDrift } from '../store.js';
 import type { Admins } from './admins.js';
-import { asDeletions, type Change, planChanges, without } from './objects.js';
-import {
-  planCompanions,
-  planConsumerSecret,
-  planControllerObjects,
-  planLocalNamespaces,
-  planRecord,
-} from './plan-local.js';
-import { objectsOf, planAttestation, planDedicatedWorkers, planNamespaces, planWorker } from './plan-remote.js';
+import { type Change, planChanges, without } from './objects.js';
+import { planCompanions, planConsumerSecret, planPrerequisites, planRecord } from './plan-local.js';
+import { objectsOf, planAttestation, planDedicatedWorkers, planWorker, remoteNamespaces } from './plan-remote.js';
 import { AUDIENCES, planPolicy } from './policy.js';
 import type { Plan } from './plan.js';
 import { mergeMetadata } from './install.js';
@@ -35,6 +30,8 @@ export interface Part {
 
 type Decided = Omit<Plan, 'remote' | 'controlPlane'>;
 
+const deletion = (object: Manifest): Change => ({ action: 'delete', object });
+
 export async function planRemotePart(
   { remote }: Admins,
   { draft, access, generation, hasPolicy }: Decided,
@@ -42,7 +39,7 @@ export async function planRemotePart(
 ): Promise<Part> {
   const audiences = found.find(({ kind }) => kind === 'ValidatingAdmissionPolicy')?.metadata.annotations?.[AUDIENCES];
   const objects = [
-    ...planNamespaces(draft),
+    ...remoteNamespaces(draft).map(planNamespace),
     ...planDedicatedWorkers(draft),
     ...access,
     ...(hasPolicy ? planPolicy(draft, audiences?.split(' ') ?? ["(the API server's own)"]) : []),
@@ -50,11 +47,9 @@ export async function planRemotePart(
     ...planAttestation(draft),
   ];
   // An account that the link made, and that a consumer now names as an existing one, must stay.
-  const stale = without(found, [
-    ...objects,
-    ...(generation ? draft.consumers.map((one) => planWorker(draft, one)) : []),
-  ]);
-  return { objects, stale, changes: [...(await planChanges(remote, objects)), ...asDeletions(stale)] };
+  const accounts = generation ? draft.consumers.map((one) => planWorker(draft, one)) : [];
+  const stale = without(found, [...objects, ...accounts]);
+  return { objects, stale, changes: [...(await planChanges(remote, objects)), ...stale.map(deletion)] };
 }
 
 function isResourceCurrent(decided: Decided): boolean {
@@ -72,11 +67,7 @@ function isResourceCurrent(decided: Decided): boolean {
 export async function planLocalPart({ controlPlane }: Admins, decided: Decided, next?: LinkRecord): Promise<Part> {
   const { draft, effective, source, applied, kept } = decided;
   const isFederated = draft.mode === 'federated';
-  const plain = [
-    ...planLocalNamespaces(draft),
-    ...planControllerObjects(draft),
-    ...draft.consumers.flatMap((consumer) => planCompanions(effective, consumer)),
-  ];
+  const plain = [...planPrerequisites(draft), ...draft.consumers.flatMap((one) => planCompanions(effective, one))];
   const [objects, changes] = [[...plain], await planChanges(controlPlane, plain)];
   const add = (object: Manifest, exists: unknown, isCurrent: unknown): void => {
     objects.push(object);
@@ -100,5 +91,5 @@ export async function planLocalPart({ controlPlane }: Admins, decided: Decided, 
   const { owned } = await findOnControlPlane(controlPlane, draft, applied ? [draft, applied] : [draft]);
   const stale = without(owned, objects);
   const record = isFederated && source.record ? [planRecord(draft)] : [];
-  return { objects, stale, changes: [...changes, ...asDeletions([...record, ...stale])] };
+  return { objects, stale, changes: [...changes, ...[...record, ...stale].map(deletion)] };
 }

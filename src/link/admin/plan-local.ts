@@ -5,7 +5,7 @@ import type { Rule } from '../../kube/rbac.js';
 import { AUTHORITY_TYPE, authorityRef } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { LINK_ANNOTATION, CONTROLLER, formatLinkRef, ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
-import { accountSubject, mayCreateTokens, planNamespace, planRole } from '../rbac.js';
+import { accountSubject, mayCreateTokens, namedRule, planNamespace, planRole } from '../rbac.js';
 import { accountOf, inspectorOf } from '../renewers/federated.js';
 import { encodeData, type SecretContent } from '../secrets.js';
 import { type Consumer, inheritedLabels, type LinkSpec } from '../spec.js';
@@ -26,10 +26,10 @@ function planSecret(metadata: Manifest['metadata'], type: string, content: Parti
   return { apiVersion: 'v1', kind: 'Secret', metadata: { ...metadata, labels, annotations }, type, data };
 }
 
-export function planLocalNamespaces({ namespace, consumers }: LinkSpec): Manifest[] {
-  return [...new Set([namespace, ...consumers.map((consumer) => consumer.namespace)])].map((name) =>
-    planNamespace(name),
-  );
+/** What has to be there before the consumers' Secrets. */
+export function planPrerequisites(link: LinkSpec): Manifest[] {
+  const namespaces = new Set([link, ...link.consumers].map(({ namespace }) => namespace));
+  return [...[...namespaces].map(planNamespace), ...planControllerObjects(link)];
 }
 
 export function planRecord(draft: Draft, content?: SecretContent): Manifest {
@@ -64,20 +64,11 @@ function planControllerRole(link: LinkRef, secret: LinkRef, rules: readonly Rule
  * reads `companions` to see that they are there.
  */
 export function planControllerRight(link: LinkRef, secret: LinkRef, companions: readonly Manifest[] = []): Manifest[] {
-  return planControllerRole(link, secret, [
-    {
-      apiGroups: [''],
-      resources: ['secrets'],
-      resourceNames: [secret.name],
-      verbs: ['get', 'list', 'watch', 'update'],
-    },
-    ...companions.map(({ apiVersion, kind, metadata }) => ({
-      apiGroups: [apiVersion.replace(/\/?v\w+$/, '')],
-      resources: [`${kind.toLowerCase()}s`],
-      resourceNames: [metadata.name],
-      verbs: ['get'],
-    })),
-  ]);
+  const mayRead = companions.map(({ apiVersion, kind, metadata }) =>
+    namedRule(apiVersion.replace(/\/?v\w+$/, ''), `${kind.toLowerCase()}s`, [metadata.name], ['get']),
+  );
+  const mayWrite = namedRule('', 'secrets', [secret.name], ['get', 'list', 'watch', 'update']);
+  return planControllerRole(link, secret, [mayWrite, ...mayRead]);
 }
 
 function accountsOf(link: LinkSpec): string[] {
@@ -107,9 +98,7 @@ export function planControllerObjects(link: LinkSpec): Manifest[] {
   const hasStore = link.certificateAuthority !== undefined;
   const resourceNames = [...(hasStore ? [name] : []), ...(link.mode === 'rolling' ? [link.name] : [])];
   const rules = [
-    ...(resourceNames.length > 0
-      ? [{ apiGroups: [''], resources: ['secrets'], resourceNames, verbs: ['get', 'update'] }]
-      : []),
+    ...(resourceNames.length > 0 ? [namedRule('', 'secrets', resourceNames, ['get', 'update'])] : []),
     ...(isFederated ? [mayCreateTokens(accountsOf(link))] : []),
   ];
   return [

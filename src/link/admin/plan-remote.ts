@@ -12,11 +12,11 @@ import {
 import { deriveName } from '../../kube/names.js';
 import { ROOT_CA_CONFIG_MAP } from '../authority.js';
 import { baseName, formatLinkRef, GENERATION_LABEL, PUBLIC_NAMESPACE, RENEWER_NAMESPACE } from '../names.js';
-import { accountSubject, mayCreateTokens, planExtraRoles, planNamespace, planRole } from '../rbac.js';
+import { accountSubject, mayCreateTokens, planExtraRoles, planRole } from '../rbac.js';
 import { federatedSubject, inspectorOf } from '../renewers/federated.js';
 import { BINDINGS } from '../renewers/inspect.js';
-import { digestOf, type Right } from '../spec.js';
-import { type Draft, type DraftConsumer, linkLabels, workerOf } from './draft.js';
+import { digestOf, type LinkSpec, type Right } from '../spec.js';
+import { type Account, type Draft, type DraftConsumer, linkLabels, workerOf } from './draft.js';
 import { unique } from './objects.js';
 
 export const ATTESTED_LINK = 'kubecred/attested-link';
@@ -33,15 +33,11 @@ export interface Generation {
   readonly rights: readonly Manifest[];
 }
 
-export function remoteNamespaces({ mode, consumers }: Draft): string[] {
+export function remoteNamespaces({ mode, consumers }: LinkSpec): string[] {
   const bound = consumers.flatMap(({ rights }) => rights.flatMap(({ namespace }) => namespace ?? []));
   const own =
     mode === 'federated' ? [PUBLIC_NAMESPACE] : [...consumers.map((one) => one.remoteNamespace), RENEWER_NAMESPACE];
   return [...new Set([...own, ...bound])];
-}
-
-export function planNamespaces(draft: Draft): Manifest[] {
-  return remoteNamespaces(draft).map((name) => planNamespace(name));
 }
 
 export function planWorker(draft: Draft, consumer: DraftConsumer): Manifest {
@@ -105,11 +101,7 @@ export function createGenerationSuffix(): string {
 }
 
 /** The renewer can also mint for `leaving`, workers that the saved record still names. */
-export function planGeneration(
-  draft: Draft,
-  name: string,
-  leaving: readonly { readonly namespace: string; readonly name: string }[] = [],
-): Generation {
+export function planGeneration(draft: Draft, name: string, leaving: readonly Account[] = []): Generation {
   const labels = { ...linkLabels(draft), [GENERATION_LABEL]: name.slice(name.lastIndexOf('-') + 1) };
   const metadata = planMetadata(name, RENEWER_NAMESPACE, labels);
   const renewer = { name, namespace: RENEWER_NAMESPACE };

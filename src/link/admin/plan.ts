@@ -1,7 +1,7 @@
 // Works out what would make both clusters match a link. It only reads, and mints nothing.
 import type { Manifest } from '../../kube/manifests.js';
 import type { ListedObject } from '../../kube/objects.js';
-import { loadAuthorityStore, splitBundle, withAuthority } from '../authority.js';
+import { authoritiesOf, loadAuthorityStore, withAuthority } from '../authority.js';
 import { baseName, federatedId } from '../names.js';
 import { isRecord, type LinkRecord } from '../record.js';
 import { type Consumer, findConsumer, isSameServer, type LinkSpec, type Right } from '../spec.js';
@@ -26,7 +26,7 @@ import { createGenerationSuffix, type Generation, planAccess, planGeneration } f
 import { ADMISSION_API } from './policy.js';
 import { preflight, supportsPolicy } from './preflight.js';
 import { reviewConsumer } from './rights.js';
-import { deleteCommand, findOnRemote } from './sweep.js';
+import { deleteCommand, findOnRemote, warnOfCopy } from './sweep.js';
 
 export interface PlanOptions {
   /** The link as the control plane has it, if the spec was taken from there and so needs the remote's attestation. */
@@ -71,13 +71,8 @@ const UNATTESTED =
   'The remote does not attest this link as the control plane has it. Whoever could write it there chose its consumers and their rights, so check them.';
 
 /** A file can name any address and CA, and the link's tokens would be sent there. */
-async function questionAddress(
-  { remote }: Admins,
-  draft: Draft,
-  hasNewAuthority: boolean,
-  applied?: LinkSpec,
-): Promise<string[]> {
-  if (isSameServer(draft.server, await loadServer(remote))) return [];
+function questionAddress(own: string, draft: Draft, hasNewAuthority: boolean, applied?: LinkSpec): string[] {
+  if (isSameServer(draft.server, own)) return [];
   if (applied && !isSameServer(applied.server, draft.server)) {
     return [
       `The link moves from ${applied.server} to ${draft.server}, which is not the address of the remote context.`,
@@ -92,10 +87,7 @@ function warnOfUnrevoked({ remote }: Admins, stored: LinkRecord, { clusterUid }:
       `This is another cluster than before. If the old one still exists, nothing on it is revoked. To revoke it:\n  ${deleteCommand(stored.id)}`,
     ];
   }
-  if (!isCopy) return [];
-  return [
-    `The record was made under another name or on another control plane, and its old credentials are not revoked. If the original is gone, revoke them:\n  ${deleteCommand(stored.id, remote.session.target.context)}`,
-  ];
+  return isCopy ? [warnOfCopy(stored.id, remote.session.target.context)] : [];
 }
 
 /** The consumers' bindings. With `restoreOnly`, one that is not on the remote is left out unless that accepts it. */
@@ -143,32 +135,25 @@ export async function planApply(admins: Admins, spec: LinkSpec, options: PlanOpt
     clusterUid,
     issuer: names.issuer,
   };
-  const withSubjects = (known?: Parameters<typeof chooseSubject>[2]): Draft => ({
-    ...link,
-    consumers: link.consumers.map((one) => ({ ...one, subject: chooseSubject(link, one, known) })),
-  });
   // A store that is there before its link may have been planted, and a repair starts again from the context's CA.
   const store = applied && !rekey ? await loadAuthorityStore(controlPlane, link) : undefined;
   const isKnown = clusterUid !== undefined && stored?.clusterUid === clusterUid;
   await checkAddress(remote, withAuthority(link, store), verifyAddress, isKnown);
-  await preflight(admins, withSubjects());
+  await preflight(admins, link, link.issuer);
 
   const found = await findOnRemote(remote, ids, applied ? [link, applied] : [link]);
   const suffix = createGenerationSuffix();
-  const unreviewed = withSubjects({ record: stored, found, rotation: rekey ? suffix : undefined });
+  const earlier = { record: stored, found, rotation: rekey ? suffix : undefined };
+  const consumers = link.consumers.map((one) => ({ ...one, subject: chooseSubject(link, one, earlier) }));
   const reviews = await Promise.all(
-    unreviewed.consumers.map((one) => reviewConsumer(admins, unreviewed, one, checkRights)),
+    consumers.map((one) => reviewConsumer(admins, { ...link, consumers }, one, checkRights)),
   );
-  const draft = { ...unreviewed, consumers: reviews.map(({ consumer }) => consumer) };
+  const draft = { ...link, consumers: reviews.map(({ consumer }) => consumer) };
   const effective = withAuthority(draft, store);
-  const known = [address, applied, applied && withAuthority(applied, store)].flatMap((one) =>
-    splitBundle(one?.certificateAuthority),
-  );
-  const hasNewAuthority = splitBundle(effective.certificateAuthority).some(
-    (certificate) => !known.includes(certificate),
-  );
+  const known = [address, applied, applied && withAuthority(applied, store)].flatMap(authoritiesOf);
+  const hasNewAuthority = authoritiesOf(effective).some((certificate) => !known.includes(certificate));
   const claimed = basis && (applied ?? declaredOf(source));
-  const questions = basis ? [] : await questionAddress(admins, draft, hasNewAuthority, applied);
+  const questions = basis ? [] : questionAddress(await loadServer(remote), draft, hasNewAuthority, applied);
   if (claimed && !isAttested(claimed, found)) questions.push(UNATTESTED);
   if (stored) warnings.push(...warnOfUnrevoked(admins, stored, draft, isCopy));
 
@@ -179,10 +164,10 @@ export async function planApply(admins: Admins, spec: LinkSpec, options: PlanOpt
   const hasPolicy = !isFederated && (keepsPolicy || (draft.admissionPolicy ?? (await supportsPolicy(remote))));
   if (!isFederated && !hasPolicy && draft.admissionPolicy === undefined) warnings.push(NO_POLICY);
 
-  const uidOf = await loadUids(admins, draft, found);
+  const uidOf = await loadUids(remote, draft, found);
   // The stored credential is never sent over a CA that only a file vouches for.
   const canKeep =
-    stored && !rekey && !hasNewAuthority && (await isIntact(admins, stored, effective, uidOf, verifyAddress));
+    stored && !rekey && !hasNewAuthority && (await isIntact(remote, stored, effective, uidOf, verifyAddress));
   const kept = canKeep ? stored : undefined;
   const generation = isFederated
     ? undefined
@@ -201,15 +186,9 @@ export async function planApply(admins: Admins, spec: LinkSpec, options: PlanOpt
     warnings: [...new Set([...warnings, ...others.warnings, ...reviews.flatMap((review) => review.warnings)])],
     questions: [...questions, ...others.questions],
   };
-  return {
-    ...decided,
-    remote: await planRemotePart(admins, decided, found),
-    controlPlane: await planLocalPart(
-      admins,
-      decided,
-      kept && generation && pinLink(draft, generation, kept.token, uidOf),
-    ),
-  };
+  const next = kept && generation && pinLink(draft, generation, kept.token, uidOf);
+  const there = await planRemotePart(admins, decided, found);
+  return { ...decided, remote: there, controlPlane: await planLocalPart(admins, decided, next) };
 }
 
 export function hasChanges({ remote, controlPlane }: Plan): boolean {

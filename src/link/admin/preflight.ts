@@ -3,22 +3,22 @@ import * as v from 'valibot';
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import { askApi, callApi } from '../../kube/api.js';
-import { type Manifest, RBAC_GROUP } from '../../kube/manifests.js';
-import { type Cluster, describeObject, kubectlCommand, loadObject } from '../../kube/objects.js';
+import { RBAC_GROUP } from '../../kube/manifests.js';
+import { type Cluster, describeObject, type Kind, kubectlCommand, loadObject } from '../../kube/objects.js';
 import { canI, type ResourceAttributes } from '../../kube/reviews.js';
 import { checkRoles } from '../../kube/roles.js';
 import { LINK_TYPE, RENEWER_NAMESPACE } from '../names.js';
 import { foreignError, hasLinkAnnotation } from '../published.js';
-import { invalidIssuerError, sharedIssuerError } from '../renewers/trust.js';
+import { requireIssuer, sharedIssuerError } from '../renewers/trust.js';
 import { loadSecret, secretRef } from '../secrets.js';
+import type { LinkSpec } from '../spec.js';
 import { checkCrd } from '../store.js';
 import { type Admins, tryLoadIssuer } from './admins.js';
-import type { Draft } from './draft.js';
 import { planCompanions, planConsumerSecret } from './plan-local.js';
-import { planWorker, remoteNamespaces } from './plan-remote.js';
+import { remoteNamespaces } from './plan-remote.js';
 import { ADMISSION_API } from './policy.js';
 
-async function checkVersion({ session, signal }: Cluster, { admissionPolicy, mode }: Draft): Promise<void> {
+async function checkVersion({ session, signal }: Cluster, { admissionPolicy, mode }: LinkSpec): Promise<void> {
   const { gitVersion } = await callApi(session, { path: '/version', signal }, v.object({ gitVersion: v.string() }));
   const minor = Number(/^v1\.(\d+)/.exec(gitVersion)?.[1] ?? Infinity);
   const later = mode === 'federated' ? 'a federated link' : admissionPolicy && 'an admission policy';
@@ -32,10 +32,7 @@ async function checkVersion({ session, signal }: Cluster, { admissionPolicy, mod
   throw new KubecredError('link-remote-too-old', summary, { fix: `Upgrade the remote. ${otherwise}` });
 }
 
-async function serves(
-  { session, signal }: Cluster,
-  { apiVersion, kind }: Pick<Manifest, 'apiVersion' | 'kind'>,
-): Promise<boolean> {
+async function serves({ session, signal }: Cluster, { apiVersion, kind }: Kind): Promise<boolean> {
   const { status, body } = await askApi(session, { path: `/apis/${apiVersion}`, signal });
   return status !== 404 && (status !== 200 || body.includes(`"${kind}"`));
 }
@@ -48,23 +45,19 @@ export async function supportsPolicy(remote: Cluster): Promise<boolean> {
   const answers = await Promise.all(
     resources.map((resource) => canI(session, { verb: 'create', group, resource }, { signal })),
   );
-  return (
-    answers.every(({ allowed }) => allowed) &&
-    serves(remote, { apiVersion: ADMISSION_API, kind: 'ValidatingAdmissionPolicy' })
-  );
+  if (answers.some(({ allowed }) => !allowed)) return false;
+  return serves(remote, { apiVersion: ADMISSION_API, kind: 'ValidatingAdmissionPolicy' });
 }
 
-async function checkLocalObjects(controlPlane: Cluster, draft: Draft): Promise<void> {
+async function checkLocalObjects(controlPlane: Cluster, link: LinkSpec): Promise<void> {
   const { session, signal } = controlPlane;
-  const namesake = await loadSecret(controlPlane, secretRef(draft));
+  const namesake = await loadSecret(controlPlane, secretRef(link));
   if (namesake && namesake.type !== LINK_TYPE) {
-    const summary = `${describeObject(secretRef(draft))} exists, and is not a link`;
+    const summary = `${describeObject(secretRef(link))} exists, and is not a link`;
     throw new KubecredError('link-target-foreign', summary, { fix: 'Give the link another name.' });
   }
-  for (const object of draft.consumers.flatMap((one) => [
-    planConsumerSecret(draft, one),
-    ...planCompanions(draft, one),
-  ])) {
+  const objects = link.consumers.flatMap((one) => [planConsumerSecret(link, one), ...planCompanions(link, one)]);
+  for (const object of objects) {
     if (object.apiVersion !== 'v1' && !(await serves(controlPlane, object))) {
       const summary = `the control plane has no CRD for ${object.kind} (${object.apiVersion})`;
       const fix = 'Install the operator first, or choose the cluster that it runs in with --context.';
@@ -72,7 +65,7 @@ async function checkLocalObjects(controlPlane: Cluster, draft: Draft): Promise<v
     }
     const found = await loadObject(session, object, signal);
     if (!found) continue;
-    if (!hasLinkAnnotation(draft, found)) throw foreignError(draft, object);
+    if (!hasLinkAnnotation(link, found)) throw foreignError(link, object);
     if (!found.immutable && (!object.type || found.type === object.type)) continue;
     const problem = found.immutable ? 'is immutable' : 'is of another type';
     throw new KubecredError('object-mismatch', `${describeObject(object)} exists, but ${problem}`, {
@@ -106,12 +99,13 @@ async function checkAdministrator(
   });
 }
 
-async function checkRemoteObjects({ session, signal }: Cluster, draft: Draft): Promise<void> {
-  for (const consumer of draft.consumers) {
+async function checkRemoteObjects({ session, signal }: Cluster, link: LinkSpec): Promise<void> {
+  for (const consumer of link.consumers) {
     for (const { kind, name, namespace = '' } of consumer.rights) {
       await checkRoles(session, namespace, kind === 'Role' ? { roles: [name] } : { clusterRoles: [name] }, signal);
     }
-    const account = planWorker(draft, consumer);
+    const metadata = { name: consumer.serviceAccount ?? '', namespace: consumer.remoteNamespace };
+    const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata };
     if (!consumer.serviceAccount || (await loadObject(session, account, signal))) continue;
     throw new KubecredError('link-account-gone', `${describeObject(account)} does not exist on the remote`, {
       fix: `Check the names of the account and of its namespace, or create it:\n  ${kubectlCommand(session, 'create', account)}`,
@@ -119,28 +113,20 @@ async function checkRemoteObjects({ session, signal }: Cluster, draft: Draft): P
   }
 }
 
-async function checkFederation(remote: Cluster, { issuer }: Draft): Promise<void> {
-  if (!issuer?.startsWith('https://')) throw invalidIssuerError();
-  if (issuer === (await tryLoadIssuer(remote))) throw sharedIssuerError(issuer);
-}
-
-export async function preflight(admins: Admins, draft: Draft): Promise<void> {
-  const { controlPlane, remote } = admins;
-  const { consumers, mode } = draft;
-  await checkVersion(remote, draft);
-  const local = [draft.namespace, ...consumers.map(({ namespace }) => namespace)];
-  await checkAdministrator(
-    controlPlane,
-    'the control plane',
-    local,
-    mode === 'federated' ? [...local, undefined] : local,
-  );
-  await checkCrd(controlPlane, draft.namespace);
-  await checkLocalObjects(controlPlane, draft);
+export async function preflight({ controlPlane, remote }: Admins, link: LinkSpec, issuer?: string): Promise<void> {
+  const { consumers, mode } = link;
+  await checkVersion(remote, link);
+  const local = [link.namespace, ...consumers.map(({ namespace }) => namespace)];
+  // A federated link has a ClusterRoleBinding in each cluster.
+  const wide = mode === 'federated' ? [undefined] : [];
+  await checkAdministrator(controlPlane, 'the control plane', local, [...local, ...wide]);
+  await checkCrd(controlPlane, link.namespace);
+  await checkLocalObjects(controlPlane, link);
   const withSecrets = mode === 'federated' ? [] : [...consumers.map((one) => one.remoteNamespace), RENEWER_NAMESPACE];
   const bound = consumers.flatMap(({ rights }) => rights.map(({ namespace }) => namespace));
-  const inspector = mode === 'federated' ? [undefined] : [];
-  await checkAdministrator(remote, 'the remote', withSecrets, [...remoteNamespaces(draft), ...bound, ...inspector]);
-  await checkRemoteObjects(remote, draft);
-  if (mode === 'federated') await checkFederation(remote, draft);
+  await checkAdministrator(remote, 'the remote', withSecrets, [...remoteNamespaces(link), ...bound, ...wide]);
+  await checkRemoteObjects(remote, link);
+  if (mode !== 'federated') return;
+  const own = requireIssuer(issuer);
+  if (own === (await tryLoadIssuer(remote))) throw sharedIssuerError(own);
 }

@@ -36,6 +36,7 @@ export type Tokens = ReadonlyMap<string, BoundToken>;
 
 const ANCHOR_TIMEOUT_MS = 15_000;
 const PROPAGATION_MS = 10_000;
+const LONGEST_PAUSE_MS = 250;
 const ROLLING_ADVICE = 'use a renewer that expires, with --renewer rolling or with renewer: rolling in the Link.';
 
 /** New rights and policies take a moment to reach every API server. */
@@ -45,12 +46,14 @@ export async function retrying<T>(
   isTransient: (error: unknown) => boolean = isLinkError,
   timeoutMs = PROPAGATION_MS,
 ): Promise<T> {
-  for (const giveUpAt = performance.now() + timeoutMs; ; await sleep(250, signal)) {
+  const giveUpAt = performance.now() + timeoutMs;
+  for (let pause = 10; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
     try {
       return await work();
     } catch (error) {
       if (!isTransient(error) || performance.now() > giveUpAt) throw error;
     }
+    await sleep(pause, signal);
   }
 }
 
@@ -77,15 +80,13 @@ async function createAnchor(writer: Writer, anchor: Manifest): Promise<Secret> {
     const fix = `Where a policy bans such Secrets, ${ROLLING_ADVICE}`;
     throw new KubecredError('link-anchor-refused', summary, { evidence: [error.message], fix });
   });
-  const giveUpAt = performance.now() + ANCHOR_TIMEOUT_MS;
-  for (let pause = 10; performance.now() < giveUpAt; pause = Math.min(pause * 2, 1000)) {
+  const load = async (): Promise<Secret> => {
     const token = textOf((await loadSecret(writer, anchor)) ?? {}, 'token');
     if (token) return new Secret(token);
-    await sleep(pause, writer.signal);
-  }
-  throw new KubecredError('link-anchor-unfilled', `the remote put no token into ${describeObject(anchor)}`, {
-    fix: `That is the job of kube-controller-manager's token controller. If the remote runs none, ${ROLLING_ADVICE}`,
-  });
+    const fix = `That is the job of kube-controller-manager's token controller. If the remote runs none, ${ROLLING_ADVICE}`;
+    throw new KubecredError('link-anchor-unfilled', `the remote put no token into ${describeObject(anchor)}`, { fix });
+  };
+  return retrying(writer.signal, load, isLinkError, ANCHOR_TIMEOUT_MS);
 }
 
 async function createRenewer(writer: Writer, { name, renewer, renewerSecret }: Generation): Promise<Secret> {
@@ -123,7 +124,7 @@ export async function provisionStored(
     const found = await loadObject(writer.session, worker, writer.signal);
     // Rights are given by name, so an old renewer could mint for a new account.
     const mayMint = plan.remote.stale.filter((role) =>
-      namesAccount(role, consumer.remoteNamespace, worker.metadata.name),
+      namesAccount(role, consumer.remoteNamespace, consumer.subject.name),
     );
     if (!found) await deleteObjects(writer, mayMint);
     const stored = found ?? (consumer.serviceAccount ? undefined : await ensureObject(writer, worker));
@@ -134,16 +135,11 @@ export async function provisionStored(
   for (const object of [generation.renewer, generation.renewerSecret, ...generation.handles]) {
     uids.set(describeObject(object), (await ensureObject(writer, object, { update: true })).metadata.uid);
   }
-  const leaving = kept?.consumers.map(({ worker, remoteNamespace }) => ({
-    name: worker.name,
-    namespace: remoteNamespace,
-  }));
+  const leaving = kept?.consumers.map(({ worker, remoteNamespace: namespace }) => ({ ...worker, namespace }));
   await applyAll(writer, planGeneration(draft, generation.name, leaving).rights);
   const link = pinLink(draft, generation, token, (object) => uids.get(describeObject(object)));
-  return {
-    link,
-    tokens: await retrying(writer.signal, () => prove(createStoredRenewer(remote, link), link.consumers)),
-  };
+  const tokens = await retrying(writer.signal, () => prove(createStoredRenewer(remote, link), link.consumers));
+  return { link, tokens };
 }
 
 /** Deletes a new generation that has failed. If this fails too, the next run finds it by its labels. */

@@ -1,16 +1,16 @@
 import { isLinkDeleted } from '../adopt.js';
-import { formatLinkResource, parseLinkResource } from '../resource.js';
+import { formatLinkResource } from '../resource/format.js';
+import { parseLinkResource } from '../resource/parse.js';
 import type { RenewerMode } from '../spec.js';
-import { linkDeletedError, type LinkSource, recordMissingError, specOf } from '../store.js';
+import { linkDeletedError, type LinkSource, requireApplied, specOf } from '../store.js';
 import { type Admins, checkSameRemote, loadAddress } from './admins.js';
-import { type Plan, planApply } from './plan.js';
+import { type Plan, type PlanOptions, planApply } from './plan.js';
 
-export interface RekeyRequest {
+export interface RekeyRequest extends Pick<PlanOptions, 'verifyAddress'> {
   /** Also recreate what has been deleted, which undoes a revocation. */
   readonly repair: boolean;
   readonly renewer?: RenewerMode;
   readonly advertiseServer?: string;
-  readonly verifyAddress?: boolean;
 }
 
 /**
@@ -19,8 +19,7 @@ export interface RekeyRequest {
  */
 export async function planRekey(admins: Admins, source: LinkSource, request: RekeyRequest): Promise<Plan> {
   const { repair, advertiseServer, verifyAddress } = request;
-  const link = specOf(source);
-  if (!repair && !source.record && link.mode !== 'federated') throw recordMissingError(link);
+  const link = repair ? specOf(source) : requireApplied(source);
   if (await isLinkDeleted(admins.controlPlane, source, link)) throw linkDeletedError(link);
   const otherwise = 'If it has been rebuilt at a new address, run repair with --advertise-server.';
   if (!advertiseServer) await checkSameRemote(admins.remote, link, otherwise);

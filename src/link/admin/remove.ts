@@ -1,11 +1,11 @@
 import { type Cluster, deleteObjects, describeObject, type ObjectRef } from '../../kube/objects.js';
 import { federatedId } from '../names.js';
-import { isRecord, unlessInvalid } from '../record.js';
-import { resourceRef } from '../resource.js';
+import { isRecord } from '../record.js';
+import { resourceRef } from '../resource/format.js';
 import { secretRef } from '../secrets.js';
-import { type LinkSource, linkNotFoundError, specOf } from '../store.js';
+import { appliedOf, declaredOf, type LinkSource, linkNotFoundError } from '../store.js';
 import { checkSameRemote, loadControlPlaneNames, ownIds } from './admins.js';
-import { deleteCommand, findOnControlPlane, findOnRemote, warnOfLegacyTokens } from './sweep.js';
+import { deleteCommand, findOnControlPlane, findOnRemote, warnOfCopy, warnOfLegacyTokens } from './sweep.js';
 
 /** What removing a link deletes, each in the order of deletion. */
 export interface Removal {
@@ -21,7 +21,7 @@ export async function planRemoval(
   source: LinkSource,
 ): Promise<Removal> {
   const { record, resource } = source;
-  const link = record || resource ? unlessInvalid(() => specOf(source)) : undefined;
+  const link = record ? appliedOf(source) : declaredOf(source);
   const stored = isRecord(link) ? link : undefined;
   if (link && remote) await checkSameRemote(remote, link, 'If it no longer exists, pass --keep-remote.');
   const names = await loadControlPlaneNames(controlPlane);
@@ -34,9 +34,7 @@ export async function planRemoval(
 
   const warnings = foreign.map((object) => `${describeObject(object)} does not name this link, and is kept.`);
   if (stored && !ids.includes(stored.id)) {
-    warnings.push(
-      `The record was made under another name or on another control plane, so its credentials are not revoked. If the original is gone, revoke them:\n  ${deleteCommand(stored.id, remote?.session.target.context)}`,
-    );
+    warnings.push(warnOfCopy(stored.id, remote?.session.target.context));
   } else if (!remote) {
     const id = link?.mode === 'federated' ? federatedId(names.issuer ?? '', link) : (stored?.id ?? ids[0]);
     warnings.push(`Nothing is revoked. If the remote still exists, revoke the link there:\n  ${deleteCommand(id)}`);

@@ -2,7 +2,7 @@
 import * as v from 'valibot';
 import { ignoring, KubecredError } from '../../core/error.js';
 import { callApi } from '../../kube/api.js';
-import { serviceAccountUser } from '../../kube/manifests.js';
+import { type Labels, serviceAccountUser } from '../../kube/manifests.js';
 import { type Cluster, objectPath } from '../../kube/objects.js';
 import { type Rule, rolesAllow, ruleSchema } from '../../kube/rbac.js';
 import { canUser, type ResourceAttributes } from '../../kube/reviews.js';
@@ -11,16 +11,11 @@ import type { Need } from '../consumers/consumer.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { permissionOf } from '../health.js';
 import { RENEWER_NAMESPACE } from '../names.js';
-import { planExtraRoles } from '../rbac.js';
+import { type Granted, planExtraRoles } from '../rbac.js';
 import { textMap } from '../secrets.js';
 import type { Consumer, Probe, Right } from '../spec.js';
 import type { Admins } from './admins.js';
 import { type Draft, type DraftConsumer, workerOf } from './draft.js';
-
-interface Granted {
-  readonly right: Right;
-  readonly rules: Rule[];
-}
 
 // Flux can do all its work as another account.
 const WRITING_VERBS = ['*', 'create', 'update', 'patch', 'impersonate'];
@@ -41,30 +36,23 @@ function allows(granted: readonly Granted[], permission: ResourceAttributes): bo
 /** A permission that no other right gives, if there is one. The choice does not depend on the order of the rules. */
 function chooseProbe({ right, rules }: Granted, all: readonly Granted[]): Probe[] {
   const others = all.filter((other) => other.right !== right);
+  const keyOf = ({ group, resource, verb }: Probe): string => `${group} ${resource} ${verb}`;
   const probes = rules
-    .flatMap(({ apiGroups = [], resources = [], resourceNames = [], verbs }) =>
+    .flatMap(({ apiGroups = [], resources = [], resourceNames: [name] = [], verbs }) =>
       apiGroups.flatMap((group) =>
-        resources.flatMap((resource) =>
-          verbs.map((verb) => ({ right, group, resource, verb, name: resourceNames[0] })),
-        ),
+        resources.flatMap((resource) => verbs.map((verb) => ({ right, group, resource, verb, name }))),
       ),
     )
-    .sort((first, second) =>
-      `${first.group} ${first.resource} ${first.verb}` < `${second.group} ${second.resource} ${second.verb}` ? -1 : 1,
-    );
+    .sort((first, second) => (keyOf(first) < keyOf(second) ? -1 : 1));
   const probe = probes.find((one) => !allows(others, permissionOf(one))) ?? probes[0];
   return probe ? [probe] : [];
 }
 
-async function loadSettings(
-  { session, signal }: Cluster,
-  path: string | undefined,
-): Promise<Record<string, string> | undefined> {
+/** Nothing if the program is not installed. */
+async function loadSettings({ session, signal }: Cluster, path: string | undefined): Promise<Labels | undefined> {
   if (!path) return undefined;
-  const found = await callApi(session, { path, signal }, v.object({ data: textMap })).catch(
-    ignoring('not-found', 'forbidden'),
-  );
-  return found && { ...found.data };
+  const schema = v.object({ data: v.optional(textMap, {}) });
+  return (await callApi(session, { path, signal }, schema).catch(ignoring('not-found', 'forbidden')))?.data;
 }
 
 async function isMet(
@@ -76,10 +64,8 @@ async function isMet(
   const { serviceAccount, remoteNamespace } = consumer;
   if (permissions === 'write') {
     // An existing account may have roles anywhere.
-    const rules = granted.flatMap((one) => one.rules);
-    return (
-      serviceAccount !== undefined || rules.some(({ verbs }) => verbs.some((verb) => WRITING_VERBS.includes(verb)))
-    );
+    const verbs = granted.flatMap(({ rules }) => rules.flatMap((rule) => rule.verbs));
+    return serviceAccount !== undefined || verbs.some((verb) => WRITING_VERBS.includes(verb));
   }
   for (const permission of permissions.filter((one) => !allows(granted, one))) {
     if (!serviceAccount) return false;

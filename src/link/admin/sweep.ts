@@ -13,12 +13,13 @@ import {
   type ObjectRef,
 } from '../../kube/objects.js';
 import { CLIENT_CONFIG } from '../consumers/k8ssandra.js';
-import { ID_LABEL, type LinkRef, NAME_LABEL, PUBLIC_NAMESPACE, RENEWER_NAMESPACE } from '../names.js';
+import { ID_LABEL, type LinkRef, NAME_LABEL } from '../names.js';
 import { hasLinkAnnotation } from '../published.js';
 import { secretRef } from '../secrets.js';
 import type { Consumer, LinkSpec } from '../spec.js';
 import { unique, without } from './objects.js';
 import { planCompanions, planControllerRight } from './plan-local.js';
+import { remoteNamespaces } from './plan-remote.js';
 import { ADMISSION_API } from './policy.js';
 
 const rbac = (kind: string): Kind => ({ apiVersion: RBAC_API, kind });
@@ -32,15 +33,8 @@ const CLUSTER_WIDE = [
   { apiVersion: ADMISSION_API, kind: 'ValidatingAdmissionPolicy' },
 ];
 
-const REMOTE_KINDS = [...NAMESPACED, ...CLUSTER_WIDE].map(({ kind }) => kind);
-
 /** Looks in every namespace or, for an administrator who is not allowed to, in all that are `known` to be used. */
-async function list(
-  access: Cluster,
-  kind: Kind,
-  query: string,
-  known: readonly string[] = [],
-): Promise<ListedObject[]> {
+async function list(access: Cluster, kind: Kind, query: string, known: string[] = []): Promise<ListedObject[]> {
   const { items, complete, refused } = await listEverywhere(access, kind, { query, fallback: known });
   if (complete || (known.length > 0 && refused.length === 0)) return items;
   const where = refused.length > 0 ? `in ${refused.join(', ')}` : 'cluster-wide';
@@ -56,12 +50,7 @@ export async function findOnRemote(
 ): Promise<ListedObject[]> {
   const query = apiPath`?labelSelector=${ids ? `${ID_LABEL} in (${ids.join()})` : ID_LABEL}`;
   const rights = links.flatMap(({ consumers }) => consumers.flatMap((consumer) => consumer.rights));
-  const known = [
-    ...links.flatMap(({ mode, consumers }) =>
-      mode === 'federated' ? PUBLIC_NAMESPACE : [RENEWER_NAMESPACE, ...consumers.map((one) => one.remoteNamespace)],
-    ),
-    ...rights.flatMap(({ namespace }) => namespace ?? []),
-  ];
+  const known = links.flatMap(remoteNamespaces);
   const isExpected = ({ apiVersion }: Kind): boolean =>
     apiVersion === ADMISSION_API
       ? links.some((link) => link.admissionPolicy)
@@ -93,33 +82,21 @@ export async function findOnControlPlane(
     ...NAMESPACED.map((kind) => list(controlPlane, kind, query, known)),
     list(controlPlane, rbac('ClusterRoleBinding'), query).catch(ignoring('forbidden')),
   ]);
-  const load = async (refs: readonly ObjectRef[]): Promise<ListedObject[]> => {
-    const loaded = await Promise.all(
-      unique(refs).map(async (ref) => ({ ref, stored: await loadObject(session, ref, signal) })),
-    );
-    return loaded.flatMap(({ ref, stored }) =>
-      stored ? { ...ref, metadata: { ...ref.metadata, annotations: stored.metadata.annotations } } : [],
-    );
-  };
   // A Secret that was taken over may lack the label.
-  const named = await load(
-    links.flatMap((one) =>
-      one.consumers.flatMap((consumer) => [...planCompanions(one, consumer), secretRef(consumer)]),
-    ),
-  );
-  const owned = [...labelled.flatMap((objects) => objects ?? []), ...named].filter((object) =>
-    hasLinkAnnotation(link, object),
-  );
+  const used = links.flatMap((one) => one.consumers.flatMap((each) => [...planCompanions(one, each), secretRef(each)]));
+  const loaded = unique(used).map(async (ref) => {
+    const stored = await loadObject(session, ref, signal);
+    return stored ? { ...ref, metadata: { ...ref.metadata, annotations: stored.metadata.annotations } } : [];
+  });
+  const [listed, named] = [labelled.flatMap((objects) => objects ?? []), (await Promise.all(loaded)).flat()];
+  const owned = [...listed, ...named].filter((object) => hasLinkAnnotation(link, object));
   // The Roles of format 1 lack the annotation, but their names are derived from the link's.
   const secrets = owned.flatMap(({ kind, metadata: { name, namespace = '' } }) =>
     kind === 'Secret' ? { name, namespace } : [],
   );
-  const roles = await load(
-    without(
-      [link, ...consumers, ...secrets].flatMap((secret) => planControllerRight(link, secret)),
-      owned,
-    ),
-  );
+  const derived = [link, ...consumers, ...secrets].flatMap((secret) => planControllerRight(link, secret));
+  const names = new Set(without(derived, owned).map(describeObject));
+  const roles = listed.filter((object) => names.has(describeObject(object)));
   return { owned: unique([...roles, ...owned]), foreign: without(named, owned) };
 }
 
@@ -139,6 +116,11 @@ export async function warnOfLegacyTokens(remote: Cluster, consumers: readonly Co
 
 /** A command that revokes and deletes all that has this ID, on the remote. */
 export function deleteCommand(id: string, context?: string): string {
-  const kinds = REMOTE_KINDS.map((kind) => kind.toLowerCase()).join();
+  const kinds = [...NAMESPACED, ...CLUSTER_WIDE].map(({ kind }) => kind.toLowerCase()).join();
   return shellCommand('kubectl', 'delete', kinds, '-A', '-l', `${ID_LABEL}=${id}`, '--context', context || 'CONTEXT');
+}
+
+/** For a record whose ID is not derived from its link's name. */
+export function warnOfCopy(id: string, context?: string): string {
+  return `The record was made under another name or on another control plane, so its credentials are not revoked. If the original is gone, revoke them:\n  ${deleteCommand(id, context)}`;
 }

@@ -1,10 +1,9 @@
 import { argocd } from './argocd.js';
 import { capi } from './capi.js';
 import { flux } from './flux.js';
+import { kubeconfig, token } from './general.js';
 import { istio } from './istio.js';
 import { k8ssandra, k8ssandraMounted } from './k8ssandra.js';
-import { kubeconfig } from './kubeconfig.js';
-import { token } from './token.js';
 
 /** By the names that `--for` takes and that records store. */
 export const CONSUMERS = {

@@ -3,15 +3,12 @@ import { decodeText, parseJson } from '../../core/encoding.js';
 import type { Labels } from '../../kube/manifests.js';
 import { parseYaml } from '../../kubeconfig/yaml.js';
 import { LINK_ANNOTATION } from '../names.js';
+import type { RemoteAddress } from '../spec.js';
 
 /** The login in a consumer's Secret. */
-export interface ConsumerLogin {
+export interface ConsumerLogin extends RemoteAddress {
   /** The name of the link. */
   readonly link: string;
-  readonly server: string;
-  /** PEM. Absent, the system's roots apply. */
-  readonly certificateAuthority?: string;
-  readonly tlsServerName?: string;
   readonly namespace?: string;
   readonly token: string;
 }
@@ -43,11 +40,8 @@ function decode(base64: string | undefined): string | undefined {
 function fromKubeconfig(yaml: string): Login | undefined {
   const document = parseYaml(yaml);
   if (!('value' in document) || !v.is(kubeconfigSchema, document.value)) return undefined;
-  const [[{ cluster }], [{ user }], [{ context }]] = [
-    document.value.clusters,
-    document.value.users,
-    document.value.contexts,
-  ];
+  const { clusters, users, contexts } = document.value;
+  const [{ cluster }, { user }, { context }] = [clusters[0], users[0], contexts[0]];
   const certificateAuthority = decode(cluster['certificate-authority-data']);
   const { server, 'tls-server-name': tlsServerName } = cluster;
   return { server, certificateAuthority, tlsServerName, namespace: context.namespace, token: user.token };

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { type Manifest, planMetadata } from '../../kube/manifests.js';
 import { LINK_GROUP, LINK_VERSION } from '../names.js';
 import { statusSchema } from '../report.js';
-import { specSchema } from '../resource.js';
+import { specSchema } from '../resource/schema.js';
 
 /** A structural schema, as a CRD needs: the API server drops unknown fields and nulls itself. */
 function toOpenApi(schema: v.GenericSchema): object {

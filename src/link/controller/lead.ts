@@ -1,22 +1,25 @@
 // One term as the leader: watches feed a queue, and the queue calls the fleet's reconcile.
 import { isDeepStrictEqual } from 'node:util';
+import * as v from 'valibot';
 import type { Cluster } from '../../kube/objects.js';
 import { createWorkQueue, type Result } from '../../kube/queue.js';
 import type { KubeObject } from '../../kube/watch.js';
 import { showsState } from '../report.js';
+import { secretSchema } from '../secrets.js';
 import { consumerKey } from '../spec.js';
-import { explainMissingCrd, recordsPath, resourcesPath, toRecord } from '../store.js';
-import { type Fleet, restarting } from './fleet.js';
-import { errorFields, type Log } from './log.js';
+import { explainMissingCrd, recordsPath, resourcesPath } from '../store.js';
+import { type Fleet, type FleetOptions, restarting } from './fleet.js';
+import { errorFields } from './log.js';
 import { createSecretWatches, mirror } from './watches.js';
 
-export interface Term {
-  readonly namespace: string;
-  readonly log: Log;
+export interface Term extends Pick<FleetOptions, 'namespace' | 'log'> {
   readonly checkInterval: number;
   /** Hears whether both the records and the Links are listed. */
   readonly onList: (ok: boolean) => void;
 }
+
+/** Takes a new version of an object, or its deletion. Returns whether the link needs a reconcile. */
+type Update = (name: string, object?: KubeObject) => boolean;
 
 // `link apply` writes a Link and then its record, and one reconcile should see both.
 const SETTLE_MS = 300;
@@ -31,22 +34,18 @@ export async function lead(access: Required<Cluster>, fleet: Fleet, term: Term):
     const result = await fleet.reconcile(name, isKnown);
     const state = fleet.entries.get(name)?.state;
     if (restarting(state).some(({ written }) => written)) for (const other of fleet.batchable()) queue.add(other);
-    if (isKnown) secrets.set(name, state?.consumers ?? []);
+    if (isKnown) watchSecrets(name, state?.consumers ?? []);
     return result;
   };
   const queue = createWorkQueue(reconcile, access.session.host.clock, access.signal, checkInterval);
-  const secrets = createSecretWatches(access, (name, secret, version) => {
+  const watchSecrets = createSecretWatches(access, (name, secret, version) => {
     const known = fleet.entries.get(name)?.state?.consumers.find((one) => consumerKey(one) === consumerKey(secret));
     if (!version || version !== known?.resourceVersion) queue.add(name, SETTLE_MS);
   });
 
   // Until both are listed, a Link would seem to lack its record, and a record its Link.
   const unlisted = new Set(['records', 'Links']);
-  const follow = (
-    what: string,
-    path: string,
-    update: (name: string, object?: KubeObject) => boolean,
-  ): Promise<void> => {
+  const follow = (what: string, path: string, update: Update): Promise<void> => {
     let lastCode: unknown;
     return mirror(access, path, {
       onChange(name, object) {
@@ -67,13 +66,13 @@ export async function lead(access: Required<Cluster>, fleet: Fleet, term: Term):
     });
   };
 
-  const updateRecord = (name: string, object?: KubeObject): boolean => {
+  const updateRecord: Update = (name, object) => {
     // The controller's own renewal of a rolling renewer is no change.
     const known = fleet.entries.get(name)?.source.record?.metadata.resourceVersion;
-    fleet.update(name, { record: object && toRecord(object) });
+    fleet.update(name, { record: object && v.parse(secretSchema, object) });
     return !object || object.metadata.resourceVersion !== known;
   };
-  const updateResource = (name: string, resource?: KubeObject): boolean => {
+  const updateResource: Update = (name, resource) => {
     const { source, state } = fleet.entries.get(name) ?? {};
     const intentOf = (one?: KubeObject): unknown =>
       one && [one.metadata.uid, one.metadata.generation, one.metadata.labels];

@@ -39,12 +39,8 @@ export async function checkInstallation(access: Cluster, namespace: string, isOn
   for (const { apiGroups: [group] = [], resources: [path = ''] = [], resourceNames: [name] = [], verbs } of RULES) {
     const [resource = '', subresource] = path.split('/');
     for (const verb of verbs.filter((one) => !isOnce || (one !== 'watch' && resource !== 'leases'))) {
-      const { allowed } = await canI(
-        access.session,
-        { verb, group, resource, subresource, name, namespace },
-        { signal: access.signal },
-      );
-      if (!allowed) lacking.push(`${verb} ${path}`);
+      const permission = { verb, group, resource, subresource, name, namespace };
+      if (!(await canI(access.session, permission, { signal: access.signal })).allowed) lacking.push(`${verb} ${path}`);
     }
   }
   if (lacking.length === 0) return checkCrd(access, namespace);

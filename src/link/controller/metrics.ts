@@ -1,9 +1,12 @@
+import type { Counter, Gauge } from 'prom-client';
 import type { Clock } from '../../core/host.js';
-import { consumerKey } from '../spec.js';
 import type { LinkState } from '../reconcile.js';
+import { consumerKey } from '../spec.js';
 
-/** What the gauges are read from at each scrape, so that a removed link leaves no series behind. */
-export interface Observed {
+/** What the probes and the gauges read at each request, so that a removed link leaves no series behind. */
+export interface Replica {
+  isAlive(): boolean;
+  isReady(): boolean;
   isLeader(): boolean;
   states(): readonly LinkState[];
 }
@@ -14,71 +17,40 @@ export interface Metrics {
   render(): Promise<string>;
 }
 
-type Sample = readonly [labels: Record<string, string>, value: number];
-
-export async function createMetrics(observed: Observed, clock: Clock): Promise<Metrics> {
+export async function createMetrics(replica: Replica, clock: Clock): Promise<Metrics> {
   const { default: prom } = await import('prom-client');
   const registry = new prom.Registry();
   const registers = [registry];
-  const gauge = (name: string, help: string, labelNames: string[], read: () => Sample[]): unknown =>
-    new prom.Gauge({
-      name,
-      help,
-      labelNames,
-      registers,
-      collect(): void {
-        this.reset();
-        for (const [labels, value] of read()) this.set(labels, value);
-      },
-    });
-  const linkGauge = (name: string, help: string, labelNames: string[], read: (state: LinkState) => Sample[]): unknown =>
-    gauge(name, help, ['link', ...labelNames], () =>
-      observed
-        .states()
-        .flatMap((state) =>
-          read(state).map(([labels, value]): Sample => [{ link: state.source.name, ...labels }, value]),
-        ),
-    );
-  const tokenGauge = (
-    name: string,
-    help: string,
-    read: (times: { receivedAt: number; expiresAt: number }) => number,
-  ): unknown =>
-    linkGauge(name, help, ['target'], ({ consumers }) =>
-      consumers.flatMap((consumer): Sample[] =>
-        consumer.schedule ? [[{ target: consumerKey(consumer) }, read(consumer.schedule) / 1000]] : [],
-      ),
-    );
+  const gauge = (name: string, help: string, ...labelNames: string[]): Gauge =>
+    new prom.Gauge({ name: `kubecred_link_${name}`, help, labelNames: ['link', ...labelNames], registers });
+  const counter = (name: string, help: string, ...labelNames: string[]): Counter =>
+    new prom.Counter({ name: `kubecred_link_${name}`, help, labelNames, registers });
 
-  gauge('kubecred_controller_leader', 'Whether this replica is the leader.', [], () => [
-    [{}, Number(observed.isLeader())],
-  ]);
-  tokenGauge(
-    'kubecred_link_token_expiry_seconds',
-    "Seconds until a consumer's token expires.",
-    ({ expiresAt }) => expiresAt - clock.now(),
-  );
-  tokenGauge(
-    'kubecred_link_token_lifetime_seconds',
-    'The life that the token was granted.',
-    ({ expiresAt, receivedAt }) => expiresAt - receivedAt,
-  );
-  linkGauge('kubecred_link_renewer_expiry_seconds', 'Seconds until a rolling renewer expires.', [], ({ renewer }) =>
-    renewer ? [[{}, (renewer.expiresAt - clock.now()) / 1000]] : [],
-  );
-  linkGauge('kubecred_link_healthy', 'Whether the last reconcile succeeded.', [], ({ problem }) => [
-    [{}, Number(!problem)],
-  ]);
-  linkGauge('kubecred_link_problem', 'Present while a link is stopped, with the cause.', ['code'], ({ problem }) =>
-    problem ? [[{ code: problem.code }, 1]] : [],
-  );
-  linkGauge('kubecred_link_clock_skew_seconds', "How far the remote's clock is ahead.", [], ({ skew }) =>
-    skew === undefined ? [] : [[{}, Math.round(skew / 1000)]],
-  );
-  const counter = (name: string, help: string, label: string): { inc(labels: Record<string, string>): void } =>
-    new prom.Counter({ name, help, labelNames: [label], registers });
-  const renewals = counter('kubecred_link_renewals_total', "Writes to consumers' Secrets.", 'cause');
-  const failures = counter('kubecred_link_failures_total', 'Reconciles that failed.', 'code');
+  const help = 'Whether this replica is the leader.';
+  const leader = new prom.Gauge({ name: 'kubecred_controller_leader', help, registers });
+  const gauges = {
+    expiry: gauge('token_expiry_seconds', "Seconds until a consumer's token expires.", 'target'),
+    lifetime: gauge('token_lifetime_seconds', 'The life that the token was granted.', 'target'),
+    renewer: gauge('renewer_expiry_seconds', 'Seconds until a rolling renewer expires.'),
+    healthy: gauge('healthy', 'Whether the last reconcile succeeded.'),
+    problem: gauge('problem', 'Present while a link is stopped, with the cause.', 'code'),
+    skew: gauge('clock_skew_seconds', "How far the remote's clock is ahead."),
+  };
+  const renewals = counter('renewals_total', "Writes to consumers' Secrets.", 'cause');
+  const failures = counter('failures_total', 'Reconciles that failed.', 'code');
+
+  const observe = ({ source: { name: link }, consumers, renewer, problem, skew }: LinkState): void => {
+    for (const { schedule, ...consumer } of consumers) {
+      if (!schedule) continue;
+      const labels = { link, target: consumerKey(consumer) };
+      gauges.expiry.set(labels, (schedule.expiresAt - clock.now()) / 1000);
+      gauges.lifetime.set(labels, (schedule.expiresAt - schedule.receivedAt) / 1000);
+    }
+    if (renewer) gauges.renewer.set({ link }, (renewer.expiresAt - clock.now()) / 1000);
+    gauges.healthy.set({ link }, Number(!problem));
+    if (problem) gauges.problem.set({ link, code: problem.code }, 1);
+    if (skew !== undefined) gauges.skew.set({ link }, Math.round(skew / 1000));
+  };
 
   return {
     count({ consumers, problem }) {
@@ -86,6 +58,11 @@ export async function createMetrics(observed: Observed, clock: Clock): Promise<M
       if (problem) failures.inc({ code: problem.code });
     },
     contentType: registry.contentType,
-    render: () => registry.metrics(),
+    async render() {
+      leader.set(Number(replica.isLeader()));
+      for (const one of Object.values(gauges)) one.reset();
+      replica.states().forEach(observe);
+      return registry.metrics();
+    },
   };
 }

@@ -66,14 +66,15 @@ export async function runController(session: Session, options: ControllerOptions
   let attempt = { at: performance.now(), reached: false };
   let [isInstalled, canList] = [false, true];
 
-  // A leader that cannot list renews nothing, so the alert on having no leader must fire.
-  const observed = { isLeader: () => fleet !== undefined && canList, states: () => fleet?.states() ?? [] };
-  const probes = {
+  const replica = {
     isAlive: () => performance.now() < attempt.at + STUCK_MS,
     isReady: () => attempt.reached && isInstalled && canList,
+    // A leader that cannot list renews nothing, so the alert on having no leader must fire.
+    isLeader: () => fleet !== undefined && canList,
+    states: () => fleet?.states() ?? [],
   };
-  const metrics = listen && (await createMetrics(observed, session.host.clock));
-  const server = listen && metrics && (await createProbeServer(listen, probes, metrics));
+  const metrics = listen && (await createMetrics(replica, session.host.clock));
+  const server = listen && metrics && (await createProbeServer(listen, replica, metrics));
   log('info', 'started', { version: VERSION, namespace, identity, port: server?.port });
   try {
     const onAttempt = (reached: boolean): void => void (attempt = { at: performance.now(), reached });

@@ -23,10 +23,10 @@ export interface Mirror {
 
 /** Reports each change of a collection until the signal fires. */
 export async function mirror({ session, signal }: Required<Cluster>, path: string, to: Mirror): Promise<void> {
-  const versions = new Map<string, string | undefined>();
-  const remove = (name: string): unknown => versions.delete(name) && to.onChange(name, undefined);
+  const names = new Set<string>();
+  const remove = (name: string): unknown => names.delete(name) && to.onChange(name, undefined);
   while (!signal.aborted) {
-    const unseen = new Set(versions.keys());
+    const unseen = new Set(names);
     try {
       for await (const event of listAndWatch(session, path, { signal })) {
         if (event.type === 'SYNCED') {
@@ -36,13 +36,11 @@ export async function mirror({ session, signal }: Required<Cluster>, path: strin
           continue;
         }
         dropManagedFields(event.object);
-        const { name, resourceVersion } = event.object.metadata;
+        const { name } = event.object.metadata;
         unseen.delete(name);
+        names.add(name);
         if (event.type === 'DELETED') remove(name);
-        else if (versions.get(name) !== resourceVersion) {
-          versions.set(name, resourceVersion);
-          to.onChange(name, event.object);
-        }
+        else to.onChange(name, event.object);
       }
     } catch (error) {
       if (!signal.aborted) to.onError(error);
@@ -51,10 +49,8 @@ export async function mirror({ session, signal }: Required<Cluster>, path: strin
   }
 }
 
-export interface SecretWatches {
-  /** Watches just these Secrets for the link, and starts again any watch that has failed. */
-  set(link: string, secrets: readonly LinkRef[]): void;
-}
+/** Watches just these Secrets for the link, and starts again any watch that has failed. */
+type WatchSecrets = (link: string, secrets: readonly LinkRef[]) => void;
 
 /**
  * RBAC can limit a watch to one name, so each Secret has its own. `onChange` gets the Secret's resourceVersion, or
@@ -63,7 +59,7 @@ export interface SecretWatches {
 export function createSecretWatches(
   { session, signal }: Required<Cluster>,
   onChange: (link: string, secret: LinkRef, resourceVersion?: string) => void,
-): SecretWatches {
+): WatchSecrets {
   const links = new Map<string, Map<string, AbortController>>();
   onAbort(signal, () => links.forEach((watches) => watches.forEach((watch) => watch.abort())));
 
@@ -87,17 +83,15 @@ export function createSecretWatches(
     return watch;
   };
 
-  return {
-    set(link, secrets) {
-      const before = links.get(link) ?? new Map<string, AbortController>();
-      const watches = new Map<string, AbortController>();
-      for (const secret of signal.aborted ? [] : secrets) {
-        const known = before.get(consumerKey(secret));
-        watches.set(consumerKey(secret), known && !known.signal.aborted ? known : start(link, secret));
-      }
-      for (const [key, watch] of before) if (!watches.has(key)) watch.abort();
-      if (watches.size > 0) links.set(link, watches);
-      else links.delete(link);
-    },
+  return (link, secrets) => {
+    const before = links.get(link) ?? new Map<string, AbortController>();
+    const watches = new Map<string, AbortController>();
+    for (const secret of signal.aborted ? [] : secrets) {
+      const known = before.get(consumerKey(secret));
+      watches.set(consumerKey(secret), known && !known.signal.aborted ? known : start(link, secret));
+    }
+    for (const [key, watch] of before) if (!watches.has(key)) watch.abort();
+    if (watches.size > 0) links.set(link, watches);
+    else links.delete(link);
   };
 }

@@ -25,10 +25,8 @@ export function audienceOf({ server }: Pick<LinkSpec, 'server'>): string {
 export function accountOf(link: LinkSpec, consumer: Consumer): string {
   const inputs = [link.name, consumer.for, consumerKey(consumer), audienceOf(link)];
   // The 40 bits of a derived name could be matched by trying Secret names.
-  return (
-    deriveName([link.name, consumer.for], inputs) +
-    createHash('sha256').update(JSON.stringify(inputs)).digest('hex').slice(0, 22)
-  );
+  const hash = createHash('sha256').update(JSON.stringify(inputs)).digest('hex');
+  return deriveName([link.name, consumer.for], inputs) + hash.slice(0, 22);
 }
 
 /** The account with which the controller reads the remote's bindings. No consumer gets its tokens. */
@@ -87,14 +85,11 @@ export function createFederatedRenewer(controlPlane: Cluster, remote: Remote, li
     const identity = await identify(remote, token.secret);
     if (!identity) throw await explainDistrust(controlPlane, remote, link, token);
     if (identity.username === expectedUser(token)) return token;
-    throw new KubecredError(
-      'link-trust-username',
-      'the remote accepts the token, but as another user than its bindings name',
-      {
-        evidence: [`The bindings name ${expectedUser(token)}`],
-        fix: `Correct claimMappings.username in its authentication configuration. ${manifestsAdvice('trust')}`,
-      },
-    );
+    const summary = 'the remote accepts the token, but as another user than its bindings name';
+    throw new KubecredError('link-trust-username', summary, {
+      evidence: [`The bindings name ${expectedUser(token)}`],
+      fix: `Correct claimMappings.username in its authentication configuration. ${manifestsAdvice('trust')}`,
+    });
   };
   // Only a new token shows that the remote trusts the control plane's current key. It is never published.
   const prove = (consumer: Consumer): Promise<BoundToken> => {
@@ -114,9 +109,7 @@ export function createFederatedRenewer(controlPlane: Cluster, remote: Remote, li
       return headerOf(fresh) === headerOf(token);
     },
     accepts,
-    async check(consumer) {
-      await prove(consumer);
-    },
+    check: prove,
     async authorityReader() {
       const [token] = await Promise.all(link.consumers.slice(0, 1).map(prove));
       return { token: token?.secret, namespace: PUBLIC_NAMESPACE };

@@ -3,15 +3,16 @@
 import * as v from 'valibot';
 import { ignoring, KubecredError } from '../../core/error.js';
 import { MIB } from '../../core/files.js';
-import { apiPath, callApi } from '../../kube/api.js';
+import type { Secret } from '../../core/secret.js';
+import { type BindingItem, bindingSchema, bindsSubject } from '../../issue/bindings.js';
+import { apiPath } from '../../kube/api.js';
 import { RBAC_API } from '../../kube/manifests.js';
 import { type Cluster, kubectlCommand } from '../../kube/objects.js';
 import { findLost } from '../health.js';
 import { baseName, federatedId, ID_LABEL } from '../names.js';
-import { type Binding, bindingSchema, bindsSubject, planExtraRoles, rightOf } from '../rbac.js';
+import { planExtraRoles, rightOf } from '../rbac.js';
 import { type Remote, untrustworthyError } from '../remote.js';
 import { allRightsOf, type Consumer, describeRight, hasRight, type LinkSpec, type Right } from '../spec.js';
-import type { BoundToken } from '../token.js';
 import { accountOf, federatedSubject, inspectorOf, mintOnControlPlane } from './federated.js';
 import { manifestsAdvice } from './trust.js';
 
@@ -24,22 +25,25 @@ const pageSchema = v.object({
   items: v.array(bindingSchema),
 });
 
-export interface Inspection {
+interface Inspection {
+  readonly consumer: Consumer;
   /** Whoever bound them. */
   readonly granted: Right[];
   /** Set if the link's own bindings are not those that its Link asks for. */
   readonly problem?: KubecredError;
 }
 
-async function listBindings(remote: Remote, token: BoundToken, keep: (one: Binding) => boolean): Promise<Binding[]> {
-  const kept: Binding[] = [];
+async function findBindings(
+  remote: Remote,
+  token: Secret,
+  keep: (one: BindingItem) => boolean,
+): Promise<BindingItem[]> {
+  const kept: BindingItem[] = [];
   for (const resource of BINDINGS) {
     for (let next = '', pages = 0; pages === 0 || next; pages++) {
       if (pages === MAX_PAGES || kept.length > MAX_BINDINGS) throw untrustworthyError('lists too many bindings');
       const path = `/apis/${RBAC_API}/${resource}${apiPath`?limit=500&continue=${next}`}`;
-      const { metadata, items } = await remote.call(token.secret, (session, bounds) =>
-        callApi(session, { ...bounds, path, limit: 4 * MIB }, pageSchema),
-      );
+      const { metadata, items } = await remote.ask(token, { path, limit: 4 * MIB }, pageSchema);
       kept.push(...items.filter(keep));
       next = metadata.continue;
     }
@@ -47,7 +51,7 @@ async function listBindings(remote: Remote, token: BoundToken, keep: (one: Bindi
   return kept;
 }
 
-function excessError(consumer: Consumer, bindings: readonly Binding[]): KubecredError {
+function excessError(consumer: Consumer, bindings: readonly BindingItem[]): KubecredError {
   const rights = bindings.map((binding) => describeRight(rightOf(binding))).join(', ');
   const commands = bindings.map(({ metadata }) => {
     const kind = metadata.namespace ? 'RoleBinding' : 'ClusterRoleBinding';
@@ -60,11 +64,7 @@ function excessError(consumer: Consumer, bindings: readonly Binding[]): Kubecred
 }
 
 /** Nothing if the link has no inspector on the control plane. */
-export async function inspect(
-  access: Cluster,
-  remote: Remote,
-  link: LinkSpec,
-): Promise<Map<Consumer, Inspection> | undefined> {
+export async function inspect(access: Cluster, remote: Remote, link: LinkSpec): Promise<Inspection[] | undefined> {
   const token = await mintOnControlPlane(access, link, inspectorOf(link), 600).catch(
     ignoring('link-account-gone', 'link-renewer-forbidden'),
   );
@@ -72,21 +72,20 @@ export async function inspect(
   const id = federatedId(token.issuer, link);
   const users = link.consumers.map((one) => [one, federatedSubject(link, accountOf(link, one), token.issuer)] as const);
   // The attestation allows reading the CA bundle, and is no right of the consumer's choosing.
-  const isOfLink = (binding: Binding): boolean =>
+  const isOfLink = (binding: BindingItem): boolean =>
     binding.roleRef.name !== baseName({ ...link, id }) && users.some(([, user]) => bindsSubject(binding, user));
-  const bindings = await listBindings(remote, token, isOfLink).catch((error: unknown) => {
+  const bindings = await findBindings(remote, token.secret, isOfLink).catch((error: unknown) => {
     if (!(error instanceof KubecredError) || error.status !== 403) throw error;
     const summary = "the remote does not let the controller read the link's bindings";
     throw new KubecredError('link-binding-gone', summary, { fix: manifestsAdvice('remote') });
   });
-  const inspections = users.map(([declared, user]): [Consumer, Inspection] => {
+  return users.map(([declared, user]) => {
     const consumer = { ...declared, extraRights: planExtraRoles(link, id, declared, user).map(({ right }) => right) };
     const [wanted, own] = [allRightsOf(consumer), bindings.filter((binding) => bindsSubject(binding, user))];
     const unwanted = own.filter((binding) => !hasRight(wanted, rightOf(binding)));
-    const stale = unwanted.filter(({ metadata }) => metadata.labels?.[ID_LABEL] === id);
+    const stale = unwanted.filter(({ metadata }) => metadata.labels[ID_LABEL] === id);
     const granted = [...wanted.filter((right) => hasRight(own.map(rightOf), right)), ...unwanted.map(rightOf)];
     const excess = stale.length > 0 ? excessError(consumer, stale) : undefined;
-    return [declared, { granted, problem: findLost(link, consumer, granted) ?? excess }];
+    return { consumer: declared, granted, problem: findLost(link, consumer, granted) ?? excess };
   });
-  return new Map(inspections);
 }

@@ -11,7 +11,7 @@ export interface Renewer<C extends Consumer = Consumer> {
   /** False if the remote answers 401, or identifies the token as someone else's. */
   accepts(token: BoundToken): Promise<boolean>;
   /** Fails unless `mint` could succeed. */
-  check(consumer: C): Promise<void>;
+  check(consumer: C): Promise<unknown>;
   /** A token that can read the CA bundle which the remote publishes in `namespace`. */
   authorityReader(): Promise<{ token?: Secret; namespace: string }>;
 }

@@ -34,8 +34,10 @@ export async function loadIssuer(session: Session, bounds?: Bounds): Promise<str
   return (await callApi(session, { ...bounds, path: DISCOVERY_PATH }, v.object({ issuer: v.string() }))).issuer;
 }
 
-export function invalidIssuerError(): KubecredError {
-  return new KubecredError('link-issuer-invalid', "the control plane's service account issuer is not an https URL", {
+/** Fails unless a remote could trust an issuer of that name. */
+export function requireIssuer(issuer: string | undefined): string {
+  if (issuer?.startsWith('https://')) return issuer;
+  throw new KubecredError('link-issuer-invalid', "the control plane's service account issuer is not an https URL", {
     fix: 'Give its API server an https URL as the first --service-account-issuer, or use renewer: anchor.',
   });
 }
@@ -54,23 +56,15 @@ export const KEY_CACHE_ADVICE =
   'After a change of the signing key, the remote keeps the old keys for up to an hour, and the link then recovers by itself. Any change to its authentication configuration makes it read them at once.';
 
 export function staleKeysError(): KubecredError {
-  return new KubecredError(
-    'link-trust-keys',
-    "the remote accepts the published token, but not one with the control plane's current signing key",
-    {
-      fix: KEY_CACHE_ADVICE,
-    },
-  );
+  const summary = "the remote accepts the published token, but not one with the control plane's current signing key";
+  return new KubecredError('link-trust-keys', summary, { fix: KEY_CACHE_ADVICE });
 }
 
 /** The remote fetches the keys without a login. */
 async function isDiscoveryPrivate({ session, signal }: Cluster): Promise<boolean> {
   const anonymous = createBareSession(session.target.endpoint, session.host);
-  try {
-    return [401, 403].includes((await askApi(anonymous, { path: DISCOVERY_PATH, signal, timeout: 10_000 })).status);
-  } finally {
-    await anonymous.close();
-  }
+  const call = { path: DISCOVERY_PATH, signal, timeout: 10_000 };
+  return [401, 403].includes((await askApi(anonymous, call).finally(() => anonymous.close())).status);
 }
 
 /** What can be found out with no login to the remote. Its administrator can ask for more. */
@@ -80,28 +74,19 @@ export async function explainDistrust(
   link: LinkRef,
   { issuer }: BoundToken,
 ): Promise<KubecredError> {
-  if (!issuer.startsWith('https://')) return invalidIssuerError();
+  requireIssuer(issuer);
   const theirs = await remote.call(undefined, loadIssuer).catch(() => undefined);
   if (theirs === issuer) return sharedIssuerError(issuer);
   const skew = remote.skew() ?? 0;
   if (Math.abs(skew) > CLOCK_TOLERANCE) {
-    return new KubecredError(
-      'link-clock-skew',
-      `the remote refuses a new token, and its clock differs by ${formatDuration(skew)}`,
-      {
-        fix: "Synchronize the clocks of both clusters. The remote checks the token's dates against its own.",
-      },
-    );
+    const summary = `the remote refuses a new token, and its clock differs by ${formatDuration(skew)}`;
+    const fix = "Synchronize the clocks of both clusters. The remote checks the token's dates against its own.";
+    return new KubecredError('link-clock-skew', summary, { fix });
   }
   if (await isDiscoveryPrivate(controlPlane)) {
-    return new KubecredError(
-      'link-issuer-private',
-      "the remote refuses the token, and the control plane's signing keys cannot be read without a login",
-      {
-        details: { issuer },
-        fix: `Its API server must allow anonymous requests to ${DISCOVERY_PATH} and /openid/v1/jwks, unless the issuer is published elsewhere. ${manifestsAdvice('hub')}`,
-      },
-    );
+    const summary = "the remote refuses the token, and the control plane's signing keys cannot be read without a login";
+    const fix = `Its API server must allow anonymous requests to ${DISCOVERY_PATH} and /openid/v1/jwks, unless the issuer is published elsewhere. ${manifestsAdvice('hub')}`;
+    return new KubecredError('link-issuer-private', summary, { details: { issuer }, fix });
   }
   if (!theirs && /^https:\/\/kubernetes\.default\.svc\b/.test(issuer)) return sharedIssuerError(issuer, false);
   const repair = linkCommand('repair', link, '--remote-context', 'CONTEXT');

@@ -1,4 +1,11 @@
-import type { ConsumerFormat } from './consumer.js';
+// The formats that are meant for any program.
+import { type ConsumerFormat, renderKubeconfig } from './consumer.js';
+
+export const kubeconfig: ConsumerFormat = {
+  secretName: ({ name }) => `${name}-kubeconfig`,
+  key: () => 'kubeconfig',
+  render: renderKubeconfig,
+};
 
 export const token: ConsumerFormat = {
   secretName: ({ name }) => `${name}-token`,
