@@ -31,7 +31,8 @@ import { baseName, deriveLinkId, LINK_API, RENEWER_NAMESPACE } from '../../src/l
 import { renderSecret } from '../../src/link/published.js';
 import { planNamespace } from '../../src/link/rbac.js';
 import { formatRecord } from '../../src/link/record.js';
-import { formatLinkResource } from '../../src/link/resource.js';
+import { formatLinkResource } from '../../src/link/resource/format.js';
+import type { Consumer } from '../../src/link/spec.js';
 import { parseBoundToken } from '../../src/link/token.js';
 import { type Figure, peakMegabytes, type Suite } from '../measure.js';
 
@@ -41,6 +42,8 @@ const WIPES = 5;
 // Each kind of run is as often early as late, so that warm caches and a growing etcd favour neither.
 const WITH_DEAD = [false, true, true, false];
 const DUE_SECONDS = 13 * 3600;
+// An API server writes this label at an anchor's first use of the day. If it stayed, only the first run would wait for that.
+const UNUSED_TODAY = { metadata: { labels: { 'kubernetes.io/legacy-token-last-used': null } } };
 
 interface Bench {
   readonly hub: Cluster;
@@ -56,12 +59,14 @@ interface Stored {
   readonly items?: readonly Stored[];
 }
 
-/** A link's objects on the control plane. */
+/** A link's objects, on the control plane unless noted. */
 interface Made {
   /** The consumer's, with a token that is due. */
   readonly secret: Manifest;
   /** The record and the Link. */
   readonly link: readonly Manifest[];
+  /** On the remote. */
+  readonly anchor: Manifest;
 }
 
 interface Run {
@@ -83,7 +88,7 @@ async function createLink(bench: Bench, namespace: string, name: string, home: s
   const { hub, remote } = bench;
   const right = { kind: 'ClusterRole', name: 'view', namespace: home } as const;
   const probes = [{ right, verb: 'get', group: '', resource: 'pods' }];
-  const declared = {
+  const declared: Consumer = {
     for: 'kubeconfig',
     namespace: home,
     name,
@@ -91,7 +96,7 @@ async function createLink(bench: Bench, namespace: string, name: string, home: s
     remoteNamespace: home,
     rights: [right],
     probes,
-  } as const;
+  };
   const spec = {
     name,
     namespace,
@@ -128,7 +133,7 @@ async function createLink(bench: Bench, namespace: string, name: string, home: s
   for (const object of [...planControllerObjects(draft), secret, ...own]) {
     await send(bench, hub, 'POST', collectionPath(object), object);
   }
-  return { secret, link: own };
+  return { secret, link: own, anchor: generation.renewerSecret };
 }
 
 async function createLinks(
@@ -159,6 +164,7 @@ async function deploy({ hub, scratch }: Bench, namespace: string): Promise<strin
 async function renew(bench: Bench, namespace: string, kubeconfig: string, made: readonly Made[]): Promise<Run> {
   const secrets = made.map(({ secret }) => secret);
   await pLimit(16).map(secrets, (secret) => send(bench, bench.hub, 'PUT', objectPath(secret), secret));
+  await pLimit(16).map(made, ({ anchor }) => send(bench, bench.remote, 'PATCH', objectPath(anchor), UNUSED_TODAY));
   const started = Date.now();
   const links = collectionPath({ apiVersion: LINK_API, kind: 'Link', metadata: { name: '', namespace } });
   const running = bench.scratch.startCli(['controller', '-n', namespace, '--kubeconfig', kubeconfig], {

@@ -172,7 +172,7 @@ async function reconcileSpec(
         if (problem) problems.push(problem);
       }
     }
-    if (source.record && problems.length === 0) checkApplied(source, pinned);
+    if (verify && source.record && problems.length === 0) checkApplied(source, pinned);
   } catch (error) {
     problems.unshift(toKubecredError(error));
   } finally {
