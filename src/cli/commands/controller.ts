@@ -50,6 +50,16 @@ async function serve(command: Command, options: ControllerOptions): Promise<void
   await runController(session, options, stopping.signal).finally(() => session.close());
 }
 
+/** It is part of the output, so that it shows in the change that takes the Namespace out of a repository. */
+function formatHeader(namespace: string): string {
+  const keep = 'argocd.argoproj.io/sync-options=Prune=false kustomize.toolkit.fluxcd.io/prune=disabled';
+  return [
+    `# The namespace is not among these, and must exist: kubectl create namespace ${namespace}`,
+    '# It holds every link. Before these replace manifests that declared it, keep Argo CD and Flux from pruning it:',
+    `#   kubectl annotate namespace ${namespace} ${keep}`,
+  ].join('\n');
+}
+
 function defineManifests(command: Command, controller: Command): void {
   command
     .description('print the Link CRD, the RBAC and the Deployment that run the controller')
@@ -67,7 +77,7 @@ function defineManifests(command: Command, controller: Command): void {
         throw usageError('--image is not the name of an image', 'Write it like NAME:TAG.');
       const args = allowedHosts.map((host) => `--allow-host=${host}`);
       if (checkInterval) args.push(`--check-interval=${Math.round(checkInterval / 1000)}s`);
-      print(`# The namespace is not among these, and must exist: kubectl create namespace ${namespace}`);
+      print(formatHeader(namespace));
       print(formatDocuments(planController({ namespace, image, args })));
     });
   addExamples(
