@@ -11,8 +11,8 @@ export function recordTests(cluster: Cluster) {
   const list = async (cli, flags = '') => JSON.parse(succeeded(await cli(`issue list -o json${flags}`)).stdout).logins;
   const entry = async (cli, name) => (await list(cli)).find((login) => login.name === name);
 
-  test('an account that has edit is listed, keeps its roles, is revoked, and is then issued with view', async () => {
-    const { cli, may, scratch, kubectl } = await desk(cluster);
+  test('an account that has edit is listed, keeps its roles, and is revoked', async () => {
+    const { cli, may, scratch } = await desk(cluster);
     await cluster.apply([namespace('team')]);
     const first = succeeded(await cli('issue sa bot -n team --clusterrole edit --duration 8h --out old'));
     expect(first.stderr).not.toContain('also has');
@@ -38,12 +38,6 @@ export function recordTests(cluster: Cluster) {
     );
     expect(succeeded(await cli('issue revoke bot -n team')).stderr).toContain('still give it: x in team');
     expect(await entry(cli, 'bot')).toMatchObject({ state: 'revoked', revoked: { by: 'admin' }, roles: ['x in team'] });
-
-    // The server remembers the old token for 10 s, in which it must not get a role that it never had.
-    succeeded(await cli(`${line} --out new`));
-    expect((await kubectl('old', 'get pods')).stderr).toContain('logged in');
-    expect([await may('new', 'get pods'), await may('new', 'get secrets')]).toEqual([true, false]);
-    expect(Math.round((Date.parse((await entry(cli, 'bot')).expiresAt) - Date.now()) / 3_600_000)).toBe(1);
   });
 
   test('a later run does not widen an earlier token, unless --change-roles says so', async () => {

@@ -1,15 +1,18 @@
-import { parse, parseAllDocuments, stringify } from 'yaml';
-import { bodyOf, type Cluster, createScratch, kubeconfigText, startCluster, stdoutOf, until } from '../../lab/index.js';
+import { parse, stringify } from 'yaml';
+import { bodyOf, type Cluster, createScratch, kubeconfigText, startCluster, until } from '../../lab/index.js';
 import { openSession } from '../../src/client/open.js';
+import { objectPath } from '../../src/kube/objects.js';
 import { type AddRequest, planAdd } from '../../src/link/admin/add.js';
 import { applyPlan } from '../../src/link/admin/apply.js';
 import { planApply } from '../../src/link/admin/plan.js';
 import { planRekey } from '../../src/link/admin/rekey.js';
 import { planRemoval } from '../../src/link/admin/remove.js';
 import { planCrd } from '../../src/link/controller/crd.js';
+import { planController } from '../../src/link/controller/manifests.js';
 import { runOnce } from '../../src/link/controller/run.js';
 import { parseRecord, unlessInvalid } from '../../src/link/record.js';
-import { formatLinkResource, parseLinkResource } from '../../src/link/resource.js';
+import { formatLinkResource } from '../../src/link/resource/format.js';
+import { parseLinkResource } from '../../src/link/resource/parse.js';
 import { loadSource } from '../../src/link/store.js';
 
 export const HOUR = 3600;
@@ -78,6 +81,18 @@ export async function inventory(cluster: Cluster, selector = 'app.kubernetes.io/
   );
 }
 
+/** As `cluster.apply`, without starting kubectl. For kinds whose plural is regular. */
+export async function applyObjects(cluster: Cluster, objects: object[]) {
+  const headers = { 'content-type': 'application/apply-patch+yaml' };
+  for (const object of objects) {
+    await bodyOf(cluster.request('PATCH', `${objectPath(object)}?fieldManager=test&force=true`, object, { headers }));
+  }
+}
+
+export function namespaceOf(name: string, labels?: object) {
+  return { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } };
+}
+
 /**
  * Two real clusters: the control plane `hub`, which has no controller manager, and the remote `east`, which grants a
  * token 24 h at most, as EKS does, and trusts no issuer until `trust` is called.
@@ -106,10 +121,20 @@ export async function startPair(eastFlags = async (_scratch) => ({})) {
   const open = async (context: string) => ({ session: await openSession({ kubeconfig, context, host: { env: {} } }) });
   const admins = { controlPlane: await open('hub'), remote: await open('east') };
   const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['list'] }];
-  await east.apply([{ apiVersion: rbac, kind: 'ClusterRole', metadata: { name: 'pod-reader' }, rules }]);
-
-  await hub.apply([planCrd()]);
-  await until(async () => (await hub.request('GET', linkPath('default'))).status === 200);
+  // Both serve Links, and only the hub serves ClientConfigs.
+  await applyObjects(hub, [planCrd(), CLIENT_CONFIG_CRD, namespaceOf('apps')]);
+  await applyObjects(east, [
+    planCrd(),
+    ...['apps', 'kubecred-renewers'].map((name) => namespaceOf(name)),
+    { apiVersion: rbac, kind: 'ClusterRole', metadata: { name: 'pod-reader' }, rules },
+  ]);
+  for (const [cluster, path, kind] of [
+    [hub, '/apis/kubecred.dev/v1alpha1', 'Link'],
+    [hub, '/apis/config.k8ssandra.io/v1beta1', 'ClientConfig'],
+    [east, '/apis/kubecred.dev/v1alpha1', 'Link'],
+  ]) {
+    await until(async () => (await cluster.request('GET', path)).text.includes(`"${kind}"`));
+  }
 
   const cli = (args: string[]) => scratch.cli(args, { env: { KUBECONFIG: kubeconfig } });
   const secret = async (namespace: string, name: string) => {
@@ -152,10 +177,6 @@ export async function startPair(eastFlags = async (_scratch) => ({})) {
     cli,
     secret,
     patch,
-    installCrd: async () => {
-      await hub.apply([CLIENT_CONFIG_CRD]);
-      await stdoutOf(hub.kubectl(['wait', '--for=condition=Established', 'crd', CLIENT_CONFIG_CRD.metadata.name]));
-    },
     /** A link whose record is in `namespace`, and whose consumers are in `apps`. */
     add: (namespace: string, name: string, more: Partial<AddRequest> = {}, by = admins) =>
       carryOut(
@@ -176,13 +197,11 @@ export async function startPair(eastFlags = async (_scratch) => ({})) {
       const reports = await runOnce(access, { namespace, log: () => {}, ...options });
       return Object.fromEntries(reports.map((report) => [report.name, report]));
     },
-    /** Applies the printed manifests, and returns a kubeconfig with their service account and no other right. */
+    /** Applies the controller's manifests, and returns a kubeconfig with their service account and no other right. */
     async deploy(namespace: string) {
-      const manifests = await stdoutOf(cli(['controller', 'manifests', '--controller-namespace', namespace]));
-      const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
-      await hub.apply([
-        { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels } },
-        ...parseAllDocuments(manifests).map((document) => document.toJS()),
+      await applyObjects(hub, [
+        namespaceOf(namespace, { 'pod-security.kubernetes.io/enforce': 'restricted' }),
+        ...planController({ namespace }).filter(({ kind }) => kind !== 'CustomResourceDefinition'),
       ]);
       const token = await hub.mintServiceAccountToken('kubecred-controller', { namespace });
       return hub.writeKubeconfig({ user: { token } });

@@ -6,7 +6,7 @@ import { findOrphans, loadInventory } from '../../../src/link/admin/orphans.js';
 import { hasChanges } from '../../../src/link/admin/plan.js';
 import { loadReported } from '../../../src/link/reported.js';
 import { owned } from '../../support/fixtures.js';
-import { DAY, inventory, linkPath, type Pair, secretPath } from '../pair.js';
+import { applyObjects, DAY, inventory, linkPath, namespaceOf, type Pair, secretPath } from '../pair.js';
 import { answering, listed } from './declared.js';
 
 const RBAC = 'rbac.authorization.k8s.io/v1';
@@ -19,7 +19,7 @@ export function bindOwnRole(pair: Pair, name: string, worker: string) {
     { kind: 'ServiceAccount', name: worker, namespace: 'apps' },
     { kind: 'User', name: 'colleague' },
   ];
-  return pair.east.apply([
+  return applyObjects(pair.east, [
     { apiVersion: RBAC, kind: 'RoleBinding', metadata: { name, namespace: 'kube-system' }, roleRef, subjects },
   ]);
 }
@@ -118,10 +118,16 @@ export function accessCases(pair: Pair) {
     expect((await listed(pair, name)).health).toBe('healthy');
   });
 
-  it("prints no Namespace among the controller's manifests", async () => {
+  it("prints no Namespace among the controller's manifests, and how to keep it from a prune", async () => {
     const text = await stdoutOf(pair.cli(['controller', 'manifests', '--controller-namespace', 'platform']));
     const kinds = parseAllDocuments(text).map((document) => document.toJS().kind);
     expect(kinds).toEqual(['CustomResourceDefinition', 'ServiceAccount', 'Role', 'RoleBinding', 'Deployment']);
+    await applyObjects(pair.hub, [namespaceOf('platform')]);
+    await stdoutOf(pair.hub.kubectl(/^# {3}kubectl (.*)/m.exec(text)[1].split(' ')));
+    expect((await bodyOf(pair.hub.request('GET', '/api/v1/namespaces/platform'))).metadata.annotations).toEqual({
+      'argocd.argoproj.io/sync-options': 'Prune=false',
+      'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+    });
   });
 
   it('writes nothing to a cluster that is not the one at the address of the Link', async () => {

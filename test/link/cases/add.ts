@@ -1,14 +1,14 @@
 import { beforeAll, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { bodyOf, freePort, stdoutOf } from '../../../lab/index.js';
-import { claimsOf, DAY, inventory, JWT, type Pair, secretPath } from '../pair.js';
+import { applyObjects, claimsOf, DAY, inventory, JWT, type Pair, secretPath } from '../pair.js';
 
 const REMOTE = ['--remote-context', 'east'];
 const CLIENT_CONFIGS = '/apis/config.k8ssandra.io/v1beta1/namespaces';
 
 export function refusalCases(pair: Pair) {
   beforeAll(() =>
-    pair.hub.apply([
+    applyObjects(pair.hub, [
       {
         apiVersion: 'v1',
         kind: 'Secret',
@@ -18,15 +18,23 @@ export function refusalCases(pair: Pair) {
     ]),
   );
 
+  const both = async () => [await inventory(pair.hub), await inventory(pair.east)];
+
   async function expectRefusal(args: string[], exit: number, message: RegExp) {
+    const before = await both();
     const { code, stdout, stderr } = await pair.cli(['link', 'add', ...args]);
     expect(stderr).toMatch(message);
     expect({ code, stdout }).toEqual({ code: exit, stdout: '' });
-    expect([...(await inventory(pair.hub)), ...(await inventory(pair.east))]).toEqual([]);
+    expect(await both()).toEqual(before);
   }
 
   it.each([
-    ['a missing ClientConfig CRD', ['a', ...REMOTE, '--for', 'k8ssandra'], 1, /\[link-crd-missing\]/],
+    [
+      'a missing ClientConfig CRD',
+      ['a', '--context', 'east', '--remote-context', 'hub', '--for', 'k8ssandra'],
+      1,
+      /ClientConfig.*\[link-crd-missing\]/,
+    ],
     [
       'an EKS ARN as a name',
       ['arn:aws:eks:eu-west-1:1:cluster/Prod_1', ...REMOTE, '--for', 'token'],
@@ -79,6 +87,7 @@ export function refusalCases(pair: Pair) {
       '--dry-run',
       '-v',
     ];
+    const before = await both();
     const { code, stdout, stderr } = await pair.cli(args);
     expect(code).toBe(0);
     const kinds = parseAllDocuments(stdout).map((document) => document.toJS().kind);
@@ -87,15 +96,17 @@ export function refusalCases(pair: Pair) {
     );
     const posts = stderr.match(/(?:POST|PUT|PATCH|DELETE) \S+/g);
     expect(new Set(posts)).toEqual(new Set(['POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews:']));
-    expect([...(await inventory(pair.hub)), ...(await inventory(pair.east))]).toEqual([]);
+    expect(await both()).toEqual(before);
   });
 }
 
 export function addCases(pair: Pair) {
+  const WHERE = ['--controller-namespace', 'added'];
   const ALL = [
     'link',
     'add',
     'east',
+    ...WHERE,
     ...REMOTE,
     '-n',
     'apps',
@@ -108,7 +119,7 @@ export function addCases(pair: Pair) {
 
   beforeAll(async () => {
     printed = await stdoutOf(pair.cli(ALL));
-    await pair.add('kubecred-system', 'plain');
+    await pair.add('added', 'plain', { consumers: ['kubeconfig', 'flux'] });
   });
 
   const fromParts = (server: string, ca: string, token: string) =>
@@ -176,7 +187,7 @@ export function addCases(pair: Pair) {
   });
 
   it("lets the renewer mint only for the workers, from a namespace of its own, and stores nothing of the administrator's", async () => {
-    const { text } = await pair.secret('kubecred-system', 'east');
+    const { text } = await pair.secret('added', 'east');
     const { consumers, renewer } = JSON.parse(text['link.json']);
     const worker = { ...consumers[0].worker, namespace: 'apps' };
     const spec = { boundObjectRef: { apiVersion: 'v1', kind: 'Secret', name: renewer.name } };
@@ -205,34 +216,33 @@ export function addCases(pair: Pair) {
   });
 
   it('adds a consumer to a link without touching the others, and will not point the link at another cluster', async () => {
-    const { token } = await pair.secret('apps', 'plain-kubeconfig');
-    const { link } = await pair.add('kubecred-system', 'plain', {
+    await pair.add('grown', 'grown');
+    const { token } = await pair.secret('apps', 'grown-kubeconfig');
+    const { link } = await pair.add('grown', 'grown', {
       consumers: ['flux'],
       consumerNamespace: 'flux-system',
     });
     expect(link.consumers.map((consumer) => consumer.for)).toEqual(['kubeconfig', 'flux']);
-    expect((await pair.secret('apps', 'plain-kubeconfig')).token).toBe(token);
-    expect(await pair.statusOf((await pair.secret('flux-system', 'plain-flux')).token)).toBe(200);
+    expect((await pair.secret('apps', 'grown-kubeconfig')).token).toBe(token);
+    expect(await pair.statusOf((await pair.secret('flux-system', 'grown-flux')).token)).toBe(200);
     const elsewhere = { ...pair.admins, remote: pair.admins.controlPlane };
-    await expect(pair.add('kubecred-system', 'plain', {}, elsewhere)).rejects.toMatchObject({ code: 'link-conflict' });
+    await expect(pair.add('grown', 'grown', {}, elsewhere)).rejects.toMatchObject({ code: 'link-conflict' });
   });
 
   it('lists the links, scheduled by the 24 h that were granted and not the 30 days asked for', async () => {
-    const { version, links } = JSON.parse(await stdoutOf(pair.cli(['link', 'list', '-o', 'json'])));
+    const { version, links } = JSON.parse(await stdoutOf(pair.cli(['link', 'list', ...WHERE, '-o', 'json'])));
     expect([version, ...links.map(({ name, health }) => `${name} ${health}`)]).toEqual([
       1,
       'east healthy',
       'plain healthy',
     ]);
     const { expiresAt, renewAt } = links[0].targets.find(({ consumer }) => consumer === 'k8ssandra');
-    expect(JSON.parse((await pair.secret('kubecred-system', 'east')).text['link.json']).consumers[0].seconds).toBe(
-      30 * DAY,
-    );
+    expect(JSON.parse((await pair.secret('added', 'east')).text['link.json']).consumers[0].seconds).toBe(30 * DAY);
     expect((Date.parse(expiresAt) - Date.now()) / 3_600_000).toBeCloseTo(24, 0);
     expect((Date.parse(expiresAt) - Date.parse(renewAt)) / 3_600_000).toSatisfy(
       (hours) => hours >= 12 && hours <= 13.21,
     );
-    expect(await stdoutOf(pair.cli(['link', 'list', '-o', 'text']))).toMatch(
+    expect(await stdoutOf(pair.cli(['link', 'list', ...WHERE, '-o', 'text']))).toMatch(
       /^plain +https:\S+ +kubeconfig,flux +anchor +in 23h 5\dm +in 1[01]h.* healthy +warning: Flux can apply nothing/m,
     );
   });

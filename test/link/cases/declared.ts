@@ -8,7 +8,7 @@ import { reconcileLinks } from '../../../src/link/reconcile.js';
 import { reportOf } from '../../../src/link/report.js';
 import { listSources } from '../../../src/link/store.js';
 import { createAuthority } from '../../../src/pki/create.js';
-import { claimsOf, DAY, inventory, JWT, linkPath, type Pair, secretPath } from '../pair.js';
+import { applyObjects, claimsOf, DAY, inventory, JWT, linkPath, type Pair, secretPath } from '../pair.js';
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const reader = (...namespaces: string[]) => [{ clusterRole: 'pod-reader', namespaces }];
@@ -50,6 +50,7 @@ export function declaredCases(pair: Pair) {
     };
     const rights = [{ clusterRole: 'admin', namespaces: ['shop', 'cart'] }];
     const file = await pair.file('git.yaml', pair.manifest('git', 'git', [{ ...argocd, rights }]));
+    await pair.deploy('git');
     const before = await both();
     const plan = await stdoutOf(pair.cli(['link', 'apply', '-f', file, '--dry-run']));
     expect(plan).toMatch(/create RoleBinding "\S+" in "cart" \(ClusterRole\/admin\)[^]*create Secret "shop-cluster"/);
@@ -165,7 +166,9 @@ export function declaredCases(pair: Pair) {
     );
     expect((await listed(pair, 'needs')).warnings).toHaveLength(2);
     const settings = (data: object) =>
-      pair.hub.apply([{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'argocd-cm', namespace: 'cd' }, data }]);
+      applyObjects(pair.hub, [
+        { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'argocd-cm', namespace: 'cd' }, data },
+      ]);
     await settings({});
     await expect(pair.apply(viewer)).rejects.toMatchObject({ code: 'link-rights-insufficient' });
     await pair.apply(link([{ clusterRole: 'admin', namespaces: ['shop'] }]));
@@ -265,7 +268,7 @@ export function declaredCases(pair: Pair) {
     await pair.apply(link, toHub);
     const [current, next] = [pair.hub.ca.cert, (await createAuthority({ commonName: 'next' })).cert];
     const inUseAfter = async (bundle: string) => {
-      await pair.hub.apply([
+      await applyObjects(pair.hub, [
         {
           apiVersion: 'v1',
           kind: 'ConfigMap',

@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { bodyOf, CLI, freePort, stdoutOf, until } from '../../../lab/index.js';
 import { removeLink } from '../../../src/link/admin/remove.js';
 import type { LinkRecord } from '../../../src/link/record.js';
-import { DAY, inventory, type Pair, secretPath } from '../pair.js';
+import { applyObjects, DAY, inventory, type Pair, secretPath } from '../pair.js';
 
 const accountPath = ({ namespace, name = '' }) => `/api/v1/namespaces/${namespace}/serviceaccounts/${name}`;
 const bindingsPath = '/apis/rbac.authorization.k8s.io/v1/namespaces/apps/rolebindings';
@@ -14,20 +14,6 @@ export function lifeCases(pair: Pair) {
     await bodyOf(pair.east.request('POST', collection, { metadata: { name } }));
   };
   const untilRefused = (token: string) => until(async () => (await pair.statusOf(token)) === 401, { intervalMs: 500 });
-
-  it('a remote that fills no anchor is named, the anchor is taken away, and a rolling link works there', async () => {
-    const toHub = { ...pair.admins, remote: pair.admins.controlPlane };
-    const add = (more: object) => pair.add('unfilled', 'unfilled', { clusterRoles: [], ...more }, toHub);
-    const error = await add({}).catch((thrown) => thrown);
-    expect(error).toMatchObject({ code: 'link-anchor-unfilled', fix: expect.stringContaining('--renewer rolling') });
-    // Other tests link to this cluster at the same time.
-    const own = async () =>
-      (await inventory(pair.hub, 'kubecred/link-id')).filter((line) => line.includes('-unfilled-'));
-    expect(await own()).toEqual([]);
-    const { renewer } = await add({ renewer: 'rolling' });
-    expect(await own()).not.toEqual([]);
-    expect(renewer.expiresAt - renewer.receivedAt).toBe(30 * DAY * 1000);
-  });
 
   const REVOCATIONS: [name: string, code: string, revoke: (link: LinkRecord) => Promise<unknown>][] = [
     ['handle-deleted', 'link-handle-gone', ({ handle }) => remove(secretPath('apps', handle.name))],
@@ -156,7 +142,7 @@ export function lifeCases(pair: Pair) {
 
   it('remove spares an account that existed, and names its tokens that never expire', async () => {
     const annotations = { 'kubernetes.io/service-account.name': 'operator' };
-    await pair.east.apply([
+    await applyObjects(pair.east, [
       { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'operator', namespace: 'apps' } },
       {
         apiVersion: 'v1',

@@ -1,14 +1,15 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { beforeAll, beforeEach, expect, it } from 'vitest';
+import { parse, parseAllDocuments, stringify } from 'yaml';
 import { bodyOf, startSilentListener, stdoutOf } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/open.js';
 import { systemClock } from '../../../src/core/host.js';
 import { reconcileLink } from '../../../src/link/reconcile.js';
 import { loadSource } from '../../../src/link/store.js';
 import { owned } from '../../support/fixtures.js';
-import { claimsOf, DAY, HOUR, JWT, linkPath, logLines, type Pair, secretPath } from '../pair.js';
+import { claimsOf, DAY, HOUR, JWT, logLines, type Pair, secretPath } from '../pair.js';
 
-const SYSTEM = 'kubecred-system';
+const SYSTEM = 'passes';
+const WHERE = ['--controller-namespace', SYSTEM];
 
 export function passCases(pair: Pair) {
   let kubeconfig: string;
@@ -23,35 +24,43 @@ export function passCases(pair: Pair) {
     kubeconfig = await pair.deploy(SYSTEM);
     await pair.add(SYSTEM, 'near');
   });
-  afterAll(async () => {
-    for (const path of [secretPath(SYSTEM), linkPath(SYSTEM)]) await bodyOf(pair.hub.request('DELETE', path));
+  // Each test starts from a Secret that holds only what the controller writes.
+  beforeEach(async () => {
+    const metadata = { name: 'near-kubeconfig', annotations: { 'kubecred/link': `${SYSTEM}/near` } };
+    await bodyOf(pair.hub.request('PUT', secretPath('apps', metadata.name), { metadata }));
+    await pass();
   });
 
   it('recovers a link whose token expired a month ago, with only the rights in its manifests', async () => {
-    const record = await pair.secret(SYSTEM, 'near');
-    expect(await pair.statusOf(await pair.age('apps', 'near-kubeconfig', 31 * DAY))).toBe(401);
-    const listed = JSON.parse(await stdoutOf(pair.cli(['link', 'list', '-o', 'json'])));
+    const [own, where] = [await pair.deploy('month'), ['--controller-namespace', 'month']];
+    await pair.add('month', 'month');
+    const record = await pair.secret('month', 'month');
+    expect(await pair.statusOf(await pair.age('apps', 'month-kubeconfig', 31 * DAY))).toBe(401);
+    const listed = JSON.parse(await stdoutOf(pair.cli(['link', 'list', ...where, '-o', 'json'])));
     expect(listed.links).toMatchObject([{ health: 'failing', code: 'link-token-unusable' }]);
-    const { code, stdout, stderr } = await pair.scratch.cli(['controller', '--once', '--kubeconfig', kubeconfig]);
+    const { code, stdout, stderr } = await pair.scratch.cli(['controller', '--once', ...where, '--kubeconfig', own]);
     expect({ code, stdout }).toEqual({ code: 0, stdout: '' });
     expect(logLines(stderr)).toMatchObject([
-      { level: 'info', msg: 'renewed', link: 'near', target: 'apps/near-kubeconfig', cause: 'expired' },
+      { level: 'info', msg: 'renewed', link: 'month', target: 'apps/month-kubeconfig', cause: 'expired' },
       { level: 'info', msg: 'pass finished', links: 1, stopped: 0 },
     ]);
-    const file = await pair.scratch.write('recovered.yaml', (await target()).text.kubeconfig);
+    const file = await pair.scratch.write(
+      'recovered.yaml',
+      (await pair.secret('apps', 'month-kubeconfig')).text.kubeconfig,
+    );
     expect(await pair.east.kubectl(['get', 'pods'], { kubeconfig: file })).toMatchObject({ code: 0 });
-    expect(await pair.secret(SYSTEM, 'near')).toEqual(record);
+    expect(await pair.secret('month', 'month')).toEqual(record);
 
-    const events = await bodyOf(pair.hub.request('GET', `/api/v1/namespaces/${SYSTEM}/events`));
-    expect(events.items).toMatchObject([{ reason: 'Renewed', involvedObject: { kind: 'Link', name: 'near' } }]);
-    const reported = await stdoutOf(pair.cli(['link', 'list', '--reported', '-o', 'json']));
-    expect(JSON.parse(reported).links).toMatchObject([{ name: 'near', health: 'healthy' }]);
+    const events = await bodyOf(pair.hub.request('GET', '/api/v1/namespaces/month/events'));
+    expect(events.items).toMatchObject([{ reason: 'Renewed', involvedObject: { kind: 'Link', name: 'month' } }]);
+    const reported = await stdoutOf(pair.cli(['link', 'list', ...where, '--reported', '-o', 'json']));
+    expect(JSON.parse(reported).links).toMatchObject([{ name: 'month', health: 'healthy' }]);
     expect(stderr + reported + JSON.stringify(events)).not.toMatch(JWT);
   });
 
   it('says so when the port for its metrics is taken', async () => {
     const { address } = await owned(startSilentListener());
-    const result = await pair.scratch.cli(['controller', '--listen', address, '--kubeconfig', kubeconfig]);
+    const result = await pair.scratch.cli(['controller', ...WHERE, '--listen', address, '--kubeconfig', kubeconfig]);
     expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('listen-failed') });
   });
 
@@ -71,9 +80,8 @@ export function passCases(pair: Pair) {
   });
 
   it('prints a two-replica Deployment whose pods pass the restricted Pod Security level', async () => {
-    const { spec } = await bodyOf(
-      pair.hub.request('GET', `/apis/apps/v1/namespaces/${SYSTEM}/deployments/kubecred-controller`),
-    );
+    const printed = await stdoutOf(pair.cli(['controller', 'manifests', ...WHERE]));
+    const { spec } = parseAllDocuments(printed).at(-1).toJS();
     const create = async (pod: object) =>
       (
         await pair.hub.request('POST', `/api/v1/namespaces/${SYSTEM}/pods?dryRun=All`, {
@@ -161,7 +169,7 @@ export function passCases(pair: Pair) {
 
   it('renews a rolling renewer after an hour, and names the cause once it has expired', async () => {
     const added = await pair.cli(
-      'link add roll --remote-context east --for token -n apps --renewer rolling'.split(' '),
+      'link add roll --remote-context east --for token -n apps --renewer rolling'.split(' ').concat(WHERE),
     );
     expect(added.stdout).toContain('survives an outage of up to 23h.');
     const [young, access] = [await pair.age(SYSTEM, 'roll', HOUR / 2), await pair.secret('apps', 'roll-token')];
@@ -179,7 +187,7 @@ export function passCases(pair: Pair) {
       reason: expect.stringMatching(/expired .*1d.* ago/),
     });
     expect([near.health, await pair.secret('apps', 'roll-token')]).toEqual(['healthy', access]);
-    await stdoutOf(pair.cli('link repair roll --renewer anchor'.split(' ')));
+    await stdoutOf(pair.cli('link repair roll --renewer anchor'.split(' ').concat(WHERE)));
     expect((await pass()).roll).toMatchObject({ health: 'healthy', renewer: 'anchor' });
   });
 

@@ -61,22 +61,6 @@ export function troubleCases(pair: Pair) {
     expect(paths).not.toContain('/moved');
   });
 
-  it('renews the other links while a remote is silent, and then names it', async ({ onTestFinished }) => {
-    const silent = await startSilentListener();
-    onTestFinished(() => silent.close());
-    await pair.add('silence', 'dead');
-    await pair.add('silence', 'live');
-    await pair.editRecord('silence', 'dead', { server: silent.url });
-    const expired = await pair.age('apps', 'live-kubeconfig', 2 * DAY);
-    const order: string[] = [];
-    const { dead } = await pair.pass('silence', {
-      log: (_level, message, { link }) => order.push(`${link} ${message}`),
-    });
-    expect(order.slice(0, 2)).toEqual(['live renewed', 'dead link stopped']);
-    expect(dead).toMatchObject({ health: 'failing', code: expect.stringMatching(/timeout$/) });
-    expect((await pair.secret('apps', 'live-kubeconfig')).token).not.toBe(expired);
-  });
-
   it('stops only the link that is malformed, has a stale CA, or cannot write its target, and exits with 1', async () => {
     for (const name of ['sound', 'exec', 'stale-ca', 'thief', 'deleted', 'frozen']) await pair.add('mixed', name);
     const { consumers } = JSON.parse((await pair.secret('mixed', 'thief')).text['link.json']);

@@ -6,13 +6,12 @@ import { bodyOf, until } from '../../../lab/index.js';
 import { openSession } from '../../../src/client/open.js';
 import { collectionPath, objectPath } from '../../../src/kube/objects.js';
 import { hasChanges } from '../../../src/link/admin/plan.js';
-import { planNamespace } from '../../../src/link/rbac.js';
 import { parseRecord } from '../../../src/link/record.js';
 import { loadReported } from '../../../src/link/reported.js';
-import { formatLinkResource } from '../../../src/link/resource.js';
+import { formatLinkResource } from '../../../src/link/resource/format.js';
 import { encodeData } from '../../../src/link/secrets.js';
 import { digestOf } from '../../../src/link/spec.js';
-import { claimsOf, DAY, linkPath, type Pair } from '../pair.js';
+import { applyObjects, claimsOf, DAY, linkPath, type Pair } from '../pair.js';
 import { bindOwnRole } from './access.js';
 import { answering } from './declared.js';
 
@@ -21,8 +20,6 @@ async function restore(pair: Pair, file: string) {
   const text = readFileSync(new URL(`../fixtures/${file}`, import.meta.url), 'utf8');
   const { controlPlaneUid, record, controlPlane, remote } = parse(text);
   const create = (cluster, object) => bodyOf(cluster.request('POST', collectionPath(object), object));
-  await pair.east.apply(['apps', 'kubecred-renewers'].map((name) => planNamespace(name)));
-  await pair.hub.apply([planNamespace('apps')]);
   let json = record.stringData['link.json'];
   for (const { uid, ...object } of remote) json = json.replaceAll(uid, (await create(pair.east, object)).metadata.uid);
   const anchor = remote.find(({ type }) => type === 'kubernetes.io/service-account-token');
@@ -59,7 +56,7 @@ export function upgradeCases(pair: Pair) {
     await bodyOf(pair.hub.request('DELETE', linkPath(name, name)));
     const expired = await pair.age('apps', link.consumers[0].name, 2 * DAY);
     expect([(await pass()).code, (await tokens())[0]]).toEqual(['link-deleted', expired]);
-    await pair.hub.apply([formatLinkResource(link)]);
+    await applyObjects(pair.hub, [formatLinkResource(link)]);
     expect([(await pass()).health, ...(await statuses())]).toEqual(['healthy', 200, 200]);
 
     // Applying converts the record, and keeps each identity.
