@@ -128,13 +128,10 @@ export async function startPair(eastFlags = async (_scratch) => ({})) {
     ...['apps', 'kubecred-renewers'].map((name) => namespaceOf(name)),
     { apiVersion: rbac, kind: 'ClusterRole', metadata: { name: 'pod-reader' }, rules },
   ]);
-  for (const [cluster, path, kind] of [
-    [hub, '/apis/kubecred.dev/v1alpha1', 'Link'],
-    [hub, '/apis/config.k8ssandra.io/v1beta1', 'ClientConfig'],
-    [east, '/apis/kubecred.dev/v1alpha1', 'Link'],
-  ]) {
-    await until(async () => (await cluster.request('GET', path)).text.includes(`"${kind}"`));
-  }
+  const untilServed = (cluster: Cluster, api: string, kind: string) =>
+    until(async () => (await cluster.request('GET', `/apis/${api}`)).text.includes(`"${kind}"`));
+  for (const cluster of [hub, east]) await untilServed(cluster, 'kubecred.dev/v1alpha1', 'Link');
+  await untilServed(hub, 'config.k8ssandra.io/v1beta1', 'ClientConfig');
 
   const cli = (args: string[]) => scratch.cli(args, { env: { KUBECONFIG: kubeconfig } });
   const secret = async (namespace: string, name: string) => {

@@ -80,7 +80,10 @@ export async function saveResource(writer: Writer, plan: Plan): Promise<void> {
   const object = plan.controlPlane.changes.find((change) => change.object.kind === 'Link')?.object;
   if (!object) return;
   const found = await loadObject(writer.session, object, writer.signal);
-  if (!found) return void (await createObject(writer, object));
+  if (!found) {
+    await createObject(writer, object);
+    return;
+  }
   const body = { ...found, metadata: { ...found.metadata, ...mergeMetadata(found, plan) }, spec: object.spec };
   const call = { method: 'PUT', path: objectPath(object), body, signal: writer.signal };
   await callApi(writer.session, call, v.object({}));
