@@ -7,7 +7,7 @@ import { startPair } from './pair.js';
 
 describeNeeding(['controller-manager'], 'between two real clusters', () => {
   const pair = useStarted(startPair);
-  // The interruptions use the processor while the others wait.
+  // Each has a namespace of its own.
   describe.concurrent('outages', { timeout: 150_000 }, () => {
     waitingCases(pair);
     interruptionCases(pair);
