@@ -3,7 +3,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 // Started last, one of these would run on alone while the other core idles.
 const SLOW =
-  /kubelet-node|link\.test|cluster\.test|conformance|confined|fleet|stall|windows|(?:install|release|limits)\.slow/;
+  /kubelet-node|link\.test|cluster\.test|conformance|confined|fleet|outages|stall|windows|(?:install|release|limits)\.slow/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

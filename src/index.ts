@@ -1,4 +1,5 @@
-export { type Connection, connect } from './library/connect.js';
+export { connect } from './library/connect.js';
+export type { Connection } from './library/connection.js';
 export type { ConnectOptions } from './client/options.js';
 export type { Upgrade, Upgraded, UpgradeInit } from './client/upgrade.js';
 export type { ErrorCode } from './core/codes/index.js';
@@ -14,5 +15,6 @@ export type { DiagnoseOptions } from './doctor/options.js';
 export type { WatchEvent, WatchOptions } from './kube/watch-options.js';
 export type { KubeObject } from './kube/watch-requests.js';
 export type { Credentials, CredentialsFunction, Target } from './kubeconfig/target.js';
-export { type ClusterEvent, type WatchClustersOptions, watchClusters } from './link/watch-clusters.js';
+export { watchClusters } from './link/watch-clusters.js';
+export type { ClusterEvent, WatchClustersOptions } from './link/cluster-events.js';
 export * from './issue/index.js';

@@ -8,7 +8,7 @@ import { catalogue } from '../../src/core/codes/index.js';
 import { statusReportSchema } from '../../src/gateway/agent/protocol.js';
 import { issuedListSchema } from '../../src/issue/list.js';
 import { orphanSchema } from '../../src/link/admin/orphans.js';
-import { CONSUMER_NAMES } from '../../src/link/consumers/index.js';
+import { CONSUMER_NAMES } from '../../src/link/consumers/names.js';
 import { listingSchema } from '../../src/link/report.js';
 import { contextListSchema } from '../../src/renew/list.js';
 import { describeDeclarations, exportedNames } from './declarations.js';

@@ -141,27 +141,41 @@ async function* follow(
   }
 }
 
-/** As {@link watchObjects}, and tells when each list is complete. */
-export async function* listAndWatch(
+/** Ends without an error when the caller's signal fires or the session is closed. */
+async function* followUntilEnded(
   session: Session,
   path: string,
-  { signal: parent, onRetry }: Omit<WatchOptions, 'onSync'> = {},
+  { signal: parent, onRetry }: WatchOptions,
   upkeep?: Upkeep,
-): AsyncGenerator<WatchEvent | Synced, void> {
-  if (session.pool.closed.aborted) throw session.pool.closed.reason;
+): AsyncGenerator<Iterable<WatchEvent | Synced>, void> {
+  if (session.pool.closed.aborted) {
+    // A link may be removed just before the watch starts, which its caller cannot know.
+    if (upkeep) return;
+    throw session.pool.closed.reason;
+  }
   const { signal, release } = createDeadline(0, Error, parent, session.pool.closed);
+  function* untilEnded<T>(events: readonly T[]): Generator<T> {
+    for (const event of events) if (!signal.aborted) yield event;
+  }
   try {
     for await (const events of follow({ session, signal, ...parseCollection(session, path) }, onRetry, upkeep)) {
-      for (const event of events) {
-        if (signal.aborted) return;
-        yield event;
-      }
+      yield untilEnded(events);
+      if (signal.aborted) return;
     }
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
     release();
   }
+}
+
+/** As {@link watchObjects}, and tells when each list is complete. */
+export async function* listAndWatch(
+  session: Session,
+  path: string,
+  options: Omit<WatchOptions, 'onSync'> = {},
+): AsyncGenerator<WatchEvent | Synced, void> {
+  for await (const events of followUntilEnded(session, path, options)) yield* events;
 }
 
 /** Every object of a collection as `ADDED`, and then every change. Nothing is read ahead of the consumer. */
@@ -172,10 +186,10 @@ export async function* watchObjects(
   upkeep?: Upkeep,
 ): AsyncGenerator<WatchEvent, void> {
   checkNames(options, WATCH_OPTIONS, 'watch');
-  // A link may be removed just before the watch starts, which its caller cannot know.
-  if (upkeep && session.pool.closed.aborted) return;
-  for await (const event of listAndWatch(session, path, options, upkeep)) {
-    if (event.type === 'SYNCED') await options.onSync?.();
-    else yield event;
+  for await (const events of followUntilEnded(session, path, options, upkeep)) {
+    for (const event of events) {
+      if (event.type === 'SYNCED') await options.onSync?.();
+      else yield event;
+    }
   }
 }

@@ -1,34 +1,5 @@
-import type { WatchEvent, WatchOptions } from '../kube/watch-options.js';
-import type { KubeObject } from '../kube/watch-requests.js';
-import type { Target } from '../kubeconfig/target.js';
 import type { ConnectOptions } from '../client/options.js';
-import type { Upgrade } from '../client/upgrade.js';
-
-/**
- * A client for one cluster. It is safe to share: any number of requests may run at once.
- *
- * @example
- * await using kube: Connection = await connect();
- * const response = await kube.fetch('/version');
- */
-export interface Connection {
-  /** The server, the login and the namespace that were chosen. Printing it shows no secret. */
-  readonly target: Target;
-  /** The standard `fetch`, logged in. It takes a path, or a URL within the cluster. */
-  readonly fetch: typeof fetch;
-  readonly upgrade: Upgrade;
-  /**
-   * Every object of a collection as `ADDED`, and then every change. It resumes after any break and misses nothing.
-   *
-   * @example
-   * for await (const { type, object } of kube.watch('/api/v1/pods?labelSelector=app=web', { signal })) {}
-   */
-  watch<Item = KubeObject>(path: string, options?: WatchOptions): AsyncGenerator<WatchEvent<Item>, void>;
-  /** Ends every request, watch and plugin. An idle connection keeps no process alive, so this is optional at exit. */
-  close(): Promise<void>;
-  /** The same as `close`, for `await using`. */
-  [Symbol.asyncDispose](): Promise<void>;
-}
+import type { Connection } from './connection.js';
 
 /**
  * Finds the cluster as kubectl does, or else the pod's own service account. The files that it names are read at once;
@@ -42,6 +13,6 @@ export interface Connection {
 export async function connect(options?: ConnectOptions): Promise<Connection> {
   // Loaded at first use, so that a tool which only sometimes talks to a cluster pays nothing at start-up.
   // One import: Deno 2.8 fails when several at once share a module.
-  const { openConnection } = await import('./connection.js');
+  const { openConnection } = await import('./open.js');
   return openConnection(options);
 }

@@ -1,33 +1,30 @@
-import { type Upkeep, watchObjects } from '../kube/watch.js';
 import type { WatchEvent, WatchOptions } from '../kube/watch-options.js';
-import type { Connection } from './connect.js';
-import { createFetch } from '../client/fetch.js';
-import { openSession } from '../client/open.js';
-import { acceptOptions, CONNECT_OPTIONS, type ConnectOptions } from '../client/options.js';
-import type { Session } from '../client/session.js';
-import { createUpgrade } from '../client/upgrade.js';
+import type { KubeObject } from '../kube/watch-requests.js';
+import type { Target } from '../kubeconfig/target.js';
+import type { Upgrade } from '../client/upgrade.js';
 
-const sessions = new WeakMap<Connection, Session>();
-
-export function toConnection(session: Session, upkeep?: Upkeep): Connection {
-  const connection: Connection = {
-    target: session.target,
-    fetch: createFetch(session),
-    upgrade: createUpgrade(session),
-    watch: <Item>(path: string, options?: WatchOptions) =>
-      watchObjects(session, path, options, upkeep) as AsyncGenerator<WatchEvent<Item>, void>,
-    close: () => session.close(),
-    [Symbol.asyncDispose]: () => session.close(),
-  };
-  sessions.set(connection, session);
-  return connection;
-}
-
-/** Nothing for an object that `connect()` did not return. */
-export function sessionOf(connection: unknown): Session | undefined {
-  return sessions.get(connection as Connection);
-}
-
-export async function openConnection(options: ConnectOptions = {}): Promise<Connection> {
-  return toConnection(await openSession(acceptOptions(options, CONNECT_OPTIONS, 'connect')));
+/**
+ * A client for one cluster. It is safe to share: any number of requests may run at once.
+ *
+ * @example
+ * await using kube: Connection = await connect();
+ * const response = await kube.fetch('/version');
+ */
+export interface Connection {
+  /** The server, the login and the namespace that were chosen. Printing it shows no secret. */
+  readonly target: Target;
+  /** The standard `fetch`, logged in. It takes a path, or a URL within the cluster. */
+  readonly fetch: typeof fetch;
+  readonly upgrade: Upgrade;
+  /**
+   * Every object of a collection as `ADDED`, and then every change. It resumes after any break and misses nothing.
+   *
+   * @example
+   * for await (const { type, object } of kube.watch('/api/v1/pods?labelSelector=app=web', { signal })) {}
+   */
+  watch<Item = KubeObject>(path: string, options?: WatchOptions): AsyncGenerator<WatchEvent<Item>, void>;
+  /** Ends every request, watch and plugin. An idle connection keeps no process alive, so this is optional at exit. */
+  close(): Promise<void>;
+  /** The same as `close`, for `await using`. */
+  [Symbol.asyncDispose](): Promise<void>;
 }

@@ -11,12 +11,12 @@ import { listAndWatch } from '../kube/watch.js';
 import { WATCH_OPTIONS } from '../kube/watch-options.js';
 import { NO_KUBECONFIG } from '../kubeconfig/load.js';
 import { resolveTarget } from '../kubeconfig/resolve.js';
-import type { Connection } from '../library/connect.js';
-import { sessionOf, toConnection } from '../library/connection.js';
+import type { Connection } from '../library/connection.js';
+import { sessionOf, toConnection } from '../library/open.js';
 import { parseJwt } from '../pki/jwt.js';
 import { NAME_LABEL } from './names.js';
 import { createLinkSecrets, type LinkLogin } from './remote-secrets.js';
-import type { ClusterEvent, WatchClustersOptions } from './watch-clusters.js';
+import type { ClusterEvent, WatchClustersOptions } from './cluster-events.js';
 
 const OPTIONS: OptionNames<WatchClustersOptions> = { ...WATCH_OPTIONS, namespace: true, labelSelector: true };
 

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { type Grants, type Labels, MANAGED_BY } from '../kube/manifests.js';
-import { CONSUMER_NAMES } from './consumers/index.js';
+import { CONSUMER_NAMES } from './consumers/names.js';
 import { named, secretLabelsField } from './fields.js';
 import type { LinkRef } from './names.js';
 

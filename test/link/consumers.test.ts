@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
-import { CONSUMER_NAMES, CONSUMERS } from '../../src/link/consumers/index.js';
+import { CONSUMERS } from '../../src/link/consumers/index.js';
+import { CONSUMER_NAMES } from '../../src/link/consumers/names.js';
 import { parseConsumerSecret } from '../../src/link/consumers/read.js';
 import { encodeData } from '../../src/link/secrets.js';
 

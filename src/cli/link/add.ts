@@ -3,9 +3,9 @@ import { usageError } from '../../core/error.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import { type AddRequest, checkAddRequest, planAdd } from '../../link/admin/add.js';
 import { applyPlan } from '../../link/admin/apply.js';
-import type { Part } from '../../link/admin/parts.js';
-import type { Plan } from '../../link/admin/plan.js';
-import { CONSUMER_NAMES } from '../../link/consumers/index.js';
+import type { Part } from '../../link/admin/link-plan.js';
+import type { LinkPlan } from '../../link/admin/link-plan.js';
+import { CONSUMER_NAMES } from '../../link/consumers/names.js';
 import { addExamples, duration, repeated } from '../flags.js';
 import { note, print, warn } from '../output.js';
 import { addRemoteFlags, type RemoteFlags, withClusters } from './clusters.js';
@@ -31,7 +31,7 @@ interface Flags extends RemoteFlags, Pick<AddRequest, Passed> {
   readonly yes?: boolean;
 }
 
-function printDryRun({ remote, controlPlane, warnings, questions }: Plan): void {
+function printDryRun({ remote, controlPlane, warnings, questions }: LinkPlan): void {
   const documents = ({ objects }: Part, where: string): string[] =>
     objects.map((object) => `# On ${where}\n${formatYaml(object)}`);
   print([...documents(remote, 'the remote'), ...documents(controlPlane, 'the control plane')].join('---\n').trimEnd());

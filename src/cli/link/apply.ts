@@ -6,7 +6,8 @@ import type { Cluster } from '../../kube/objects.js';
 import type { Admins } from '../../link/admin/admins.js';
 import { applyPlan } from '../../link/admin/apply.js';
 import { loadLinkFiles } from '../../link/admin/files.js';
-import { hasChanges, type Plan, planApply } from '../../link/admin/plan.js';
+import { hasChanges, planApply } from '../../link/admin/plan.js';
+import type { LinkPlan } from '../../link/admin/link-plan.js';
 import { removeLink } from '../../link/admin/remove.js';
 import { type LinkSpec, normalizeServer } from '../../link/spec.js';
 import { addExamples, formatOption, repeated } from '../flags.js';
@@ -77,7 +78,7 @@ async function applyLinks(
   // A link that could not be read would look like one that was taken out.
   const canPrune = flags.prune && !process.exitCode;
   if (flags.prune && !canPrune) warn('Nothing is pruned while a file has an error.');
-  const plan = async (link: LinkSpec): Promise<{ admins: Admins; plan: Plan }> => {
+  const plan = async (link: LinkSpec): Promise<{ admins: Admins; plan: LinkPlan }> => {
     const admins = { controlPlane, remote: await remotes.of(() => link) };
     return { admins, plan: await planApply(admins, link, { verifyAddress, checkRights }) };
   };

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
-import { hasChanges, type Plan } from '../../link/admin/plan.js';
+import { hasChanges } from '../../link/admin/plan.js';
+import type { LinkPlan } from '../../link/admin/link-plan.js';
 import { RENEWER_MODES } from '../../link/spec.js';
 import { confirm } from '../confirm.js';
 import { note, warn } from '../output.js';
@@ -35,7 +36,11 @@ export async function ask(
 }
 
 /** Prints the plan's warnings. If it needs a yes, also prints the plan, and asks. */
-export async function approve(plan: Plan, yes: boolean | undefined, signal: AbortSignal | undefined): Promise<boolean> {
+export async function approve(
+  plan: LinkPlan,
+  yes: boolean | undefined,
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
   if (!hasChanges(plan)) return true;
   if (plan.questions.length > 0) note(formatPlan(plan));
   [...plan.warnings, ...plan.questions].forEach(warn);

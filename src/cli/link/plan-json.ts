@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import type { ObjectRef } from '../../kube/objects.js';
-import { hasChanges, type Plan } from '../../link/admin/plan.js';
+import { hasChanges } from '../../link/admin/plan.js';
+import type { LinkPlan } from '../../link/admin/link-plan.js';
 import type { Pruning } from './prune.js';
 
 const changeSchema = v.object({
@@ -37,7 +38,7 @@ function toChange(action: ChangeJson['action'], { kind, metadata: { name, namesp
   return { action, kind, name, namespace };
 }
 
-export function toPlanJson(plans: readonly Plan[], prunings: readonly Pruning[], complete: boolean): PlanJson {
+export function toPlanJson(plans: readonly LinkPlan[], prunings: readonly Pruning[], complete: boolean): PlanJson {
   const applied = plans.map((plan): PlanJson['links'][number] => ({
     name: plan.draft.name,
     namespace: plan.draft.namespace,

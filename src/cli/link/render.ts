@@ -7,7 +7,8 @@ import { formatYaml } from '../../kubeconfig/write.js';
 import type { Applied } from '../../link/admin/apply.js';
 import type { DraftConsumer } from '../../link/admin/draft.js';
 import type { Change } from '../../link/admin/objects.js';
-import { hasChanges, type Plan } from '../../link/admin/plan.js';
+import { hasChanges } from '../../link/admin/plan.js';
+import type { LinkPlan } from '../../link/admin/link-plan.js';
 import { CONSUMERS } from '../../link/consumers/index.js';
 import type { ConsumerState, LinkState } from '../../link/reconcile.js';
 import type { LinkReport } from '../../link/report.js';
@@ -83,7 +84,7 @@ export function formatChanges(remote: readonly string[], controlPlane: readonly 
   );
 }
 
-export function formatPlan(plan: Plan): string {
+export function formatPlan(plan: LinkPlan): string {
   const { draft, remote, controlPlane } = plan;
   if (!hasChanges(plan)) return `Link ${draft.name}: no changes`;
   return [

@@ -4,14 +4,16 @@ import { listNames, quote } from '../../core/text.js';
 import { type Grants, planBindings } from '../../kube/manifests.js';
 import { checkName } from '../../kube/names.js';
 import { checkDuration } from '../../kube/token-request.js';
-import { CONSUMER_NAMES, CONSUMERS, type ConsumerName, defaultSeconds } from '../consumers/index.js';
+import { CONSUMERS, defaultSeconds } from '../consumers/index.js';
+import { CONSUMER_NAMES, type ConsumerName } from '../consumers/names.js';
 import { checkLinkName, type LinkRef, linkCommand, RENEWER_NAMESPACE } from '../names.js';
 import { formatLinkResource } from '../resource/format.js';
 import { findClash, parseLinkResource } from '../resource/parse.js';
 import { type Consumer, hasRight, MAX_CONSUMERS, type RenewerMode, rightsOf, uniqueRights } from '../spec.js';
 import { appliedOf, loadSource, specOf } from '../store.js';
 import { type Admins, leadsToRemote, loadAddress } from './admins.js';
-import { type Plan, type PlanOptions, planApply } from './plan.js';
+import { planApply } from './plan.js';
+import type { LinkPlan, PlanOptions } from './link-plan.js';
 
 /** For a link that exists, whatever is left out stays as it is. The roles go only to the consumers that are named. */
 export interface AddRequest extends LinkRef, Grants, Pick<PlanOptions, 'verifyAddress' | 'checkRights'> {
@@ -91,7 +93,7 @@ function resolveConsumers(request: AddRequest, mode: RenewerMode, current: reado
   });
 }
 
-export async function planAdd(admins: Admins, request: AddRequest): Promise<Plan> {
+export async function planAdd(admins: Admins, request: AddRequest): Promise<LinkPlan> {
   checkAddRequest(request);
   const { name, namespace, verifyAddress, checkRights } = request;
   const source = await loadSource(admins.controlPlane, request);

@@ -20,7 +20,8 @@ import { explainTrust } from './federation.js';
 import { openRemote } from './generation.js';
 import { createConsumerSecrets, installControllerObjects, saveRecord, saveResource } from './install.js';
 import { applyAll } from './objects.js';
-import { hasChanges, type Plan } from './plan.js';
+import { hasChanges } from './plan.js';
+import type { LinkPlan } from './link-plan.js';
 import { planCompanions } from './plan-local.js';
 import { type Generation, planAttestation } from './plan-remote.js';
 import { discardGeneration, prove, provisionAccess, provisionStored, retrying, type Tokens } from './provision.js';
@@ -37,7 +38,12 @@ type Writers = Readonly<Record<keyof Admins, Writer>>;
 // A remote that could not read the issuer's keys tries again every 10 s.
 const DISCOVERY_RETRY_MS = 15_000;
 
-async function establishStored(writers: Writers, remote: Remote, plan: Plan, generation: Generation): Promise<void> {
+async function establishStored(
+  writers: Writers,
+  remote: Remote,
+  plan: LinkPlan,
+  generation: Generation,
+): Promise<void> {
   const { controlPlane: here, remote: there } = writers;
   const { link, tokens } = await provisionStored(there, remote, plan, generation).catch(async (error: unknown) => {
     if (!plan.kept) await discardGeneration(there).catch(() => {});
@@ -51,7 +57,7 @@ async function establishStored(writers: Writers, remote: Remote, plan: Plan, gen
   await saveRecord(here, plan, link);
 }
 
-async function establishFederated(writers: Writers, remote: Remote, plan: Plan): Promise<void> {
+async function establishFederated(writers: Writers, remote: Remote, plan: LinkPlan): Promise<void> {
   const { controlPlane: here, remote: there } = writers;
   const { draft } = plan;
   await installControllerObjects(here, plan);
@@ -72,7 +78,7 @@ async function establishFederated(writers: Writers, remote: Remote, plan: Plan):
 }
 
 /** Fails with the cause if the link has been revoked. */
-async function checkNotRevoked(remote: Remote, { applied }: Plan): Promise<void> {
+async function checkNotRevoked(remote: Remote, { applied }: LinkPlan): Promise<void> {
   if (!isRecord(applied)) return;
   checkRenewerToken(applied);
   const consumers = applied.consumers.map((consumer) => ({ ...consumer, seconds: 600 }));
@@ -80,7 +86,7 @@ async function checkNotRevoked(remote: Remote, { applied }: Plan): Promise<void>
 }
 
 /** Does what the controller would do next, which writes the consumers' Secrets. */
-function publishAll(admins: Admins, remote: Remote, { draft, options, isIncomplete }: Plan): Promise<LinkState> {
+function publishAll(admins: Admins, remote: Remote, { draft, options, isIncomplete }: LinkPlan): Promise<LinkState> {
   const early = options.rekey && draft.mode === 'federated' ? 'requested' : undefined;
   const attempt = async (): Promise<LinkState> => {
     const source = await loadSource(admins.controlPlane, draft);
@@ -92,7 +98,7 @@ function publishAll(admins: Admins, remote: Remote, { draft, options, isIncomple
   return retrying(admins.remote.signal, attempt, (error) => hasCode(error, 'link-binding-gone', 'conflict'));
 }
 
-function withLeftovers(error: unknown, { draft, source }: Plan, { remote, controlPlane }: Writers): unknown {
+function withLeftovers(error: unknown, { draft, source }: LinkPlan, { remote, controlPlane }: Writers): unknown {
   const evidence = Object.entries({ 'the remote': remote, 'the control plane': controlPlane }).flatMap(
     ([cluster, { created }]) => created.map((object) => `Already created on ${cluster}: ${describeObject(object)}`),
   );
@@ -103,7 +109,7 @@ function withLeftovers(error: unknown, { draft, source }: Plan, { remote, contro
   return amend(error, { evidence, fix: `${error.fix}\nOnce that is fixed, run this again.${giveUp}` });
 }
 
-export async function applyPlan(admins: Admins, plan: Plan): Promise<Applied> {
+export async function applyPlan(admins: Admins, plan: LinkPlan): Promise<Applied> {
   const { draft, effective, generation, options } = plan;
   const { verifyAddress = true, restoreOnly } = options;
   const writers = { controlPlane: { ...admins.controlPlane, created: [] }, remote: { ...admins.remote, created: [] } };

@@ -15,11 +15,11 @@ import { loadSecret, secretRef, updateSecret, withoutKeys } from '../secrets.js'
 import { consumerKey, inheritedLabels } from '../spec.js';
 import { parseBoundToken } from '../token.js';
 import { applyAll } from './objects.js';
-import type { Plan } from './plan.js';
+import type { LinkPlan } from './link-plan.js';
 import { planConsumerSecret, planPrerequisites, planRecord } from './plan-local.js';
 import type { Tokens } from './provision.js';
 
-export async function installControllerObjects(writer: Writer, { draft, effective }: Plan): Promise<void> {
+export async function installControllerObjects(writer: Writer, { draft, effective }: LinkPlan): Promise<void> {
   // The controller must not go on to use a bundle that this plan did not.
   const store = effective === draft ? await loadAuthorityStore(writer, draft) : undefined;
   if (store?.data) await deleteObjects(writer, [secretRef(authorityRef(draft))]);
@@ -27,7 +27,7 @@ export async function installControllerObjects(writer: Writer, { draft, effectiv
 }
 
 /** Gives each new consumer valid data from its first moment, and before the controller looks for it. */
-export async function createConsumerSecrets(writer: Writer, { effective }: Plan, tokens: Tokens): Promise<void> {
+export async function createConsumerSecrets(writer: Writer, { effective }: LinkPlan, tokens: Tokens): Promise<void> {
   for (const consumer of effective.consumers) {
     const token = tokens.get(consumerKey(consumer));
     if (!token || (await loadSecret(writer, secretRef(consumer)))) continue;
@@ -37,7 +37,7 @@ export async function createConsumerSecrets(writer: Writer, { effective }: Plan,
 }
 
 /** Saves the record and reads it back, since what it replaces is about to be revoked. */
-export async function saveRecord(writer: Writer, plan: Plan, link: LinkRecord): Promise<void> {
+export async function saveRecord(writer: Writer, plan: LinkPlan, link: LinkRecord): Promise<void> {
   const { draft, source, kept, applied } = plan;
   const rolling = kept ? undefined : parseBoundToken(link.token);
   const annotations = { [ID_LABEL]: link.id, ...(rolling && stampOf(rolling, writer.session.host.clock.now())) };
@@ -61,7 +61,7 @@ const managerSchema = v.object({
 });
 
 /** The labels and annotations that a Link is to have: those of the file, and those that others wrote. */
-export function mergeMetadata(found: KubeObject, { draft, options }: Pick<Plan, 'draft' | 'options'>): object {
+export function mergeMetadata(found: KubeObject, { draft, options }: Pick<LinkPlan, 'draft' | 'options'>): object {
   const { managedFields } = found.metadata;
   const own = [managedFields]
     .flat()
@@ -76,7 +76,7 @@ export function mergeMetadata(found: KubeObject, { draft, options }: Pick<Plan, 
   return { labels: merge('labels'), annotations: merge('annotations') };
 }
 
-export async function saveResource(writer: Writer, plan: Plan): Promise<void> {
+export async function saveResource(writer: Writer, plan: LinkPlan): Promise<void> {
   const object = plan.controlPlane.changes.find((change) => change.object.kind === 'Link')?.object;
   if (!object) return;
   const found = await loadObject(writer.session, object, writer.signal);

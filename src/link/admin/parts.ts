@@ -16,19 +16,12 @@ import { type Change, planChanges, without } from './objects.js';
 import { planCompanions, planConsumerSecret, planPrerequisites, planRecord } from './plan-local.js';
 import { objectsOf, planAttestation, planDedicatedWorkers, planWorker, remoteNamespaces } from './plan-remote.js';
 import { AUDIENCES, planPolicy } from './policy.js';
-import type { Plan } from './plan.js';
+import type { Part, LinkPlan } from './link-plan.js';
 import { mergeMetadata } from './install.js';
 import { findOnControlPlane } from './sweep.js';
 
 /** One cluster's part of a plan. */
-export interface Part {
-  /** All that the link has there afterwards, without any token. */
-  readonly objects: readonly Manifest[];
-  readonly stale: readonly ListedObject[];
-  readonly changes: readonly Change[];
-}
-
-type Decided = Omit<Plan, 'remote' | 'controlPlane'>;
+type Decided = Omit<LinkPlan, 'remote' | 'controlPlane'>;
 
 const deletion = (object: Manifest): Change => ({ action: 'delete', object });
 

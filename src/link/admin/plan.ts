@@ -1,11 +1,10 @@
 // Works out what would make both clusters match a link. It only reads, and mints nothing.
-import type { Manifest } from '../../kube/manifests.js';
 import type { ListedObject } from '../../kube/objects.js';
 import { authoritiesOf, loadAuthorityStore, withAuthority } from '../authority.js';
 import { baseName, federatedId } from '../names.js';
 import { isRecord, type LinkRecord } from '../record.js';
 import { type Consumer, findConsumer, isSameServer, type LinkSpec, type Right } from '../spec.js';
-import { appliedOf, declaredOf, type LinkSource, loadSource } from '../store.js';
+import { appliedOf, declaredOf, loadSource } from '../store.js';
 import { checkAddress } from './address.js';
 import {
   type Admins,
@@ -17,53 +16,17 @@ import {
   ownIds,
 } from './admins.js';
 import { isAttested, isBound } from './attest.js';
-import { type Handover, reviewOthers } from './bindings.js';
+import { reviewOthers } from './bindings.js';
 import { chooseSubject, type Draft, subjectOf } from './draft.js';
 import { isIntact, loadUids, pinLink } from './generation.js';
+import type { LinkPlan, PlanOptions } from './link-plan.js';
 import { unique } from './objects.js';
-import { type Part, planLocalPart, planRemotePart } from './parts.js';
-import { createGenerationSuffix, type Generation, planAccess, planGeneration } from './plan-remote.js';
+import { planLocalPart, planRemotePart } from './parts.js';
+import { createGenerationSuffix, planAccess, planGeneration } from './plan-remote.js';
 import { ADMISSION_API } from './policy.js';
 import { preflight, supportsPolicy } from './preflight.js';
 import { reviewConsumer } from './rights.js';
 import { deleteCommand, findOnRemote, warnOfCopy } from './sweep.js';
-
-export interface PlanOptions {
-  /** The link as the control plane has it, if the spec was taken from there and so needs the remote's attestation. */
-  readonly basis?: LinkSource;
-  /** Replace the renewer, the handles and the dedicated workers, although they work. */
-  readonly rekey?: boolean;
-  /** If set, a revoked link is an error, and of the bindings that were deleted only those that it accepts are restored. */
-  readonly restoreOnly?: (consumer: Consumer, right: Right) => boolean;
-  /** If false, the credentials are proved at the administrator's address, and the link's own is left untried. */
-  readonly verifyAddress?: boolean;
-  /** If false, a consumer's unmet need is only a warning. */
-  readonly checkRights?: boolean;
-}
-
-export interface Plan {
-  readonly draft: Draft;
-  /** The draft with the CA in use, which is newer after a rotation. */
-  readonly effective: Draft;
-  readonly options: PlanOptions;
-  readonly source: LinkSource;
-  readonly applied?: LinkSpec;
-  /** The record, if its renewer stays. */
-  readonly kept?: LinkRecord;
-  readonly hasPolicy: boolean;
-  readonly handovers: readonly Handover[];
-  /** Absent for a federated link. */
-  readonly generation?: Generation;
-  /** The consumers' bindings. */
-  readonly access: readonly Manifest[];
-  /** Whether a binding stays deleted. */
-  readonly isIncomplete: boolean;
-  readonly remote: Part;
-  readonly controlPlane: Part;
-  readonly warnings: readonly string[];
-  /** Why the plan needs a yes. */
-  readonly questions: readonly string[];
-}
 
 const NO_POLICY =
   'The remote has no admission policies, or you cannot create one, so a stolen renewer can mint tokens that last until the next rotation.';
@@ -96,7 +59,7 @@ function planBound(
   applied: LinkSpec | undefined,
   found: readonly ListedObject[],
   restoreOnly: PlanOptions['restoreOnly'],
-): Pick<Plan, 'access' | 'isIncomplete'> {
+): Pick<LinkPlan, 'access' | 'isIncomplete'> {
   const isWanted = (consumer: Consumer, right: Right): boolean => {
     const old = findConsumer(applied?.consumers, consumer);
     if (!restoreOnly || !applied || !old || restoreOnly(consumer, right)) return true;
@@ -110,7 +73,7 @@ function planBound(
 }
 
 /** `spec` is a parsed Link. Where it has no CA or TLS server name, those of the remote context are used. */
-export async function planApply(admins: Admins, spec: LinkSpec, options: PlanOptions = {}): Promise<Plan> {
+export async function planApply(admins: Admins, spec: LinkSpec, options: PlanOptions = {}): Promise<LinkPlan> {
   const { controlPlane, remote } = admins;
   const { basis, rekey, restoreOnly, verifyAddress = true, checkRights = true } = options;
   const source = basis ?? (await loadSource(controlPlane, spec));
@@ -191,6 +154,6 @@ export async function planApply(admins: Admins, spec: LinkSpec, options: PlanOpt
   return { ...decided, remote: there, controlPlane: await planLocalPart(admins, decided, next) };
 }
 
-export function hasChanges({ remote, controlPlane }: Plan): boolean {
+export function hasChanges({ remote, controlPlane }: LinkPlan): boolean {
   return remote.changes.length + controlPlane.changes.length > 0;
 }

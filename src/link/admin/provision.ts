@@ -27,7 +27,7 @@ import { namesAccount } from './attest.js';
 import { handOver } from './bindings.js';
 import { pinLink } from './generation.js';
 import { applyAll, without } from './objects.js';
-import type { Plan } from './plan.js';
+import type { LinkPlan } from './link-plan.js';
 import { type Generation, planGeneration, planWorker } from './plan-remote.js';
 import { ADMISSION_API, planPolicy } from './policy.js';
 
@@ -65,7 +65,7 @@ export async function prove<C extends Consumer>(renewer: Renewer<C>, consumers: 
 }
 
 /** Binds the consumers' roles, and takes away the others before any token is published. */
-export async function provisionAccess(writer: Writer, { draft, access, remote, handovers }: Plan): Promise<void> {
+export async function provisionAccess(writer: Writer, { draft, access, remote, handovers }: LinkPlan): Promise<void> {
   await applyAll(writer, access);
   await handOver(writer, handovers, 'add');
   const isInTheWay = (object: Manifest): boolean =>
@@ -97,7 +97,7 @@ async function createRenewer(writer: Writer, { name, renewer, renewerSecret }: G
   return (await mintToken(writer.session, spec, { signal: writer.signal })).token;
 }
 
-async function provisionPolicy(writer: Writer, { draft }: Plan, { name }: Generation): Promise<void> {
+async function provisionPolicy(writer: Writer, { draft }: LinkPlan, { name }: Generation): Promise<void> {
   // The token is dropped.
   const spec = { namespace: RENEWER_NAMESPACE, name, duration: 600_000 };
   const { token } = await mintToken(writer.session, spec, { signal: writer.signal });
@@ -108,7 +108,7 @@ async function provisionPolicy(writer: Writer, { draft }: Plan, { name }: Genera
 export async function provisionStored(
   writer: Writer,
   remote: Remote,
-  plan: Plan,
+  plan: LinkPlan,
   generation: Generation,
 ): Promise<{ link: LinkRecord; tokens: Tokens }> {
   const { draft, kept } = plan;

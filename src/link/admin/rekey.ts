@@ -4,7 +4,8 @@ import { parseLinkResource } from '../resource/parse.js';
 import type { RenewerMode } from '../spec.js';
 import { linkDeletedError, type LinkSource, requireApplied, specOf } from '../store.js';
 import { type Admins, checkSameRemote, loadAddress } from './admins.js';
-import { type Plan, type PlanOptions, planApply } from './plan.js';
+import { planApply } from './plan.js';
+import type { LinkPlan, PlanOptions } from './link-plan.js';
 
 export interface RekeyRequest extends Pick<PlanOptions, 'verifyAddress'> {
   /** Also recreate what has been deleted, which undoes a revocation. */
@@ -17,7 +18,7 @@ export interface RekeyRequest extends Pick<PlanOptions, 'verifyAddress'> {
  * `rotate` and `repair`. A repair replaces the renewer and the handles too: restoring the old ones would revive the very
  * credential that someone meant to revoke.
  */
-export async function planRekey(admins: Admins, source: LinkSource, request: RekeyRequest): Promise<Plan> {
+export async function planRekey(admins: Admins, source: LinkSource, request: RekeyRequest): Promise<LinkPlan> {
   const { repair, advertiseServer, verifyAddress } = request;
   const link = repair ? specOf(source) : requireApplied(source);
   if (await isLinkDeleted(admins.controlPlane, source, link)) throw linkDeletedError(link);

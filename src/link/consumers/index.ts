@@ -1,12 +1,13 @@
 import { argocd } from './argocd.js';
 import { capi } from './capi.js';
+import type { ConsumerFormat } from './consumer.js';
 import { flux } from './flux.js';
 import { kubeconfig, token } from './general.js';
 import { istio } from './istio.js';
 import { k8ssandra, k8ssandraMounted } from './k8ssandra.js';
+import type { ConsumerName } from './names.js';
 
-/** By the names that `--for` takes and that records store. */
-export const CONSUMERS = {
+export const CONSUMERS: Readonly<Record<ConsumerName, ConsumerFormat>> = {
   k8ssandra,
   'k8ssandra-mounted': k8ssandraMounted,
   argocd,
@@ -16,10 +17,6 @@ export const CONSUMERS = {
   kubeconfig,
   token,
 };
-
-export type ConsumerName = keyof typeof CONSUMERS;
-
-export const CONSUMER_NAMES = Object.keys(CONSUMERS) as ConsumerName[];
 
 /**
  * A federated token cannot be revoked, so it is short wherever the program reloads cheaply. Half of it must still last

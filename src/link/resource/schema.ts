@@ -4,7 +4,7 @@ import { parseDuration } from '../../core/duration.js';
 import { decodeText } from '../../core/encoding.js';
 import { checkDuration } from '../../kube/token-request.js';
 import { parseCertificates } from '../../pki/certificates.js';
-import { CONSUMER_NAMES } from '../consumers/index.js';
+import { CONSUMER_NAMES } from '../consumers/names.js';
 import { labelsField, named, secretLabelsField, serverField, textThat, tlsServerNameField } from '../fields.js';
 import { isLinkName, LINK_API } from '../names.js';
 import { textMap } from '../secrets.js';
