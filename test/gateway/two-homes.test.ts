@@ -193,6 +193,7 @@ test('every request has the cluster, user and namespace that it has with no agen
   };
 
   const counts = { same: 0, bothFail: 0, refusedOnce: 0, refused: 0 };
+  let failed = 0;
   for (const [index, { actions, wrapper }] of fc.sample(sequence, SEQUENCES).entries()) {
     const story = `sequence ${index}: ${JSON.stringify([actions, wrapper])}`;
     await catchUp();
@@ -219,7 +220,11 @@ test('every request has the cluster, user and namespace that it has with no agen
       counts[isEarly ? 'refusedOnce' : expected.place ? 'same' : 'bothFail'] += 1;
       expect.soft(await whoami(served, wrapper), story).toBe(expected.user);
     }
-    if ((index + 1) % 100 === 0) console.log(JSON.stringify({ ...counts, failed: task.result.errors?.length ?? 0 }));
+    // A long run shows each mismatch at once.
+    const { errors = [] } = task.result;
+    for (const { message } of errors.slice(failed)) console.log(message);
+    failed = errors.length;
+    if ((index + 1) % 100 === 0) console.log(JSON.stringify({ ...counts, failed }));
   }
   console.log(JSON.stringify(counts));
   expect(counts.same).toBeGreaterThan(SEQUENCES / 2);
