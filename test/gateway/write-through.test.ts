@@ -1,7 +1,12 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { kubeconfigText, stdoutOf, until } from '../../lab/index.js';
+import { createHost } from '../../src/core/host.js';
+import { loadState, locateAgent } from '../../src/gateway/agent/state.js';
+import { writeThrough } from '../../src/gateway/agent/write-through.js';
+import { loadKubeconfigFile } from '../../src/kubeconfig/load.js';
 import { codeOf } from '../support/raised.js';
 import { agentFor, namespaces } from './agent-support.js';
 import {
@@ -103,6 +108,27 @@ describe("what a tool writes to the shells' kubeconfig", () => {
     await until(() => readYaml(source)['current-context'] === 'c');
     expect([namespaces(second), userIn(source, 'new')]).toEqual([{ c: undefined }, { token: 'new' }]);
     expect((await call(grantIn(file))).body.user).toBe('b');
+  });
+
+  test.each([
+    ['a kubectl that had not seen it', { locks: true }, ['from-shell', 'mine']],
+    ['a program that takes no lock, such as cp', { locks: false }, ['a', undefined]],
+    ['a kubectl that keeps a part of it', { locks: true, namespace: 'mine' }, ['a', 'mine']],
+  ])('when the source is then overwritten by %s', async (_writer, { locks, namespace }, expected) => {
+    const { scratch, file, source, config, named } = await agentFor(['a', 'b']);
+    await stdoutOf(scratch.cli(['agent', 'stop']));
+    await config('set-credentials', 'a', '--token', 'from-shell');
+    await config('set-context', 'a', '--namespace', 'mine');
+    const paths = locateAgent(createHost({ env: scratch.env }));
+    const { seed } = loadState(paths).exports.find((each) => each.file === file);
+    const { rewrite } = await writeThrough(await loadKubeconfigFile(file), { paths, sources: [source], seed });
+    // The times of files are as coarse as the kernel's tick.
+    await sleep(30);
+    if (locks) writeFileSync(`${source}.lock`, '');
+    await setContexts(scratch, named('a', { namespace }), named('b', { namespace: 'theirs' }));
+    rmSync(`${source}.lock`, { force: true });
+    await rewrite();
+    expect([userIn(source, 'a').token, namespaces(source).a, namespaces(source).b]).toEqual([...expected, 'theirs']);
   });
 
   test('is not lost when the source is edited at once, or the agent is stopped, or the tool read an older version', async () => {

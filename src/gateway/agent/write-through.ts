@@ -15,6 +15,7 @@ import { parseRecord } from './choices.js';
 import { KINDS, withoutEmpty } from './entries.js';
 import { type Merge, mergeEdits } from './merge.js';
 import { createHider, type Entries, hasPlaceholder, mapValues, type Mirror, mirrorOf } from './mirror.js';
+import { prepareRewrite } from './overlap.js';
 import { editSources } from './source-edit.js';
 import type { AgentPaths } from './state.js';
 import { entryIn, readToolEdits, type ToolEdits } from './tool-edits.js';
@@ -24,7 +25,7 @@ export interface WriteThrough {
   readonly failure?: { readonly error: KubecredError; readonly contexts: ReadonlySet<string> };
   /** Set if both files had changed the same value. */
   readonly conflict?: KubecredError;
-  /** A kubectl that read a source just before the edits were written undoes them with its own. This writes them again. */
+  /** Writes the edits again if a kubectl that had read a source just before has undone them. */
   readonly rewrite?: () => Promise<void>;
 }
 
@@ -146,13 +147,13 @@ export async function writeThrough(
     await editSources(source, merge);
     // A tool that read the file before this may still write it back, and may undo this edit as it does.
     if (name !== undefined && stored) saveBaseline(paths, name, { ...stored, ...tool });
-    const rewrite = async (): Promise<void> => {
-      const later = await loadOriginals(sources);
+    const rewrite = prepareRewrite(sources, merge, (later) => {
       const mirror = mirrorOf(later, seed);
       // With no other change, undoing them was the purpose.
-      if (!isDeepStrictEqual(mirror, before))
-        await editSources(later, mergeEdits({ base, tool, source: mirror }, edits, later, false));
-    };
+      return isDeepStrictEqual(mirror, before)
+        ? undefined
+        : mergeEdits({ base, tool, source: mirror }, edits, later, false);
+    });
     return { conflict, rewrite };
   } catch (error) {
     return { failure: { error: notWrittenError(toKubecredError(error), file.file), contexts } };
