@@ -13,10 +13,11 @@ class SlowFirst extends BaseSequencer {
 
 export default defineConfig({
   test: {
-    // Slow tests need a browser, Argo CD, the image or long real waits.
+    // Slow tests need a browser, Argo CD, the image, Wine, many restarts of a kubelet or long real waits.
     include: [process.env.SLOW ? 'test/**/*.slow.test.ts' : 'test/**/*.test.ts'],
     exclude: process.env.SLOW ? [] : ['**/*.slow.test.ts'],
-    env: { AWS_EC2_METADATA_DISABLED: 'true' },
+    // Collecting garbage less often saves a fifth of what it costs to start the API server or kubectl.
+    env: { AWS_EC2_METADATA_DISABLED: 'true', GOGC: '400' },
     setupFiles: ['test/support/record-codes.ts'],
     globalSetup: ['test/support/global-setup.ts'],
     // These bound a hang. Tests start real servers and never assert on speed.

@@ -43,11 +43,11 @@ export async function createScratch(): Promise<Scratch> {
   const home = join(dir, 'home');
   const bin = join(dir, '.bin');
   const folders = { HOME: home, PATH: bin, TMPDIR: join(dir, '.tmp') };
-  // The one variable that is passed on, so that a whole run of the tests can keep to HTTP/1.1.
-  const { DISABLE_HTTP2 } = process.env;
+  // Only these are passed on: a whole run of the tests can keep to HTTP/1.1, and let Go programs collect garbage less often.
+  const { DISABLE_HTTP2, GOGC } = process.env;
   // Without these, a login that finds no other credentials would probe the cloud's metadata address.
   const noMetadata = { AWS_EC2_METADATA_DISABLED: 'true', METADATA_SERVER_DETECTION: 'none' };
-  const env = { ...folders, ...noMetadata, ...(DISABLE_HTTP2 && { DISABLE_HTTP2 }) };
+  const env = { ...folders, ...noMetadata, ...(DISABLE_HTTP2 && { DISABLE_HTTP2 }), ...(GOGC && { GOGC }) };
   const path = (...parts: string[]): string => resolve(dir, ...parts);
   const within = (options?: RunOptions): RunOptions & { env: Env } => ({
     ...options,
