@@ -17,8 +17,10 @@ export interface TokenGate extends FakeServer {
  */
 export async function startTokenGate(server: string, authority: KeyPair, tokens: Tokens): Promise<TokenGate> {
   const { hostname: host, port } = new URL(server);
-  const target = { host, port: Number(port), ca: authority.cert };
+  const target = { host, port: Number(port), secureContext: tls.createSecureContext({ ca: authority.cert }) };
   const agent = new https.Agent({ keepAlive: true, noDelay: true });
+  // A handshake for each request of a burst would hold up this process, and with it the client under test.
+  const forShortRequests = new https.Agent({ keepAlive: true, noDelay: true, maxSockets: 8 });
   let refusals = 0;
   const headersOf = ({ rawHeaders }: IncomingMessage): string[] =>
     rawHeaders.map((value) => {
@@ -30,7 +32,8 @@ export async function startTokenGate(server: string, authority: KeyPair, tokens:
   const gate = await startFakeServer(
     (request, response) => {
       const { method, url: path } = request;
-      const upstream = https.request({ ...target, agent, method, path, headers: headersOf(request) as never });
+      const options = { method, path, agent: /[?&](?:watch|follow)=/.test(path ?? '') ? agent : forShortRequests };
+      const upstream = https.request({ ...target, ...options, headers: headersOf(request) as never });
       upstream.on('error', () => response.destroy());
       upstream.on('response', (reply) => {
         response.writeHead(reply.statusCode ?? 502, reply.rawHeaders).flushHeaders();
@@ -48,5 +51,7 @@ export async function startTokenGate(server: string, authority: KeyPair, tokens:
     upstream.write(head);
     pipeline(client, upstream, client, () => {});
   });
-  return { ...gate, refusals: () => refusals, close: () => gate.close().then(() => agent.destroy()) };
+  const close = (): Promise<void> =>
+    gate.close().then(() => [agent, forShortRequests].forEach((each) => each.destroy()));
+  return { ...gate, refusals: () => refusals, close };
 }
