@@ -1,6 +1,8 @@
 // npm run bench [SUITE...]. Exits 1 if a target is missed.
+import { spawnSync } from 'node:child_process';
 import { readdir } from 'node:fs/promises';
 import { cpus } from 'node:os';
+import { fileURLToPath } from 'node:url';
 import type { Figure, Suite } from './measure.js';
 
 function isMet({ value, atLeast = -Infinity, atMost = Infinity }: Figure): boolean {
@@ -24,11 +26,20 @@ const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !known.includes(name));
 if (unknown) throw new Error(`There is no suite "${unknown}". There are: ${known.join(', ')}`);
 
-console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}`);
-for (const name of asked.length > 0 ? asked : known) {
-  console.log(name);
+async function runSuite(name: string): Promise<void> {
+  console.log(`${name}, on Node ${process.version} and ${cpus().length} x ${cpus()[0]?.model}`);
   const { measure }: { measure: Suite } = await import(`./suites/${name}.js`);
   const figures = await measure();
   for (const figure of figures) console.log(formatFigure(figure));
   if (!figures.every(isMet)) process.exitCode = 1;
 }
+
+/** A process that earlier suites have made large is slow to start others, which would bring every ratio nearer to 1. */
+function runInOwnProcess(name: string): void {
+  const args = [...process.execArgv, fileURLToPath(import.meta.url), name];
+  if (spawnSync(process.execPath, args, { stdio: 'inherit' }).status !== 0) process.exitCode = 1;
+}
+
+const [only, ...others] = asked;
+if (only && others.length === 0) await runSuite(only);
+else (only ? asked : known).forEach(runInOwnProcess);

@@ -56,3 +56,6 @@ export async function peakMegabytes(pid: number): Promise<number> {
 export function formatMs(ms: number): string {
   return `${ms.toFixed(ms < 10 ? 2 : 0)} ms`;
 }
+
+/** JavaScript for a program's own peak memory, in KiB. Its `maxRSS` would include that of the process that started it. */
+export const OWN_PEAK_KIB = `Number(/VmHWM:\\s*(\\d+)/.exec(process.getBuiltinModule('fs').readFileSync('/proc/self/status', 'utf8'))[1])`;

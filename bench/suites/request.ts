@@ -12,14 +12,14 @@ import {
   stdoutOf,
 } from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
-import { type Figure, formatMs, interleave } from '../measure.js';
+import { type Figure, formatMs, interleave, OWN_PEAK_KIB } from '../measure.js';
 
 const BARE = `const { readFileSync } = require('node:fs');
 const { get } = require('node:https');
 const headers = { authorization: 'Bearer ' + readFileSync('token', 'utf8') };
 get(process.argv[2] + '/version', { ca: readFileSync('ca.crt'), headers, agent: false }, (response) => response.pipe(process.stdout));`;
 
-const REPORT_PEAK = "process.on('exit', () => console.error(process.resourceUsage().maxRSS));";
+const REPORT_PEAK = `process.on('exit', () => console.error(${OWN_PEAK_KIB}));`;
 
 /** Each context is the size of one with RSA certificates, 5 kB. The last is the one in use. */
 function manyContexts(count: number, cluster: Cluster): string {

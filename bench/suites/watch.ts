@@ -2,7 +2,7 @@
 import { createScratch, kubeconfigText, startFakeServer, stdoutOf } from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
 import { installBesideClientNode2 } from '../client-node-2.js';
-import { type Figure, formatMs, median } from '../measure.js';
+import { type Figure, formatMs, median, OWN_PEAK_KIB } from '../measure.js';
 
 const OBJECTS = 20_000;
 const ROUNDS = 7;
@@ -19,7 +19,7 @@ const started = performance.now();
 let events = 0;
 function count() {
   if (++events < ${2 * OBJECTS}) return;
-  console.log(JSON.stringify({ ms: performance.now() - started, megabytes: process.resourceUsage().maxRSS * 1024 / 1e6 }));
+  console.log(JSON.stringify({ ms: performance.now() - started, megabytes: ${OWN_PEAK_KIB} * 1024 / 1e6 }));
   process.exit();
 }
 if (process.argv[2] === 'ours') {
