@@ -1,6 +1,6 @@
 // What `run` says at exit of the changes that a limited or recorded command made.
 import { listNames, printable, quote } from '../core/text.js';
-import type { Change } from '../gateway/policy/journal.js';
+import type { RecordedWrite } from '../gateway/policy/journal.js';
 import { resourceOf } from '../kube/rbac.js';
 
 const MAX_LINES = 8;
@@ -14,14 +14,14 @@ const DONE: Readonly<Record<string, string>> = {
   deletecollection: 'deleted a collection of',
 };
 
-function describeAction(change: Change): string {
+function describeAction(change: RecordedWrite): string {
   const isStream = /^(?:exec|attach|portforward|proxy)$/.test(change.subresource);
   const verb = isStream ? 'opened' : (DONE[change.verb] ?? change.verb);
   return `${change.isCertain ? '' : 'may have '}${verb} ${printable(resourceOf(change))}`;
 }
 
 /** One line for each kind of change in each place. */
-export function formatChanges(changes: readonly Change[]): string {
+export function formatChanges(changes: readonly RecordedWrite[]): string {
   const hasManyContexts = changes.some(({ context }) => context !== changes[0]?.context);
   const groups = new Map<string, { action: string; place: string; names: Set<string> }>();
   for (const change of changes) {

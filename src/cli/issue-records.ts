@@ -21,7 +21,7 @@ function formatLogins(logins: readonly IssuedLogin[]): string {
   return formatTable([['KIND', 'NAMESPACE', 'NAME', 'STATE', 'ISSUED BY', 'ISSUED', 'EXPIRES', 'ROLES'], ...rows]);
 }
 
-export function defineList(command: Command): void {
+export function defineIssueList(command: Command): void {
   command
     .description('what was issued in this cluster, by whom, with which roles and until when')
     .addOption(formatOption())

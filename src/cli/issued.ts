@@ -5,7 +5,7 @@ import { printable, quote, shellCommand } from '../core/text.js';
 import { describeObject } from '../kube/objects.js';
 import type { IssuedCredential, OutputOptions, WrittenKubeconfig } from '../issue/options.js';
 import { formatYaml } from '../kubeconfig/write.js';
-import { note, warn } from './output.js';
+import { note, noteWarning } from './output.js';
 
 // The cluster's signer counts a long certificate's life from its start, which it puts five minutes back.
 const SLACK_MS = { token: 2000, certificate: 6 * 60_000 };
@@ -31,7 +31,7 @@ export function printKubeconfig({ kubeconfig, file, context }: WrittenKubeconfig
 }
 
 export function printWarnings({ warnings }: Pick<WrittenKubeconfig, 'warnings'>): void {
-  for (const warning of warnings) warn(printable(warning));
+  for (const warning of warnings) noteWarning(printable(warning));
 }
 
 export function printPlan(issued: IssuedCredential): void {

@@ -41,7 +41,7 @@ export function note(text: string): void {
   process.stderr.write(`${wrap(text, widthOf(process.stderr)).join('\n')}\n`);
 }
 
-export function warn(text: string): void {
+export function noteWarning(text: string): void {
   note(`${colorsFor(process.stderr).yellow('warning:')} ${text}`);
 }
 

@@ -84,11 +84,11 @@ export async function runSandboxed(sandboxed: SandboxedCommand): Promise<Ending>
   if (!sharesSession) process.on('SIGTSTP', () => {});
   exposed.addEventListener('abort', () => child.kill('SIGKILL'));
 
-  const [code, killedBy] = await once(child, 'close').catch(() => Promise.reject(sandboxed.explainFailure()));
+  const [code, killedBy] = await once(child, 'close').catch(() => Promise.reject(sandboxed.explainPluginFailure()));
   exposed.throwIfAborted();
   if (killedBy) return { signal: cancelledBy ?? killedBy };
   // It reports an exit code only for a command that has run.
-  if (!status.includes('"exit-code"') || network?.isReady() === false) throw sandboxed.explainFailure();
+  if (!status.includes('"exit-code"') || network?.isReady() === false) throw sandboxed.explainPluginFailure();
   // bubblewrap turns a signal into an exit code, and a shell's loop ends only for the signal itself.
   const signal = [...received].find((name) => code === 128 + constants.signals[name]);
   return signal ? { signal } : { code };

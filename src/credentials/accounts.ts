@@ -9,7 +9,7 @@ export type AccountFacts = Pick<LoginFacts, 'variables' | 'settings' | 'stores'>
 /** The value of the first of these flags that the program is given. */
 type Flag = (...names: readonly string[]) => string | undefined;
 
-export type Account = (host: Host, flag?: Flag) => AccountFacts;
+export type DescribeAccount = (host: Host, flag?: Flag) => AccountFacts;
 
 const HOME = /^(?:HOME|USERPROFILE|HOMEDRIVE|HOMEPATH|(?:LOCAL)?APPDATA|XDG_(?:CONFIG|CACHE|DATA|STATE)_HOME)$/;
 const COSMETIC = /_(?:PAGER|AUTO_PROMPT|DEFAULT_OUTPUT|ACTIVITY_MODE)$/;
@@ -41,7 +41,7 @@ function inside(host: Host, folder: string, ...names: readonly string[]): string
   return names.map((name) => pathsOf(host).join(expandPath(folder, host), name));
 }
 
-export const awsAccount: Account = (host) => {
+export const awsAccount: DescribeAccount = (host) => {
   const settings = pathsGiven(
     host,
     envOf(host, 'AWS_CONFIG_FILE') ?? '~/.aws/config',
@@ -69,7 +69,7 @@ export function locateDefaultCredentials(host: Host): string {
   return expandPath(`${usualGcloudFolder(host)}/application_default_credentials.json`, host);
 }
 
-export const googleAccount: Account = (host) => {
+export const googleAccount: DescribeAccount = (host) => {
   const moved = envOf(host, 'CLOUDSDK_CONFIG');
   const folder = moved ?? usualGcloudFolder(host);
   const unmoved = moved ? [locateDefaultCredentials(host)] : [];
@@ -90,7 +90,7 @@ export const googleAccount: Account = (host) => {
   };
 };
 
-export const azureAccount: Account = (host, flag) => {
+export const azureAccount: DescribeAccount = (host, flag) => {
   const az = envOf(host, 'AZURE_CONFIG_DIR') ?? '~/.azure';
   const azd = envOf(host, 'AZD_CONFIG_DIR') ?? '~/.azd';
   const cache = flag?.('--cache-dir', '--token-cache-dir') ?? envOf(host, 'KUBECACHEDIR') ?? '~/.kube/cache/kubelogin';
@@ -115,7 +115,7 @@ export const azureAccount: Account = (host, flag) => {
 };
 
 /** int128/kubelogin. Who has logged in is recorded only in its cache. */
-export const kubeloginAccount: Account = (host, flag) => {
+export const kubeloginAccount: DescribeAccount = (host, flag) => {
   const usual = `${envOf(host, 'KUBECACHEDIR') ?? '~/.kube/cache'}/oidc-login`;
   const cache = pathsGiven(host, flag?.('--token-cache-dir') ?? usual);
   return { variables: variablesLike('KUBECACHEDIR'), settings: cache, stores: cache };
@@ -127,7 +127,7 @@ function userConfigFolder(host: Host): string {
   return envOf(host, host.platform === 'win32' ? 'APPDATA' : 'XDG_CONFIG_HOME') ?? '~/.config';
 }
 
-export const digitalOceanAccount: Account = (host, flag) => {
+export const digitalOceanAccount: DescribeAccount = (host, flag) => {
   const folder = `${userConfigFolder(host)}/doctl`;
   const settings = pathsGiven(
     host,
@@ -136,7 +136,7 @@ export const digitalOceanAccount: Account = (host, flag) => {
   return { variables: variablesLike(/^DIGITALOCEAN_/), settings, stores: [...pathsGiven(host, folder), ...settings] };
 };
 
-export const oracleAccount: Account = (host, flag) => {
+export const oracleAccount: DescribeAccount = (host, flag) => {
   const settings = pathsGiven(
     host,
     flag?.('--config-file') ?? envOf(host, 'OCI_CLI_CONFIG_FILE') ?? '~/.oci/config',
@@ -151,13 +151,13 @@ export const oracleAccount: Account = (host, flag) => {
 };
 
 /** The folder holds `current-profile`, and a profile for each proxy that names its user. */
-export const teleportAccount: Account = (host, flag) => {
+export const teleportAccount: DescribeAccount = (host, flag) => {
   const identity = flag?.('--identity', '-i') ?? envOf(host, 'TELEPORT_IDENTITY_FILE');
   const paths = pathsGiven(host, envOf(host, 'TELEPORT_HOME') ?? '~/.tsh', identity);
   return { variables: variablesLike(/^TELEPORT_/), settings: paths, stores: paths };
 };
 
-export const rancherAccount: Account = (host, flag) => {
+export const rancherAccount: DescribeAccount = (host, flag) => {
   const folder = flag?.('--config', '-c') ?? envOf(host, 'RANCHER_CONFIG_DIR') ?? '~/.rancher';
   return {
     variables: variablesLike(/^RANCHER_/),

@@ -7,7 +7,7 @@ import { quote } from '../core/text.js';
 import { findCommand } from '../credentials/exec/find-command.js';
 import { userHome } from '../credentials/state-folder.js';
 
-export interface Sandbox {
+export interface ConfinedApp {
   readonly kind: 'snap' | 'flatpak';
   /** A snap's instance name, or a Flatpak's application ID. */
   readonly name: string;
@@ -22,7 +22,7 @@ const NAMES = {
 const FLATPAK_VALUE_OPTION = /^--(?:command|runtime|runtime-version|branch|cwd|persist|(?:no)?filesystem|.*-name)$/;
 const MAX_LINKS = 16;
 
-function named(kind: Sandbox['kind'], name: string | undefined): Sandbox | undefined {
+function named(kind: ConfinedApp['kind'], name: string | undefined): ConfinedApp | undefined {
   return name && NAMES[kind].test(name) ? { kind, name } : undefined;
 }
 
@@ -37,7 +37,7 @@ function linkChain(file: string): string[] {
   return chain;
 }
 
-function fromArguments(launcher: string, args: readonly string[]): Sandbox | undefined {
+function fromArguments(launcher: string, args: readonly string[]): ConfinedApp | undefined {
   const start = args.findIndex((arg) => !arg.startsWith('-'));
   const rest = args[start] === 'run' ? args.slice(start + 1) : [];
   if (launcher === 'snap') return named('snap', rest.find((arg) => !arg.startsWith('-'))?.split('.')[0]);
@@ -49,7 +49,7 @@ function fromArguments(launcher: string, args: readonly string[]): Sandbox | und
 }
 
 /** The sandbox that a command line starts, if it is one that can be recognised from outside. */
-export function detectSandbox([command = '', ...args]: readonly string[], host: Host): Sandbox | undefined {
+export function detectSandbox([command = '', ...args]: readonly string[], host: Host): ConfinedApp | undefined {
   const launcher = basename(command);
   if (launcher === 'snap' || launcher === 'flatpak') return fromArguments(launcher, args);
   const found = findCommand(command, host);
@@ -63,7 +63,7 @@ export function detectSandbox([command = '', ...args]: readonly string[], host: 
 }
 
 /** The folder that a sandbox can always read, at the same path inside and outside. */
-export function sharedFolder({ kind, name }: Sandbox, host: Host): string {
+export function sharedFolder({ kind, name }: ConfinedApp, host: Host): string {
   if (!NAMES[kind].test(name)) {
     throw kind === 'snap'
       ? usageError(`${quote(name)} is not the name of a snap`, 'Use a name that "snap list" shows, such as fluxctl.')

@@ -29,7 +29,7 @@ export interface Exchange {
   /** Why the policy does not allow the request, if a person still can. */
   readonly objection?: KubecredError;
   /** What later stages tell the journal. */
-  readonly progress: Progress;
+  readonly progress: ExchangeNotes;
 }
 
 export interface Classification {
@@ -38,7 +38,7 @@ export interface Classification {
   readonly needs: readonly [Access, ...Access[]];
 }
 
-export interface Progress {
+export interface ExchangeNotes {
   /** The answer of `kubecred approve`, or the earlier one that covers this request. */
   approval?: string;
   /** Called just before the request leaves. If it throws, the request does not. */

@@ -10,7 +10,7 @@ import type { Variables } from './environment.js';
 import type { Policy } from './policy/policy.js';
 import type { Journal } from './policy/journal.js';
 
-export interface Holder {
+export interface GrantHolder {
   readonly kind: 'run' | 'shell' | 'app';
   /** For the person who approves its requests. */
   readonly description: string;
@@ -22,7 +22,7 @@ export interface Holder {
 }
 
 export interface Grant {
-  readonly holder: Holder;
+  readonly holder: GrantHolder;
   readonly context: string;
   /** The API server, also behind another gateway. */
   readonly server: string;

@@ -3,7 +3,7 @@ import type { Host } from '../core/host.js';
 import type { Reply } from '../transport/exchange.js';
 import type { Next, Stage } from './exchange.js';
 import { createApproveStage } from './stages/approve.js';
-import { type Arrival, authenticate } from './stages/authenticate.js';
+import { type Arrival, authenticateCaller } from './stages/authenticate.js';
 import { authorizeStage } from './stages/authorize.js';
 import { createControlStage } from './stages/control.js';
 import { createExpiryStage } from './stages/expiry.js';
@@ -37,5 +37,5 @@ export function createPipeline(options: PipelineOptions): (arrival: Arrival) => 
     (next, stage) => (exchange) => stage(exchange, next),
     (exchange) => forward(exchange, options.requestTimeout),
   );
-  return async (arrival) => pass(await authenticate(arrival, options.upstreams));
+  return async (arrival) => pass(await authenticateCaller(arrival, options.upstreams));
 }

@@ -14,7 +14,7 @@ import type { OutputOptions } from './options.js';
 import { checkSpace, ensureDirectoryOf, fileExistsError, isBlank, loadReplaced, writeOutput } from './private-file.js';
 
 /** The file that a new kubeconfig goes to. */
-export interface Destination {
+export interface OutputKubeconfig {
   readonly file: string;
   readonly merge: boolean;
   readonly force: boolean;
@@ -37,7 +37,7 @@ async function findKubeconfigInUse(paths: readonly string[]): Promise<string | u
 export async function resolveDestination(
   { out, merge = false, force = false, kubeconfig }: OutputOptions & { readonly kubeconfig?: string | false },
   host: Host,
-): Promise<Destination | undefined> {
+): Promise<OutputKubeconfig | undefined> {
   if (out) return { file: resolveFromCwd(host, out), merge, force, select: true };
   if (!merge) return undefined;
   const paths = kubeconfig === false ? [] : locateKubeconfig(kubeconfig, host).paths;
@@ -67,7 +67,7 @@ function checkOverwrite(bytes: Buffer, file: string, login: Login): void {
 }
 
 /** What the file is to hold. It writes nothing. */
-export async function planKubeconfig(destination: Destination, login: Login): Promise<string | Buffer> {
+export async function planKubeconfig(destination: OutputKubeconfig, login: Login): Promise<string | Buffer> {
   const { file, merge, force } = destination;
   const bytes = await loadReplaced(file);
   if (isBlank(bytes)) return formatLogin(login);
@@ -80,7 +80,11 @@ export async function planKubeconfig(destination: Destination, login: Login): Pr
 }
 
 /** Every check that {@link saveKubeconfig} could fail, for a login whose credential has yet to be issued. */
-export async function checkDestination(destination: Destination, login: Login, signal?: AbortSignal): Promise<void> {
+export async function checkDestination(
+  destination: OutputKubeconfig,
+  login: Login,
+  signal?: AbortSignal,
+): Promise<void> {
   const { file } = destination;
   const { length } = Buffer.from(await planKubeconfig(destination, login));
   const check = (): void => checkSpace(file, length);
@@ -89,7 +93,7 @@ export async function checkDestination(destination: Destination, login: Login, s
 
 /** Writes the login, if it has a destination, and returns it as a kubeconfig of its own. */
 export async function saveKubeconfig(
-  destination: Destination | undefined,
+  destination: OutputKubeconfig | undefined,
   login: Login,
   signal?: AbortSignal,
 ): Promise<Secret> {

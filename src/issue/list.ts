@@ -131,7 +131,7 @@ export function describeUnlisted(unlisted: readonly string[]): string {
   return `you are not allowed to list ${unlisted.join(', ')} in all namespaces`;
 }
 
-export function describeLogin(inventory: Inventory, { bindings, unlisted }: Inventories, now: number): IssuedLogin {
+export function toIssuedLogin(inventory: Inventory, { bindings, unlisted }: Inventories, now: number): IssuedLogin {
   const { holder, handle, own } = inventory;
   const records = [...inventory.records.values()];
   const history = records.flatMap(({ issues }) => issues).sort((a, b) => a.at.localeCompare(b.at));
@@ -172,7 +172,7 @@ export async function listIssued(
   const sortKey = (login: IssuedLogin): string => `${login.kind} ${login.namespace} ${login.name}`;
   const logins = all.holders
     .filter((inventory) => !namespace || isIn(namespace, inventory))
-    .map((inventory) => describeLogin(inventory, all, writer.session.host.clock.now()))
+    .map((inventory) => toIssuedLogin(inventory, all, writer.session.host.clock.now()))
     .sort((a, b) => sortKey(a).localeCompare(sortKey(b), 'en'));
   const warnings = all.unlisted.length > 0 ? [`The list may be incomplete: ${describeUnlisted(all.unlisted)}.`] : [];
   return { logins, warnings };

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { KubecredError } from '../core/error.js';
 import { quote } from '../core/text.js';
-import { type Change, editYaml, notEditable } from '../kubeconfig/edit.js';
+import { type YamlEdit, editYaml, notEditable } from '../kubeconfig/edit.js';
 import { type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
 import { formatLogin, isEarlierRun, type Login } from './login.js';
 
@@ -51,7 +51,7 @@ export function mergeLogin(text: string, login: Login, { file, force, select }: 
     });
   });
   if (changed.length === 0) return text;
-  const changes = changed.map((kind): Change => {
+  const changes = changed.map((kind): YamlEdit => {
     const [entry = {}] = listOf(added, kind) ?? [];
     return listOf(before, kind)
       ? { path: [`${kind}s`, { name: names[kind] }], set: entry }

@@ -4,7 +4,7 @@ import { Secret } from '../core/secret.js';
 import { parseServer } from '../kubeconfig/resolve-endpoint.js';
 import { isLocal, parseHttpsServer } from '../kube/advertise.js';
 import { type LegacyAuth, loadAuthFile } from './auth-file.js';
-import { type Destination, planKubeconfig, resolveDestination, saveKubeconfig } from './destination.js';
+import { type OutputKubeconfig, planKubeconfig, resolveDestination, saveKubeconfig } from './destination.js';
 import { formatLogin, type Login } from './login.js';
 import { combine, inlineToken, loadCa, loadCertificate, loadToken, type Material, parseToken } from './material.js';
 import { checkName, deriveName } from '../kube/names.js';
@@ -137,7 +137,7 @@ async function loadLogin(
 export async function planNewKubeconfig(
   options: NewKubeconfigOptions,
   exec?: ExecStanza,
-): Promise<{ login: Login; destination?: Destination; warnings: string[] }> {
+): Promise<{ login: Login; destination?: OutputKubeconfig; warnings: string[] }> {
   checkNewOptions(options);
   const host = createHost(options.host);
   const { login, warnings } = await loadLogin(options, host, exec);

@@ -9,7 +9,7 @@ import { type AdvertisedCluster, clusterFields, loadAdvertisedCluster } from '..
 import { loadClusterName } from '../kubeconfig/marker.js';
 import { issueArguments } from './arguments.js';
 import { type Binding, bindingsOf, type Listed, reportOtherRights, usernameOf } from './bindings.js';
-import { checkDestination, type Destination, resolveDestination } from './destination.js';
+import { checkDestination, type OutputKubeconfig, resolveDestination } from './destination.js';
 import type { Login } from './login.js';
 import { checkName } from '../kube/names.js';
 import { kubectlCommand, type ObjectRef, type Writer, withWriter } from '../kube/objects.js';
@@ -21,7 +21,7 @@ import { checkNamespace, checkRoles } from '../kube/roles.js';
 export interface Prepared {
   /** Still without a credential. */
   readonly login: Login;
-  readonly destination?: Destination;
+  readonly destination?: OutputKubeconfig;
   readonly cluster: AdvertisedCluster;
 }
 

@@ -5,7 +5,7 @@ import type { RbacSubject } from '../kube/manifests.js';
 import { deleteObject, describeObject, loadObject, type ObjectRef, type Writer } from '../kube/objects.js';
 import { roleRef } from '../kube/roles.js';
 import type { Binding } from './bindings.js';
-import { describeLogin, describeUnlisted, type Inventory, loadInventories, planTokenHandle } from './list.js';
+import { toIssuedLogin, describeUnlisted, type Inventory, loadInventories, planTokenHandle } from './list.js';
 import { isLoginGroup } from './login-group.js';
 import { recordRevocation } from './record.js';
 import { OWNER_LABEL, ownerLabelOf } from './rules.js';
@@ -86,7 +86,7 @@ export async function revokeIssued(writer: Writer, given: string, dryRun = false
     warnings.push(...(await recordRevocation(writer, holder, namespace)));
   }
   const others = all.bindings.filter((binding) => !own.includes(binding));
-  const { roles, state, expiresAt, history } = describeLogin(
+  const { roles, state, expiresAt, history } = toIssuedLogin(
     inventory,
     { ...all, bindings: others },
     session.host.clock.now(),

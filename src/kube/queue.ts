@@ -3,7 +3,7 @@ import { type Clock, createSteadyTime } from '../core/host.js';
 import { onAbort } from '../core/wait.js';
 import { backOff } from '../credentials/schedule.js';
 
-export interface Result {
+export interface Requeue {
   /** Milliseconds until the key is due again. Absent, it waits to be added. */
   readonly requeueAfter?: number;
   /** It also comes back after a pause that doubles with each failure in a row. A rejection counts as a failure. */
@@ -41,7 +41,7 @@ function jittered(ms: number): number {
  * A key that asks to come back does so within `resyncMs`, unless it is backing off.
  */
 export function createWorkQueue(
-  reconcile: (key: string) => Promise<Result>,
+  reconcile: (key: string) => Promise<Requeue>,
   clock: Clock,
   signal: AbortSignal,
   resyncMs = Infinity,
@@ -52,7 +52,7 @@ export function createWorkQueue(
 
   const run = async (key: string, item: Item): Promise<void> => {
     item.dueAt = Infinity;
-    const { failed, wrote, requeueAfter } = await reconcile(key).catch((): Result => ({ failed: true }));
+    const { failed, wrote, requeueAfter } = await reconcile(key).catch((): Requeue => ({ failed: true }));
     item.failures = failed ? item.failures + 1 : 0;
     item.running = undefined;
     if (wrote) {

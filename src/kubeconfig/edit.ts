@@ -11,7 +11,7 @@ import { parseYaml } from './yaml.js';
 export type Step = string | number | { readonly name: string };
 
 /** One change to a kubeconfig, at the value that `path` leads to. */
-export type Change = {
+export type YamlEdit = {
   readonly path: readonly Step[];
 } /** Puts quotes around the value, or around the text that is set. */ & (
   | { readonly quote: true; readonly set?: string }
@@ -58,10 +58,10 @@ function createFinder(text: string): (parent: YamlNode | undefined, step: Step) 
   return find;
 }
 
-function planSplices(text: string, root: YamlNode | undefined, changes: readonly Change[]): Splice[] | undefined {
+function planSplices(text: string, root: YamlNode | undefined, changes: readonly YamlEdit[]): Splice[] | undefined {
   const find = createFinder(text);
   const splicer = createSplicer(text);
-  const plan = (change: Change): unknown => {
+  const plan = (change: YamlEdit): unknown => {
     const holder = change.path
       .slice(0, -1)
       .reduce<YamlEntry | undefined>((entry, step) => find(entry?.value, step), root && { value: root });
@@ -97,7 +97,7 @@ function planSplices(text: string, root: YamlNode | undefined, changes: readonly
   return changes.every(plan) ? splicer.finish() : undefined;
 }
 
-function applyChanges(input: string, file: string, changes: readonly Change[]): string | undefined {
+function applyChanges(input: string, file: string, changes: readonly YamlEdit[]): string | undefined {
   const document = parseKubeconfigYaml(input, file);
   const { text, rest, size } = document;
   if (size > MAX_EDITED_VALUES)
@@ -109,7 +109,7 @@ function applyChanges(input: string, file: string, changes: readonly Change[]): 
 }
 
 /** Returns the text with the changes made to its first document. Every path refers to the text as it was given. */
-export function editYaml(text: string, file: string, changes: readonly Change[]): string {
+export function editYaml(text: string, file: string, changes: readonly YamlEdit[]): string {
   const edited = applyChanges(text, file, changes);
   if (edited === undefined) throw notEditable(file, 'the place to change is not written in a plain form');
   // An alias may have lost its anchor.

@@ -3,7 +3,7 @@
 import { ignoring } from '../core/error.js';
 import { type Cluster, ensureObject } from '../kube/objects.js';
 import { FORMAT, isRecord } from './record.js';
-import type { Outcome } from './renew.js';
+import type { LinkOutcome } from './renew.js';
 import { formatLinkResource } from './resource/format.js';
 import { loadSecret, secretRef, updateSecret } from './secrets.js';
 import type { Consumer, LinkSpec } from './spec.js';
@@ -25,7 +25,7 @@ export async function adopt(
   access: Cluster,
   source: LinkSource,
   link: LinkSpec,
-  found: Map<Consumer, Outcome>,
+  found: Map<Consumer, LinkOutcome>,
 ): Promise<LinkSource> {
   // `link remove` deletes the Secrets, then the Link, and then the record.
   if (!isRecord(link) || link.version === FORMAT || found.size === 0) return source;

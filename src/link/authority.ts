@@ -6,7 +6,7 @@ import { deriveName } from '../kube/names.js';
 import type { Cluster } from '../kube/objects.js';
 import { parseCertificates } from '../pki/certificates.js';
 import type { LinkRef } from './names.js';
-import { explainForbidden } from './published.js';
+import { explainForbiddenSecret } from './published.js';
 import { isLinkError, probeAddress, type Remote } from './remote.js';
 import type { Renewer } from './renewers/renewer.js';
 import { loadSecret, type SecretObject, secretRef, textOf, updateSecret } from './secrets.js';
@@ -77,5 +77,5 @@ export async function followAuthority(
   const certificateAuthority = published.join('');
   if (!(await probeAddress(access, { ...pinned, certificateAuthority }).catch(() => undefined))) return undefined;
   const data = { [BUNDLE_KEY]: certificateAuthority, [PINNED_KEY]: fingerprintOf(pinned) };
-  return updateSecret(access, store, { data }).catch(explainForbidden(pinned, store.metadata));
+  return updateSecret(access, store, { data }).catch(explainForbiddenSecret(pinned, store.metadata));
 }

@@ -9,10 +9,18 @@ import { canI, canUser, type ResourceAttributes } from '../kube/reviews.js';
 import { CONTROLLER, RENEWER_NAMESPACE, repairAdvice } from './names.js';
 import { CONSUMERS } from './consumers/index.js';
 import { forbiddenError, missingError } from './published.js';
-import { accountOf, notAllowedError } from './renewers/federated.js';
+import { federatedAccountName, notAllowedError } from './renewers/federated.js';
 import type { Remote } from './remote.js';
-import type { Renewal } from './renew.js';
-import { allRightsOf, type Consumer, describeRight, hasRight, type LinkSpec, type Probe, type Right } from './spec.js';
+import type { LinkRenewal } from './renew.js';
+import {
+  allRightsOf,
+  type Consumer,
+  describeRight,
+  hasRight,
+  type LinkSpec,
+  type Probe,
+  type BoundRole,
+} from './spec.js';
 import { manifestsAdvice } from './renewers/trust.js';
 
 // What every authenticated user or service account is allowed.
@@ -42,8 +50,8 @@ export function permissionOf({ right, resource: path, ...rest }: Probe): Resourc
  * The rights that still work, asked with the consumer's own token. A consumer without probes has lost a right once it
  * has none left there.
  */
-export async function probeRights(remote: Remote, consumer: Consumer, token: Secret): Promise<Right[]> {
-  const lost: Right[] = [];
+export async function probeRights(remote: Remote, consumer: Consumer, token: Secret): Promise<BoundRole[]> {
+  const lost: BoundRole[] = [];
   for (const probe of consumer.probes ?? []) {
     const { allowed } = await remote.call(token, (session, bounds) => canI(session, permissionOf(probe), bounds));
     if (!allowed) lost.push(probe.right);
@@ -58,7 +66,7 @@ export async function probeRights(remote: Remote, consumer: Consumer, token: Sec
 }
 
 /** The error for the first of the consumer's rights that is not granted. */
-export function findLost(link: LinkSpec, consumer: Consumer, granted: readonly Right[]): KubecredError | undefined {
+export function findLost(link: LinkSpec, consumer: Consumer, granted: readonly BoundRole[]): KubecredError | undefined {
   const lost = allRightsOf(consumer).find((right) => !hasRight(granted, right));
   if (!lost) return undefined;
   const summary = `${consumer.for} in ${consumer.namespace} lacks its right ${describeRight(lost)}: the binding or the role is missing, or was changed`;
@@ -67,7 +75,7 @@ export function findLost(link: LinkSpec, consumer: Consumer, granted: readonly R
 }
 
 /** Fails unless each object that the program needs beside its Secret is there. Returns what it could not read. */
-export async function checkCompanions({ access, link }: Renewal, consumer: Consumer): Promise<string[]> {
+export async function checkCompanions({ access, link }: LinkRenewal, consumer: Consumer): Promise<string[]> {
   const { session, signal } = access;
   const unchecked: string[] = [];
   for (const object of CONSUMERS[consumer.for].companions?.({ ...link, consumer }) ?? []) {
@@ -83,7 +91,11 @@ export async function checkCompanions({ access, link }: Renewal, consumer: Consu
 export type Asker = 'controller' | 'administrator';
 
 /** The controller writes each consumer's Secret and a rolling link's record, and mints a federated link's tokens. */
-export async function checkControllerRights({ access, link }: Renewal, consumer: Consumer, by: Asker): Promise<void> {
+export async function checkControllerRights(
+  { access, link }: LinkRenewal,
+  consumer: Consumer,
+  by: Asker,
+): Promise<void> {
   const { session, signal } = access;
   const user = serviceAccountUser(link.namespace, CONTROLLER);
   // An administrator may not be allowed to ask.
@@ -96,7 +108,7 @@ export async function checkControllerRights({ access, link }: Renewal, consumer:
     if (await isRefused(permission)) throw forbiddenError(link, { namespace, name });
   }
   if (link.mode !== 'federated') return;
-  const account = { namespace: link.namespace, name: accountOf(link, consumer) };
+  const account = { namespace: link.namespace, name: federatedAccountName(link, consumer) };
   const permission = { verb: 'create', resource: 'serviceaccounts', subresource: 'token', ...account };
   if (await isRefused(permission)) throw notAllowedError(account.name);
 }

@@ -7,7 +7,7 @@ import { type Cluster, covers, describeObject, type ObjectRef } from '../kube/ob
 import { parseYaml } from '../kubeconfig/yaml.js';
 import { CONSUMERS } from './consumers/index.js';
 import { LINK_ANNOTATION, formatLinkRef, type LinkRef, NAME_LABEL, repairAdvice } from './names.js';
-import { type Schedule, scheduleAccess, stampOf } from './schedule.js';
+import { type Schedule, scheduleAccess, receiptAnnotations } from './schedule.js';
 import {
   loadSecret,
   type SecretContent,
@@ -62,7 +62,7 @@ export function forbiddenError(link: LinkRef, secret: LinkRef, evidence?: string
   return new KubecredError('link-target-forbidden', summary, { fix: repairAdvice(link), evidence });
 }
 
-export function explainForbidden(link: LinkRef, secret: LinkRef): (error: unknown) => never {
+export function explainForbiddenSecret(link: LinkRef, secret: LinkRef): (error: unknown) => never {
   return (error) => {
     throw hasCode(error, 'forbidden') ? forbiddenError(link, secret, [error.message]) : error;
   };
@@ -75,7 +75,7 @@ export function toPublished(link: LinkSpec, consumer: Consumer, secret: SecretOb
 
 export async function loadPublished(access: Cluster, link: LinkSpec, consumer: Consumer): Promise<Published> {
   const ref = secretRef(consumer);
-  const secret = await loadSecret(access, ref).catch(explainForbidden(link, consumer));
+  const secret = await loadSecret(access, ref).catch(explainForbiddenSecret(link, consumer));
   if (!secret) throw missingError(link, ref);
   if (!hasLinkAnnotation(link, secret)) throw foreignError(link, ref);
   return toPublished(link, consumer, secret);
@@ -106,7 +106,7 @@ export function renderSecret(
     [format.key(destination)]: format.render(destination, token.secret.reveal()),
   };
   const own = { [OWN_LABELS]: Object.keys(labels).join(), [OWN_KEYS]: Object.keys(data).join() };
-  return { labels, annotations: { ...annotations, ...own, ...stampOf(token, receivedAt) }, data };
+  return { labels, annotations: { ...annotations, ...own, ...receiptAnnotations(token, receivedAt) }, data };
 }
 
 /** The Secret without the labels and keys that the link wrote earlier. */
@@ -146,6 +146,6 @@ export async function publish(
   over: SecretObject,
   content: SecretContent,
 ): Promise<Published> {
-  const saved = await updateSecret(access, withoutOwn(over), content).catch(explainForbidden(link, consumer));
+  const saved = await updateSecret(access, withoutOwn(over), content).catch(explainForbiddenSecret(link, consumer));
   return toPublished(link, consumer, saved);
 }

@@ -4,9 +4,9 @@ import { deriveName } from '../kube/names.js';
 import type { Rule } from '../kube/rbac.js';
 import { CONSUMERS } from './consumers/index.js';
 import type { LinkRef } from './names.js';
-import type { Consumer, LinkSpec, Right } from './spec.js';
+import type { Consumer, LinkSpec, BoundRole } from './spec.js';
 
-export function rightOf({ metadata: { namespace }, roleRef }: BindingItem): Right {
+export function rightOf({ metadata: { namespace }, roleRef }: BindingItem): BoundRole {
   return { ...roleRef, namespace };
 }
 
@@ -38,7 +38,7 @@ export function mayCreateTokens(accounts: readonly string[]): Rule {
 
 /** A right, with the rules of its role. */
 export interface Granted {
-  readonly right: Right;
+  readonly right: BoundRole;
   readonly rules: Rule[];
 }
 

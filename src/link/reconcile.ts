@@ -7,16 +7,16 @@ import { adopt, isLinkDeleted } from './adopt.js';
 import { followAuthority, loadAuthorityStore, withAuthority } from './authority.js';
 import { type Asker, checkCompanions, checkControllerRights, findLost, probeRights } from './health.js';
 import { createServerLimiter } from './limits.js';
-import { explainForbidden, loadPublished } from './published.js';
+import { explainForbiddenSecret, loadPublished } from './published.js';
 import { checkRenewerToken, isRecord, type LinkRecord, TOKEN_KEY } from './record.js';
 import { createLinkSession, createRemote, isLinkError, type Remote } from './remote.js';
-import { type Cause, checkConsumer, type Outcome, type Renewal, renewConsumer } from './renew.js';
+import { type Cause, checkConsumer, type LinkOutcome, type LinkRenewal, renewConsumer } from './renew.js';
 import { createFederatedRenewer } from './renewers/federated.js';
 import { inspect } from './renewers/inspect.js';
 import { createStoredRenewer, mintWithRenewer } from './renewers/stored.js';
-import { isDue, ROLLING_LIFE, type Schedule, scheduleRenewer, stampOf } from './schedule.js';
+import { isDue, ROLLING_LIFE, type Schedule, scheduleRenewer, receiptAnnotations } from './schedule.js';
 import { type SecretObject, updateSecret } from './secrets.js';
-import type { Consumer, LinkSpec, Right } from './spec.js';
+import type { Consumer, LinkSpec, BoundRole } from './spec.js';
 import {
   checkApplied,
   linkDeletedError,
@@ -28,7 +28,7 @@ import {
 } from './store.js';
 import { parseBoundToken } from './token.js';
 
-export interface ReconcileOptions extends Pick<Renewal, 'verify' | 'early'> {
+export interface ReconcileOptions extends Pick<LinkRenewal, 'verify' | 'early'> {
   /** Write nothing, and report what would need writing. */
   readonly readOnly?: boolean;
   /** With `verify`, also check the controller's rights, and the objects beside each consumer's Secret. */
@@ -40,7 +40,7 @@ export interface ReconcileOptions extends Pick<Renewal, 'verify' | 'early'> {
 
 export interface ConsumerState extends Consumer {
   /** The rights that the remote was seen to grant. */
-  readonly granted?: Right[];
+  readonly granted?: BoundRole[];
   readonly schedule?: Schedule;
   /** That of its Secret. */
   readonly resourceVersion?: string;
@@ -85,8 +85,8 @@ async function rollRenewer(
   const [{ renewer }, schedule] = [link, renewerSchedule(record, link)];
   if (renewer.mode !== 'rolling' || (schedule && !isDue(schedule, clock.now()) && !isRequested)) return undefined;
   const token = await mintWithRenewer(remote, link, { ...renewer, boundTo: renewer.handle, duration: ROLLING_LIFE });
-  const content = { annotations: stampOf(token, clock.now()), data: { [TOKEN_KEY]: token.secret.reveal() } };
-  const saved = await updateSecret(access, record, content).catch(explainForbidden(link, link));
+  const content = { annotations: receiptAnnotations(token, clock.now()), data: { [TOKEN_KEY]: token.secret.reveal() } };
+  const saved = await updateSecret(access, record, content).catch(explainForbiddenSecret(link, link));
   return { record: saved, link: { ...link, token: token.secret } };
 }
 
@@ -116,8 +116,8 @@ async function reconcileSpec(
     if (!isRefusal(error)) throw error;
     problems.push(error);
   };
-  const found = new Map<Consumer, Outcome>();
-  const grants = new Map<Consumer, Right[]>();
+  const found = new Map<Consumer, LinkOutcome>();
+  const grants = new Map<Consumer, BoundRole[]>();
   const unchecked: string[] = [];
   let [source, link, rolled, hasNewAuthority] = [first, pinned, false, false];
   let { remote } = options;
@@ -136,7 +136,7 @@ async function reconcileSpec(
       const next = await rollRenewer(access, remote, source.record, link, early === 'requested').catch(note);
       if (next) [source, link, rolled] = [{ ...source, record: next.record }, next.link, true];
     }
-    const renewer: Renewal['renewer'] = isRecord(link)
+    const renewer: LinkRenewal['renewer'] = isRecord(link)
       ? createStoredRenewer(remote, link)
       : createFederatedRenewer(access, remote, link);
     const saved =

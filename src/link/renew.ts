@@ -13,7 +13,7 @@ import type { Consumer, LinkSpec } from './spec.js';
 export type Cause = 'missing' | 'superseded' | 'expired' | 'due' | 'rejected' | 'requested' | 'along' | 'edited';
 
 /** Work on one link. */
-export interface Renewal {
+export interface LinkRenewal {
   readonly access: Cluster;
   readonly link: LinkSpec;
   readonly renewer: Renewer;
@@ -25,7 +25,7 @@ export interface Renewal {
   checkCurrent(): Promise<void>;
 }
 
-export interface Outcome {
+export interface LinkOutcome {
   readonly published: Published;
   /** Set if the Secret was written. */
   readonly cause?: Cause;
@@ -33,7 +33,7 @@ export interface Outcome {
 
 const ATTEMPTS = 3;
 
-async function findCause(renewal: Renewal, consumer: Consumer, published: Published): Promise<Cause | undefined> {
+async function findCause(renewal: LinkRenewal, consumer: Consumer, published: Published): Promise<Cause | undefined> {
   const { access, link, renewer, verify, early } = renewal;
   const { token, schedule } = published;
   const now = access.session.host.clock.now();
@@ -49,7 +49,7 @@ async function findCause(renewal: Renewal, consumer: Consumer, published: Publis
 }
 
 /** Leaves a fresh token alone, and otherwise writes once, with a token that the remote has accepted. */
-export async function renewConsumer(renewal: Renewal, consumer: Consumer, first: Published): Promise<Outcome> {
+export async function renewConsumer(renewal: LinkRenewal, consumer: Consumer, first: Published): Promise<LinkOutcome> {
   const { access, link, renewer } = renewal;
   for (let attempt = 1, published = first; ; attempt++) {
     const cause = await findCause(renewal, consumer, published);
@@ -70,7 +70,11 @@ export async function renewConsumer(renewal: Renewal, consumer: Consumer, first:
 }
 
 /** Fails if the consumer cannot log in with what it has. Writes nothing. */
-export async function checkConsumer(renewal: Renewal, consumer: Consumer, published: Published): Promise<Outcome> {
+export async function checkConsumer(
+  renewal: LinkRenewal,
+  consumer: Consumer,
+  published: Published,
+): Promise<LinkOutcome> {
   const { access, link, renewer } = renewal;
   const cause = await findCause(renewal, consumer, published);
   if (cause) checkMutable(link, published);

@@ -9,7 +9,7 @@ import type { KubeObject } from '../kube/watch.js';
 import type { LinkState } from './reconcile.js';
 import { isRecord } from './record.js';
 import { resourceRef } from './resource/format.js';
-import { allRightsOf, rightSchema } from './spec.js';
+import { allRightsOf, boundRoleSchema } from './spec.js';
 
 const text = v.optional(v.string());
 
@@ -34,7 +34,7 @@ const targetsSchema = v.array(
     expiresAt: text,
     renewAt: text,
     /** Absent if they are not known. */
-    rights: v.optional(v.array(rightSchema)),
+    rights: v.optional(v.array(boundRoleSchema)),
   }),
 );
 
@@ -49,7 +49,7 @@ const reportSchema = v.object({
 const observedGeneration = v.optional(v.pipe(v.number(), v.integer()));
 const condition = { reason: text, message: text, observedGeneration, lastTransitionTime: text };
 
-export const statusSchema = v.object({
+export const linkStatusSchema = v.object({
   observedGeneration,
   conditions: v.optional(v.array(v.object({ type: v.string(), status: v.string(), ...condition }))),
   ...fields,
@@ -107,8 +107,8 @@ export function reportOf({ source, link, consumers, renewer, problem, unchecked 
   };
 }
 
-export function parseStatus({ status }: KubeObject): v.InferOutput<typeof statusSchema> {
-  return v.is(statusSchema, status) ? status : {};
+export function parseStatus({ status }: KubeObject): v.InferOutput<typeof linkStatusSchema> {
+  return v.is(linkStatusSchema, status) ? status : {};
 }
 
 /** `link-handle-gone` is `HandleGone`. */

@@ -26,7 +26,7 @@ function hashOf(token: BoundToken): string {
 }
 
 /** Annotations to write with the token, so that its life is counted from receipt and the remote's clock does not matter. */
-export function stampOf(token: BoundToken, receivedAt: number): Labels {
+export function receiptAnnotations(token: BoundToken, receivedAt: number): Labels {
   return {
     [RECEIVED_AT]: new Date(receivedAt).toISOString(),
     [EXPIRES_AT]: new Date(receivedAt + token.lifetime).toISOString(),

@@ -10,7 +10,7 @@ export const RENEWER_MODES = ['anchor', 'rolling', 'federated'] as const;
 export const MAX_CONSUMERS = 32;
 
 /** One role, bound in one namespace of the remote or, without `namespace`, in all. */
-export const rightSchema = v.strictObject({
+export const boundRoleSchema = v.strictObject({
   kind: v.picklist(['Role', 'ClusterRole']),
   name: named('segment'),
   namespace: v.optional(named('label')),
@@ -20,7 +20,7 @@ export const rightSchema = v.strictObject({
 
 /** A permission that only `right` gives. Asking for it shows whether the binding still works. */
 const probeSchema = v.strictObject({
-  right: rightSchema,
+  right: boundRoleSchema,
   verb: v.string(),
   group: v.string(),
   resource: v.string(),
@@ -40,17 +40,17 @@ export const consumerSchema = v.strictObject({
   remoteNamespace: named('label'),
   /** An existing account, in place of a dedicated worker. */
   serviceAccount: v.optional(named('subdomain')),
-  rights: v.array(rightSchema),
+  rights: v.array(boundRoleSchema),
   // `apply` works out the rest from the remote's roles.
   /** Roles that the program needs beside its rights. */
-  extraRights: v.optional(v.array(rightSchema)),
+  extraRights: v.optional(v.array(boundRoleSchema)),
   probes: v.optional(v.array(probeSchema)),
   /** Needs of the program that its rights do not meet. */
   warnings: v.optional(v.array(v.string())),
 });
 
 export type RenewerMode = (typeof RENEWER_MODES)[number];
-export type Right = Readonly<v.InferOutput<typeof rightSchema>>;
+export type BoundRole = Readonly<v.InferOutput<typeof boundRoleSchema>>;
 export type Probe = Readonly<v.InferOutput<typeof probeSchema>>;
 export type Consumer = Readonly<v.InferOutput<typeof consumerSchema>>;
 
@@ -80,19 +80,19 @@ export function findConsumer<T extends Consumer>(among: readonly T[] | undefined
   return among?.find((candidate) => consumerKey(candidate) === consumerKey(like) && candidate.for === like.for);
 }
 
-export function describeRight({ kind, name, namespace, allows }: Right): string {
+export function describeRight({ kind, name, namespace, allows }: BoundRole): string {
   return `${kind}/${name} ${namespace ? `in ${namespace}` : 'cluster-wide'}${allows ? ` (${allows})` : ''}`;
 }
 
-export function hasRight(among: readonly Right[], { kind, name, namespace }: Right): boolean {
+export function hasRight(among: readonly BoundRole[], { kind, name, namespace }: BoundRole): boolean {
   return among.some((right) => right.kind === kind && right.name === name && right.namespace === namespace);
 }
 
-export function allRightsOf({ rights, extraRights = [] }: Consumer): Right[] {
+export function allRightsOf({ rights, extraRights = [] }: Consumer): BoundRole[] {
   return [...rights, ...extraRights];
 }
 
-export function uniqueRights(rights: readonly Right[]): Right[] {
+export function uniqueRights(rights: readonly BoundRole[]): BoundRole[] {
   return [...new Map(rights.map((right) => [describeRight(right), right])).values()];
 }
 
@@ -101,10 +101,10 @@ export function rightsKey({ rights }: Consumer): string {
   return rights.map(describeRight).sort().join();
 }
 
-export function rightsOf({ roles = [], clusterRoles = [], clusterWide }: Grants, namespace: string): Right[] {
+export function rightsOf({ roles = [], clusterRoles = [], clusterWide }: Grants, namespace: string): BoundRole[] {
   return [
-    ...roles.map((name): Right => ({ kind: 'Role', name, namespace })),
-    ...clusterRoles.map((name): Right => ({ kind: 'ClusterRole', name, ...(!clusterWide && { namespace }) })),
+    ...roles.map((name): BoundRole => ({ kind: 'Role', name, namespace })),
+    ...clusterRoles.map((name): BoundRole => ({ kind: 'ClusterRole', name, ...(!clusterWide && { namespace }) })),
   ];
 }
 
@@ -143,7 +143,7 @@ export function canonicalFields(spec: LinkSpec): Readonly<Record<string, string>
 }
 
 /** Who gets what. Remotes store it, so it must never change. The CA is left out, since a repair takes the context's. */
-export function digestOf(spec: LinkSpec): string {
+export function digestOfSpec(spec: LinkSpec): string {
   const text = JSON.stringify([spec.namespace, spec.name, canonicalFields(spec)]);
   return createHash('sha256').update(text).digest('hex');
 }

@@ -12,7 +12,7 @@ import { sleep } from '../core/wait.js';
 import { type Reservation, reserveWrite } from '../core/write.js';
 import { keepBackup } from '../credentials/backup.js';
 import { loadReplaced } from '../issue/private-file.js';
-import { type Change, editYaml, notEditable } from '../kubeconfig/edit.js';
+import { type YamlEdit, editYaml, notEditable } from '../kubeconfig/edit.js';
 import { decodeKubeconfig, type Entry, type KubeconfigFile, parseKubeconfig } from '../kubeconfig/parse.js';
 import type { UserFields } from '../kubeconfig/schema.js';
 import { toBase64 } from '../kubeconfig/write.js';
@@ -57,19 +57,19 @@ export function interruptedPaths({ extensions }: UserFields): Partial<PemPair> |
   return mark.success ? mark.output : undefined;
 }
 
-function pathIn({ name }: Entry<UserFields>, ...steps: Change['path']): Change['path'] {
+function pathIn({ name }: Entry<UserFields>, ...steps: YamlEdit['path']): YamlEdit['path'] {
   return ['users', { name }, 'user', ...steps];
 }
 
 /** Removes `from`, and sets `to`. kubectl refuses an entry that has both. */
-function swap(user: Entry<UserFields>, from: string, to: string, value: string): Change[] {
+function swap(user: Entry<UserFields>, from: string, to: string, value: string): YamlEdit[] {
   return [
     { path: pathIn(user, from), remove: true },
     { path: pathIn(user, to), set: value },
   ];
 }
 
-function planInterim(user: Entry<UserFields>, pair: PemPair): Change[] {
+function planInterim(user: Entry<UserFields>, pair: PemPair): YamlEdit[] {
   const inFiles = PAIR_FIELDS.filter((field) => user.fields[field]);
   const paths = Object.fromEntries(inFiles.map((field) => [field, user.fields[field]]));
   const item = { name: EXTENSION, extension: { version: 1, ...paths } };
@@ -82,7 +82,7 @@ function planInterim(user: Entry<UserFields>, pair: PemPair): Change[] {
 }
 
 /** Undoes {@link planInterim}. */
-function planRestoration(user: Entry<UserFields>): Change[] {
+function planRestoration(user: Entry<UserFields>): YamlEdit[] {
   const paths = interruptedPaths(user.fields);
   if (!paths) return [];
   const mark = user.fields.extensions.length > 1 ? [{ name: EXTENSION }] : [];
@@ -98,7 +98,7 @@ interface Text {
 }
 
 /** An anchor can carry a change to other entries, so the result is read back. */
-function edit(before: Text, name: string, plan: (user: Entry<UserFields>) => Change[]): Text {
+function edit(before: Text, name: string, plan: (user: Entry<UserFields>) => YamlEdit[]): Text {
   const { file, users } = before.config;
   const user = users.get(name);
   const changes = user ? plan(user) : [];
@@ -118,7 +118,7 @@ function edit(before: Text, name: string, plan: (user: Entry<UserFields>) => Cha
 async function planWrites({ user, fields, files, pair }: Replacement): Promise<Write[]> {
   const { file, name } = user;
   const inFiles = [...files].map(([path, content]) => ({ file: path, content: Buffer.from(content) }));
-  const changes = Object.entries(fields).map(([field, set]): Change => ({ path: pathIn(user, field), set }));
+  const changes = Object.entries(fields).map(([field, set]): YamlEdit => ({ path: pathIn(user, field), set }));
   if (changes.length === 0 && files.size === 1 && !interruptedPaths(user.fields)) return inFiles;
 
   const { text, encoding } = decodeKubeconfig(await loadReplaced(file), file);

@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, s
 import { createServer } from 'node:net';
 import { describe, expect, test } from 'vitest';
 import { CLI, createExecPlugin, findProgram, listen, stdoutOf, until } from '../../lab/index.js';
-import { detectShell, formatExport } from '../../src/cli/agent/shell.js';
+import { detectShell, formatAssignment } from '../../src/cli/agent/shell.js';
 import { openSession } from '../../src/client/open.js';
 import { loadUpstream } from '../../src/kubeconfig/marker.js';
 import { owned, testScratch } from '../support/fixtures.js';
@@ -335,7 +335,7 @@ describe('env', () => {
     const env = process.platform === 'linux' ? { SHELL: '/usr/bin/fish' } : {};
     const file = await stdoutOf(scratch.run('bash', ['-c', script, 'bash', dir], { env }));
     expect([file, existsSync(scratch.path('ran'))]).toEqual([`${dir}/kubecred/config`, false]);
-    expect(formatExport('fish', 'K', `a'b\\$c`)).toBe(`set -gx K 'a\\'b\\\\$c';`);
-    expect(formatExport('powershell', 'K', `a'b\u2019$c`)).toBe(`$env:K = 'a''b\u2019\u2019$c'`);
+    expect(formatAssignment('fish', 'K', `a'b\\$c`)).toBe(`set -gx K 'a\\'b\\\\$c';`);
+    expect(formatAssignment('powershell', 'K', `a'b\u2019$c`)).toBe(`$env:K = 'a''b\u2019\u2019$c'`);
   });
 });

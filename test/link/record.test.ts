@@ -9,7 +9,7 @@ import { planAccess, planWorker } from '../../src/link/admin/plan-remote.js';
 import { baseName, deriveLinkId } from '../../src/link/names.js';
 import { createServerLimiter } from '../../src/link/limits.js';
 import { checkRenewerToken, formatRecord, parseRecord } from '../../src/link/record.js';
-import { accountOf } from '../../src/link/renewers/federated.js';
+import { federatedAccountName } from '../../src/link/renewers/federated.js';
 import { encodeData } from '../../src/link/secrets.js';
 import { fc } from '../support/property.js';
 
@@ -113,7 +113,7 @@ describe('format 2', () => {
     const objects = [planWorker(link, consumer), ...planAccess(link, consumer), ...planControllerObjects(link)];
     expect([
       ...new Set(objects.map(({ metadata }) => metadata.name)),
-      accountOf(link, consumer),
+      federatedAccountName(link, consumer),
     ]).toMatchInlineSnapshot(`
       [
         "kubecred-east-argocd-4ab1828cc7",

@@ -6,7 +6,7 @@ import { loadLinkFiles } from '../../src/link/admin/files.js';
 import { planCrd } from '../../src/link/controller/crd.js';
 import { formatLinkResource } from '../../src/link/resource/format.js';
 import { parseLinkResource } from '../../src/link/resource/parse.js';
-import { digestOf } from '../../src/link/spec.js';
+import { digestOfSpec } from '../../src/link/spec.js';
 import { createAuthority } from '../../src/pki/create.js';
 import { testScratch } from '../support/fixtures.js';
 import { fc } from '../support/property.js';
@@ -125,9 +125,9 @@ describe('a Link', () => {
   it('has the digest that remotes hold, in any order and spelling', () => {
     const rights = ['cart', 'shop'].map((namespace) => ({ clusterRole: 'admin', namespaces: [namespace] }));
     expect(
-      digestOf(read(withConsumer({ rights, duration: '24h' }, { server: 'https://EAST.example.com:6443/' }))),
-    ).toBe(digestOf(read(LINK)));
-    expect(digestOf(read(LINK))).toMatchInlineSnapshot(
+      digestOfSpec(read(withConsumer({ rights, duration: '24h' }, { server: 'https://EAST.example.com:6443/' }))),
+    ).toBe(digestOfSpec(read(LINK)));
+    expect(digestOfSpec(read(LINK))).toMatchInlineSnapshot(
       `"a824eba2ea1722d07343acb021f7f0449d8179240a7b362f775a3e590c819552"`,
     );
   });

@@ -1,7 +1,15 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { unsignedJwt } from '../../lab/index.js';
 import { createLimiter } from '../../src/link/limits.js';
-import { DAY, HOUR, isDue, isHalfwayDue, scheduleAccess, scheduleRenewer, stampOf } from '../../src/link/schedule.js';
+import {
+  DAY,
+  HOUR,
+  isDue,
+  isHalfwayDue,
+  scheduleAccess,
+  scheduleRenewer,
+  receiptAnnotations,
+} from '../../src/link/schedule.js';
 import { findToken } from '../../src/link/token.js';
 import { fc } from '../support/property.js';
 
@@ -24,7 +32,7 @@ describe('the schedule', () => {
     fc.assert(
       fc.property(lifetimes, fc.integer({ min: -400, max: 400 }), (lifetime, skewDays) => {
         const token = tokenOf(NOW + skewDays * DAY, lifetime);
-        const schedule = scheduleAccess(token, stampOf(token, NOW));
+        const schedule = scheduleAccess(token, receiptAnnotations(token, NOW));
         expect(schedule.expiresAt).toBe(NOW + lifetime);
         expect([0, 0.449, 0.5].map((part) => isDue(schedule, NOW + part * lifetime))).toEqual([false, false, true]);
       }),
@@ -38,7 +46,10 @@ describe('the schedule', () => {
 
   it("goes by the token's own dates if the stamp is another token's, or is no date", () => {
     const old = tokenOf(NOW - 30 * DAY, DAY);
-    for (const stamp of [stampOf(tokenOf(NOW, DAY), NOW), { ...stampOf(old, NOW), 'kubecred/received-at': 'soon' }]) {
+    for (const stamp of [
+      receiptAnnotations(tokenOf(NOW, DAY), NOW),
+      { ...receiptAnnotations(old, NOW), 'kubecred/received-at': 'soon' },
+    ]) {
       expect(scheduleAccess(old, stamp).expiresAt).toBe(NOW - 29 * DAY);
     }
   });

@@ -18,9 +18,9 @@ import { findExposure } from '../../gateway/sandbox/views.js';
 import { findLimitedFile } from '../../gateway/shell.js';
 import { checkListable, locateKubeconfig } from '../../kubeconfig/locate.js';
 import type { CliOptions } from '../flags.js';
-import { note, print, warn } from '../output.js';
+import { note, print, noteWarning } from '../output.js';
 import { needAgent, syncAndWarn } from './client.js';
-import { detectShell, envCommand, formatExport, formatUnset, type Shell } from './shell.js';
+import { detectShell, envCommand, formatAssignment, formatUnset, type Shell } from './shell.js';
 
 export interface EnvFlags extends PolicyFlags {
   readonly shell?: Shell;
@@ -73,7 +73,7 @@ function formatRestore(shell: Shell, host: Host, paths: AgentPaths): string {
   ];
   const [usual] = locateKubeconfig(undefined, { ...host, env: { ...host.env, KUBECONFIG: undefined } }).paths;
   const isUsual = restored.every((path) => path === usual);
-  return isUsual ? formatUnset(shell, 'KUBECONFIG') : formatExport(shell, 'KUBECONFIG', restored.join(delimiter));
+  return isUsual ? formatUnset(shell, 'KUBECONFIG') : formatAssignment(shell, 'KUBECONFIG', restored.join(delimiter));
 }
 
 /**
@@ -87,7 +87,7 @@ export function blockShell(shell: Shell = detectShell()): void {
     writePrivate(blocked, 'apiVersion: v1\nkind: Config\ncurrent-context: kubecred-agent-env-failed\n');
   });
   const failure = shell === 'powershell' || shell === 'pwsh' ? '' : '\nfalse';
-  print(formatExport(shell, 'KUBECONFIG', blocked) + failure);
+  print(formatAssignment(shell, 'KUBECONFIG', blocked) + failure);
   note(
     `This shell gets no login until that is fixed. To go back to your own kubeconfig:\n  ${envCommand(shell, '--unset')}`,
   );
@@ -106,7 +106,7 @@ function stayInRun(
     );
   }
   note('Inside kubecred run, this shell is limited to what that gave it, so KUBECONFIG stays there.');
-  print(formatExport(shell, 'KUBECONFIG', file));
+  print(formatAssignment(shell, 'KUBECONFIG', file));
 }
 
 export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
@@ -137,8 +137,8 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
     const fix = `To leave its limits first:\n  ${envCommand(shell, '--no-limits')}`;
     if (app) throw usageError('this shell is limited, and the app would not be', `Give the app limits too. ${fix}`);
     // Or a start-up file would lift the limits in every subshell.
-    warn(`this shell is limited, so KUBECONFIG stays as it is. ${fix}`);
-    return print(formatExport(shell, 'KUBECONFIG', locateKubeconfig(undefined, host).paths.join(delimiter)));
+    noteWarning(`this shell is limited, so KUBECONFIG stays as it is. ${fix}`);
+    return print(formatAssignment(shell, 'KUBECONFIG', locateKubeconfig(undefined, host).paths.join(delimiter)));
   }
   if (folder) ensureParent(folder);
   await syncAndWarn(agent, options);
@@ -149,7 +149,7 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
   if (differs) return note('So this shell keeps its own kubeconfig.');
   if (!app && !isLimited(limits)) {
     if (limitedFile) await leave(host, paths).then(() => agent.ask('sync', {}));
-    return print(formatExport(shell, 'KUBECONFIG', paths.kubeconfig));
+    return print(formatAssignment(shell, 'KUBECONFIG', paths.kubeconfig));
   }
   const grant = (): Promise<Output<'grant'>> => agent.ask('grant', { app, shell: limitedFile, limits, dropsLimits });
   const granted = await (app ? writeUnseen(dirname(app.file), host, grant) : grant());
@@ -158,5 +158,5 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
     note(`${holder} has the limits ${granted.flags}. They stay until you give --no-limits.`);
   else if (granted.hadFlags) note(`${holder} had the limits ${granted.hadFlags}. It has none from here on.`);
   if (app) note('The app can change this kubeconfig, so do not give it to a kubectl outside the app.');
-  print(formatExport(shell, 'KUBECONFIG', granted.file));
+  print(formatAssignment(shell, 'KUBECONFIG', granted.file));
 }

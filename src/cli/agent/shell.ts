@@ -23,7 +23,7 @@ export function detectShell(
 }
 
 /** A statement that sets a variable to exactly `value`, whatever that holds. */
-export function formatExport(shell: Shell, name: string, value: string): string {
+export function formatAssignment(shell: Shell, name: string, value: string): string {
   if (shell === 'fish') return `set -gx ${name} '${value.replace(/[\\']/g, '\\$&')}';`;
   if (shell === 'powershell' || shell === 'pwsh') return `$env:${name} = ${powershellQuote(value)}`;
   return `export ${name}='${value.replaceAll("'", `'\\''`)}'`;

@@ -7,7 +7,7 @@ import { listNames, quote } from '../../core/text.js';
 import { findAgent } from '../../gateway/agent/control-client.js';
 import { locateAgent } from '../../gateway/agent/state.js';
 import {
-  addressOf,
+  normalizeServer,
   describeCluster,
   findGuards,
   loadGuards,
@@ -82,7 +82,7 @@ export async function unlock(options: CliOptions, duration: number): Promise<voi
   const from = shell.clock.now();
   const added = {
     context,
-    server: addressOf(endpoint.server),
+    server: normalizeServer(endpoint.server),
     guards: found.map((each) => each.context),
     from,
     until: from + duration,

@@ -5,7 +5,7 @@ import { checkName } from '../../kube/names.js';
 import { errorFields, type Log } from '../../link/controller/log.js';
 import { checkInstallation, DEFAULT_IMAGE, planController } from '../../link/controller/manifests.js';
 import { type ControllerOptions, runController, runOnce } from '../../link/controller/run.js';
-import { type ListenAddress, parseListenAddress } from '../../link/controller/server.js';
+import { type MetricsAddress, parseListenAddress } from '../../link/controller/server.js';
 import { checkAllowedHost } from '../../link/guard.js';
 import { addExamples, connectOptions, duration, repeated } from '../flags.js';
 import { addNamespaceFlag, type NamespaceFlags, withControlPlane } from '../link/clusters.js';
@@ -14,7 +14,7 @@ import { print } from '../output.js';
 
 interface Flags extends NamespaceFlags {
   readonly once?: boolean;
-  readonly listen?: ListenAddress;
+  readonly listen?: MetricsAddress;
   readonly allowHost?: string[];
   readonly checkInterval?: number;
 }

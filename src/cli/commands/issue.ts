@@ -13,7 +13,7 @@ import { formatYaml } from '../../kubeconfig/write.js';
 import { addExamples, connectOptions, duration, repeated, single } from '../flags.js';
 import { interruptible } from '../interrupt.js';
 import { addOutputFlags, outOf, printGrant, printKubeconfig, printPlan, printWarnings } from '../issued.js';
-import { defineList, defineRevoke } from '../issue-records.js';
+import { defineIssueList, defineRevoke } from '../issue-records.js';
 import { print } from '../output.js';
 
 /** A repeatable flag is singular, and its option plural. */
@@ -152,6 +152,6 @@ export function define(command: Command): void {
     'kubecred issue kubelet-client --out pki --ca-cert ca.crt --ca-key ca.key',
   );
 
-  defineList(command.command('list'));
+  defineIssueList(command.command('list'));
   defineRevoke(command.command('revoke'));
 }

@@ -23,10 +23,10 @@ import {
 } from '../link/clusters.js';
 import { addPlanFlags, approve, ask, renewerOption } from '../link/consent.js';
 import { defineExport } from '../link/export.js';
-import { defineList } from '../link/list.js';
+import { defineLinkList } from '../link/list.js';
 import { defineManifests } from '../link/manifests.js';
 import { describeConsumer, printApplied } from '../link/render.js';
-import { note, print, warn } from '../output.js';
+import { note, print, noteWarning } from '../output.js';
 
 function defineRenew(command: Command): void {
   addNamespaceFlag(command)
@@ -69,7 +69,7 @@ function defineRekey(command: Command, repair: boolean): Command {
           printApplied(await applyPlan(admins, plan), repair ? 'is repaired' : 'is rotated');
           const accounts = plan.draft.consumers.flatMap(({ serviceAccount }) => serviceAccount ?? []);
           if (accounts.length > 0) {
-            warn(
+            noteWarning(
               `A token of ${listNames(accounts)} that was minted in another way lasts until that account is deleted.`,
             );
           }
@@ -98,7 +98,7 @@ function defineRemove(command: Command): void {
         const source = await loadSource(controlPlane, link);
         const remote = flags.keepRemote ? undefined : await remotes.of(() => specOf(source));
         const removal = await planRemoval(controlPlane, remote, source);
-        removal.warnings.forEach(warn);
+        removal.warnings.forEach(noteWarning);
         if (!flags.yes) {
           for (const object of removal.remote) note(`On the remote: ${describeObject(object)}`);
           for (const object of removal.controlPlane) note(`On the control plane: ${describeObject(object)}`);
@@ -137,7 +137,7 @@ export function define(command: Command): void {
   defineAdd(command.command('add'));
   defineExport(command.command('export'));
   defineManifests(command.command('manifests'));
-  defineList(command.command('list'));
+  defineLinkList(command.command('list'));
   defineRenew(command.command('renew'));
   addExamples(
     defineRekey(command.command('rotate'), false).description(

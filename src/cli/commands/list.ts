@@ -5,7 +5,7 @@ import { createHost } from '../../core/host.js';
 import { printable, quote, shellCommand } from '../../core/text.js';
 import { type contextListSchema, type ListedContext, listContexts } from '../../renew/list.js';
 import { addExamples, connectOptions, formatOption } from '../flags.js';
-import { type Colors, colorsFor, formatTable, note, print, printJson, warn } from '../output.js';
+import { type Colors, colorsFor, formatTable, note, print, printJson, noteWarning } from '../output.js';
 import { loadSourceKubeconfig } from '../source-kubeconfig.js';
 
 const HEADINGS = ['CURRENT', 'NAME', 'METHOD', 'IDENTITY', 'EXPIRES', 'RENEWS ITSELF', 'SECRET IN FILE'];
@@ -41,7 +41,7 @@ function printAdvice(contexts: readonly ListedContext[], kubeconfig: string | un
   const command = (...words: string[]): string =>
     `  ${shellCommand('kubecred', ...words, ...(kubeconfig ? ['--kubeconfig', kubeconfig] : []))}`;
   const broken = contexts.filter(({ problem }) => problem);
-  for (const { name, problem } of broken.slice(0, MOST_PROBLEMS)) warn(`${quote(name)}: ${problem?.message}`);
+  for (const { name, problem } of broken.slice(0, MOST_PROBLEMS)) noteWarning(`${quote(name)}: ${problem?.message}`);
   if (broken.length > 0) note(`To see how to repair what is broken:\n${command('doctor', '--all', '--offline')}`);
   const [first, ...others] = contexts.filter(({ expiry }) => expiry);
   if (!first) return;

@@ -11,7 +11,7 @@ import { chooseDue, type Outcome, renewContext } from '../../renew/renew.js';
 import { confirm } from '../confirm.js';
 import { addExamples, type CliOptions, connectOptions, duration } from '../flags.js';
 import { interruptible } from '../interrupt.js';
-import { note, print, printError, warn } from '../output.js';
+import { note, print, printError, noteWarning } from '../output.js';
 import { loadSourceKubeconfig } from '../source-kubeconfig.js';
 
 interface Flags {
@@ -39,7 +39,7 @@ function printOutcome(context: string, outcome: Outcome): void {
     print(`Renewed the ${outcome.what} of ${name}. It expires ${formatMoment(outcome.expiresAt, Date.now())}.`);
     for (const file of outcome.files) note(`Wrote ${printable(file)}`);
     for (const backup of outcome.backups) note(`Kept a backup in ${printable(backup)}`);
-    for (const warning of outcome.warnings) warn(printableLines(warning));
+    for (const warning of outcome.warnings) noteWarning(printableLines(warning));
   } else if (outcome.kind === 'not-due') {
     note(`${name} is not due: it expires ${formatMoment(outcome.expiresAt, Date.now())}.`);
   } else if (outcome.kind === 'renews-itself') {

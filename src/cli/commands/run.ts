@@ -7,7 +7,7 @@ import { type Ending, endAs, runChild } from '../child.js';
 import { formatChanges } from '../changes.js';
 import { addExamples, connectOptions, repeated, single } from '../flags.js';
 import { INTERRUPTS } from '../interrupt.js';
-import { note, printError, printWarning, warn } from '../output.js';
+import { note, printError, printWarning, noteWarning } from '../output.js';
 import { addPolicyFlags } from '../policy-flags.js';
 import { runSandboxed } from '../sandboxed-child.js';
 
@@ -33,11 +33,12 @@ function saveLearnt(learner: NonNullable<PreparedRun['learner']>, ending: Ending
   const succeeded = 'code' in ending && ending.code === 0;
   const learnt = learner.save(succeeded);
   const file = printable(learner.file);
-  if (!learnt) return warn(`The command ${succeeded ? 'sent no request' : 'failed'}, so ${file} was not changed.`);
+  if (!learnt)
+    return noteWarning(`The command ${succeeded ? 'sent no request' : 'failed'}, so ${file} was not changed.`);
   const count = learnt.roles.flatMap(({ rules }) => rules).length;
   note(`Wrote ${count} ${count === 1 ? 'rule' : 'rules'} to ${file}. To check them, run the job again with --rules.`);
   for (const text of learnt.notes) note(text);
-  if (!succeeded) warn('The command failed, so the rules may be incomplete.');
+  if (!succeeded) noteWarning('The command failed, so the rules may be incomplete.');
 }
 
 async function run(words: readonly string[], options: RunOptions): Promise<Ending> {
@@ -49,7 +50,7 @@ async function run(words: readonly string[], options: RunOptions): Promise<Endin
     prepared = await prepareRun(words, options, interrupted.signal);
     interrupted.signal.throwIfAborted();
     const { variables, sandboxed, learner, warnings } = prepared;
-    for (const warning of warnings) warn(warning);
+    for (const warning of warnings) noteWarning(warning);
     const ending = await (sandboxed ? runSandboxed(sandboxed) : runChild(words, { ...process.env, ...variables }));
     if (learner) saveLearnt(learner, ending);
     return ending;

@@ -7,7 +7,7 @@ import type { Part } from '../../link/admin/link-plan.js';
 import type { LinkPlan } from '../../link/admin/link-plan.js';
 import { CONSUMER_NAMES } from '../../link/consumers/names.js';
 import { addExamples, duration, repeated } from '../flags.js';
-import { note, print, warn } from '../output.js';
+import { note, print, noteWarning } from '../output.js';
 import { addRemoteFlags, type RemoteFlags, withClusters } from './clusters.js';
 import { addPlanFlags, addRightsFlag, approve, renewerOption } from './consent.js';
 import { describeChange, printAdvice, printApplied } from './render.js';
@@ -37,7 +37,7 @@ function printDryRun({ remote, controlPlane, warnings, questions }: LinkPlan): v
   print([...documents(remote, 'the remote'), ...documents(controlPlane, 'the control plane')].join('---\n').trimEnd());
   for (const object of [...remote.stale, ...controlPlane.stale])
     note(`It would ${describeChange({ action: 'delete', object })}.`);
-  [...warnings, ...questions].forEach(warn);
+  [...warnings, ...questions].forEach(noteWarning);
   note('This was a dry run: nothing was created or minted.');
 }
 

@@ -11,7 +11,7 @@ import type { LinkPlan } from '../../link/admin/link-plan.js';
 import { removeLink } from '../../link/admin/remove.js';
 import { type LinkSpec, normalizeServer } from '../../link/spec.js';
 import { addExamples, formatOption, repeated } from '../flags.js';
-import { note, print, printError, printJson, warn } from '../output.js';
+import { note, print, printError, printJson, noteWarning } from '../output.js';
 import {
   addRemoteFlags,
   failAlone,
@@ -77,7 +77,7 @@ async function applyLinks(
   const { verifyAddress, checkRights } = flags;
   // A link that could not be read would look like one that was taken out.
   const canPrune = flags.prune && !process.exitCode;
-  if (flags.prune && !canPrune) warn('Nothing is pruned while a file has an error.');
+  if (flags.prune && !canPrune) noteWarning('Nothing is pruned while a file has an error.');
   const plan = async (link: LinkSpec): Promise<{ admins: Admins; plan: LinkPlan }> => {
     const admins = { controlPlane, remote: await remotes.of(() => link) };
     return { admins, plan: await planApply(admins, link, { verifyAddress, checkRights }) };
@@ -94,7 +94,7 @@ async function applyLinks(
   if (flags.output === 'json') return printJson(summary);
   for (const one of plans) {
     print(formatPlan(one));
-    if (hasChanges(one)) [...one.warnings, ...one.questions].forEach(warn);
+    if (hasChanges(one)) [...one.warnings, ...one.questions].forEach(noteWarning);
   }
   prunings.forEach(printPruning);
   if (flags.dryRun) return note('This was a dry run: nothing was changed or minted.');

@@ -3,7 +3,7 @@ import { hasChanges } from '../../link/admin/plan.js';
 import type { LinkPlan } from '../../link/admin/link-plan.js';
 import { RENEWER_MODES } from '../../link/spec.js';
 import { confirm } from '../confirm.js';
-import { note, warn } from '../output.js';
+import { note, noteWarning } from '../output.js';
 import { formatPlan } from './render.js';
 
 /** The flags of every command that carries out a plan. */
@@ -43,7 +43,7 @@ export async function approve(
 ): Promise<boolean> {
   if (!hasChanges(plan)) return true;
   if (plan.questions.length > 0) note(formatPlan(plan));
-  [...plan.warnings, ...plan.questions].forEach(warn);
+  [...plan.warnings, ...plan.questions].forEach(noteWarning);
   if (plan.questions.length === 0 || (await ask(`Apply this to link ${plan.draft.name}?`, yes, signal))) return true;
   note('Nothing was changed.');
   return false;

@@ -7,7 +7,7 @@ import { formatLinkResource } from '../../link/resource/format.js';
 import { parseLinkResource } from '../../link/resource/parse.js';
 import { type LinkSource, specOf } from '../../link/store.js';
 import { addExamples } from '../flags.js';
-import { note, print, warn } from '../output.js';
+import { note, print, noteWarning } from '../output.js';
 import { addNamespaceFlag, failAlone, type NamespaceFlags, selectLinks, withControlPlane } from './clusters.js';
 import { formatDocuments } from './render.js';
 
@@ -23,7 +23,7 @@ async function exportLink(controlPlane: Cluster, source: LinkSource): Promise<ob
   // A record of format 1 can hold what no Link can.
   parseLinkResource(resource, link.namespace);
   if (isRecord(link) && new Set(link.consumers.map(({ worker }) => worker.uid)).size < link.consumers.length) {
-    warn(
+    noteWarning(
       `Consumers of ${link.name} share one account, so each has all its roles. Those of a dedicated worker get their own once their rights differ.`,
     );
   }

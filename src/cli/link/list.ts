@@ -8,7 +8,7 @@ import { type LinkReport, type Listing, reportOf } from '../../link/report.js';
 import { loadReported } from '../../link/reported.js';
 import { listSources } from '../../link/store.js';
 import { addExamples, formatOption } from '../flags.js';
-import { formatTable, note, print, printJson, warn } from '../output.js';
+import { formatTable, note, print, printJson, noteWarning } from '../output.js';
 import { addRemoteFlags, failAlone, type RemoteFlags, type Remotes, withClusters } from './clusters.js';
 import { formatReports } from './render.js';
 
@@ -37,7 +37,9 @@ async function listLinks(controlPlane: Cluster, flags: Flags): Promise<void> {
 async function listOrphans(controlPlane: Cluster, remotes: Remotes, flags: Flags): Promise<void> {
   const inventory = await loadInventory(controlPlane, flags.controllerNamespace);
   if (!inventory.complete) {
-    warn(`You cannot list the links of every namespace, so only orphans of ${quote(inventory.namespace)} are shown.`);
+    noteWarning(
+      `You cannot list the links of every namespace, so only orphans of ${quote(inventory.namespace)} are shown.`,
+    );
   }
   const orphans: Orphan[] = [];
   for (const context of await remotes.contexts()) {
@@ -68,7 +70,7 @@ async function listOrphans(controlPlane: Cluster, remotes: Remotes, flags: Flags
   );
 }
 
-export function defineList(command: Command): void {
+export function defineLinkList(command: Command): void {
   addRemoteFlags(command)
     .description("show each link's expiry, next renewal, rights and health, as its remote sees it")
     .addOption(formatOption())

@@ -3,7 +3,7 @@ import { usageError } from '../../core/error.js';
 import { listNames, quote } from '../../core/text.js';
 import { parseHttpsServer } from '../../kube/advertise.js';
 import {
-  type Issuer,
+  type TrustedIssuer,
   loadControlPlaneIssuer,
   planHubSide,
   planRemoteSide,
@@ -13,7 +13,7 @@ import { CONSUMERS } from '../../link/consumers/index.js';
 import type { Side } from '../../link/renewers/trust.js';
 import { type LinkSpec, normalizeServer } from '../../link/spec.js';
 import { addExamples } from '../flags.js';
-import { print, warn } from '../output.js';
+import { print, noteWarning } from '../output.js';
 import { addFileFlag, type FileFlags, loadLinks } from './apply.js';
 import { addNamespaceFlag, withControlPlane } from './clusters.js';
 import { formatDocuments } from './render.js';
@@ -36,7 +36,7 @@ function chooseFederated(all: readonly LinkSpec[], names: readonly string[], sid
   const stored = listNames(named.filter((link) => !links.includes(link)).map(({ name }) => name));
   const fix = 'Set renewer: federated, or use link apply, which can store a credential.';
   if (links.length === 0) throw usageError(`only a federated Link can be made from manifests, and not ${stored}`, fix);
-  if (links.length < named.length) warn(`These are not federated, and are left out: ${stored}.`);
+  if (links.length < named.length) noteWarning(`These are not federated, and are left out: ${stored}.`);
   if (side !== 'hub' && new Set(links.map(({ server }) => normalizeServer(server))).size > 1) {
     throw usageError(
       `--side ${side} is for one remote, and the Links lead to several`,
@@ -50,17 +50,18 @@ function printHubSide(links: readonly LinkSpec[]): void {
   print(formatDocuments(links.flatMap(planHubSide)));
   for (const { name, certificateAuthority, consumers } of links) {
     if (!certificateAuthority)
-      warn(`Link ${name} has no certificateAuthorityData, so its remote needs a certificate from a public CA.`);
+      noteWarning(`Link ${name} has no certificateAuthorityData, so its remote needs a certificate from a public CA.`);
     if (consumers.some((consumer) => 'companions' in CONSUMERS[consumer.for])) {
-      warn(
+      noteWarning(
         `Apply the ClientConfig of ${name} only once the Link is Ready: one that cannot be loaded stops its operator.`,
       );
     }
-    for (const consumer of consumers) if (CONSUMERS[consumer.for].warning) warn(CONSUMERS[consumer.for].warning ?? '');
+    for (const consumer of consumers)
+      if (CONSUMERS[consumer.for].warning) noteWarning(CONSUMERS[consumer.for].warning ?? '');
   }
 }
 
-async function resolveIssuer(command: Command, { issuer: url, advertiseServer, side }: Flags): Promise<Issuer> {
+async function resolveIssuer(command: Command, { issuer: url, advertiseServer, side }: Flags): Promise<TrustedIssuer> {
   if (url) {
     parseHttpsServer(url, '--issuer');
     return { url };
@@ -68,9 +69,9 @@ async function resolveIssuer(command: Command, { issuer: url, advertiseServer, s
   const { issuer, warnings } = await withControlPlane(command, (controlPlane) =>
     loadControlPlaneIssuer(controlPlane, advertiseServer),
   );
-  if (side === 'trust') warnings.forEach(warn);
+  if (side === 'trust') warnings.forEach(noteWarning);
   if (/^https:\/\/kubernetes\.default\.svc\b/.test(issuer.url)) {
-    warn(
+    noteWarning(
       `The control plane has the default issuer ${quote(issuer.url)}. A remote that has the same one cannot trust it, and does not start with such a configuration.`,
     );
   }

@@ -4,9 +4,9 @@ import { planRemoval, type Removal } from '../../link/admin/remove.js';
 import { formatLinkRef } from '../../link/names.js';
 import type { LinkSpec } from '../../link/spec.js';
 import { type LinkSource, listSources, loadSource, specOf } from '../../link/store.js';
-import { print, warn } from '../output.js';
+import { print, noteWarning } from '../output.js';
 import { failAlone, type NamespaceFlags, type Remotes } from './clusters.js';
-import { describeChange, formatChanges } from './render.js';
+import { describeChange, formatLinkChanges } from './render.js';
 
 export interface PruneFlags extends NamespaceFlags {
   readonly selector?: string;
@@ -57,7 +57,7 @@ export async function planPruning(
 export function printPruning({ source, removal }: Pruning): void {
   const lines = (objects: Removal['remote']): string[] =>
     objects.map((object) => describeChange({ action: 'delete', object }));
-  const changes = formatChanges(lines(removal.remote), lines(removal.controlPlane));
+  const changes = formatLinkChanges(lines(removal.remote), lines(removal.controlPlane));
   print([`Link ${source.name} is not in the files`, ...changes].join('\n'));
-  removal.warnings.forEach(warn);
+  removal.warnings.forEach(noteWarning);
 }

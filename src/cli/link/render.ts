@@ -6,7 +6,7 @@ import { describeObject, type ObjectRef } from '../../kube/objects.js';
 import { formatYaml } from '../../kubeconfig/write.js';
 import type { Applied } from '../../link/admin/apply.js';
 import type { DraftConsumer } from '../../link/admin/draft.js';
-import type { Change } from '../../link/admin/objects.js';
+import type { PlannedChange } from '../../link/admin/objects.js';
 import { hasChanges } from '../../link/admin/plan.js';
 import type { LinkPlan } from '../../link/admin/link-plan.js';
 import { CONSUMERS } from '../../link/consumers/index.js';
@@ -15,7 +15,7 @@ import type { LinkReport } from '../../link/report.js';
 import { rollingInterval, type Schedule } from '../../link/schedule.js';
 import { secretRef } from '../../link/secrets.js';
 import { allRightsOf, describeRight, findConsumer } from '../../link/spec.js';
-import { colorsFor, formatTable, note, print, warn } from '../output.js';
+import { colorsFor, formatTable, note, print, noteWarning } from '../output.js';
 
 const bindingSchema = v.object({ roleRef: v.object({ kind: v.string(), name: v.string() }) });
 
@@ -63,7 +63,7 @@ export function printApplied(applied: Applied, verb: string): void {
       `The token of ${name} lasts ${formatDuration(lifetimeOf(schedule))} of the ${formatDuration(seconds * 1000)} asked for, and renewal follows that.`,
     );
   }
-  warnings.forEach(warn);
+  warnings.forEach(noteWarning);
 }
 
 export function printAdvice({ draft }: Applied): void {
@@ -73,12 +73,15 @@ export function printAdvice({ draft }: Applied): void {
   }
 }
 
-export function describeChange({ action, object }: Pick<Change, 'action'> & { readonly object: ObjectRef }): string {
+export function describeChange({
+  action,
+  object,
+}: Pick<PlannedChange, 'action'> & { readonly object: ObjectRef }): string {
   const role = v.is(bindingSchema, object) && object.roleRef.name !== object.metadata.name ? object.roleRef : undefined;
   return `${action} ${describeObject(object)}${role ? printable(` (${role.kind}/${role.name})`) : ''}`;
 }
 
-export function formatChanges(remote: readonly string[], controlPlane: readonly string[]): string[] {
+export function formatLinkChanges(remote: readonly string[], controlPlane: readonly string[]): string[] {
   return Object.entries({ 'the remote': remote, 'the control plane': controlPlane }).flatMap(([where, lines]) =>
     lines.length > 0 ? [`  On ${where}:`, ...lines.map((line) => `    ${line}`)] : [],
   );
@@ -90,7 +93,7 @@ export function formatPlan(plan: LinkPlan): string {
   return [
     `Link ${draft.name} (${draft.mode}), at ${draft.server}`,
     ...draft.consumers.map(formatConsumer),
-    ...formatChanges(remote.changes.map(describeChange), controlPlane.changes.map(describeChange)),
+    ...formatLinkChanges(remote.changes.map(describeChange), controlPlane.changes.map(describeChange)),
   ].join('\n');
 }
 

@@ -20,7 +20,7 @@ import { emptyCluster } from '../../kubeconfig/schema.js';
 import { overlay } from '../../kubeconfig/settings.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { printWarnings } from '../issued.js';
-import { note, warn } from '../output.js';
+import { note, noteWarning } from '../output.js';
 import { describeLogin } from './identity.js';
 import { noteAccountChange } from './log-in.js';
 import { findSingleSignOn, loadOwnKubeconfig, proveToken } from './single-sign-on.js';
@@ -95,6 +95,6 @@ export async function addContext(
   }
   note(`Wrote the context to ${printable(destination?.file ?? '')}. It holds no token.`);
   printWarnings({ warnings });
-  if (!/^kubec[a-z-]+$/.test(program)) warn(`kubecred is not on PATH, so the context runs ${quote(program)}.`);
+  if (!/^kubec[a-z-]+$/.test(program)) noteWarning(`kubecred is not on PATH, so the context runs ${quote(program)}.`);
   await noteIfNotCurrent(login.name, options, host);
 }

@@ -7,14 +7,14 @@ import { loadKubeconfig } from '../../kubeconfig/load.js';
 import { findGateway } from '../../kubeconfig/marker.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import type { CliOptions } from '../flags.js';
-import { type Proof, prove, proveThroughGateway } from './identity.js';
+import { type AcceptedLogin, verifyLogin, proveThroughGateway } from './identity.js';
 
 /** Who the server takes the caller for, by the way that kubectl would go. */
 export async function findLogin(
   options: CliOptions,
   shell: Host,
   signal: AbortSignal,
-): Promise<Proof & { context: string; login: GatewayLogin }> {
+): Promise<AcceptedLogin & { context: string; login: GatewayLogin }> {
   const config = await loadKubeconfig(options, shell);
   if (findGateway(config, options) && !flagForOneContext(options)) {
     const target = resolveTarget(config, options, shell);
@@ -23,5 +23,5 @@ export async function findLogin(
   const { target, host } = await resolveOriginal(config, options, shell);
   const method = resolveMethod(target, host, options);
   const login = { server: target.endpoint.server, method: method.name, source: method.describe(), limits: [] };
-  return { context: target.context, login, ...(await prove(target, host, options, signal)) };
+  return { context: target.context, login, ...(await verifyLogin(target, host, options, signal)) };
 }

@@ -13,7 +13,7 @@ import { canI, type Identity, whoAmI } from '../../kube/reviews.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { note, printWarning } from '../output.js';
 
-export interface Proof {
+export interface AcceptedLogin {
   /** Absent before Kubernetes 1.28, where the server accepts the login without naming the caller. */
   readonly identity?: Identity;
   readonly expiresAt?: Date;
@@ -32,13 +32,13 @@ async function review(session: Session, signal: AbortSignal): Promise<Identity |
 }
 
 /** Asks the API server who the caller is. `credential` is one that has just been fetched. */
-export async function prove(
+export async function verifyLogin(
   target: Target,
   host: Host,
   options: ConnectOptions,
   signal: AbortSignal,
   credential?: Credential,
-): Promise<Proof> {
+): Promise<AcceptedLogin> {
   const { requestTimeout, execTimeout } = options;
   const session = createSession(target, host, { requestTimeout, execTimeout });
   try {
@@ -59,13 +59,13 @@ export async function prove(
   }
 }
 
-/** As {@link prove}, for a target that is a gateway: the request is one that kubectl would send, and the gateway says the rest. */
+/** As {@link verifyLogin}, for a target that is a gateway: the request is one that kubectl would send, and the gateway says the rest. */
 export async function proveThroughGateway(
   target: Target,
   host: Host,
   { requestTimeout }: ConnectOptions,
   signal: AbortSignal,
-): Promise<Proof & { readonly login: GatewayLogin }> {
+): Promise<AcceptedLogin & { readonly login: GatewayLogin }> {
   const session = createSession(target, host, { requestTimeout });
   try {
     const identity = await review(session, signal).catch((error: unknown) =>
@@ -84,12 +84,12 @@ export async function proveThroughGateway(
   }
 }
 
-export function reportLogin(context: string, proof: Proof, host: Host): void {
+export function reportLogin(context: string, proof: AcceptedLogin, host: Host): void {
   note(describeLogin(context, proof, host));
   if (proof.expiry) printWarning(proof.expiry);
 }
 
-export function describeLogin(context: string, { identity, expiresAt }: Proof, { clock }: Host): string {
+export function describeLogin(context: string, { identity, expiresAt }: AcceptedLogin, { clock }: Host): string {
   const [where, who] = [context && ` to ${quote(context)}`, identity ? ` as ${quote(identity.username)}` : ''];
   return `Logged in${where}${who}.${expiresAt ? ` The credential expires ${formatMoment(expiresAt, clock.now())}.` : ''}`;
 }

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
-import { type Change, editYaml, notEditable } from '../../kubeconfig/edit.js';
+import { type YamlEdit, editYaml, notEditable } from '../../kubeconfig/edit.js';
 import { isDerived } from '../../kubeconfig/marker.js';
 import type { MergedKubeconfig } from '../../kubeconfig/merge.js';
 import { type Entry, type KubeconfigFile, parseKubeconfig } from '../../kubeconfig/parse.js';
@@ -134,7 +134,7 @@ export function addEntries(text: string, file: string, entries: readonly Importe
     if (before.document.rest) throw notEditable(file, 'its first YAML document is empty');
     return comments.join('') + formatYaml({ apiVersion: 'v1', kind: 'Config', 'current-context': current, ...lists });
   }
-  const changes = KINDS.flatMap((kind): Change[] => {
+  const changes = KINDS.flatMap((kind): YamlEdit[] => {
     const [path, items] = [`${kind}s`, itemsOf(kind)];
     if (before[`${kind}s`].size > 0) return items.map((item) => ({ path: [path, { name: item.name }], set: item }));
     return items.length > 0 ? [{ path: [path], set: items }] : [];

@@ -6,7 +6,7 @@ import { listNames, printable, quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import { checkPluginPolicy } from '../../credentials/exec/policy.js';
 import { resolveMethod } from '../../credentials/methods.js';
-import { type Account, describeAccount, isAnother } from '../../credentials/oidc/accounts.js';
+import { type StoredAccount, describeAccount, isAnother } from '../../credentials/oidc/accounts.js';
 import { logInOnRequest, storedAccount } from '../../credentials/oidc/requested.js';
 import { needsPerson } from '../../credentials/oidc/settings.js';
 import { locateLogin } from '../../credentials/oidc/store-path.js';
@@ -16,11 +16,11 @@ import { resolveTarget } from '../../kubeconfig/resolve.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { note } from '../output.js';
 import { editKubeconfigFile } from './edit-file.js';
-import { type Proof, prove } from './identity.js';
+import { type AcceptedLogin, verifyLogin } from './identity.js';
 import { findSharers, findSingleSignOn, loadOwnKubeconfig, proveToken, type SingleSignOn } from './single-sign-on.js';
 import { withLoginHintArg } from './stanza.js';
 
-export function noteAccountChange(contexts: readonly string[], before?: Account, after?: Account): void {
+export function noteAccountChange(contexts: readonly string[], before?: StoredAccount, after?: StoredAccount): void {
   if (!before || !after || !isAnother(before, after)) return;
   note(
     `The account of ${listNames(contexts, Infinity)} has changed from ${describeAccount(before)} to ${describeAccount(after)}.`,
@@ -44,7 +44,7 @@ async function logInAsPerson(
   shell: Host,
   options: ConnectOptions,
   signal: AbortSignal,
-): Promise<Proof> {
+): Promise<AcceptedLogin> {
   const { target, exec, settings, host } = login;
   await checkPluginPolicy(exec.command, shell, undefined);
   const sharers = await findSharers(login, await loadOwnKubeconfig(options, shell), shell);
@@ -64,7 +64,7 @@ async function logInAsPerson(
   if (!login.isWrapped) return proveToken(target, credential, shell, options, signal);
   // The program decides who this is. Its stanza may have been given a login_hint.
   const edited = await loadOwnKubeconfig(options, shell);
-  return prove(resolveTarget(edited, { ...options, context: target.context }, shell), shell, options, signal);
+  return verifyLogin(resolveTarget(edited, { ...options, context: target.context }, shell), shell, options, signal);
 }
 
 /** `flags` are those of `get-token`. They change how the person logs in this once, and cannot change the login. */
@@ -74,7 +74,7 @@ export async function logIn(
   options: ConnectOptions,
   signal: AbortSignal,
   flags: readonly string[] = [],
-): Promise<Proof> {
+): Promise<AcceptedLogin> {
   const login = findSingleSignOn(target, host, flags);
   if (login?.file && login.file === locateLogin(login.settings, login.host) && needsPerson(login.settings)) {
     return logInAsPerson(login, host, options, signal);
@@ -87,10 +87,10 @@ export async function logIn(
   }
   const method = resolveMethod(target, host, options);
   // A login that is read from files can only be tried.
-  if (method.renewal === 'files') return prove(target, host, options, signal);
+  if (method.renewal === 'files') return verifyLogin(target, host, options, signal);
   const fetch = (): Promise<Credential> => method.source(signal, { requested: true });
   const { credential, agent } = await shareLogin(target, host, signal, fetch);
-  const proof = await prove(target, host, options, signal, credential);
+  const proof = await verifyLogin(target, host, options, signal, credential);
   if (agent) note('The agent has the new login.');
   return proof;
 }

@@ -6,9 +6,9 @@ import { removeTree } from '../../core/private-folder.js';
 import { listNames, printable, quote } from '../../core/text.js';
 import { locateDoksTokens } from '../../credentials/doks/folder.js';
 import { resolveMethod } from '../../credentials/methods.js';
-import { logOut as logOutOfIssuer } from '../../credentials/oidc/logout.js';
+import { logOutOfIssuer } from '../../credentials/oidc/logout.js';
 import type { ClientSettings } from '../../credentials/oidc/settings.js';
-import { type ListedLogin, listLogins } from '../../credentials/oidc/store.js';
+import { type ListedLogin, listStoredLogins } from '../../credentials/oidc/store.js';
 import { forgetLogin } from '../../gateway/agent/login.js';
 import type { Target } from '../../kubeconfig/target.js';
 import { note, printWarning } from '../output.js';
@@ -73,7 +73,7 @@ export async function logOutOfAll(host: Host, options: ConnectOptions, signal: A
     const sharers = own && login ? await findSharers(login, own, host) : [];
     outcomes.push(await endLogin(target, sharers, host, options, signal).catch(keepFailure));
   }
-  for (const stored of listLogins(host)) {
+  for (const stored of listStoredLogins(host)) {
     const hadLogin = await logOutOfIssuer(clientOf(stored, known), stored.store, host, signal).catch(keepFailure);
     if (hadLogin)
       note(`Logged out of a login at ${printable(stored.client.issuer)} that no context of this kubeconfig has.`);

@@ -17,7 +17,7 @@ import { loadOriginals, originalPaths } from '../../gateway/sources.js';
 import { type Kubeconfig, loadKubeconfig } from '../../kubeconfig/load.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import type { ExecSpec, Target } from '../../kubeconfig/target.js';
-import { type Proof, prove } from './identity.js';
+import { type AcceptedLogin, verifyLogin } from './identity.js';
 
 export interface SingleSignOn {
   readonly target: Target;
@@ -79,11 +79,11 @@ export async function proveToken(
   host: Host,
   options: ConnectOptions,
   signal: AbortSignal,
-): Promise<Proof> {
+): Promise<AcceptedLogin> {
   const { impersonation, origin } = target.auth;
   try {
     return {
-      ...(await prove({ ...target, auth: { token, impersonation, origin } }, host, options, signal)),
+      ...(await verifyLogin({ ...target, auth: { token, impersonation, origin } }, host, options, signal)),
       expiresAt,
     };
   } catch (error) {

@@ -2,7 +2,7 @@ import { encodeText } from '../../core/encoding.js';
 import { hasCode, ignoring } from '../../core/error.js';
 import { withLock } from '../../core/lock.js';
 import { type Reservation, reserveWrite } from '../../core/write.js';
-import { type Change, editYaml, notEditable } from '../../kubeconfig/edit.js';
+import { type YamlEdit, editYaml, notEditable } from '../../kubeconfig/edit.js';
 import { loadKubeconfigFile, readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { decodeKubeconfig } from '../../kubeconfig/parse.js';
 import type { OidcSpec } from '../../kubeconfig/target.js';
@@ -37,7 +37,7 @@ function withoutPadding(text: string): string {
 
 async function withTokens({ origin: { file }, user }: OidcSpec, tokens: OidcTokens): Promise<Buffer> {
   const { text, encoding } = decodeKubeconfig((await readKubeconfigBytes(file)) ?? Buffer.alloc(0), file);
-  const change = (key: string, set: string | undefined): Change => ({
+  const change = (key: string, set: string | undefined): YamlEdit => ({
     path: ['users', { name: user }, 'user', 'auth-provider', 'config', key],
     quote: true,
     set: set ?? '',

@@ -281,7 +281,7 @@ const ROWS: readonly Row[] = [
 ];
 
 /** `stderr` has its secrets masked already. */
-export function explainFailure(
+export function explainPluginFailure(
   stderr: string,
   spec: ExecSpec,
   host: Pick<Host, 'env' | 'platform' | 'cwd'>,

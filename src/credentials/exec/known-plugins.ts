@@ -1,7 +1,7 @@
 import type { Host } from '../../core/host.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import {
-  type Account,
+  type DescribeAccount,
   type AccountFacts,
   awsAccount,
   azureAccount,
@@ -26,7 +26,7 @@ export interface KnownPlugin extends InstallableProgram {
   /** Tells programs of one name apart. */
   readonly when?: (call: Call) => boolean;
   readonly logIn: (call: Call) => string;
-  readonly account: Account;
+  readonly account: DescribeAccount;
   /** How to log in where nobody can answer. */
   readonly unattended?: (call: Call) => string;
   /** A second program that it runs. */

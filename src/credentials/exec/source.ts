@@ -13,7 +13,7 @@ import { secretArguments, secretValues, stanzaEnv } from './call.js';
 import { locatePlugin, notExecutableError, planLaunch } from './launch.js';
 import { parseExecOutput } from './output.js';
 import { DEFAULT_TIMEOUT_MS, type ProcessResult, runProcess } from './process.js';
-import { explainFailure } from './failure.js';
+import { explainPluginFailure } from './failure.js';
 import { adviceFor } from './known-plugins.js';
 import { checkPluginPolicy } from './policy.js';
 import { createStderrRelay } from './stderr.js';
@@ -69,7 +69,7 @@ function readResult(result: ProcessResult, spec: ExecSpec, host: Host, timeout: 
   }
   if (result.code === 0) return parseExecOutput(result.stdout, spec);
   const how = result.signal ? `was ended by ${result.signal}` : `failed with exit code ${result.code}`;
-  const { cause, fix } = explainFailure(lastLines(result, spec, host).join('\n'), spec, host);
+  const { cause, fix } = explainPluginFailure(lastLines(result, spec, host).join('\n'), spec, host);
   const because = cause ? `${cause.replace(/^./, (first) => first.toUpperCase())}. ` : '';
   throw new KubecredError('exec-failed', `${plugin} ${how}`, { origin, fix: because + fix });
 }

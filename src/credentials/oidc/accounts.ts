@@ -7,39 +7,39 @@ import type { OidcSettings } from './settings.js';
 import type { LoginRecord, LoginStore } from './store.js';
 import type { StoredToken } from './store-path.js';
 
-export type Account = NonNullable<LoginRecord['account']>;
+export type StoredAccount = NonNullable<LoginRecord['account']>;
 
 /** What a person's login has given, checked but not yet stored. */
 export interface NewLogin {
   readonly token: StoredToken;
   readonly refreshToken?: string;
   /** Absent if the issuer gave no JWT. */
-  readonly account?: Account;
+  readonly account?: StoredAccount;
 }
 
 // Refresh tokens expire, so the oldest of more than these has most likely done so.
 const MOST_RETIRED = 10;
 
-export function parseAccount(token: string | undefined): Account | undefined {
+export function parseAccount(token: string | undefined): StoredAccount | undefined {
   const { sub, email, preferred_username: username } = parseJwt(token ?? '') ?? {};
   const name = [email, username].find((claim): claim is string => typeof claim === 'string' && claim !== '');
   return typeof sub === 'string' ? { subject: sub, name } : undefined;
 }
 
 /** Older records name their account only in the token. */
-export function accountOfRecord(record: LoginRecord): Account | undefined {
+export function accountOfRecord(record: LoginRecord): StoredAccount | undefined {
   return record.account ?? parseAccount(record.token?.value);
 }
 
-export function describeAccount({ subject, name }: Account): string {
+export function describeAccount({ subject, name }: StoredAccount): string {
   return quote(name ?? subject);
 }
 
-export function isAnother(known: Account | undefined, found: Account | undefined): boolean {
+export function isAnother(known: StoredAccount | undefined, found: StoredAccount | undefined): boolean {
   return Boolean(known && found && known.subject !== found.subject);
 }
 
-export function otherAccountError(settings: OidcSettings, known: Account, found: Account): KubecredError {
+export function otherAccountError(settings: OidcSettings, known: StoredAccount, found: StoredAccount): KubecredError {
   const [mine, theirs] = [describeAccount(known), describeAccount(found)];
   return oidcError(
     settings,

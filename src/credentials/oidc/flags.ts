@@ -9,7 +9,7 @@ import {
   type ClientSettings,
   GRANT_TYPES,
   type GrantType,
-  type ListenAddress,
+  type CallbackAddress,
   type OidcSettings,
 } from './settings.js';
 
@@ -155,7 +155,7 @@ function parseClient(flags: OidcFlags, grant: GrantType): ClientSettings {
   };
 }
 
-function parseAddress(address: string): ListenAddress {
+function parseAddress(address: string): CallbackAddress {
   const [, host, port] = /^\[?(.*?)\]?:(\d{1,5})$/.exec(address) ?? [];
   if (port && Number(port) <= 65_535) return { host: host || '127.0.0.1', port: Number(port) };
   throw usageError(`${quote(address)} is not an address to listen on`, 'Write it like 127.0.0.1:8000.');

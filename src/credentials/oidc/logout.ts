@@ -5,7 +5,7 @@ import { oidcError, outageError } from './errors.js';
 import { discover, type Issuer } from './issuer.js';
 import { tell } from './person.js';
 import type { ClientSettings } from './settings.js';
-import { listLogins, type LoginStore } from './store.js';
+import { listStoredLogins, type LoginStore } from './store.js';
 
 /** RFC 7009. Resolves with false if the issuer has no such endpoint. */
 async function revoke(issuer: Issuer<ClientSettings>, token: string, signal?: AbortSignal): Promise<boolean> {
@@ -35,7 +35,7 @@ export async function discardLogin(
   if (!refreshToken) return;
   const retire = (store: LoginStore): Promise<void> =>
     store.locked(() => store.write(withRetired(store.read(), refreshToken)));
-  const related = listLogins(host).filter(
+  const related = listStoredLogins(host).filter(
     ({ client }) => client.issuer === settings.issuer && client.clientId === settings.clientId,
   );
   const inUse = [own, ...related.map(({ store }) => store)].find((store) => {
@@ -63,7 +63,7 @@ async function removeTokens(store: LoginStore, signal: AbortSignal): Promise<str
 }
 
 /** The login is removed first, so that it is gone from this machine whatever the issuer does. */
-export async function logOut(
+export async function logOutOfIssuer(
   client: ClientSettings,
   store: LoginStore,
   host: Host,

@@ -47,7 +47,10 @@ export function oidcMethod(settings: OidcSettings, host: Host, options: MethodOp
     facts: () => factsOf(settings, host),
     checks: checksOf(settings, host),
     async logOut(signal) {
-      const [{ logOut }, { openStore }] = await Promise.all([import('./logout.js'), import('./store.js')]);
+      const [{ logOutOfIssuer: logOut }, { openStore }] = await Promise.all([
+        import('./logout.js'),
+        import('./store.js'),
+      ]);
       return logOut(settings, openStore(settings, host), host, signal);
     },
     explainRefusal: async ({ token }) => token && (await import('./refused.js')).explainRefusedJwt(token.reveal()),

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import type { Host } from '../../core/host.js';
 import type { Credential } from '../credential.js';
-import { type Account, accountOfRecord, isAnother, saveLogin } from './accounts.js';
+import { type StoredAccount, accountOfRecord, isAnother, saveLogin } from './accounts.js';
 import type { LoginRequest } from './attempt.js';
 import type { OidcSettings } from './settings.js';
 import { renewAsPerson, toCredential } from './source.js';
@@ -24,7 +24,7 @@ export interface RequestedLogin {
   confirm(credential: Credential, loginHint?: string): Promise<void>;
 }
 
-export function storedAccount(settings: OidcSettings, host: Host): Account | undefined {
+export function storedAccount(settings: OidcSettings, host: Host): StoredAccount | undefined {
   return accountOfRecord(openStore(settings, host).read());
 }
 
@@ -33,7 +33,7 @@ export function withLoginHint(settings: OidcSettings, loginHint: string | undefi
 }
 
 /** The parameter is part of a stored login's name, kubelogin takes it too, and it tells the issuer whom to log in. */
-function chooseLoginHint(settings: OidcSettings, host: Host, account: Account): string {
+function chooseLoginHint(settings: OidcSettings, host: Host, account: StoredAccount): string {
   const { name, subject } = account;
   // The flag's own separators would split a hint.
   const isUsable =
@@ -55,7 +55,7 @@ export async function logInOnRequest(
   host: Host,
   wanted: RequestedLogin,
   signal: AbortSignal,
-): Promise<{ credential: Credential; account?: Account }> {
+): Promise<{ credential: Credential; account?: StoredAccount }> {
   const store = openStore(settings, host);
   let kept: LoginStore | undefined;
   const keep: LoginRequest['keep'] = async (login) => {

@@ -29,7 +29,7 @@ export interface ClientSettings {
   readonly headers: Readonly<Record<string, string>>;
 }
 
-export interface ListenAddress {
+export interface CallbackAddress {
   readonly host: string;
   readonly port: number;
 }
@@ -39,7 +39,7 @@ export interface BrowserSettings {
   readonly opens: boolean;
   readonly command?: string;
   /** The first that is free is used. */
-  readonly addresses: readonly ListenAddress[];
+  readonly addresses: readonly CallbackAddress[];
   readonly redirectUrl?: string;
   readonly redirectHost: string;
   /** For a redirect to https. */

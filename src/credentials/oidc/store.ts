@@ -151,7 +151,7 @@ export interface ListedLogin {
 }
 
 /** The logins of kubecred's own folder that are in this format, whether or not a context has them. */
-export function listLogins(host: Host): ListedLogin[] {
+export function listStoredLogins(host: Host): ListedLogin[] {
   const folder = locateLogins(host);
   const names = (ifPossible(() => readdirSync(folder)) ?? []).filter((name) => name.endsWith('.json'));
   return names.flatMap((name) => {

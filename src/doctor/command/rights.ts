@@ -4,11 +4,11 @@ import { canI } from '../../kube/reviews.js';
 import type { SessionState } from '../check.js';
 import { boundsOf } from '../evidence/session.js';
 import { unquoteUsername } from '../evidence/username.js';
-import type { Need } from '../permission/binding.js';
+import type { NeededRight } from '../permission/binding.js';
 import { attempt } from '../result.js';
 import { type CommandOutcome, listOpenFailures, messageOf, type WatchedRequest } from './outcome.js';
 
-export interface RefusedRight extends Need {
+export interface RefusedRight extends NeededRight {
   readonly username: string;
   /** The authorizer's. */
   readonly reason?: string;
@@ -38,8 +38,11 @@ const STREAMS: Readonly<Record<string, string>> = {
 };
 
 /** A command stops at its first refusal. What follows is known for a stream, and for some commands of kubectl. */
-function listNextNeeds({ words }: CommandOutcome, { right, namespace }: Need): Need[] {
-  const need = (changes: Partial<Need['right']>): Need => ({ right: { ...right, ...changes }, namespace });
+function listNextNeeds({ words }: CommandOutcome, { right, namespace }: NeededRight): NeededRight[] {
+  const need = (changes: Partial<NeededRight['right']>): NeededRight => ({
+    right: { ...right, ...changes },
+    namespace,
+  });
   const isKubectl = /(?:^|[\\/])(?:kubectl|oc)(?:\.exe)?$/.test(words[0] ?? '');
   const action = isKubectl
     ? words.find((word) => /^(?:logs|apply|get|exec|cp|attach|port-forward)$/.test(word))
@@ -59,7 +62,7 @@ export async function listOtherNeeds(
   outcome: CommandOutcome,
   first: RefusedRight,
   context: string,
-): Promise<Need[]> {
+): Promise<NeededRight[]> {
   const refused = listOpenFailures(outcome)
     .flatMap((request) => (request.context === context && readRefusal(request)) || [])
     .filter(({ username }) => username === first.username);

@@ -10,7 +10,7 @@ import {
   type Call,
   callOf,
   deviceCodeFix,
-  explainFailure,
+  explainPluginFailure,
   findCommand,
   type PluginAdvice,
   stanzaEnv,
@@ -205,7 +205,7 @@ function changeArguments(state: CheckState, args: readonly string[], advice: str
 function ownWords({ error, state, spec, said }: PluginEvidence): Explanation {
   const { host } = state;
   if (error.code !== 'exec-failed') return { fix: error.fix };
-  const { cause, fix: own, args, isAboutAccount, isOwnAdvice } = explainFailure(said, spec, host);
+  const { cause, fix: own, args, isAboutAccount, isOwnAdvice } = explainPluginFailure(said, spec, host);
   const caller = sudoCaller(host);
   const place = placeOf(host, 'ci', 'pod');
   const accounts = isAboutAccount ? findOtherAccounts(state) : undefined;
@@ -238,7 +238,7 @@ export async function explainPluginError(plain: KubecredError, spec: ExecSpec, s
   const foreign = explainForeignProgram(plain, spec, host);
   if (foreign) return foreign;
   // Its own words can show that the second program is not what was meant.
-  const needsNoHelper = explainFailure(plain.details.stderr ?? '', spec, host).needsNoHelper;
+  const needsNoHelper = explainPluginFailure(plain.details.stderr ?? '', spec, host).needsNoHelper;
   const dependency = plain.code === 'exec-failed' && !needsNoHelper && missingDependency(spec, host, plain.evidence);
   if (dependency) return fail(dependency);
 

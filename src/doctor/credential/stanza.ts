@@ -1,5 +1,5 @@
 import { KubecredError } from '../../core/error.js';
-import type { Change } from '../../kubeconfig/edit.js';
+import type { YamlEdit } from '../../kubeconfig/edit.js';
 import { EXEC_GROUP, resolveExec } from '../../kubeconfig/resolve-exec.js';
 import { type ExecFields, emptyCluster, emptyUser, type UserFields } from '../../kubeconfig/schema.js';
 import { overlay } from '../../kubeconfig/settings.js';
@@ -14,7 +14,7 @@ export interface Rewrite {
   readonly error: KubecredError;
   readonly spec: ExecSpec;
   readonly summary: string;
-  readonly changes: readonly Change[];
+  readonly changes: readonly YamlEdit[];
   /** The kubeconfig does not name this plugin, so it runs only under --fix. */
   readonly isNewPlugin: boolean;
 }

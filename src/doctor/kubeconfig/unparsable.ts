@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { decodeEditable, isMapping } from '../../core/encoding.js';
 import { amend, KubecredError } from '../../core/error.js';
-import type { Change } from '../../kubeconfig/edit.js';
+import type { YamlEdit } from '../../kubeconfig/edit.js';
 import { parseKubeconfig } from '../../kubeconfig/parse.js';
 import { isBase64, kubeconfigSchema, NOT_BASE64 } from '../../kubeconfig/schema.js';
 import { toBase64 } from '../../kubeconfig/write.js';
@@ -24,7 +24,7 @@ const OTHER_CONTENT: readonly (readonly [RegExp, string])[] = [
   [/: \{\{.*\}\}/, 'It is a template that was never rendered'],
 ];
 
-function changeFor({ message, input, path }: v.BaseIssue<unknown>): (Change & { path: YamlPath })[] {
+function changeFor({ message, input, path }: v.BaseIssue<unknown>): (YamlEdit & { path: YamlPath })[] {
   const at = (path ?? []).map(({ key }) => (typeof key === 'number' ? key : String(key)));
   if (message === 'text') return typeof input === 'object' ? [] : [{ path: at, quote: true }];
   if (typeof input !== 'string') return [];

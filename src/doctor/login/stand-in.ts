@@ -4,7 +4,7 @@ import { KubecredError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
 import { quote } from '../../core/text.js';
 import { findCommand } from '../../credentials/plugins.js';
-import type { Change } from '../../kubeconfig/edit.js';
+import type { YamlEdit } from '../../kubeconfig/edit.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import type { CheckState } from '../check.js';
 import { editRepair, userPath } from '../repair/change.js';
@@ -30,7 +30,7 @@ function runKubecred(state: CheckState, args?: readonly string[]): Pick<Result, 
     ...(args ? [`  args: ${JSON.stringify(args)}`] : []),
   ];
   if (!user || !command) return { fix: lines.join('\n') };
-  const changes: Change[] = [{ path: userPath(user.name, 'exec', 'command'), set: command }];
+  const changes: YamlEdit[] = [{ path: userPath(user.name, 'exec', 'command'), set: command }];
   const path = userPath(user.name, 'exec', 'args');
   if (args) changes.push(user.fields.exec?.args.length ? { path, rename: 'args', to: args } : { path, set: args });
   return { fix: lines.join('\n'), repair: editRepair(user.file, 'run kubecred get-token', changes) };

@@ -3,7 +3,7 @@ import { accountNamed } from '../evidence/username.js';
 import { describeDangers } from './danger.js';
 import { formatResource, type Right } from './right.js';
 
-export interface Need {
+export interface NeededRight {
   readonly right: Right;
   /** Absent for a right across the cluster. */
   readonly namespace?: string;
@@ -44,9 +44,9 @@ export function grantCommands(
 }
 
 /** The commands that grant exactly these rights, each at its own scope, and a sentence for each danger in that. */
-export function grantAll(host: Machine, username: string, needs: readonly Need[]): string {
+export function grantAll(host: Machine, username: string, needs: readonly NeededRight[]): string {
   // One command gives each of its verbs on each of its resources, so it has only one resource.
-  const roles = new Map<string, Need & { verbs: Set<string> }>();
+  const roles = new Map<string, NeededRight & { verbs: Set<string> }>();
   for (const need of needs) {
     const key = JSON.stringify([need.namespace, formatResource(need.right), need.name]);
     roles.set(key, { ...need, verbs: (roles.get(key)?.verbs ?? new Set<string>()).add(need.right.verb) });

@@ -18,14 +18,14 @@ import { explain } from '../evidence/explain.js';
 import { boundsOf } from '../evidence/session.js';
 import { accountNamed } from '../evidence/username.js';
 import { attempt, type Result } from '../result.js';
-import { grantAll, type Need } from './binding.js';
+import { grantAll, type NeededRight } from './binding.js';
 import { listHeld } from './held.js';
 
-export interface Denial extends Need {
+export interface Denial extends NeededRight {
   readonly error: KubecredError;
   readonly state: SessionState;
   /** What else the same fix has to grant. */
-  readonly others?: readonly Need[];
+  readonly others?: readonly NeededRight[];
   /** The authorizer's. */
   readonly reason?: string;
 }

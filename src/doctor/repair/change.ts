@@ -1,4 +1,4 @@
-import { type Change, editYaml, type Step } from '../../kubeconfig/edit.js';
+import { type YamlEdit, editYaml, type Step } from '../../kubeconfig/edit.js';
 
 /** A change that `--fix` can make. `summary` is an imperative that never holds a secret. */
 export type Repair = {
@@ -13,7 +13,7 @@ export type Repair = {
   | { readonly kind: 'edit'; readonly edit: (text: string) => Promise<string> }
 );
 
-export function editRepair(file: string, summary: string, changes: readonly Change[]): Repair {
+export function editRepair(file: string, summary: string, changes: readonly YamlEdit[]): Repair {
   return { kind: 'edit', file, summary, edit: async (text) => editYaml(text, file, changes) };
 }
 

@@ -29,7 +29,7 @@ const recordSchema = v.object({
 
 export type ChoiceRecord = v.InferOutput<typeof recordSchema>;
 
-export function parseRecord(file: KubeconfigFile | undefined): ChoiceRecord | undefined {
+export function parseChoiceRecord(file: KubeconfigFile | undefined): ChoiceRecord | undefined {
   const item = listAt(file?.document.value, 'extensions').find(({ name }) => name === RECORD_EXTENSION);
   const parsed = v.safeParse(recordSchema, item?.extension);
   return parsed.success ? parsed.output : undefined;
@@ -52,7 +52,7 @@ export interface Choices {
 }
 
 export function choicesIn(file: KubeconfigFile): Choices {
-  return { position: positionOf(file), record: parseRecord(file) };
+  return { position: positionOf(file), record: parseChoiceRecord(file) };
 }
 
 /** The contexts for which a command that started from `before` is not where it would be from `after`. */

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../../core/encoding.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 
-export type Kind = 'cluster' | 'user' | 'context';
+export type EntryKind = 'cluster' | 'user' | 'context';
 export type Fields = Readonly<Record<string, unknown>>;
 
 export const KINDS = ['cluster', 'user', 'context'] as const;
@@ -21,9 +21,9 @@ export function listAt(fields: unknown, key: string): Fields[] {
   return Array.isArray(list) ? list.filter(isMapping) : [];
 }
 
-const indexes = new WeakMap<KubeconfigFile, Partial<Record<Kind, ReadonlyMap<string, Fields>>>>();
+const indexes = new WeakMap<KubeconfigFile, Partial<Record<EntryKind, ReadonlyMap<string, Fields>>>>();
 
-export function entriesOf(file: KubeconfigFile | undefined, kind: Kind): ReadonlyMap<string, Fields> {
+export function entriesOf(file: KubeconfigFile | undefined, kind: EntryKind): ReadonlyMap<string, Fields> {
   if (!file) return new Map();
   const index = indexes.get(file) ?? {};
   indexes.set(file, index);

@@ -6,7 +6,7 @@ import { openPrivateFolder, removeTree } from '../../core/private-folder.js';
 import { amend, type KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { type Variables, variablesOf } from '../environment.js';
-import { createSeed, grantSecret, type Holder, isSameSecret } from '../grants.js';
+import { createSeed, grantSecret, type GrantHolder, isSameSecret } from '../grants.js';
 import { createJournal } from '../policy/journal.js';
 import { type AppIdentity, restoreIdentity, storeIdentity } from './app-identity.js';
 import { digestOf } from './baselines.js';
@@ -27,8 +27,8 @@ import type { Input, Output } from './protocol.js';
 import type { AgentState, StoredExport } from './state.js';
 
 /** What a secret proves. */
-export interface Proof {
-  readonly holder: Holder;
+export interface CheckedSecret {
+  readonly holder: GrantHolder;
   readonly file: Export;
   /** That of a context's address. */
   readonly id: string;
@@ -44,7 +44,7 @@ export interface Exports {
   /** The kubeconfig for plain shells. */
   readonly main: Export;
   /** Returns nothing for a wrong secret. */
-  check(token: string): Proof | undefined;
+  check(token: string): CheckedSecret | undefined;
   /** Brings every file up to date, and revokes those that were deleted. With `now`, a user waits for it. */
   sync(now: boolean): Promise<void>;
   /** Writes a kubeconfig, and keeps it up to date for as long as it exists. */
@@ -55,7 +55,7 @@ export interface Exports {
 
 interface Entry {
   readonly file: Export;
-  readonly holder: Holder;
+  readonly holder: GrantHolder;
   readonly identity?: AppIdentity;
   readonly revoked: AbortController;
   /** The id of each context by the digest of its secret. */

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../../core/encoding.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
-import { type Fields, isSameEntry, type Kind, KINDS, patchEntry } from './entries.js';
+import { type Fields, isSameEntry, type EntryKind, KINDS, patchEntry } from './entries.js';
 import { type Mirror, withEnvAsList, withEnvAsMap } from './mirror.js';
 import { type EntryEdit, findEntry, type SourceEdits } from './source-edit.js';
 import { entryIn, type ToolEdits } from './tool-edits.js';
@@ -64,7 +64,7 @@ export function mergeEdits(
     if (key !== 'namespace' && key !== 'current') hasConflict = true;
     return isToolLater;
   };
-  const editOf = (kind: Kind, name: string): EntryEdit[] => {
+  const editOf = (kind: EntryKind, name: string): EntryEdit[] => {
     const at = (mirror: Mirror): Fields | undefined => entryIn(mirror[kind], name);
     const hidden = { base: at(mirrors.base), tool: at(mirrors.tool), source: at(mirrors.source) };
     const patches = edits.patches.filter((patch) => patch.kind === kind && patch.name === name);

@@ -7,13 +7,21 @@ import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { PLACEHOLDER } from '../../kubeconfig/marker.js';
 import { emptyCluster, emptyUser } from '../../kubeconfig/schema.js';
 import { toBase64 } from '../../kubeconfig/write.js';
-import { entriesOf, type Fields, type Kind, listAt, PATH_FIELDS, withAbsolutePaths, withoutEmpty } from './entries.js';
+import {
+  entriesOf,
+  type Fields,
+  type EntryKind,
+  listAt,
+  PATH_FIELDS,
+  withAbsolutePaths,
+  withoutEmpty,
+} from './entries.js';
 
 /** Entries by name. `exec.env` is a map, so that each variable is a field. */
 export type Entries = Readonly<Record<string, Fields>>;
 
 /** The sources with placeholders. Contexts and paths hold no secret, and are as they are. */
-export type Mirror = Readonly<Record<Kind, Entries>> & { readonly current: string };
+export type Mirror = Readonly<Record<EntryKind, Entries>> & { readonly current: string };
 
 // The length of PLACEHOLDER is a multiple of three, so its base64 starts that of every placeholder.
 const PLACEHOLDERS = [PLACEHOLDER, toBase64(PLACEHOLDER)];
@@ -79,7 +87,7 @@ export function createHider(seed: string): (fields: Fields) => Fields {
   return (fields) => hide(fields, '');
 }
 
-function mirrorEntries(source: Kubeconfig, kind: Kind, seed: string): Entries {
+function mirrorEntries(source: Kubeconfig, kind: EntryKind, seed: string): Entries {
   const hide = createHider(seed);
   const files = new Map(source.files.map((file) => [file.file, file]));
   const pairs = [...source[`${kind}s`].values()].map(({ name, file }): [string, Fields] => {

@@ -14,7 +14,7 @@ import { createAddresses } from './addresses.js';
 import { environmentDiffersError } from './app-identity.js';
 import { chooseCallerScript } from './caller.js';
 import type { Catalog } from './export.js';
-import { createExports, type Proof } from './exports.js';
+import { createExports, type CheckedSecret } from './exports.js';
 import { followSources, type SourceFollower, watchFiles } from './follow-sources.js';
 import { createLogins, type Logins } from './logins.js';
 import type { Input, Output } from './protocol.js';
@@ -57,7 +57,7 @@ function terminalFix({ context, variables = {} }: Grant): string {
 }
 
 /** An app whose variables were lost in a restart can still use the contexts that do not read them. */
-function checkIdentity({ identity }: Proof, offer: Offer, host: Host): KubecredError | undefined {
+function checkIdentity({ identity }: CheckedSecret, offer: Offer, host: Host): KubecredError | undefined {
   const target = targetOf(offer);
   if (!target || !identity?.missing.length) return undefined;
   const matters = variableFilter(resolveMethod(target, withVariables(host, identity.variables)).facts());

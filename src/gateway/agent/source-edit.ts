@@ -4,16 +4,16 @@ import { encodeText } from '../../core/encoding.js';
 import { KubecredError } from '../../core/error.js';
 import { withLock } from '../../core/lock.js';
 import { writeAtomic } from '../../core/write.js';
-import { type Change, editYaml, notEditable } from '../../kubeconfig/edit.js';
+import { type YamlEdit, editYaml, notEditable } from '../../kubeconfig/edit.js';
 import { type Kubeconfig, readKubeconfigBytes } from '../../kubeconfig/load.js';
 import { decodeKubeconfig, type KubeconfigFile, parseKubeconfig } from '../../kubeconfig/parse.js';
 import { formatYaml } from '../../kubeconfig/write.js';
-import { entriesOf, type Fields, isSameEntry, type Kind, KINDS } from './entries.js';
+import { entriesOf, type Fields, isSameEntry, type EntryKind, KINDS } from './entries.js';
 
 /** One entry of a source as it has to become. */
 export interface EntryEdit {
   readonly file: string;
-  readonly kind: Kind;
+  readonly kind: EntryKind;
   readonly name: string;
   /** Absent if the entry is to be removed. */
   readonly fields?: Fields;
@@ -34,12 +34,12 @@ function defaultFile({ files, location }: Kubeconfig): string {
 }
 
 /** The file that defines an entry or would get it, and the entry as it is written there. */
-export function findEntry(source: Kubeconfig, kind: Kind, name: string): { file: string; fields?: Fields } {
+export function findEntry(source: Kubeconfig, kind: EntryKind, name: string): { file: string; fields?: Fields } {
   const holder = source.files.find((each) => each[`${kind}s`].has(name));
   return { file: holder?.file ?? defaultFile(source), fields: entriesOf(holder, kind).get(name) };
 }
 
-function changesFor({ kind, name, fields }: EntryEdit, file: KubeconfigFile): Change[] {
+function changesFor({ kind, name, fields }: EntryEdit, file: KubeconfigFile): YamlEdit[] {
   const path = [`${kind}s`, { name }];
   if (!fields) return [{ path, remove: true }];
   const entry = { name, [kind]: fields };

@@ -10,7 +10,7 @@ import type { Target } from '../../kubeconfig/target.js';
 import type { Offer } from '../contexts.js';
 import { toProblem } from '../control/protocol.js';
 import { differingVariables, type Variables } from '../environment.js';
-import { expiryOf } from '../stages/expiry.js';
+import { findSessionExpiry } from '../stages/expiry.js';
 import type { Upstream, Upstreams } from '../upstreams.js';
 import type { Logins } from './logins.js';
 import type { ContextStatus, LoginStatus } from './protocol.js';
@@ -36,7 +36,7 @@ async function loginStatus(session: Session, logins: Logins): Promise<LoginStatu
   if (session.method.renewal === 'files') await session.credentials.get().catch(() => {});
   const { credential, failure, running } = session.credentials.state();
   const expiresAt = credential?.expiresAt?.toISOString();
-  const error = logins.waitingErrorOf(session) ?? failure ?? expiryOf(session)?.error;
+  const error = logins.waitingErrorOf(session) ?? failure ?? findSessionExpiry(session)?.error;
   const known = { expiresAt, problem: error && toProblem(error), prompt: logins.promptOf(session) };
   if (!credential || (credential.expiresAt?.getTime() ?? Infinity) <= session.host.clock.now()) {
     return { state: running ? 'logging-in' : failure ? 'failed' : credential ? 'expired' : 'unused', ...known };

@@ -5,7 +5,7 @@ import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { SECRET_PREFIX } from '../grants.js';
 import { type Baseline, BASELINE_USER, digestOf } from './baselines.js';
 import { runsCallerScript, SCRIPT_ENV } from './caller.js';
-import { entriesOf, type Fields, type Kind, listAt, withAbsolutePaths, withoutEmpty } from './entries.js';
+import { entriesOf, type Fields, type EntryKind, listAt, withAbsolutePaths, withoutEmpty } from './entries.js';
 import { type Entries, normalize, restorePaths } from './mirror.js';
 
 /** Fields that a tool set on the agent's own cluster or user of a context. They are meant for the source's. */
@@ -15,7 +15,7 @@ export interface Patch {
   readonly fields: Fields;
 }
 
-export interface ToolEdits extends Readonly<Record<Kind, Entries>> {
+export interface ToolEdits extends Readonly<Record<EntryKind, Entries>> {
   readonly current: string;
   readonly patches: readonly Patch[];
   /** For a context that was renamed or copied, the one that it was. */

@@ -11,7 +11,7 @@ import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { loadOriginals } from '../sources.js';
 import { type Baseline, baselineNameIn, listOffered, loadBaseline, saveBaseline } from './baselines.js';
-import { parseRecord } from './choices.js';
+import { parseChoiceRecord } from './choices.js';
 import { KINDS, withoutEmpty } from './entries.js';
 import { type Merge, mergeEdits } from './merge.js';
 import { createHider, type Entries, hasPlaceholder, mapValues, type Mirror, mirrorOf } from './mirror.js';
@@ -51,7 +51,7 @@ function hideEdits({ current, context, cluster, user }: ToolEdits, seed: string)
  * which values followed the sources. Nothing counts as removed from it.
  */
 function assumeBaseline(file: KubeconfigFile, now: Mirror, isToolLater: boolean): Baseline {
-  const record = parseRecord(file);
+  const record = parseChoiceRecord(file);
   const followed = new Map(record?.namespaces.map(({ context, namespace }) => [context, namespace]));
   const contexts = Object.entries(now.context).map(([name, fields]) => {
     const namespace =

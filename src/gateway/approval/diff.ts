@@ -3,11 +3,11 @@ import { structuredPatch } from 'diff';
 import { dump } from 'js-yaml';
 import { isMapping } from '../../core/encoding.js';
 
-export type Fields = Readonly<Record<string, unknown>>;
+export type ObjectFields = Readonly<Record<string, unknown>>;
 
 const DIFF_TIMEOUT_MS = 2000;
 
-export function formatObject(object: Fields | undefined): string[] {
+export function formatObject(object: ObjectFields | undefined): string[] {
   if (!object) return [];
   const { managedFields: _managedFields, ...metadata } = isMapping(object.metadata) ? object.metadata : {};
   const options = {
@@ -24,14 +24,19 @@ export function formatObject(object: Fields | undefined): string[] {
 }
 
 /** Annotations too, since tools keep a copy of the whole Secret there. `other` is the version that it is compared with. */
-export function maskSecret(secret: Fields | undefined, other?: Fields, label = ''): Fields | undefined {
+export function maskSecret(
+  secret: ObjectFields | undefined,
+  other?: ObjectFields,
+  label = '',
+): ObjectFields | undefined {
   const mask = (values: unknown, others: unknown): unknown => {
     if (!isMapping(values)) return undefined;
     const differs = (key: string): boolean =>
       isMapping(others) && Object.hasOwn(others, key) && others[key] !== values[key];
     return Object.fromEntries(Object.keys(values).map((key) => [key, differs(key) ? `*** (${label})` : '***']));
   };
-  const metadataOf = (object: Fields | undefined): Fields => (isMapping(object?.metadata) ? object.metadata : {});
+  const metadataOf = (object: ObjectFields | undefined): ObjectFields =>
+    isMapping(object?.metadata) ? object.metadata : {};
   return (
     secret && {
       ...secret,
@@ -46,7 +51,7 @@ export function maskSecret(secret: Fields | undefined, other?: Fields, label = '
 }
 
 /** The hunks of a unified diff. */
-export function diffObjects(before: Fields | undefined, after: Fields | undefined): string[] {
+export function diffObjects(before: ObjectFields | undefined, after: ObjectFields | undefined): string[] {
   const [old, next] = [formatObject(before), formatObject(after)];
   const text = (lines: readonly string[]): string => lines.map((line) => `${line}\n`).join('');
   const patch = structuredPatch('', '', text(old), text(next), undefined, undefined, {

@@ -89,7 +89,7 @@ export function isGuardedRequest(info: RequestInfo, request: { method: string; u
 }
 
 /** Spellings of one address give the same text. */
-export function addressOf(server: string): string {
+export function normalizeServer(server: string): string {
   const url = new URL(server);
   url.hostname = url.hostname.replace(/\.$/, '').replace(/^(?:localhost|\[::1\])$/, '127.0.0.1');
   return url.origin + url.pathname.replace(/\/+$/, '');
@@ -124,7 +124,7 @@ export async function describeCluster(session: Session): Promise<Guard> {
   return {
     context: target.context,
     file: target.origin.file,
-    server: addressOf(target.endpoint.server),
+    server: normalizeServer(target.endpoint.server),
     authorities,
     uid,
   };
@@ -140,7 +140,7 @@ export async function findGuards(
   session?: Session,
   { needsProof = false } = {},
 ): Promise<Guard[]> {
-  const address = addressOf(target.endpoint.server);
+  const address = normalizeServer(target.endpoint.server);
   const isSame = async (guard: Guard): Promise<boolean> => {
     if (guard.server === address || (guard.context === target.context && guard.file === target.origin.file))
       return true;

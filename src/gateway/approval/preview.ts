@@ -8,7 +8,7 @@ import { isDryRun, takesDryRun } from '../policy/body.js';
 import { isWrite, STREAMS } from '../policy/needs.js';
 import { type RequestInfo, splitTarget } from '../policy/request-info.js';
 import { upstreamHeaders, upstreamPath } from '../translate.js';
-import { diffObjects, type Fields, formatObject, maskSecret } from './diff.js';
+import { diffObjects, type ObjectFields, formatObject, maskSecret } from './diff.js';
 import { vouchFor } from './voucher.js';
 import type { Preview } from './protocol.js';
 
@@ -17,7 +17,7 @@ type ObjectInfo = ResourceAccess & { readonly version: string };
 interface Answer {
   readonly status: number;
   /** Only for a success. */
-  readonly object?: Fields;
+  readonly object?: ObjectFields;
   readonly problem: string;
 }
 
@@ -56,7 +56,7 @@ async function send(exchange: Exchange, info: ObjectInfo, method: string, url: s
 
 /** A controller's report of status is no change that a person needs to see again. */
 function stateOf({ status, object }: Answer, { subresource }: ObjectInfo): string {
-  const essence = ({ metadata, status: reported, ...rest }: Fields): unknown => {
+  const essence = ({ metadata, status: reported, ...rest }: ObjectFields): unknown => {
     const { resourceVersion: _version, managedFields: _fields, ...kept } = isMapping(metadata) ? metadata : {};
     return [rest, kept, subresource === 'status' && reported];
   };

@@ -3,7 +3,7 @@ import type { ResourceAccess } from '../../kube/rbac.js';
 import { type AuditEvent, formatAuditEvent } from './audit-event.js';
 import { createAuditFile } from './audit-file.js';
 
-export interface Change extends ResourceAccess {
+export interface RecordedWrite extends ResourceAccess {
   readonly context: string;
   /** False if the server's answer never came. */
   readonly isCertain: boolean;
@@ -16,7 +16,7 @@ export interface Journal {
   track<T>(request: () => Promise<T>): Promise<T>;
   /** Throws if the line cannot be written. */
   append(event: AuditEvent): void;
-  readonly onChange?: (change: Change) => void;
+  readonly onChange?: (change: RecordedWrite) => void;
   /** Resolves once every request under way has its last line. */
   close(): Promise<void>;
 }

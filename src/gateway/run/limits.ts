@@ -2,7 +2,7 @@
 import { usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
-import { type Change, createJournal, type Journal } from '../policy/journal.js';
+import { type RecordedWrite, createJournal, type Journal } from '../policy/journal.js';
 import type { Learner } from '../policy/learn.js';
 import { loadPolicy, type Policy, type PolicyFlags, resolveFlagPath } from '../policy/policy.js';
 import type { SandboxFlags, SandboxKind } from '../sandbox/layout.js';
@@ -12,11 +12,11 @@ export interface LimitFlags extends PolicyFlags, SandboxFlags {
   readonly listen?: string;
 }
 
-export interface Limits {
+export interface RunLimits {
   readonly policy: Policy;
   readonly journal: Journal;
   /** What the command has changed so far. */
-  readonly changes: readonly Change[];
+  readonly changes: readonly RecordedWrite[];
   readonly learner?: Learner;
   /** The files of the rules, the audit and the learnt roles. */
   readonly files: readonly string[];
@@ -59,14 +59,14 @@ export function chooseSandbox(flags: LimitFlags): SandboxKind | undefined {
 }
 
 /** Returns nothing for a command that is neither limited nor recorded. `namespace` is the context's. */
-export async function loadLimits(flags: LimitFlags, host: Host, namespace: string): Promise<Limits | undefined> {
+export async function loadLimits(flags: LimitFlags, host: Host, namespace: string): Promise<RunLimits | undefined> {
   const learnFile = flags.learn === undefined ? undefined : resolveFlagPath('--learn', flags.learn, host);
   const policy = await loadPolicy(flags, host, namespace);
   // An isolated command gets a policy too, which keeps the details of a failed login from it.
   if (!policy && !learnFile && !flags.isolate) return undefined;
   if (learnFile && learnFile === policy?.audit) throw usageError('--learn names the audit file', 'Name another file.');
   const learner = learnFile ? (await import('../policy/learn.js')).createLearner(learnFile, namespace) : undefined;
-  const changes: Change[] = [];
+  const changes: RecordedWrite[] = [];
   const journal = createJournal(policy?.audit, (change) => changes.push(change));
   return {
     policy: policy ?? {},

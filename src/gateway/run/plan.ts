@@ -4,7 +4,7 @@ import type { Host } from '../../core/host.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { Offer } from '../contexts.js';
 import type { Stage } from '../exchange.js';
-import type { Holder } from '../grants.js';
+import type { GrantHolder } from '../grants.js';
 import type { RunFolder } from './folder.js';
 import type { ListenAddress } from './listen.js';
 
@@ -22,7 +22,7 @@ export interface RunPlan {
   /** It has a terminal only until the command starts. */
   readonly host: Host;
   readonly options: ConnectOptions;
-  readonly holder: Holder;
+  readonly holder: GrantHolder;
   readonly observers: readonly Stage[];
   /** In place of 127.0.0.1. */
   readonly listen?: ListenAddress;

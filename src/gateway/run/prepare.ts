@@ -10,7 +10,7 @@ import { type Kubeconfig, loadKubeconfig } from '../../kubeconfig/load.js';
 import { selectEntries } from '../../kubeconfig/select.js';
 import { offerAll, offerOne } from '../contexts.js';
 import type { Stage } from '../exchange.js';
-import type { Change } from '../policy/journal.js';
+import type { RecordedWrite } from '../policy/journal.js';
 import type { Learner } from '../policy/learn.js';
 import { detectSandbox, sharedFolder } from '../confined-app.js';
 import type { SandboxedCommand } from '../sandbox/plan.js';
@@ -18,7 +18,7 @@ import { findExposure } from '../sandbox/views.js';
 import { pluginEnv, originalPaths } from '../sources.js';
 import { createRunFolder, type RunFolder } from './folder.js';
 import { RUN_VARIABLE } from './inside.js';
-import { checkLimitFlags, chooseSandbox, type LimitFlags, type Limits, loadLimits } from './limits.js';
+import { checkLimitFlags, chooseSandbox, type LimitFlags, type RunLimits, loadLimits } from './limits.js';
 import { resolveListenAddress } from './listen.js';
 import type { RunPlan, Supply } from './plan.js';
 
@@ -39,7 +39,7 @@ export interface PreparedRun extends Supply {
   readonly sandboxed?: SandboxedCommand;
   readonly learner?: Pick<Learner, 'file' | 'save'>;
   /** What a limited or recorded command has changed. It is complete once the run is closed. */
-  readonly changes: readonly Change[];
+  readonly changes: readonly RecordedWrite[];
   readonly warnings: readonly string[];
 }
 
@@ -102,7 +102,7 @@ export async function prepareRun(
     options.dir ? resolve(base.cwd, options.dir) : app && sharedFolder(app, base),
   );
   const file = join(folder.dir, 'config');
-  let limits: Limits | undefined;
+  let limits: RunLimits | undefined;
   let supply: Supply | undefined;
   const close = async (): Promise<void> => {
     try {

@@ -42,7 +42,7 @@ function apparmorAdvice(bubblewrap: string): string {
 }
 
 /** For a sandbox that ended before its command ran. The namespaces are tried alone, to learn whether they are the cause. */
-export function explainFailure(
+export function explainSandboxFailure(
   kind: SandboxKind,
   file: string,
   namespaces: readonly string[],

@@ -4,7 +4,7 @@ import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { TargetOptions } from '../../kubeconfig/target.js';
 import type { Kubeconfigs } from './kubeconfigs.js';
 import type { LoginPath } from './login-path.js';
-import type { Logins } from './logins.js';
+import type { LoginsToHide } from './logins.js';
 import type { Mount } from './mounts.js';
 
 export interface SandboxFlags {
@@ -20,7 +20,7 @@ export interface SandboxFlags {
 /** `hide`: the command sees everything but the logins. `isolate`: it sees only what it is given. */
 export type SandboxKind = 'hide' | 'isolate';
 
-export type Variables = Readonly<Record<string, string | undefined>>;
+export type SandboxVariables = Readonly<Record<string, string | undefined>>;
 
 export interface LayoutInput {
   readonly command: readonly string[];
@@ -28,14 +28,14 @@ export interface LayoutInput {
   readonly options: SandboxFlags & TargetOptions;
   readonly host: Host;
   readonly kubeconfigs: Kubeconfigs;
-  readonly logins: Logins;
+  readonly logins: LoginsToHide;
 }
 
 /** What `run` has made for the command. */
 export interface RunFiles {
   /** The gateway's kubeconfig, in the run's own folder. */
   readonly kubeconfig: string;
-  readonly variables: Variables;
+  readonly variables: SandboxVariables;
   /** Files that the command must not change. */
   readonly locked: readonly string[];
 }
@@ -45,7 +45,7 @@ export interface Layout {
   readonly namespaces: readonly string[];
   readonly mounts: readonly Mount[];
   /** Variables are not passed as arguments, which any user could read. */
-  readonly env: Variables;
+  readonly env: SandboxVariables;
   readonly watched: readonly LoginPath[];
   /** Whether the command may keep an inherited descriptor, given what /proc shows as its target. */
   readonly mayInherit: (target: string) => boolean;

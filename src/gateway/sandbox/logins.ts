@@ -20,7 +20,7 @@ import { type LoginPath, loginPaths } from './login-path.js';
 import { isInside } from './paths.js';
 import { pathsOfProgram, pathsOfSetting, wordsOf } from './plugin-paths.js';
 
-export interface Logins {
+export interface LoginsToHide {
   readonly paths: readonly LoginPath[];
   /** Whether a variable holds a login, or chooses one. */
   holdsLogin(name: string, value: string): boolean;
@@ -33,7 +33,7 @@ interface Plugin {
 }
 
 /** The first store of each is its folder. */
-const VENDORS: readonly accounts.Account[] = [
+const VENDORS: readonly accounts.DescribeAccount[] = [
   accounts.awsAccount,
   accounts.azureAccount,
   accounts.digitalOceanAccount,
@@ -127,7 +127,7 @@ function secretsOf({ token, password, 'client-key-data': key }: UserFields): str
 }
 
 /** Covers every user of the kubeconfigs, and not only the one in use. */
-export function listLogins({ paths, files }: Kubeconfigs, options: TargetOptions, host: Host): Logins {
+export function listLoginsToHide({ paths, files }: Kubeconfigs, options: TargetOptions, host: Host): LoginsToHide {
   const plugins = listPlugins(files, host);
   const used = plugins.flatMap((plugin) => plugin.accounts);
   const secrets = files.flatMap(({ users }) => [...users.values()].flatMap(({ fields }) => secretsOf(fields)));

@@ -7,12 +7,12 @@ import { type Address, addressOf, formatAddress, isLoopback } from '../../transp
 import { LOOPBACK } from '../ports.js';
 import type { HostRule } from './hosts.js';
 import { joinSockets } from './join.js';
-import type { Variables } from './layout.js';
+import type { SandboxVariables } from './layout.js';
 import { LISTEN_VARIABLE } from './listen-inside.js';
 import type { ProxyOptions } from './proxy.js';
 
 export interface Network {
-  readonly variables: Variables;
+  readonly variables: SandboxVariables;
   /** What runs inside: it opens the ports, and then becomes the command. `channel` is its descriptor for messages. */
   wrap(command: readonly string[], channel: number): string[];
   /** Takes the ports from the sandbox's first program. */
@@ -49,7 +49,7 @@ function planPorts(rules: readonly HostRule[]): { ports: Port[]; proxy: Address 
   return { ports: [...direct.values(), { inside: proxy }], proxy };
 }
 
-function proxyVariables(proxy: Address, allowed: readonly HostRule[]): Variables {
+function proxyVariables(proxy: Address, allowed: readonly HostRule[]): SandboxVariables {
   const url = `http://${formatAddress(proxy)}`;
   // Loopback is the command's own, as for kubectl port-forward, unless the user asks for this machine's.
   const isShared = (name: string): boolean =>

@@ -4,14 +4,14 @@ import { dirname } from 'node:path';
 import type { KubecredError } from '../../core/error.js';
 import { realPath } from '../../core/files.js';
 import { holdRuntimeFolders } from '../run/folder.js';
-import { explainFailure, locateBubblewrap } from './bubblewrap.js';
+import { explainSandboxFailure, locateBubblewrap } from './bubblewrap.js';
 import { planHiding } from './hide.js';
 import { parseHostRule } from './hosts.js';
 import { planIsolation } from './isolate.js';
 import { loadKubeconfigs } from './kubeconfigs.js';
 import type { Layout, LayoutInput, Planner, RunFiles, SandboxKind } from './layout.js';
 import type { LoginPath } from './login-path.js';
-import { listLogins } from './logins.js';
+import { listLoginsToHide } from './logins.js';
 import { formatMounts, visibilityOf } from './mounts.js';
 import { createNetwork, type Network } from './network.js';
 import { createViewRecord, listGatewayFolders } from './views.js';
@@ -33,7 +33,7 @@ export interface SandboxedCommand extends Pick<Layout, 'env' | 'mayInherit'> {
   /** Aborts, with the error to report, if the command must be stopped. */
   readonly exposed: AbortSignal;
   /** Why the sandbox ended before the command ran. */
-  explainFailure(): KubecredError;
+  explainPluginFailure(): KubecredError;
 }
 
 export interface Sandbox extends Pick<Planner, 'pluginHost'> {
@@ -52,7 +52,7 @@ export async function planSandbox(kind: SandboxKind, request: SandboxRequest): P
   const rules = (options.allowHost ?? []).flatMap((list) => list.split(',')).map(parseHostRule);
   const gateways = listGatewayFolders(host);
   const kubeconfigs = await loadKubeconfigs(config, [...request.sources, ...gateways.sources], host);
-  const logins = listLogins(kubeconfigs, options, host);
+  const logins = listLoginsToHide(kubeconfigs, options, host);
   const input = { ...request, host, kubeconfigs, logins: { ...logins, paths: [...logins.paths, ...gateways.folders] } };
   const { pluginHost, layOut } = (kind === 'isolate' ? planIsolation : planHiding)(input);
   const file = locateBubblewrap(kind, { ...host, ...pluginHost });
@@ -88,7 +88,7 @@ export async function planSandbox(kind: SandboxKind, request: SandboxRequest): P
         network,
         mayInherit,
         exposed: watch.signal,
-        explainFailure: () => explainFailure(kind, file, namespaces, host),
+        explainPluginFailure: () => explainSandboxFailure(kind, file, namespaces, host),
       };
     },
     async close() {

@@ -9,7 +9,7 @@ import { quote } from '../../core/text.js';
 import { abortable, onAbort } from '../../core/wait.js';
 import { type Access, describeAccess } from '../../kube/rbac.js';
 import {
-  addressOf,
+  normalizeServer,
   findGuards,
   type Guard,
   isGuardedRequest,
@@ -20,7 +20,7 @@ import {
 import { ANSWER_WITHIN_MS, askApprover, type HeldRequest } from '../approval/protocol.js';
 import { isVouchedFor, vouchFor } from '../approval/voucher.js';
 import { type Classification, type Exchange, MAX_OBJECT_BYTES, type Stage, withHeaders } from '../exchange.js';
-import type { Holder } from '../grants.js';
+import type { GrantHolder } from '../grants.js';
 import { isWrite } from '../policy/needs.js';
 
 /** What a holder has been granted for some minutes. Its requests take turns, so that one answer covers those behind it. */
@@ -77,7 +77,7 @@ async function guardsAgainst(exchange: Exchange, guards: readonly Guard[]): Prom
 }
 
 export function createApproveStage(host: Host): Stage {
-  const standings = new WeakMap<Holder, Standing>();
+  const standings = new WeakMap<GrantHolder, Standing>();
 
   /** Resolves to the approval, in the words of the audit file. */
   const ask = async (
@@ -173,7 +173,7 @@ export function createApproveStage(host: Host): Stage {
 
     // Nobody is asked about a context that cannot be used.
     given.upstream();
-    const address = addressOf(grant.server);
+    const address = normalizeServer(grant.server);
     const isUnlocked =
       unlocks.some(({ context, server }) => context === grant.context && server === address) ||
       (!objection && guards.every((guard) => isLifted(guard, unlocks)));

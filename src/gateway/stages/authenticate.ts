@@ -42,7 +42,7 @@ function classify({ method, url, headersDistinct }: Exchange['request'], upgrade
 }
 
 /** The first stage, which makes the exchange. What no stage asks for is never worked out. */
-export async function authenticate(arrival: Arrival, upstreams: Upstreams): Promise<Exchange> {
+export async function authenticateCaller(arrival: Arrival, upstreams: Upstreams): Promise<Exchange> {
   const { request: incoming, upgrades, signal, onEnd } = arrival;
   const grant = await arrival.findGrant(bearerOf(incoming));
   if (arrival.hasCertificate) throw certificateError();

@@ -4,7 +4,7 @@ import { CONTROL_PATH, type HandlersOf, perform, toProblem } from '../control/pr
 import { type Exchange, jsonReply, type Stage } from '../exchange.js';
 import { describePolicy } from '../policy/policy.js';
 import { loginKeyOf, type Upstreams } from '../upstreams.js';
-import { expiryOf } from './expiry.js';
+import { findSessionExpiry } from './expiry.js';
 
 type Handlers = HandlersOf<typeof CALLER_OPERATIONS>;
 
@@ -13,7 +13,7 @@ function ownHandlers({ grant: { holder }, upstream }: Exchange, upstreams: Upstr
   const { target, method, credentials } = session;
   return {
     async describe() {
-      const expiry = expiryOf(session)?.error;
+      const expiry = findSessionExpiry(session)?.error;
       return {
         server: target.endpoint.server,
         method: method.name,

@@ -15,7 +15,7 @@ const DAY_MS = 86_400_000;
 const LOOK_EVERY_MS = 10_000;
 
 /** Of the credential that the session holds, if nothing renews it and its end is near or past. */
-export function expiryOf(session: Session): Expiry | undefined {
+export function findSessionExpiry(session: Session): Expiry | undefined {
   const { credential } = session.credentials.state();
   return credential?.expiresAt && findExpiry(session, credential, session.host.clock.now());
 }
@@ -38,7 +38,7 @@ export function createExpiryStage(host: Host): Stage {
     const reply = await next(exchange);
     const { session } = exchange.upstream();
     if (reply.status === 401) {
-      const expiry = expiryOf(session);
+      const expiry = findSessionExpiry(session);
       if (!expiry?.hasExpired) return reply;
       reply.body.destroy();
       throw expiry.error;
@@ -47,7 +47,7 @@ export function createExpiryStage(host: Host): Stage {
     const audience = /^kubectl\b/.test(exchange.request.headers['user-agent'] ?? '') ? 'kubectl' : 'other';
     if (reply.socket || Date.now() - (lookedAt[audience].get(session) ?? 0) < LOOK_EVERY_MS) return reply;
     lookedAt[audience].set(session, Date.now());
-    const expiry = expiryOf(session);
+    const expiry = findSessionExpiry(session);
     if (!expiry || !claimWarning(host, keyOf(exchange.grant.context, expiry.expiresAt.getTime(), audience)))
       return reply;
     return { ...reply, rawHeaders: [...reply.rawHeaders, 'Warning', formatWarning(`kubecred: ${expiry.line}`)] };

@@ -1,6 +1,6 @@
 import { amend, hasCode, KubecredError, toKubecredError } from '../../core/error.js';
 import type { Stage } from '../exchange.js';
-import type { Grant, Holder } from '../grants.js';
+import type { Grant, GrantHolder } from '../grants.js';
 import { statusOf } from '../refusal.js';
 
 export interface ExplainOptions {
@@ -20,7 +20,7 @@ export function summarize({ code, message }: KubecredError): KubecredError {
 
 /** Words a failure for its caller. What is kept from a limited one is reported once, until a request succeeds. */
 export function createExplainStage({ onProblem, terminalFix }: ExplainOptions): Stage {
-  const reported = new WeakMap<Holder, string>();
+  const reported = new WeakMap<GrantHolder, string>();
   return async (exchange, next) => {
     const { grant, signal } = exchange;
     try {

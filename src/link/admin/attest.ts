@@ -5,7 +5,7 @@ import type { RbacSubject } from '../../kube/manifests.js';
 import type { ListedObject } from '../../kube/objects.js';
 import { rightOf } from '../rbac.js';
 import { isRecord, type LinkRecord } from '../record.js';
-import { digestOf, hasRight, type LinkSpec, type Right } from '../spec.js';
+import { digestOfSpec, hasRight, type LinkSpec, type BoundRole } from '../spec.js';
 import { subjectOf } from './draft.js';
 import { ATTESTED_DIGEST } from './plan-remote.js';
 
@@ -18,7 +18,7 @@ export function namesAccount(role: ListedObject, namespace: string, name: string
   return role.kind === 'Role' && role.metadata.namespace === namespace && isNamed;
 }
 
-export function isBound(found: readonly ListedObject[], subject: RbacSubject, right: Right): boolean {
+export function isBound(found: readonly ListedObject[], subject: RbacSubject, right: BoundRole): boolean {
   const bindings = found.flatMap((object) => (object.roleRef ? v.parse(bindingSchema, object) : []));
   return hasRight(bindings.filter((binding) => bindsSubject(binding, subject)).map(rightOf), right);
 }
@@ -44,6 +44,6 @@ export function isAttested(link: LinkSpec, found: readonly ListedObject[]): bool
   const digests = found.flatMap(({ kind, metadata }) =>
     kind === 'Role' ? (metadata.annotations?.[ATTESTED_DIGEST] ?? []) : [],
   );
-  if (digests.length > 0) return digests.includes(digestOf(link));
+  if (digests.length > 0) return digests.includes(digestOfSpec(link));
   return isRecord(link) && link.version === 1 && isEvident(link, found);
 }

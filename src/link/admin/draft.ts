@@ -2,7 +2,7 @@ import type { Labels, RbacSubject } from '../../kube/manifests.js';
 import { deriveName } from '../../kube/names.js';
 import { baseName, ID_LABEL } from '../names.js';
 import { accountSubject } from '../rbac.js';
-import { accountOf, federatedSubject } from '../renewers/federated.js';
+import { federatedAccountName, federatedSubject } from '../renewers/federated.js';
 import { type Consumer, consumerKey, findConsumer, type LinkSpec, rightsKey } from '../spec.js';
 import type { LinkRecord, StoredConsumer } from '../record.js';
 import type { ListedObject } from '../../kube/objects.js';
@@ -25,16 +25,16 @@ export function linkLabels({ id }: Pick<Draft, 'id'>): Labels {
   return { [ID_LABEL]: id };
 }
 
-export type Account = Record<'namespace' | 'name', string>;
+export type ServiceAccountName = Record<'namespace' | 'name', string>;
 
-export function workerOf({ remoteNamespace: namespace, subject }: DraftConsumer): Account {
+export function workerOf({ remoteNamespace: namespace, subject }: DraftConsumer): ServiceAccountName {
   return { namespace, name: subject.name };
 }
 
 /** The identity that a consumer of this record, or of a federated Link, has now. */
 export function subjectOf(link: LinkSpec, consumer: Consumer | StoredConsumer, issuer = ''): RbacSubject {
   if ('worker' in consumer) return accountSubject({ name: consumer.worker.name, namespace: consumer.remoteNamespace });
-  return federatedSubject(link, accountOf(link, consumer), issuer);
+  return federatedSubject(link, federatedAccountName(link, consumer), issuer);
 }
 
 /** In format 1 consumers share a worker. They can go on doing so only while all stay, with the same rights. */
@@ -58,7 +58,7 @@ export function chooseSubject(
   { record, found = [], rotation }: { record?: LinkRecord; found?: readonly ListedObject[]; rotation?: string } = {},
 ): RbacSubject {
   const { remoteNamespace: namespace, serviceAccount } = consumer;
-  if (link.mode === 'federated') return federatedSubject(link, accountOf(link, consumer), link.issuer ?? '');
+  if (link.mode === 'federated') return federatedSubject(link, federatedAccountName(link, consumer), link.issuer ?? '');
   if (serviceAccount) return accountSubject({ namespace, name: serviceAccount });
   const usual = deriveName([link.name, consumer.for], [link.id, consumerKey(consumer)]);
   if (rotation) return accountSubject({ namespace, name: `${usual}-${rotation}` });

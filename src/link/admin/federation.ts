@@ -17,7 +17,7 @@ import { planCompanions, planConsumerSecret, planControllerObjects } from './pla
 import { planAccess, planAttestation } from './plan-remote.js';
 
 /** An `issuer` of an AuthenticationConfiguration, without its audiences. */
-export interface Issuer {
+export interface TrustedIssuer {
   readonly url: string;
   readonly discoveryURL?: string;
   readonly certificateAuthority?: string;
@@ -27,7 +27,7 @@ export interface Issuer {
 export async function loadControlPlaneIssuer(
   controlPlane: Cluster,
   advertiseServer?: string,
-): Promise<{ issuer: Issuer; warnings: readonly string[] }> {
+): Promise<{ issuer: TrustedIssuer; warnings: readonly string[] }> {
   const url = requireIssuer(await tryLoadIssuer(controlPlane));
   const { server, certificateAuthority, warnings } = await loadAdvertisedCluster(controlPlane.session, advertiseServer);
   return { issuer: { url, discoveryURL: server.replace(/\/+$/, '') + DISCOVERY_PATH, certificateAuthority }, warnings };
@@ -47,7 +47,7 @@ export function planRemoteSide(link: LinkSpec, issuer: string): Manifest[] {
 }
 
 /** One entry serves every link from one control plane to one remote. */
-export function planTrust(links: readonly LinkSpec[], issuer: Issuer): object {
+export function planTrust(links: readonly LinkSpec[], issuer: TrustedIssuer): object {
   const audiences = [...new Set(links.map(audienceOf))];
   const accounts = new Set(links.map(({ namespace }) => JSON.stringify(serviceAccountUser(namespace, 'kubecred-'))));
   const rule = {

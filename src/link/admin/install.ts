@@ -10,7 +10,7 @@ import { authorityRef, loadAuthorityStore } from '../authority.js';
 import { ID_LABEL } from '../names.js';
 import { renderSecret } from '../published.js';
 import { formatRecord, type LinkRecord, parseRecord } from '../record.js';
-import { stampOf } from '../schedule.js';
+import { receiptAnnotations } from '../schedule.js';
 import { loadSecret, secretRef, updateSecret, withoutKeys } from '../secrets.js';
 import { consumerKey, inheritedLabels } from '../spec.js';
 import { parseBoundToken } from '../token.js';
@@ -40,7 +40,10 @@ export async function createConsumerSecrets(writer: Writer, { effective }: LinkP
 export async function saveRecord(writer: Writer, plan: LinkPlan, link: LinkRecord): Promise<void> {
   const { draft, source, kept, applied } = plan;
   const rolling = kept ? undefined : parseBoundToken(link.token);
-  const annotations = { [ID_LABEL]: link.id, ...(rolling && stampOf(rolling, writer.session.host.clock.now())) };
+  const annotations = {
+    [ID_LABEL]: link.id,
+    ...(rolling && receiptAnnotations(rolling, writer.session.host.clock.now())),
+  };
   const content = { data: formatRecord(link), labels: inheritedLabels(link), annotations };
   const { record } = source;
   const labels = withoutKeys(record?.metadata.labels, Object.keys(inheritedLabels(applied ?? {})));

@@ -2,11 +2,11 @@
 import type { Manifest } from '../../kube/manifests.js';
 import type { ListedObject } from '../../kube/objects.js';
 import type { LinkRecord } from '../record.js';
-import type { Consumer, LinkSpec, Right } from '../spec.js';
+import type { Consumer, LinkSpec, BoundRole } from '../spec.js';
 import type { LinkSource } from '../store.js';
 import type { Handover } from './bindings.js';
 import type { Draft } from './draft.js';
-import type { Change } from './objects.js';
+import type { PlannedChange } from './objects.js';
 import type { Generation } from './plan-remote.js';
 
 export interface PlanOptions {
@@ -15,7 +15,7 @@ export interface PlanOptions {
   /** Replace the renewer, the handles and the dedicated workers, although they work. */
   readonly rekey?: boolean;
   /** If set, a revoked link is an error, and of the bindings that were deleted only those that it accepts are restored. */
-  readonly restoreOnly?: (consumer: Consumer, right: Right) => boolean;
+  readonly restoreOnly?: (consumer: Consumer, right: BoundRole) => boolean;
   /** If false, the credentials are proved at the administrator's address, and the link's own is left untried. */
   readonly verifyAddress?: boolean;
   /** If false, a consumer's unmet need is only a warning. */
@@ -26,7 +26,7 @@ export interface Part {
   /** All that the link has there afterwards, without any token. */
   readonly objects: readonly Manifest[];
   readonly stale: readonly ListedObject[];
-  readonly changes: readonly Change[];
+  readonly changes: readonly PlannedChange[];
 }
 
 export interface LinkPlan {

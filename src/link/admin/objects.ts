@@ -11,7 +11,7 @@ import {
 } from '../../kube/objects.js';
 
 /** One line of a plan. */
-export interface Change {
+export interface PlannedChange {
   readonly action: 'create' | 'update' | 'delete';
   readonly object: Manifest;
 }
@@ -27,8 +27,11 @@ export function without<T extends ObjectRef>(objects: readonly T[], others: read
 }
 
 /** What {@link applyAll} would do to each. */
-export async function planChanges({ session, signal }: Cluster, objects: readonly Manifest[]): Promise<Change[]> {
-  const changes = objects.map(async (object): Promise<Change[]> => {
+export async function planChanges(
+  { session, signal }: Cluster,
+  objects: readonly Manifest[],
+): Promise<PlannedChange[]> {
+  const changes = objects.map(async (object): Promise<PlannedChange[]> => {
     const found = await loadObject(session, object, signal).catch((error: unknown) =>
       object.kind === 'Namespace' ? ignoring('forbidden')(error) : Promise.reject(error),
     );

@@ -28,7 +28,7 @@ export const orphanSchema = v.object({
 export type Orphan = v.InferOutput<typeof orphanSchema>;
 
 /** The links of one control plane, in every namespace that the caller can list. */
-export interface Inventory {
+export interface KnownLinks {
   readonly names: ControlPlaneNames;
   readonly namespace: string;
   readonly sources: readonly LinkSource[];
@@ -36,7 +36,7 @@ export interface Inventory {
   readonly complete: boolean;
 }
 
-export async function loadInventory(controlPlane: Cluster, namespace: string): Promise<Inventory> {
+export async function loadInventory(controlPlane: Cluster, namespace: string): Promise<KnownLinks> {
   const everywhere = await listSources(controlPlane).catch(ignoring('forbidden'));
   const sources = everywhere ?? (await listSources(controlPlane, namespace));
   const names = await loadControlPlaneNames(controlPlane);
@@ -47,7 +47,7 @@ export async function loadInventory(controlPlane: Cluster, namespace: string): P
 }
 
 /** The IDs that are in use on this remote. A link that has moved to another cluster no longer uses the old one's. */
-async function findUsedIds({ names, sources }: Inventory, remote: Cluster, present: string[]): Promise<string[]> {
+async function findUsedIds({ names, sources }: KnownLinks, remote: Cluster, present: string[]): Promise<string[]> {
   const used: string[] = [];
   for (const source of sources) {
     const link = unlessInvalid(() => specOf(source));
@@ -69,7 +69,7 @@ function refOf(objects: readonly ListedObject[], namespace: string): LinkRef {
   return { namespace: attested?.[0] ?? namespace, name: attested?.[1] ?? shortest ?? '' };
 }
 
-export async function findOrphans(inventory: Inventory, remote: Cluster): Promise<Orphan[]> {
+export async function findOrphans(inventory: KnownLinks, remote: Cluster): Promise<Orphan[]> {
   const byId = new Map<string, ListedObject[]>();
   for (const object of await findOnRemote(remote, undefined, [])) {
     const id = object.metadata.labels?.[ID_LABEL] ?? '';

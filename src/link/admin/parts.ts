@@ -12,7 +12,7 @@ import { loadSecret, secretRef } from '../secrets.js';
 import { findConsumer } from '../spec.js';
 import { declaredOf, findDrift } from '../store.js';
 import type { Admins } from './admins.js';
-import { type Change, planChanges, without } from './objects.js';
+import { type PlannedChange, planChanges, without } from './objects.js';
 import { planCompanions, planConsumerSecret, planPrerequisites, planRecord } from './plan-local.js';
 import { objectsOf, planAttestation, planDedicatedWorkers, planWorker, remoteNamespaces } from './plan-remote.js';
 import { AUDIENCES, planPolicy } from './policy.js';
@@ -23,7 +23,7 @@ import { findOnControlPlane } from './sweep.js';
 /** One cluster's part of a plan. */
 type Decided = Omit<LinkPlan, 'remote' | 'controlPlane'>;
 
-const deletion = (object: Manifest): Change => ({ action: 'delete', object });
+const deletion = (object: Manifest): PlannedChange => ({ action: 'delete', object });
 
 export async function planRemotePart(
   { remote }: Admins,

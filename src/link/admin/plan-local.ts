@@ -6,7 +6,7 @@ import { AUTHORITY_TYPE, authorityRef } from '../authority.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { LINK_ANNOTATION, CONTROLLER, formatLinkRef, ID_LABEL, LINK_TYPE, type LinkRef, NAME_LABEL } from '../names.js';
 import { accountSubject, mayCreateTokens, namedRule, planNamespace, planRole } from '../rbac.js';
-import { accountOf, inspectorOf } from '../renewers/federated.js';
+import { federatedAccountName, inspectorOf } from '../renewers/federated.js';
 import { encodeData, type SecretContent } from '../secrets.js';
 import { type Consumer, inheritedLabels, type LinkSpec } from '../spec.js';
 import type { Draft } from './draft.js';
@@ -72,7 +72,7 @@ export function planControllerRight(link: LinkRef, secret: LinkRef, companions: 
 }
 
 function accountsOf(link: LinkSpec): string[] {
-  return [...link.consumers.map((consumer) => accountOf(link, consumer)), inspectorOf(link)];
+  return [...link.consumers.map((consumer) => federatedAccountName(link, consumer)), inspectorOf(link)];
 }
 
 /** The accounts whose tokens the remote trusts, and the remote's access to the keys that signed them. */

@@ -15,8 +15,8 @@ import { baseName, formatLinkRef, GENERATION_LABEL, PUBLIC_NAMESPACE, RENEWER_NA
 import { accountSubject, mayCreateTokens, planExtraRoles, planRole } from '../rbac.js';
 import { federatedSubject, inspectorOf } from '../renewers/federated.js';
 import { BINDINGS } from '../renewers/inspect.js';
-import { digestOf, type LinkSpec, type Right } from '../spec.js';
-import { type Account, type Draft, type DraftConsumer, linkLabels, workerOf } from './draft.js';
+import { digestOfSpec, type LinkSpec, type BoundRole } from '../spec.js';
+import { type ServiceAccountName, type Draft, type DraftConsumer, linkLabels, workerOf } from './draft.js';
 import { unique } from './objects.js';
 
 export const ATTESTED_LINK = 'kubecred/attested-link';
@@ -51,7 +51,7 @@ export function planDedicatedWorkers(draft: Draft): Manifest[] {
   return unique(dedicated.map((consumer) => planWorker(draft, consumer)));
 }
 
-function planRight(draft: Draft, consumer: DraftConsumer, { kind, name, namespace }: Right): Manifest[] {
+function planRight(draft: Draft, consumer: DraftConsumer, { kind, name, namespace }: BoundRole): Manifest[] {
   const { subject } = consumer;
   const grants = kind === 'Role' ? { roles: [name] } : { clusterRoles: [name], clusterWide: !namespace };
   return planBindings(subject, namespace ?? consumer.remoteNamespace, grants, linkLabels(draft)).map((binding) => {
@@ -80,7 +80,7 @@ export function planAccess(draft: Draft, consumer: DraftConsumer): Manifest[] {
 export function planAttestation(draft: Draft): [role: Manifest, ...bindings: Manifest[]] {
   const isFederated = draft.mode === 'federated';
   const metadata = planMetadata(baseName(draft), isFederated ? PUBLIC_NAMESPACE : RENEWER_NAMESPACE, linkLabels(draft));
-  const annotations = { [ATTESTED_LINK]: formatLinkRef(draft), [ATTESTED_DIGEST]: digestOf(draft) };
+  const annotations = { [ATTESTED_LINK]: formatLinkRef(draft), [ATTESTED_DIGEST]: digestOfSpec(draft) };
   const rules = [{ apiGroups: [''], resources: ['configmaps'], resourceNames: [ROOT_CA_CONFIG_MAP], verbs: ['get'] }];
   const role = { apiVersion: RBAC_API, kind: 'Role', metadata: { ...metadata, annotations }, rules };
   if (!isFederated) return [role];
@@ -101,7 +101,7 @@ export function createGenerationSuffix(): string {
 }
 
 /** The renewer can also mint for `leaving`, workers that the saved record still names. */
-export function planGeneration(draft: Draft, name: string, leaving: readonly Account[] = []): Generation {
+export function planGeneration(draft: Draft, name: string, leaving: readonly ServiceAccountName[] = []): Generation {
   const labels = { ...linkLabels(draft), [GENERATION_LABEL]: name.slice(name.lastIndexOf('-') + 1) };
   const metadata = planMetadata(name, RENEWER_NAMESPACE, labels);
   const renewer = { name, namespace: RENEWER_NAMESPACE };

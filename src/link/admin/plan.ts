@@ -3,7 +3,7 @@ import type { ListedObject } from '../../kube/objects.js';
 import { authoritiesOf, loadAuthorityStore, withAuthority } from '../authority.js';
 import { baseName, federatedId } from '../names.js';
 import { isRecord, type LinkRecord } from '../record.js';
-import { type Consumer, findConsumer, isSameServer, type LinkSpec, type Right } from '../spec.js';
+import { type Consumer, findConsumer, isSameServer, type LinkSpec, type BoundRole } from '../spec.js';
 import { appliedOf, declaredOf, loadSource } from '../store.js';
 import { checkAddress } from './address.js';
 import {
@@ -60,7 +60,7 @@ function planBound(
   found: readonly ListedObject[],
   restoreOnly: PlanOptions['restoreOnly'],
 ): Pick<LinkPlan, 'access' | 'isIncomplete'> {
-  const isWanted = (consumer: Consumer, right: Right): boolean => {
+  const isWanted = (consumer: Consumer, right: BoundRole): boolean => {
     const old = findConsumer(applied?.consumers, consumer);
     if (!restoreOnly || !applied || !old || restoreOnly(consumer, right)) return true;
     return isBound(found, subjectOf(applied, old, draft.issuer), right);

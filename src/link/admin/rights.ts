@@ -13,7 +13,7 @@ import { permissionOf } from '../health.js';
 import { RENEWER_NAMESPACE } from '../names.js';
 import { type Granted, planExtraRoles } from '../rbac.js';
 import { textMap } from '../secrets.js';
-import type { Consumer, Probe, Right } from '../spec.js';
+import type { Consumer, Probe, BoundRole } from '../spec.js';
 import type { Admins } from './admins.js';
 import { type Draft, type DraftConsumer, workerOf } from './draft.js';
 
@@ -21,7 +21,10 @@ import { type Draft, type DraftConsumer, workerOf } from './draft.js';
 const WRITING_VERBS = ['*', 'create', 'update', 'patch', 'impersonate'];
 
 /** Nothing if the administrator is not allowed to read the role. */
-async function loadRules({ session, signal }: Cluster, { kind, name, namespace }: Right): Promise<Rule[] | undefined> {
+async function loadRules(
+  { session, signal }: Cluster,
+  { kind, name, namespace }: BoundRole,
+): Promise<Rule[] | undefined> {
   const path = objectPath(roleRef(kind, name, namespace));
   const schema = v.object({ rules: v.nullish(v.array(ruleSchema), []) });
   return (await callApi(session, { path, signal }, schema).catch(ignoring('forbidden')))?.rules;

@@ -2,7 +2,7 @@ import { toJsonSchema } from '@valibot/to-json-schema';
 import * as v from 'valibot';
 import { type Manifest, planMetadata } from '../../kube/manifests.js';
 import { LINK_GROUP, LINK_VERSION } from '../names.js';
-import { statusSchema } from '../report.js';
+import { linkStatusSchema } from '../report.js';
 import { specSchema } from '../resource/schema.js';
 
 /** A structural schema, as a CRD needs: the API server drops unknown fields and nulls itself. */
@@ -35,7 +35,7 @@ export function planCrd(): Manifest {
   ];
   const openAPIV3Schema = {
     description: 'Logins to a remote cluster for programs on this one. It holds no secret.',
-    ...toOpenApi(v.object({ spec: specSchema, status: v.optional(statusSchema) })),
+    ...toOpenApi(v.object({ spec: specSchema, status: v.optional(linkStatusSchema) })),
   };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',

@@ -1,6 +1,6 @@
 // The links that one controller manages, and what it knows of each.
 import type { Cluster } from '../../kube/objects.js';
-import type { Result } from '../../kube/queue.js';
+import type { Requeue } from '../../kube/queue.js';
 import { CONSUMERS } from '../consumers/index.js';
 import { createServerLimiter } from '../limits.js';
 import { type ConsumerState, type LinkState, reconcileLink } from '../reconcile.js';
@@ -28,7 +28,7 @@ export interface Fleet {
   /** Takes a new version of a link's record or Link. An undefined part was deleted. */
   update(name: string, parts: Pick<LinkSource, 'record' | 'resource'>): void;
   /** Without `verify` it only renews what is due, and asks to come back at once for the checks. */
-  reconcile(name: string, verify: boolean): Promise<Result>;
+  reconcile(name: string, verify: boolean): Promise<Requeue>;
   /** The links that should share a restart that has just been caused. */
   batchable(): string[];
   states(): LinkState[];
@@ -40,7 +40,7 @@ export function restarting(state: LinkState | undefined): ConsumerState[] {
   return state?.consumers.filter((consumer) => CONSUMERS[consumer.for].restarts) ?? [];
 }
 
-function resultOf({ renewer, consumers, problem }: LinkState, now: number): Result {
+function resultOf({ renewer, consumers, problem }: LinkState, now: number): Requeue {
   const waits = [renewer, ...consumers.map(({ schedule }) => schedule)].map((one) => (one?.renewAt ?? Infinity) - now);
   // A broken consumer is overdue, and must not make the others late.
   const requeueAfter = Math.min(...waits.filter((wait) => !problem || wait > 0));
@@ -63,7 +63,7 @@ export function createFleet(access: Cluster, { namespace, log, allowedHosts, onR
         Math.abs(clock.now() - (restartedAt.get(namespace) ?? 0)) < SHARED_RESTART_MS,
     );
 
-  const reconcile = async (name: string, entry: Entry, verify: boolean): Promise<Result> => {
+  const reconcile = async (name: string, entry: Entry, verify: boolean): Promise<Requeue> => {
     const { source, state: previous } = entry;
     if (!source.record && !source.resource) {
       entries.delete(name);
@@ -96,7 +96,7 @@ export function createFleet(access: Cluster, { namespace, log, allowedHosts, onR
     },
     async reconcile(name, verify) {
       const entry = entries.get(name);
-      let result: Result = {};
+      let result: Requeue = {};
       if (!entry) return result;
       const limit = limits[entry.state?.problem ? 'failing' : 'healthy'];
       await limit(entry.state?.link?.server ?? serverOf(entry.source), async () => {

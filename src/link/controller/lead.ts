@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import type { Cluster } from '../../kube/objects.js';
-import { createWorkQueue, type Result } from '../../kube/queue.js';
+import { createWorkQueue, type Requeue } from '../../kube/queue.js';
 import type { KubeObject } from '../../kube/watch.js';
 import { showsState } from '../report.js';
 import { secretSchema } from '../secrets.js';
@@ -28,7 +28,7 @@ const SETTLE_MS = 300;
 export async function lead(access: Required<Cluster>, fleet: Fleet, term: Term): Promise<void> {
   const { namespace, log, checkInterval, onList } = term;
 
-  const reconcile = async (name: string): Promise<Result> => {
+  const reconcile = async (name: string): Promise<Requeue> => {
     // After an outage, every token that is due comes before any check or watch.
     const isKnown = fleet.entries.get(name)?.state !== undefined;
     const result = await fleet.reconcile(name, isKnown);

@@ -13,12 +13,12 @@ import { lead } from './lead.js';
 import { errorFields } from './log.js';
 import { checkInstallation } from './manifests.js';
 import { createMetrics } from './metrics.js';
-import { createProbeServer, type ListenAddress } from './server.js';
+import { createProbeServer, type MetricsAddress } from './server.js';
 
 export interface ControllerOptions extends FleetOptions {
   /** Milliseconds. Five minutes by default. */
   readonly checkInterval?: number;
-  readonly listen?: ListenAddress;
+  readonly listen?: MetricsAddress;
   readonly electionTimes?: ElectionTimes;
 }
 

@@ -4,13 +4,13 @@ import { KubecredError, systemCode, usageError } from '../../core/error.js';
 import { quote } from '../../core/text.js';
 import type { Metrics, Replica } from './metrics.js';
 
-export interface ListenAddress {
+export interface MetricsAddress {
   /** Absent, every interface. */
   readonly host?: string;
   readonly port: number;
 }
 
-export function parseListenAddress(text: string): ListenAddress {
+export function parseListenAddress(text: string): MetricsAddress {
   const [, bracketed, plain, port] = /^(?:(?:\[([\da-f:]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(text) ?? [];
   if (port && Number(port) <= 65_535) return { host: bracketed || plain || undefined, port: Number(port) };
   throw usageError(`--listen ${quote(text)} is not an address`, 'Write it like :8080 or 127.0.0.1:8080.');
@@ -18,7 +18,7 @@ export function parseListenAddress(text: string): ListenAddress {
 
 /** /healthz, /readyz and /metrics, in plain http. None shows a credential. */
 export async function createProbeServer(
-  address: ListenAddress,
+  address: MetricsAddress,
   replica: Replica,
   metrics: Metrics,
 ): Promise<{ port: number; close(): void }> {

@@ -13,7 +13,7 @@ function dropManagedFields({ metadata }: KubeObject): void {
   delete metadata.managedFields;
 }
 
-export interface Mirror {
+export interface WatchHandlers {
   /** `object` is undefined once it is deleted. */
   onChange(name: string, object: KubeObject | undefined): void;
   onListed(): void;
@@ -22,7 +22,7 @@ export interface Mirror {
 }
 
 /** Reports each change of a collection until the signal fires. */
-export async function mirror({ session, signal }: Required<Cluster>, path: string, to: Mirror): Promise<void> {
+export async function mirror({ session, signal }: Required<Cluster>, path: string, to: WatchHandlers): Promise<void> {
   const names = new Set<string>();
   const remove = (name: string): unknown => names.delete(name) && to.onChange(name, undefined);
   while (!signal.aborted) {

@@ -22,7 +22,7 @@ export function audienceOf({ server }: Pick<LinkSpec, 'server'>): string {
  * The consumer's account, in the link's namespace on the control plane. A Link that is edited to lead to another server
  * or Secret names another account, which does not exist, and for which the controller has no right.
  */
-export function accountOf(link: LinkSpec, consumer: Consumer): string {
+export function federatedAccountName(link: LinkSpec, consumer: Consumer): string {
   const inputs = [link.name, consumer.for, consumerKey(consumer), audienceOf(link)];
   // The 40 bits of a derived name could be matched by trying Secret names.
   const hash = createHash('sha256').update(JSON.stringify(inputs)).digest('hex');
@@ -40,7 +40,7 @@ export function federatedSubject(link: LinkSpec, account: string, issuer: string
 }
 
 export function isFederatedToken(link: LinkSpec, consumer: Consumer, { subject, audiences }: BoundToken): boolean {
-  const isOwn = subject === serviceAccountUser(link.namespace, accountOf(link, consumer));
+  const isOwn = subject === serviceAccountUser(link.namespace, federatedAccountName(link, consumer));
   return isOwn && audiences.join() === audienceOf(link);
 }
 
@@ -81,7 +81,7 @@ export function createFederatedRenewer(controlPlane: Cluster, remote: Remote, li
     (await identify(remote, token.secret))?.username === expectedUser(token);
 
   const mint: Renewer['mint'] = async (consumer, seconds) => {
-    const token = await mintOnControlPlane(controlPlane, link, accountOf(link, consumer), seconds);
+    const token = await mintOnControlPlane(controlPlane, link, federatedAccountName(link, consumer), seconds);
     const identity = await identify(remote, token.secret);
     if (!identity) throw await explainDistrust(controlPlane, remote, link, token);
     if (identity.username === expectedUser(token)) return token;

@@ -12,8 +12,8 @@ import { findLost } from '../health.js';
 import { baseName, federatedId, ID_LABEL } from '../names.js';
 import { planExtraRoles, rightOf } from '../rbac.js';
 import { type Remote, untrustworthyError } from '../remote.js';
-import { allRightsOf, type Consumer, describeRight, hasRight, type LinkSpec, type Right } from '../spec.js';
-import { accountOf, federatedSubject, inspectorOf, mintOnControlPlane } from './federated.js';
+import { allRightsOf, type Consumer, describeRight, hasRight, type LinkSpec, type BoundRole } from '../spec.js';
+import { federatedAccountName, federatedSubject, inspectorOf, mintOnControlPlane } from './federated.js';
 import { manifestsAdvice } from './trust.js';
 
 export const BINDINGS = ['rolebindings', 'clusterrolebindings'];
@@ -28,7 +28,7 @@ const pageSchema = v.object({
 interface Inspection {
   readonly consumer: Consumer;
   /** Whoever bound them. */
-  readonly granted: Right[];
+  readonly granted: BoundRole[];
   /** Set if the link's own bindings are not those that its Link asks for. */
   readonly problem?: KubecredError;
 }
@@ -70,7 +70,9 @@ export async function inspect(access: Cluster, remote: Remote, link: LinkSpec): 
   );
   if (!token) return undefined;
   const id = federatedId(token.issuer, link);
-  const users = link.consumers.map((one) => [one, federatedSubject(link, accountOf(link, one), token.issuer)] as const);
+  const users = link.consumers.map(
+    (one) => [one, federatedSubject(link, federatedAccountName(link, one), token.issuer)] as const,
+  );
   // The attestation allows reading the CA bundle, and is no right of the consumer's choosing.
   const isOfLink = (binding: BindingItem): boolean =>
     binding.roleRef.name !== baseName({ ...link, id }) && users.some(([, user]) => bindsSubject(binding, user));

@@ -4,14 +4,14 @@ import type { ObjectRef } from '../../kube/objects.js';
 import { toBase64 } from '../../kubeconfig/write.js';
 import { CONSUMERS, defaultSeconds } from '../consumers/index.js';
 import { LINK_API, type LinkRef } from '../names.js';
-import type { Consumer, LinkSpec, Right } from '../spec.js';
+import type { Consumer, LinkSpec, BoundRole } from '../spec.js';
 
 export function resourceRef({ name, namespace }: LinkRef): ObjectRef {
   return { apiVersion: LINK_API, kind: 'Link', metadata: { name, namespace } };
 }
 
-function formatRights(rights: readonly Right[]): object[] {
-  const keyOf = ({ kind, name, namespace }: Right): string => JSON.stringify([kind, name, !namespace]);
+function formatRights(rights: readonly BoundRole[]): object[] {
+  const keyOf = ({ kind, name, namespace }: BoundRole): string => JSON.stringify([kind, name, !namespace]);
   return [...new Map(rights.map((right) => [keyOf(right), right]))].map(([key, { kind, name, namespace }]) => ({
     [kind === 'Role' ? 'role' : 'clusterRole']: name,
     ...(namespace

@@ -7,12 +7,17 @@ import type { YamlPath } from '../../kubeconfig/yaml-lines.js';
 import { CONSUMERS, defaultSeconds } from '../consumers/index.js';
 import { describeIssue } from '../fields.js';
 import { isLinkName, type LinkRef, RENEWER_NAMESPACE } from '../names.js';
-import { type Consumer, type LinkSpec, type Right, rightsKey, uniqueRights } from '../spec.js';
-import { consumerSchema, linkSchema, RIGHT_RULES, rightSchema } from './schema.js';
+import { type Consumer, type LinkSpec, type BoundRole, rightsKey, uniqueRights } from '../spec.js';
+import { linkConsumerSchema, linkSchema, RIGHT_RULES, linkRightSchema } from './schema.js';
 
 type Refuse = (path: YamlPath, advice: string, problem?: string) => never;
 
-function toRights(right: v.InferOutput<typeof rightSchema>, home: string, at: YamlPath, refuse: Refuse): Right[] {
+function toRights(
+  right: v.InferOutput<typeof linkRightSchema>,
+  home: string,
+  at: YamlPath,
+  refuse: Refuse,
+): BoundRole[] {
   const { role, clusterRole, namespaces, clusterWide } = right;
   const name = role ?? clusterRole;
   if (!name || (role && clusterRole)) refuse(at, RIGHT_RULES.oneRole.message);
@@ -26,7 +31,7 @@ function toRights(right: v.InferOutput<typeof rightSchema>, home: string, at: Ya
 
 function toConsumer(
   link: LinkRef & Pick<LinkSpec, 'mode'>,
-  given: v.InferOutput<typeof consumerSchema>,
+  given: v.InferOutput<typeof linkConsumerSchema>,
   at: YamlPath,
   refuse: Refuse,
 ): Consumer {

@@ -55,7 +55,7 @@ const flag = v.boolean('Use true or false, without quotes.');
 const oneOf = (names: readonly string[]): string => `Choose one of ${names.join(', ')}.`;
 const MAX_RIGHTS = 1000;
 
-export const rightSchema = closed({
+export const linkRightSchema = closed({
   clusterRole: optional(named('segment'), 'A ClusterRole on the remote. Set either this or role.'),
   role: optional(named('segment'), 'A Role in each of the namespaces.'),
   namespaces: optional(
@@ -80,13 +80,13 @@ export const RIGHT_RULES = {
 
 const rightsSchema = v.pipe(
   v.array(
-    v.pipe(rightSchema, v.metadata({ 'x-kubernetes-validations': Object.values(RIGHT_RULES) })),
+    v.pipe(linkRightSchema, v.metadata({ 'x-kubernetes-validations': Object.values(RIGHT_RULES) })),
     'Write a list, such as [{ clusterRole: view, namespaces: [shop] }].',
   ),
   v.maxLength(MAX_RIGHTS, `Write up to ${MAX_RIGHTS}.`),
 );
 
-export const consumerSchema = closed({
+export const linkConsumerSchema = closed({
   for: v.pipe(v.picklist(CONSUMER_NAMES, oneOf(CONSUMER_NAMES)), v.description('The program that gets the login.')),
   namespace: v.pipe(named('label'), v.description('Where its Secret is, on the control plane.')),
   secretName: optional(named('subdomain'), 'In place of the usual name of its Secret.'),
@@ -113,7 +113,7 @@ export const specSchema = closed({
   renewer: optional(v.picklist(RENEWER_MODES, oneOf(RENEWER_MODES)), 'How tokens are renewed. By default, anchor.'),
   admissionPolicy: optional(flag, 'Whether the renewer gets bound tokens only. By default, wherever it is supported.'),
   consumers: v.pipe(
-    v.array(consumerSchema, LIST_ADVICE),
+    v.array(linkConsumerSchema, LIST_ADVICE),
     v.nonEmpty(LIST_ADVICE),
     v.maxLength(MAX_CONSUMERS, LIST_ADVICE),
     v.description('The programs that get a login.'),

@@ -10,7 +10,7 @@ import { parseRecord } from '../../../src/link/record.js';
 import { loadReported } from '../../../src/link/reported.js';
 import { formatLinkResource } from '../../../src/link/resource/format.js';
 import { encodeData } from '../../../src/link/secrets.js';
-import { digestOf } from '../../../src/link/spec.js';
+import { digestOfSpec } from '../../../src/link/spec.js';
 import { applyObjects, claimsOf, DAY, linkPath, type Pair } from '../pair.js';
 import { bindOwnRole } from './access.js';
 import { answering } from './declared.js';
@@ -30,7 +30,7 @@ async function restore(pair: Pair, file: string) {
   const link = parseRecord(await create(pair.hub, { ...record, stringData: undefined, data }));
   // The digest covers the address.
   for (const role of remote.filter(({ metadata }) => metadata.annotations?.['kubecred/attested-digest'])) {
-    const annotations = { 'kubecred/attested-digest': digestOf(link) };
+    const annotations = { 'kubecred/attested-digest': digestOfSpec(link) };
     await bodyOf(pair.east.request('PATCH', objectPath(role), { metadata: { annotations } }));
   }
   const metadata = { name: 'kube-system', uid: controlPlaneUid, resourceVersion: '1' };

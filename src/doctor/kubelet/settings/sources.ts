@@ -7,7 +7,7 @@ import { findFlags, type ProgramFlags, looksLike, parseProgramFlags, parseFlagz 
 import { configurationFlags, containerFlags } from './manifest.js';
 import type { Program } from './settings.js';
 import { isUnit, parseUnit } from './unit.js';
-import { expand, parseAssignments, type Variables } from './variables.js';
+import { expand, parseAssignments, type UnitVariables } from './variables.js';
 import { type Command, parseCommands, splitWord, type Word, withScripts } from './words.js';
 
 /** What one file holds for one program. */
@@ -36,14 +36,18 @@ export function loadBeside(file: string): Promise<string | undefined> {
 }
 
 /** Variables alone are a part of a command line, unless they hold a flag that only the whole would have. */
-function variableFlags(program: Program, variables: Variables): ProgramFlags | undefined {
+function variableFlags(program: Program, variables: UnitVariables): ProgramFlags | undefined {
   const flags = parseProgramFlags([...variables.values()].flatMap(splitWord));
   const isNamed = program === 'kubelet' && [...variables.keys()].some((name) => name.startsWith('KUBELET_'));
   const fits = looksLike(program, flags) || (isNamed && flags.values.size > 0 && !looksLike('kube-apiserver', flags));
   return fits ? { ...flags, isComplete: flags.isComplete && flags.values.has('etcd-servers') } : undefined;
 }
 
-function commandFlags(program: Program, commands: readonly Command[], variables: Variables): ProgramFlags | undefined {
+function commandFlags(
+  program: Program,
+  commands: readonly Command[],
+  variables: UnitVariables,
+): ProgramFlags | undefined {
   return findFlags(program, expand(commands.flatMap(withScripts), variables));
 }
 

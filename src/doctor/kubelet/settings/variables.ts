@@ -1,7 +1,7 @@
 import { MIB } from '../../../core/files.js';
 import { type Command, splitWord, type Word } from './words.js';
 
-export type Variables = ReadonlyMap<string, Word>;
+export type UnitVariables = ReadonlyMap<string, Word>;
 
 const REFERENCE = /\$(?:(\w+)|\{(\w+)\}|\((\w+)\))/g;
 const WHOLE_WORD = /^\$(?:(\w+)|\{(\w+)\}|\((\w+)\))$/;
@@ -20,7 +20,7 @@ export function parseAssignments(commands: readonly Command[]): [string, Word][]
 }
 
 /** Puts in the variables that are known, once. Others stay as written. */
-export function expand(commands: readonly Command[], variables: Variables): Command[] {
+export function expand(commands: readonly Command[], variables: UnitVariables): Command[] {
   // Many references to one long value must not fill the memory.
   let budget = 2 * MIB;
   const valueOf = (...names: (string | undefined)[]): Word | undefined => {
