@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import picocolors from 'picocolors';
 import type { Cluster, RunOptions, RunResult, Scratch } from '../lab/index.js';
-import { shellCommand } from '../src/core/text.js';
+import { shellCommand } from '../src/core/shell-command.js';
 
 export interface ShowOptions extends RunOptions {
   /** The demo stops if the command succeeds although it is meant to fail, or the reverse. */

@@ -1,7 +1,7 @@
 import { copyFile } from 'node:fs/promises';
 import { createExecPlugin, findProgram, kubeconfigText, run } from '../../lab/index.js';
 import { withTeardown } from '../../lab/teardown.js';
-import { shellCommand } from '../../src/core/text.js';
+import { shellCommand } from '../../src/core/shell-command.js';
 import type { Chapter, Stage } from '../stage.js';
 
 const LOGIN = 'cloud-login';

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { formatDuration, formatMoment } from '../core/duration.js';
 import { usageError } from '../core/error.js';
-import { printable, quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { printable, quote } from '../core/text.js';
 import { describeObject } from '../kube/objects.js';
 import type { IssuedCredential, OutputOptions, WrittenKubeconfig } from '../issue/options.js';
 import { formatYaml } from '../kubeconfig/write.js';

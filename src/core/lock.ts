@@ -6,7 +6,7 @@ import { basename, dirname, join } from 'node:path';
 import { formatDuration } from './duration.js';
 import { KubecredError, systemCode } from './error.js';
 import { ifPossible, unlessAbsent, writing } from './files.js';
-import { shellCommand, usesPowerShell } from './text.js';
+import { shellCommand, usesPowerShell } from './shell-command.js';
 import { listTemporaries, removeAbandoned, type Temporary, temporaryName } from './temporary.js';
 import { sleep } from './wait.js';
 import { resolveLinks } from './write.js';

@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { KubecredError, systemCode } from './error.js';
 import { ifPossible, MIB, unlessAbsent, usingFile, writing } from './files.js';
 import { type LockOptions, withLockIn } from './lock.js';
-import { shellCommand, usesPowerShell } from './text.js';
+import { shellCommand, usesPowerShell } from './shell-command.js';
 import { commitOnce, createReplacement } from './write.js';
 
 /** An open folder. Its methods reach this very folder, whatever has been moved to its path since. */

@@ -2,7 +2,8 @@
 import type { X509Certificate } from 'node:crypto';
 import { formatMoment } from '../core/duration.js';
 import { KubecredError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import type { Target } from '../kubeconfig/target.js';
 import { notAfter, notBefore, parseCertificates } from '../pki/certificates.js';
 import { jwtTime } from '../pki/jwt.js';

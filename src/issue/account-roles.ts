@@ -2,7 +2,8 @@
 // earlier token is valid, or if it is asked to.
 import { isDeepStrictEqual } from 'node:util';
 import { hasCode, ignoring, KubecredError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import { sleep } from '../core/wait.js';
 import type { Manifest, RbacSubject } from '../kube/manifests.js';
 import { loadObject, type ObjectRef, type Writer } from '../kube/objects.js';

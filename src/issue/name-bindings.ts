@@ -1,7 +1,8 @@
 // Release 0.2 bound a certificate's roles to its user name, so they apply to every certificate of that name. They cannot
 // be moved to a group, since the old certificate has none of its own.
 import { KubecredError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import type { Manifest } from '../kube/manifests.js';
 import { type Cluster, describeObject } from '../kube/objects.js';
 import { type Binding, describeGrant, grantKey } from './bindings.js';

@@ -3,7 +3,7 @@ import { openSession } from '../client/open.js';
 import type { Session } from '../client/session.js';
 import { KubecredError } from '../core/error.js';
 import { resolveFromCwd } from '../core/host.js';
-import { shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
 import type { Endpoint } from '../kubeconfig/target.js';
 import { type AdvertisedCluster, clusterFields, loadAdvertisedCluster } from '../kube/advertise.js';
 import { loadClusterName } from '../kubeconfig/marker.js';

@@ -1,6 +1,7 @@
 // `issue revoke`: removes what `issue` gave to one holder, and reports what is left.
 import { amend, ignoring, KubecredError, usageError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import type { RbacSubject } from '../kube/manifests.js';
 import { deleteObject, describeObject, loadObject, type ObjectRef, type Writer } from '../kube/objects.js';
 import { roleRef } from '../kube/roles.js';

@@ -1,7 +1,7 @@
 // The extension by which a context says that `kubecred issue` or `kubecred new` wrote it. kubectl keeps a context's
 // extensions when it rewrites a file, as it does not keep comments.
 import * as v from 'valibot';
-import { commandFor, type Machine } from '../core/text.js';
+import { commandFor, type Machine } from '../core/shell-command.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import type { ContextFields } from '../kubeconfig/schema.js';
 import type { Target } from '../kubeconfig/target.js';

@@ -2,7 +2,8 @@ import * as v from 'valibot';
 import { apiPath, callApi } from './api.js';
 import type { Session } from '../client/session.js';
 import { amend, hasCode, ignoring, KubecredError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import { MANAGED_BY, type Manifest } from './manifests.js';
 import { type KubeObject, listPages, parseCollection } from './watch-requests.js';
 

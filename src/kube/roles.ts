@@ -1,6 +1,7 @@
 import type { Session } from '../client/session.js';
 import { ignoring, KubecredError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import { kubectlCommand, describeObject, loadObject, type ObjectRef } from './objects.js';
 import { type Grants, RBAC_API } from './manifests.js';
 

@@ -1,7 +1,8 @@
 import * as v from 'valibot';
 import { decodeEditable, isMapping } from '../core/encoding.js';
 import { KubecredError, type Origin } from '../core/error.js';
-import { quote, usesPowerShell } from '../core/text.js';
+import { usesPowerShell } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import { type ClusterFields, type ContextFields, kubeconfigSchema, NOT_BASE64, type UserFields } from './schema.js';
 import type { YamlPath } from './yaml-lines.js';
 import { suspectsNear } from './yaml-suspects.js';

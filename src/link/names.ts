@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { usageError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import { deriveName, isValidName } from '../kube/names.js';
 
 // All of these are stored in clusters, and must never change.

@@ -1,7 +1,7 @@
 // A consumer's Secret: what it should hold, and reading and writing it.
 import { isDeepStrictEqual } from 'node:util';
 import { hasCode, KubecredError } from '../core/error.js';
-import { shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
 import type { Labels } from '../kube/manifests.js';
 import { type Cluster, covers, describeObject, type ObjectRef } from '../kube/objects.js';
 import { parseYaml } from '../kubeconfig/yaml.js';

@@ -1,6 +1,6 @@
 // What replaces a credential that cannot renew itself. Each function returns a fix.
 import type { X509Certificate } from 'node:crypto';
-import { shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
 import { adviseReissue } from '../kube/issued-mark.js';
 import { serviceAccountUser } from '../kube/manifests.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';

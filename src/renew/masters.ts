@@ -1,7 +1,8 @@
 // A cluster does not sign for system:masters, which k3s and kOps use. What it signs is the same user in a group of its
 // own, with cluster-admin bound to that group.
 import { KubecredError } from '../core/error.js';
-import { quote, shellCommand } from '../core/text.js';
+import { shellCommand } from '../core/shell-command.js';
+import { quote } from '../core/text.js';
 import { listBindings } from '../issue/bindings.js';
 import { bindLoginGroup, type LoginGroup, planLoginGroup } from '../issue/login-group.js';
 import { deleteObjects } from '../kube/objects.js';

@@ -1,6 +1,6 @@
 import { formatDuration } from '../core/duration.js';
 import { KubecredError, systemCode } from '../core/error.js';
-import { appendToVariable } from '../core/text.js';
+import { appendToVariable } from '../core/shell-command.js';
 import { formatAddress, isLoopback } from './address.js';
 import type { Proxy } from './proxy.js';
 import type { Route } from './route.js';

@@ -5,7 +5,8 @@ import { formatDuration, parseDuration } from '../../src/core/duration.js';
 import { KubecredError, toKubecredError } from '../../src/core/error.js';
 import { redact } from '../../src/core/redact.js';
 import { Secret } from '../../src/core/secret.js';
-import { printable, shellCommand } from '../../src/core/text.js';
+import { shellCommand } from '../../src/core/shell-command.js';
+import { printable } from '../../src/core/text.js';
 import { fc } from '../support/property.js';
 
 const anyText = fc.string({

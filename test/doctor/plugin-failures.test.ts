@@ -3,7 +3,7 @@ import { createServer } from 'node:net';
 import { expect, test } from 'vitest';
 import { listen } from '../../lab/listen.js';
 import { freePort } from '../../lab/index.js';
-import { commandFor } from '../../src/core/text.js';
+import { commandFor } from '../../src/core/shell-command.js';
 import { connect } from '../../src/index.js';
 import { owned } from '../support/fixtures.js';
 import { createClinic, exec, told } from './clinic.js';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { win32 } from 'node:path';
 import { ifPossible } from '../../core/files.js';
-import { powershellQuote } from '../../core/text.js';
+import { powershellQuote } from '../../core/shell-command.js';
 
 export const SHELLS = ['sh', 'bash', 'zsh', 'fish', 'powershell', 'pwsh'] as const;
 export type Shell = (typeof SHELLS)[number];

@@ -4,7 +4,7 @@ import * as v from 'valibot';
 import { KubecredError, toKubecredError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
 import { ensurePrivateFolder } from '../../core/private-folder.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 import { abortable, withDeadline } from '../../core/wait.js';
 import { refusePipes } from '../../gateway/agent/follow-sources.js';
 import type { AgentPaths } from '../../gateway/agent/state.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { shellQuote } from '../../core/text.js';
+import { shellQuote } from '../../core/shell-command.js';
 import { issueKubeletClient } from '../../issue/kubelet-client.js';
 import { issueServiceAccount } from '../../issue/service-account.js';
 import { issueUser } from '../../issue/user.js';

@@ -2,7 +2,8 @@
 import type { ConnectOptions } from '../../client/options.js';
 import { ifPossible } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
-import { printable, quote, shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
+import { printable, quote } from '../../core/text.js';
 import type { Credential } from '../../credentials/credential.js';
 import { findCommand } from '../../credentials/exec/find-command.js';
 import { checkPluginPolicy } from '../../credentials/exec/policy.js';

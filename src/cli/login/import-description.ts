@@ -1,6 +1,7 @@
 // What a person reads before `login --from` adds a context.
 import type { Host } from '../../core/host.js';
-import { printable, quote, shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
+import { printable, quote } from '../../core/text.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';
 import type { ExecFields, UserFields } from '../../kubeconfig/schema.js';

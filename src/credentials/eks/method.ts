@@ -1,5 +1,6 @@
 import type { Host } from '../../core/host.js';
-import { quote, shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
+import { quote } from '../../core/text.js';
 import { awsAccount } from '../accounts.js';
 import { keyOf, type LoginMethod, type MethodOptions } from '../method.js';
 import type { EksSettings } from './settings.js';

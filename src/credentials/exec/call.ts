@@ -1,5 +1,5 @@
 import { envOf, type Host } from '../../core/host.js';
-import { commandFor } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 
 export type CallHost = Pick<Host, 'env' | 'platform'>;

@@ -1,7 +1,8 @@
 // Why an exec plugin failed, from its own words. Its name chooses only the commands of a fix, never the cause.
 import type { Host } from '../../core/host.js';
 import { maskForReport } from '../../core/redact.js';
-import { printable, quote, unsetVariables } from '../../core/text.js';
+import { unsetVariables } from '../../core/shell-command.js';
+import { printable, quote } from '../../core/text.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { awsProfile, type Call, callOf, inheritedAwsKeys, withFlag } from './call.js';
 import { findCommand } from './find-command.js';

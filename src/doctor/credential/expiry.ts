@@ -1,5 +1,5 @@
 import { formatMoment } from '../../core/duration.js';
-import { commandFor } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
 import type { Credential } from '../../credentials/credential.js';
 import { describeCertificate, parseCertificates } from '../../pki/certificates.js';
 import { isExpiring, type Lifetime, lifetimeOf } from '../../credentials/expiry.js';

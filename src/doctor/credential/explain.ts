@@ -3,7 +3,8 @@
 import { createServer } from 'node:net';
 import { amend, KubecredError, systemCode } from '../../core/error.js';
 import { envOf, type Host, pathsOf } from '../../core/host.js';
-import { appendToVariable, quote } from '../../core/text.js';
+import { appendToVariable } from '../../core/shell-command.js';
+import { quote } from '../../core/text.js';
 import {
   adviceFor,
   busyPortFix,

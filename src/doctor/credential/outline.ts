@@ -1,6 +1,6 @@
 import { formatOrigin } from '../../core/error.js';
 import { maskForReport } from '../../core/redact.js';
-import { shellQuote } from '../../core/text.js';
+import { shellQuote } from '../../core/shell-command.js';
 import type { ExecSpec } from '../../kubeconfig/target.js';
 import { describeVariable } from './variables.js';
 

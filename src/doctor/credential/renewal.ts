@@ -1,5 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
-import { commandFor, printable } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
+import { printable } from '../../core/text.js';
 import { adviseReissue } from '../../kube/issued-mark.js';
 import { serviceAccountUser } from '../../kube/manifests.js';
 import type { CheckState } from '../check.js';

@@ -1,4 +1,5 @@
-import { commandFor, printable } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
+import { printable } from '../../core/text.js';
 import type { CheckState } from '../check.js';
 import { isEditable } from '../evidence/commands.js';
 import { contentOf } from '../evidence/disk.js';

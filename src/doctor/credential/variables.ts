@@ -1,4 +1,5 @@
-import { printable, quote, unsetVariables } from '../../core/text.js';
+import { unsetVariables } from '../../core/shell-command.js';
+import { printable, quote } from '../../core/text.js';
 import { awsProfile, inheritedAwsKeys } from '../../credentials/plugins.js';
 import { isHomeVariable } from '../../credentials/accounts.js';
 import type { CheckState } from '../check.js';

@@ -1,7 +1,8 @@
 // A plugin with no profile named uses the default one, which may not be the one that was meant. Doctor names the
 // others, and never tries them.
 import { basename } from 'node:path';
-import { listNames, quote, setVariable } from '../../core/text.js';
+import { setVariable } from '../../core/shell-command.js';
+import { listNames, quote } from '../../core/text.js';
 import { awsProfile, type Call, inheritedAwsKeys } from '../../credentials/plugins.js';
 import type { CheckState } from '../check.js';
 import { pluginCall } from './call.js';

@@ -1,7 +1,7 @@
 // Lines of a fix that use or change the kubeconfig. Each is built for where the setting really comes from.
 import type { Session } from '../../client/session.js';
 import { isFile } from '../../core/files.js';
-import { commandFor } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import type { CheckState } from '../check.js';
 

@@ -1,4 +1,4 @@
-import { commandFor, usesPowerShell } from '../../core/text.js';
+import { commandFor, usesPowerShell } from '../../core/shell-command.js';
 import { formatAddress } from '../../transport/address.js';
 import type { Route } from '../../transport/route.js';
 import type { CheckState } from '../check.js';

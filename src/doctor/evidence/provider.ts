@@ -1,4 +1,4 @@
-import { commandFor } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
 import { type Call, withFlag } from '../../credentials/plugins.js';
 import { pluginCall } from './call.js';
 import type { CheckState } from '../check.js';

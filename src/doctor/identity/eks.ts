@@ -1,4 +1,5 @@
-import { commandFor, quote } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
+import { quote } from '../../core/text.js';
 import { awsProfile, inheritedAwsKeys, withFlag } from '../../credentials/plugins.js';
 import { findOtherAccounts } from '../evidence/accounts.js';
 import { pluginCall } from '../evidence/call.js';

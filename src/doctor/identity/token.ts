@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
-import { commandFor, listNames, printable, quote } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
+import { listNames, printable, quote } from '../../core/text.js';
 import { parseJwt } from '../../pki/jwt.js';
 import { describeVendor, isRancherToken, adviseOnToken } from '../credential/renewal.js';
 import { describeIssuer, type TokenFacts } from '../credential/token.js';

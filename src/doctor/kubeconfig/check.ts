@@ -1,5 +1,6 @@
 import { amend, KubecredError } from '../../core/error.js';
-import { commandFor, quote } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
+import { quote } from '../../core/text.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { resolveTarget } from '../../kubeconfig/resolve.js';

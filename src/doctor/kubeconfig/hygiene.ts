@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { formatDuration } from '../../core/duration.js';
 import type { Host } from '../../core/host.js';
-import { commandFor, usesPowerShell } from '../../core/text.js';
+import { commandFor, usesPowerShell } from '../../core/shell-command.js';
 import { sleep } from '../../core/wait.js';
 import { holdsSecret } from '../../credentials/stored-secret.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';

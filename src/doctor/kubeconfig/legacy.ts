@@ -1,6 +1,6 @@
 import { isMapping } from '../../core/encoding.js';
 import { KubecredError, type Origin } from '../../core/error.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 
 /** The JSON login file that came before kubeconfigs. Its keys match in any case. */
 export function isLegacyAuthFile(value: unknown): boolean {

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import type { KubecredError } from '../../core/error.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 import { KUBELET_LOG } from './advice.js';
 import { type Fault, faultError, nameKubelet } from './fault.js';
 import type { ProbeClient } from './client.js';

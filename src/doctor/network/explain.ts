@@ -2,7 +2,7 @@ import { BlockList, isIPv4 } from 'node:net';
 import type { KubecredError } from '../../core/error.js';
 import { envOf } from '../../core/host.js';
 import { Secret } from '../../core/secret.js';
-import { setVariable, variableWord } from '../../core/text.js';
+import { setVariable, variableWord } from '../../core/shell-command.js';
 import { formatAddress, isLoopback } from '../../transport/address.js';
 import { isEditable, kubectlConfig, setCluster } from '../evidence/commands.js';
 import { placeOf, variableSet } from '../evidence/environment.js';

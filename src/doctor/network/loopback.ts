@@ -1,4 +1,4 @@
-import { commandFor } from '../../core/text.js';
+import { commandFor } from '../../core/shell-command.js';
 import { isLocal } from '../../kube/advertise.js';
 import { copiesAnywhere } from '../credential/copies.js';
 import { setCluster } from '../evidence/commands.js';

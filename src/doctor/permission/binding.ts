@@ -1,4 +1,4 @@
-import { commandFor, type Machine } from '../../core/text.js';
+import { commandFor, type Machine } from '../../core/shell-command.js';
 import { accountNamed } from '../evidence/username.js';
 import { describeDangers } from './danger.js';
 import { formatResource, type Right } from './right.js';

@@ -3,7 +3,8 @@
 import { KubecredError } from '../../core/error.js';
 import { isFile } from '../../core/files.js';
 import { pathsOf } from '../../core/host.js';
-import { commandFor, listNames, quote, usesPowerShell } from '../../core/text.js';
+import { commandFor, usesPowerShell } from '../../core/shell-command.js';
+import { listNames, quote } from '../../core/text.js';
 import { canI } from '../../kube/reviews.js';
 import { homeOf } from '../../kubeconfig/locate.js';
 import { parseJwt } from '../../pki/jwt.js';

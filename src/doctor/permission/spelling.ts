@@ -1,5 +1,6 @@
 // An authorizer answers for any word, and a role can be created for any word, so a typing error has to be caught first.
-import { commandFor, type Machine, quote } from '../../core/text.js';
+import { commandFor, type Machine } from '../../core/shell-command.js';
+import { quote } from '../../core/text.js';
 import { editDistance, nearestName } from '../../core/nearest.js';
 import { failure, type Result } from '../result.js';
 import type { ServedResource } from './discovery.js';

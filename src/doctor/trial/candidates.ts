@@ -1,5 +1,5 @@
 // The changes that are worth trying when no explanation fits. One counts only if the server then accepts the caller.
-import { appendToVariable } from '../../core/text.js';
+import { appendToVariable } from '../../core/shell-command.js';
 import { isHttps } from '../../kubeconfig/resolve-endpoint.js';
 import type { Route } from '../../transport/route.js';
 import type { CheckState } from '../check.js';

@@ -1,6 +1,6 @@
 import { ignoring, KubecredError } from '../../core/error.js';
 import { checkPrivateFolder } from '../../core/private-folder.js';
-import { usesPowerShell } from '../../core/text.js';
+import { usesPowerShell } from '../../core/shell-command.js';
 import { withDeadline } from '../../core/wait.js';
 import { loadPresence, post, type Presence, STOP_PATH } from '../control/client.js';
 import { type Ask, createAsk } from '../control/protocol.js';

@@ -1,6 +1,6 @@
 // What `agent env` can take away from a shell or an app.
 import * as v from 'valibot';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 import { describePolicy, policySchema } from '../policy/policy.js';
 
 export const limitsSchema = v.object({

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { type KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { setVariable, shellCommand, shellQuote, usesPowerShell } from '../../core/text.js';
+import { setVariable, shellCommand, shellQuote, usesPowerShell } from '../../core/shell-command.js';
 import { resolveMethod } from '../../credentials/methods.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';

@@ -9,7 +9,7 @@ import { hasCode, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
 import { withLock } from '../../core/lock.js';
 import { ensurePrivateFolder, readPrivate } from '../../core/private-folder.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 import { writeAtomic } from '../../core/write.js';
 import { locateStateFolder } from '../../credentials/state-folder.js';
 import { callApi } from '../../kube/api.js';

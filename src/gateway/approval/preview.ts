@@ -1,6 +1,6 @@
 // What a held request would do, as the server tells it. Nothing here changes anything.
 import { isMapping, parseJson } from '../../core/encoding.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 import { keyOf } from '../../credentials/method.js';
 import type { ResourceAccess } from '../../kube/rbac.js';
 import { type Exchange, PLAIN_JSON, readReply } from '../exchange.js';

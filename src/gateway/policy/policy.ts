@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import * as v from 'valibot';
 import { usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 import { checkName } from '../../kube/names.js';
 import { roleSchema } from '../../kube/rbac.js';
 import { checkAuditFile } from './audit-file.js';

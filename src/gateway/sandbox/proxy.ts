@@ -5,7 +5,7 @@ import { isIP, type LookupFunction, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { KubecredError, toKubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 import { type Address, formatAddress } from '../../transport/address.js';
 import { dialRoute } from '../../transport/dial.js';
 import { createTlsSettings } from '../../transport/handshake.js';

@@ -1,6 +1,6 @@
 // Finds a link's objects by their labels, so that those of an interrupted run or a lost record are found too.
 import { ignoring, KubecredError } from '../../core/error.js';
-import { shellCommand } from '../../core/text.js';
+import { shellCommand } from '../../core/shell-command.js';
 import { apiPath } from '../../kube/api.js';
 import { RBAC_API } from '../../kube/manifests.js';
 import {
