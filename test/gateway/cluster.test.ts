@@ -1,4 +1,5 @@
 import { readdirSync, renameSync } from 'node:fs';
+import { AuthenticationV1Api, KubeConfig } from '@kubernetes/client-node';
 import { expect, test } from 'vitest';
 import { certificateUser, createExecPlugin, stdoutOf, until } from '../../lab/index.js';
 import { examples, readerScratch, runShellExample } from '../support/examples.js';
@@ -78,6 +79,17 @@ test.each(['token', 'certificate'])('kubectl uses the folder of --files from ano
   expect(readdirSync(dir).sort()).toEqual(kind === 'token' ? ['config', 'token'] : ['client.pem', 'config']);
   renameSync(dir, scratch.path('mounted'));
   expect(await stdoutOf(kubectl('mounted/config', 'auth', 'whoami'))).toMatch(/Username +carol/);
+});
+
+test('client-node, which ignores tokenFile, is the same user under --files, or fails where the folder is mounted', async () => {
+  const { scratch } = await developer(cluster.tokens.mint({ user: 'carol' }), cluster.cluster);
+  const { dir, file } = await startRun(scratch, ['--files']);
+  const config = new KubeConfig();
+  config.loadFromFile(file);
+  const { status } = await config.makeApiClient(AuthenticationV1Api).createSelfSubjectReview({ body: {} });
+  expect(status.userInfo.username).toBe('carol');
+  renameSync(dir, scratch.path('mounted'));
+  expect(() => config.loadFromFile(scratch.path('mounted/config'))).toThrow(/ENOENT/);
 });
 
 test.each(['docs/sandboxes.md', 'docs/agent.md'])('the examples of %s work', async (page) => {

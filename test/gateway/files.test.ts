@@ -87,8 +87,8 @@ test('the folder is private and self-contained, and its token is replaced in pla
   await setContexts(scratch, { cluster: { server: server.url, 'certificate-authority': ca }, user: plugin.user });
   const { dir, file } = await startRun(scratch, ['--files']);
   expect(readYaml(file)).toMatchObject({ clusters: [{ cluster: server.cluster }] });
-  expect(readYaml(file).users[0].user).toEqual({ tokenFile: 'token' });
-  expect(read(dir, 'config')).not.toContain(scratch.dir);
+  expect(readYaml(file).users[0].user).toEqual({ tokenFile: 'token', 'token-file': `${dir}/token` });
+  expect(read(dir, 'config').replace(`${dir}/token`, '')).not.toContain(scratch.dir);
   await until(() => read(dir, 'token') !== 't1');
   expect([dir, file, `${dir}/token`].map(modeOf)).toEqual(['700', '600', '600']);
 });

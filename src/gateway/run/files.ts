@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { formatDuration } from '../../core/duration.js';
 import { amend, KubecredError, toKubecredError, usageError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
@@ -38,6 +39,9 @@ function writeCredential(folder: RunFolder, suffix: string, credential: Credenti
   if (certificate) folder.write(pemFile, certificate.cert + certificate.key.reveal());
   return {
     tokenFile: token && tokenFile,
+    // @kubernetes/client-node ignores tokenFile and would be anonymous. It reads this field, and would take a relative
+    // path from its working folder. `token` cannot serve, since old releases of client-go then ignore the file.
+    'token-file': token && join(folder.dir, tokenFile),
     'client-certificate': certificate && pemFile,
     'client-key': certificate && pemFile,
     username: basic?.username,
