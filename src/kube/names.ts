@@ -37,6 +37,14 @@ export function isValidName(rule: NameRule, name: unknown): name is string {
   return typeof name === 'string' && name.length <= RULES[rule].limit && RULES[rule].pattern.test(name);
 }
 
+export type ServiceAccountName = Readonly<Record<'namespace' | 'name', string>>;
+
+/** The service account that has this user name: SplitUsername in k8s.io/apiserver/pkg/authentication/serviceaccount. */
+export function parseServiceAccountUser(username = ''): ServiceAccountName | undefined {
+  const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(username) ?? [];
+  return isValidName('label', namespace) && isValidName('subdomain', name) ? { namespace, name } : undefined;
+}
+
 export function adviseName(rule: NameRule): string {
   return RULES[rule].advice;
 }

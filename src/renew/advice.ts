@@ -3,6 +3,7 @@ import type { X509Certificate } from 'node:crypto';
 import { shellCommand } from '../core/shell-command.js';
 import { adviseReissue } from '../kube/issued-mark.js';
 import { serviceAccountUser } from '../kube/manifests.js';
+import { parseServiceAccountUser } from '../kube/names.js';
 import type { Kubeconfig } from '../kubeconfig/load.js';
 import type { Target } from '../kubeconfig/target.js';
 import { holderOf } from '../pki/certificates.js';
@@ -38,8 +39,9 @@ export function adviseCertificate(certificate: X509Certificate, config: Kubeconf
 }
 
 export function adviseToken(token: string, config: Kubeconfig, target: Target): string {
-  const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(String(parseJwt(token)?.sub)) ?? [];
-  if (!namespace || !name) return 'Get a new token from where this one came, and write it in its place.';
+  const account = parseServiceAccountUser(String(parseJwt(token)?.sub));
+  if (!account) return 'Get a new token from where this one came, and write it in its place.';
+  const { namespace, name } = account;
   const args = ['serviceaccount', name, `--namespace=${namespace}`];
   return (
     adviseReissue(config, target, { subject: serviceAccountUser(namespace, name), args }) ??

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { parseJson } from '../../core/encoding.js';
 import { listNames, quote } from '../../core/text.js';
 import { jwtTime, parseJwt } from '../../pki/jwt.js';
-import { accountNamed } from '../evidence/username.js';
+import { parseServiceAccountUser } from '../../kube/names.js';
 
 export interface ServiceAccount {
   readonly namespace: string;
@@ -59,7 +59,7 @@ export function readToken(token: string): TokenFacts {
   const parsed = v.safeParse(claimsSchema, parseJwt(token));
   if (!parsed.success) return { kind: 'opaque', audiences: [] };
   const claims = parsed.output;
-  const account = accountNamed(claims.sub);
+  const account = parseServiceAccountUser(claims.sub);
   const { serviceaccount, pod, secret, node } = claims['kubernetes.io'] ?? {};
   const owners = {
     pod: pod?.name,

@@ -1,5 +1,5 @@
 import { commandFor, type Machine } from '../../core/shell-command.js';
-import { accountNamed } from '../evidence/username.js';
+import { parseServiceAccountUser } from '../../kube/names.js';
 import { describeDangers } from './danger.js';
 import { formatResource, type Right } from './right.js';
 
@@ -12,7 +12,7 @@ export interface NeededRight {
 }
 
 function subjectFlag(username: string): string {
-  const account = accountNamed(username);
+  const account = parseServiceAccountUser(username);
   return account ? `--serviceaccount=${account.namespace}:${account.name}` : `--user=${username}`;
 }
 

@@ -17,7 +17,7 @@ import { setNamespace } from '../evidence/commands.js';
 import type { Explainer, Explanation } from '../evidence/explanation.js';
 import { explain } from '../evidence/explain.js';
 import { boundsOf } from '../evidence/session.js';
-import { accountNamed } from '../evidence/username.js';
+import { parseServiceAccountUser } from '../../kube/names.js';
 import { attempt, type Result } from '../result.js';
 import { grantAll, type NeededRight } from './binding.js';
 import { listHeld } from './held.js';
@@ -120,7 +120,7 @@ function missingGroups(denial: DenialEvidence): Explanation | undefined {
 }
 
 function adviseGrant(denial: Denial, holdsNothing: boolean): string {
-  const account = accountNamed(denial.state.username);
+  const account = parseServiceAccountUser(denial.state.username);
   const advice = `${denial.error.fix}\n${grant(denial)}`;
   if (!holdsNothing && (!account || denial.namespace)) return advice;
   const subject = account
@@ -156,7 +156,7 @@ function nodeIdentity({ state: { username, target, method } }: Denial): Explanat
 
 async function ownNamespace(denial: Denial): Promise<Explanation | undefined> {
   const { state, namespace } = denial;
-  const own = accountNamed(state.username)?.namespace;
+  const own = parseServiceAccountUser(state.username)?.namespace;
   if (!own || !namespace || own === namespace || !(await isAllowed(denial, own))) return undefined;
   return {
     cause: `it has that right in its own namespace ${quote(own)}`,

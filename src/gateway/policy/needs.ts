@@ -1,6 +1,7 @@
 // The rights that a request needs at the gateway. They can be more than its request line shows.
 import type { IncomingMessage } from 'node:http';
 import { quote } from '../../core/text.js';
+import { parseServiceAccountUser } from '../../kube/names.js';
 import type { Access, ResourceAccess, Rule } from '../../kube/rbac.js';
 import { type RequestInfo, unclearError } from './request-info.js';
 
@@ -22,11 +23,9 @@ function opensStream(info: RequestInfo, upgrades: boolean): boolean {
 /** As in k8s.io/apiserver/pkg/endpoints/filters/impersonation.go. */
 function impersonation(header: string, name: string): ResourceAccess {
   const access = { verb: 'impersonate', group: '', subresource: '', name, namespace: '' };
-  const account = /^system:serviceaccount:([a-z\d-]+):([a-z\d.-]+)$/.exec(name);
+  const account = parseServiceAccountUser(name);
   const extra = /^impersonate-extra-([\w.-]+(?:%2f[\w.-]+)*)$/.exec(header)?.[1];
-  if (header === 'impersonate-user' && account) {
-    return { ...access, resource: 'serviceaccounts', namespace: account[1] ?? '', name: account[2] ?? '' };
-  }
+  if (header === 'impersonate-user' && account) return { ...access, resource: 'serviceaccounts', ...account };
   if (header === 'impersonate-user') return { ...access, resource: 'users' };
   if (header === 'impersonate-group') return { ...access, resource: 'groups' };
   const group = 'authentication.k8s.io';

@@ -1,5 +1,5 @@
 import type { Labels, RbacSubject } from '../../kube/manifests.js';
-import { deriveName } from '../../kube/names.js';
+import { deriveName, type ServiceAccountName } from '../../kube/names.js';
 import { baseName, ID_LABEL } from '../names.js';
 import { accountSubject } from '../rbac.js';
 import { federatedAccountName, federatedSubject } from '../renewers/federated.js';
@@ -24,8 +24,6 @@ export interface Draft extends LinkSpec {
 export function linkLabels({ id }: Pick<Draft, 'id'>): Labels {
   return { [ID_LABEL]: id };
 }
-
-export type ServiceAccountName = Record<'namespace' | 'name', string>;
 
 export function workerOf({ remoteNamespace: namespace, subject }: DraftConsumer): ServiceAccountName {
   return { namespace, name: subject.name };

@@ -9,14 +9,14 @@ import {
   RBAC_API,
   RBAC_GROUP,
 } from '../../kube/manifests.js';
-import { deriveName } from '../../kube/names.js';
+import { deriveName, type ServiceAccountName } from '../../kube/names.js';
 import { ROOT_CA_CONFIG_MAP } from '../authority.js';
 import { baseName, formatLinkRef, GENERATION_LABEL, PUBLIC_NAMESPACE, RENEWER_NAMESPACE } from '../names.js';
 import { accountSubject, mayCreateTokens, planExtraRoles, planRole } from '../rbac.js';
 import { federatedSubject, inspectorOf } from '../renewers/federated.js';
 import { BINDINGS } from '../renewers/inspect.js';
 import { digestOfSpec, type LinkSpec, type BoundRole } from '../spec.js';
-import { type ServiceAccountName, type Draft, type DraftConsumer, linkLabels, workerOf } from './draft.js';
+import { type Draft, type DraftConsumer, linkLabels, workerOf } from './draft.js';
 import { unique } from './objects.js';
 
 export const ATTESTED_LINK = 'kubecred/attested-link';
