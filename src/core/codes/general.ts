@@ -1,6 +1,6 @@
 export const generalCodes = {
-  usage: 'An argument or option is missing or not valid.',
+  usage: 'An argument or option is missing or invalid.',
   'file-unwritable': 'A file could not be written.',
   'connection-closed': 'The connection was used after close().',
-  internal: 'An unexpected error occurred in kubecred. Please report it.',
+  internal: 'kubecred failed unexpectedly. Please report it.',
 } as const;
