@@ -121,7 +121,7 @@ async function startLauncher(
   };
 }
 
-/** A Windows 10 of its own, with Node's Windows build. Nothing of it outlives this process. */
+/** A Windows 10 of its own, of about 700 MB, with Node's Windows build. Nothing of it outlives this process. */
 export function startWine(): Promise<Wine> {
   return withTeardown(async (teardown) => {
     const [loader, server, setarch] = PROGRAMS.map((name) => findProgram(name));

@@ -40,7 +40,11 @@ export interface NodeLab extends Cluster {
   kubeletLog(): string;
 }
 
-/** A cluster with a real kubelet and one running pod, reachable on loopback like any other. Needs root. */
+/**
+ * A cluster with a real kubelet and one running pod, reachable on loopback like any other. Needs root. Several can run
+ * at once. There is no scheduler and no node controller: a pod must name its node and use the host's network, and the
+ * node stays Ready while its kubelet is down.
+ */
 export async function startNode(options: Pick<ClusterOptions, 'controllerManager'> = {}): Promise<NodeLab> {
   const obstacle = await whyNoNode(await fetchBinaries());
   if (obstacle) throw new Error(`Cannot start a node: ${obstacle}`);

@@ -7,6 +7,7 @@ import type { Reply } from '../transport/exchange.js';
 import { CONTROL_PATH, toProblem } from './control/protocol.js';
 import { jsonReply } from './exchange.js';
 
+/** The HTTP status with which the gateway reports each code. */
 const STATUSES: Partial<Record<ErrorCode, number>> = {
   'gateway-secret-invalid': 401,
   'gateway-credential-refused': 403,

@@ -55,7 +55,7 @@ export interface Credentials {
   /** PEM, or base64 of PEM. */
   readonly certificate?: string | Uint8Array;
   readonly key?: string | Uint8Array;
-  /** A number is milliseconds since 1970. By default, the expiry that a JWT or a certificate states. */
+  /** A number is milliseconds since 1970, and text an RFC 3339 time. By default, a JWT's or certificate's own expiry. */
   readonly expiresAt?: Date | number | string;
 }
 

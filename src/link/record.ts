@@ -106,6 +106,11 @@ function fromFormat2(consumer: StoredConsumer): StoredConsumer {
   return { ...consumer, extraRights, warnings: [...(consumer.warnings ?? []), warning] };
 }
 
+/**
+ * Formats 1 and 2 keep renewing, and `apply`, `add`, `rotate` and `repair` write them back as format 3. The consumers
+ * of format 1 share a worker until their rights differ. Before it is converted, such a link follows no new CA, and its
+ * Secrets are not watched, so a deleted token returns only at the next check.
+ */
 function migrate(fields: Fields): Omit<LinkRecord, 'name' | 'namespace' | 'mode' | 'token'> {
   if (fields.version === FORMAT) return fields;
   // Until format 3, false was the default and not a choice.

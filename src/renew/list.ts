@@ -30,12 +30,14 @@ const contextSchema = v.object({
   /** As the credential states it. The server may add a prefix, or use another claim. */
   identity: v.optional(v.string()),
   groups: v.optional(v.array(v.string())),
+  /** The kubeconfig's `as`. */
   impersonates: v.optional(v.string()),
   /** Null for a login that renews itself, and for a credential that states no expiry. */
   expiresAt: v.nullable(v.string()),
   /** Only for a login that has an `expiresAt` which is near or past. */
   expiry: v.optional(v.picklist(['expiring', 'expired'])),
   renews: v.boolean(),
+  /** Whether the kubeconfig holds a key, a token or a password, also for a plugin. */
   storedSecret: v.boolean(),
   /** Why the context cannot be used as it is written. */
   problem: v.optional(v.object({ code: v.string(), message: v.string() })),

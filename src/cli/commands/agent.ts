@@ -50,7 +50,7 @@ export function define(agent: Command): void {
   );
   add(
     'start',
-    'start the agent, unless it is running',
+    'start the agent, unless it is running; it takes --kubeconfig, --exec-timeout, --request-timeout and -v',
     'kubecred agent start',
     'kubecred agent start --kubeconfig ~/work.yaml --exec-timeout 10m -v',
     'kubecred agent start --foreground',

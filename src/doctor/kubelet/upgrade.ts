@@ -104,7 +104,11 @@ export function explainDroppedUpgrade(state: SessionState, answer: Pick<Reply, '
   return { ...fail(upgradeDroppedError(state, answer, evidence)), hop: 'kubelet', restates: ['kubelet'], topic: TOPIC };
 }
 
-/** exec, attach, cp and port-forward switch protocols, which a reverse proxy has to pass on. Logs do not. */
+/**
+ * exec, attach, cp and port-forward switch protocols, which a reverse proxy has to pass on. Logs do not. Unless the
+ * user asks about a pod or a stream, this is tried only once a kubelet has answered, and is only a warning. The exec is
+ * for a caller who asks about both, and is not allowed to watch pods.
+ */
 export async function checkUpgrade(state: SessionState): Promise<Result[]> {
   const { options, results } = state;
   const wantsStream = options.canI?.some((right) => /\/(?:exec|attach|portforward)$/i.test(right.trim()));

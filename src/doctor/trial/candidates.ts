@@ -31,7 +31,10 @@ export function bypassProxy({ host }: CheckState, { hostname }: Route): Candidat
   };
 }
 
-/** The usual port in place of one that someone typed, and those that other entries give this host and this CA. */
+/**
+ * The usual port in place of one that someone typed, and those that other entries give this host and this CA. A typed
+ * port is 16443, or one from 80 to 9999 other than 443.
+ */
 function otherPorts(state: CheckState, route: Route): Candidate[] {
   const { server } = route.endpoint;
   const own = state.selection.cluster?.fields['certificate-authority-data'];
