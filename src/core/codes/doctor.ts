@@ -64,7 +64,7 @@ export const doctorCodes = {
   'client-certificate-wrong-usage': 'The certificate is not for client authentication.',
   anonymous: 'No credential was sent, so the caller is system:anonymous.',
   'credential-dropped': 'A credential was sent, yet the caller is system:anonymous.',
-  'impersonation-forbidden': 'The caller may not impersonate that user, group or uid.',
+  'impersonation-forbidden': 'The caller is forbidden to impersonate that user, group or uid.',
   'no-permissions': 'The identity is accepted, but shows no rights in its namespace.',
   'resource-unknown': 'The resource of --can-i does not exist.',
   'verb-unknown': 'The verb of --can-i is misspelled, or a kubectl command.',

@@ -12,7 +12,7 @@ export const kubeconfigCodes = {
   'kubeconfig-duplicate-name': 'One file defines a name twice.',
   'kubeconfig-conflict': 'Two settings exclude each other.',
   'kubeconfig-locked': "Another program holds the kubeconfig's lock.",
-  'kubeconfig-not-editable': "A kubeconfig's form cannot be edited safely.",
+  'kubeconfig-not-editable': 'This kubeconfig cannot be edited safely.',
   'no-current-context': 'No context is selected.',
   'context-not-found': 'The selected context is not defined.',
   'cluster-not-found': 'The selected cluster is not defined.',

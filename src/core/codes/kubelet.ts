@@ -22,7 +22,7 @@ export const kubeletCodes = {
   'kubelet-no-address': 'The node has no address type that the API server uses.',
   'kubelet-node-missing': "The pod's node is not registered.",
   'kubelet-review-failed': 'The kubelet cannot ask who is authorized, for an unknown reason.',
-  'kubelet-review-forbidden': 'The kubelet may not create SubjectAccessReviews.',
+  'kubelet-review-forbidden': 'The kubelet is forbidden to create SubjectAccessReviews.',
   'kubelet-credential-expired': "The kubelet's own client certificate has expired.",
   'kubelet-kubeconfig-missing': 'The kubelet runs without --kubeconfig.',
   'kubelet-pod-unknown': 'The kubelet does not know a pod of its node.',
