@@ -66,7 +66,7 @@ export async function guard(options: CliOptions & { readonly context: string }, 
     unlocks: unlocks.filter((each) => each.context !== cluster.context && !each.guards.includes(cluster.context)),
   }));
   note(
-    `Each write or exec on ${quote(cluster.context)}, through the agent or kubecred run, now waits for an answer in:\n  kubecred approve\nTo allow them for a time:\n  ${unlockCommand(cluster.context)}`,
+    `Each write or exec on ${quote(cluster.context)}, through the agent or kubecred run, now needs a yes from this command, and is refused while it is not running:\n  kubecred approve\nTo allow them for a time:\n  ${unlockCommand(cluster.context)}`,
   );
 }
 

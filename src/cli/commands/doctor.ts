@@ -58,7 +58,7 @@ function checkCommandUsage(words: readonly string[], flags: Flags): void {
     const summary = words[0] ? 'the command must come after --' : 'there is no command to run';
     throw usageError(
       summary,
-      "Put doctor's flags first, then --, then the command:\n  kubecred doctor -- kubectl get pods",
+      "Put doctor's flags first, then --, then the command:\n  kubecred doctor -- kubectl get pods\nTo examine a context, use --context NAME.",
     );
   }
   const other = (['all', 'offline', 'fix'] as const).find((name) => flags[name]);

@@ -69,7 +69,8 @@ export function define(command: Command): void {
   command
     .description(
       'Run a program or an AI agent with your login, and limit or record what it does in the cluster. ' +
-        'Its kubeconfig needs no exec plugin, so it also works in a snap, a Flatpak or a container. It exits as the command does.\n\n' +
+        'Its kubeconfig needs no exec plugin, so it also works in a snap, a Flatpak or a container. ' +
+        'The login is that of this shell: a variable that the command sets, such as AWS_PROFILE, does not change it. It exits as the command does.\n\n' +
         'A limit (--read-only, --only-namespace, --rules or --ask) also hides your own logins from the command, which needs Linux and bubblewrap.',
     )
     .usage('[options] -- <command...>')
@@ -101,6 +102,7 @@ export function define(command: Command): void {
     command,
     'kubecred run -- fluxctl sync',
     'kubecred run --read-only -n shop --only-namespace shop --audit audit.jsonl --isolate -- ./triage.sh',
+    'kubecred run --read-only --isolate --allow-host api.example.com --allow-env MODEL_API_KEY -- ./agent',
     'kubecred run --ask -- helm upgrade web ./chart',
     'kubecred run --learn roles.yaml -- helm install web ./chart',
     'kubecred run --all-contexts -- flatpak run io.kinvolk.Headlamp',
