@@ -10,7 +10,8 @@ import { jsonReply } from './exchange.js';
 /** The HTTP status with which the gateway reports each code. */
 const STATUSES: Partial<Record<ErrorCode, number>> = {
   'gateway-secret-invalid': 401,
-  'gateway-credential-refused': 403,
+  // For a 403, `kubectl auth whoami` prints a guess of its own in place of the message.
+  'gateway-credential-refused': 400,
   'client-certificate-expired': 401,
   'token-expired': 401,
   'gateway-request-invalid': 400,
@@ -22,6 +23,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   'policy-request-unclear': 403,
   'audit-unwritable': 503,
   'agent-kubeconfig-outdated': 409,
+  'agent-changes-discarded': 409,
   'request-timeout': 504,
 };
 

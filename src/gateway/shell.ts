@@ -1,18 +1,20 @@
 // What this process can tell of the gateway that its shell points at.
-import { sep } from 'node:path';
 import { KubecredError } from '../core/error.js';
 import { isFile } from '../core/files.js';
 import type { Host } from '../core/host.js';
 import { loadKubeconfigFile } from '../kubeconfig/load.js';
 import { locateKubeconfig } from '../kubeconfig/locate.js';
 import { parseMarker } from '../kubeconfig/marker.js';
+import { isInAgentFolder, isMainFile } from './agent/source-sets.js';
 import { locateAgent } from './agent/state.js';
 import { findEnclosingRun } from './run/inside.js';
 
 /** The kubeconfig of the agent that limits this shell, or that did until it was revoked. */
 export function findLimitedFile(host: Host): string | undefined {
-  const { folder, kubeconfig } = locateAgent(host);
-  return locateKubeconfig(undefined, host).paths.find((path) => path.startsWith(folder + sep) && path !== kubeconfig);
+  const paths = locateAgent(host);
+  return locateKubeconfig(undefined, host).paths.find(
+    (path) => isInAgentFolder(path, paths) && !isMainFile(path, paths),
+  );
 }
 
 /** It looks at the shell's kubeconfigs, that of an enclosing run, and that of the flag. */

@@ -6,23 +6,20 @@ import { Secret } from '../core/secret.js';
 import { quote } from '../core/text.js';
 import { type Kubeconfig, loadKubeconfigFile } from './load.js';
 import type { Entry } from './parse.js';
-import type { ClusterFields, UserFields } from './schema.js';
+import { type ClusterFields, GATEWAY_EXTENSION, type UserFields } from './schema.js';
 import { inlinePem } from './settings.js';
 import type { Endpoint, Target, TargetOptions } from './target.js';
 import { toBase64 } from './write.js';
 import { pemBlocks } from '../pki/certificates.js';
 
-// kubectl keeps a cluster's extensions when it rewrites, flattens or minifies a file, so the mark travels with copies.
-const EXTENSION = 'kubecred/gateway';
-
 /** Starts the names of the clusters and users that lead to a gateway, which keeps them apart from anyone else's. */
 export const ENTRY_PREFIX = 'kubecred:';
 
-/** Starts each value of the sources' clusters and users in the agent's kubeconfig for shells. */
-export const PLACEHOLDER = 'kubecred keeps this value in your own kubeconfig';
+/** Is in each value of the sources' clusters and users in the agent's kubeconfig for shells. */
+export const PLACEHOLDER = 'kubecred-keeps-this-value-in-your-own-kubeconfig';
 
 export function isPlaceholder({ fields }: Entry<ClusterFields> | Entry<UserFields>): boolean {
-  return ('server' in fields ? fields.server : fields.token).startsWith(PLACEHOLDER);
+  return ('server' in fields ? fields.server : fields.token).includes(PLACEHOLDER);
 }
 
 const markerSchema = v.object({
@@ -84,7 +81,7 @@ export function markCluster(
     gateway,
     upstream,
   };
-  return [{ name: EXTENSION, extension }];
+  return [{ name: GATEWAY_EXTENSION, extension }];
 }
 
 /** The path is that of a context on the agent's shared port. */
@@ -94,7 +91,7 @@ export function isLoopbackGateway(server: string): boolean {
 
 /** Whether the cluster's server is a gateway. One that was pointed elsewhere by hand keeps its mark, and is not. */
 export function isDerived({ fields: { server, extensions } }: Entry<ClusterFields>): boolean {
-  const mark = extensions.find((item) => item?.name === EXTENSION);
+  const mark = extensions.find((item) => item?.name === GATEWAY_EXTENSION);
   return Boolean(
     mark && (isLoopbackGateway(server) || (isMapping(mark.extension) && mark.extension.gateway === server)),
   );
@@ -105,7 +102,7 @@ export function parseMarker(cluster: Entry<ClusterFields>): Marker | undefined {
   if (!isDerived(cluster)) return undefined;
   const parsed = v.safeParse(
     markerSchema,
-    cluster.fields.extensions.find((item) => item?.name === EXTENSION)?.extension,
+    cluster.fields.extensions.find((item) => item?.name === GATEWAY_EXTENSION)?.extension,
   );
   if (parsed.success) return parsed.output;
   throw markerError(cluster);

@@ -1,7 +1,7 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { KubecredError, type Origin } from '../core/error.js';
 import { Secret } from '../core/secret.js';
-import type { ClusterFields } from './schema.js';
+import { type ClusterFields, GATEWAY_EXTENSION } from './schema.js';
 import { conflict, pemSource, type EffectiveEntry } from './settings.js';
 import type { AuthSpec, Endpoint } from './target.js';
 
@@ -80,6 +80,7 @@ export function resolveEndpoint(cluster: EffectiveEntry<ClusterFields>): {
     proxyUrl: parseProxy(fields['proxy-url'], cluster.originOf('proxy-url')),
     disableCompression: fields['disable-compression'],
     origin,
+    ...(origin && fields.extensions.some((item) => item?.name === GATEWAY_EXTENSION) && { hasGatewayMark: true }),
   };
   return { endpoint, login };
 }

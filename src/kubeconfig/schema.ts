@@ -26,6 +26,9 @@ const mapOf = <Value extends v.GenericSchema>(
     {},
   ) as never;
 
+/** kubectl keeps a cluster's extensions when it rewrites, flattens or minifies a file, so this mark travels with copies. */
+export const GATEWAY_EXTENSION = 'kubecred/gateway';
+
 export const NOT_BASE64 = 'base64';
 
 /** Padded base64, in which line breaks are allowed and spaces are not. */

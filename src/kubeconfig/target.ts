@@ -15,6 +15,8 @@ export interface Endpoint {
   /** Secret because it may hold a password. */
   readonly proxyUrl?: Secret;
   readonly disableCompression: boolean;
+  /** Set if `kubecred run` or the agent wrote the cluster. */
+  readonly hasGatewayMark?: boolean;
   readonly origin?: Origin;
 }
 

@@ -31,6 +31,13 @@ export function connectTimeoutError(route: Route, ms?: number): KubecredError {
   });
 }
 
+function adviseRefused({ hostname, endpoint }: Route): string {
+  if (!isLoopback(hostname)) return 'Check the port, and that the API server is running.';
+  return endpoint.hasGatewayMark
+    ? 'This kubeconfig leads to the agent or to a kubecred run, which no longer serves it. To see why:\n  kubecred doctor'
+    : 'Start the local cluster or tunnel. If this file was copied from another machine, put its address in server.';
+}
+
 /** Why a TCP connection could not be made. */
 export function connectError(route: Route, cause: unknown): KubecredError {
   // The host's own resolver has refused the address.
@@ -49,9 +56,7 @@ export function connectError(route: Route, cause: unknown): KubecredError {
   if (code === 'ECONNREFUSED') {
     return new KubecredError('connection-refused', `nothing listens at ${formatAddress(route)}`, {
       ...details,
-      fix: isLoopback(route.hostname)
-        ? 'Start the local cluster or tunnel. If this file was copied from another machine, put its address in server.'
-        : 'Check the port, and that the API server is running.',
+      fix: adviseRefused(route),
     });
   }
   if (code === 'ETIMEDOUT') return connectTimeoutError(route);

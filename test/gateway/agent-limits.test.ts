@@ -190,7 +190,7 @@ describe('a policy given to agent env', () => {
       expect((await scratch.run('bash', ['-c', script])).stderr).toMatch(/gets no login[^]*kubecred-agent-env-failed/);
     }
     expect(server.seen).toEqual([]);
-    const env = { KUBECONFIG: scratch.path(STATE, 'agent/blocked') };
+    const env = { KUBECONFIG: /'(.*)'/.exec((await scratch.cli(['agent', 'env', '--read-only'])).stdout)[1] };
     await startAgent(scratch, { env });
     expect(await agentStatus(scratch, { env })).toMatchObject({ contexts: [{ name: 'lab' }], warnings: [] });
   });

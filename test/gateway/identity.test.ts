@@ -112,6 +112,37 @@ describe('agent env', () => {
     expect([stdout, stderr]).toEqual(['staging\n', expect.stringContaining('[agent-sources-differ]')]);
   });
 
+  test('gives the agent to no shell or app whose own kubeconfig is another, or is missing', async () => {
+    const { scratch, named } = await agentFor(['prod']);
+    const staging = await scratch.write('staging.yaml', kubeconfigText(named('staging')));
+    const [missing, app] = await Promise.all([
+      scratch.cli(['agent', 'env'], { env: { KUBECONFIG: scratch.path('stagng.yaml') } }),
+      scratch.cli(['agent', 'env', '--dir', 'app'], { env: { KUBECONFIG: staging } }),
+    ]);
+    expect([missing.stdout, app.stdout, app.code]).toEqual(['', '', 1]);
+    for (const { stderr } of [missing, app]) expect(stderr).toContain('[agent-sources-differ]');
+  });
+
+  test('after a failure, goes on from the kubeconfig and the limits that the shell had', async () => {
+    const { scratch, named } = await agentFor(['prod', 'dev']);
+    const KUBECONFIG = await scratch.write('staging.yaml', kubeconfigText(named('staging')));
+    const env = (flags) => `eval "$(${CLI} agent env ${flags})"`;
+    const refused = [env('--read-only'), env('--read-only'), env(''), WHO, env('--unset'), WHO];
+    expect((await bash(scratch, refused.join('; '), { KUBECONFIG })).stdout).toBe('\nstaging\n');
+
+    const start = [env('--read-only'), 'kubectl config use-context dev >&2', env('--only-namespace=Bad!')];
+    const { stdout, stderr } = await bash(scratch, [...start, env('--context dev --context prod'), WHO].join('; '));
+    expect([stdout, stderr]).toEqual(['dev\n', expect.stringContaining('has the limits --read-only --context dev')]);
+  });
+
+  test('refuses the requests of a limited shell whose edit was discarded, until it is applied again', async () => {
+    const { scratch } = await agentFor(['prod']);
+    const env = `eval "$(${CLI} agent env --read-only)"`;
+    const edit = 'kubectl config set-credentials prod --token=bob >&2';
+    const { stdout, stderr } = await bash(scratch, [env, edit, WHO, WHO, env, WHO].join('; '));
+    expect([stdout, stderr.match(/Conflict.*\[agent-changes-discarded\]/g)?.length]).toEqual(['\n\nprod\n', 2]);
+  });
+
   test('carries the context and the namespace into a limited shell and out of it', async () => {
     const { scratch, source } = await agentFor(['prod', 'staging', 'dev']);
     const env = (flags) => `eval "$(${CLI} agent env ${flags})"`;

@@ -14,6 +14,7 @@ import {
   agentStatus,
   call,
   echoServer,
+  exportFor,
   grantIn,
   readYaml,
   STATE,
@@ -98,10 +99,12 @@ describe("what a tool writes to the shells' kubeconfig", () => {
   });
 
   test('goes to the file that kubectl would choose', async () => {
-    const { scratch, file, source, config, named } = await agentFor(['a']);
+    const { scratch, source, named } = await agentFor(['a']);
     const second = await scratch.write('second.yaml', kubeconfigText(named('b')));
-    await stdoutOf(scratch.cli(['agent', 'stop']));
-    await startAgent(scratch, { env: { KUBECONFIG: `${scratch.path('absent')}:${source}:${second}` } });
+    const env = { KUBECONFIG: `${scratch.path('absent')}:${source}:${second}` };
+    await stdoutOf(scratch.cli(['agent', 'restart'], { env }));
+    const file = await exportFor(scratch, [], { env });
+    const config = (...args) => stdoutOf(scratch.run('kubectl', ['config', ...args], { env: { KUBECONFIG: file } }));
     await config('rename-context', 'b', 'c');
     await config('set-credentials', 'new', '--token', 'new');
     await config('use-context', 'c');

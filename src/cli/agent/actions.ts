@@ -1,10 +1,11 @@
 import { hasCode, ignoring, usageError } from '../../core/error.js';
 import { createHost, type Host } from '../../core/host.js';
-import { quote } from '../../core/text.js';
+import { listNames, quote } from '../../core/text.js';
 import { findAgent, notRunningError, stopAgent } from '../../gateway/agent/control-client.js';
 import { resolveSources } from '../../gateway/agent/follow-sources.js';
 import type { StatusReport } from '../../gateway/agent/protocol.js';
-import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
+import { isSameFiles } from '../../gateway/agent/source-sets.js';
+import { type AgentPaths, loadState, locateAgent } from '../../gateway/agent/state.js';
 import { fromProblem, toProblem } from '../../gateway/control/protocol.js';
 import { variablesOf } from '../../gateway/environment.js';
 import { findEnclosingRun } from '../../gateway/run/inside.js';
@@ -34,6 +35,7 @@ export async function start(options: CliOptions, { foreground }: { foreground?: 
   const { host, paths } = locate(options);
   // A start-up file comes here too, and an agent that it started would be left inside the run's sandbox.
   if (findEnclosingRun(host)) return note('This shell is inside kubecred run, so no agent is started from it.');
+  const before = loadState(paths);
   const isNew =
     !(await findAgent(paths)) &&
     (await startInBackground(options, paths, host).then(
@@ -43,6 +45,11 @@ export async function start(options: CliOptions, { foreground }: { foreground?: 
   const agent = await needAgent(paths);
   await syncAndWarn(agent, options);
   if (!isNew) return note(`The agent is already running (process ${agent.pid}).`);
+  if (before.exports.length > 0 && !isSameFiles(before.sources, agent.sources)) {
+    const apps = before.exports.filter(({ kind }) => kind === 'app').map(({ file }) => file);
+    note(`It no longer follows ${listNames(before.sources)}, so the shells that use those through it get an error.`);
+    if (apps.length > 0) note(`Run "kubecred agent env" again for each app: ${listNames(apps)}.`);
+  }
   note(`The agent is running (process ${agent.pid}). To point this shell at it:\n  ${envCommand(detectShell())}`);
 }
 
@@ -58,7 +65,7 @@ export async function restart(given: CliOptions): Promise<void> {
     host: old?.verbose ? tracing : given.host,
   };
   // An agent that works is not given up for one that cannot start.
-  await resolveSources(options.kubeconfig, host, loadKnownFiles(paths));
+  await resolveSources(options.kubeconfig, host, loadState(paths));
   await stopAgent(paths);
   await start(options, {});
 }

@@ -1,12 +1,11 @@
-import { delimiter, dirname, join, resolve, sep } from 'node:path';
+import { dirname, join, resolve, sep } from 'node:path';
 import { usageError } from '../../core/error.js';
-import { ifPossible, realPath } from '../../core/files.js';
+import { realPath } from '../../core/files.js';
 import { createHost, type Host } from '../../core/host.js';
-import { ensureParent, ensurePrivateFolder, writePrivate } from '../../core/private-folder.js';
-import { quote } from '../../core/text.js';
+import { ensureParent, ensurePrivateFolder } from '../../core/private-folder.js';
 import { isLimited } from '../../gateway/agent/limits.js';
 import type { Output } from '../../gateway/agent/protocol.js';
-import { type AgentPaths, loadKnownFiles, locateAgent } from '../../gateway/agent/state.js';
+import { locateAgent } from '../../gateway/agent/state.js';
 import { compareSources } from '../../gateway/agent/warnings.js';
 import { variablesOf } from '../../gateway/environment.js';
 import { descriptorOf } from '../../gateway/policy/output-file.js';
@@ -20,7 +19,8 @@ import { checkListable, locateKubeconfig } from '../../kubeconfig/locate.js';
 import type { CliOptions } from '../flags.js';
 import { note, print, noteWarning } from '../output.js';
 import { needAgent, syncAndWarn } from './client.js';
-import { detectShell, envCommand, formatAssignment, formatUnset, type Shell } from './shell.js';
+import { beforeBlock, formatKubeconfigOf, leaveAgent, leaveIfDormant } from './leave.js';
+import { detectShell, envCommand, formatAssignment, type Shell } from './shell.js';
 
 export interface EnvFlags extends PolicyFlags {
   readonly shell?: Shell;
@@ -57,42 +57,6 @@ async function writeUnseen<T>(folder: string, host: Host, write: () => Promise<T
   return (exposure ? Promise.reject(exposure) : write()).finally(unregister);
 }
 
-/** The choices of context and namespace go to the sources, so that the shell stays where it is. */
-async function leave(host: Host, paths: AgentPaths): Promise<void> {
-  const file = locateKubeconfig(undefined, host).paths.find((path) => path.startsWith(paths.folder + sep));
-  const context = file && (await (await import('../../gateway/agent/leave.js')).leaveExport(file, paths));
-  if (context) note(`The current context of your own kubeconfig is ${quote(context)}.`);
-}
-
-/** The statement that takes the agent out of KUBECONFIG. It needs no running agent. */
-function formatRestore(shell: Shell, host: Host, paths: AgentPaths): string {
-  const { sources, exports } = loadKnownFiles(paths);
-  const isOwn = (path: string): boolean => path.startsWith(paths.folder + sep) || exports.includes(path);
-  const restored = [
-    ...new Set(locateKubeconfig(undefined, host).paths.flatMap((path) => (isOwn(path) ? sources : path))),
-  ];
-  const [usual] = locateKubeconfig(undefined, { ...host, env: { ...host.env, KUBECONFIG: undefined } }).paths;
-  const isUsual = restored.every((path) => path === usual);
-  return isUsual ? formatUnset(shell, 'KUBECONFIG') : formatAssignment(shell, 'KUBECONFIG', restored.join(delimiter));
-}
-
-/**
- * `eval` ignores a command that fails, which would leave a shell that asked for limits with its full login. So that
- * shell gets a kubeconfig with none. It names a context, or kubectl would try localhost or a pod's own account.
- */
-export function blockShell(shell: Shell = detectShell()): void {
-  const { stateFolder, folder, blocked } = locateAgent(createHost());
-  ifPossible(() => {
-    for (const each of [stateFolder, folder]) ensurePrivateFolder(each);
-    writePrivate(blocked, 'apiVersion: v1\nkind: Config\ncurrent-context: kubecred-agent-env-failed\n');
-  });
-  const failure = shell === 'powershell' || shell === 'pwsh' ? '' : '\nfalse';
-  print(formatAssignment(shell, 'KUBECONFIG', blocked) + failure);
-  note(
-    `This shell gets no login until that is fixed. To go back to your own kubeconfig:\n  ${envCommand(shell, '--unset')}`,
-  );
-}
-
 /** A start-up file runs `agent env` in every shell, and must not take one out of its run. */
 function stayInRun(
   file: string,
@@ -110,19 +74,21 @@ function stayInRun(
 }
 
 export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
-  const host = createHost(options.host);
-  const paths = locateAgent(host);
+  const current = createHost(options.host);
+  const paths = locateAgent(current);
   const shell = flags.shell ?? detectShell();
   const dropsLimits = flags.limits === false;
-  const run = findEnclosingRun(host);
+  const run = findEnclosingRun(current);
   if (run) return stayInRun(run, shell, { ...flags, limits: dropsLimits || undefined });
-  if (flags.unset) return leave(host, paths).then(() => print(formatRestore(shell, host, paths)));
+  const unblocked = beforeBlock(current, paths);
+  if (flags.unset) return print(formatKubeconfigOf(shell, await leaveAgent(unblocked, paths)));
   if (options.namespace !== undefined && flags.rules === undefined) {
     throw usageError(
       '--namespace applies only to a Role in --rules that names none',
       'To limit requests to a namespace, use --only-namespace.',
     );
   }
+  const host = await leaveIfDormant(unblocked, paths, dropsLimits);
   const folder = chooseAppFolder(flags, host);
   const limits = { policy: await loadPolicy(flags, host, options.namespace), contexts: flags.contexts };
   // The folder itself is the app's, and may be open to others.
@@ -133,23 +99,26 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
   const limitedFile =
     findLimitedFile(host) ??
     locateKubeconfig(undefined, host).paths.find((path) => agent.limits.some(({ file }) => file === path));
-  if (limitedFile && !dropsLimits && (app ? !limits.policy : !isLimited(limits))) {
+  if ((limitedFile ?? findLimitedFile(current)) && !dropsLimits && (app ? !limits.policy : !isLimited(limits))) {
     const fix = `To leave its limits first:\n  ${envCommand(shell, '--no-limits')}`;
     if (app) throw usageError('this shell is limited, and the app would not be', `Give the app limits too. ${fix}`);
     // Or a start-up file would lift the limits in every subshell.
     noteWarning(`this shell is limited, so KUBECONFIG stays as it is. ${fix}`);
-    return print(formatAssignment(shell, 'KUBECONFIG', locateKubeconfig(undefined, host).paths.join(delimiter)));
+    return print(formatKubeconfigOf(shell, current));
   }
   if (folder) ensureParent(folder);
-  await syncAndWarn(agent, options);
+  await syncAndWarn(agent, { ...options, host });
   // The agent would put this shell on other clusters, unless it was told which to serve and the shell names none.
   const isChosen = agent.kubeconfig !== undefined && locateKubeconfig(options.kubeconfig, host).source === 'home';
-  const differs = !app && !isChosen && (await compareSources(agent, options.kubeconfig, host));
-  if (differs && isLimited(limits)) throw differs;
-  if (differs) return note('So this shell keeps its own kubeconfig.');
+  const differs = !isChosen && (await compareSources(agent, options.kubeconfig, host));
+  if (differs && (app || isLimited(limits))) throw differs;
+  if (differs) {
+    if (host !== current) print(formatKubeconfigOf(shell, host));
+    return note('So this shell uses its own kubeconfig.');
+  }
   if (!app && !isLimited(limits)) {
-    if (limitedFile) await leave(host, paths).then(() => agent.ask('sync', {}));
-    return print(formatAssignment(shell, 'KUBECONFIG', paths.kubeconfig));
+    if (limitedFile) await leaveAgent(host, paths).then(() => agent.ask('sync', {}));
+    return print(formatAssignment(shell, 'KUBECONFIG', agent.exports[0] ?? paths.kubeconfig));
   }
   const grant = (): Promise<Output<'grant'>> => agent.ask('grant', { app, shell: limitedFile, limits, dropsLimits });
   const granted = await (app ? writeUnseen(dirname(app.file), host, grant) : grant());

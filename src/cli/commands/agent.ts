@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
 import { usageError } from '../../core/error.js';
 import * as actions from '../agent/actions.js';
-import { blockShell, env } from '../agent/env.js';
+import { env } from '../agent/env.js';
+import { blockShell } from '../agent/leave.js';
 import { SHELLS } from '../agent/shell.js';
 import { addExamples, type CliOptions, connectOptions, formatOption } from '../flags.js';
 import { addPolicyFlags } from '../policy-flags.js';
@@ -77,6 +78,7 @@ export function define(agent: Command): void {
     'env',
     'print the KUBECONFIG that leads to the agent; with --context (repeatable), to only those contexts',
     'eval "$(kubecred agent env)"',
+    'kubecred agent start; eval "$(kubecred agent env)"  # in .bashrc',
     'kubecred agent env --shell fish | source',
     'eval "$(kubecred agent env --read-only --only-namespace shop)"',
     'kubecred agent env --flatpak io.kinvolk.Headlamp --context staging',

@@ -99,7 +99,7 @@ export function createChosenContent({ file, kind }: StoredExport, { sources, onP
     companions: {},
     async take({ edited, written }) {
       const discarded =
-        edited && written && discardedWarning(digestEntries(parseExport(Buffer.from(written), file)), edited);
+        edited && written && discardedWarning(digestEntries(parseExport(Buffer.from(written), file)), edited, kind);
       // What was discarded is no longer in the file, so the warning stays until the next `agent env` for it.
       if (discarded && !warning) onProblem(discarded);
       warning = discarded || warning;

@@ -14,6 +14,7 @@ import { formatLargeYaml } from '../../kubeconfig/write-large.js';
 import { digestOf, endsWithBaseline } from './baselines.js';
 import type { Position } from './choices.js';
 import { entriesOf, type Fields, KINDS, withoutEmpty } from './entries.js';
+import type { StoredExport } from './state.js';
 
 // Cloud CLIs take no lock, and empty the file before they fill it.
 const QUIET_MS = 40;
@@ -120,6 +121,7 @@ export function digestEntries(file: KubeconfigFile | undefined): Map<string, str
 export function discardedWarning(
   written: ReadonlyMap<string, string>,
   file: KubeconfigFile,
+  holder: StoredExport['kind'],
 ): KubecredError | undefined {
   const found = digestEntries(file);
   const changed = [...new Set([...found.keys(), ...written.keys()])].filter(
@@ -131,6 +133,9 @@ export function discardedWarning(
   return new KubecredError('agent-changes-discarded', summary, {
     origin: { file: file.file },
     evidence: changed.slice(0, MAX_LISTED).map((key) => `The ${key} was ${verb(key)}`),
-    fix: 'If you made them, make them in your own kubeconfig. If an app did, do not run kubectl on its file: a kubeconfig can name a program to run.',
+    fix:
+      holder === 'shell'
+        ? 'Make them in a shell with no limits. To go on here, run "kubecred agent env" with the limits of this shell again.'
+        : 'If you made them, make them in your own kubeconfig. If an app did, do not run kubectl on its file: a kubeconfig can name a program to run.',
   });
 }

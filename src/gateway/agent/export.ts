@@ -1,10 +1,15 @@
 // An export is one kubeconfig that leads to the agent, for shells or for an app. Its secrets, its limits and an app's
 // identity are kept in the agent's own folder, so nothing that is written to the kubeconfig can change them.
 import { realpathSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { hasCode, type KubecredError, toKubecredError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
-import { type PrivateFolder, readPrivate, reopenPrivateFolder } from '../../core/private-folder.js';
+import {
+  ensurePrivateFolder,
+  type PrivateFolder,
+  readPrivate,
+  reopenPrivateFolder,
+} from '../../core/private-folder.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { markCluster } from '../../kubeconfig/marker.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
@@ -38,6 +43,8 @@ export interface Export {
   stored(): StoredExport;
   position(): Position | undefined;
   problems(): KubecredError[];
+  /** Set once an edit of a limited shell's file was discarded. Its requests are then refused. */
+  discarded(): KubecredError | undefined;
   /** Whether the file or the sources have changed since the last look. */
   isStale(): boolean;
   /** Brings the file up to date. Resolves to false once it has been deleted. With `now`, a user waits for it. */
@@ -154,13 +161,15 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
   const sync = async (now: boolean): Promise<boolean> => {
     if (!needsUpdate(now)) return true;
     if (looked.signature !== signatureOf(file) || failure) {
-      if (now || isMain) await settle(file);
+      if (now || kind === 'shell') await settle(file);
       else if (isBeingWritten(file)) return true;
     }
     // Deleting the agent's folder ends the agent, which must not make it again.
     const own = ifPossible(() => realpathSync.native(paths.folder));
     if (own === undefined) return true;
-    const folder = isMain ? reopenPrivateFolder(own) : reopenFolder(stored);
+    const folder = isMain
+      ? reopenPrivateFolder(ensurePrivateFolder(join(own, relative(paths.folder, dirname(file)))))
+      : reopenFolder(stored);
     try {
       const isMissing = !folder?.has(name);
       missingSince = isMissing ? (missingSince ?? performance.now()) : undefined;
@@ -174,12 +183,18 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
     }
   };
 
+  // After such an edit, plain kubectl could be someone else. An app's edit is only reported: it has no user to tell.
+  const discarded = (): KubecredError | undefined => (kind === 'shell' && !isMain ? content.warning() : undefined);
+
   return {
+    discarded,
     stored: () => stored,
     position: () => position,
     problems() {
       const lasting = hasCode(failure, 'kubeconfig-changed') ? undefined : failure;
-      return [lasting, unwritten?.error, content.warning()].filter((error) => error !== undefined);
+      return [lasting, unwritten?.error, discarded() ? undefined : content.warning()].filter(
+        (error) => error !== undefined,
+      );
     },
     isStale,
     sync: (now) =>
@@ -190,6 +205,7 @@ export function createExport(initial: StoredExport, options: ExportOptions): Exp
     create: (folder, start) => update(folder, true, start),
     refusal(context, edition, connectedAt) {
       if (unwritten?.contexts.has(context)) return unwritten.error;
+      if (discarded()) return discarded();
       return editions.isOutdated(context, edition, connectedAt)
         ? (unwritten?.error ?? outdatedError(context))
         : undefined;

@@ -136,6 +136,7 @@ export function createExports(state: AgentState, options: ExportOptions, host: H
     const same = shells.find(({ file }) =>
       isDeepStrictEqual([limitsOf(file.stored()), file.position()], [limits, position]),
     );
+    if (same?.file.discarded()) await write(same.file.stored(), undefined, position);
     if (same) return same.file.stored().file;
     const [idlest] = shells.length >= MAX_LIMITED_SHELLS ? shells.sort((a, b) => a.usedAt - b.usedAt) : [];
     if (idlest) removeTree(dirname(idlest.file.stored().file));

@@ -8,6 +8,8 @@ import { type Kubeconfig, loadKubeconfig, notFoundError } from '../../kubeconfig
 import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import { loadOriginals, originalPaths } from '../sources.js';
+import { ownFiles } from './source-sets.js';
+import { type AgentState, locateAgent } from './state.js';
 
 // Editors and kubectl empty a file before they fill it.
 const SETTLE_MS = 100;
@@ -23,21 +25,22 @@ export function refusePipes(kubeconfig: string | undefined, host: Host): void {
   );
 }
 
-/** The files for an agent to serve. Its own kubeconfigs, `known.exports`, are replaced by their sources. */
+/** The files for an agent to serve. Its own kubeconfigs are replaced by their sources. */
 export async function resolveSources(
   kubeconfig: string | undefined,
   host: Host,
-  known: { readonly sources: readonly string[]; readonly exports: readonly string[] },
+  state: AgentState,
 ): Promise<{ readonly sources: string[]; readonly parsed: KubeconfigFile[] }> {
   refusePipes(kubeconfig, host);
-  const own = new Set(known.exports);
+  const own = (files: readonly string[]): string[] => ownFiles(files, state, locateAgent(host));
   const named = locateKubeconfig(kubeconfig, host).paths;
-  const KUBECONFIG = named.flatMap((path) => (own.has(path) ? known.sources : path)).join(delimiter);
-  const config = named.some((path) => own.has(path))
-    ? await loadKubeconfig({}, { ...host, env: { ...host.env, KUBECONFIG } })
-    : await loadKubeconfig({ kubeconfig }, host);
+  const KUBECONFIG = own(named).join(delimiter);
+  const config =
+    KUBECONFIG === named.join(delimiter)
+      ? await loadKubeconfig({ kubeconfig }, host)
+      : await loadKubeconfig({}, { ...host, env: { ...host.env, KUBECONFIG } });
   if (config.files.length === 0) throw notFoundError(config.location);
-  return { sources: originalPaths(config).filter((path) => !own.has(path)), parsed: [...config.files] };
+  return { sources: own(originalPaths(config)), parsed: [...config.files] };
 }
 
 function signatureOf(path: string): string {

@@ -69,7 +69,7 @@ export function createHider(seed: string): (fields: Fields) => Fields {
   const placeholderOf = (value: unknown): string => {
     const json = JSON.stringify(value);
     const text =
-      known.get(json) ?? `${PLACEHOLDER} (${createHmac('sha256', seed).update(json).digest('hex').slice(0, 8)})`;
+      known.get(json) ?? `${PLACEHOLDER}-${createHmac('sha256', seed).update(json).digest('hex').slice(0, 8)}`;
     known.set(json, text);
     return text;
   };
@@ -78,10 +78,12 @@ export function createHider(seed: string): (fields: Fields) => Fields {
       const path = parent + key;
       if (isMapping(value)) return hide(value, `${path}.`);
       const only = Array.isArray(value) && value.length === 1 ? value[0] : value;
-      const isHidden = typeof only === 'string' && PLACEHOLDERS.some((placeholder) => only.startsWith(placeholder));
+      const isHidden = typeof only === 'string' && PLACEHOLDERS.some((placeholder) => only.includes(placeholder));
       if (isHidden || typeof value === 'boolean' || PLAIN_FIELDS.has(path)) return value;
       const text = placeholderOf(value);
       if (Array.isArray(value)) return [text];
+      // With --cluster, kubectl quotes a server that has a path and no host. For any other it says only "invalid character".
+      if (path === 'server') return `/${text}`;
       return !parent && key.endsWith('-data') ? toBase64(text) : text;
     });
   return (fields) => hide(fields, '');

@@ -59,6 +59,7 @@ export const OPERATIONS = {
       version: v.string(),
       startedAt: v.string(),
       sources: v.array(v.string()),
+      /** The first is the kubeconfig for shells with no limits. */
       exports: v.array(v.string()),
       limits: flagsSchema,
       guards: guardsSchema,

@@ -1,5 +1,5 @@
 import { existsSync, rmSync, statSync, truncateSync } from 'node:fs';
-import { delimiter } from 'node:path';
+import { delimiter, dirname } from 'node:path';
 import type { ConnectOptions } from '../../client/options.js';
 import { KubecredError } from '../../core/error.js';
 import { ifPossible, MIB } from '../../core/files.js';
@@ -16,7 +16,8 @@ import { resolveSources } from './follow-sources.js';
 import { createHandlers } from './handlers.js';
 import { OPERATIONS } from './protocol.js';
 import { createService, type Service, type ServiceOptions } from './service.js';
-import { type AgentPaths, loadKnownFiles, loadState, locateAgent, saveStored } from './state.js';
+import { selectSourceSet } from './source-sets.js';
+import { type AgentPaths, loadState, locateAgent, saveStored } from './state.js';
 
 export type AgentOptions = Pick<ConnectOptions, 'execTimeout' | 'requestTimeout' | 'host'> &
   Pick<ServiceOptions, 'onTraffic' | 'onProblem' | 'kubeconfig'>;
@@ -53,9 +54,11 @@ async function open(
     });
   }
   const state = loadState(paths);
-  const { sources, parsed } = await resolveSources(options.kubeconfig, outer, loadKnownFiles(paths));
+  const { sources, parsed } = await resolveSources(options.kubeconfig, outer, state);
+  const selected = selectSourceSet(state, sources, paths);
+  ensurePrivateFolder(dirname(selected.paths.kubeconfig));
   const certificate = await loadLoopbackCertificate(paths.stateFolder, signal);
-  const settings = { ...options, host: unattended(outer, sources), paths, state, sources, parsed, certificate };
+  const settings = { ...options, ...selected, host: unattended(outer, sources), sources, parsed, certificate };
   const service = await createService(settings);
   let control: ControlServer | undefined;
   try {

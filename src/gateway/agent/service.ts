@@ -85,7 +85,8 @@ export async function createService(options: ServiceOptions): Promise<Service> {
     // It is called twice a second, and the state of thousands of contexts is large.
     const parts = [catalog, ...stored.exports];
     if (parts.length === saved.length && parts.every((part, index) => part === saved[index])) return;
-    saveStored(paths.state, { version: 3, sources: [...sources], addresses: [...addresses.stored()], ...stored });
+    const state = { version: 3, dormant: options.state.dormant } as const;
+    saveStored(paths.state, { ...state, sources: [...sources], addresses: [...addresses.stored()], ...stored });
     [saved, saveProblem] = [parts, undefined];
   };
   const inTurn = <T>(now: boolean, work: () => Promise<T>): Promise<T> =>
@@ -104,7 +105,8 @@ export async function createService(options: ServiceOptions): Promise<Service> {
       if (!proof || (only ?? proof.id) !== proof.id) return undefined;
       const { holder, file, edition, variables = proof.identity?.variables } = proof;
       // What was written to either kubeconfig before this request applies to it.
-      if (follower?.isStale() || exports.main.isStale() || turns.activeCount > 0) await sync(false);
+      const isStale = follower?.isStale() || exports.main.isStale() || (holder.kind === 'shell' && file.isStale());
+      if (isStale || turns.activeCount > 0) await sync(false);
       const { offer, path, server = '' } = catalog.served.get(proof.id) ?? {};
       if (!offer || file.stored().contexts?.includes(offer.name) === false) return undefined;
       const refusal =

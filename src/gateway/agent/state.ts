@@ -44,15 +44,21 @@ const exportSchema = v.object({
   identity: v.optional(identitySchema),
 });
 
+const sourceSetSchema = v.object({
+  /** The kubeconfig files that the agent serves. */
+  sources: v.array(v.string()),
+  /** The kubeconfigs that it makes from them. */
+  exports: v.array(exportSchema),
+});
+
 // Format 3 is written, which an earlier kubecred refuses. It would ignore a limit, and serve those secrets without it.
 const stateSchema = v.object({
   version: v.picklist([2, 3]),
-  /** The kubeconfig files that the agent last served. */
-  sources: v.array(v.string()),
+  ...sourceSetSchema.entries,
   addresses: v.array(addressSchema),
-  /** The kubeconfigs that it keeps up to date. */
-  exports: v.array(exportSchema),
-  /** The apps whose kubeconfig was deleted, with their limits. */
+  /** What it served before it was started with other sources. */
+  dormant: v.optional(v.array(sourceSetSchema), []),
+  /** The apps whose kubeconfig was deleted or made from other sources, with their limits. */
   revoked: v.optional(v.array(v.object({ file: v.string(), ...limitsSchema.entries })), []),
 });
 
@@ -64,23 +70,34 @@ const firstStateSchema = v.object({
 
 /** What is kept across restarts. It holds no real credential. */
 export type AgentState = v.InferOutput<typeof stateSchema>;
+export type SourceSet = v.InferOutput<typeof sourceSetSchema>;
 export type StoredAddress = v.InferOutput<typeof addressSchema>;
 export type StoredExport = v.InferOutput<typeof exportSchema>;
 export type StoredIdentity = v.InferOutput<typeof identitySchema>;
 
-export interface AgentPaths {
+export interface ShellFiles {
+  /** The one for shells with no limits. */
+  readonly kubeconfig: string;
+  /** See baselines.ts and mirror.ts. */
+  readonly baselines: string;
+  readonly placeholder: string;
+}
+
+/** The shells' files are those of the first sources that were served. For others, see source-sets.ts. */
+export interface AgentPaths extends ShellFiles {
   readonly stateFolder: string;
   readonly folder: string;
   readonly state: string;
   readonly presence: string;
-  /** The one for shells. */
-  readonly kubeconfig: string;
-  /** A kubeconfig with no login, for a shell that asked for limits and could not get them. */
-  readonly blocked: string;
-  /** See baselines.ts and mirror.ts. */
-  readonly baselines: string;
-  readonly placeholder: string;
   readonly log: string;
+}
+
+export function locateShellFiles(folder: string): ShellFiles {
+  return {
+    kubeconfig: join(folder, 'config'),
+    baselines: join(folder, 'baselines'),
+    placeholder: join(folder, 'placeholder'),
+  };
 }
 
 export function locateAgent(host: Host): AgentPaths {
@@ -91,10 +108,7 @@ export function locateAgent(host: Host): AgentPaths {
     folder,
     state: join(folder, 'state.json'),
     presence: join(folder, 'running.json'),
-    kubeconfig: join(folder, 'config'),
-    blocked: join(folder, 'blocked'),
-    baselines: join(folder, 'baselines'),
-    placeholder: join(folder, 'placeholder'),
+    ...locateShellFiles(folder),
     log: join(folder, 'log'),
   };
 }
@@ -118,13 +132,7 @@ export function loadState({ state: file, kubeconfig }: AgentPaths): AgentState {
   }
   // All of it can be recreated, with new secrets.
   if (bytes) renameSync(file, `${file}.damaged`);
-  return { version: 3, sources: [], addresses: [], exports: [], revoked: [] };
-}
-
-/** The agent's own kubeconfigs, and the files that they stand for. */
-export function loadKnownFiles(paths: AgentPaths): { sources: string[]; exports: string[] } {
-  const { sources, exports } = loadState(paths);
-  return { sources, exports: [paths.kubeconfig, paths.blocked, ...exports.map(({ file }) => file)] };
+  return { version: 3, sources: [], addresses: [], exports: [], dormant: [], revoked: [] };
 }
 
 export function saveStored(file: string, value: AgentState | Presence): void {

@@ -1,6 +1,4 @@
-import { existsSync } from 'node:fs';
 import { KubecredError } from '../../core/error.js';
-import { realPath } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { listNames } from '../../core/text.js';
 import { VERSION } from '../../core/version.js';
@@ -8,29 +6,34 @@ import { locateKubeconfig } from '../../kubeconfig/locate.js';
 import { versionMismatchError } from '../control/protocol.js';
 import { resolveSources } from './follow-sources.js';
 import type { Description } from './protocol.js';
-import { locateAgent } from './state.js';
+import { existingFiles, isSameFiles, ownFiles } from './source-sets.js';
+import { loadState, locateAgent } from './state.js';
 
-/** Returns nothing if plain kubectl would read the same files as the agent does, in the same order, or would find none. */
+/** Returns nothing if plain kubectl would read the same files as the agent does, in the same order, or if the shell has no kubeconfig at all. */
 export async function compareSources(
   agent: Description,
   kubeconfig: string | undefined,
   shell: Host,
 ): Promise<KubecredError | undefined> {
-  const known = { sources: agent.sources, exports: [...agent.exports, locateAgent(shell).blocked] };
-  const existing = (paths: readonly string[]): string[] => [
-    ...new Set(paths.filter((path) => existsSync(path)).map(realPath)),
-  ];
-  const isFollowed = (paths: readonly string[]): boolean =>
-    existing(paths).length === 0 || existing(paths).join() === existing(agent.sources).join();
-  // A shell's start-up file comes here, so the usual case parses nothing.
-  const { paths } = locateKubeconfig(kubeconfig, shell);
-  if (isFollowed(paths.flatMap((path) => (known.exports.includes(path) ? agent.sources : path)))) return undefined;
-  const named = (await resolveSources(kubeconfig, shell, known).catch(() => undefined))?.sources ?? paths;
-  if (isFollowed(named)) return undefined;
-  const summary = `the agent does not follow this shell's ${listNames(named.filter((path) => existsSync(path)))}`;
+  const state = loadState(locateAgent(shell));
+  const location = locateKubeconfig(kubeconfig, shell);
+  const paths = ownFiles(location.paths, state, locateAgent(shell));
+  const hasNone = location.source === 'home' && existingFiles(paths).length === 0;
+  // A shell's start-up file comes here, so the usual case parses no kubeconfig.
+  if (hasNone || isSameFiles(paths, agent.sources)) return undefined;
+  const named = (await resolveSources(kubeconfig, shell, state).catch(() => undefined))?.sources ?? paths;
+  if (isSameFiles(named, agent.sources)) return undefined;
+  const summary = `the agent does not follow this shell's ${listNames(named)}`;
   return new KubecredError('agent-sources-differ', summary, {
     evidence: [`It follows ${listNames(agent.sources)}`],
-    fix: "To serve this shell's files instead:\n  kubecred agent stop; kubecred agent start",
+    fix: "To serve this shell's files instead, and no longer the shells and apps that use those:\n  kubecred agent stop; kubecred agent start",
+  });
+}
+
+export function dormantError({ sources }: Description): KubecredError {
+  return new KubecredError('agent-sources-differ', "the agent was started again with other files than this shell's", {
+    evidence: [`It follows ${listNames(sources)}`],
+    fix: 'Apply "kubecred agent env --unset" to go back to your own kubeconfig, or restart the agent from this shell.',
   });
 }
 

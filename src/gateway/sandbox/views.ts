@@ -10,7 +10,7 @@ import { realPath } from '../../core/files.js';
 import type { Host } from '../../core/host.js';
 import { readPrivate, writePrivate } from '../../core/private-folder.js';
 import { readProcess } from '../../core/processes.js';
-import { loadKnownFiles, locateAgent } from '../agent/state.js';
+import { loadState, locateAgent } from '../agent/state.js';
 import { createRegisterEntry, listRegister, listRunFolders, locateRuntimeFolders } from '../run/folder.js';
 import { type LoginPath, loginPaths } from './login-path.js';
 import { type Mount, visibilityOf } from './mounts.js';
@@ -25,16 +25,18 @@ const mountSchema = v.object({
 /** The start time tells a run that was killed from a later process with its ID. */
 const viewSchema = v.object({ startTime: v.optional(v.string()), mounts: v.array(mountSchema) });
 
-/** The folders of other gateways, whose secrets may have no limit. `sources` are the kubeconfigs that the agent follows. */
+/** The folders of other gateways, whose secrets may have no limit. `sources` are the kubeconfigs that the agent follows, or did. */
 export function listGatewayFolders(host: Host): { folders: LoginPath[]; sources: string[] } {
   // `agent env` keeps its link in the register until the agent's state has the app, so the register is read first.
   const runs = [...locateRuntimeFolders(host), ...listRunFolders(host)];
-  const { sources, exports } = loadKnownFiles(locateAgent(host));
+  const paths = locateAgent(host);
+  const state = loadState(paths);
+  const exports = [paths.kubeconfig, ...state.exports.map(({ file }) => file)];
   const folders = [
     ...loginPaths('private', "the agent's kubeconfig for an app", '/', ...exports.map(dirname)),
     ...loginPaths('private', 'the kubeconfigs of other runs', '/', ...runs),
   ];
-  return { folders, sources };
+  return { folders, sources: [state, ...state.dormant].flatMap(({ sources }) => sources) };
 }
 
 export function createViewRecord(host: Host): { write(mounts: readonly Mount[]): void; remove(): void } {
