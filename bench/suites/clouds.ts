@@ -11,7 +11,7 @@ import { type Figure, formatMs, median } from '../measure.js';
 
 const ROUNDS = 11;
 
-type Times = Record<'first' | 'next' | 'plugin', number>;
+type Times = Record<'first' | 'next' | 'plugin' | 'bare', number>;
 
 // As in a program that has called connect(), the main entry point is loaded. The first token pays for all the rest.
 const PROGRAM = `
@@ -27,6 +27,16 @@ const PROGRAM = `
   Date.now = ((now) => () => now() + 3_600_000)(Date.now);
   const next = await timed(ours);
   console.log(JSON.stringify({ first, next, plugin: await timed(() => execFileSync(plugin, args, { env })) }));`;
+
+// The least that any Node library must do for a first token: one HTTPS request, with the public roots. Its answer is not used.
+const BARE_PROGRAM = `
+  import { readFileSync } from 'node:fs';
+  const start = performance.now();
+  const [https, tls] = [await import('node:https'), await import('node:tls')];
+  const ca = [readFileSync(process.env.SSL_CERT_FILE), ...tls.rootCertificates];
+  https.request('https://login.microsoftonline.com/shop/oauth2/v2.0/token', { method: 'POST', ca, agent: false }, (answer) => {
+    answer.resume().on('end', () => console.log(performance.now() - start));
+  }).end();`;
 
 export function measure(): Promise<Figure[]> {
   return withTeardown(async (teardown) => {
@@ -48,20 +58,27 @@ export function measure(): Promise<Figure[]> {
     };
     const program = [await scratch.write('program.mjs', PROGRAM), new URL('../../dist/lib/', import.meta.url).href];
 
+    const bareProgram = await scratch.write('bare.mjs', BARE_PROGRAM);
+
     const compare = async (name: string, plugin: string, ...args: string[]): Promise<Figure[]> => {
       const rounds: Times[] = [];
       while (rounds.length < ROUNDS) {
-        rounds.push(
-          JSON.parse(await stdoutOf(network.run(process.execPath, [...program, name, plugin, ...args], { env }))),
-        );
+        const times = await stdoutOf(network.run(process.execPath, [...program, name, plugin, ...args], { env }));
+        const bare = Number(await stdoutOf(network.run(process.execPath, [bareProgram])));
+        rounds.push({ ...JSON.parse(times), bare });
       }
       const medianOf = (which: keyof Times): number => median(rounds.map((times) => times[which]));
-      return (['first', 'next'] as const).map((which) => ({
-        name: `${name}(), a program's ${which} token, times faster than the real plugin`,
+      const figure = (which: keyof Times, what: string, atLeast?: number): Figure => ({
+        name: `${what}, times faster than the real plugin`,
         value: medianOf('plugin') / medianOf(which),
-        atLeast: 1,
+        atLeast,
         detail: `${formatMs(medianOf(which))} and ${formatMs(medianOf('plugin'))}`,
-      }));
+      });
+      return [
+        figure('first', `${name}(), a program's first token`, 1),
+        figure('next', `${name}(), a program's next token`, 1),
+        figure('bare', "a bare script's first HTTPS request"),
+      ];
     };
     const gkePlugin = findGkePlugin();
     if (!gkePlugin) console.log('  GKE is left out: gke-gcloud-auth-plugin is not installed');
