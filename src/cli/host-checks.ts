@@ -6,14 +6,20 @@ import { CHECK_FILE, CHECK_REQUEST } from '../core/host-checks.js';
 import type { ChecksFiles } from '../kubeconfig/load.js';
 
 const APP_KUBECONFIG = /[\\/]kubecred[\\/]config$/;
+const SHELL_KUBECONFIG = /[\\/]kubecred[\\/]agent[\\/]/;
 
 /** `kubeconfig` is the flag. */
 export function createHostChecks(kubeconfig: string | undefined): ChecksFiles & ChecksRequests {
   let checkWrite: Promise<NonNullable<ChecksRequests[typeof CHECK_REQUEST]>> | undefined;
   return {
     [CHECK_FILE](file) {
-      if (!APP_KUBECONFIG.test(file.file)) return undefined;
-      return import('../gateway/agent/app-file.js').then(({ checkAppFile }) => checkAppFile(file, createHost()));
+      if (APP_KUBECONFIG.test(file.file)) {
+        return import('../gateway/agent/app-file.js').then(({ checkAppFile }) => checkAppFile(file, createHost()));
+      }
+      if (!SHELL_KUBECONFIG.test(file.file)) return undefined;
+      return import('../gateway/agent/shell-file.js').then(({ checkShellFile }) =>
+        checkShellFile(file.file, createHost()),
+      );
     },
     [CHECK_REQUEST](session, request) {
       if (request.method === 'GET') return undefined;

@@ -151,6 +151,18 @@ describe('starting and stopping', () => {
     expect((await scratch.cli(['agent', 'env', '--dir', 'home/gone'])).stderr).toContain('has the limits --read-only.');
   });
 
+  test("an app's choices of version 2 are kept, and the shells of earlier sources get their file back", async () => {
+    const { scratch, server, context } = await withPlugin();
+    await setContexts(scratch, { ...context, name: 'gone' }, { ...context, namespace: 'new' });
+    await scratch.write(`${STATE}/agent/state.json`, fixture('state-v3-dormant.json', scratch, server));
+    const app = await scratch.write('home/app/kubecred/config', fixture('choices-v2.yaml', scratch, server));
+    const file = await startAgent(scratch);
+    const hmac = createHmac('sha256', 'fixture-seed-fixture-seed-fixture-seed-0004').update(`["lab","${server.url}"]`);
+    expect((await call({ ...grantIn(file, 'lab'), token: `kubecred_${hmac.digest('base64url')}` })).status).toBe(200);
+    await stdoutOf(scratch.cli(['agent', 'env', '--dir', 'home/app']));
+    expect(readYaml(app).contexts.map(({ context }) => context.namespace)).toEqual(['chosen', 'new']);
+  });
+
   test('restart keeps the flags and the address, and leaves the agent running if it could not start again', async () => {
     const { scratch } = await withPlugin();
     const source = scratch.path('elsewhere.yaml');

@@ -127,8 +127,9 @@ describe('agent env', () => {
     const { scratch, named } = await agentFor(['prod', 'dev']);
     const KUBECONFIG = await scratch.write('staging.yaml', kubeconfigText(named('staging')));
     const env = (flags) => `eval "$(${CLI} agent env ${flags})"`;
-    const refused = [env('--read-only'), env('--read-only'), env(''), WHO, env('--unset'), WHO];
-    expect((await bash(scratch, refused.join('; '), { KUBECONFIG })).stdout).toBe('\nstaging\n');
+    const refused = [env('--read-only'), env('--read-only'), env(''), WHO, `${CLI} whoami`, env('--unset'), WHO];
+    const blocked = await bash(scratch, refused.join('; '), { KUBECONFIG });
+    expect([blocked.stdout, blocked.stderr.match(/\[agent-shell-blocked\]/g).length]).toEqual(['\nstaging\n', 2]);
 
     const start = [env('--read-only'), 'kubectl config use-context dev >&2', env('--only-namespace=Bad!')];
     const { stdout, stderr } = await bash(scratch, [...start, env('--context dev --context prod'), WHO].join('; '));
@@ -140,13 +141,14 @@ describe('agent env', () => {
     const env = `eval "$(${CLI} agent env --read-only)"`;
     const edit = 'kubectl config set-credentials prod --token=bob >&2';
     const { stdout, stderr } = await bash(scratch, [env, edit, WHO, WHO, env, WHO].join('; '));
+    expect(readFileSync(/they are in (\S+)\. /.exec(stderr)[1], 'utf8')).toContain('token: bob');
     expect([stdout, stderr.match(/Conflict.*\[agent-changes-discarded\]/g)?.length]).toEqual(['\n\nprod\n', 2]);
   });
 
   test('carries the context and the namespace into a limited shell and out of it', async () => {
     const { scratch, source } = await agentFor(['prod', 'staging', 'dev']);
     const env = (flags) => `eval "$(${CLI} agent env ${flags})"`;
-    const where = `kubectl config view --minify -o 'jsonpath={.current-context}/{..context.namespace} '`;
+    const where = `kubectl config view --minify -o 'jsonpath={.current-context}/{..namespace} '`;
     // Another shell with the same limits is on prod, and has to stay there.
     const other = await exportFor(scratch, ['--read-only']);
     await stdoutOf(scratch.run('kubectl', ['config', 'use-context', 'dev'], { env: { KUBECONFIG: other } }));

@@ -23,13 +23,13 @@ test('a shell of the earlier agent fails, and then returns to its own kubeconfig
   expect([moved.stdout, moved.stderr]).toEqual([`[admin]\n${other}\n`, expect.stringContaining('no longer follows')]);
 
   const edit = 'kubectl config set-context a --namespace=shop >&2';
-  const [plain, withLimits, doctor] = await Promise.all([
+  const [plain, withLimits, { stdout, stderr }] = await Promise.all([
     shell(file, WHO, edit, env(), 'echo "${KUBECONFIG-unset}"', WHO),
     shell(limited, WHO, env(), WHO, env('--read-only'), WHO),
-    shell(limited, `${CLI} doctor`),
+    shell(limited, `${CLI} doctor`, `${CLI} login`),
   ]);
   expect([plain.stdout, withLimits.stdout]).toEqual(['[]\nunset\n[a]\n', '[]\n[]\n[]\n']);
-  expect(doctor.stdout).toMatch(/started again with other files[^]*agent-sources-differ/);
+  for (const text of [stdout, stderr]) expect(text).toMatch(/started again with other files[^]*agent-sources-differ/);
   expect([source, other].map((each) => readYaml(each).contexts[0].context.namespace)).toEqual(['shop', undefined]);
 });
 

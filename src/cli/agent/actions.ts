@@ -47,7 +47,9 @@ export async function start(options: CliOptions, { foreground }: { foreground?: 
   if (!isNew) return note(`The agent is already running (process ${agent.pid}).`);
   if (before.exports.length > 0 && !isSameFiles(before.sources, agent.sources)) {
     const apps = before.exports.filter(({ kind }) => kind === 'app').map(({ file }) => file);
-    note(`It no longer follows ${listNames(before.sources)}, so the shells that use those through it get an error.`);
+    note(
+      `It no longer follows ${listNames(before.sources)}, so the shells that use those through it get an error, and new ones are not served or guarded.`,
+    );
     if (apps.length > 0) note(`Run "kubecred agent env" again for each app: ${listNames(apps)}.`);
   }
   note(`The agent is running (process ${agent.pid}). To point this shell at it:\n  ${envCommand(detectShell())}`);

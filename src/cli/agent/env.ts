@@ -3,10 +3,12 @@ import { usageError } from '../../core/error.js';
 import { realPath } from '../../core/files.js';
 import { createHost, type Host } from '../../core/host.js';
 import { ensureParent, ensurePrivateFolder } from '../../core/private-folder.js';
+import { listNames } from '../../core/text.js';
 import { isLimited } from '../../gateway/agent/limits.js';
 import type { Output } from '../../gateway/agent/protocol.js';
+import { blockedError } from '../../gateway/agent/shell-file.js';
 import { locateAgent } from '../../gateway/agent/state.js';
-import { compareSources } from '../../gateway/agent/warnings.js';
+import { compareSources, isChosenFor } from '../../gateway/agent/warnings.js';
 import { variablesOf } from '../../gateway/environment.js';
 import { descriptorOf } from '../../gateway/policy/output-file.js';
 import { loadPolicy, type PolicyFlags } from '../../gateway/policy/policy.js';
@@ -17,7 +19,7 @@ import { findExposure } from '../../gateway/sandbox/views.js';
 import { findLimitedFile } from '../../gateway/shell.js';
 import { checkListable, locateKubeconfig } from '../../kubeconfig/locate.js';
 import type { CliOptions } from '../flags.js';
-import { note, print, noteWarning } from '../output.js';
+import { note, noteWarning, print, printWarning } from '../output.js';
 import { needAgent, syncAndWarn } from './client.js';
 import { beforeBlock, formatKubeconfigOf, leaveAgent, leaveIfDormant } from './leave.js';
 import { detectShell, envCommand, formatAssignment, type Shell } from './shell.js';
@@ -103,18 +105,22 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
     const fix = `To leave its limits first:\n  ${envCommand(shell, '--no-limits')}`;
     if (app) throw usageError('this shell is limited, and the app would not be', `Give the app limits too. ${fix}`);
     // Or a start-up file would lift the limits in every subshell.
-    noteWarning(`this shell is limited, so KUBECONFIG stays as it is. ${fix}`);
+    if (unblocked !== current) printWarning(blockedError());
+    else noteWarning(`this shell is limited, so KUBECONFIG stays as it is. ${fix}`);
     return print(formatKubeconfigOf(shell, current));
   }
   if (folder) ensureParent(folder);
   await syncAndWarn(agent, { ...options, host });
-  // The agent would put this shell on other clusters, unless it was told which to serve and the shell names none.
-  const isChosen = agent.kubeconfig !== undefined && locateKubeconfig(options.kubeconfig, host).source === 'home';
-  const differs = !isChosen && (await compareSources(agent, options.kubeconfig, host));
-  if (differs && (app || isLimited(limits))) throw differs;
-  if (differs) {
+  const differs = await compareSources(agent, options.kubeconfig, host);
+  const holder = app ? 'The app' : 'This shell';
+  if (differs && isChosenFor(agent, options.kubeconfig, host)) {
+    note(`${holder} gets the contexts of ${listNames(agent.sources)}, which the agent was started with.`);
+  } else if (differs) {
+    if (app || isLimited(limits)) throw differs;
     if (host !== current) print(formatKubeconfigOf(shell, host));
-    return note('So this shell uses its own kubeconfig.');
+    return note(
+      `So this shell uses its own kubeconfig${agent.guards.length > 0 ? ', and kubectl is NOT guarded' : ''}.`,
+    );
   }
   if (!app && !isLimited(limits)) {
     if (limitedFile) await leaveAgent(host, paths).then(() => agent.ask('sync', {}));
@@ -122,8 +128,8 @@ export async function env(options: CliOptions, flags: EnvFlags): Promise<void> {
   }
   const grant = (): Promise<Output<'grant'>> => agent.ask('grant', { app, shell: limitedFile, limits, dropsLimits });
   const granted = await (app ? writeUnseen(dirname(app.file), host, grant) : grant());
-  const holder = app ? 'The app' : 'This shell';
-  if (granted.hadFlags && granted.flags)
+  // After a failed attempt, these may be fewer than were asked for then.
+  if ((granted.hadFlags || unblocked !== current) && granted.flags)
     note(`${holder} has the limits ${granted.flags}. They stay until you give --no-limits.`);
   else if (granted.hadFlags) note(`${holder} had the limits ${granted.hadFlags}. It has none from here on.`);
   if (app) note('The app can change this kubeconfig, so do not give it to a kubectl outside the app.');

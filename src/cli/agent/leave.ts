@@ -61,6 +61,6 @@ export function blockShell(shell: Shell = detectShell()): void {
   const failure = shell === 'powershell' || shell === 'pwsh' ? '' : '\nfalse';
   print(formatAssignment(shell, 'KUBECONFIG', locateBlocked(previous, paths)) + failure);
   note(
-    `This shell gets no login until that is fixed. To go on without these limits:\n  ${envCommand(shell, '--unset')}`,
+    `This shell gets no login until that is fixed and the command is repeated. To go on without these limits:\n  ${envCommand(shell, '--unset')}`,
   );
 }

@@ -16,6 +16,7 @@ export const gatewayCodes = {
   'agent-version-mismatch': 'The agent or its state is from another version.',
   'agent-environment-differs': 'The agent has restarted without variables that an app logs in with.',
   'agent-sources-differ': 'The shell names a kubeconfig that the agent does not follow.',
+  'agent-shell-blocked': 'The shell has no login, since an attempt to limit it failed.',
   'agent-write-failed': "A change to the agent's kubeconfig cannot be written to yours.",
   'agent-edits-conflict': "One value changed in both your kubeconfig and the agent's.",
   'agent-kubeconfig-outdated': "A command read the agent's kubeconfig just before its context or namespace changed.",

@@ -13,10 +13,15 @@ export interface Position {
 export const RECORD_EXTENSION = 'kubecred/followed';
 
 const MAX_REMEMBERED = 1000;
-const namespaces = v.nullish(v.array(v.object({ context: v.string(), namespace: v.string() })), []);
+// Version 1 has the key `namespace`, which a prompt's `kubectl config view --minify -o jsonpath={..namespace}` finds too.
+const firstPair = v.pipe(
+  v.object({ context: v.string(), namespace: v.string() }),
+  v.transform(({ context, namespace }) => ({ context, value: namespace })),
+);
+const namespaces = v.nullish(v.array(v.union([v.object({ context: v.string(), value: v.string() }), firstPair])), []);
 
 const recordSchema = v.object({
-  version: v.literal(1),
+  version: v.picklist([1, 2]),
   /** This and `namespaces` leave out what an app has chosen. */
   'current-context': v.optional(v.string()),
   namespaces,
@@ -76,8 +81,8 @@ export function keepChoices(
 ): Choices {
   const isChosen = (value: string, followed: string | undefined, now: string | undefined): boolean =>
     value !== followed && (isApp || !isSourceLater || followed === undefined || followed === (now ?? followed));
-  const followed = new Map(before?.namespaces.map(({ context, namespace }) => [context, namespace]));
-  const chosen = new Map(before?.remembered.map(({ context, namespace }) => [context, namespace]));
+  const followed = new Map(before?.namespaces.map(({ context, value }) => [context, value]));
+  const chosen = new Map(before?.remembered.map(({ context, value }) => [context, value]));
   for (const [name, namespace] of found?.namespaces ?? []) {
     if (isChosen(namespace, followed.get(name), source.namespaces.get(name))) chosen.set(name, namespace);
   }
@@ -85,14 +90,14 @@ export function keepChoices(
   const current =
     found?.current && isChosen(found.current, before?.['current-context'], source.current) && found.current;
   const listed = (pairs: readonly [string, string][]): ChoiceRecord['namespaces'] =>
-    pairs.map(([context, namespace]) => ({ context, namespace }));
+    pairs.map(([context, value]) => ({ context, value }));
   return {
     position: {
       current: current || source.current,
       namespaces: new Map([...source.namespaces].map(([name, namespace]) => [name, chosen.get(name) ?? namespace])),
     },
     record: {
-      version: 1,
+      version: 2,
       'current-context': current && isApp ? undefined : source.current,
       namespaces: listed([...source.namespaces].filter(([name]) => !(isApp && chosen.has(name)))),
       remembered: listed([...chosen].filter(([name]) => !source.namespaces.has(name)).slice(-MAX_REMEMBERED)),

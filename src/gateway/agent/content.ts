@@ -3,13 +3,14 @@ import { statSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { KubecredError } from '../../core/error.js';
 import { ifPossible } from '../../core/files.js';
+import { writePrivate } from '../../core/private-folder.js';
 import type { Kubeconfig } from '../../kubeconfig/load.js';
 import { PLACEHOLDER } from '../../kubeconfig/marker.js';
 import type { KubeconfigFile } from '../../kubeconfig/parse.js';
 import type { ContextSpec } from '../../kubeconfig/write.js';
 import { addBaseline, digestOf, listOffered } from './baselines.js';
 import { type Choices, keepChoices, type Position, RECORD_EXTENSION } from './choices.js';
-import { changedAt, digestEntries, discardedWarning, formatExport, parseExport } from './export-file.js';
+import { changedAt, digestEntries, discardedCopy, discardedWarning, formatExport, parseExport } from './export-file.js';
 import type { SourceFollower } from './follow-sources.js';
 import { listMirrored, mirrorOf } from './mirror.js';
 import type { AgentPaths, StoredExport } from './state.js';
@@ -100,6 +101,8 @@ export function createChosenContent({ file, kind }: StoredExport, { sources, onP
     async take({ edited, written }) {
       const discarded =
         edited && written && discardedWarning(digestEntries(parseExport(Buffer.from(written), file)), edited, kind);
+      // It may hold the only copy of a login. An app could fill the disk that way.
+      if (discarded && kind === 'shell') writePrivate(discardedCopy(file), edited.document.text + edited.document.rest);
       // What was discarded is no longer in the file, so the warning stays until the next `agent env` for it.
       if (discarded && !warning) onProblem(discarded);
       warning = discarded || warning;

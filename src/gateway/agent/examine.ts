@@ -9,9 +9,9 @@ import { findGateway } from '../../kubeconfig/marker.js';
 import { fromProblem } from '../control/protocol.js';
 import { variablesOf } from '../environment.js';
 import { findAgent, notRunningError } from './control-client.js';
-import { isDormant, isMainFile } from './source-sets.js';
-import { loadState, locateAgent } from './state.js';
-import { dormantError, loadWarnings } from './warnings.js';
+import { isMainFile } from './source-sets.js';
+import { locateAgent } from './state.js';
+import { loadWarnings } from './warnings.js';
 
 export interface AgentProblem {
   readonly error: KubecredError;
@@ -34,8 +34,6 @@ async function askAgent(
 ): Promise<AgentFindings> {
   const agent = await findAgent(locateAgent(host), signal);
   if (!agent) throw notRunningError();
-  const state = loadState(locateAgent(host));
-  if (locateKubeconfig(kubeconfig, host).paths.some((path) => isDormant(path, state))) throw dormantError(agent);
   const { problems } = await agent.ask('sync', {});
   const warnings = [...(await loadWarnings(agent, kubeconfig, host)), ...problems.map(fromProblem)];
   const variables = variablesOf(host);

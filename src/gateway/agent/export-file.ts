@@ -117,6 +117,11 @@ export function digestEntries(file: KubeconfigFile | undefined): Map<string, str
   );
 }
 
+/** Where a limited shell's file is kept as it was last edited. */
+export function discardedCopy(file: string): string {
+  return `${file}.discarded`;
+}
+
 /** Returns nothing if the entries are those that the agent wrote. */
 export function discardedWarning(
   written: ReadonlyMap<string, string>,
@@ -135,7 +140,7 @@ export function discardedWarning(
     evidence: changed.slice(0, MAX_LISTED).map((key) => `The ${key} was ${verb(key)}`),
     fix:
       holder === 'shell'
-        ? 'Make them in a shell with no limits. To go on here, run "kubecred agent env" with the limits of this shell again.'
+        ? `Make them in a shell with no limits: they are in ${discardedCopy(file.file)}. To go on here, apply "kubecred agent env" with the limits of this shell again.`
         : 'If you made them, make them in your own kubeconfig. If an app did, do not run kubectl on its file: a kubeconfig can name a program to run.',
   });
 }

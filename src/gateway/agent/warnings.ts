@@ -26,15 +26,16 @@ export async function compareSources(
   const summary = `the agent does not follow this shell's ${listNames(named)}`;
   return new KubecredError('agent-sources-differ', summary, {
     evidence: [`It follows ${listNames(agent.sources)}`],
-    fix: "To serve this shell's files instead, and no longer the shells and apps that use those:\n  kubecred agent stop; kubecred agent start",
+    fix:
+      existingFiles(named).length === 0
+        ? 'There is no such file. Correct its name in KUBECONFIG or --kubeconfig.'
+        : "To serve this shell's files instead, and no longer the shells and apps that use those:\n  kubecred agent stop; kubecred agent start",
   });
 }
 
-export function dormantError({ sources }: Description): KubecredError {
-  return new KubecredError('agent-sources-differ', "the agent was started again with other files than this shell's", {
-    evidence: [`It follows ${listNames(sources)}`],
-    fix: 'Apply "kubecred agent env --unset" to go back to your own kubeconfig, or restart the agent from this shell.',
-  });
+/** An agent that was told which file to serve also serves a shell that names none. */
+export function isChosenFor(agent: Description, kubeconfig: string | undefined, shell: Host): boolean {
+  return agent.kubeconfig !== undefined && locateKubeconfig(kubeconfig, shell).source === 'home';
 }
 
 /** The ways in which the agent would not do what the user of this shell expects. */
@@ -43,6 +44,6 @@ export async function loadWarnings(
   kubeconfig: string | undefined,
   shell: Host,
 ): Promise<KubecredError[]> {
-  const differs = await compareSources(agent, kubeconfig, shell);
+  const differs = !isChosenFor(agent, kubeconfig, shell) && (await compareSources(agent, kubeconfig, shell));
   return [...(differs ? [differs] : []), ...(agent.version === VERSION ? [] : [versionMismatchError()])];
 }

@@ -53,7 +53,7 @@ function hideEdits({ current, context, cluster, user }: ToolEdits, seed: string)
  */
 function assumeBaseline(file: KubeconfigFile, now: Mirror, isToolLater: boolean): Baseline {
   const record = parseChoiceRecord(file);
-  const followed = new Map(record?.namespaces.map(({ context, namespace }) => [context, namespace]));
+  const followed = new Map(record?.namespaces.map(({ context, value }) => [context, value]));
   const contexts = Object.entries(now.context).map(([name, fields]) => {
     const namespace =
       followed.get(name) ?? (record || isToolLater ? fields.namespace : file.contexts.get(name)?.fields.namespace);

@@ -32,7 +32,7 @@ function certificateError(): KubecredError {
 
 function wrongSecretError(): KubecredError {
   return new KubecredError('gateway-secret-invalid', 'the request lacks the secret for this context', {
-    fix: `Use the kubeconfig that kubecred wrote, with no --token, --user or --cluster. If it is an old copy, get a new one. ${OWN_LOGIN}`,
+    fix: `Use the kubeconfig that kubecred wrote, with no --token, --user or --cluster. If it is an old copy, or the agent now follows other files, get a new one. ${OWN_LOGIN}`,
   });
 }
 
