@@ -2,7 +2,7 @@
 // check is loaded only where it can apply.
 import type { ChecksRequests } from '../client/session.js';
 import { createHost } from '../core/host.js';
-import { CHECK_FILE, CHECK_REQUEST } from '../core/host-checks.js';
+import { BEFORE_FILE, CHECK_FILE, CHECK_REQUEST } from '../core/host-checks.js';
 import type { ChecksFiles } from '../kubeconfig/load.js';
 
 const APP_KUBECONFIG = /[\\/]kubecred[\\/]config$/;
@@ -12,6 +12,10 @@ const SHELL_KUBECONFIG = /[\\/]kubecred[\\/]agent[\\/]/;
 export function createHostChecks(kubeconfig: string | undefined): ChecksFiles & ChecksRequests {
   let checkWrite: Promise<NonNullable<ChecksRequests[typeof CHECK_REQUEST]>> | undefined;
   return {
+    [BEFORE_FILE](path) {
+      if (!SHELL_KUBECONFIG.test(path)) return undefined;
+      return import('../gateway/agent/shell-file.js').then(({ syncShellFile }) => syncShellFile(path, createHost()));
+    },
     [CHECK_FILE](file) {
       if (APP_KUBECONFIG.test(file.file)) {
         return import('../gateway/agent/app-file.js').then(({ checkAppFile }) => checkAppFile(file, createHost()));

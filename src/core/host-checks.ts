@@ -1,6 +1,7 @@
 // Keys under which the command line adds checks of its own to a host. They are no part of the library's interface.
 
-/** See `ChecksFiles` in kubeconfig/load.ts. */
+/** For both, see `ChecksFiles` in kubeconfig/load.ts. */
+export const BEFORE_FILE = Symbol('step before each kubeconfig is read');
 export const CHECK_FILE = Symbol('check of each kubeconfig');
 
 /** See `ChecksRequests` in client/session.ts. */

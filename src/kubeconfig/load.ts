@@ -1,7 +1,7 @@
 import { KubecredError, systemCode } from '../core/error.js';
 import { fileProblem, MIB, readLimited } from '../core/files.js';
 import { envOf, type Host } from '../core/host.js';
-import { CHECK_FILE } from '../core/host-checks.js';
+import { BEFORE_FILE, CHECK_FILE } from '../core/host-checks.js';
 import { shellCommand, usesPowerShell } from '../core/shell-command.js';
 import { printable } from '../core/text.js';
 import { loadPodAccount, type PodAccount } from './in-cluster.js';
@@ -20,6 +20,8 @@ export interface Kubeconfig extends MergedKubeconfig {
 }
 
 export interface ChecksFiles {
+  /** Brings a file up to date. */
+  readonly [BEFORE_FILE]?: (path: string) => Promise<void> | undefined;
   /** Rejects if a file that was read must not be used. */
   readonly [CHECK_FILE]?: (file: KubeconfigFile) => Promise<void> | undefined;
 }
@@ -117,6 +119,7 @@ export async function loadKubeconfig(options: SourceOptions, host: Host & Checks
   if (location.source !== 'none') refuseContent(options.kubeconfig || envOf(host, 'KUBECONFIG'), location);
   const files: KubeconfigFile[] = [];
   for (const path of location.paths) {
+    await host[BEFORE_FILE]?.(path);
     const file = await loadKubeconfigFile(path);
     if (!file) continue;
     host.onEvent?.({ step: 'kubeconfig', message: `read ${printable(path)}` });

@@ -91,7 +91,8 @@ describe('starting and stopping', () => {
   });
 
   test('the files of format 1 keep their address, secrets and choices, and a later format is left alone', async () => {
-    const { scratch, server, context } = await withPlugin();
+    const { scratch, server, context: plain } = await withPlugin();
+    const context = { ...plain, user: { token: 'static' } };
     await setContexts(scratch, { ...context, name: 'other', namespace: 'new' }, context);
     const file = await scratch.write(`${STATE}/agent/config`, fixture('kubeconfig-v1.yaml', scratch, server));
     const { target } = await owned(openSession({ kubeconfig: file, host: { env: scratch.env } }));
@@ -153,7 +154,7 @@ describe('starting and stopping', () => {
 
   test("an app's choices of version 2 are kept, and the shells of earlier sources get their file back", async () => {
     const { scratch, server, context } = await withPlugin();
-    await setContexts(scratch, { ...context, name: 'gone' }, { ...context, namespace: 'new' });
+    await setContexts(scratch, { ...context, name: 'gone' }, { ...context, user: { token: 't' }, namespace: 'new' });
     await scratch.write(`${STATE}/agent/state.json`, fixture('state-v3-dormant.json', scratch, server));
     const app = await scratch.write('home/app/kubecred/config', fixture('choices-v2.yaml', scratch, server));
     const file = await startAgent(scratch);

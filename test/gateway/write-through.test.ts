@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { kubeconfigText, stdoutOf, until } from '../../lab/index.js';
 import { createHost } from '../../src/core/host.js';
+import { createEditions } from '../../src/gateway/agent/editions.js';
 import { loadState, locateAgent } from '../../src/gateway/agent/state.js';
 import { writeThrough } from '../../src/gateway/agent/write-through.js';
 import { loadKubeconfigFile } from '../../src/kubeconfig/load.js';
@@ -19,6 +20,7 @@ import {
   readYaml,
   STATE,
   setContexts,
+  shellPlugin,
   startAgent,
 } from './support.js';
 
@@ -218,4 +220,39 @@ test('a command that read the old context just before the source changed it is r
   ]);
   // A program that has been running since before stays where it is, as it does with no agent.
   await until(async () => (await call(stale)).body.user === 'prod');
+});
+
+test('a second change does not hide the first from such a command', () => {
+  const editions = createEditions();
+  const now = Date.now();
+  for (const context of ['prod', 'staging']) {
+    editions.outdate(new Set([context]), now);
+    editions.publish();
+  }
+  expect([0, 1, 2].map((edition) => editions.isOutdated('prod', edition, now))).toEqual([true, false, false]);
+});
+
+test("a command that read a token's secret does not get a plugin with the agent's own variables", async () => {
+  const { scratch, file, named, edit } = await agentFor(['prod']);
+  const stale = grantIn(file);
+  await edit(named('prod', { user: await shellPlugin(scratch, '"${CORP_ROLE-admin}"') }));
+  expect(codeOf(await call(stale))).toBe('agent-kubeconfig-outdated');
+  expect((await call(grantIn(file, 'prod', { CORP_ROLE: 'viewer' }))).body.user).toBe('viewer');
+});
+
+test("kubecred's commands never take the context of a file that is behind the source", async () => {
+  const { scratch, file, named } = await agentFor(['prod', 'staging']);
+  const current = () =>
+    scratch.cli(['run', '--files', '--', 'kubectl', 'config', 'current-context'], { env: { KUBECONFIG: file } });
+  process.kill(agentPid(scratch), 'SIGSTOP');
+  await setContexts(scratch, named('staging'), named('prod'));
+  const late = current();
+  await Promise.race([late, sleep(1500)]);
+  process.kill(agentPid(scratch), 'SIGCONT');
+  expect(await stdoutOf(late)).toBe('staging\n');
+
+  await stdoutOf(scratch.cli(['agent', 'stop']));
+  expect(await stdoutOf(current())).toBe('staging\n');
+  await setContexts(scratch, named('prod'), named('staging'));
+  expect((await current()).stderr).toContain('[agent-not-running]');
 });

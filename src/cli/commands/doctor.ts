@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import { usageError } from '../../core/error.js';
 import { createHost } from '../../core/host.js';
+import { BEFORE_FILE } from '../../core/host-checks.js';
 import type { CommandOutcome } from '../../doctor/command/outcome.js';
 import { type Examination, examine } from '../../doctor/diagnose.js';
 import type { DiagnoseOptions } from '../../doctor/options.js';
@@ -44,7 +45,9 @@ async function examineVisibly(
       ? await examineAgent(kubeconfig || undefined, createHost(host), signal, context)
       : undefined;
     const hooks = { repairing: fix, pruning: prune, program: process.argv[1], onProgress, agent, watch };
-    return await examine({ ...options, host: { ...host, onHelperStderr } }, hooks);
+    // The agent has been brought up to date, or the reason why not is among its findings.
+    const own = { ...host, onHelperStderr, [BEFORE_FILE]: undefined };
+    return await examine({ ...options, host: own }, hooks);
   } finally {
     indicator.stop();
   }

@@ -33,7 +33,7 @@ export async function logInToContext(
   flags: readonly string[],
   signal: AbortSignal,
 ): Promise<void> {
-  const chosen = await chooseLogin(options, createHost(options.host), signal).catch((error: unknown) => {
+  const chosen = await chooseLogin(options, createHost(options.host)).catch((error: unknown) => {
     const hasNoContext = hasCode(error, 'no-current-context') && error.evidence.length === 0;
     throw hasNoContext || hasCode(error, 'kubeconfig-not-found') ? amend(error, { fix: FIRST_LOGIN }) : error;
   });

@@ -16,7 +16,7 @@ async function run(command: Command, all: boolean | undefined, signal: AbortSign
     await refuseLimitedShell('end every login', options.kubeconfig, shell);
     return logOutOfAll(shell, options, signal);
   }
-  const chosen = await chooseLogin(options, shell, signal);
+  const chosen = await chooseLogin(options, shell);
   return chosen.viaGateway ? logOutViaGateway(chosen, signal) : logOut(chosen.target, chosen.host, options, signal);
 }
 

@@ -3,7 +3,7 @@ import type { ConnectOptions } from '../../client/options.js';
 import { createSession } from '../../client/session.js';
 import type { Host } from '../../core/host.js';
 import { quote } from '../../core/text.js';
-import { findAgent } from '../../gateway/agent/control-client.js';
+import { isInAgentFolder } from '../../gateway/agent/source-sets.js';
 import { locateAgent } from '../../gateway/agent/state.js';
 import { flagForOneContext } from '../../gateway/contexts.js';
 import { askGateway } from '../../gateway/control/caller.js';
@@ -23,15 +23,12 @@ export type ChosenLogin = Original & {
  * A shell of the agent logs in at its own terminal, whatever its limits, and the agent takes the result. Any other
  * holder of a gateway's kubeconfig may have no access to the login, or another one than the gateway has.
  */
-export async function chooseLogin(options: ConnectOptions, shell: Host, signal: AbortSignal): Promise<ChosenLogin> {
+export async function chooseLogin(options: ConnectOptions, shell: Host): Promise<ChosenLogin> {
   const config = await loadKubeconfig(options, shell);
   const gateway = findGateway(config, options);
   if (!gateway || flagForOneContext(options)) return resolveOriginal(config, options, shell);
-  const paths = locateAgent(shell);
-  const isShell = gateway.marker.by === 'agent' && gateway.cluster.file.startsWith(paths.folder);
-  // Its kubeconfig may be a moment behind.
-  if (isShell) await (await findAgent(paths, signal))?.ask('sync', {});
-  if (isShell) return resolveOriginal(await loadKubeconfig(options, shell), options, shell, { allowsLimited: true });
+  const isShell = gateway.marker.by === 'agent' && isInAgentFolder(gateway.cluster.file, locateAgent(shell));
+  if (isShell) return resolveOriginal(config, options, shell, { allowsLimited: true });
   return { config, target: resolveTarget(config, options, shell), host: shell, viaGateway: true };
 }
 

@@ -19,7 +19,7 @@ export const gatewayCodes = {
   'agent-shell-blocked': 'The shell has no login, since an attempt to limit it failed.',
   'agent-write-failed': "A change to the agent's kubeconfig cannot be written to yours.",
   'agent-edits-conflict': "One value changed in both your kubeconfig and the agent's.",
-  'agent-kubeconfig-outdated': "A command read the agent's kubeconfig just before its context or namespace changed.",
+  'agent-kubeconfig-outdated': "A command read the agent's kubeconfig before its context, user or namespace changed.",
   'agent-changes-discarded': "An edit of an app's or limited shell's kubeconfig was not kept.",
   'agent-app-kubeconfig-changed': "An app's kubeconfig is refused, since the agent did not write all of it.",
   'agent-login-waiting': "The agent's login is unfinished, and may need a person.",

@@ -24,27 +24,42 @@ export function splitEdition(secret: string): [secret: string, edition: number] 
   return [name, Number(edition)];
 }
 
-export function outdatedError(context: string): KubecredError {
-  const summary = `the context or namespace was changed just as this command read ${quote(context)} from the agent's kubeconfig`;
+export function outdatedError(context: string, changed = 'the context or namespace'): KubecredError {
+  const summary = `this command read ${quote(context)} from the agent's kubeconfig before ${changed} was changed`;
   return new KubecredError('agent-kubeconfig-outdated', summary, { fix: 'Run the command again.' });
+}
+
+interface Move {
+  /** The first edition that has it. */
+  readonly edition: number;
+  readonly contexts: ReadonlySet<string>;
+  readonly since: number;
+  until: number;
 }
 
 export function createEditions(): Editions {
   let current = 0;
-  let moved = { contexts: new Set<string>() as ReadonlySet<string>, since: 0, until: 0 };
+  let moves: Move[] = [];
+  const isRecent = ({ until }: Move): boolean => Date.now() < until + COMMAND_MS;
   return {
     suffix: () => (current > 0 ? SEPARATOR + current : ''),
     outdate(contexts, since) {
       if (contexts.size === 0) return;
       current += 1;
-      moved = { contexts, since, until: Infinity };
+      moves = [...moves.filter(isRecent), { edition: current, contexts, since, until: Infinity }];
     },
     publish() {
-      if (moved.until === Infinity) moved = { ...moved, until: Date.now() + CONNECT_MS };
+      for (const move of moves) move.until = Math.min(move.until, Date.now() + CONNECT_MS);
     },
-    isOutdated(context, edition, connectedAt) {
-      if (edition === current || !moved.contexts.has(context)) return false;
-      return connectedAt >= moved.since && connectedAt <= moved.until && Date.now() < moved.until + COMMAND_MS;
-    },
+    isOutdated: (context, edition, connectedAt) =>
+      moves.some(
+        (move) =>
+          // An edition from before a restart can be higher than the present one.
+          (edition < move.edition || edition > current) &&
+          move.contexts.has(context) &&
+          connectedAt >= move.since &&
+          connectedAt <= move.until &&
+          isRecent(move),
+      ),
   };
 }

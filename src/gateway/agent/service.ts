@@ -9,10 +9,11 @@ import { type Offer, offerAll, targetOf } from '../contexts.js';
 import { accountVariables, variableFilter, withVariables } from '../environment.js';
 import type { FindGrant, Grant } from '../grants.js';
 import { createGateway, type GatewayOptions } from '../server.js';
-import { createUpstreams, type Upstreams } from '../upstreams.js';
+import { createUpstreams, readsEnvironment, type Upstreams } from '../upstreams.js';
 import { createAddresses } from './addresses.js';
 import { environmentDiffersError } from './app-identity.js';
 import { chooseCallerScript } from './caller.js';
+import { outdatedError } from './editions.js';
 import type { Catalog } from './export.js';
 import { createExports, type CheckedSecret } from './exports.js';
 import { followSources, type SourceFollower, watchFiles } from './follow-sources.js';
@@ -54,6 +55,13 @@ function terminalFix({ context, variables = {} }: Grant): string {
     usesPowerShell(process) ? `${setVariable(process, name, value)}; ` : `${name}=${shellQuote(value)} `,
   );
   return `Log in from a terminal:\n  ${settings.join('')}${shellCommand('kubecred', 'login', '--context', context)}`;
+}
+
+/** A secret from the time when the context had a token says nothing of the caller, and the agent's variables must not stand in. */
+function checkVariables({ holder, variables }: CheckedSecret, offer: Offer): KubecredError | undefined {
+  const target = targetOf(offer);
+  if (holder.kind !== 'shell' || variables || !target || !readsEnvironment(target)) return undefined;
+  return outdatedError(offer.name, 'its user');
 }
 
 /** An app whose variables were lost in a restart can still use the contexts that do not read them. */
@@ -110,7 +118,10 @@ export async function createService(options: ServiceOptions): Promise<Service> {
       const { offer, path, server = '' } = catalog.served.get(proof.id) ?? {};
       if (!offer || file.stored().contexts?.includes(offer.name) === false) return undefined;
       const refusal =
-        follower?.refusal() ?? file.refusal(offer.name, edition, connectedAt) ?? checkIdentity(proof, offer, host);
+        follower?.refusal() ??
+        file.refusal(offer.name, edition, connectedAt) ??
+        checkVariables(proof, offer) ??
+        checkIdentity(proof, offer, host);
       return { holder, context: offer.name, server, target: refusal ?? offer.target, variables, path };
     };
   const addresses = createAddresses(gateway, paths.folder, options.state.addresses, grantsAt);

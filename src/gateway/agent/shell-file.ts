@@ -1,9 +1,16 @@
-// kubectl can say only that such a kubeconfig does not work. kubecred's commands say why.
-import { KubecredError } from '../../core/error.js';
+// What kubecred's own commands do about a kubeconfig that the agent gave to a shell.
+import { isDeepStrictEqual } from 'node:util';
+import { ignoring, KubecredError } from '../../core/error.js';
 import type { Host } from '../../core/host.js';
+import { readPrivate } from '../../core/private-folder.js';
 import { listNames } from '../../core/text.js';
+import { loadOriginals } from '../sources.js';
 import { loadBlockedPaths } from './blocked.js';
-import { isDormant } from './source-sets.js';
+import { positionOf } from './choices.js';
+import { sourcesChangedAt } from './content.js';
+import { findAgent, notRunningError } from './control-client.js';
+import { changedAt, parseExport } from './export-file.js';
+import { isDormant, isMainFile } from './source-sets.js';
 import { loadState, locateAgent } from './state.js';
 
 export function blockedError(): KubecredError {
@@ -12,7 +19,22 @@ export function blockedError(): KubecredError {
   });
 }
 
-/** Throws if the file is one that the agent gave to a shell, and does not serve. */
+/**
+ * The file follows the sources a moment late, or not at all while the agent is stopped. A command that goes on to the
+ * real login, or that starts another, would stay on the context and namespace of before.
+ */
+export async function syncShellFile(file: string, host: Host): Promise<void> {
+  const paths = locateAgent(host);
+  const agent = await findAgent(paths).catch(ignoring('agent-version-mismatch'));
+  if (await agent?.ask('sync', {})) return;
+  const state = loadState(paths);
+  if (!isMainFile(file, paths) || isDormant(file, state) || sourcesChangedAt(state.sources) < changedAt(file)) return;
+  const written = parseExport(readPrivate(file), file);
+  if (!written || isDeepStrictEqual(positionOf(written), positionOf(await loadOriginals(state.sources)))) return;
+  throw notRunningError();
+}
+
+/** Throws if the agent does not serve the file. kubectl can say only that it does not work. */
 export function checkShellFile(file: string, host: Host): void {
   const paths = locateAgent(host);
   if (loadBlockedPaths(file, paths)) throw blockedError();
