@@ -28,7 +28,8 @@ export function define(command: Command): void {
     .description(
       "Print a credential for kubectl or another client, as an exec plugin. It takes int128/kubelogin's flags for single sign-on, or one of --eks-cluster, --gke, --aks-server-id and --doks-cluster.\n\n" +
         "It needs no cloud CLI. It reads the cloud's usual files and variables, such as:\n" +
-        '  EKS  AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE\n' +
+        '  EKS  AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or\n' +
+        '       AWS_ROLE_ARN with AWS_WEB_IDENTITY_TOKEN_FILE\n' +
         '  GKE  GOOGLE_APPLICATION_CREDENTIALS\n' +
         '  AKS  AZURE_TENANT_ID and AZURE_CLIENT_ID, with AZURE_CLIENT_SECRET or\n' +
         '       AZURE_FEDERATED_TOKEN_FILE',
@@ -43,7 +44,8 @@ export function define(command: Command): void {
     'kubecred get-token --eks-cluster shop --region eu-west-1',
     'kubecred get-token --gke',
     `kubecred get-token --aks-server-id ${AKS_SERVER_ID}`,
-    '# Write a kubeconfig, and then make its user run get-token.',
+    "# Write a kubeconfig with the address and CA that the cloud's console shows.",
+    '# It has no credential until the second command makes it run get-token.',
     'kubecred new --context shop --server URL --certificate-authority ca.crt --out ci.yaml',
     'kubectl config set-credentials shop --kubeconfig ci.yaml --exec-command kubecred \\',
     '  --exec-api-version client.authentication.k8s.io/v1beta1 \\',

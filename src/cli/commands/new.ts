@@ -33,6 +33,8 @@ export function define(command: Command): void {
     'kubecred new --server URL --certificate-authority ca.crt --client-certificate me.crt --client-key me.key --embed',
     'kubecred new --server URL --from-auth-file ~/.kubernetes_auth --context prod --merge',
     '# Single sign-on: write a file with no secret, which each team member adds.',
+    '# The API server must trust the issuer (its --authentication-config), and',
+    '# each user or group needs a role binding.',
     'kubecred new --context prod --server URL --certificate-authority ca.crt --out team.yaml \\',
     '  --oidc-issuer-url URL --oidc-client-id ID --oidc-extra-scope email',
     'kubecred login --from team.yaml',
