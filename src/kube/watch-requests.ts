@@ -5,7 +5,7 @@ import { resolvePath } from '../client/paths.js';
 import { peek } from '../client/reply.js';
 import type { Session } from '../client/session.js';
 import { statusError } from '../client/status.js';
-import { parseJson } from '../core/encoding.js';
+import { isMapping, parseJson } from '../core/encoding.js';
 import { KubecredError, usageError } from '../core/error.js';
 import { MIB } from '../core/files.js';
 import { askApi } from './api.js';
@@ -55,15 +55,29 @@ const LONGEST_EVENT_BYTES = 64 * MIB;
 // The server ends each watch after this long or up to a quarter more, so that its clients do not all return together.
 const WATCH_SECONDS = 240;
 
+const EVENT_TYPES: readonly unknown[] = ['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK'];
+
+function isText(value: unknown): boolean {
+  return value === undefined || typeof value === 'string';
+}
+
+/** A schema would make a copy of each object that it checks, which adds to the peak memory of a large watch. */
+function isKubeObject(value: unknown): value is KubeObject {
+  const metadata = isMapping(value) && value.metadata;
+  return isMapping(metadata) && isText(metadata.name) && isText(metadata.uid) && isText(metadata.resourceVersion);
+}
+
+function isStreamEvent(value: unknown): value is StreamEvent {
+  return isMapping(value) && EVENT_TYPES.includes(value.type) && isKubeObject(value.object);
+}
+
 const text = v.optional(v.string());
-const objectSchema = v.object({ metadata: v.object({ name: text, uid: text, resourceVersion: text }) });
 const listSchema = v.object({
   apiVersion: text,
   kind: text,
   metadata: v.object({ resourceVersion: text, continue: v.nullish(v.string()) }),
-  items: v.nullable(v.array(objectSchema)),
+  items: v.nullable(v.custom<KubeObject[]>((items) => Array.isArray(items) && items.every(isKubeObject))),
 });
-const eventSchema = v.object({ type: v.picklist(['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK']), object: objectSchema });
 const errorSchema = v.object({ type: v.literal('ERROR'), object: v.object({ code: v.number() }) });
 
 function invalidAnswer({ session, url }: Collection, reason: string, fix?: string): KubecredError {
@@ -113,13 +127,13 @@ export async function* listPages(
     }
     const list = parseJson(body.toString());
     if (!v.is(listSchema, list)) {
-      if (!v.is(objectSchema, list)) throw invalidAnswer(collection, 'is not a Kubernetes list');
+      if (!isKubeObject(list)) throw invalidAnswer(collection, 'is not a Kubernetes list');
       const fix = 'Pass the path of a collection. For one object, add ?fieldSelector=metadata.name=NAME to that.';
       throw usageError(`${collection.url.pathname} is one object, and not a collection`, fix);
     }
     // The items of a built-in list lack the type that its events have.
     const kind = list.kind?.replace(/List$/, '');
-    const items = (list.items ?? []) as KubeObject[];
+    const items = list.items ?? [];
     for (const item of items) {
       item.kind ??= kind;
       item.apiVersion ??= list.apiVersion;
@@ -170,7 +184,7 @@ export async function openWatch(
 
 function parseEvent(collection: Collection, line: string): StreamEvent {
   const event = parseJson(line);
-  if (v.is(eventSchema, event)) return event as StreamEvent;
+  if (isStreamEvent(event)) return event;
   if (!v.is(errorSchema, event)) throw invalidAnswer(collection, 'is not a stream of watch events');
   throw statusError(collection.session, event.object.code, Buffer.from(JSON.stringify(event.object)));
 }
