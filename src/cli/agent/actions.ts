@@ -4,7 +4,7 @@ import { listNames, quote } from '../../core/text.js';
 import { findAgent, notRunningError, stopAgent } from '../../gateway/agent/control-client.js';
 import { resolveSources } from '../../gateway/agent/follow-sources.js';
 import type { StatusReport } from '../../gateway/agent/protocol.js';
-import { isSameFiles } from '../../gateway/agent/source-sets.js';
+import { isInAgentFolder, isSameFiles } from '../../gateway/agent/source-sets.js';
 import { type AgentPaths, loadState, locateAgent } from '../../gateway/agent/state.js';
 import { fromProblem, toProblem } from '../../gateway/control/protocol.js';
 import { variablesOf } from '../../gateway/environment.js';
@@ -76,7 +76,7 @@ export async function stop(options: CliOptions): Promise<void> {
   const { host, paths } = locate(options);
   if (!(await stopAgent(paths))) return note('The agent was not running.');
   note('The agent has stopped.');
-  if (!locateKubeconfig(undefined, host).paths.some((path) => path.startsWith(paths.folder))) return;
+  if (!locateKubeconfig(undefined, host).paths.some((path) => isInAgentFolder(path, paths))) return;
   const restore = envCommand(detectShell(), '--unset');
   note(`This shell still points at it. Start it again, or go back to your own kubeconfig:\n  ${restore}`);
 }
